@@ -1,0 +1,57 @@
+//! The one way into the core: without the GIL, open to Ctrl-C, and with errors as exceptions.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::OnceLock;
+
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyRuntimeError, PyValueError};
+use pyo3::prelude::*;
+use statrs_py_core::runtime::thread_limit;
+use statrs_py_core::{Context, Error};
+
+pub fn exception(error: Error) -> PyErr {
+    match error {
+        Error::Invalid(message) => PyValueError::new_err(message),
+        Error::OutOfMemory { .. } => PyMemoryError::new_err(error.to_string()),
+        Error::Interrupted => PyKeyboardInterrupt::new_err(()),
+    }
+}
+
+/// Runs `work` with the GIL released, on the threads that scikit-learn's `n_jobs` asks for, except
+/// that `None` means all. The thread limit always applies.
+pub fn run<T: Send>(
+    py: Python<'_>,
+    n_jobs: Option<isize>,
+    work: impl FnOnce(&Context) -> Result<T, Error> + Send,
+) -> PyResult<T> {
+    let threads = thread_count(n_jobs)?;
+    let raised = OnceLock::new();
+    let signal_handler_raised = || {
+        let outcome = Python::try_attach(|py| py.check_signals()).unwrap_or(Ok(()));
+        outcome.map_err(|error| raised.set(error)).is_err()
+    };
+    let outcome = py.detach(|| {
+        let context = Context::interruptible(threads, &signal_handler_raised);
+        catch_unwind(AssertUnwindSafe(|| work(&context)))
+    });
+    // The signal has been consumed, so its exception is raised even if the work got to its end.
+    if let Some(error) = raised.into_inner() {
+        return Err(error);
+    }
+    // PyO3 would turn a panic into a `BaseException`, which `except Exception` does not catch.
+    outcome.map_err(|panic| internal_error(&*panic))?.map_err(exception)
+}
+
+fn thread_count(n_jobs: Option<isize>) -> PyResult<usize> {
+    let limit = thread_limit();
+    match n_jobs.unwrap_or(-1) {
+        0 => Err(PyValueError::new_err("n_jobs must not be 0: use 1 for one thread, -1 for all")),
+        jobs @ 1.. => Ok(limit.min(jobs.unsigned_abs())),
+        jobs => Ok((limit + 1).saturating_sub(jobs.unsigned_abs()).max(1)),
+    }
+}
+
+fn internal_error(panic: &(dyn std::any::Any + Send)) -> PyErr {
+    let formatted = panic.downcast_ref::<String>().map(String::as_str);
+    let message = formatted.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
+    PyRuntimeError::new_err(format!("internal error in statrs_py, please report it: {message}"))
+}

@@ -1,0 +1,31 @@
+//! The extension module `statrs_py._statrs`. Each family's file checks arrays, releases the GIL and
+//! calls the core; there is no arithmetic here.
+
+pub mod arrays;
+pub mod call;
+pub mod matrix;
+mod runtime;
+pub mod seed;
+
+// Families.
+
+use pyo3::prelude::*;
+
+type Register = fn(&Bound<'_, PyModule>) -> PyResult<()>;
+
+/// Each becomes a submodule, whose types are in `python/statrs_py/_statrs/<name>.pyi`.
+const SUBMODULES: &[(&str, Register)] = &[("runtime", runtime::register)];
+
+#[pymodule]
+fn _statrs(root: &Bound<'_, PyModule>) -> PyResult<()> {
+    root.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    let loaded = root.py().import("sys")?.getattr("modules")?;
+    for (name, register) in SUBMODULES {
+        let path = format!("statrs_py._statrs.{name}");
+        let submodule = PyModule::new(root.py(), &path)?;
+        register(&submodule)?;
+        loaded.set_item(path, &submodule)?;
+        root.add(name, submodule)?;
+    }
+    Ok(())
+}

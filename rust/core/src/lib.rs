@@ -1,0 +1,14 @@
+//! The algorithms of statrs_py. Nothing here knows of Python.
+//!
+//! A family may use the shared layers, never another family.
+
+// Shared layers.
+pub mod error;
+pub mod numeric;
+pub mod random;
+pub mod runtime;
+
+pub use error::{Error, Result};
+pub use runtime::Context;
+
+// Families.

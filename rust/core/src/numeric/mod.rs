@@ -1,0 +1,13 @@
+//! Vector arithmetic and the views of data that every family shares.
+
+pub mod buffer;
+pub mod elementary;
+pub mod real;
+pub mod rows;
+pub mod simd;
+pub mod tile;
+
+pub use buffer::Buffer;
+pub use real::Real;
+pub use rows::{Csr, Dense, Matrix, Row, Rows};
+pub use statrs_py_linalg as linalg;

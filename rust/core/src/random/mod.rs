@@ -1,0 +1,5 @@
+//! Random bits and the standard variates.
+
+mod generator;
+
+pub use generator::{Generator, LaneGenerator, Seed};

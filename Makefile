@@ -1,0 +1,47 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+
+# The same settings for cargo and maturin, so that they share compiled dependencies.
+export VIRTUAL_ENV := $(CURDIR)/$(VENV)
+export PYO3_PYTHON := $(VIRTUAL_ENV)/bin/python
+export PYO3_BUILD_EXTENSION_MODULE := 1
+unexport CONDA_PREFIX
+
+.PHONY: demo test lint format bench build
+
+demo: build
+	$(BIN)/python examples/tour.py
+
+test: lint
+	cargo test --release --workspace
+	$(BIN)/pytest -q -n auto
+
+lint: build $(VENV)/test.installed
+	cargo fmt --check
+	cargo clippy --workspace --all-targets -- -D warnings
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml statrs_py._statrs
+
+format: $(VENV)/test.installed
+	cargo fmt
+	$(BIN)/ruff check --fix
+	$(BIN)/ruff format
+
+# `make bench FILTER=kdtree` runs the rows whose name matches that regular expression.
+bench: build $(VENV)/bench.installed
+	$(BIN)/python -m benchmarks $(BENCH_FLAGS) '$(FILTER)'
+
+build: $(VENV)/build.installed
+	$(BIN)/maturin develop --release
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+# One stamp per dependency group of pyproject.toml.
+$(VENV)/%.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet 'pip>=25.1'
+	$(BIN)/python -m pip install --quiet --group $*
+	touch $@

@@ -1,0 +1,1 @@
+"""One module of rows per family. Peers are imported inside the set-up functions."""

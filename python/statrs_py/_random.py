@@ -1,0 +1,24 @@
+"""From the user's ``rng`` or ``random_state`` to the seed of the Rust generator."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from statrs_py._types import RandomSource
+
+
+def as_generator(rng: RandomSource, name: str = "rng") -> np.random.Generator:
+    """The generator that ``rng`` stands for. It shares the state of one that the user holds."""
+    if isinstance(rng, np.random.RandomState):
+        return np.random.Generator(rng._bit_generator)
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(
+            f"{name} must be a non-negative integer, a numpy.random.Generator or None, got {rng!r}"
+        ) from None
+
+
+def draw_seed(rng: RandomSource) -> NDArray[np.uint64]:
+    """Four words from ``rng``, so that a generator advances with each call."""
+    return as_generator(rng).bit_generator.random_raw(4)

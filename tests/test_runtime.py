@@ -1,0 +1,93 @@
+"""The promises that hold for every family: SIMD levels, threads, fork and Ctrl-C."""
+
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from threadpoolctl import threadpool_limits
+
+import statrs_py
+from statrs_py._statrs import runtime
+from tests.workloads import collect, fingerprint
+
+each_workload = pytest.mark.parametrize("name", collect("REPEATABLE"))
+
+
+def run_python(code, **environment):
+    command = [sys.executable, "-c", code]
+    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+
+
+@each_workload
+def test_same_bits_at_each_simd_level(name):
+    original, results = runtime.simd_level(), set()
+    try:
+        for level in runtime.supported_simd_levels():
+            runtime.limit_simd_level(level)
+            results.add(fingerprint(name))
+    finally:
+        runtime.limit_simd_level(original)
+    assert len(results) == 1
+
+
+@each_workload
+def test_same_bits_on_any_number_of_threads(name):
+    expected = fingerprint(name)
+    for threads in (1, 5):
+        with threadpool_limits(threads, user_api="openmp"):
+            assert runtime.thread_limit() == threads
+            assert fingerprint(name) == expected
+
+
+@each_workload
+def test_same_bits_from_several_python_threads(name):
+    with ThreadPoolExecutor(3) as pool:
+        assert set(pool.map(fingerprint, [name] * 3)) == {fingerprint(name)}
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@each_workload
+def test_same_bits_after_fork(name):
+    expected = fingerprint(name)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(fingerprint, [name]).get(timeout=120) == expected
+
+
+@pytest.mark.parametrize("name", collect("ENDLESS"))
+def test_ctrl_c_stops_a_long_call(name):
+    call = collect("ENDLESS")[name]()
+    sent_at = []
+
+    def interrupt():
+        sent_at.append(time.process_time())
+        signal.raise_signal(signal.SIGINT)
+
+    # That the timer's thread runs at all shows that the call has released the GIL.
+    timer = threading.Timer(0.3, interrupt)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        timer.start()
+        with threadpool_limits(2), pytest.raises(KeyboardInterrupt):
+            call()
+    finally:
+        timer.cancel()
+        signal.signal(signal.SIGINT, previous)
+    # Processor time, on two threads: a busy machine cannot fail this, an unstoppable call does.
+    assert time.process_time() - sent_at[0] < 2.0
+
+
+def test_environment_sets_simd_level_and_threads():
+    lowest = runtime.supported_simd_levels()[0]
+    code = "import statrs_py; statrs_py.show_config()"
+    shown = run_python(code, STATRS_PY_SIMD=lowest, OMP_NUM_THREADS="3").stdout
+    assert f"statrs_py {statrs_py.__version__}" in shown
+    assert f"SIMD level: {lowest}" in shown
+    assert "threads: 3" in shown
+    assert "STATRS_PY_SIMD" in run_python(code, STATRS_PY_SIMD="fastest").stderr

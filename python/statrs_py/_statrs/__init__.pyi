@@ -1,1 +1,3 @@
+from . import runtime as runtime
+
 __version__: str

@@ -14,18 +14,23 @@ use pyo3::prelude::*;
 type Register = fn(&Bound<'_, PyModule>) -> PyResult<()>;
 
 /// Each becomes a submodule, whose types are in `python/statrs_py/_statrs/<name>.pyi`.
-const SUBMODULES: &[(&str, Register)] = &[("runtime", runtime::register)];
+#[rustfmt::skip]
+const SUBMODULES: &[(&str, Register)] = &[
+    ("runtime", runtime::register),
+];
 
 #[pymodule]
 fn _statrs(root: &Bound<'_, PyModule>) -> PyResult<()> {
-    root.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    root.setattr("__version__", env!("CARGO_PKG_VERSION"))?;
     let loaded = root.py().import("sys")?.getattr("modules")?;
     for (name, register) in SUBMODULES {
         let path = format!("statrs_py._statrs.{name}");
         let submodule = PyModule::new(root.py(), &path)?;
         register(&submodule)?;
+        // PyO3 lists every function there, which the stubs would have to repeat.
+        submodule.dict().call_method1("pop", ("__all__", root.py().None()))?;
         loaded.set_item(path, &submodule)?;
-        root.add(name, submodule)?;
+        root.setattr(name, submodule)?;
     }
     Ok(())
 }

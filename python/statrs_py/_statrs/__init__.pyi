@@ -1,3 +1,4 @@
+from . import density as density
 from . import runtime as runtime
 
 __version__: str

@@ -3,6 +3,7 @@
 
 pub mod arrays;
 pub mod call;
+pub mod density;
 pub mod matrix;
 mod runtime;
 pub mod seed;
@@ -16,6 +17,7 @@ type Register = fn(&Bound<'_, PyModule>) -> PyResult<()>;
 /// Each becomes a submodule, whose types are in `python/statrs_py/_statrs/<name>.pyi`.
 #[rustfmt::skip]
 const SUBMODULES: &[(&str, Register)] = &[
+    ("density", density::register),
     ("runtime", runtime::register),
 ];
 

@@ -3,6 +3,7 @@
 //! A family may use the shared layers, never another family.
 
 // Shared layers.
+pub mod density;
 pub mod error;
 pub mod numeric;
 pub mod random;

@@ -1,3 +1,4 @@
+from . import columns as columns
 from . import density as density
 from . import runtime as runtime
 

@@ -3,6 +3,7 @@
 
 pub mod arrays;
 pub mod call;
+mod columns;
 pub mod density;
 pub mod matrix;
 mod runtime;
@@ -18,6 +19,7 @@ type Register = fn(&Bound<'_, PyModule>) -> PyResult<()>;
 #[rustfmt::skip]
 const SUBMODULES: &[(&str, Register)] = &[
     ("density", density::register),
+    ("columns", columns::register),
     ("runtime", runtime::register),
 ];
 

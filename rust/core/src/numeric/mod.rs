@@ -2,10 +2,12 @@
 
 pub mod buffer;
 pub mod elementary;
+pub mod factorize;
 pub mod real;
 pub mod rows;
 pub mod simd;
 pub mod tile;
+pub mod transpose;
 
 pub use buffer::Buffer;
 pub use real::Real;

@@ -1,0 +1,161 @@
+"""A column of labels, categories or symbols as codes 0, 1, … Does not load scikit-learn.
+
+A column is a one-dimensional array, a list, or a pandas or polars series. None, NaN, NaT, pandas'
+NA and masked entries are missing values, whose code is -1.
+"""
+
+import sys
+from collections.abc import Callable
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from statrs_py._statrs import columns as _core
+from statrs_py._types import Array
+
+Codes: TypeAlias = NDArray[np.int32]
+
+
+def factorize(column: Any, name: str) -> tuple[Array, Codes]:
+    """The sorted distinct values, in the column's own dtype, and each row's index among them."""
+    found = []
+
+    def rank(values: Array) -> Array:
+        distinct, ranks = sort_distinct(values, name)
+        found.append(distinct)
+        return ranks
+
+    codes = _encode(column, name, rank)
+    return found[0], codes
+
+
+def look_up(column: Any, known: Array, name: str) -> Codes:
+    """Each row's index in ``known``, or -1 if it is not there. Values match as in a ``dict``."""
+    return _encode(column, name, lambda values: positions(values, known))
+
+
+def positions(values: Array, known: Array) -> Array:
+    """:func:`look_up` for a short array."""
+    if values.dtype.kind in "mM" and values.dtype.kind == known.dtype.kind:
+        # What ``tolist`` makes of a time depends on its unit.
+        unit = np.result_type(values, known)
+        values, known = values.astype(unit), known.astype(unit)
+    index = {value: position for position, value in enumerate(known.tolist())}
+    return np.array([index.get(value, -1) for value in values.tolist()], dtype=np.int32)
+
+
+def sort_distinct(values: Array, name: str) -> tuple[Array, Array]:
+    """:func:`factorize` for a short array without missing values."""
+    if values.dtype.kind == "O":
+        _require_one_kind(values, name)
+    return np.unique(values, return_inverse=True)
+
+
+def is_from(library: str, value: Any, *classes: str) -> bool:
+    """Whether ``value`` is of one of the library's classes, without importing the library."""
+    module = sys.modules.get(library)
+    return module is not None and isinstance(value, tuple(getattr(module, c) for c in classes))
+
+
+def _require_one_kind(values: Array, name: str) -> None:
+    examples = dict(zip(map(type, values), values, strict=True))
+    kinds: dict[type, Any] = {}
+    for own, example in examples.items():
+        kind = str if issubclass(own, str) else Real if issubclass(own, Real | np.bool_) else own
+        kinds[kind] = example
+    if len(kinds) > 1:
+        first, second, *_ = kinds.values()
+        raise ValueError(
+            f"{name} mixes values of different types, such as {first!r} and {second!r}: "
+            "convert them to one type"
+        )
+
+
+def _encode(column: Any, name: str, choose_codes: Callable[[Array], Array]) -> Codes:
+    """Each row's code. ``choose_codes`` is called once, on the values that occur."""
+    keys, dictionary = _keys_and_dictionary(column)
+    if keys.ndim != 1:
+        raise ValueError(f"{name} must be one-dimensional, got shape {keys.shape}")
+    if keys.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported in {name}")
+
+    def codes_at(rows: Array) -> Array:
+        values = keys[rows]
+        if dictionary is not None:
+            present = values >= 0
+            values = dictionary[values[present]]
+            missing = _is_missing(values)
+            present[present] = ~missing
+        else:
+            missing = _is_missing(values)
+            present = ~missing
+        values = values[~missing]
+        if isinstance(column, list | tuple):
+            values = _narrowed(values, name)
+        codes = np.full(len(rows), -1, dtype=np.int32)
+        codes[present] = choose_codes(values)
+        return codes
+
+    comparable = keys
+    if keys.dtype.kind in "OT":
+        try:
+            comparable = _core.number_objects(keys.astype(object, copy=False))
+        except TypeError as error:
+            raise TypeError(
+                f"{name}: each argument must be a string or a number ({error})"
+            ) from None
+    return _core.encode_bytes(np.ascontiguousarray(comparable)[:, None].view(np.uint8), codes_at)
+
+
+def _narrowed(values: Array, name: str) -> Array:
+    """The dtype that NumPy would give a list, except that it would turn numbers into strings."""
+    _require_one_kind(values, name)
+    narrow = np.array(values.tolist())
+    return narrow if narrow.ndim == 1 and narrow.tolist() == values.tolist() else values
+
+
+def _keys_and_dictionary(column: Any) -> tuple[Array, Array | None]:
+    """The values themselves, or their indices in a dictionary, with -1 where one is missing."""
+    if type(column) is np.ndarray:
+        return column, None
+    if isinstance(column, list | tuple):
+        return np.array(column, dtype=object), None
+    if np.ma.isMaskedArray(column) and column.ndim == 1:
+        values, codes = factorize(column.data, "the masked array")
+        return np.where(np.ma.getmaskarray(column), -1, codes), values
+    if is_from("pandas", column, "Series", "Index"):
+        if isinstance(column.dtype, np.dtype):
+            return column.to_numpy(), None
+        column = column.array
+    if is_from("pandas", column, "Categorical"):
+        return column.codes, np.asarray(column.categories)
+    if is_from("pandas.api.extensions", column, "ExtensionArray"):
+        codes, values = column.factorize()
+        return codes, np.asarray(values)
+    if is_from("polars", column, "Series"):
+        return _polars_keys_and_dictionary(column)
+    return np.asarray(column), None
+
+
+def _polars_keys_and_dictionary(column: Any) -> tuple[Array, Array | None]:
+    polars = sys.modules["polars"]
+    if column.dtype in (polars.String, polars.Categorical, polars.Enum):
+        values = column.unique().drop_nulls().cast(polars.String)
+        codes = column.cast(polars.Enum(values)).to_physical()
+    elif column.has_nulls() and (column.dtype.is_integer() or column.dtype == polars.Boolean):
+        # As an array these would become floats or objects.
+        values = column.unique().drop_nulls().sort()
+        codes = column.rank("dense") - 1
+    else:
+        return column.to_numpy(), None
+    return codes.cast(polars.Int32).fill_null(-1).to_numpy(), values.to_numpy()
+
+
+def _is_missing(values: Array) -> NDArray[np.bool_]:
+    if values.dtype.kind not in "OT":
+        return values != values
+    not_available = getattr(sys.modules.get("pandas"), "NA", None)
+    missing = (v is None or v is not_available or v != v for v in values.tolist())
+    return np.fromiter(missing, dtype=bool, count=len(values))

@@ -1,0 +1,12 @@
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from statrs_py._types import Array
+
+def encode_bytes(
+    keys: NDArray[np.uint8], choose_codes: Callable[[NDArray[np.intp]], Array]
+) -> NDArray[np.int32]: ...
+def number_objects(objects: NDArray[np.object_]) -> NDArray[np.int32]: ...
+def transpose(columns: Array) -> Array: ...

@@ -1,0 +1,98 @@
+//! Columns as people hold them: labels and categories to codes, and data frames to rows.
+
+use ndarray::{Ix1, Ix2};
+use numpy::{Element, PyArray1};
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use statrs_py_core::numeric::factorize::Factorization;
+use statrs_py_core::numeric::{self, Dense, Real};
+
+use crate::arrays::{Input1, Input2, Output};
+use crate::call::run;
+
+/// Each row's code, from its bytes. `choose_codes` takes the row where each distinct key first
+/// occurs, and returns the code of each.
+#[pyfunction]
+fn encode_bytes<'py>(
+    py: Python<'py>,
+    keys: Input2<'py, u8>,
+    choose_codes: &Bound<'py, PyAny>,
+) -> PyResult<Output<'py, i32, Ix1>> {
+    let (bytes, width) = (keys.slice(), keys.shape()[1]);
+    let mut output = Output::new(py, keys.shape()[0])?;
+    let codes = output.slice_mut();
+    let distinct = run(py, None, |context| Factorization::new(context, bytes, width, codes))?;
+    let first_rows = PyArray1::from_iter(py, distinct.first_rows.iter().map(|&row| row as isize));
+    let chosen: Input1<i32> = choose_codes.call1((first_rows,))?.extract()?;
+    let chosen = chosen.slice();
+    run(py, None, |context| distinct.assign(context, chosen, codes))?;
+    Ok(output)
+}
+
+/// Numbers the objects by Python's equality, in order of first appearance.
+#[pyfunction]
+fn number_objects<'py>(
+    py: Python<'py>,
+    objects: Input1<'py, Py<PyAny>>,
+) -> PyResult<Output<'py, i32, Ix1>> {
+    const RECENT: usize = 509;
+    let mut output = Output::new(py, objects.shape()[0])?;
+    let numbers = PyDict::new(py);
+    // Columns mostly repeat a few objects, whose addresses spare the look-up.
+    let mut recent = [(0, 0); RECENT];
+    for (row, (object, number)) in objects.slice().iter().zip(output.slice_mut()).enumerate() {
+        let address = object.as_ptr().addr();
+        let slot = &mut recent[address % RECENT];
+        if slot.0 != address {
+            let object = object.clone_ref(py);
+            let found = match numbers.get_item(&object)? {
+                Some(found) => found.extract()?,
+                None => {
+                    let next = i32::try_from(numbers.len())?;
+                    numbers.set_item(object, next)?;
+                    next
+                }
+            };
+            *slot = (address, found);
+        }
+        *number = slot.1;
+        if row % (1 << 16) == 0 {
+            py.check_signals()?;
+        }
+    }
+    Ok(output)
+}
+
+#[derive(FromPyObject)]
+enum Transposable<'py> {
+    Single(Bound<'py, numpy::PyArray2<f32>>),
+    Double(Input2<'py, f64>),
+}
+
+/// The transpose in C order. `float32` stays `float32`; every other dtype becomes `float64`.
+#[pyfunction]
+fn transpose<'py>(py: Python<'py>, columns: Transposable<'py>) -> PyResult<Bound<'py, PyAny>> {
+    match columns {
+        Transposable::Single(array) => {
+            transposed::<f32>(py, array.extract()?)?.into_bound_py_any(py)
+        }
+        Transposable::Double(array) => transposed(py, array)?.into_bound_py_any(py),
+    }
+}
+
+fn transposed<'py, T: Real + Element>(
+    py: Python<'py>,
+    columns: Input2<'py, T>,
+) -> PyResult<Output<'py, T, Ix2>> {
+    let mut output = Output::new(py, (columns.shape()[1], columns.shape()[0]))?;
+    let (columns, rows) = (columns.view(), output.slice_mut());
+    run(py, None, |context| numeric::transpose::transpose(context, Dense::new(columns)?, rows))?;
+    Ok(output)
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(encode_bytes, module)?)?;
+    module.add_function(wrap_pyfunction!(number_objects, module)?)?;
+    module.add_function(wrap_pyfunction!(transpose, module)?)
+}

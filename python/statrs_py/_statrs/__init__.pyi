@@ -1,5 +1,6 @@
 from . import columns as columns
 from . import density as density
+from . import predictor as predictor
 from . import runtime as runtime
 
 __version__: str

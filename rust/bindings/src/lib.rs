@@ -6,6 +6,7 @@ pub mod call;
 mod columns;
 pub mod density;
 pub mod matrix;
+mod predictor;
 mod runtime;
 pub mod seed;
 
@@ -20,6 +21,7 @@ type Register = fn(&Bound<'_, PyModule>) -> PyResult<()>;
 const SUBMODULES: &[(&str, Register)] = &[
     ("density", density::register),
     ("columns", columns::register),
+    ("predictor", predictor::register),
     ("runtime", runtime::register),
 ];
 

@@ -3,6 +3,8 @@
 pub mod buffer;
 pub mod elementary;
 pub mod factorize;
+pub mod predictor;
+pub mod product;
 pub mod real;
 pub mod rows;
 pub mod simd;

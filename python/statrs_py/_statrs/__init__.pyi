@@ -1,6 +1,7 @@
 from . import columns as columns
 from . import density as density
 from . import predictor as predictor
+from . import kernels as kernels
 from . import runtime as runtime
 
 __version__: str

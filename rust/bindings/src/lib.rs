@@ -5,6 +5,7 @@ pub mod arrays;
 pub mod call;
 mod columns;
 pub mod density;
+pub mod kernels;
 pub mod matrix;
 mod predictor;
 mod runtime;
@@ -22,6 +23,7 @@ const SUBMODULES: &[(&str, Register)] = &[
     ("density", density::register),
     ("columns", columns::register),
     ("predictor", predictor::register),
+    ("kernels", kernels::register),
     ("runtime", runtime::register),
 ];
 

@@ -5,6 +5,7 @@
 // Shared layers.
 pub mod density;
 pub mod error;
+pub mod kernels;
 pub mod numeric;
 pub mod random;
 pub mod runtime;

@@ -1,0 +1,3 @@
+//! Kernels on vectors and on strings.
+
+pub mod strings;

@@ -1,5 +1,7 @@
 """From the user's ``rng`` or ``random_state`` to the seed of the Rust generator."""
 
+import os
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -21,4 +23,6 @@ def as_generator(rng: RandomSource, name: str = "rng") -> np.random.Generator:
 
 def draw_seed(rng: RandomSource) -> NDArray[np.uint64]:
     """Four words from ``rng``, so that a generator advances with each call."""
+    if rng is None:
+        return np.frombuffer(os.urandom(32), np.uint64)
     return as_generator(rng).bit_generator.random_raw(4)

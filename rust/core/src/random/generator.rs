@@ -48,10 +48,10 @@ where
 }
 
 /// The bits of 1.0. With 52 random bits below them, a number in [1, 2).
-const ONE: u64 = 1f64.to_bits();
+pub(super) const ONE: u64 = 1f64.to_bits();
 
 /// Subtracting this maps that number to an odd multiple of 2⁻⁵³: never 0 or 1, and symmetric.
-const JUST_UNDER_ONE: f64 = 1.0 - f64::EPSILON / 2.0;
+pub(super) const JUST_UNDER_ONE: f64 = 1.0 - f64::EPSILON / 2.0;
 
 /// One stream, for code that draws a value at a time.
 #[derive(Clone, Debug)]
@@ -62,6 +62,11 @@ pub struct Generator {
 impl Generator {
     pub fn new(seed: Seed, stream: u64) -> Self {
         Self { state: seed.child(stream).0 }
+    }
+
+    /// A stream that continues one draw, from random bits which that draw has not yet used.
+    pub(super) fn from_word(word: u64) -> Self {
+        Self { state: [0, 1, 2, 3].map(|index| mix(word ^ mix(index))) }
     }
 
     #[inline(always)]
@@ -94,16 +99,18 @@ pub struct LaneGenerator<S: Simd> {
     state: [u64x8<S>; 4],
 }
 
+/// Each word of the state, for each lane.
+fn lane_states(seed: Seed) -> [[u64; 8]; 4] {
+    let lanes: [Seed; 8] = std::array::from_fn(|lane| seed.child(lane as u64));
+    std::array::from_fn(|word| lanes.map(|lane| lane.0[word]))
+}
+
 impl<S: Simd> LaneGenerator<S> {
     #[inline(always)]
     pub fn new(simd: S, seed: Seed, stream: u64) -> Self {
         let seed = seed.child(stream);
-        let mut state = [u64x8::splat(simd, 0); 4];
-        for lane in 0..8 {
-            for (words, word) in state.iter_mut().zip(seed.child(lane as u64).0) {
-                words[lane] = word;
-            }
-        }
+        let [a, b, c, d] = lane_states(seed);
+        let state = [a.simd_into(simd), b.simd_into(simd), c.simd_into(simd), d.simd_into(simd)];
         Self { state }
     }
 

@@ -1,0 +1,173 @@
+//! Normal, exponential and Laplace variates, by McFarland's form of the ziggurat.
+//!
+//! Rectangles, each holding exactly `1 / LAYERS` of the mass, are stacked *under* a falling density
+//! `f` until no more fit, which is three or four short of `LAYERS`. A random word chooses a layer
+//! and a point along it, with no test at all. If it chooses a missing layer, the draw comes from
+//! what the stack leaves uncovered, by rejection from a box beside each layer and an exponential
+//! tail. Each variate is thus a function of one word, the same in a lane as alone.
+
+use std::f64::consts::FRAC_PI_2;
+use std::sync::LazyLock;
+
+use fearless_simd::prelude::*;
+use fearless_simd::{f64x8, u64x8};
+
+use super::generator::{JUST_UNDER_ONE, ONE};
+use super::{AliasTable, Generator, LaneGenerator};
+
+const LAYERS: usize = 2048;
+
+/// The bit of a word between those that choose the layer and those that choose the point.
+const SIGN_BIT: u32 = 11;
+
+/// A log-concave density on `x ≥ 0` that falls from `f(0) = 1`.
+struct Curve {
+    density: fn(f64) -> f64,
+    inverse: fn(f64) -> f64,
+    /// `−(ln f)′`
+    decay: fn(f64) -> f64,
+    area: f64,
+}
+
+static NORMAL: LazyLock<Ziggurat> = LazyLock::new(|| {
+    Ziggurat::new(Curve {
+        density: |x| libm::exp(-0.5 * x * x),
+        inverse: |y| (-2.0 * libm::log(y)).sqrt(),
+        decay: |x| x,
+        area: FRAC_PI_2.sqrt(),
+    })
+});
+
+static EXPONENTIAL: LazyLock<Ziggurat> = LazyLock::new(|| {
+    Ziggurat::new(Curve {
+        density: |x| libm::exp(-x),
+        inverse: |y| -libm::log(y),
+        decay: |_| 1.0,
+        area: 1.0,
+    })
+});
+
+struct Ziggurat {
+    /// NaN for the missing layers.
+    widths: [f64; LAYERS],
+    curve: Curve,
+    /// Each layer's upper right corner, which lies on the curve, and lastly the peak `(0, 1)`.
+    corners: Vec<(f64, f64)>,
+    /// Chooses the tail (0) or the box between corners `i − 1` and `i`, by area.
+    envelope: AliasTable,
+}
+
+impl Curve {
+    /// The widest layer that stands on height `floor`, given a `width` that is too great: the
+    /// fixed point of `x ← f⁻¹(floor + layer area / x)`.
+    fn next_corner(&self, (mut width, floor): (f64, f64)) -> Option<(f64, f64)> {
+        loop {
+            let top = floor + self.area / LAYERS as f64 / width;
+            if top >= 1.0 {
+                return None;
+            }
+            let narrower = (self.inverse)(top);
+            if narrower >= width {
+                return Some((width, top));
+            }
+            width = narrower;
+        }
+    }
+}
+
+impl Ziggurat {
+    fn new(curve: Curve) -> Self {
+        let base = curve.next_corner((100.0, 0.0));
+        let mut corners: Vec<_> =
+            std::iter::successors(base, |&corner| curve.next_corner(corner)).collect();
+        let widths = std::array::from_fn(|layer| corners.get(layer).map_or(f64::NAN, |c| c.0));
+        corners.push((0.0, 1.0));
+        let mut areas = vec![corners[0].1 / (curve.decay)(corners[0].0)];
+        areas.extend(corners.windows(2).map(|c| (c[0].0 - c[1].0) * (c[1].1 - c[0].1)));
+        let envelope = AliasTable::new(&areas).expect("the areas are positive");
+        Self { widths, curve, corners, envelope }
+    }
+
+    #[inline(always)]
+    fn draw(&self, word: u64) -> f64 {
+        let along = f64::from_bits(word >> 12 | ONE) - JUST_UNDER_ONE;
+        let x = along * self.widths[word as usize % LAYERS];
+        if x.is_nan() { self.draw_uncovered(word) } else { x }
+    }
+
+    #[inline(always)]
+    fn draw_lanes<S: Simd>(&self, words: u64x8<S>) -> f64x8<S> {
+        let along = f64x8::from_bits(words >> 12 | ONE) - JUST_UNDER_ONE;
+        let mut widths = along;
+        for lane in 0..8 {
+            widths[lane] = self.widths[words[lane] as usize % LAYERS];
+        }
+        let x = along * widths;
+        if x.is_nan().any_true() { self.draw_each(*words).simd_into(x.token()) } else { x }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn draw_each(&self, words: [u64; 8]) -> [f64; 8] {
+        words.map(|word| self.draw(word))
+    }
+
+    #[cold]
+    fn draw_uncovered(&self, word: u64) -> f64 {
+        let mut generator = Generator::from_word(word >> 12);
+        loop {
+            let piece = self.envelope.draw(generator.bits());
+            let (u, v) = (generator.uniform(), generator.uniform());
+            let (left, top) = self.corners[piece];
+            let (x, y) = if piece == 0 {
+                (left - libm::log(u) / (self.curve.decay)(left), top * u * v)
+            } else {
+                let (right, bottom) = self.corners[piece - 1];
+                (left + u * (right - left), bottom + v * (top - bottom))
+            };
+            if y < (self.curve.density)(x) {
+                return x;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn draw_signed_lanes<S: Simd>(&self, words: u64x8<S>) -> f64x8<S> {
+        f64x8::from_bits(self.draw_lanes(words).to_bits() | words >> SIGN_BIT << 63)
+    }
+}
+
+impl Generator {
+    /// Standard normal. Never exactly 0.
+    #[inline]
+    pub fn normal(&mut self) -> f64 {
+        let word = self.bits();
+        f64::from_bits(NORMAL.draw(word).to_bits() | word >> SIGN_BIT << 63)
+    }
+
+    /// Exponential with mean 1. Never exactly 0.
+    #[inline]
+    pub fn exponential(&mut self) -> f64 {
+        EXPONENTIAL.draw(self.bits())
+    }
+}
+
+impl<S: Simd> LaneGenerator<S> {
+    /// Standard normal. Never exactly 0.
+    #[inline(always)]
+    pub fn normal(&mut self) -> f64x8<S> {
+        NORMAL.draw_signed_lanes(self.bits())
+    }
+
+    /// Exponential with mean 1. Never exactly 0.
+    #[inline(always)]
+    pub fn exponential(&mut self) -> f64x8<S> {
+        EXPONENTIAL.draw_lanes(self.bits())
+    }
+
+    /// Laplace with scale 1.
+    #[inline(always)]
+    pub fn laplace(&mut self) -> f64x8<S> {
+        EXPONENTIAL.draw_signed_lanes(self.bits())
+    }
+}

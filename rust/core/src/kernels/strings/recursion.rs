@@ -21,9 +21,9 @@ use crate::{Context, Result, dispatch};
 pub const LANES: usize = 4;
 
 /// One sweep along `t` advances this many symbols of `s` and at most this many levels. Their `R`
-/// then fills half of AVX2's registers, and hides the multiply-add's latency.
+/// then stays in AVX2's registers, and hides the multiply-add's latency.
 const ROWS: usize = 2;
-const MOST_LEVELS: usize = 4;
+const MOST_LEVELS: usize = 3;
 
 type Lanes = [f64; LANES];
 
@@ -64,13 +64,14 @@ impl Recursion {
         if s.len().min(width) < self.length {
             return Ok([0.0; LANES]);
         }
-        let (levels, per_position) = (self.length - 1, self.length + ROWS);
+        let levels = self.length - 1;
+ let per_position = 1 + ROWS + levels.max(1);
         if scratch.0.len() / per_position < width {
             scratch.0 = Buffer::zeros_2d(width, per_position)?;
         }
         let (t, rest) = scratch.0.split_at_mut(width);
         let (carried, rest) = rest.split_at_mut(width * ROWS);
-        let prefixes = &mut rest[..width * levels];
+        let prefixes = &mut rest[..width * levels.max(1)];
         // Strings are padded with NaN, which matches nothing.
         let symbol = |string: &[u32], at| string.get(at).map_or(f64::NAN, |&c: &u32| c.into());
         for (j, lanes) in t.iter_mut().enumerate() {
@@ -87,8 +88,8 @@ impl Recursion {
             }
             dispatch!(simd => for rows in piece.chunks(ROWS) {
                 sweep.s = [symbol(rows, 0), symbol(rows, 1)];
-                (sweep.all_levels(simd, prefixes) + f64x4::load_array(simd, total))
-                    .store_array(&mut total);
+                let sums = sweep.all_levels(simd, levels, prefixes);
+                total = std::array::from_fn(|lane| total[lane] + sums[lane]);
             });
         }
         Ok(total)
@@ -96,45 +97,45 @@ impl Recursion {
 }
 
 impl Sweep<'_> {
-    /// Advances every level's `P`, and returns the sum of the last level's `E`.
-    #[simd]
-    fn all_levels<S: Simd>(&mut self, simd: S, prefixes: &mut [Lanes]) -> f64x4<S> {
-        let width = self.t.len();
-        let levels = prefixes.len() / width;
-        // The first sweep takes the odd levels, so that later ones are all of one size.
-        let first = if levels == 0 { 0 } else { (levels - 1) % MOST_LEVELS + 1 };
-        let (head, tail) = prefixes.split_at_mut(first * width);
-        let last = tail.is_empty();
-        let mut total = match first {
-            0 => self.advance::<S, 0, true>(simd, head, last),
-            1 => self.advance::<S, 1, true>(simd, head, last),
-            2 => self.advance::<S, 2, true>(simd, head, last),
-            3 => self.advance::<S, 3, true>(simd, head, last),
-            _ => self.advance::<S, MOST_LEVELS, true>(simd, head, last),
-        };
-        let mut groups = tail.chunks_exact_mut(MOST_LEVELS * width);
-        while let Some(group) = groups.next() {
-            total = self.advance::<S, MOST_LEVELS, false>(simd, group, groups.len() == 0);
+    /// Advances `P` at all `levels`, and returns the sum of the `E` above them.
+    #[inline(always)]
+    fn all_levels<S: Simd>(&mut self, simd: S, levels: usize, prefixes: &mut [Lanes]) -> Lanes {
+        match levels {
+            0 => self.advance::<S, 0, true, true>(simd, prefixes),
+            1 => self.advance::<S, 1, true, true>(simd, prefixes),
+            2 => self.advance::<S, 2, true, true>(simd, prefixes),
+            3 => self.advance::<S, 3, true, true>(simd, prefixes),
+            _ => {
+                let width = self.t.len();
+                let (head, mut rest) = prefixes.split_at_mut(2 * width);
+                self.advance::<S, 2, true, false>(simd, head);
+                while rest.len() > MOST_LEVELS * width {
+                    let middle = rest.split_off_mut(..2 * width).expect("there are more levels");
+                    self.advance::<S, 2, false, false>(simd, middle);
+                }
+                match rest.len() == 2 * width {
+                    true => self.advance::<S, 2, false, true>(simd, rest),
+                    false => self.advance::<S, 3, false, true>(simd, rest),
+                }
+            }
         }
-        total
     }
 
     /// `prefixes` holds `P` by position, then level. The `E` above these levels is summed if they
-    /// are the `last`, and carried otherwise.
-    #[inline(always)]
-    fn advance<S: Simd, const LEVELS: usize, const FIRST: bool>(
+    /// are the `LAST`, and carried otherwise.
+    #[simd]
+    fn advance<S: Simd, const LEVELS: usize, const FIRST: bool, const LAST: bool>(
         &mut self,
         simd: S,
         prefixes: &mut [Lanes],
-        last: bool,
-    ) -> f64x4<S> {
+    ) -> Lanes {
         let (zero, one) = (f64x4::splat(simd, 0.0), f64x4::splat(simd, 1.0));
         let (decay, s) = (f64x4::splat(simd, self.decay), self.s);
         let mut running = [[zero; LEVELS]; ROWS];
         let mut total = zero;
-        for (j, (t, carried)) in self.t.iter().zip(&mut *self.carried).enumerate() {
+        let states = prefixes.chunks_exact_mut(LEVELS.max(1)).zip(&mut *self.carried);
+        for (t, (prefixes, carried)) in self.t.iter().zip(states) {
             let t = f64x4::load_array_ref(simd, t);
-            let prefixes = &mut prefixes[j * LEVELS..][..LEVELS];
             let matches = [t.simd_eq(s[0]), t.simd_eq(s[1])];
             let mut ending = [zero; ROWS];
             for r in 0..ROWS {
@@ -153,12 +154,12 @@ impl Sweep<'_> {
                 }
                 prefix.store_array(&mut prefixes[l]);
             }
-            if last {
+            if LAST {
                 total += ending[0] + ending[1];
             } else {
                 *carried = [ending[0].to_array(), ending[1].to_array()];
             }
         }
-        total
+        total.to_array()
     }
 }

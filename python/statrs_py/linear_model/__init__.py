@@ -1,3 +1,5 @@
 """Linear classifiers."""
 
-__all__: list[str] = []
+from statrs_py.linear_model._perceptron import Perceptron
+
+__all__ = ["Perceptron"]

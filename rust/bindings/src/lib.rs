@@ -12,6 +12,7 @@ mod runtime;
 pub mod seed;
 
 // Families.
+mod perceptron;
 
 use pyo3::prelude::*;
 
@@ -24,6 +25,7 @@ const SUBMODULES: &[(&str, Register)] = &[
     ("columns", columns::register),
     ("predictor", predictor::register),
     ("kernels", kernels::register),
+    ("perceptron", perceptron::register),
     ("runtime", runtime::register),
 ];
 

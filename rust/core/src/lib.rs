@@ -14,3 +14,4 @@ pub use error::{Error, Result};
 pub use runtime::Context;
 
 // Families.
+pub mod perceptron;

@@ -65,7 +65,7 @@ impl Recursion {
             return Ok([0.0; LANES]);
         }
         let levels = self.length - 1;
- let per_position = 1 + ROWS + levels.max(1);
+        let per_position = 1 + ROWS + levels.max(1);
         if scratch.0.len() / per_position < width {
             scratch.0 = Buffer::zeros_2d(width, per_position)?;
         }

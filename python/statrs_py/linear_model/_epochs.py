@@ -1,0 +1,57 @@
+"""What the two perceptrons share: their limits, their order of rows, and how they end."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from statrs_py._parameters import check_flag, check_integer
+from statrs_py._random import as_generator
+from statrs_py._types import Array
+
+Reports = list[tuple[str, int, int]]
+"""Per output: how it ended, after how many epochs, and with how many mistakes in the last."""
+
+
+def count_outputs(classes: Array) -> int:
+    """One for two classes, and otherwise one per class."""
+    if len(classes) < 2:
+        raise ValueError(f"y must have at least two classes, got 1 class: {classes.tolist()}")
+    return 1 if len(classes) == 2 else len(classes)
+
+
+def check_max_iter(max_iter: Any) -> int | None:
+    return None if max_iter is None else check_integer("max_iter", max_iter, 1)
+
+
+def shuffler(estimator: Any) -> np.random.Generator | None:
+    """The source of each epoch's order, or None to take the rows as they lie."""
+    if not check_flag("shuffle", estimator.shuffle):
+        return None
+    return as_generator(estimator.random_state, "random_state")
+
+
+def record_ending(estimator: Any, reports: Reports) -> None:
+    """Sets ``n_iter_`` and ``converged_``."""
+    estimator.n_iter_ = max(epochs for _, epochs, _ in reports)
+    estimator.converged_ = all(outcome in ("separated", "levelled") for outcome, _, _ in reports)
+
+
+def warn_unless_converged(estimator: Any, reports: Reports, other_model: str) -> None:
+    if estimator.converged_:
+        return
+    stalled = any(outcome == "stalled" for outcome, _, _ in reports)
+    cause = (
+        "had stopped making progress: the classes are not separable, or only by a tiny margin"
+        if stalled
+        else "reached its limit of epochs: the classes may not be separable"
+    )
+    warnings.warn(
+        f"{type(estimator).__name__} did not converge. After {estimator.n_iter_} epochs it still "
+        f"made {sum(mistakes for _, _, mistakes in reports)} mistakes per epoch, and {cause}. "
+        f"Standardise numeric columns, set a higher max_iter, or use {other_model}, which allows "
+        "for overlapping classes.",
+        ConvergenceWarning,
+        stacklevel=4,
+    )

@@ -1,0 +1,68 @@
+//! Fitting perceptrons.
+
+use ndarray::{Ix1, Ix2};
+use pyo3::prelude::*;
+use statrs_py_core::perceptron::primal::{self, Examples, Model, Rule};
+use statrs_py_core::perceptron::{Limits, Outcome, Plateau, Report};
+
+use crate::arrays::{Input1, Input2, Output};
+use crate::call::run;
+use crate::matrix::MatrixInput;
+use crate::seed::SeedInput;
+
+/// Per output: how it ended, after how many epochs, and with how many mistakes in the last.
+type Reports = Vec<(&'static str, usize, usize)>;
+
+fn describe(reports: Vec<Report>) -> Reports {
+    let name = |outcome| match outcome {
+        Outcome::Separated => "separated",
+        Outcome::Levelled => "levelled",
+        Outcome::Stalled => "stalled",
+        Outcome::OutOfEpochs => "out of epochs",
+    };
+    reports.iter().map(|report| (name(report.outcome), report.epochs, report.mistakes)).collect()
+}
+
+/// The rows are shuffled unless `rng` is `None`.
+#[pyfunction]
+#[pyo3(signature = (x, labels, *, weights, class_weights, split, start, rule, max_epochs, plateau, rng, n_jobs))]
+#[allow(clippy::too_many_arguments)]
+fn fit_primal<'py>(
+    py: Python<'py>,
+    x: MatrixInput<'py>,
+    labels: Input1<'py, i32>,
+    weights: Option<Input1<'py, f64>>,
+    class_weights: Input2<'py, f64>,
+    split: Option<(Input1<'py, u32>, Input1<'py, u32>)>,
+    start: (Input2<'py, f64>, Input1<'py, f64>),
+    rule: (f64, f64, f64, bool),
+    max_epochs: Option<usize>,
+    plateau: Option<(f64, usize)>,
+    rng: Option<SeedInput>,
+    n_jobs: Option<isize>,
+) -> PyResult<(Output<'py, f64, Ix2>, Output<'py, f64, Ix1>, Reports)> {
+    let (rate, l1, l2, fit_intercept) = rule;
+    let x = if l1 > 0.0 { x.canonical()? } else { x };
+    let examples = Examples {
+        x: x.matrix()?,
+        labels: labels.slice(),
+        weights: weights.as_ref().map(Input1::slice),
+        class_weights: class_weights.slice().as_chunks().0,
+        split: split.as_ref().map(|(training, validation)| (training.slice(), validation.slice())),
+    };
+    let plateau = plateau.map(|(tol, patience)| Plateau { tol, patience });
+    let rule = Rule { rate, l1, l2, fit_intercept };
+    let settings = (rule, Limits { max_epochs, plateau }, rng.map(|seed| seed.0));
+    let n_outputs = examples.class_weights.len();
+    let mut coef = Output::new(py, (n_outputs, examples.x.n_cols()))?;
+    let mut intercept = Output::new(py, n_outputs)?;
+    let start = Model { coef: start.0.slice(), intercept: start.1.slice() };
+    let fitted = Model { coef: coef.slice_mut(), intercept: intercept.slice_mut() };
+    let reports =
+        run(py, n_jobs, |context| primal::fit(context, examples, settings, start, fitted))?;
+    Ok((coef, intercept, describe(reports)))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(fit_primal, module)?)
+}

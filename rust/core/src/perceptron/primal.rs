@@ -1,0 +1,220 @@
+//! The perceptron whose weights are explicit.
+
+use super::batch::Batch;
+use super::order::Order;
+use super::relay::relay;
+use super::stopping::{Epoch, Limits, Monitor, Report};
+pub use super::team::Rule;
+use super::team::{TEAM_SIZE, Tally, Team};
+use crate::numeric::{Matrix, Rows};
+use crate::random::Seed;
+use crate::{Context, Result, ensure, invalid, with_rows};
+
+/// A lone output takes label 1 as positive; of several, each takes its own number.
+#[derive(Clone, Copy)]
+pub struct Examples<'a> {
+    pub x: Matrix<'a>,
+    pub labels: &'a [i32],
+    pub weights: Option<&'a [f64]>,
+    /// Each output's factor on its negative and on its positive rows.
+    pub class_weights: &'a [[f64; 2]],
+    /// The rows to learn from and the rows whose accuracy is the objective, for early stopping.
+    pub split: Option<(&'a [u32], &'a [u32])>,
+}
+
+/// The weights, output after output, and the intercepts.
+pub struct Model<T> {
+    pub coef: T,
+    pub intercept: T,
+}
+
+/// Learns from `start`, and writes all of `fitted`. The rows are shuffled if there is a seed.
+pub fn fit(
+    context: &Context,
+    examples: Examples,
+    (rule, limits, seed): (Rule, Limits, Option<Seed>),
+    start: Model<&[f64]>,
+    fitted: Model<&mut [f64]>,
+) -> Result<Vec<Report>> {
+    let (n_cols, n_outputs) = (examples.x.n_cols(), examples.class_weights.len());
+    examples.check(&start)?;
+    let (training_rows, validation_rows) = examples.split.unzip();
+    let mut training = Pass::new(examples, training_rows, seed, true)?;
+    let validation = validation_rows.map(|rows| Pass::new(examples, Some(rows), None, false));
+    let mut validation = validation.transpose()?;
+    let mut teams = form_teams(examples, rule, &start)?;
+    // A team works on one batch at a time, so threads beyond these few per team would only wait.
+    let mut buffers = Vec::new();
+    buffers.resize_with(context.threads().min(2 + 2 * teams.len()), Batch::default);
+
+    let mut monitors = vec![Monitor::new(limits, training.n_rows); n_outputs];
+    let mut reports = vec![None; n_outputs];
+    let mut tallies = vec![Tally::default(); n_outputs];
+    let mut held_out = tallies.clone();
+    while reports.contains(&None) {
+        training.run(context, &mut buffers, &mut teams, &mut tallies)?;
+        if let Some(validation) = &mut validation {
+            validation.run(context, &mut buffers, &mut teams, &mut held_out)?;
+        }
+        for (output, report) in reports.iter_mut().enumerate().filter(|(_, r)| r.is_none()) {
+            let (team, member) = (&mut teams[output / TEAM_SIZE], output % TEAM_SIZE);
+            let Tally { mistakes, loss } = tallies[output];
+            ensure!(loss.is_finite(), "{OVERFLOW}");
+            let objective = match &validation {
+                Some(validation) => held_out[output].loss / validation.total_weight,
+                None => loss / training.n_rows as f64 + penalty(rule, team.weights(member, n_cols)),
+            };
+            let range = output * n_cols..(output + 1) * n_cols;
+            let squared_distance = || {
+                let pairs = team.weights(member, n_cols).zip(&start.coef[range.clone()]);
+                let intercept = team.intercepts[member] - start.intercept[output];
+                pairs.fold(intercept * intercept, |sum, (now, then)| sum + (now - then).powi(2))
+            };
+            let epoch = Epoch { mistakes, penalised: rule.is_penalised(), objective };
+            *report = monitors[output].after(epoch, squared_distance);
+            if report.is_some() {
+                let coef = &mut fitted.coef[range];
+                coef.iter_mut().zip(team.weights(member, n_cols)).for_each(|(to, w)| *to = w);
+                fitted.intercept[output] = team.intercepts[member];
+                ensure!(are_finite(coef) && team.intercepts[member].is_finite(), "{OVERFLOW}");
+                team.active &= !(1 << member);
+            }
+        }
+    }
+    Ok(reports.into_iter().flatten().collect())
+}
+
+const OVERFLOW: &str = "the scores overflow: scale X down, or lower eta0 or the weights";
+
+fn are_finite(values: &[f64]) -> bool {
+    crate::numeric::rows::first_non_finite(values).is_none()
+}
+
+fn penalty(rule: Rule, weights: impl Iterator<Item = f64>) -> f64 {
+    if !rule.is_penalised() {
+        return 0.0;
+    }
+    weights.map(|w| rule.l1 * w.abs() + 0.5 * rule.l2 * w * w).sum()
+}
+
+fn form_teams(examples: Examples, rule: Rule, start: &Model<&[f64]>) -> Result<Vec<Team>> {
+    let (n_cols, lone) = (examples.x.n_cols(), examples.class_weights.len() == 1);
+    let mut teams = Vec::new();
+    for (output, weights) in start.coef.chunks(n_cols).enumerate() {
+        let member = output % TEAM_SIZE;
+        if member == 0 {
+            let size = if lone { 1 } else { TEAM_SIZE };
+            teams.push(Team::new(rule, size, n_cols, examples.x.is_sparse())?);
+        }
+        let team = &mut teams[output / TEAM_SIZE];
+        team.set_weights(member, weights);
+        team.intercepts[member] = start.intercept[output];
+        team.labels[member] = if lone { 1.0 } else { output as f64 };
+        team.class_weights[member] = examples.class_weights[output];
+        team.active |= 1 << member;
+    }
+    Ok(teams)
+}
+
+impl Examples<'_> {
+    fn check(&self, start: &Model<&[f64]>) -> Result<()> {
+        let (n_rows, n_cols, n_outputs) =
+            (self.x.n_rows(), self.x.n_cols(), self.class_weights.len());
+        ensure!(n_rows > 0 && n_cols > 0, "X must not be empty");
+        ensure!(
+            self.labels.len() == n_rows && self.weights.is_none_or(|w| w.len() == n_rows),
+            "there must be one label and one weight per row of X"
+        );
+        let mut chosen = self.split.iter().flat_map(|(a, b)| a.iter().chain(*b));
+        ensure!(chosen.all(|&row| (row as usize) < n_rows), "the split names a row that X lacks");
+        ensure!(
+            start.intercept.len() == n_outputs && start.coef.len() == n_outputs * n_cols,
+            "the starting weights must have {n_outputs} rows and {n_cols} columns"
+        );
+        ensure!(
+            are_finite(start.coef) && are_finite(start.intercept),
+            "the starting coefficients and intercepts must be finite"
+        );
+        Ok(())
+    }
+}
+
+/// The rows that are visited epoch after epoch, to learn from or to score on.
+struct Pass<'a> {
+    examples: Examples<'a>,
+    /// All rows, if `None`.
+    chosen: Option<&'a [u32]>,
+    n_rows: usize,
+    total_weight: f64,
+    stored_per_row: usize,
+    order: Order,
+    learning: bool,
+    /// The first epoch checks and measures the values as it meets them.
+    first: bool,
+}
+
+impl<'a> Pass<'a> {
+    fn new(
+        examples: Examples<'a>,
+        chosen: Option<&'a [u32]>,
+        seed: Option<Seed>,
+        learning: bool,
+    ) -> Result<Self> {
+        let x = examples.x;
+        let n_rows = chosen.map_or(x.n_rows(), <[u32]>::len);
+        let total_weight = match (chosen, examples.weights) {
+            (Some(rows), Some(weights)) => rows.iter().map(|&row| weights[row as usize]).sum(),
+            _ => n_rows as f64,
+        };
+        ensure!(
+            total_weight > 0.0,
+            "early stopping leaves the training or the validation rows without weight: \
+             change validation_fraction or random_state"
+        );
+        let stored_per_row = with_rows!(x, rows => rows.values().len()) / x.n_rows();
+        let order = Order::new((n_rows, x.n_cols()), stored_per_row, seed)?;
+        Ok(Self {
+            examples,
+            chosen,
+            n_rows,
+            total_weight,
+            stored_per_row,
+            order,
+            learning,
+            first: true,
+        })
+    }
+
+    /// One epoch for every team that is still active. Leaves each output's result in `tallies`.
+    fn run(
+        &mut self,
+        context: &Context,
+        buffers: &mut [Batch],
+        teams: &mut [Team],
+        tallies: &mut [Tally],
+    ) -> Result<()> {
+        self.order.start_epoch();
+        let Examples { x, labels, weights, .. } = self.examples;
+        let fetch = |index, batch: &mut Batch| {
+            self.order.list(index, &mut batch.rows);
+            if let Some(chosen) = self.chosen {
+                batch.rows.iter_mut().for_each(|row| *row = chosen[*row as usize]);
+            }
+            batch.fetch(x, labels, weights)?;
+            if self.first && !batch.measure() {
+                // For a message that says where.
+                x.check_finite(context, "X")?;
+                return Err(invalid!("X changed during the fit"));
+            }
+            Ok(())
+        };
+        let mut active: Vec<_> = teams.iter_mut().filter(|team| team.active != 0).collect();
+        let nanos = self.n_rows * (8 + self.stored_per_row / 4) * active.len();
+        let visit = |team: &mut &mut Team, batch: &Batch| team.visit(batch, self.learning);
+        relay(context, (self.order.n_batches(), nanos), buffers, &mut active, fetch, visit)?;
+        self.first = false;
+        let taken = teams.iter_mut().flat_map(|team| std::mem::take(&mut team.tallies));
+        tallies.iter_mut().zip(taken).for_each(|(to, tally)| *to = tally);
+        Ok(())
+    }
+}

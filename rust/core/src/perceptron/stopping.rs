@@ -1,0 +1,137 @@
+//! When one output stops learning.
+//!
+//! On separable data the weights move ever further from their start until no mistake is left; on
+//! other data they stay bounded. So without a limit from the user, learning goes on for as long as
+//! each doubling of the epochs still takes the weights further away.
+
+/// The least and the most rows to visit when the user sets no limit.
+const LEAST_VISITS: usize = 1 << 21;
+const MOST_VISITS: usize = 1 << 28;
+
+/// Large data gets this many epochs, even where that takes more visits.
+const LEAST_EPOCHS: usize = 16;
+const MOST_EPOCHS: usize = 1000;
+
+/// Starting an epoch costs about as much as this many visits.
+const VISITS_PER_START: usize = 32;
+
+/// The distance is averaged over this many epochs of each doubling.
+const SAMPLES: usize = 32;
+
+/// The factor by which the squared distance must beat its record.
+const GROWTH: f64 = 1.05;
+
+/// Stop once `patience` epochs in a row have not lowered the best objective by `tol`.
+#[derive(Clone, Copy, Debug)]
+pub struct Plateau {
+    pub tol: f64,
+    pub patience: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub max_epochs: Option<usize>,
+    pub plateau: Option<Plateau>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// The last epoch had no mistakes.
+    Separated,
+    /// The user's [`Plateau`] was reached.
+    Levelled,
+    /// The weights stopped moving away.
+    Stalled,
+    OutOfEpochs,
+}
+
+/// How one output's learning ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Report {
+    pub outcome: Outcome,
+    pub epochs: usize,
+    /// In the last epoch.
+    pub mistakes: usize,
+}
+
+/// What one epoch did to one output.
+#[derive(Clone, Copy, Debug)]
+pub struct Epoch {
+    pub mistakes: usize,
+    /// Whether the weights change even without mistakes.
+    pub penalised: bool,
+    pub objective: f64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Monitor {
+    plateau: Option<Plateau>,
+    max_epochs: usize,
+    /// From which epoch a stall counts, if it does.
+    min_epochs: Option<usize>,
+    epochs: usize,
+    best_objective: f64,
+    stale_epochs: usize,
+    /// Of the squared distance: the mean so far over this doubling, and the largest earlier mean.
+    mean: f64,
+    record: f64,
+}
+
+impl Monitor {
+    pub fn new(Limits { max_epochs, plateau }: Limits, n_rows: usize) -> Self {
+        let epochs_for = |visits: usize| visits / (n_rows + VISITS_PER_START);
+        let automatic = max_epochs.is_none() && plateau.is_none();
+        let default_max = if automatic { epochs_for(MOST_VISITS) } else { 0 }.max(MOST_EPOCHS);
+        Self {
+            plateau,
+            max_epochs: max_epochs.unwrap_or(default_max),
+            min_epochs: automatic.then(|| epochs_for(LEAST_VISITS).max(LEAST_EPOCHS)),
+            epochs: 0,
+            best_objective: f64::INFINITY,
+            stale_epochs: 0,
+            mean: 0.0,
+            record: 0.0,
+        }
+    }
+
+    /// A report if that was the last epoch. `squared_distance` is of the weights from their start.
+    pub fn after(&mut self, epoch: Epoch, squared_distance: impl Fn() -> f64) -> Option<Report> {
+        self.epochs += 1;
+        let out_of_epochs = self.epochs >= self.max_epochs;
+        let outcome = if epoch.mistakes == 0 && (out_of_epochs || !epoch.penalised) {
+            Outcome::Separated
+        } else if self.has_levelled(epoch.objective) {
+            Outcome::Levelled
+        } else if self.has_stalled(squared_distance) {
+            Outcome::Stalled
+        } else if out_of_epochs {
+            Outcome::OutOfEpochs
+        } else {
+            return None;
+        };
+        Some(Report { outcome, epochs: self.epochs, mistakes: epoch.mistakes })
+    }
+
+    fn has_levelled(&mut self, objective: f64) -> bool {
+        let Some(Plateau { tol, patience }) = self.plateau else { return false };
+        let stale = objective > self.best_objective - tol;
+        self.stale_epochs = if stale { self.stale_epochs + 1 } else { 0 };
+        self.best_objective = self.best_objective.min(objective);
+        self.stale_epochs >= patience
+    }
+
+    fn has_stalled(&mut self, squared_distance: impl Fn() -> f64) -> bool {
+        let Some(min_epochs) = self.min_epochs else { return false };
+        let span = (self.epochs.next_power_of_two() / 2).max(1);
+        if self.epochs.is_multiple_of(span.div_ceil(SAMPLES)) {
+            self.mean += squared_distance() / span.min(SAMPLES) as f64;
+        }
+        if !self.epochs.is_power_of_two() {
+            return false;
+        }
+        let mean = std::mem::take(&mut self.mean);
+        let grew = mean > GROWTH * self.record;
+        self.record = self.record.max(mean);
+        !grew && self.epochs >= min_epochs
+    }
+}

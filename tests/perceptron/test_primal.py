@@ -1,0 +1,240 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import linear_model
+from sklearn.datasets import load_digits, load_iris
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from statrs_py.linear_model import Perceptron
+from tests.reference import perceptron as reference
+
+may_not_converge = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+TABLE = [[0, 0], [0, 1], [1, 0], [1, 1]]
+
+
+def noisy(n_rows, n_cols, n_classes=2, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, n_cols))
+    scores = X @ rng.normal(size=(n_cols, n_classes)) + rng.normal(size=(n_rows, n_classes))
+    return X, scores.argmax(axis=1)
+
+
+def assert_same_weights(model, other):
+    assert_array_equal(model.coef_, other.coef_)
+    assert_array_equal(model.intercept_, other.intercept_)
+
+
+@may_not_converge
+@given(
+    seed=st.integers(0, 999),
+    n_cols=st.integers(1, 21),
+    n_classes=st.integers(2, 9),
+    rate=st.sampled_from([1.0, 0.1]),
+    weighted=st.booleans(),
+    fit_intercept=st.booleans(),
+    storage=st.sampled_from([np.asarray, np.asfortranarray, sparse.csr_array, sparse.csc_matrix]),
+)
+def test_has_the_bits_of_the_textbook_loop(
+    seed, n_cols, n_classes, rate, weighted, fit_intercept, storage
+):
+    # With tenths, many scores are 0 but for rounding, so that the order of summation matters.
+    rng = np.random.default_rng(seed)
+    X, y = rng.integers(-3, 4, (40, n_cols)) / 10, rng.permutation(40) % n_classes
+    weights = rng.integers(3, size=40) if weighted else None
+    model = Perceptron(max_iter=6, shuffle=False, eta0=rate, fit_intercept=fit_intercept)
+    model.fit(storage(X), y, sample_weight=weights)
+    for w, b, signs in zip(model.coef_, model.intercept_, reference.signs(y), strict=True):
+        expected = reference.primal(X, signs, 6, rate, weights, fit_intercept)
+        assert_array_equal(np.r_[w, b], np.r_[expected])
+
+
+@may_not_converge
+@pytest.mark.parametrize("n_classes", [2, 6])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"class_weight": "balanced"},
+        {"class_weight": {0: 3.0}, "eta0": 0.3},
+        {"penalty": "l2", "alpha": 0.01},
+        {"penalty": "l2", "alpha": 2.0},
+        {"penalty": "l1", "alpha": 0.01},
+        {"penalty": "elasticnet", "alpha": 0.01, "l1_ratio": 0.4},
+        {"tol": 1e-3, "max_iter": 100, "n_iter_no_change": 2},
+    ],
+    ids=str,
+)
+def test_agrees_with_scikit_learn_in_order(options, n_classes):
+    X, y = noisy(2500, 18, n_classes)
+    options = {"shuffle": False, "max_iter": 3, "tol": None} | options
+    peer = linear_model.Perceptron(**options).fit(X, y)
+    for rows in (X, sparse.csr_array(X)):
+        model = Perceptron(**options).fit(rows, y)
+        assert_allclose(model.coef_, peer.coef_, atol=1e-8)
+        assert_allclose(model.intercept_, peer.intercept_, atol=1e-8)
+        assert (model.n_iter_, model.t_) == (peer.n_iter_, peer.t_)
+
+
+@may_not_converge
+@pytest.mark.parametrize("penalty", [None, "elasticnet"])
+@pytest.mark.parametrize("shape", [(300, 70, 2), (33_001, 5, 5)])
+def test_storage_and_threads_do_not_matter_when_shuffled(shape, penalty):
+    X, y = noisy(*shape)
+    X = np.where(X > 0, X.round(1), 0).astype(np.float32)
+    options = {"max_iter": 3, "penalty": penalty}
+    model = Perceptron(n_jobs=1, **options).fit(X, y)
+    for rows in (X.astype(float), sparse.csr_array(X), pd.DataFrame(X)):
+        assert_same_weights(Perceptron(**options).fit(rows, y), model)
+    assert not np.array_equal(Perceptron(random_state=1, **options).fit(X, y).coef_, model.coef_)
+
+
+@pytest.mark.parametrize("n_rows", [1000, 40_003])
+def test_a_shuffled_epoch_visits_each_row_once(n_rows):
+    # Starting from far on the wrong side, every row is a mistake.
+    X = np.c_[np.arange(n_rows), np.arange(n_rows) ** 2 % 1009]
+    model = Perceptron().partial_fit(X[:1], [1], classes=[0, 1])
+    model.coef_, model.intercept_ = np.zeros((1, 2)), np.array([-1e18])
+    assert_array_equal(model.partial_fit(X, np.ones(n_rows)).coef_, [X.sum(axis=0)])
+
+
+def test_textbook_example():
+    model = Perceptron(shuffle=False).fit([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
+    assert (model.coef_.tolist(), model.intercept_.tolist()) == ([[1, 1]], [-3])
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(
+    ("X", "y"),
+    [(TABLE, [1, 1, 1, 0]), (TABLE, [0, 0, 0, 1]), ([[100], [101], [103], [104]], [0, 0, 1, 1])],
+)
+def test_separates_small_tables(X, y, seed):
+    model = Perceptron(random_state=seed).fit(X, y)
+    assert model.converged_
+    assert_array_equal(model.predict(X), y)
+
+
+@pytest.mark.parametrize("shape", [(500, 2), (1000, 20), (20_000, 5)])
+def test_separates_narrow_margins(shape):
+    X = np.random.default_rng(0).normal(size=shape)
+    score = X.sum(axis=1) / shape[1] ** 0.5 - 0.7
+    X, y = X[abs(score) > 0.002], score[abs(score) > 0.002] > 0
+    assert Perceptron().fit(X, y).score(X, y) == 1
+
+
+def test_separates_real_data():
+    X, y = load_digits(return_X_y=True)
+    X, y = X[y < 8], y[y < 8]
+    assert Perceptron().fit(X, y).score(X, y) == 1
+
+
+@pytest.mark.parametrize(
+    "data", [(TABLE, [0, 1, 1, 0]), load_iris(return_X_y=True), noisy(50_000, 4)]
+)
+def test_says_so_when_the_classes_overlap(data):
+    with pytest.warns(ConvergenceWarning, match="not separable"):
+        model = Perceptron().fit(*data)
+    assert not model.converged_
+    assert model.n_iter_ * len(data[1]) < 2**26
+
+
+def test_says_so_when_out_of_epochs():
+    with pytest.warns(ConvergenceWarning, match="After 2 epochs.*limit of epochs"):
+        assert not Perceptron(max_iter=2).fit(TABLE, [1, 1, 1, 0]).converged_
+
+
+def test_a_row_of_weight_zero_is_no_mistake():
+    assert Perceptron().fit(TABLE, [0, 1, 1, 0], sample_weight=[1, 1, 1, 0]).converged_
+
+
+def test_early_stopping_never_learns_from_the_rows_held_out():
+    X, y = np.eye(100), np.arange(100) % 2
+    model = Perceptron(early_stopping=True, validation_fraction=0.2, fit_intercept=False).fit(X, y)
+    assert np.bincount(y[model.coef_[0] == 0]).tolist() == [10, 10]
+    model = Perceptron(early_stopping=True, n_iter_no_change=3).fit(*noisy(2000, 5, 3))
+    assert model.converged_
+    assert 4 <= model.n_iter_ < 30
+
+
+@may_not_converge
+@pytest.mark.parametrize("n_classes", [2, 5])
+def test_pieces_and_warm_starts_continue_the_same_run(n_classes):
+    X, y = noisy(300, 6, n_classes)
+    y = np.array(list("abcde"))[y]
+    whole = Perceptron(shuffle=False, max_iter=2).fit(X, y)
+    pieces = Perceptron(shuffle=False)
+    for rows in np.array_split(np.arange(300), 7) * 2:
+        pieces.partial_fit(X[rows], y[rows], classes=np.unique(y))
+    assert_same_weights(pieces, whole)
+    assert pieces.t_ == whole.t_
+    warm = Perceptron(shuffle=False, max_iter=1, warm_start=True).fit(X, y)
+    given = Perceptron(shuffle=False, max_iter=1).fit(X, y, warm.coef_, warm.intercept_)
+    assert_same_weights(warm.fit(X, y), whole)
+    assert_same_weights(given, whole)
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "message"),
+    [
+        ([[1, 2], [3, np.nan]], [0, 1], "NaN at row 1, column 1"),
+        (sparse.csr_array([[np.inf, 2], [3, 4]]), [0, 1], "infinity at row 0, column 0"),
+        ([[1, 2], [3, 4]], [0, 7], r"label\(s\) \[7\]"),
+        ([[1, 2, 3]], [0], "3 features"),
+        ([[1e300, 1e300]] * 3, [0, 1, 0], "overflow"),
+    ],
+)
+def test_a_failed_partial_fit_changes_nothing(X, y, message):
+    model, twin = (Perceptron().partial_fit(TABLE, [1, 1, 1, 0], classes=[0, 1]) for _ in range(2))
+    with pytest.raises(ValueError, match=message):
+        model.partial_fit(X, y)
+    assert_same_weights(model, twin)
+    assert model.t_ == twin.t_
+
+
+def test_nan_deep_in_large_data_stops_every_thread():
+    X, y = noisy(100_000, 4)
+    X[77_777, 2] = np.nan
+    with pytest.raises(ValueError, match="NaN at row 77777, column 2"):
+        Perceptron().fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("eta0", 0),
+        ("max_iter", 0),
+        ("tol", -1),
+        ("penalty", "l3"),
+        ("alpha", -1),
+        ("shuffle", "no"),
+    ],
+)
+def test_bad_parameters(name, value):
+    with pytest.raises((TypeError, ValueError), match=name):
+        Perceptron(**{name: value}).fit(TABLE, [1, 1, 1, 0])
+
+
+def test_bad_starts_and_one_class():
+    with pytest.raises(ValueError, match=r"shapes \(1, 3\)"):
+        Perceptron().fit(TABLE, [1, 1, 1, 0], coef_init=[1, 2, 3])
+    with pytest.raises(ValueError, match="finite"):
+        Perceptron().fit(TABLE, [1, 1, 1, 0], intercept_init=np.nan)
+    with pytest.raises(ValueError, match="1 class"):
+        Perceptron().fit(TABLE, [1, 1, 1, 1])
+
+
+ORDER_MATTERS = {
+    f"check_sample_weight_equivalence_on_{storage}_data": "perceptrons depend on the row order"
+    for storage in ("dense", "sparse")
+}
+
+
+@may_not_converge
+@parametrize_with_checks([Perceptron(max_iter=50)], expected_failed_checks=lambda _: ORDER_MATTERS)
+def test_scikit_learn_contract(estimator, check):
+    check(estimator)

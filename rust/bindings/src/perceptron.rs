@@ -13,6 +13,9 @@ use crate::seed::SeedInput;
 /// Per output: how it ended, after how many epochs, and with how many mistakes in the last.
 type Reports = Vec<(&'static str, usize, usize)>;
 
+/// The coefficients and intercepts, and how their fit ended.
+type Fitted<'py> = (Output<'py, f64, Ix2>, Output<'py, f64, Ix1>, Reports);
+
 fn describe(reports: Vec<Report>) -> Reports {
     let name = |outcome| match outcome {
         Outcome::Separated => "separated",
@@ -40,7 +43,7 @@ fn fit_primal<'py>(
     plateau: Option<(f64, usize)>,
     rng: Option<SeedInput>,
     n_jobs: Option<isize>,
-) -> PyResult<(Output<'py, f64, Ix2>, Output<'py, f64, Ix1>, Reports)> {
+) -> PyResult<Fitted<'py>> {
     let (rate, l1, l2, fit_intercept) = rule;
     let x = if l1 > 0.0 { x.canonical()? } else { x };
     let examples = Examples {

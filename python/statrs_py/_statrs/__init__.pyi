@@ -1,6 +1,7 @@
 from . import columns as columns
 from . import density as density
 from . import perceptron as perceptron
+from . import linear as linear
 from . import predictor as predictor
 from . import kernels as kernels
 from . import runtime as runtime

@@ -12,6 +12,7 @@ mod runtime;
 pub mod seed;
 
 // Families.
+mod linear;
 mod perceptron;
 
 use pyo3::prelude::*;
@@ -23,6 +24,7 @@ type Register = fn(&Bound<'_, PyModule>) -> PyResult<()>;
 const SUBMODULES: &[(&str, Register)] = &[
     ("density", density::register),
     ("columns", columns::register),
+    ("linear", linear::register),
     ("predictor", predictor::register),
     ("kernels", kernels::register),
     ("perceptron", perceptron::register),

@@ -14,4 +14,5 @@ pub use error::{Error, Result};
 pub use runtime::Context;
 
 // Families.
+pub mod linear;
 pub mod perceptron;

@@ -18,9 +18,15 @@ use crate::{Result, dispatch};
 /// Outputs per register tile of the dense kernels.
 const TILE_OUTPUTS: usize = 3;
 
+pub const LONGEST_RUN: usize = 128;
+
 /// Rows per call that keep a dense run in the L1 cache, unless it is very wide. A multiple of 8.
 pub fn run_length(x: Matrix) -> usize {
-    if x.is_sparse() { 64 } else { (1024 / x.n_cols().max(1)).clamp(16, 128).next_multiple_of(8) }
+    if x.is_sparse() {
+        64
+    } else {
+        (1024 / x.n_cols().max(1)).clamp(16, LONGEST_RUN).next_multiple_of(8)
+    }
 }
 
 /// Where the number for an output and a column lies.
@@ -90,8 +96,7 @@ pub fn multiply(x: Matrix, rows: Range<usize>, layout: Layout, weights: &[f64], 
 
 /// Adds `Σᵢ factors[k * stride + i] × (row rows.start + i)` to output `k` of `sums`.
 ///
-/// `stride` is `factors.len() / n_outputs`. For dense `x` the layout may have fewer columns than
-/// `x`; a sparse one needs [`Layout::best_for`].
+/// `stride` is `factors.len() / n_outputs`. The layout is [`Layout::best_for`] `x`.
 pub fn add_transposed(
     x: Matrix,
     rows: Range<usize>,

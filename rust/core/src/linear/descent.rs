@@ -1,0 +1,304 @@
+//! The iteration that every loss and penalty shares.
+//!
+//! A Hessian makes steps far better, but may cost many passes over the data. So one is estimated
+//! when it is cheap, or once the steps without it have cost about as much and many remain. Small
+//! problems thus get Newton's method, and wide ones L-BFGS from a diagonal.
+
+use std::collections::VecDeque;
+
+use super::hessian::{Factors, Hessian, Plan};
+use super::line_search::{Direction, NOISE, search};
+use super::objective::{Objective, Point};
+use super::quasi_newton::{self, Secant};
+use super::vector::{difference, dot};
+use super::{Method, Outcome, lasso};
+use crate::Result;
+
+/// Nanoseconds too few to be worth saving.
+const CHEAP: f64 = 250_000.0;
+
+/// When to stop.
+#[derive(Clone, Copy)]
+pub struct Goal {
+    /// For the largest entry of the gradient.
+    pub gradient: f64,
+    /// For the estimated excess over the minimum, relative to [`scale`](Self::scale).
+    pub gap: f64,
+    /// The objective without coefficients.
+    pub baseline: f64,
+    /// A mean loss below this proves that there is no minimum.
+    pub floor: f64,
+    pub most_steps: usize,
+}
+
+impl Goal {
+    /// What the user's `tol` asks for. Near the minimum, the excess is the square of a gradient.
+    pub fn new(tol: f64, baseline: f64) -> Self {
+        let gap = 10.0 * tol * tol;
+        Self { gradient: tol, gap, baseline, floor: f64::NEG_INFINITY, most_steps: usize::MAX }
+    }
+
+    /// The objective; or less if the coefficients gain so little that they would drown in it.
+    pub fn scale(&self, value: f64) -> f64 {
+        value.abs().min(100.0 * (self.baseline - value).max(1e-20))
+    }
+}
+
+enum Curvature {
+    Diagonal,
+    Factored(Factors),
+    /// For the lasso's steps.
+    Matrix(Hessian),
+}
+
+pub struct Descent {
+    method: Method,
+    curvature: Curvature,
+    secants: VecDeque<Secant>,
+    /// Grows when a sampled Hessian has not been good enough.
+    effort: f64,
+    /// Nanoseconds of steps since the Hessian was estimated.
+    spent: f64,
+    /// The loss's curvature at that time.
+    curvature_then: f64,
+    pub steps_left: usize,
+    /// The objective after each step on all the rows.
+    pub curve: Vec<f64>,
+    /// The `tol` that the last point meets.
+    pub violation: f64,
+    /// Its estimated excess over the minimum.
+    pub gap: f64,
+}
+
+impl Descent {
+    pub fn new(method: Method, steps_left: usize) -> Self {
+        Self {
+            method,
+            curvature: Curvature::Diagonal,
+            secants: VecDeque::new(),
+            effort: 1.0,
+            spent: 0.0,
+            curvature_then: 0.0,
+            steps_left,
+            curve: Vec::new(),
+            violation: f64::INFINITY,
+            gap: f64::INFINITY,
+        }
+    }
+
+    /// Drops what was learnt of the curvature, as the objective is about to change.
+    pub fn forget(&mut self) {
+        self.curvature = Curvature::Diagonal;
+        self.secants.clear();
+    }
+
+    /// Moves `point` to the minimum of `objective`.
+    pub fn run(&mut self, objective: &Objective, point: &mut Point, goal: Goal) -> Result<Outcome> {
+        let mut progress = Progress::default();
+        let (mut steps, mut idle_steps, mut least_violation) = (0, 0, f64::INFINITY);
+        let mut forced = false;
+        loop {
+            if point.value < goal.floor {
+                return Ok(Outcome::Separated);
+            }
+            let allowed_gap = goal.gap * goal.scale(point.value);
+            let remaining = (steps > 0).then(|| progress.steps_to(allowed_gap));
+            // The best Hessian may be the one that is there, if it shows that the goal is met.
+            let mut direction = None;
+            if steps > 0 && !forced && !self.is_stale(point) && remaining < Some(1.5) {
+                direction = Some(self.direction(objective, point)?);
+            } else if self.renew(objective, point, remaining, forced)? {
+                progress.renewed();
+            }
+            let direction = direction.map_or_else(|| self.direction(objective, point), Ok)?;
+
+            progress.record(-direction.slope / 2.0);
+            self.gap = progress.gap(matches!(self.curvature, Curvature::Diagonal));
+            let gradient = objective.largest_entry(&objective.steepest(point));
+            self.violation = gradient.max((self.gap / goal.scale(point.value) / 10.0).sqrt());
+            if gradient <= goal.gradient && self.gap <= allowed_gap {
+                return Ok(Outcome::Converged);
+            }
+            if self.steps_left == 0 || steps == goal.most_steps {
+                return Ok(Outcome::OutOfSteps);
+            }
+            let is_rounding = self.gap <= 10.0 * NOISE * point.value.abs();
+            let stuck = if is_rounding { Outcome::Converged } else { Outcome::Stalled };
+            if self.violation < 0.9 * least_violation {
+                (least_violation, idle_steps) = (self.violation, 0);
+            }
+            if idle_steps > if matches!(self.curvature, Curvature::Diagonal) { 30 } else { 4 } {
+                return Ok(stuck);
+            }
+
+            let next =
+                if direction.slope < 0.0 { search(objective, point, &direction)? } else { None };
+            let Some(next) = next else {
+                if forced || is_rounding {
+                    return Ok(stuck);
+                }
+                self.forget();
+                forced = true;
+                continue;
+            };
+            let gained = point.value - next.value > NOISE * point.value.abs();
+            idle_steps = if gained { 0 } else { idle_steps + 1 };
+            self.step(objective, point, next);
+            (steps, forced) = (steps + 1, false);
+        }
+    }
+
+    fn memory(&self, objective: &Objective) -> usize {
+        match self.method {
+            Method::GradientDescent => 0,
+            // A long memory helps, as long as it costs less than the data does.
+            Method::QuasiNewton => {
+                (objective.pass().nanos as usize / objective.n_parameters() / 8).clamp(5, 20)
+            }
+        }
+    }
+
+    fn step_nanos(&self, objective: &Objective) -> f64 {
+        objective.pass().nanos + (objective.n_parameters() * (10 + self.secants.len())) as f64
+    }
+
+    /// Takes `next` as the new point, and learns from the step.
+    pub fn step(&mut self, objective: &Objective, point: &mut Point, next: Point) {
+        let step = difference(&next.theta, &point.theta);
+        if let Some(secant) = Secant::new(step, difference(&next.gradient, &point.gradient)) {
+            if let Curvature::Matrix(hessian) = &mut self.curvature {
+                hessian.learn(&secant);
+            }
+            self.secants.push_back(secant);
+            while self.secants.len() > self.memory(objective).max(1) {
+                self.secants.pop_front();
+            }
+        }
+        self.spent += self.step_nanos(objective);
+        *point = next;
+        if objective.stride == 1 {
+            self.steps_left = self.steps_left.saturating_sub(1);
+            self.curve.push(point.value);
+        }
+    }
+
+    fn is_stale(&self, point: &Point) -> bool {
+        let ratio = point.curvatures.iter().sum::<f64>() / self.curvature_then;
+        !matches!(self.curvature, Curvature::Diagonal) && !(0.75..1.33).contains(&ratio)
+    }
+
+    /// Estimates the Hessian anew if that pays, given the steps that remain without. Returns whether
+    /// it did.
+    fn renew(
+        &mut self,
+        objective: &Objective,
+        point: &Point,
+        remaining: Option<f64>,
+        forced: bool,
+    ) -> Result<bool> {
+        let (stale, has_none) =
+            (self.is_stale(point), matches!(self.curvature, Curvature::Diagonal));
+        let effort =
+            if remaining.is_none() || stale || has_none { self.effort } else { 2.0 * self.effort };
+        let plan =
+            Plan::new(objective, point, effort).filter(|_| self.method == Method::QuasiNewton);
+        let Some(plan) = plan else { return Ok(false) };
+        let step = self.step_nanos(objective);
+        let pays = match remaining {
+            None => plan.nanos <= 2.0 * step + self.spent,
+            Some(remaining) => {
+                let is_needed = stale || (remaining - 2.5) * step > plan.nanos;
+                is_needed && plan.nanos <= 1.5 * self.spent
+            }
+        };
+        if !(pays || forced || (plan.is_exact() && plan.nanos < CHEAP)) {
+            return Ok(false);
+        }
+        let mut hessian = Hessian::estimate(objective, point, plan)?;
+        hessian.cover_unseen_columns(objective, point, plan);
+        self.curvature = match objective.lasso > 0.0 {
+            true => Curvature::Matrix(hessian),
+            false => Curvature::Factored(hessian.factor(objective)?),
+        };
+        self.secants.clear();
+        self.curvature_then = point.curvatures.iter().sum();
+        (self.spent, self.effort) = (0.0, if plan.is_exact() { self.effort } else { effort });
+        Ok(true)
+    }
+
+    fn direction(&self, objective: &Objective, point: &Point) -> Result<Direction> {
+        let history = (&self.secants, self.memory(objective));
+        let smooth = |factors| -> Result<Direction> {
+            let step = quasi_newton::direction(
+                objective,
+                point,
+                point.gradient.clone(),
+                factors,
+                history,
+            )?;
+            Ok(Direction { slope: dot(&step, &point.gradient), step, keeps_signs: false })
+        };
+        match &self.curvature {
+            Curvature::Factored(factors) => smooth(Some(factors)),
+            Curvature::Diagonal if objective.lasso == 0.0 => smooth(None),
+            Curvature::Diagonal => {
+                let steepest = objective.steepest(point);
+                let step = quasi_newton::orthant_direction(objective, point, &steepest, history)?;
+                Ok(Direction { slope: dot(&step, &steepest), step, keeps_signs: true })
+            }
+            Curvature::Matrix(hessian) => {
+                let step = lasso::direction(objective, point, hessian)?;
+                let entries = point.theta.iter().zip(&step).zip(objective.lasso_factors());
+                let penalty: f64 =
+                    entries.map(|((t, s), lasso)| lasso * ((t + s).abs() - t.abs())).sum();
+                Ok(Direction {
+                    slope: dot(&step, &point.gradient) + penalty,
+                    step,
+                    keeps_signs: false,
+                })
+            }
+        }
+    }
+}
+
+/// The decreases that successive directions have promised.
+#[derive(Default)]
+struct Progress {
+    promises: Vec<f64>,
+    /// The first made with the present Hessian.
+    since: usize,
+}
+
+impl Progress {
+    fn record(&mut self, promise: f64) {
+        self.promises.push(if promise.is_nan() { f64::INFINITY } else { promise.abs() });
+    }
+
+    fn renewed(&mut self) {
+        self.since = self.promises.len();
+    }
+
+    /// The factor by which the promises after `first` fell per step, over their later half.
+    fn rate(&self, first: usize) -> Option<f64> {
+        let promises = &self.promises[first..];
+        let last = promises.len().checked_sub(1).filter(|&last| last > 0)?;
+        let span = last.div_ceil(2).max(last.min(2));
+        let rate = libm::pow(promises[last] / promises[last - span], 1.0 / span as f64);
+        Some(rate.min(0.995))
+    }
+
+    /// The steps that would remain, after the one just taken.
+    fn steps_to(&self, gap: f64) -> f64 {
+        let rate = self.rate(self.since).or(self.rate(0)).unwrap_or(0.05);
+        let last = self.promises[self.promises.len() - 1];
+        libm::log(gap.max(1e-16 * last) / last) / libm::log(rate) - 1.0
+    }
+
+    /// All the decrease still to come. Without a Hessian a single promise can be far too modest.
+    fn gap(&self, erratic: bool) -> f64 {
+        let rate = self.rate(0).unwrap_or(0.9);
+        let recent = self.promises.iter().rev().take(if erratic { 3 } else { 1 }).enumerate();
+        let promise = recent.map(|(age, p)| p * libm::pow(rate, age as f64)).fold(0.0, f64::max);
+        promise / (1.0 - if erratic { rate } else { rate.min(0.9) })
+    }
+}

@@ -1,0 +1,94 @@
+//! The hinge losses, by the method of multipliers.
+//!
+//! Each round minimises the objective with a smoothed [loss](super::loss), then takes that loss's
+//! derivatives as the new multipliers. They are feasible for the dual problem, so the duality gap
+//! says how far the round's point is from the minimum of the true hinge.
+
+use super::Outcome;
+use super::descent::{Descent, Goal};
+use super::loss::{Loss, Multipliers, Totals, Workspace};
+use super::objective::Objective;
+use super::smooth;
+use crate::Result;
+use crate::numeric::buffer::filled;
+use crate::numeric::product::LONGEST_RUN;
+
+/// The multipliers converge faster under a stiffer smoothing, but each round gets harder.
+const STIFFENING: f64 = 3.0;
+const MOST_STIFFNESS: f64 = 1e5;
+
+const MOST_ROUNDS: usize = 200;
+
+/// The rounding error of a mean hinge loss.
+const RESOLUTION: f64 = 1e-14;
+
+/// Converges when the duality gap is at most `tol / 10` of the objective.
+pub fn minimise(
+    objective: &Objective,
+    theta: &mut Vec<f64>,
+    descent: &mut Descent,
+    tol: f64,
+    baseline: f64,
+) -> Result<Outcome> {
+    let len = (objective.data.labels.len() + LONGEST_RUN) * objective.n_outputs();
+    let mut derivatives = filled(0.0, len)?;
+    let (mut stiffness, mut value, mut gap) = (1.0, baseline, baseline);
+    let allowed =
+        |value: f64, tol: f64| (0.1 * tol * Goal::new(tol, baseline).scale(value)).max(RESOLUTION);
+    let aim = if smooth::is_tiny(objective) { tol * 1e-4 } else { tol };
+    for round in 0..MOST_ROUNDS {
+        let loss = Loss::Hinge(Multipliers { derivatives: &derivatives, stiffness });
+        let smoothed = Objective { loss, ..*objective };
+        let inner_gap = (0.01 * gap).max(0.2 * allowed(value, aim));
+        let goal = Goal {
+            gradient: f64::INFINITY,
+            gap: (inner_gap / value).min(0.01),
+            ..Goal::new(tol, f64::INFINITY)
+        };
+        descent.forget();
+        let mut point = match round {
+            0 => smooth::warm_up(&smoothed, std::mem::take(theta), descent, baseline)?,
+            _ => smoothed.evaluate(std::mem::take(theta))?,
+        };
+        let outcome = smooth::descend(&smoothed, &mut point, descent, goal)?;
+        let (updated, totals) = update_multipliers(&smoothed, &point.theta)?;
+        let last_gap = gap;
+        value = totals.unsmoothed / totals.weight + point.penalty;
+        gap = totals.slack / totals.weight + descent.gap;
+        (derivatives, *theta) = (updated, point.theta);
+        derivatives.resize(len, 0.0);
+        descent.violation = gap / (0.1 * Goal::new(tol, baseline).scale(value));
+        let is_stuck =
+            outcome != Outcome::Converged || (stiffness == MOST_STIFFNESS && gap >= last_gap);
+        if gap <= allowed(value, if is_stuck { tol.max(1e-8) } else { aim }) {
+            return Ok(Outcome::Converged);
+        }
+        if outcome == Outcome::OutOfSteps {
+            return Ok(outcome);
+        }
+        if gap > 0.03 * last_gap {
+            stiffness = (stiffness * STIFFENING).min(MOST_STIFFNESS);
+        }
+    }
+    Ok(if gap <= allowed(value, tol.max(1e-8)) { Outcome::Converged } else { Outcome::Stalled })
+}
+
+fn update_multipliers(objective: &Objective, theta: &[f64]) -> Result<(Vec<f64>, Totals)> {
+    let (data, model) = (&objective.data, objective.model_for_pass(theta)?);
+    let (workspace, derivatives) = data.fold(
+        objective.context,
+        objective.pass(),
+        || Ok((Workspace::new(data, objective.n_outputs())?, Vec::new())),
+        |(workspace, derivatives), run| {
+            workspace.score(data, &run, &model);
+            workspace.apply(objective.loss, objective.target, run.rows.start);
+            derivatives.extend_from_slice(&workspace.multipliers);
+            Ok(())
+        },
+        |total, part| {
+            total.0.merge(&part.0);
+            total.1.extend(part.1);
+        },
+    )?;
+    Ok((derivatives, workspace.totals()))
+}

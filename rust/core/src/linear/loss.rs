@@ -1,0 +1,354 @@
+//! The losses, with their first and second derivatives in the scores, on eight rows at a time.
+//!
+//! With one score `z` and the label's sign `y`, the shortfall is `u = 1 − y z`:
+//!
+//! - logistic: `ln(1 + exp(−y z))`;
+//! - squared hinge: `max(u, 0)²`;
+//! - hinge: `max a u` over `0 ≤ a ≤ 1`.
+//!
+//! With a score per class, the shortfalls are `uₖ = 1 + zₖ − z_y`, and `u_y = 0`:
+//!
+//! - multinomial: `ln Σ exp zₖ − z_y`;
+//! - Crammer and Singer's hinge: `max a · u` over the simplex.
+//!
+//! The hinges are smoothed by subtracting `‖a − α‖² / 2σ` inside the maximum, where `α` are the
+//! current [`Multipliers`]. The Hessian in several scores is always
+//! `c Σₖ<ₗ pₖ pₗ (eₖ − eₗ)(eₖ − eₗ)ᵀ`, for a factor `c` and shares `p`.
+
+use fearless_simd::f64x8;
+use fearless_simd::prelude::*;
+
+use super::data::{Data, Run};
+use super::vector::add_to;
+use crate::numeric::buffer::filled;
+use crate::numeric::elementary::{exp_flushed, ln_normal};
+use crate::numeric::product::{Layout, multiply};
+use crate::{Result, dispatch};
+
+/// The state of the method of multipliers.
+#[derive(Clone, Copy)]
+pub struct Multipliers<'a> {
+    /// The loss's derivatives in the scores at the last update: for each eight rows, output
+    /// after output. Padded with a longest run of rows.
+    pub derivatives: &'a [f64],
+    /// `σ`.
+    pub stiffness: f64,
+}
+
+#[derive(Clone, Copy)]
+pub enum Loss<'a> {
+    Logistic,
+    SquaredHinge,
+    Hinge(Multipliers<'a>),
+}
+
+/// Which scores there are.
+#[derive(Clone, Copy)]
+pub enum Target {
+    /// One, for this class against all others.
+    Class(i32),
+    /// One for each of so many classes.
+    Joint(usize),
+}
+
+impl Target {
+    pub fn n_outputs(self) -> usize {
+        match self {
+            Self::Class(_) => 1,
+            Self::Joint(n_classes) => n_classes,
+        }
+    }
+}
+
+/// Coefficients of the shifted columns, ready for a pass.
+pub struct Model {
+    pub layout: Layout,
+    pub weights: Vec<f64>,
+    pub intercepts: Vec<f64>,
+}
+
+type Lanes = [f64; 8];
+
+/// One run's numbers, output by output, and running totals over the runs.
+pub struct Workspace {
+    pub stride: usize,
+    pub labels: Vec<f64>,
+    /// 0 past the run's end.
+    pub weights: Vec<f64>,
+    /// The scores, which [`apply`](Self::apply) replaces by the weighted derivatives.
+    pub scores: Vec<f64>,
+    /// `c`, times the weight; with one score, the whole second derivative.
+    pub factors: Vec<f64>,
+    /// `p`.
+    pub shares: Vec<f64>,
+    /// The run's next [`Multipliers::derivatives`].
+    pub multipliers: Vec<f64>,
+    totals: [Lanes; 4],
+    /// By output: the derivative, and the second derivative.
+    output_totals: Vec<[Lanes; 2]>,
+}
+
+/// Weighted sums over rows.
+pub struct Totals {
+    pub weight: f64,
+    pub loss: f64,
+    /// The hinge loss itself.
+    pub unsmoothed: f64,
+    /// Its excess over `a · u`: the rows' part of the duality gap.
+    pub slack: f64,
+    pub derivatives: Vec<f64>,
+    pub curvatures: Vec<f64>,
+}
+
+#[inline(always)]
+fn get<S: Simd>(simd: S, values: &[f64], start: usize) -> f64x8<S> {
+    f64x8::from_slice(simd, &values[start..start + 8])
+}
+
+#[inline(always)]
+fn put<S: Simd>(vector: f64x8<S>, values: &mut [f64], start: usize) {
+    vector.store_slice(&mut values[start..start + 8]);
+}
+
+#[inline(always)]
+fn accumulate<S: Simd>(total: &mut Lanes, term: f64x8<S>) {
+    put(get(term.token(), total, 0) + term, total, 0);
+}
+
+/// `ln(a + b)` and `1 / (a + b)`, keeping the digits of a tiny `b` beside `a = 1`.
+#[inline(always)]
+fn ln_and_reciprocal<S: Simd>(a: f64x8<S>, b: f64x8<S>) -> (f64x8<S>, f64x8<S>) {
+    let sum = a + b;
+    let reciprocal = f64x8::splat(a.token(), 1.0) / sum;
+    ((b - (sum - a)).mul_add_precise(reciprocal, ln_normal(sum)), reciprocal)
+}
+
+impl Workspace {
+    pub fn new(data: &Data, n_outputs: usize) -> Result<Self> {
+        let stride = data.run_length();
+        Ok(Self {
+            stride,
+            labels: vec![0.0; stride],
+            weights: vec![0.0; stride],
+            scores: filled(0.0, n_outputs * stride)?,
+            factors: vec![0.0; stride],
+            shares: filled(0.0, n_outputs * stride)?,
+            multipliers: filled(0.0, n_outputs * stride)?,
+            totals: Default::default(),
+            output_totals: vec![Default::default(); n_outputs],
+        })
+    }
+
+    /// Takes in a run's labels and weights, and computes its scores.
+    pub fn score(&mut self, data: &Data, run: &Run, model: &Model) {
+        multiply(run.x, run.within.clone(), model.layout, &model.weights, &mut self.scores);
+        let n_rows = run.rows.len();
+        dispatch!(_ => {
+            for (label, &code) in self.labels.iter_mut().zip(&data.labels[run.rows.clone()]) {
+                *label = code.into();
+            }
+            match data.weights {
+                Some(weights) => self.weights[..n_rows].copy_from_slice(&weights[run.rows.clone()]),
+                None => self.weights.fill(1.0),
+            }
+            for (scores, intercept) in self.scores.chunks_mut(self.stride).zip(&model.intercepts) {
+                scores.iter_mut().for_each(#[inline(always)] |score| *score += intercept);
+            }
+        });
+        if n_rows < self.stride {
+            self.weights[n_rows..].fill(0.0);
+            self.scores.chunks_mut(self.stride).for_each(|scores| scores[n_rows..].fill(0.0));
+        }
+    }
+
+    /// Adds the loss of the run at `first_row` to the totals, and leaves its derivatives. A score that is
+    /// not finite makes the loss NaN.
+    pub fn apply(&mut self, loss: Loss, target: Target, first_row: usize) {
+        dispatch!(simd => for i in (0..self.stride).step_by(8) {
+            let value = match (target, loss) {
+                (Target::Class(class), _) => self.binary(simd, i, loss, class, first_row),
+                (Target::Joint(_), Loss::Hinge(state)) => self.crammer_singer(simd, i, state, first_row),
+                (Target::Joint(_), _) => self.multinomial(simd, i),
+            };
+            let weight = get(simd, &self.weights, i);
+            accumulate(&mut self.totals[0], weight);
+            accumulate(&mut self.totals[1], weight * value);
+        });
+    }
+
+    #[inline(always)]
+    fn binary<S: Simd>(
+        &mut self,
+        simd: S,
+        i: usize,
+        loss: Loss,
+        class: i32,
+        first_row: usize,
+    ) -> f64x8<S> {
+        let (zero, one) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, 1.0));
+        let sign = get(simd, &self.labels, i).simd_eq(f64::from(class)).select(one, -one);
+        let (weight, margin) = (get(simd, &self.weights, i), sign * get(simd, &self.scores, i));
+        let shortfall = one - margin;
+        // `pull` is minus the derivative in the margin.
+        let (value, pull, curvature) = match loss {
+            Loss::Logistic => {
+                let odds = exp_flushed(-margin.abs());
+                let (ln_sum, likelier) = ln_and_reciprocal(one, odds);
+                let (wrong, unlikelier) = (margin.simd_lt(0.0), odds * likelier);
+                let value = ln_sum - wrong.select(margin, zero);
+                (value, wrong.select(likelier, unlikelier), likelier * unlikelier)
+            }
+            Loss::SquaredHinge => {
+                let short = shortfall.max(zero);
+                (short * short, short + short, shortfall.simd_gt(0.0).select(one + one, zero))
+            }
+            Loss::Hinge(Multipliers { derivatives, stiffness }) => {
+                let last = -sign * get(simd, derivatives, first_row + i);
+                let unclipped = shortfall.mul_add_precise(stiffness, last);
+                let pull = unclipped.max(zero).min(one);
+                put(-sign * pull, &mut self.multipliers, i);
+                self.add_hinge(weight, shortfall.max(zero), pull * shortfall);
+                let value = pull * shortfall - (pull - last) * (pull - last) * (0.5 / stiffness);
+                (value, pull, pull.simd_eq(unclipped).select(f64x8::splat(simd, stiffness), zero))
+            }
+        };
+        put(weight * curvature, &mut self.factors, i);
+        self.set_output(0, i, -sign * weight * pull, weight * curvature);
+        margin.mul_add_precise(zero, value)
+    }
+
+    #[inline(always)]
+    fn multinomial<S: Simd>(&mut self, simd: S, i: usize) -> f64x8<S> {
+        let zero = f64x8::splat(simd, 0.0);
+        let (label, weight) = (get(simd, &self.labels, i), get(simd, &self.weights, i));
+        let (own_score, top) = self.own_and_top_score(simd, i);
+        let (mut own, mut others) = (zero, zero);
+        for k in 0..self.output_totals.len() {
+            let odds = exp_flushed(get(simd, &self.scores, k * self.stride + i) - top);
+            let is_own = label.simd_eq(k as f64);
+            own = is_own.select(odds, own);
+            others += is_own.select(zero, odds);
+            put(odds, &mut self.shares, k * self.stride + i);
+        }
+        let (ln_sum, reciprocal) = ln_and_reciprocal(own, others);
+        for k in 0..self.output_totals.len() {
+            let share = get(simd, &self.shares, k * self.stride + i) * reciprocal;
+            put(share, &mut self.shares, k * self.stride + i);
+            let derivative = label.simd_eq(k as f64).select(-others * reciprocal, share);
+            self.set_output(k, i, weight * derivative, weight * (share - share * share));
+        }
+        put(weight, &mut self.factors, i);
+        ln_sum + (top - own_score)
+    }
+
+    #[inline(always)]
+    fn crammer_singer<S: Simd>(
+        &mut self,
+        simd: S,
+        i: usize,
+        Multipliers { derivatives, stiffness }: Multipliers,
+        first_row: usize,
+    ) -> f64x8<S> {
+        let (zero, one) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, 1.0));
+        let (label, weight) = (get(simd, &self.labels, i), get(simd, &self.weights, i));
+        let (n_classes, derivatives) =
+            (self.output_totals.len(), &derivatives[(first_row + i) * self.output_totals.len()..]);
+        let (own_score, _) = self.own_and_top_score(simd, i);
+        // `a` is the projection of `α + σ u` on the simplex: its parts above a level.
+        let (mut worst, mut level) = (zero, -one);
+        for k in 0..n_classes {
+            let (at, is_own) = (k * self.stride + i, label.simd_eq(k as f64));
+            let shortfall = is_own.select(zero, get(simd, &self.scores, at) - own_score + 1.0);
+            let last = get(simd, derivatives, 8 * k) + is_own.select(one, zero);
+            let unclipped = shortfall.mul_add_precise(stiffness, last);
+            put(shortfall, &mut self.scores, at);
+            put(unclipped, &mut self.shares, at);
+            (worst, level) = (worst.max(shortfall), level.max(unclipped - 1.0));
+        }
+        // Michelot's iteration raises the level until the same classes stay above it.
+        let mut count = zero;
+        for _ in 0..=n_classes {
+            let (mut sum, mut above) = (-one, zero);
+            for k in 0..n_classes {
+                let unclipped = get(simd, &self.shares, k * self.stride + i);
+                sum += unclipped.simd_gt(level).select(unclipped, zero);
+                above += unclipped.simd_gt(level).select(one, zero);
+            }
+            if above.simd_eq(count).all_true() {
+                break;
+            }
+            (level, count) = (level.max(sum / above), above);
+        }
+        let factor = weight * stiffness / count;
+        let (mut attained, mut moved) = (zero, zero);
+        for k in 0..n_classes {
+            let at = k * self.stride + i;
+            let part = (get(simd, &self.shares, at) - level).max(zero);
+            let derivative = part - label.simd_eq(k as f64).select(one, zero);
+            let change = derivative - get(simd, derivatives, 8 * k);
+            attained += part * get(simd, &self.scores, at);
+            moved += change * change;
+            let share = part.simd_gt(0.0).select(one, zero);
+            put(share, &mut self.shares, at);
+            put(derivative, &mut self.multipliers, i * n_classes + 8 * k);
+            self.set_output(k, i, weight * derivative, factor * share * (count - 1.0));
+        }
+        put(factor, &mut self.factors, i);
+        self.add_hinge(weight, worst, attained);
+        attained - moved * (0.5 / stiffness)
+    }
+
+    /// The label's score, NaN if any score is not finite; and the highest score.
+    #[inline(always)]
+    fn own_and_top_score<S: Simd>(&self, simd: S, i: usize) -> (f64x8<S>, f64x8<S>) {
+        let (zero, label) = (f64x8::splat(simd, 0.0), get(simd, &self.labels, i));
+        let (mut own, mut top) = (zero, f64x8::splat(simd, f64::NEG_INFINITY));
+        for k in 0..self.output_totals.len() {
+            let score = get(simd, &self.scores, k * self.stride + i);
+            own += label.simd_eq(k as f64).select(score, score * zero);
+            top = top.max(score);
+        }
+        (own, top)
+    }
+
+    #[inline(always)]
+    fn set_output<S: Simd>(
+        &mut self,
+        k: usize,
+        i: usize,
+        derivative: f64x8<S>,
+        curvature: f64x8<S>,
+    ) {
+        put(derivative, &mut self.scores, k * self.stride + i);
+        accumulate(&mut self.output_totals[k][0], derivative);
+        accumulate(&mut self.output_totals[k][1], curvature);
+    }
+
+    #[inline(always)]
+    fn add_hinge<S: Simd>(&mut self, weight: f64x8<S>, hinge: f64x8<S>, attained: f64x8<S>) {
+        accumulate(&mut self.totals[2], weight * hinge);
+        accumulate(&mut self.totals[3], weight * (hinge - attained));
+    }
+
+    /// Adds the totals of another workspace.
+    pub fn merge(&mut self, other: &Self) {
+        add_to(self.totals.as_flattened_mut(), other.totals.as_flattened());
+        add_to(
+            self.output_totals.as_flattened_mut().as_flattened_mut(),
+            other.output_totals.as_flattened().as_flattened(),
+        );
+    }
+
+    pub fn totals(&self) -> Totals {
+        let [weight, loss, unsmoothed, slack] = self.totals.map(|lanes| lanes.iter().sum());
+        let by_output = |k: usize| self.output_totals.iter().map(|t| t[k].iter().sum()).collect();
+        Totals {
+            weight,
+            loss,
+            unsmoothed,
+            slack,
+            derivatives: by_output(0),
+            curvatures: by_output(1),
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Directions from a starting Hessian and the latest steps: limited-memory BFGS.
+
+use std::collections::VecDeque;
+
+use super::hessian::Factors;
+use super::objective::{Objective, Point};
+use super::vector::{add_scaled_then_dot, centre_rows, dot};
+use crate::Result;
+
+/// A step, and the change of the gradient over it.
+#[derive(Clone)]
+pub struct Secant {
+    pub step: Vec<f64>,
+    pub change: Vec<f64>,
+    /// Their product, which is positive.
+    pub product: f64,
+}
+
+impl Secant {
+    pub fn new(step: Vec<f64>, change: Vec<f64>) -> Option<Self> {
+        let product = dot(&step, &change);
+        (product > 0.0 && product.is_normal()).then_some(Self { step, change, product })
+    }
+}
+
+/// `−H⁻¹ gradient`, where `H` is the factored Hessian, or else a diagonal scaled to the last of the
+/// `secants`, after a BFGS update for each of the last `memory` of them.
+pub fn direction(
+    objective: &Objective,
+    point: &Point,
+    mut gradient: Vec<f64>,
+    factors: Option<&Factors>,
+    (secants, memory): (&VecDeque<Secant>, usize),
+) -> Result<Vec<f64>> {
+    let context = objective.context;
+    let vector = &mut gradient;
+    let recent: Vec<&Secant> = secants.iter().rev().take(memory).collect();
+    let mut amounts = Vec::new();
+    let mut product = recent.first().map_or(0.0, |newest| dot(vector, &newest.step));
+    for (age, secant) in recent.iter().enumerate() {
+        amounts.push(product / secant.product);
+        let next = recent.get(age + 1).unwrap_or(secant);
+        product =
+            add_scaled_then_dot(context, vector, (-amounts[age], &secant.change), &next.step)?;
+    }
+    match factors {
+        Some(factors) => factors.solve(vector),
+        None => divide_by_diagonal(objective, point, secants.back(), vector),
+    }
+    if objective.is_symmetric() {
+        centre_rows(vector, objective.width());
+    }
+    product = recent.last().map_or(0.0, |oldest| dot(vector, &oldest.change));
+    for (age, secant) in recent.iter().enumerate().rev() {
+        let amount = amounts[age] - product / secant.product;
+        let next = recent[age.saturating_sub(1)];
+        product = add_scaled_then_dot(context, vector, (amount, &secant.step), &next.change)?;
+    }
+    vector.iter_mut().for_each(|entry| *entry = -*entry);
+    Ok(gradient)
+}
+
+fn divide_by_diagonal(
+    objective: &Objective,
+    point: &Point,
+    last: Option<&Secant>,
+    vector: &mut [f64],
+) {
+    let mean = point.curvatures.iter().sum::<f64>() / point.curvatures.len() as f64;
+    let curvature = if mean > 0.0 { mean } else { objective.peak_curvature() };
+    let inverse: Vec<f64> = objective.even_diagonal(curvature).map(f64::recip).collect();
+    let apply = |vector: &mut [f64], scale: f64| {
+        for row in vector.chunks_mut(inverse.len()) {
+            row.iter_mut().zip(&inverse).for_each(|(entry, inverse)| *entry *= scale * inverse);
+        }
+    };
+    let scale = last.map_or(1.0, |last| {
+        let mut scaled = last.change.clone();
+        apply(&mut scaled, 1.0);
+        last.product / dot(&scaled, &last.change)
+    });
+    apply(vector, if scale.is_normal() { scale } else { 1.0 });
+}
+
+/// The [`direction`] under a lasso term: among the entries that are not held at 0, and such that
+/// none leaves 0 uphill (Andrew and Gao's orthant-wise method, with the secants restricted too).
+pub fn orthant_direction(
+    objective: &Objective,
+    point: &Point,
+    steepest: &[f64],
+    (secants, memory): (&VecDeque<Secant>, usize),
+) -> Result<Vec<f64>> {
+    let is_free = |(theta, g): (&f64, &f64)| f64::from(*theta != 0.0 || *g != 0.0);
+    let free: Vec<f64> = point.theta.iter().zip(steepest).map(is_free).collect();
+    let restrict = |vector: &[f64]| vector.iter().zip(&free).map(|(v, free)| v * free).collect();
+    let secants =
+        secants.iter().filter_map(|s| Secant::new(restrict(&s.step), restrict(&s.change)));
+    let mut direction =
+        direction(objective, point, steepest.to_vec(), None, (&secants.collect(), memory))?;
+    for ((entry, theta), g) in direction.iter_mut().zip(&point.theta).zip(steepest) {
+        if *theta == 0.0 && *entry * g >= 0.0 {
+            *entry = 0.0;
+        }
+    }
+    Ok(direction)
+}

@@ -1,0 +1,114 @@
+//! Whether an unpenalised logistic regression has no minimum.
+//!
+//! That is so if some direction raises a row's margin over another class and lowers none. Where
+//! every margin can rise, the descent itself finds that out. Otherwise it seems to converge, yet
+//! Newton's step keeps raising the separated rows' margins by about 1 while the others settle.
+
+use super::data::Data;
+use super::descent::Descent;
+use super::hessian::{Hessian, Plan};
+use super::line_search::{Direction, search};
+use super::loss::{Target, Workspace};
+use super::objective::{Objective, Point};
+use super::vector::dot;
+use crate::Result;
+use crate::numeric::buffer::filled;
+
+const MOST_STEPS: usize = 25;
+
+/// A step that raises no margin by this much is converging.
+const SETTLED: f64 = 0.1;
+
+/// The largest fall of a margin, relative to the largest rise, that counts as none.
+const NO_FALL: f64 = 1e-5;
+
+/// A row with a larger margin no longer affects the fit.
+const OUT_OF_SIGHT: f64 = 36.0;
+
+/// Tests a `point` at which the descent has converged, and may move it on.
+pub fn is_separated(
+    objective: &Objective,
+    point: &mut Point,
+    descent: &mut Descent,
+) -> Result<bool> {
+    for step in 0..MOST_STEPS {
+        // A sampled Hessian is enough to acquit.
+        let plan = Plan::new(objective, point, if step == 0 { 1.0 } else { f64::INFINITY });
+        let Some(plan) = plan.filter(|plan| plan.coupled) else {
+            return has_separating_column(objective);
+        };
+        let mut newton: Vec<f64> = point.gradient.iter().map(|g| -g).collect();
+        Hessian::estimate(objective, point, plan)?.factor(objective)?.solve(&mut newton);
+        let (rise, fall) = margin_changes(objective, &point.theta, &newton)?;
+        if rise < SETTLED || fall <= NO_FALL * rise {
+            return Ok(rise >= SETTLED);
+        }
+        if plan.is_exact() {
+            let slope = dot(&newton, &point.gradient);
+            let direction = Direction { step: newton, slope, keeps_signs: false };
+            let Some(next) = search(objective, point, &direction)? else { break };
+            descent.step(objective, point, next);
+        }
+    }
+    has_separating_column(objective)
+}
+
+/// The largest rise and fall of any margin under `step`.
+fn margin_changes(objective: &Objective, theta: &[f64], step: &[f64]) -> Result<(f64, f64)> {
+    let (data, outputs) = (&objective.data, objective.n_outputs());
+    let (model, change) = (objective.model_for_pass(theta)?, objective.model_for_pass(step)?);
+    let extremes = data.fold(
+        objective.context,
+        objective.pass(),
+        || Ok((Workspace::new(data, outputs)?, Workspace::new(data, outputs)?, 0.0, 0.0)),
+        |(now, moved, rise, fall): &mut (_, _, f64, f64), run| {
+            now.score(data, &run, &model);
+            moved.score(data, &run, &change);
+            for (i, row) in run.rows.enumerate().filter(|&(_, row)| data.weight(row) > 0.0) {
+                let label = data.labels[row];
+                let margin = |of: &Workspace, k: usize| match objective.target {
+                    Target::Class(class) => of.scores[i] * if label == class { 1.0 } else { -1.0 },
+                    Target::Joint(_) => {
+                        of.scores[label as usize * of.stride + i] - of.scores[k * of.stride + i]
+                    }
+                };
+                for k in 0..outputs {
+                    *fall = fall.max(-margin(moved, k));
+                    if margin(now, k) < OUT_OF_SIGHT {
+                        *rise = rise.max(margin(moved, k));
+                    }
+                }
+            }
+            Ok(())
+        },
+        |total, part| (total.2, total.3) = (total.2.max(part.2), total.3.max(part.3)),
+    )?;
+    Ok((extremes.2, extremes.3))
+}
+
+/// The commonest kind, found without a Hessian: a column whose sign alone tells one class from the
+/// rest wherever it is not 0, such as a word that one class never uses.
+fn has_separating_column(objective: &Objective) -> Result<bool> {
+    const POSITIVE: u8 = 1;
+    const NEGATIVE: u8 = 2;
+    let (data, n_classes) = (Data { shift: &[], ..objective.data }, objective.n_outputs().max(2));
+    let mut signs = filled(0u8, n_classes * data.x.n_cols())?;
+    for row in (0..data.labels.len()).filter(|&row| data.weight(row) > 0.0) {
+        objective.context.check()?;
+        data.for_each_entry(row, |column, value| {
+            let sign = u8::from(value > 0.0) * POSITIVE + u8::from(value < 0.0) * NEGATIVE;
+            signs[column * n_classes + data.labels[row] as usize] |= sign;
+        });
+    }
+    // A class's coefficient can grow for ever if only its rows go `up`, and none of them `down`.
+    let separates = |signs: &[u8]| {
+        let count = |sign: u8| signs.iter().filter(|&signs| signs & sign != 0).count();
+        let one_way = |up: u8, down: u8| {
+            let n_up = count(up);
+            signs.iter().any(|own| own & down == 0 && n_up == usize::from(own & up != 0))
+        };
+        count(POSITIVE | NEGATIVE) > 0
+            && (one_way(POSITIVE, NEGATIVE) || one_way(NEGATIVE, POSITIVE))
+    };
+    Ok(signs.chunks(n_classes).any(separates))
+}

@@ -1,0 +1,60 @@
+"""Penalised linear classifiers: their objectives, optimality conditions and Newton's method.
+
+``y`` holds class numbers. ``coef`` has one row for two classes, and otherwise one per class.
+"""
+
+import numpy as np
+
+
+def signs(y, n_outputs):
+    """+1 where a row belongs to an output's class, else −1."""
+    classes = np.arange(n_outputs) if n_outputs > 1 else np.array([1])
+    return np.where(y[:, None] == classes, 1.0, -1.0)
+
+
+def losses(loss, scores, y):
+    """Each row's loss, and its derivatives in the scores (a subgradient for the hinges)."""
+    sign = signs(y, scores.shape[1])
+    if loss == "logistic" and scores.shape[1] > 1:
+        log_p = scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)
+        return -log_p[sign > 0], np.exp(log_p) - (sign > 0)
+    if loss == "logistic":
+        return np.logaddexp(0, -sign * scores)[:, 0], -sign * np.exp(
+            -np.logaddexp(0, sign * scores)
+        )
+    if loss == "crammer_singer":
+        shortfalls = scores - scores[sign > 0][:, None] + (sign < 0)
+        return shortfalls.max(axis=1), np.eye(sign.shape[1])[shortfalls.argmax(axis=1)] - (sign > 0)
+    shortfalls = np.maximum(1 - sign * scores, 0)
+    if loss == "hinge":
+        return shortfalls.sum(axis=1), -sign * (shortfalls > 0)
+    return (shortfalls**2).sum(axis=1), -2 * sign * shortfalls
+
+
+def objective(loss, X, y, coef, intercept, C=1.0, l1_ratio=0.0, weights=None):
+    """The weighted mean loss, plus the penalty over ``C Σ w``."""
+    weights = np.ones(len(y)) if weights is None else weights
+    penalty = l1_ratio * np.abs(coef).sum() + (1 - l1_ratio) * (coef**2).sum() / 2
+    return (weights @ losses(loss, X @ coef.T + intercept, y)[0] + penalty / C) / weights.sum()
+
+
+def violation(loss, X, y, coef, intercept, C=1.0, l1_ratio=0.0, weights=None, fit_intercept=True):
+    """The largest entry of the least subgradient of `objective`, for a smooth loss."""
+    weights = np.ones(len(y)) if weights is None else weights
+    derivatives = weights[:, None] * losses(loss, X @ coef.T + intercept, y)[1]
+    smooth, lasso = (X.T @ derivatives).T + (1 - l1_ratio) * coef / C, l1_ratio / C
+    least = np.where(coef == 0, smooth - smooth.clip(-lasso, lasso), smooth + lasso * np.sign(coef))
+    of_intercept = np.abs(derivatives.sum(axis=0)).max() if fit_intercept else 0
+    return max(np.abs(least).max(), of_intercept) / weights.sum()
+
+
+def newton_logistic(X, y, C=1.0, steps=30):
+    """The coefficients and intercept of binary logistic regression with a ridge penalty."""
+    design = np.column_stack([X, np.ones(len(X))])
+    ridge = np.diag([1 / C] * X.shape[1] + [0])
+    theta = np.zeros(design.shape[1])
+    for _ in range(steps):
+        p = np.exp(-np.logaddexp(0, -design @ theta))
+        hessian = design.T @ (design * (p * (1 - p))[:, None]) + ridge
+        theta -= np.linalg.solve(hessian, design.T @ (p - y) + ridge @ theta)
+    return theta[:-1], theta[-1]

@@ -3,7 +3,9 @@ from . import density as density
 from . import perceptron as perceptron
 from . import linear as linear
 from . import predictor as predictor
+from . import distributions as distributions
 from . import kernels as kernels
+from . import predictor as predictor
 from . import runtime as runtime
 
 __version__: str

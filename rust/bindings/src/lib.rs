@@ -14,6 +14,7 @@ pub mod seed;
 // Families.
 mod linear;
 mod perceptron;
+mod distributions;
 
 use pyo3::prelude::*;
 
@@ -29,6 +30,7 @@ const SUBMODULES: &[(&str, Register)] = &[
     ("kernels", kernels::register),
     ("perceptron", perceptron::register),
     ("runtime", runtime::register),
+    ("distributions", distributions::register),
 ];
 
 #[pymodule]

@@ -16,3 +16,4 @@ pub use runtime::Context;
 // Families.
 pub mod linear;
 pub mod perceptron;
+pub mod distributions;

@@ -1,0 +1,59 @@
+"""Probability distributions: fast draws, and densities and quantiles accurate far into the tails.
+
+Parameters come in the order of ``numpy.random.Generator`` and broadcast against each other.
+
+>>> from statrs_py.distributions import Binomial
+>>> Binomial(10, 0.5).sample(1000, rng=0).shape
+(1000,)
+"""
+
+from statrs_py.distributions._base import Continuous, Discrete, Distribution, Univariate
+from statrs_py.distributions._categorical import Categorical
+from statrs_py.distributions._closed_form import (
+    Cauchy,
+    Exponential,
+    Laplace,
+    LogNormal,
+    Normal,
+    Uniform,
+    Weibull,
+)
+from statrs_py.distributions._counts import (
+    Bernoulli,
+    Binomial,
+    Geometric,
+    NegativeBinomial,
+    Poisson,
+)
+from statrs_py.distributions._gamma_family import Beta, ChiSquared, Gamma, StudentT
+from statrs_py.distributions._multivariate_normal import MultivariateNormal
+from statrs_py.distributions._simplex import Dirichlet, Multinomial
+from statrs_py.distributions._truncated_normal import TruncatedNormal
+
+__all__ = [
+    "Bernoulli",
+    "Beta",
+    "Binomial",
+    "Categorical",
+    "Cauchy",
+    "ChiSquared",
+    "Continuous",
+    "Dirichlet",
+    "Discrete",
+    "Distribution",
+    "Exponential",
+    "Gamma",
+    "Geometric",
+    "Laplace",
+    "LogNormal",
+    "Multinomial",
+    "MultivariateNormal",
+    "NegativeBinomial",
+    "Normal",
+    "Poisson",
+    "StudentT",
+    "TruncatedNormal",
+    "Uniform",
+    "Univariate",
+    "Weibull",
+]

@@ -1,0 +1,169 @@
+"""The laws of vectors with a fixed sum."""
+
+from typing import Any
+
+import numpy as np
+import scipy
+from numpy.typing import ArrayLike
+
+from statrs_py._statrs import distributions as _core
+from statrs_py._types import Floats, RandomSource
+from statrs_py.distributions._arguments import (
+    Shape,
+    as_numbers,
+    check_points,
+    check_probabilities,
+    check_vectors,
+    common_shape,
+    concentration,
+    count,
+    probability,
+    rounding_allowance,
+)
+from statrs_py.distributions._base import Distribution, in_runs
+from statrs_py.distributions._categorical import row_numbers
+from statrs_py.distributions._special import LARGE_SHAPE, ln_poisson
+
+
+def _others(shares: Floats) -> Floats:
+    """For each share the sum of the others, which keeps its digits when one has nearly all."""
+    others = np.zeros(shares.shape)
+    others[..., 1:] += np.cumsum(shares[..., :-1], axis=-1)
+    others[..., -2::-1] += np.cumsum(shares[..., :0:-1], axis=-1)
+    return others
+
+
+def _share_covariance(shares: Floats) -> Floats:
+    """diag(p) − p pᵀ"""
+    covariance = -shares[..., :, None] * shares[..., None, :]
+    diagonal = np.arange(shares.shape[-1])
+    covariance[..., diagonal, diagonal] = shares * _others(shares)
+    return covariance
+
+
+class Dirichlet(Distribution):
+    """The Dirichlet distribution, of shares that sum to 1.
+
+    Parameters
+    ----------
+    alpha : array_like of shape (..., k)
+        Positive concentrations. Other axes than the last hold separate laws.
+
+    Examples
+    --------
+    >>> Dirichlet([1, 1, 2]).mean()
+    array([0.25, 0.25, 0.5 ])
+    """
+
+    _domains = (concentration("alpha"),)
+
+    def __init__(self, alpha: ArrayLike) -> None:
+        self._alpha = check_vectors(self._domains[0], alpha)
+        self._values, self._shape = (self._alpha,), self._alpha.shape[:-1]
+
+    @property
+    def event_shape(self) -> Shape:
+        """``(k,)``"""
+        return self._alpha.shape[-1:]
+
+    def _draw(self, shape: Shape | None, rng: RandomSource) -> Any:
+        shape = (shape or ()) + self.event_shape
+        return _core.sample_dirichlet(self._domains[0].lay_over(self._alpha, shape), shape, rng)
+
+    def logpdf(self, x: ArrayLike) -> Any:
+        """The log-density at points along the last axis of ``x``; −inf off the simplex."""
+        given, alpha = as_numbers("x", x), self._alpha
+        points, total = check_points(given, alpha.shape[-1]), alpha.sum(axis=-1)
+        common_shape({"x": points.shape, "alpha": alpha.shape})
+        with np.errstate(all="ignore"):
+            value = scipy.special.xlogy(alpha - 1, points).sum(axis=-1)
+            value += scipy.special.gammaln(total) - scipy.special.gammaln(alpha).sum(axis=-1)
+            if np.any(total > LARGE_SHAPE):
+                terms = in_runs(ln_poisson, alpha, total[..., None] * points)
+                exact = (terms + np.log(alpha) - np.log(points)).sum(axis=-1)
+                exact -= in_runs(ln_poisson, total, total) + np.log(total)
+                value = np.where(np.isfinite(value), exact, value)
+            # At a corner, a density that vanishes along one edge can be infinite along another.
+            vanishes = ((points < 0) | ((points == 0) & (alpha > 1))).any(axis=-1)
+            off = abs(points.sum(axis=-1) - 1) > rounding_allowance(given)
+        return np.where(vanishes | off, -np.inf, value)[()]
+
+    def pdf(self, x: ArrayLike) -> Any:
+        """The density at points along the last axis of ``x``."""
+        with np.errstate(over="ignore"):
+            return np.exp(self.logpdf(x))
+
+    def mean(self) -> Any:
+        """The mean share of each category."""
+        return self._alpha / self._alpha.sum(axis=-1, keepdims=True)
+
+    def var(self) -> Any:
+        """The variance of each share."""
+        return self.mean() * _others(self.mean()) / (self._alpha.sum(axis=-1, keepdims=True) + 1)
+
+    def cov(self) -> Any:
+        """The covariance matrix."""
+        return _share_covariance(self.mean()) / (self._alpha.sum(axis=-1)[..., None, None] + 1)
+
+
+class Multinomial(Distribution):
+    """The counts of each category in ``n`` independent trials.
+
+    Parameters
+    ----------
+    n : int or array_like
+        The number of trials.
+    pvals : array_like of shape (..., k)
+        Probabilities that sum to 1 along the last axis. The other axes broadcast with ``n``.
+
+    Examples
+    --------
+    >>> Multinomial(20, [0.2, 0.3, 0.5]).sample(4, rng=0).sum(axis=1)
+    array([20, 20, 20, 20])
+    """
+
+    _domains = count("n"), probability("pvals")
+
+    def __init__(self, n: ArrayLike, pvals: ArrayLike) -> None:
+        self._n, self._p = self._domains[0].check(n), check_probabilities("pvals", pvals)
+        self._p.flags.writeable = False
+        self._values = self._n, self._p
+        self._shape = common_shape({"n": np.shape(self._n), "pvals[..., 0]": self._p.shape[:-1]})
+
+    @property
+    def event_shape(self) -> Shape:
+        """``(k,)``"""
+        return self._p.shape[-1:]
+
+    def _draw(self, shape: Shape | None, rng: RandomSource) -> Any:
+        shape, width, counts = shape or (), self._p.shape[-1], self._domains[0]
+        n, rows = counts.lay_over(self._n, shape), counts.lay_over(row_numbers(self._p), shape)
+        return _core.sample_multinomial(n, self._p.reshape(-1, width), rows, (*shape, width), rng)
+
+    def logpmf(self, x: ArrayLike) -> Any:
+        """The log-probability of counts along the last axis of ``x``."""
+        counts, n = check_points(x, self._p.shape[-1]), np.asarray(self._n, np.float64)
+        common_shape({"x[..., 0]": counts.shape[:-1], "the parameters": self._shape})
+        # Independent Poisson counts, given their sum.
+        with np.errstate(all="ignore"):
+            value = in_runs(ln_poisson, counts, self.mean()).sum(axis=-1)
+            value -= in_runs(ln_poisson, n, n)
+            impossible = ((counts < 0) | (counts > np.floor(counts))).any(axis=-1)
+            impossible = impossible | (abs(counts.sum(axis=-1) - n) > 1e-15 * n)
+        return np.where(impossible, -np.inf, value)[()]
+
+    def pmf(self, x: ArrayLike) -> Any:
+        """The probability of counts along the last axis of ``x``."""
+        return np.exp(self.logpmf(x))
+
+    def mean(self) -> Any:
+        """The mean count of each category."""
+        return np.asarray(self._n)[..., None] * self._p
+
+    def var(self) -> Any:
+        """The variance of each count."""
+        return self.mean() * _others(self._p)
+
+    def cov(self) -> Any:
+        """The covariance matrix."""
+        return np.asarray(self._n)[..., None, None] * _share_covariance(self._p)

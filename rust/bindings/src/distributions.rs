@@ -1,0 +1,267 @@
+//! `statrs_py._statrs.distributions`. A `shape` of `None` asks for one draw, as a Python number.
+
+use std::fmt::Debug;
+
+use ndarray::{Ix1, Ix2, IxDyn};
+use numpy::Element;
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+use statrs_py_core::distributions::{self as core, Parameter};
+use statrs_py_core::{Context, Result, random};
+
+use crate::arrays::{Input1, Input2, Output};
+use crate::call::{exception, run};
+use crate::seed::SeedInput;
+
+type Drawn<'py> = PyResult<Bound<'py, PyAny>>;
+type Values<'py> = PyResult<Output<'py, f64, Ix1>>;
+
+/// The factor, the order of its pivots, and the rank.
+type Factorisation<'py> = (Output<'py, f64, Ix2>, Output<'py, i64, Ix1>, usize);
+
+/// A number, or `(values, repeat, least, most)` as for [`Parameter::new`].
+enum ParameterInput<'py, T: Element> {
+    Constant(T),
+    Array(Input1<'py, T>, usize, T, T),
+}
+
+impl<'py, T: Element + FromPyObjectOwned<'py>> FromPyObject<'_, 'py> for ParameterInput<'py, T> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        if !object.is_exact_instance_of::<PyTuple>() {
+            return object.extract().map(Self::Constant).map_err(Into::into);
+        }
+        let (values, repeat, least, most) = object.extract()?;
+        Ok(Self::Array(values, repeat, least, most))
+    }
+}
+
+impl<T: Element + Copy + Default + PartialOrd + Debug> ParameterInput<'_, T> {
+    fn view(&self) -> PyResult<Parameter<'_, T>> {
+        match self {
+            Self::Constant(value) => Ok(Parameter::constant(value)),
+            Self::Array(values, repeat, least, most) => {
+                Parameter::new(values.slice(), *repeat, (*least, *most)).map_err(exception)
+            }
+        }
+    }
+}
+
+fn draw<'py, T: Element + Default + Copy + IntoPyObject<'py>>(
+    py: Python<'py>,
+    shape: Option<Vec<usize>>,
+    fill: impl Fn(&Context, &mut [T]) -> Result<()> + Sync,
+) -> Drawn<'py> {
+    let Some(shape) = shape else {
+        let mut one = [T::default()];
+        run(py, None, |context| fill(context, &mut one))?;
+        return one[0].into_bound_py_any(py);
+    };
+    let mut out = Output::<T, IxDyn>::new(py, shape)?;
+    let values = out.slice_mut();
+    run(py, None, |context| fill(context, values))?;
+    out.into_bound_py_any(py)
+}
+
+#[pyfunction]
+fn sample_continuous<'py>(
+    py: Python<'py>,
+    law: &str,
+    parameters: Vec<ParameterInput<'py, f64>>,
+    shape: Option<Vec<usize>>,
+    rng: SeedInput,
+) -> Drawn<'py> {
+    let law = law.parse().map_err(exception)?;
+    let parameters: Vec<_> = parameters.iter().map(|p| p.view()).collect::<PyResult<_>>()?;
+    draw(py, shape, |context, out| core::sample_continuous(context, law, &parameters, rng.0, out))
+}
+
+#[pyfunction]
+fn sample_discrete<'py>(
+    py: Python<'py>,
+    law: &str,
+    parameters: Vec<ParameterInput<'py, f64>>,
+    shape: Option<Vec<usize>>,
+    rng: SeedInput,
+) -> Drawn<'py> {
+    let law = law.parse().map_err(exception)?;
+    let parameters: Vec<_> = parameters.iter().map(|p| p.view()).collect::<PyResult<_>>()?;
+    draw(py, shape, |context, out| core::sample_discrete(context, law, &parameters, rng.0, out))
+}
+
+#[pyfunction]
+fn sample_binomial<'py>(
+    py: Python<'py>,
+    n: ParameterInput<'py, i64>,
+    p: ParameterInput<'py, f64>,
+    shape: Option<Vec<usize>>,
+    rng: SeedInput,
+) -> Drawn<'py> {
+    let (n, p) = (n.view()?, p.view()?);
+    draw(py, shape, |context, out| core::sample_binomial(context, n, p, rng.0, out))
+}
+
+/// A categorical law, prepared for drawing.
+#[pyclass(frozen, module = "statrs_py._statrs.distributions")]
+struct AliasTable(random::AliasTable);
+
+#[pymethods]
+impl AliasTable {
+    #[new]
+    fn new(py: Python<'_>, weights: Input1<f64>) -> PyResult<Self> {
+        let weights = weights.slice();
+        run(py, None, |_| random::AliasTable::new(weights)).map(Self)
+    }
+
+    fn sample<'py>(
+        &self,
+        py: Python<'py>,
+        shape: Option<Vec<usize>>,
+        rng: SeedInput,
+    ) -> Drawn<'py> {
+        draw(py, shape, |context, out| core::sample_alias(context, &self.0, 0, rng.0, out))
+    }
+}
+
+#[pyfunction]
+fn sample_categorical_rows<'py>(
+    py: Python<'py>,
+    cumulative: Input2<f64>,
+    rows: ParameterInput<'py, i64>,
+    shape: Option<Vec<usize>>,
+    rng: SeedInput,
+) -> Drawn<'py> {
+    let (table, width, rows) = (cumulative.slice(), cumulative.shape()[1], rows.view()?);
+    draw(py, shape, |context, out| {
+        core::sample_categorical_rows(context, table, width, rows, rng.0, out)
+    })
+}
+
+#[pyfunction]
+fn sample_dirichlet<'py>(
+    py: Python<'py>,
+    alpha: ParameterInput<'py, f64>,
+    shape: Vec<usize>,
+    rng: SeedInput,
+) -> Drawn<'py> {
+    let (alpha, width) = (alpha.view()?, shape.last().copied().unwrap_or(0));
+    draw(py, Some(shape), |context, out| core::sample_dirichlet(context, alpha, width, rng.0, out))
+}
+
+#[pyfunction]
+fn sample_multinomial<'py>(
+    py: Python<'py>,
+    n: ParameterInput<'py, i64>,
+    pvals: Input2<f64>,
+    rows: ParameterInput<'py, i64>,
+    shape: Vec<usize>,
+    rng: SeedInput,
+) -> Drawn<'py> {
+    let (n, table, width, rows) = (n.view()?, pvals.slice(), pvals.shape()[1], rows.view()?);
+    draw(py, Some(shape), |context, out| {
+        core::sample_multinomial(context, n, table, width, rows, rng.0, out)
+    })
+}
+
+#[pyfunction]
+fn sample_normal_vectors<'py>(
+    py: Python<'py>,
+    mean: Input1<f64>,
+    factor: Input2<f64>,
+    order: Input1<i64>,
+    shape: Vec<usize>,
+    rng: SeedInput,
+) -> Drawn<'py> {
+    let (mean, factor, order) = (mean.slice(), factor.slice(), order.slice());
+    draw(py, Some(shape), |context, out| {
+        core::sample_normal_vectors(context, mean, factor, order, rng.0, out)
+    })
+}
+
+#[pyfunction]
+fn pivoted_cholesky<'py>(
+    py: Python<'py>,
+    matrix: Input2<f64>,
+    tolerance: f64,
+) -> PyResult<Factorisation<'py>> {
+    let (n, matrix) = (matrix.shape()[0], matrix.slice());
+    let (mut factor, mut order) = (Output::new(py, [n, n])?, Output::new(py, n)?);
+    let (entries, rows) = (factor.slice_mut(), order.slice_mut());
+    let rank =
+        run(py, None, |context| core::pivoted_cholesky(context, matrix, tolerance, entries, rows))?;
+    Ok((factor, order, rank))
+}
+
+fn evaluate(
+    py: Python<'_>,
+    len: usize,
+    fill: impl Fn(&Context, &mut [f64]) -> Result<()> + Sync,
+) -> Values<'_> {
+    let mut out = Output::new(py, len)?;
+    let values = out.slice_mut();
+    run(py, None, |context| fill(context, values))?;
+    Ok(out)
+}
+
+#[pyfunction]
+fn ln_poisson<'py>(py: Python<'py>, counts: Input1<f64>, means: Input1<f64>) -> Values<'py> {
+    let (counts, means) = (counts.slice(), means.slice());
+    evaluate(py, counts.len(), |context, out| core::ln_poisson_masses(context, counts, means, out))
+}
+
+#[pyfunction]
+fn ln_binomial<'py>(
+    py: Python<'py>,
+    successes: Input1<f64>,
+    failures: Input1<f64>,
+    p: Input1<f64>,
+) -> Values<'py> {
+    let (s, f, p) = (successes.slice(), failures.slice(), p.slice());
+    evaluate(py, s.len(), |context, out| core::ln_binomial_masses(context, s, f, p, out))
+}
+
+#[pyfunction]
+fn search_steps<'py>(
+    py: Python<'py>,
+    steps: Input1<f64>,
+    falling: bool,
+    first: f64,
+    values: Input1<f64>,
+) -> Values<'py> {
+    let (steps, values) = (steps.slice(), values.slice());
+    evaluate(py, values.len(), |context, out| {
+        core::search_steps(context, steps, falling, first, values, out)
+    })
+}
+
+#[pyfunction]
+fn screen_count_quantiles<'py>(
+    py: Python<'py>,
+    means: Input1<f64>,
+    p: Input1<f64>,
+    u: Input1<f64>,
+    z: Input1<f64>,
+) -> Values<'py> {
+    let (laws, points) = ([means.slice(), p.slice()], [u.slice(), z.slice()]);
+    evaluate(py, u.slice().len(), |context, out| {
+        core::screen_count_quantiles(context, laws, points, out)
+    })
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<AliasTable>()?;
+    module.add_function(wrap_pyfunction!(sample_continuous, module)?)?;
+    module.add_function(wrap_pyfunction!(sample_discrete, module)?)?;
+    module.add_function(wrap_pyfunction!(sample_binomial, module)?)?;
+    module.add_function(wrap_pyfunction!(sample_categorical_rows, module)?)?;
+    module.add_function(wrap_pyfunction!(sample_dirichlet, module)?)?;
+    module.add_function(wrap_pyfunction!(sample_multinomial, module)?)?;
+    module.add_function(wrap_pyfunction!(sample_normal_vectors, module)?)?;
+    module.add_function(wrap_pyfunction!(pivoted_cholesky, module)?)?;
+    module.add_function(wrap_pyfunction!(ln_poisson, module)?)?;
+    module.add_function(wrap_pyfunction!(ln_binomial, module)?)?;
+    module.add_function(wrap_pyfunction!(search_steps, module)?)?;
+    module.add_function(wrap_pyfunction!(screen_count_quantiles, module)?)
+}

@@ -1,0 +1,222 @@
+//! How an output is shared among threads and cut into batches, and the passes that laws share.
+
+use bytemuck::Pod;
+use fearless_simd::f64x8;
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+
+use crate::numeric::elementary::{exp, ln_normal};
+use crate::random::{Generator, LaneGenerator, Seed};
+use crate::{Context, Result};
+
+pub const LANES: usize = 8;
+pub const BATCH_LEN: usize = 256;
+
+/// The values drawn from one stream. Changing it changes what a seed draws.
+pub const BLOCK_LEN: usize = 1 << 14;
+
+pub type Batch<T = f64> = [[T; LANES]; BATCH_LEN / LANES];
+
+pub const ZEROS: Batch = [[0.0; LANES]; BATCH_LEN / LANES];
+
+/// Where a block lies in the output, and its own seed.
+#[derive(Clone, Copy)]
+pub struct Block {
+    pub start: usize,
+    pub seed: Seed,
+}
+
+/// Runs `fill` on each block of `out`, at about `nanos_each` a value.
+pub fn for_each_block<T: Send>(
+    context: &Context,
+    seed: Seed,
+    out: &mut [T],
+    block_len: usize,
+    nanos_each: usize,
+    fill: &(dyn Fn(Block, &mut [T]) -> Result<()> + Sync),
+) -> Result<()> {
+    let block = |index: usize| Block { start: index * block_len, seed: seed.child(index as u64) };
+    if out.len() <= block_len {
+        return if out.is_empty() { Ok(()) } else { fill(block(0), out) };
+    }
+    // Threads take runs of blocks, or they would queue to fault in the same huge page.
+    let run_len = (out.len() / (8 * context.threads())).min(1 << 20);
+    let blocks_per_run = (run_len / block_len).max(1);
+    let nanos = out.len().saturating_mul(nanos_each);
+    let runs = out.chunks_mut(blocks_per_run * block_len).enumerate();
+    context.for_each(runs, nanos, |(run, out)| {
+        for (index, out) in out.chunks_mut(block_len).enumerate() {
+            if index > 0 && nanos_each > 2 {
+                context.check()?;
+            }
+            fill(block(run * blocks_per_run + index), out)?;
+        }
+        Ok(())
+    })
+}
+
+/// Runs `fill` on each batch of a block, padded to whole vectors, with its place in the block.
+#[inline(always)]
+pub fn for_each_batch<T: Pod>(
+    out: &mut [T],
+    mut fill: impl FnMut(usize, &mut [[T; LANES]]) -> Result<()>,
+) -> Result<()> {
+    let mut padded = None;
+    for (index, out) in out.chunks_mut(BATCH_LEN).enumerate() {
+        let len = out.len();
+        let vectors = if len % LANES == 0 {
+            out.as_chunks_mut().0
+        } else {
+            &mut padded.insert([[T::zeroed(); LANES]; BATCH_LEN / LANES])[..len.div_ceil(LANES)]
+        };
+        fill(index * BATCH_LEN, vectors)?;
+        if let Some(padded) = &padded {
+            out.copy_from_slice(&padded.as_flattened()[..len]);
+        }
+    }
+    Ok(())
+}
+
+/// The random bits of one block.
+pub struct Source<S: Simd> {
+    pub simd: S,
+    pub lanes: LaneGenerator<S>,
+    /// For what is drawn one value at a time.
+    pub spare: Generator,
+}
+
+impl<S: Simd> Source<S> {
+    #[inline(always)]
+    pub fn new(simd: S, seed: Seed) -> Self {
+        Self { simd, lanes: LaneGenerator::new(simd, seed, 0), spare: Generator::new(seed, 1) }
+    }
+
+    /// Sets vector `i` of a batch to `draw(lanes, i)`.
+    #[inline(always)]
+    pub fn fill<V: SimdBase<S>>(
+        &mut self,
+        out: &mut [V::Array],
+        mut draw: impl FnMut(&mut LaneGenerator<S>, usize) -> V,
+    ) {
+        // A local copy of the state stays in registers.
+        let mut lanes = self.lanes.clone();
+        for i in 0..out.len().min(BATCH_LEN / LANES) {
+            out[i] = draw(&mut lanes, i).to_array();
+        }
+        self.lanes = lanes;
+    }
+}
+
+#[inline(always)]
+pub fn load<S: Simd>(simd: S, values: &[f64; LANES]) -> f64x8<S> {
+    f64x8::load_array_ref(simd, values)
+}
+
+/// Sets each `x` to `f(x, y)`. For plain arithmetic, which the compiler vectorises.
+#[inline(always)]
+pub fn combine(x: &mut [[f64; LANES]], y: &Batch, f: impl Fn(f64, f64) -> f64) {
+    for (x, &y) in x.as_flattened_mut().iter_mut().zip(y.as_flattened()) {
+        *x = f(*x, y);
+    }
+}
+
+#[simd]
+#[inline(never)]
+pub fn exp_in_place<S: Simd>(simd: S, values: &mut [[f64; LANES]]) {
+    for x in values {
+        *x = *exp(load(simd, x));
+    }
+}
+
+/// For positive, normal numbers.
+#[simd]
+#[inline(never)]
+pub fn ln_in_place<S: Simd>(simd: S, values: &mut [[f64; LANES]]) {
+    for x in values {
+        *x = *ln_normal(load(simd, x));
+    }
+}
+
+/// Sets `out` to `−ln(1 − p) / p` for `p` in [0, 1], which is 1 at 0 and large at 1.
+#[inline(always)]
+pub fn hazard_per_probability<S: Simd>(simd: S, p: &Batch, out: &mut [[f64; LANES]]) {
+    combine(out, p, |_, p| (1.0 - p).max(f64::MIN_POSITIVE));
+    ln_in_place(simd, out);
+    // Dividing by the `p` that the rounded `1 − p` stands for cancels that rounding (Kahan).
+    combine(out, p, |ln, p| if 1.0 - p == 1.0 { 1.0 } else { ln / ((1.0 - p) - 1.0) });
+}
+
+#[simd]
+#[inline(never)]
+pub fn fill_normal<S: Simd>(_simd: S, source: &mut Source<S>, out: &mut [[f64; LANES]]) {
+    source.fill(
+        out,
+        #[inline(always)]
+        |lanes, _| lanes.normal(),
+    );
+}
+
+#[simd]
+#[inline(never)]
+pub fn fill_exponential<S: Simd>(_simd: S, source: &mut Source<S>, out: &mut [[f64; LANES]]) {
+    source.fill(
+        out,
+        #[inline(always)]
+        |lanes, _| lanes.exponential(),
+    );
+}
+
+#[simd]
+#[inline(never)]
+pub fn fill_uniform<S: Simd>(_simd: S, source: &mut Source<S>, out: &mut [[f64; LANES]]) {
+    source.fill(
+        out,
+        #[inline(always)]
+        |lanes, _| lanes.uniform(),
+    );
+}
+
+/// Gamma variates as `out × exp(boost)`, since those of a tiny shape underflow while their ratios
+/// do not: `Γ(a) = Γ(a + 1) U^(1/a)` for `a < 1`. Returns `None` if no shape is below 1.
+#[simd]
+#[inline(never)]
+pub fn fill_gamma_parts<S: Simd>(
+    simd: S,
+    source: &mut Source<S>,
+    shape: &Batch,
+    out: &mut [[f64; LANES]],
+) -> Option<Batch> {
+    let (mut spare, mut least) = (source.spare.clone(), f64x8::splat(simd, 1.0));
+    source.fill(
+        out,
+        #[inline(always)]
+        |lanes, i| {
+            let shape = load(simd, &shape[i]);
+            least = least.min(shape);
+            lanes.gamma(shape.simd_lt(1.0).select(shape + 1.0, shape), &mut spare)
+        },
+    );
+    source.spare = spare;
+    if least.simd_ge(1.0).all_true() {
+        return None;
+    }
+    let mut boost = ZEROS;
+    fill_exponential(simd, source, &mut boost[..out.len()]);
+    combine(&mut boost[..out.len()], shape, |e, shape| if shape < 1.0 { -e / shape } else { 0.0 });
+    Some(boost)
+}
+
+/// Multiplies `out` by `exp(exponent)`.
+#[inline(always)]
+pub fn scale_by_exp<S: Simd>(simd: S, out: &mut [[f64; LANES]], exponent: &mut Batch) {
+    exp_in_place(simd, &mut exponent[..out.len()]);
+    combine(out, exponent, |x, factor| x * factor);
+}
+
+/// Gamma variates with scale 1.
+#[inline(always)]
+pub fn fill_gamma<S: Simd>(source: &mut Source<S>, shape: &Batch, out: &mut [[f64; LANES]]) {
+    if let Some(boost) = &mut fill_gamma_parts(source.simd, source, shape, out) {
+        scale_by_exp(source.simd, out, boost);
+    }
+}

@@ -1,0 +1,127 @@
+//! Draws from laws given by a table of probabilities.
+
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+
+use super::batch::*;
+use super::parameter::{Column, Parameter};
+use crate::random::{AliasTable, Generator, Seed};
+use crate::{Context, Result, dispatch, ensure};
+
+/// Outcomes less likely than this share of the mode are left out of a table. All together they
+/// are below what an alias table resolves.
+const NEGLIGIBLE_SHARE: f64 = 1e-22;
+
+/// A longer table would leave the cache.
+const LONGEST_TABLE: usize = 1 << 15;
+
+/// How many draws repay the making of one entry.
+const DRAWS_PER_ENTRY: usize = 24;
+
+/// Draws from `table`, plus `first`.
+pub fn sample_alias(
+    context: &Context,
+    table: &AliasTable,
+    first: i64,
+    seed: Seed,
+    out: &mut [i64],
+) -> Result<()> {
+    for_each_block(
+        context,
+        seed,
+        out,
+        BLOCK_LEN,
+        1,
+        &|block, out| dispatch!(simd => fill_from_alias(simd, table, first, block.seed, out)),
+    )
+}
+
+#[simd]
+fn fill_from_alias<S: Simd>(
+    simd: S,
+    table: &AliasTable,
+    first: i64,
+    seed: Seed,
+    out: &mut [i64],
+) -> Result<()> {
+    let mut source = Source::new(simd, seed);
+    for_each_batch(
+        out,
+        #[inline(always)]
+        |_, out| {
+            source.fill(
+                out,
+                #[inline(always)]
+                |lanes, _| table.draw_lanes(lanes.bits()).cast_signed() + first,
+            );
+            Ok(())
+        },
+    )
+}
+
+/// A law on the counts with one peak.
+pub struct Unimodal<Ratio> {
+    pub mode: f64,
+    pub sd: f64,
+    /// `P(k + 1) / P(k)`
+    pub ratio: Ratio,
+    pub most: i64,
+}
+
+impl<Ratio: Fn(f64) -> f64> Unimodal<Ratio> {
+    /// The first count of note and the probabilities from it on, unscaled; or `None` if so few
+    /// draws would not repay a table.
+    pub fn weights_for(&self, draws: usize) -> Option<(i64, Vec<f64>)> {
+        let longest = (draws / DRAWS_PER_ENTRY).min(LONGEST_TABLE);
+        if 20.0 * (self.sd + 1.0) > longest as f64 {
+            return None;
+        }
+        let mode = (self.mode as i64).min(self.most).max(0);
+        let (mut weights, mut weight, mut first) = (vec![1.0], 1.0, mode);
+        while first > 0 && weight > NEGLIGIBLE_SHARE && weights.len() <= longest {
+            first -= 1;
+            weight *= 1.0 / (self.ratio)(first as f64);
+            weights.push(weight);
+        }
+        weights.reverse();
+        let (mut weight, mut last) = (1.0, mode);
+        while last < self.most && weight > NEGLIGIBLE_SHARE && weights.len() <= longest {
+            weight *= (self.ratio)(last as f64);
+            weights.push(weight);
+            last += 1;
+        }
+        (weights.len() <= longest).then_some((first, weights))
+    }
+}
+
+/// Draws by inversion from many categorical laws. `cumulative` has a row of `categories` for each,
+/// which ends in 1, and `rows` says which law each draw is from.
+pub fn sample_categorical_rows(
+    context: &Context,
+    cumulative: &[f64],
+    categories: usize,
+    rows: Parameter<i64>,
+    seed: Seed,
+    out: &mut [i64],
+) -> Result<()> {
+    ensure!(categories > 0, "p has no categories");
+    for_each_block(context, seed, out, BLOCK_LEN, 10, &|block, out| {
+        let (mut generator, mut rows) = (Generator::new(block.seed, 0), Column::new(rows));
+        for_each_batch(out, |offset, out| {
+            rows.load(block.start + offset, out.len())?;
+            for (x, &row) in out.as_flattened_mut().iter_mut().zip(rows.batch.as_flattened()) {
+                let u = generator.uniform();
+                *x = row_of(cumulative, categories, row)?.partition_point(|&step| step < u) as i64;
+            }
+            Ok(())
+        })
+    })
+}
+
+/// One row of a table, by an index that has not been checked.
+#[inline(always)]
+pub fn row_of(table: &[f64], width: usize, row: i64) -> Result<&[f64]> {
+    let start = (row as usize).saturating_mul(width);
+    ensure!(start.saturating_add(width) <= table.len(), "there is no row {row} of probabilities");
+    Ok(&table[start..start + width])
+}

@@ -1,0 +1,24 @@
+//! Draws from the named distributions, and the inner loops of their densities and quantiles.
+//!
+//! An output is cut into blocks, each with its own random stream, and a block into batches that
+//! stay in the L1 cache. A law fills a batch in a few short vector passes.
+
+mod batch;
+mod continuous;
+mod discrete;
+mod elementwise;
+mod finite;
+mod multivariate;
+mod normal_vectors;
+mod parameter;
+mod truncated_normal;
+
+pub use continuous::{Continuous, sample_continuous};
+pub use discrete::{Discrete, sample_binomial, sample_discrete};
+pub use elementwise::{
+    ln_binomial_masses, ln_poisson_masses, screen_count_quantiles, search_steps,
+};
+pub use finite::{sample_alias, sample_categorical_rows};
+pub use multivariate::{sample_dirichlet, sample_multinomial};
+pub use normal_vectors::{pivoted_cholesky, sample_normal_vectors};
+pub use parameter::Parameter;

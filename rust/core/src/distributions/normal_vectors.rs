@@ -1,0 +1,151 @@
+//! Multivariate normal draws `μ + L z`, and the factor `L`.
+//!
+//! The factorisation is here, and not left to a library, because it must accept singular matrices
+//! and give the same bits on every processor.
+
+use fearless_simd::f64x8;
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+
+use super::batch::*;
+use super::multivariate::block_len;
+use crate::numeric::Buffer;
+use crate::random::Seed;
+use crate::{Context, Result, dispatch, ensure};
+
+/// Factors a correlation matrix as `L Lᵀ`, always taking next the variable with the most variance
+/// left, until none has more than `tolerance`. Returns the rank.
+///
+/// Row `order[i]` of `factor` is zero past column `i`.
+pub fn pivoted_cholesky(
+    context: &Context,
+    matrix: &[f64],
+    tolerance: f64,
+    factor: &mut [f64],
+    order: &mut [i64],
+) -> Result<usize> {
+    let n = order.len();
+    ensure!(matrix.len() == n * n && factor.len() == n * n, "cov must be {n} by {n}");
+    factor.fill(0.0);
+    let mut left: Vec<(usize, f64)> = (0..n).map(|i| (i, matrix[i * n + i])).collect();
+    let mut rank = 0;
+    while rank < n {
+        context.check()?;
+        let best = (rank..n).fold(rank, |best, i| if left[i].1 > left[best].1 { i } else { best });
+        if left[best].1 <= tolerance {
+            break;
+        }
+        left.swap(rank, best);
+        let (pivot, root) = (left[rank].0, left[rank].1.sqrt());
+        factor[pivot * n + rank] = root;
+        dispatch!(simd => for (row, variance) in &mut left[rank + 1..] {
+            let explained = dot(simd, &factor[*row * n..][..rank], &factor[pivot * n..][..rank]);
+            let entry = (matrix[pivot * n + *row] - explained) / root;
+            factor[*row * n + rank] = entry;
+            *variance -= entry * entry;
+        });
+        rank += 1;
+    }
+    order.iter_mut().zip(left).for_each(|(place, (row, _))| *place = row as i64);
+    Ok(rank)
+}
+
+#[inline(always)]
+fn dot<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks(), b.as_chunks());
+    let mut sum = f64x8::splat(simd, 0.0);
+    for (a, b) in a.iter().zip(b) {
+        sum += load(simd, a) * load(simd, b);
+    }
+    a_rest.iter().zip(b_rest).fold(sum.reduce_sum(), |sum, (a, b)| sum + a * b)
+}
+
+/// `factor` and `order` are as from [`pivoted_cholesky`], with the rows scaled by their sd.
+pub fn sample_normal_vectors(
+    context: &Context,
+    mean: &[f64],
+    factor: &[f64],
+    order: &[i64],
+    seed: Seed,
+    out: &mut [f64],
+) -> Result<()> {
+    let n = mean.len();
+    ensure!(
+        factor.len() == n * n
+            && order.len() == n
+            && order.iter().all(|&row| (0..n as i64).contains(&row)),
+        "the factor of cov does not match a mean of length {n}"
+    );
+    for_each_block(
+        context,
+        seed,
+        out,
+        block_len(out.len(), n)?,
+        2 + n / 32,
+        &|block, out| dispatch!(simd => fill_block(simd, mean, factor, order, block.seed, out)),
+    )
+}
+
+/// Each lane is a draw, so every dimension fills the vectors.
+#[simd]
+fn fill_block<S: Simd>(
+    simd: S,
+    mean: &[f64],
+    factor: &[f64],
+    order: &[i64],
+    seed: Seed,
+    out: &mut [f64],
+) -> Result<()> {
+    let n = mean.len();
+    let source = &mut Source::new(simd, seed);
+    // Low dimensions draw the normals of several groups of rows at once.
+    let groups = (BATCH_LEN / LANES / n).max(1);
+    let mut normals = Buffer::<[f64; LANES]>::zeros(groups * n)?;
+    for out in out.chunks_mut(groups * LANES * n) {
+        let normals = &mut normals[..out.len().div_ceil(LANES * n) * n];
+        for batch in normals.chunks_mut(BATCH_LEN / LANES) {
+            fill_normal(simd, source, batch);
+        }
+        for (out, z) in out.chunks_mut(LANES * n).zip(normals.chunks_exact(n)) {
+            let (tiles, rest) = order.as_chunks::<4>();
+            for (index, rows) in tiles.iter().enumerate() {
+                transform(simd, mean, factor, *rows, &z[..4 * (index + 1)], out);
+            }
+            for &row in rest {
+                transform(simd, mean, factor, [row], z, out);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The variables `rows` of up to eight draws, from the normals that they depend on.
+#[inline(always)]
+fn transform<S: Simd, const N: usize>(
+    simd: S,
+    mean: &[f64],
+    factor: &[f64],
+    rows: [i64; N],
+    z: &[[f64; LANES]],
+    out: &mut [f64],
+) {
+    let n = mean.len();
+    let mut weights = [&factor[..0]; N];
+    for r in 0..N {
+        weights[r] = &factor[rows[r] as usize * n..][..z.len()];
+    }
+    let mut sums = [f64x8::splat(simd, 0.0); N];
+    for j in 0..z.len() {
+        for r in 0..N {
+            sums[r] += load(simd, &z[j]) * weights[r][j];
+        }
+    }
+    for r in 0..N {
+        let (variable, values) = (rows[r] as usize, *(sums[r] + mean[rows[r] as usize]));
+        for lane in 0..LANES {
+            if let Some(place) = out.get_mut(lane * n + variable) {
+                *place = values[lane];
+            }
+        }
+    }
+}

@@ -86,10 +86,10 @@ def _encode(column: Any, name: str, choose_codes: Callable[[Array], Array]) -> C
         if dictionary is not None:
             present = values >= 0
             values = dictionary[values[present]]
-            missing = _is_missing(values)
+            missing = is_missing(values)
             present[present] = ~missing
         else:
-            missing = _is_missing(values)
+            missing = is_missing(values)
             present = ~missing
         values = values[~missing]
         if isinstance(column, list | tuple):
@@ -153,7 +153,8 @@ def _polars_keys_and_dictionary(column: Any) -> tuple[Array, Array | None]:
     return codes.cast(polars.Int32).fill_null(-1).to_numpy(), values.to_numpy()
 
 
-def _is_missing(values: Array) -> NDArray[np.bool_]:
+def is_missing(values: Array) -> NDArray[np.bool_]:
+    """Which entries of a one-dimensional array are missing values."""
     if values.dtype.kind not in "OT":
         return values != values
     not_available = getattr(sys.modules.get("pandas"), "NA", None)

@@ -6,6 +6,7 @@ from . import predictor as predictor
 from . import distributions as distributions
 from . import kernels as kernels
 from . import predictor as predictor
+from . import naive_bayes as naive_bayes
 from . import runtime as runtime
 
 __version__: str

@@ -15,6 +15,7 @@ pub mod seed;
 mod linear;
 mod perceptron;
 mod distributions;
+mod naive_bayes;
 
 use pyo3::prelude::*;
 
@@ -29,6 +30,7 @@ const SUBMODULES: &[(&str, Register)] = &[
     ("predictor", predictor::register),
     ("kernels", kernels::register),
     ("perceptron", perceptron::register),
+    ("naive_bayes", naive_bayes::register),
     ("runtime", runtime::register),
     ("distributions", distributions::register),
 ];

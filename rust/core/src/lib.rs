@@ -17,3 +17,4 @@ pub use runtime::Context;
 pub mod linear;
 pub mod perceptron;
 pub mod distributions;
+pub mod naive_bayes;

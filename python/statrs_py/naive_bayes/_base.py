@@ -1,0 +1,245 @@
+"""Fitting and prediction as every naive Bayes model does them."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+
+from statrs_py._categories import Codes
+from statrs_py._estimator import atomic, check_sample_weight
+from statrs_py._labels import encode_known_labels, encode_labels, partial_fit_classes
+from statrs_py._parameters import check_real
+from statrs_py._statrs import naive_bayes as _core
+from statrs_py._types import Array, Floats, Integers, Matrix
+
+Answer: TypeAlias = Literal["scores", "log probabilities", "probabilities", "classes"]
+
+# The name of what a cell holds, or the threshold above which it counts as 1.
+Reading: TypeAlias = Literal["number", "number or missing", "count", "share"] | float
+
+# Each row's class and weight, and the number of classes.
+Labels: TypeAlias = tuple[Codes, Floats | None, int]
+
+# Sums of weights and pseudo-counts below this cannot overflow.
+MOST_WEIGHT = 1e290
+
+
+class Terms(NamedTuple):
+    """A class's score is its offset plus these terms, each of some data and its parameters."""
+
+    offsets: Floats
+    gaussian: tuple[Matrix, Reading, Floats, Floats] | None = None
+    linear: tuple[Matrix, Reading, Floats] | None = None
+    categorical: tuple[Matrix, Integers, Integers, Floats] | None = None
+
+    def in_the_limit(
+        self, finite: Floats, powers: Floats, offsets: Floats, power_offsets: Floats | float = 0.0
+    ) -> tuple["Terms", "Terms"]:
+        """The terms with each part of ``finite + powers ln(alpha)`` in place of their weights."""
+
+        def weighted(weights: Floats) -> tuple[Any, Any]:
+            return (
+                self.linear and (*self.linear[:-1], weights),
+                self.categorical and (*self.categorical[:-1], weights),
+            )
+
+        return (
+            Terms(offsets, self.gaussian, *weighted(finite)),
+            Terms(np.full(len(offsets), power_offsets), None, *weighted(powers)),
+        )
+
+
+class BaseNB(ClassifierMixin, BaseEstimator, ABC):
+    """A model says how it reads ``X``, what it learns from a chunk, and what its terms are."""
+
+    prior_alpha: float
+    classes_: Array
+    class_count_: Floats
+    n_features_in_: int
+
+    @abstractmethod
+    def _read(self, X: Matrix, *, reset: bool) -> Any:
+        """``X`` checked, as something with a ``shape``."""
+
+    @abstractmethod
+    def _learn(self, X: Any, labels: Labels, *, first: bool) -> None:
+        """Adds the chunk to the statistics, and derives the parameters from them."""
+
+    @abstractmethod
+    def _set_prior(self, candidates: Array) -> None:
+        """``candidates`` marks the classes that exist even if no row has had them."""
+
+    @abstractmethod
+    def _terms(self, X: Any) -> Terms: ...
+
+    def _limit_terms(self, terms: Terms) -> tuple[Terms, Terms] | None:
+        """``a`` and ``b`` such that the scores tend to ``a + b ln(alpha)`` as ``alpha`` falls."""
+        return None
+
+    @atomic
+    def fit(self, X: Matrix, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+            Weight 2 is the row twice, and weight 0 the row left out.
+
+        Returns
+        -------
+        self
+        """
+        X = self._read(X, reset=True)
+        self.classes_, codes = encode_labels(y, X.shape[0])
+        self._add(X, codes, sample_weight, first=True)
+        self._set_prior(self.class_count_ > 0)
+        return self
+
+    @atomic
+    def partial_fit(
+        self, X: Matrix, y: Any, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Add rows to the model. A call that fails leaves it as it was.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        classes : array-like of shape (n_classes,), optional
+            Every label that will occur. The first call must give it.
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        self
+        """
+        first = "classes_" not in self.__dict__
+        self.classes_ = partial_fit_classes(self, classes)
+        X = self._read(X, reset=first)
+        self._add(X, encode_known_labels(y, X.shape[0], self.classes_), sample_weight, first=first)
+        self._set_prior(np.ones(len(self.classes_), dtype=bool))
+        return self
+
+    def predict(self, X: Matrix) -> Array:
+        """The most probable class of each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        indices = self._answer(X, "classes")
+        return np.asarray(self.classes_)[indices]
+
+    def predict_proba(self, X: Matrix) -> Floats:
+        """The probability of each class, given the row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        return self._answer(X, "probabilities")
+
+    def predict_log_proba(self, X: Matrix) -> Floats:
+        """The logarithm of `predict_proba`, accurate where that underflows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        return self._answer(X, "log probabilities")
+
+    def predict_joint_log_proba(self, X: Matrix) -> Floats:
+        """``log P(class) + log P(row | class)``.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        return self._answer(X, "scores")
+
+    def _add(self, X: Any, codes: Codes, sample_weight: Any, *, first: bool) -> None:
+        labels = codes, check_sample_weight(sample_weight, len(codes)), len(self.classes_)
+        totals = _core.class_totals(labels)
+        self.class_count_ = totals if first else add_counts(self, "class_count_", totals)
+        if not self.class_count_.max() < MOST_WEIGHT:
+            raise ValueError(f"sample_weight must add up to less than {MOST_WEIGHT:g} per class")
+        self._learn(X, labels, first=first)
+
+    def _frequencies(self, candidates: Array) -> Floats:
+        """The classes' shares of the rows, with ``prior_alpha`` more rows for each candidate."""
+        prior_alpha = check_real("prior_alpha", self.prior_alpha, 0, MOST_WEIGHT, "[)")
+        counts = self.class_count_ + prior_alpha * candidates
+        return counts / counts.sum()
+
+    def _given_prior(self, name: str, value: Any) -> Floats:
+        prior = np.array(value, dtype=np.float64)
+        if prior.shape != (len(self.classes_),):
+            raise ValueError(
+                f"Number of priors must match number of classes: {name} has shape {prior.shape}, "
+                f"and there are {len(self.classes_)} classes"
+            )
+        if not (np.isfinite(prior).all() and (prior >= 0).all() and prior.any()):
+            raise ValueError(
+                f"Priors must be non-negative, finite and not all 0: {name} is {prior.tolist()}"
+            )
+        return prior
+
+    def _answer(self, X: Matrix, answer: Answer) -> Array:
+        terms = self._terms(self._read(X, reset=False))
+        if len(terms.offsets) != len(self.classes_):
+            raise ValueError(
+                f"the prior has {len(terms.offsets)} entries, but classes_ has {len(self.classes_)}"
+            )
+        result, regular = _core.predict(answer, *terms)
+        return result if regular else self._answer_in_the_limit(terms, answer)
+
+    def _answer_in_the_limit(self, terms: Terms, answer: Answer) -> Array:
+        """As ``alpha`` vanishes, only the classes with its lowest power remain."""
+        finite_terms, power_terms = self._limit_terms(terms) or (terms, None)
+        scores = _core.predict("scores", *finite_terms)[0]
+        powers = _core.predict("scores", *power_terms)[0] if power_terms else np.zeros_like(scores)
+        powers[scores == -np.inf] = np.inf
+        unusable = ~np.isfinite(scores.max(axis=1))
+        if unusable.any():
+            raise ValueError(
+                f"row {unusable.argmax()} of X has no finite score: its values are too large, "
+                "or a fitted attribute is not finite"
+            )
+        if answer == "scores":
+            return np.where(powers == 0, scores, np.copysign(np.inf, -powers))
+        lowest = powers.min(axis=1, keepdims=True)
+        # Powers are sums of counts, which round if those are not whole.
+        scores[powers > lowest + 1e-12 * np.abs(lowest)] = -np.inf
+        if answer == "classes":
+            return scores.argmax(axis=1)
+        return softmax(scores, axis=1) if answer == "probabilities" else log_softmax(scores, axis=1)
+
+
+def add_counts(model: BaseNB, attribute: str, counts: Floats) -> Floats:
+    """``counts`` with the fitted attribute added to it."""
+    earlier = getattr(model, attribute)
+    if np.shape(earlier) != counts.shape:
+        raise ValueError(f"{attribute} has shape {np.shape(earlier)}, but should be {counts.shape}")
+    with np.errstate(over="ignore"):
+        counts += earlier
+    return counts

@@ -1,0 +1,256 @@
+"""The categorical columns of a model: their categories, counts and log probabilities.
+
+The columns' tables lie side by side in one array of classes × categories, so that the core gets a
+single argument however many columns there are. The core sees whole numbers only: the data itself
+if every column holds them in a short range, and otherwise each category's code.
+"""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from statrs_py._categories import factorize, look_up
+from statrs_py._statrs import naive_bayes as _core
+from statrs_py._types import Array, Floats, Integers, Matrix
+from statrs_py.naive_bayes._base import Labels, Terms
+from statrs_py.naive_bayes._columns import FEW_ROWS, Columns
+from statrs_py.naive_bayes._discrete import split_limit
+
+# Whole numbers below this, and their differences, are exact as floats.
+_LARGEST_WHOLE = 2**50
+
+
+class CategoryColumns:
+    """The frequency of each category in each class, for each categorical column."""
+
+    n_categories_: Integers
+    _categories: list[Array]
+    _counts: Floats
+    _log_probs: Floats
+
+    @property
+    def categories_(self) -> tuple[Array, ...]:
+        """Each column's sorted categories."""
+        return tuple(self._categories)
+
+    @property
+    def category_count_(self) -> tuple[Floats, ...]:
+        """For each column, the weight of each class and category."""
+        return self._by_column(self._counts)
+
+    @category_count_.setter
+    def category_count_(self, tables: Sequence[Floats]) -> None:
+        self._counts = self._side_by_side("category_count_", tables)
+
+    @property
+    def feature_log_prob_(self) -> tuple[Floats, ...]:
+        """For each column, the log probability of each category in each class."""
+        return self._by_column(self._log_probs)
+
+    @feature_log_prob_.setter
+    def feature_log_prob_(self, tables: Sequence[Floats]) -> None:
+        self._log_probs = self._side_by_side("feature_log_prob_", tables)
+
+    def _by_column(self, table: Floats) -> tuple[Floats, ...]:
+        return _split(table, self._categories)
+
+    def _side_by_side(self, name: str, tables: Sequence[Floats]) -> Floats:
+        shapes = [np.shape(table) for table in tables]
+        expected = [table.shape for table in self._by_column(self._counts)]
+        if shapes != expected:
+            raise ValueError(f"{name} must have the shapes {expected}, got {shapes}")
+        return np.hstack([self._counts[:, :0], *tables])
+
+    def _learn_categories(
+        self, X: Columns, labels: Labels, alpha: Floats, least: Integers, *, first: bool
+    ) -> None:
+        """``alpha`` and ``least``, the fewest categories, have one entry per column."""
+        categories, counts = _count(X, labels)
+        if not first or least.any():
+            tables = list(_split(counts, categories))
+            for j, earlier in enumerate([] if first else self.category_count_):
+                categories[j], tables[j] = _merge(
+                    (self._categories[j], earlier), (categories[j], tables[j]), X.name(j)
+                )
+            for j in np.flatnonzero(least).tolist():
+                categories[j], tables[j] = _fill_numbering(categories[j], tables[j], least[j])
+            counts = np.hstack([counts[:, :0], *tables])
+        self._categories, self._counts = categories, counts
+
+        sizes = np.array([len(known) for known in categories], dtype=np.int64)
+        self.n_categories_ = np.maximum(sizes, least)
+        totals = np.zeros((len(counts), len(sizes)))
+        totals[:, sizes > 0] = np.add.reduceat(counts, (sizes.cumsum() - sizes)[sizes > 0], axis=1)
+        # A class without counts is uniform for any alpha, and so in the limit.
+        added = np.where(totals > 0, alpha, 1.0)
+        self._totals = totals + added * self.n_categories_
+        self._log_probs = _core.log(counts + added.repeat(sizes, axis=1))
+        self._log_probs -= _core.log(self._totals).repeat(sizes, axis=1)
+        self._slots_of_codes = _slots([np.arange(size) for size in sizes.tolist()])
+        self._slots_of_values = _slots(categories)
+
+    def _categorical_term(self, X: Columns) -> tuple[Matrix, Integers, Integers, Floats]:
+        matrix = X.numeric_matrix()
+        if matrix is not None and self._slots_of_values is not None:
+            return matrix, *self._slots_of_values, self._log_probs
+        assert self._slots_of_codes is not None
+        return _codes(X, self._categories), *self._slots_of_codes, self._log_probs
+
+    def _limit_terms(self, terms: Terms) -> tuple[Terms, Terms] | None:
+        if terms.categorical is None:
+            return None
+        totals = self._totals.repeat([len(known) for known in self._categories], axis=1)
+        return terms.in_the_limit(*split_limit(self._log_probs, totals), terms.offsets)
+
+
+def _split(table: Floats, categories: list[Array]) -> tuple[Floats, ...]:
+    bounds = np.cumsum([0, *map(len, categories)]).tolist()
+    return tuple(table[:, start:end] for start, end in pairwise(bounds))
+
+
+def _count(X: Columns, labels: Labels) -> tuple[list[Array], Floats]:
+    """Each column's categories of non-zero weight, and their counts side by side."""
+    if X.shape[1] == 0:
+        return [], np.zeros((labels[2], 0))
+    data, lowest, candidates = _as_whole_numbers(X) or _as_codes(X)
+    sizes = np.array([len(values) for values in candidates])
+    counts = _core.count_slots(data, np.column_stack([lowest, sizes]), labels)
+    # Each column ends with a slot for its missing cells.
+    ends = (sizes + 1).cumsum() - 1
+    occurs = counts.max(axis=0) > 0
+    occurs[ends] = False
+    categories = [
+        values[occurs[end - len(values) : end]]
+        for values, end in zip(candidates, ends.tolist(), strict=True)
+    ]
+    return categories, counts.compress(occurs, axis=1)
+
+
+def _as_whole_numbers(X: Columns) -> tuple[Matrix, Integers, list[Array]] | None:
+    """The data, each column's lowest value, and every number from there to its highest."""
+    matrix = X.numeric_matrix()
+    if matrix is None:
+        return None
+    ranges = _core.whole_number_ranges(matrix)
+    if not np.abs(ranges).max() < _LARGEST_WHOLE:
+        return None
+    lowest, highest = ranges.astype(np.int64).T
+    if (highest - lowest).max() > max(64, len(matrix) // 8):
+        return None
+    numbers = [np.arange(low, high + 1) for low, high in ranges.tolist()]
+    return matrix, lowest, [values.astype(matrix.dtype) for values in numbers]
+
+
+def _as_codes(X: Columns) -> tuple[Matrix, Integers, list[Array]]:
+    codes, categories = [], []
+    for index in range(X.shape[1]):
+        values, column = factorize(X.column(index), X.name(index))
+        if values.dtype.kind == "O" and not _is_text(values):
+            # As a list, numbers held as objects get a dtype of their own.
+            values, _ = factorize(values.tolist(), X.name(index))
+        if values.dtype.kind == "f" and np.isinf(values).any():
+            raise ValueError(f"{X.name(index)} contains infinity")
+        categories.append(values)
+        # The codes of all columns are held at once, so they are kept small.
+        codes.append(column.astype(np.int8) if len(values) < 128 else column)
+    return codes, np.zeros(len(codes), dtype=np.int64), categories
+
+
+def _is_text(values: Array) -> bool:
+    return len(values) > 0 and isinstance(values[0], str | bytes)
+
+
+def _require_same_type(known: Array, values: Array, name: str) -> None:
+    """Numbers for strings, or the reverse, would all count as new categories."""
+    if len(known) > 0 and len(values) > 0 and _is_text(known) != _is_text(values):
+        (new,), (old,) = values[:1].tolist(), known[:1].tolist()
+        raise ValueError(f"{name} holds values such as {new!r}, but was fitted on such as {old!r}")
+
+
+def _merge(old: tuple[Array, Floats], new: tuple[Array, Floats], name: str) -> tuple[Array, Floats]:
+    """One column's categories and counts from two chunks."""
+    if np.array_equal(old[0], new[0]):
+        return old[0], old[1] + new[1]
+    # Categories that only ``min_categories`` declared are declared afresh.
+    occurs = old[1].any(axis=0)
+    known, earlier = old[0][occurs], old[1][:, occurs]
+    if len(known) == 0 or len(new[0]) == 0:
+        return (known, earlier) if len(known) > 0 else new
+    _require_same_type(known, new[0], name)
+    categories, places = factorize(np.concatenate([known, new[0]]), name)
+    counts = np.zeros((len(earlier), len(categories)))
+    counts[:, places[: len(known)]] = earlier
+    counts[:, places[len(known) :]] += new[1]
+    return categories, counts
+
+
+def _fill_numbering(categories: Array, counts: Floats, least: int) -> tuple[Array, Floats]:
+    """Categories from among 0 to ``least - 1`` are taken to be a part of that numbering."""
+    if len(categories) == 0 or not _are_whole(categories):
+        return categories, counts
+    if categories[0] < 0 or int(categories[-1]) >= least:
+        return categories, counts
+    filled = np.zeros((len(counts), least))
+    filled[:, categories.astype(np.int64)] = counts
+    is_flag = categories.dtype.kind == "b" and least == 2
+    return np.array([False, True]) if is_flag else np.arange(least), filled
+
+
+def _are_whole(values: Array) -> bool:
+    if values.dtype.kind not in "biuf":
+        return False
+    if max(-values[0].item(), values[-1].item()) >= _LARGEST_WHOLE:
+        return False
+    return values.dtype.kind != "f" or bool((np.floor(values) == values).all())
+
+
+def _slots(categories: list[Array]) -> tuple[Integers, Integers] | None:
+    """Each column's range of numbers, and for each slot its category among all, or -1.
+
+    None unless the categories are whole numbers that lie close together.
+    """
+    ranges, places, n_slots = [], [], 0
+    for values in categories:
+        if len(values) > 0 and not _are_whole(values):
+            return None
+        lowest, highest = (int(values[0]), int(values[-1])) if len(values) > 0 else (0, -1)
+        if highest - lowest > 256 + 32 * len(values):
+            return None
+        ranges.append((lowest, highest - lowest + 1))
+        places.append(values.astype(np.int64) + (n_slots - lowest))
+        n_slots += highest - lowest + 2
+    occupied = np.concatenate([np.zeros(0, dtype=np.int64), *places])
+    columns = np.full(n_slots, -1)
+    columns[occupied] = np.arange(len(occupied))
+    return np.array(ranges, dtype=np.int64), columns
+
+
+def _codes(X: Columns, categories: list[Array]) -> Matrix:
+    """Each cell's index among its column's categories, or -1."""
+    if X.shape[0] > FEW_ROWS or type(X.source) is not np.ndarray:
+        return [_column_codes(X, index, known) for index, known in enumerate(categories)]
+    rows = X.source.take(X.chosen, axis=1).tolist()
+    codes = np.array([list(map(_index, categories, row)) for row in rows])
+    for index in np.flatnonzero(codes.min(axis=0) < 0).tolist():
+        codes[:, index] = _column_codes(X, index, categories[index])
+    return codes
+
+
+def _column_codes(X: Columns, index: int, known: Array) -> Array:
+    column, name = X.column(index), X.name(index)
+    codes = look_up(column, known, name)
+    if codes.max() < 0:
+        _require_same_type(known, factorize(column, name)[0], name)
+    return codes.astype(np.int8) if len(known) < 128 else codes
+
+
+def _index(known: Array, value: Any) -> int:
+    """A quick search, which may miss what `look_up` finds."""
+    try:
+        place = bisect_left(known, value)
+        return place if place < len(known) and known.item(place) == value else -1
+    except (TypeError, OverflowError):
+        return -1

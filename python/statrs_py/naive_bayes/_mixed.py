@@ -1,0 +1,163 @@
+"""Naive Bayes for data frames whose columns differ in kind."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from statrs_py._parameters import check_choice
+from statrs_py._types import Array, Matrix
+from statrs_py.naive_bayes._base import Labels, Terms
+from statrs_py.naive_bayes._category_columns import CategoryColumns
+from statrs_py.naive_bayes._columns import Columns, read_columns
+from statrs_py.naive_bayes._discrete import DiscreteNB
+from statrs_py.naive_bayes._gaussian import GaussianColumns
+
+_KINDS = ("gaussian", "categorical", "bernoulli")
+
+
+class MixedNB(GaussianColumns, CategoryColumns, DiscreteNB):
+    """Naive Bayes with a model for each column, chosen by its type.
+
+    Numbers are Gaussian, booleans Bernoulli, and strings and categories categorical. A missing
+    cell, or a category first seen at prediction time, is left out for that row.
+
+    Parameters
+    ----------
+    kinds : dict or sequence, optional
+        "gaussian", "categorical" or "bernoulli" (two categories, even if only one occurs), by
+        column name or position, or one for each column. Other columns follow their type.
+    alpha : float or array-like of shape (n_features,), default=1.0
+        Added to every count of a categorical or Bernoulli column.
+    var_smoothing : float, default=1e-9
+        The share of a Gaussian column's own variance that is added to its variance in every class.
+    fit_prior : bool, default=True
+        Whether the prior is learnt; otherwise it is uniform.
+    class_prior : array-like of shape (n_classes,), optional
+        A prior to use instead.
+    prior_alpha : float, default=0.0
+        Added to each class's count when the prior is learnt.
+
+    Attributes
+    ----------
+    kinds_ : ndarray of shape (n_features,)
+        Each column's model. The attributes below follow the order of the columns of their kind,
+        with the Bernoulli columns among the categorical ones.
+    classes_ : ndarray of shape (n_classes,)
+    class_count_, class_log_prior_ : ndarray of shape (n_classes,)
+    theta_, var_ : ndarray of shape (n_classes, n_gaussian)
+    epsilon_ : ndarray of shape (n_gaussian,)
+    categories_ : tuple of ndarray
+        Each categorical column's sorted categories.
+    category_count_, feature_log_prob_ : tuple of ndarray of shape (n_classes, len(categories))
+        One table for each of those columns.
+    n_categories_ : ndarray
+        The number of categories over which each of them is smoothed.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only if ``X`` had column names.
+
+    Examples
+    --------
+    >>> from statrs_py.naive_bayes import MixedNB
+    >>> X = [[25, "rents", True], [31, None, True], [58, "owns", False], [None, "owns", False]]
+    >>> model = MixedNB().fit(X, ["junior", "junior", "senior", "senior"])
+    >>> model.kinds_.tolist()
+    ['gaussian', 'categorical', 'bernoulli']
+    >>> model.predict([[None, "owns", False]]).tolist()
+    ['senior']
+    """
+
+    kinds_: Array
+
+    def __init__(
+        self,
+        *,
+        kinds: Any = None,
+        alpha: Any = 1.0,
+        var_smoothing: float = 1e-9,
+        fit_prior: bool = True,
+        class_prior: Any = None,
+        prior_alpha: float = 0.0,
+    ) -> None:
+        self.kinds = kinds
+        self.alpha = alpha
+        self.var_smoothing = var_smoothing
+        self.fit_prior = fit_prior
+        self.class_prior = class_prior
+        self.prior_alpha = prior_alpha
+
+    def _read(self, X: Matrix, *, reset: bool) -> Columns:
+        columns = read_columns(self, X, reset=reset)
+        if reset:
+            given = self._given_kinds(columns)
+            self.kinds_ = np.array([given.get(j) or columns.kind(j) for j in columns.chosen])
+        return columns
+
+    def _given_kinds(self, X: Columns) -> dict[int, str]:
+        """By position."""
+        n_columns = X.shape[1]
+        if self.kinds is None:
+            return {}
+        if isinstance(self.kinds, Mapping):
+            given = {_position(X, key): kind for key, kind in self.kinds.items()}
+        elif np.shape(self.kinds) == (n_columns,):
+            given = dict(enumerate(self.kinds))
+        else:
+            raise ValueError(
+                f"kinds must be a dict, or have one entry for each of the {n_columns} columns; "
+                f"got {self.kinds!r}"
+            )
+        return {j: check_choice(f"the kind of {X.name(j)}", k, _KINDS) for j, k in given.items()}
+
+    def _by_kind(self, X: Columns) -> tuple[Columns, Columns]:
+        """The Gaussian columns, and the others."""
+        kinds = np.asarray(self.kinds_).tolist()
+        if len(kinds) != X.shape[1]:
+            raise ValueError(f"kinds_ has {len(kinds)} entries, but X has {X.shape[1]} columns")
+        return (
+            X.select([j for j, kind in enumerate(kinds) if kind == "gaussian"]),
+            X.select([j for j, kind in enumerate(kinds) if kind != "gaussian"]),
+        )
+
+    def _learn(self, X: Columns, labels: Labels, *, first: bool) -> None:
+        alpha = np.broadcast_to(self._checked_alpha(), X.shape[1])
+        numeric, discrete = self._by_kind(X)
+        if numeric.chosen:
+            self._learn_moments(numeric.numbers(), "number or missing", labels, first=first)
+        else:
+            self.theta_, self.var_ = np.zeros((2, len(self.classes_), 0))
+            self.epsilon_ = np.zeros(0)
+        chosen = list(discrete.chosen)
+        least = np.where(self.kinds_[chosen] == "bernoulli", 2, 0)
+        self._learn_categories(discrete, labels, alpha[chosen], least, first=first)
+        for j in np.flatnonzero((least == 2) & (self.n_categories_ > 2)).tolist():
+            raise ValueError(
+                f"{discrete.name(j)} is modelled as Bernoulli, "
+                f"but has {self.n_categories_[j]} distinct values"
+            )
+
+    def _terms(self, X: Columns) -> Terms:
+        numeric, discrete = self._by_kind(X)
+        return Terms(
+            self.class_log_prior_,
+            (numeric.numbers(), "number or missing", self.theta_, self.var_)
+            if numeric.chosen
+            else None,
+            None,
+            self._categorical_term(discrete) if discrete.chosen else None,
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+def _position(X: Columns, key: Any) -> int:
+    if X.names is not None and key in X.names:
+        return X.names.index(key)
+    if isinstance(key, Integral) and 0 <= int(key) < X.shape[1]:
+        return int(key)
+    raise ValueError(f"kinds names the column {key!r}, which X does not have")

@@ -1,0 +1,117 @@
+//! From a block's scores to what the caller asked for.
+
+use fearless_simd::f64x8;
+use fearless_simd::prelude::*;
+
+use super::tile::{LANES, Lanes};
+use crate::numeric::elementary::{exp_flushed, ln_normal};
+
+/// What to compute, and where to put it. All but the classes are rows × classes.
+pub enum Answer<'a> {
+    Scores(&'a mut [f64]),
+    LogProbabilities(&'a mut [f64]),
+    Probabilities(&'a mut [f64]),
+    /// The first class with the highest score.
+    Classes(&'a mut [i64]),
+}
+
+impl Answer<'_> {
+    /// Runs of `n_rows` rows.
+    pub(super) fn split(self, n_rows: usize, n_classes: usize) -> Vec<Self> {
+        let len = n_rows * n_classes;
+        match self {
+            Self::Scores(out) => out.chunks_mut(len).map(Self::Scores).collect(),
+            Self::LogProbabilities(out) => {
+                out.chunks_mut(len).map(Self::LogProbabilities).collect()
+            }
+            Self::Probabilities(out) => out.chunks_mut(len).map(Self::Probabilities).collect(),
+            Self::Classes(out) => out.chunks_mut(n_rows).map(Self::Classes).collect(),
+        }
+    }
+
+    /// Bayes' rule: `P(c | x) = exp(s_c − best) / Σ exp(s − best)`. Returns whether the scores were
+    /// regular.
+    #[inline(always)]
+    pub(super) fn write<S: Simd>(
+        mut self,
+        simd: S,
+        scores: &mut [Lanes],
+        n_classes: usize,
+    ) -> bool {
+        let zero = f64x8::splat(simd, 0.0);
+        let mut regular = zero.simd_eq(zero);
+        for (group, scores) in scores.chunks_exact_mut(n_classes).enumerate() {
+            let (mut best, mut winner) = (f64x8::splat(simd, f64::NEG_INFINITY), zero);
+            let mut class = zero;
+            for score in &*scores {
+                let score = f64x8::load_array_ref(simd, score);
+                regular &= score.simd_eq(score);
+                let wins = score.simd_gt(best);
+                (best, winner) = (wins.select(score, best), wins.select(class, winner));
+                class += 1.0;
+            }
+            regular &= best.is_finite();
+            match &mut self {
+                Self::Scores(_) => {}
+                Self::LogProbabilities(_) => {
+                    let mut total = zero;
+                    for score in &*scores {
+                        total += exp_flushed(f64x8::load_array_ref(simd, score) - best);
+                    }
+                    let ln_total = ln_normal(total);
+                    for score in scores {
+                        (f64x8::load_array_ref(simd, score) - best - ln_total).store_array(score);
+                    }
+                }
+                Self::Probabilities(_) => {
+                    for score in scores {
+                        (f64x8::load_array_ref(simd, score) - best).store_array(score);
+                    }
+                }
+                Self::Classes(out) => {
+                    for (out, class) in out[group * LANES..].iter_mut().zip(winner.to_array()) {
+                        *out = class as i64;
+                    }
+                }
+            }
+        }
+        if let Self::Probabilities(_) = self {
+            exponentiate_and_normalise(simd, scores, n_classes);
+        }
+        if let Self::Scores(out) | Self::LogProbabilities(out) | Self::Probabilities(out) = self {
+            write_rows(scores, n_classes, out);
+        }
+        regular.all_true()
+    }
+}
+
+/// One flat loop of exponentials, which overlap in the processor however few the classes are.
+#[inline(always)]
+fn exponentiate_and_normalise<S: Simd>(simd: S, scores: &mut [Lanes], n_classes: usize) {
+    for score in &mut *scores {
+        exp_flushed(f64x8::load_array_ref(simd, score)).store_array(score);
+    }
+    for group in scores.chunks_exact_mut(n_classes) {
+        let mut total = f64x8::splat(simd, 0.0);
+        for share in &*group {
+            total += f64x8::load_array_ref(simd, share);
+        }
+        let scale = f64x8::splat(simd, 1.0) / total;
+        for share in group {
+            (f64x8::load_array_ref(simd, share) * scale).store_array(share);
+        }
+    }
+}
+
+#[inline(always)]
+fn write_rows(scores: &[Lanes], n_classes: usize, out: &mut [f64]) {
+    for (group, out) in scores.chunks_exact(n_classes).zip(out.chunks_mut(LANES * n_classes)) {
+        for (class, score) in group.iter().enumerate() {
+            for lane in 0..LANES {
+                if let Some(out) = out.get_mut(lane * n_classes + class) {
+                    *out = score[lane];
+                }
+            }
+        }
+    }
+}

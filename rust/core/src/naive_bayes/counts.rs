@@ -1,0 +1,129 @@
+//! The statistics of the multinomial, complement and Bernoulli models: each class's column sums.
+
+use fearless_simd::f64x4;
+use fearless_simd::prelude::*;
+
+use super::fit::sum_over_rows;
+use super::sparse::SparseScratch;
+use super::table::Block;
+use super::{Labels, Reading, Sparse, Table};
+use crate::numeric::Buffer;
+use crate::numeric::rows::first_non_finite;
+use crate::runtime::blocks;
+use crate::{Context, Result, dispatch, ensure, invalid};
+
+pub enum Features<'a> {
+    Dense(Table<'a>),
+    Sparse(Sparse<'a>),
+}
+
+impl Features<'_> {
+    pub fn shape(&self) -> (usize, usize) {
+        match self {
+            Self::Dense(table) => table.shape(),
+            Self::Sparse(sparse) => (sparse.n_rows, sparse.n_cols),
+        }
+    }
+
+    pub(super) fn check(&self, context: &Context, reading: Reading) -> Result<()> {
+        match self {
+            Self::Dense(table) => table.check(context, reading),
+            Self::Sparse(sparse) => sparse.check(context, reading),
+        }
+    }
+}
+
+/// `sums[c, j] = Σ wᵢ reading(xᵢⱼ)` over the rows of class `c`.
+pub fn sum_features(
+    context: &Context,
+    features: &Features,
+    reading: Reading,
+    labels: Labels,
+    sums: &mut [f64],
+) -> Result<()> {
+    let (n_rows, n_cols) = features.shape();
+    labels.require_rows(n_rows)?;
+    ensure!(n_cols > 0, "X has no columns");
+    let padded = match features {
+        Features::Dense(table) => sum_dense(context, table, reading, labels)?,
+        Features::Sparse(sparse) => sum_sparse(context, sparse, reading, labels)?,
+    };
+    for (sums, padded) in
+        sums.chunks_mut(n_cols).zip(padded.chunks(padded.len() / labels.n_classes))
+    {
+        sums.copy_from_slice(&padded[..n_cols]);
+    }
+    if let Some(position) = first_non_finite(sums) {
+        features.check(context, reading)?;
+        return Err(invalid!("the sum of column {} of X overflows", position % n_cols));
+    }
+    Ok(())
+}
+
+fn sum_dense(
+    context: &Context,
+    table: &Table,
+    reading: Reading,
+    labels: Labels,
+) -> Result<Buffer<f64>> {
+    let len = labels.n_classes * table.n_cols.next_multiple_of(4);
+    sum_over_rows(context, table.n_rows, table.n_rows * table.n_cols, len, |rows, sums| {
+        let sums = sums.as_chunks_mut().0;
+        table.for_each_block(context, rows, &mut |first, block| {
+            // Each arm compiles to a loop of its own.
+            dispatch!(simd => match reading {
+                Reading::Count => add_rows(simd, block, Reading::Count, labels, first, sums),
+                Reading::Above(x) => add_rows(simd, block, Reading::Above(x), labels, first, sums),
+                other => add_rows(simd, block, other, labels, first, sums),
+            });
+            Ok(())
+        })
+    })
+}
+
+#[inline(always)]
+fn add_rows<S: Simd>(
+    simd: S,
+    block: Block,
+    reading: Reading,
+    labels: Labels,
+    first: usize,
+    sums: &mut [[f64; 4]],
+) {
+    for row in 0..block.n_rows {
+        let (class, weight) = labels.get(first + row);
+        let cells = block.row::<4>(row);
+        block.prefetch_row(row);
+        for (sum, x) in sums[class * cells.len()..][..cells.len()].iter_mut().zip(cells) {
+            let x = reading.apply(f64x4::load_array_ref(simd, x));
+            (f64x4::load_array_ref(simd, sum) + x * weight).store_array(sum);
+        }
+    }
+}
+
+fn sum_sparse(
+    context: &Context,
+    sparse: &Sparse,
+    reading: Reading,
+    labels: Labels,
+) -> Result<Buffer<f64>> {
+    let len = labels.n_classes * sparse.n_cols;
+    sum_over_rows(context, sparse.n_rows, sparse.n_entries(), len, |rows, sums| {
+        let mut scratch = SparseScratch::default();
+        for block in blocks(rows.len(), sparse.block_rows()) {
+            context.check()?;
+            let block = rows.start + block.start..rows.start + block.end;
+            let entries = sparse.read(block.clone(), reading, &mut scratch)?;
+            for (row, ends) in block.zip(entries.offsets.windows(2)) {
+                let (class, weight) = labels.get(row);
+                let sums = &mut sums[class * sparse.n_cols..][..sparse.n_cols];
+                let at = ends[0]..ends[1];
+                for (&column, value) in entries.columns[at.clone()].iter().zip(&entries.values[at])
+                {
+                    sums[column as usize] += value * weight;
+                }
+            }
+        }
+        Ok(())
+    })
+}

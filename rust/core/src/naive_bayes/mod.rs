@@ -1,0 +1,30 @@
+//! Naive Bayes: one pass to fit, one pass to predict, both at the speed of memory.
+//!
+//! Data of any dtype and order is read a cache-sized block at a time as `f64` rows ([`Table`],
+//! [`Sparse`]), so each kernel exists once and no copy of the input is made. A cell that a model
+//! cannot take becomes NaN; only a result that is not finite starts a search for the cause.
+//!
+//! Fitting gives sufficient statistics per class, and Python smooths them. A class's score is its
+//! log prior plus one [`Term`] per kind of column.
+
+mod answer;
+mod categories;
+mod cells;
+mod counts;
+mod fit;
+mod gaussian;
+mod lookup;
+mod predict;
+mod sparse;
+mod table;
+mod tile;
+
+pub use answer::Answer;
+pub use categories::{Slots, count_slots, whole_number_ranges};
+pub use cells::{Cells, Reading};
+pub use counts::{Features, sum_features};
+pub use fit::{Labels, logarithms};
+pub use gaussian::{Moments, add_moments};
+pub use predict::{Term, predict};
+pub use sparse::{Indices, Sparse};
+pub use table::Table;

@@ -1,0 +1,195 @@
+//! Dense data in either order, read as blocks of `f64` rows.
+
+use std::ops::Range;
+
+use fearless_simd::prelude::*;
+use fearless_simd::{f64x2, f64x4};
+
+use super::{Cells, Reading};
+use crate::numeric::Buffer;
+use crate::numeric::simd::prefetch;
+use crate::runtime::blocks;
+use crate::{Context, Result, dispatch, ensure};
+
+/// How far past the end of a row a kernel may load. What it finds there it must ignore.
+const OVERHANG: usize = 8;
+
+pub struct Table<'a> {
+    layout: Layout<'a>,
+    pub(super) n_rows: usize,
+    pub(super) n_cols: usize,
+}
+
+enum Layout<'a> {
+    Rows(Cells<'a>),
+    /// Each column's cells, and where among them it starts.
+    Columns(Vec<(Cells<'a>, usize)>),
+}
+
+/// Consecutive rows of a table.
+#[derive(Clone, Copy)]
+pub(super) struct Block<'a> {
+    values: &'a [f64],
+    pub n_rows: usize,
+    pub n_cols: usize,
+    /// The memory that the next block will come from, and how much of it makes a row.
+    upcoming: &'a [u8],
+    row_bytes: usize,
+}
+
+impl<'a> Block<'a> {
+    /// The row as vectors of `N ≤ OVERHANG` cells, the last of which may overhang.
+    #[inline(always)]
+    pub fn row<const N: usize>(&self, index: usize) -> &'a [[f64; N]] {
+        self.values[index * self.n_cols..][..self.n_cols.next_multiple_of(N)].as_chunks().0
+    }
+
+    /// Asks for the same row of the next block, so that memory stays busy while a kernel computes.
+    #[inline(always)]
+    pub fn prefetch_row(&self, index: usize) {
+        if let Some(row) = self.upcoming.get(index * self.row_bytes..(index + 1) * self.row_bytes) {
+            row.iter().step_by(64).for_each(prefetch);
+        }
+    }
+}
+
+/// The rows, a multiple of eight, that make about so many cells.
+pub(super) fn block_rows(cells_per_block: usize, width: usize) -> usize {
+    (cells_per_block / width.max(1)).clamp(8, 512).next_multiple_of(8)
+}
+
+impl<'a> Table<'a> {
+    pub fn from_rows(cells: Cells<'a>, n_rows: usize, n_cols: usize) -> Result<Self> {
+        ensure!(n_cols > 0 && cells.len() == n_rows * n_cols, "X has no columns");
+        Ok(Self { layout: Layout::Rows(cells), n_rows, n_cols })
+    }
+
+    /// From a matrix in column-major order.
+    pub fn from_transpose(cells: Cells<'a>, n_rows: usize, n_cols: usize) -> Result<Self> {
+        let columns = (0..n_cols).map(|column| (cells, column * n_rows)).collect();
+        Ok(Self { layout: Layout::Columns(columns), ..Self::from_rows(cells, n_rows, n_cols)? })
+    }
+
+    pub fn from_columns(columns: Vec<Cells<'a>>) -> Result<Self> {
+        ensure!(!columns.is_empty(), "X has no columns");
+        let (n_rows, n_cols) = (columns[0].len(), columns.len());
+        ensure!(columns.iter().all(|c| c.len() == n_rows), "the columns of X differ in length");
+        let columns = columns.into_iter().map(|cells| (cells, 0)).collect();
+        Ok(Self { layout: Layout::Columns(columns), n_rows, n_cols })
+    }
+
+    pub fn shape(&self) -> (usize, usize) {
+        (self.n_rows, self.n_cols)
+    }
+
+    /// Blocks of rows stay in the L1 cache. Blocks of columns are longer, for the prefetcher's sake.
+    pub(super) fn block_rows(&self) -> usize {
+        match self.layout {
+            Layout::Rows(_) => block_rows(1 << 10, self.n_cols),
+            Layout::Columns(_) => block_rows(1 << 14, self.n_cols).max(32),
+        }
+    }
+
+    pub(super) fn read<'s>(
+        &'s self,
+        rows: Range<usize>,
+        scratch: &'s mut Buffer<f64>,
+    ) -> Result<Block<'s>> {
+        let (n_rows, n_cols) = (rows.len(), self.n_cols);
+        let (start, len) = (rows.start * n_cols, n_rows * n_cols);
+        let upcoming = match self.layout {
+            Layout::Rows(cells) => cells.bytes(start + len..start + 2 * len),
+            Layout::Columns(_) => &[],
+        };
+        let row_bytes = upcoming.len() / n_rows;
+        if let Layout::Rows(Cells::F64(values)) = self.layout
+            && let Some(values) = values.get(start..start + len + OVERHANG)
+        {
+            return Ok(Block { values, n_rows, n_cols, upcoming, row_bytes });
+        }
+        let needed = len + OVERHANG + 4 * n_rows;
+        if scratch.len() < needed {
+            *scratch = Buffer::zeros(needed)?;
+        }
+        let (values, strip) = scratch.split_at_mut(len + OVERHANG);
+        match &self.layout {
+            Layout::Rows(cells) => cells.convert(start, &mut values[..len]),
+            Layout::Columns(columns) => columns_to_rows(columns, rows, strip, values),
+        }
+        Ok(Block { values, n_rows, n_cols, upcoming, row_bytes })
+    }
+
+    /// Calls `visit(first_row, block)` on each block of `rows`, in order.
+    pub(super) fn for_each_block(
+        &self,
+        context: &Context,
+        rows: Range<usize>,
+        visit: &mut dyn FnMut(usize, Block) -> Result<()>,
+    ) -> Result<()> {
+        let mut scratch = Buffer::default();
+        for (index, block) in blocks(rows.len(), self.block_rows()).enumerate() {
+            if index % 16 == 15 {
+                context.check()?;
+            }
+            let first = rows.start + block.start;
+            visit(first, self.read(first..first + block.len(), &mut scratch)?)?;
+        }
+        Ok(())
+    }
+
+    /// Fails on the first cell that `reading` refuses.
+    pub(super) fn check(&self, context: &Context, reading: Reading) -> Result<()> {
+        self.for_each_block(context, 0..self.n_rows, &mut |first, block| {
+            for row in 0..block.n_rows {
+                for (column, &[value]) in block.row::<1>(row).iter().enumerate() {
+                    reading.check(value, first + row, column)?;
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Turns two neighbouring cells of four lines into two vectors across the lines.
+#[inline(always)]
+pub(super) fn transpose_pairs<S: Simd>(simd: S, pairs: [&[f64; 2]; 4]) -> [f64x4<S>; 2] {
+    let [a, b, c, d] = pairs;
+    let ac = f64x2::load_array_ref(simd, a).combine(f64x2::load_array_ref(simd, c)).to_array();
+    let bd = f64x2::load_array_ref(simd, b).combine(f64x2::load_array_ref(simd, d)).to_array();
+    [
+        f64x4::load_array(simd, [ac[0], bd[0], ac[2], bd[2]]),
+        f64x4::load_array(simd, [ac[1], bd[1], ac[3], bd[3]]),
+    ]
+}
+
+/// Copies `rows` of the columns into `out`, four columns at a time by way of `strip`.
+fn columns_to_rows(
+    columns: &[(Cells, usize)],
+    rows: Range<usize>,
+    strip: &mut [f64],
+    out: &mut [f64],
+) {
+    let (n_rows, n_cols) = (rows.len(), columns.len());
+    // From right to left: a last strip that is short spills into the start of the following row.
+    for first in (0..n_cols).step_by(4).rev() {
+        let mut lines: [&[f64]; 4] = [&[]; 4];
+        for (offset, scratch) in strip.chunks_exact_mut(n_rows).take(4).enumerate() {
+            lines[offset] = match columns.get(first + offset) {
+                Some(&(cells, start)) => cells.read(start + rows.start, scratch),
+                None => lines[0],
+            };
+        }
+        let out = &mut out[first..];
+        dispatch!(simd => {
+            let [a, b, c, d] = lines.map(|line| &line.as_chunks::<2>().0[..n_rows / 2]);
+            for i in 0..n_rows / 2 {
+                let [even, odd] = transpose_pairs(simd, [&a[i], &b[i], &c[i], &d[i]]);
+                even.store_slice(&mut out[2 * i * n_cols..][..4]);
+                odd.store_slice(&mut out[(2 * i + 1) * n_cols..][..4]);
+            }
+        });
+        if n_rows % 2 == 1 {
+            out[(n_rows - 1) * n_cols..][..4].copy_from_slice(&lines.map(|line| line[n_rows - 1]));
+        }
+    }
+}

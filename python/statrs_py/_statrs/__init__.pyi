@@ -1,12 +1,12 @@
 from . import columns as columns
 from . import density as density
-from . import perceptron as perceptron
-from . import linear as linear
-from . import predictor as predictor
 from . import distributions as distributions
 from . import kernels as kernels
-from . import predictor as predictor
+from . import linear as linear
 from . import naive_bayes as naive_bayes
+from . import neighbors as neighbors
+from . import perceptron as perceptron
+from . import predictor as predictor
 from . import runtime as runtime
 
 __version__: str

@@ -16,6 +16,7 @@ mod linear;
 mod perceptron;
 mod distributions;
 mod naive_bayes;
+mod neighbors;
 
 use pyo3::prelude::*;
 
@@ -33,6 +34,7 @@ const SUBMODULES: &[(&str, Register)] = &[
     ("naive_bayes", naive_bayes::register),
     ("runtime", runtime::register),
     ("distributions", distributions::register),
+    ("neighbors", neighbors::register),
 ];
 
 #[pymodule]

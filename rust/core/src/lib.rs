@@ -18,3 +18,4 @@ pub mod linear;
 pub mod perceptron;
 pub mod distributions;
 pub mod naive_bayes;
+pub mod neighbors;

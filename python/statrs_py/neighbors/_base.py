@@ -1,0 +1,204 @@
+"""What the estimators share: fitting an index, and searching it by count or by radius."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn import get_config
+from sklearn.base import BaseEstimator, MultiOutputMixin
+from sklearn.utils import assert_all_finite
+
+from statrs_py._estimator import check_rows, require_fitted
+from statrs_py._parameters import check_choice, check_integer, check_real
+from statrs_py._points import check_radii
+from statrs_py._types import Matrix
+from statrs_py.neighbors._distance import Metric, check_distance
+from statrs_py.neighbors._searcher import Lists, Searcher
+
+# Neighbours held at once by a prediction, which works through its queries in runs.
+_NEIGHBORS_AT_ONCE = 1 << 21
+
+# The path for searches by radius is chosen as for this many neighbours.
+TYPICAL_K = 10
+
+_GRAPH_MODES = ("connectivity", "distance")
+
+
+class NeighborsBase(MultiOutputMixin, BaseEstimator):
+    def __init__(
+        self,
+        algorithm: str,
+        leaf_size: int,
+        p: float,
+        metric: Metric,
+        metric_params: dict[str, Any] | None,
+        n_jobs: int | None,
+    ) -> None:
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.p = p
+        self.metric = metric
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+
+    def _fit_rows(self, X: Matrix, k: int) -> None:
+        """Indexes ``X`` for searches of about ``k`` neighbours."""
+        algorithms = ("auto", "kd_tree", "ball_tree", "brute")
+        algorithm = check_choice("algorithm", self.algorithm, algorithms)
+        check_integer("leaf_size", self.leaf_size, 1)
+        if self.n_jobs is not None:
+            check_integer("n_jobs", self.n_jobs, -(2**62))
+        distance = check_distance(self.metric, self.p, self.metric_params)
+        X = check_rows(self, X, reset=True)
+        self._searcher = Searcher(X, distance, algorithm, k, self.n_jobs)
+        if distance.name == "precomputed":
+            if X.shape[0] != X.shape[1]:
+                raise ValueError(f"a precomputed X must be square, got shape {X.shape}")
+            if (X.data if sparse.issparse(X) else X).min(initial=0) < 0:
+                raise ValueError("Negative values in data passed to X: distances are at least 0")
+        distance.warn_of_degrees(X)
+        self.effective_metric_, self.effective_metric_params_ = distance.describe()
+        self.n_samples_fit_ = X.shape[0]
+
+    @property
+    def _fit_method(self) -> str:
+        return "brute" if self._searcher.index.tree_bytes is None else "kd_tree"
+
+    def _queries(self, X: Matrix | None) -> tuple[Matrix, int | None]:
+        """The checked queries and their ``first_row``. None stands for the fitted rows."""
+        if X is None:
+            require_fitted(self)
+            return self._searcher.X, 0
+        return check_rows(self, X, reset=False), None
+
+    def _graph(self, lists: Lists, mode: str) -> Any:
+        values = lists.distances if mode == "distance" else np.ones(lists.indices.size)
+        wants_array = get_config().get("sparse_interface") == "sparray"
+        layout = sparse.csr_array if wants_array else sparse.csr_matrix
+        return layout(lists.as_csr(values), shape=(lists.n_queries, self._searcher.X.shape[0]))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        return tags
+
+
+class KNeighborsMixin(NeighborsBase):
+    n_neighbors: Any
+
+    def kneighbors(
+        self, X: Matrix | None = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """The nearest fitted rows to each row of ``X``, the lower index first among equals.
+
+        Returns ``(distances, indices)``, each of shape (n_queries, n_neighbors), or without
+        ``return_distance`` the indices alone. Without ``X`` the fitted rows are the queries, and
+        each is left out of its own list.
+        """
+        queries, first_row = self._queries(X)
+        k = self._check_k(n_neighbors, first_row)
+        distances, indices, _ = self._searcher.nearest(queries, k, first_row, self.n_jobs)
+        return (distances, indices) if return_distance else indices
+
+    def kneighbors_graph(
+        self, X: Matrix | None = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """:meth:`kneighbors` as a CSR matrix of ones, or with ``mode="distance"`` of distances."""
+        check_choice("mode", mode, _GRAPH_MODES)
+        return self._graph(Lists(*self.kneighbors(X, n_neighbors)), mode)
+
+    def _default_k(self) -> int:
+        return check_integer("n_neighbors", self.n_neighbors, 1)
+
+    def _check_k(self, k: int | None, first_row: int | None) -> int:
+        k = self._default_k() if k is None else check_integer("n_neighbors", k, 1)
+        n_rows = self._searcher.X.shape[0]
+        if k > (n_rows if first_row is None else n_rows - 1):
+            raise ValueError(
+                f"Expected n_neighbors {'<=' if first_row is None else '<'} n_samples_fit, but "
+                f"n_neighbors = {k}, n_samples_fit = {n_rows}: X had {n_rows} sample(s)"
+            )
+        return k
+
+    def _neighborhoods(self, X: Matrix | None, k: int | None = None) -> Iterator[Lists]:
+        """The neighbours of successive runs of queries."""
+        queries, first_row = self._queries(X)
+        k = self._check_k(k, first_row)
+        step = _NEIGHBORS_AT_ONCE // k + 1
+        for start in range(0, queries.shape[0], step):
+            run, row = _run(queries, first_row, start, step)
+            yield self._searcher.nearest(run, k, row, self.n_jobs)
+
+
+class RadiusNeighborsMixin(NeighborsBase):
+    radius: float
+
+    def radius_neighbors(
+        self,
+        X: Matrix | None = None,
+        radius: Any = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+    ) -> Any:
+        """The fitted rows at most ``radius`` from each row of ``X``.
+
+        Returns ``(distances, indices)``, each an object array of arrays, or without
+        ``return_distance`` the indices alone. Indices rise, unless ``sort_results`` puts the
+        nearest first. Without ``X`` the fitted rows are the queries, and each is left out of its
+        own list.
+        """
+        if sort_results and not return_distance:
+            raise ValueError("return_distance must be True if sort_results is True.")
+        lists = self._within(X, radius, bool(return_distance), bool(sort_results))
+        indices = lists.split(lists.indices)
+        return (lists.split(lists.distances), indices) if return_distance else indices
+
+    def radius_neighbors_graph(
+        self,
+        X: Matrix | None = None,
+        radius: Any = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
+    ) -> Any:
+        """:meth:`radius_neighbors` as a CSR matrix of ones, or of distances in that ``mode``."""
+        check_choice("mode", mode, _GRAPH_MODES)
+        return self._graph(self._within(X, radius, mode == "distance", bool(sort_results)), mode)
+
+    def _check_radius(self) -> float:
+        return check_real("radius", self.radius, 0, ends="[]")
+
+    def _within(
+        self, X: Matrix | None, radius: Any, with_distances: bool, by_distance: bool
+    ) -> Lists:
+        queries, first_row = self._queries(X)
+        radii = check_radii("radius", self.radius if radius is None else radius, queries.shape[:1])
+        layout = {"with_distances": with_distances, "by_distance": by_distance}
+        return self._searcher.within(queries, radii, first_row, self.n_jobs, **layout)
+
+    def _neighborhoods_within(self, X: Matrix | None, with_distances: bool) -> Iterator[Lists]:
+        """The neighbours of successive runs of queries, each sized by the density of the last."""
+        queries, first_row = self._queries(X)
+        radii = np.array([self._check_radius()])
+        start, step = 0, _NEIGHBORS_AT_ONCE // self._searcher.X.shape[0] + 1
+        while start < queries.shape[0]:
+            run, row = _run(queries, first_row, start, step)
+            lists = self._searcher.within(
+                run, radii, row, self.n_jobs, with_distances=with_distances
+            )
+            yield lists
+            start += step
+            step = min(4 * step, step * _NEIGHBORS_AT_ONCE // (lists.indices.size + 1) + 1)
+
+
+def _run(
+    queries: Matrix, first_row: int | None, start: int, length: int
+) -> tuple[Matrix, int | None]:
+    """Some of the queries, and their ``first_row``."""
+    if start == 0 and length >= queries.shape[0]:
+        return queries, first_row
+    if start == 0:
+        # The core would find a NaN too, but number its row within the run.
+        assert_all_finite(queries, input_name="X")
+    return queries[start : start + length], None if first_row is None else start

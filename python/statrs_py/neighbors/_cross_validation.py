@@ -1,0 +1,114 @@
+"""The number of neighbours, chosen by leave-one-out."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from statrs_py._estimator import atomic
+from statrs_py._parameters import check_integer
+from statrs_py._statrs import neighbors as _core
+from statrs_py._types import Integers, Matrix
+from statrs_py.neighbors._classification import KNeighborsClassifier
+from statrs_py.neighbors._distance import Metric
+from statrs_py.neighbors._searcher import Lists
+from statrs_py.neighbors._weights import Weights
+
+_MOST_CANDIDATES = 100_000
+
+
+class KNeighborsClassifierCV(KNeighborsClassifier):
+    """:class:`KNeighborsClassifier` with the most accurate of several numbers of neighbours.
+
+    Each row is predicted from all the others. One search for the largest candidate serves them all.
+
+    Parameters
+    ----------
+    n_neighbors : sequence of int, optional
+        The candidates, each below the number of rows. By default 1 to 30, as far as the rows allow.
+    weights, algorithm, leaf_size, p, metric, metric_params, n_jobs
+        As in :class:`KNeighborsClassifier`.
+
+    Attributes
+    ----------
+    n_neighbors_ : int
+        The candidate with the best score, and the smallest of equals.
+    candidates_ : ndarray
+        The candidates, in the order given.
+    scores_ : ndarray
+        The accuracy of each. With several outputs, a row is right if all of them are.
+    best_score_ : float
+
+    Examples
+    --------
+    >>> from statrs_py.neighbors import KNeighborsClassifierCV
+    >>> X, y = [[0], [1], [2], [7], [8], [9]], [0, 0, 0, 1, 1, 1]
+    >>> model = KNeighborsClassifierCV(n_neighbors=range(1, 6, 2)).fit(X, y)
+    >>> model.n_neighbors_, model.scores_
+    (1, array([1., 1., 0.]))
+    """
+
+    def __init__(
+        self,
+        n_neighbors: Sequence[int] | None = None,
+        *,
+        weights: Weights = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float = 2,
+        metric: Metric = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(
+            weights=weights,
+            algorithm=algorithm,
+            leaf_size=leaf_size,
+            p=p,
+            metric=metric,
+            metric_params=metric_params,
+            n_jobs=n_jobs,
+        )
+        self.n_neighbors = n_neighbors
+
+    @atomic
+    def fit(self, X: Matrix, y: Any) -> Self:
+        """Indexes ``X``, which must not be changed afterwards, and scores the candidates."""
+        given = range(1, 31) if self.n_neighbors is None else self.n_neighbors
+        if not hasattr(given, "__len__") or len(given) == 0:
+            raise ValueError(f"n_neighbors must list candidates, as range(1, 31) does; got {given}")
+        if len(given) > _MOST_CANDIDATES:
+            raise ValueError(f"n_neighbors has {len(given)} candidates, over {_MOST_CANDIDATES}")
+        candidates = np.array([check_integer("n_neighbors", k, 1) for k in given])
+        self._fit_votes(X, y, int(candidates.max()))
+        if self.n_neighbors is None:
+            candidates = candidates[: max(self.n_samples_fit_ - 1, 1)]
+        rising, positions = np.unique(candidates, return_inverse=True)
+        right, start = np.zeros(len(rising), dtype=np.int64), 0
+        for lists in self._neighborhoods(None, int(rising[-1])):
+            right += self._count_right(lists, start, rising.tolist())
+            start += len(lists.indices)
+        self.candidates_, self.scores_ = candidates, right[positions] / start
+        self.n_neighbors_, self.best_score_ = (
+            int(rising[right.argmax()]),
+            float(right.max() / start),
+        )
+        return self
+
+    def _default_k(self) -> int:
+        return check_integer("n_neighbors_", self.n_neighbors_, 1)
+
+    def _count_right(self, lists: Lists, start: int, rising: list[int]) -> Integers:
+        """For each candidate, how many of the rows from ``start`` on it gets right."""
+        if callable(self.weights) and len(rising) > 1:
+            # A function may weigh a neighbour by the rest of its list.
+            prefixes = (
+                (Lists(lists.distances[:, :k].copy(), lists.indices[:, :k]), k) for k in rising
+            )
+            return np.concatenate([self._count_right(prefix, start, [k]) for prefix, k in prefixes])
+        rows = slice(start, start + len(lists.indices))
+        right = [
+            _core.winners(ballots, rising, self.n_jobs) == codes[rows, None]
+            for ballots, codes in zip(self._ballots(lists), self._codes, strict=True)
+        ]
+        return np.all(right, axis=0).sum(axis=0)

@@ -1,0 +1,119 @@
+"""The fitted rows and their index."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.utils import assert_all_finite
+
+from statrs_py._types import Array, Floats, Integers, Matrix
+from statrs_py.neighbors._distance import Distance
+
+# Distances held at once for a metric that SciPy computes. One call cannot be interrupted.
+_PAIRWISE_CELLS = 1 << 20
+
+
+class Lists(NamedTuple):
+    """Each query's neighbours: the rows of two matrices, or with offsets, as in a CSR matrix."""
+
+    distances: Floats
+    indices: Integers
+    offsets: Integers | None = None
+
+    @property
+    def n_queries(self) -> int:
+        return len(self.indices) if self.offsets is None else len(self.offsets) - 1
+
+    def as_csr(self, values: Array) -> tuple[Array, Integers, Integers]:
+        """One value per neighbour, as the three arrays of a CSR matrix."""
+        offsets = self.offsets
+        if offsets is None:
+            offsets = np.arange(0, self.indices.size + 1, self.indices.shape[1])
+        return values.ravel(), self.indices.ravel(), offsets
+
+    def split(self, values: Array) -> Array:
+        """One value per neighbour, in scikit-learn's layout: a matrix, or an array of arrays."""
+        if self.offsets is None:
+            return values
+        bounds = self.offsets.tolist()
+        parts = map(values.__getitem__, map(slice, bounds, bounds[1:]))
+        return np.fromiter(parts, object, len(bounds) - 1)
+
+
+class Searcher:
+    """Searches checked rows. A pickle holds the rows alone, and loading it builds the index again.
+
+    ``first_row`` says that the queries are the fitted rows from that one on, so that each is left
+    out of its own list.
+    """
+
+    def __init__(
+        self, X: Matrix, distance: Distance, algorithm: str, k: int, n_jobs: int | None
+    ) -> None:
+        # The core reads dense rows at every search, and must not convert them each time.
+        self.X = X if issparse(X) else np.require(X, requirements=["C", "A"])
+        self.distance = distance
+        self._settings = (algorithm, k, n_jobs)
+        if distance.in_core:
+            self.index = distance.index(self.X, *self._settings)
+        else:
+            self._check_for_scipy(X)
+            self.index = Distance("precomputed").index(np.zeros((1, len(X))), *self._settings)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Searcher, (self.X, self.distance, *self._settings)
+
+    def nearest(self, queries: Matrix, k: int, first_row: int | None, n_jobs: int | None) -> Lists:
+        if self.distance.in_core:
+            lists = Lists(*self.index.nearest(queries, k, math.inf, first_row, n_jobs))
+        else:
+            parts = [
+                self.index.nearest(distances, k, math.inf, row, n_jobs)
+                for _, row, distances in self._pairwise(queries, first_row)
+            ]
+            lists = Lists(*map(np.concatenate, zip(*parts, strict=True)))
+        if self.distance.name == "precomputed":
+            found = (lists.indices < self.X.shape[0]).sum(axis=1).min()
+            if found < k:
+                raise ValueError(
+                    f"{k} neighbors per sample are required, but a row of the precomputed graph "
+                    f"has only {found}: lower n_neighbors, or compute the graph with more"
+                )
+        return lists
+
+    def within(
+        self,
+        queries: Matrix,
+        radii: Floats,
+        first_row: int | None,
+        n_jobs: int | None,
+        **layout: bool,
+    ) -> Lists:
+        if self.distance.in_core:
+            return Lists(*self.index.within(queries, radii, n_jobs, first_row=first_row, **layout))
+        radii = np.broadcast_to(radii, queries.shape[0])
+        parts = [
+            self.index.within(distances, radii[rows], n_jobs, first_row=row, **layout)
+            for rows, row, distances in self._pairwise(queries, first_row)
+        ]
+        distances, indices, offsets = zip(*parts, strict=True)
+        counts = np.concatenate([[0], *map(np.diff, offsets)])
+        return Lists(np.concatenate(distances), np.concatenate(indices), counts.cumsum())
+
+    def _pairwise(
+        self, queries: Matrix, first_row: int | None
+    ) -> Iterator[tuple[slice, int | None, Floats]]:
+        """Runs of queries, each with its ``first_row`` and its distances to all rows."""
+        self._check_for_scipy(queries)
+        step = max(_PAIRWISE_CELLS // self.X.size, 16)
+        for start in range(0, len(queries), step):
+            rows = slice(start, start + step)
+            row = None if first_row is None else first_row + start
+            yield rows, row, self.distance.pairwise(queries[rows], self.X)
+
+    def _check_for_scipy(self, X: Matrix) -> None:
+        if issparse(X):
+            raise ValueError(f"metric={self.distance.name!r} needs a dense X, got a sparse one")
+        assert_all_finite(X, input_name="X")

@@ -1,0 +1,152 @@
+"""The tree, with the interface of ``sklearn.neighbors.KDTree``."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+from statrs_py._parameters import check_integer
+from statrs_py._points import check_point_rows, check_points, check_radii
+from statrs_py._types import Array
+from statrs_py.neighbors._distance import check_distance
+from statrs_py.neighbors._searcher import Lists
+
+
+class KDTree:
+    """A kd-tree for exact neighbour searches. Any number of threads may query it at once.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, n_features)
+        The points. The tree keeps its own copy, in float32 if they are float32.
+    leaf_size : int
+        Accepted for scikit-learn's sake. It changes no result, and the tree chooses its own.
+    metric : str
+        "minkowski", "euclidean", "manhattan", "chebyshev" or an alias of one; "cosine",
+        "haversine" or "hamming".
+    sample_weight : array-like, optional
+        Accepted for scikit-learn's sake. No search depends on it.
+    **kwargs
+        For the Minkowski distance, the exponent ``p`` and the column weights ``w``.
+
+    Examples
+    --------
+    >>> from statrs_py.neighbors import KDTree
+    >>> tree = KDTree([[0, 0], [3, 4], [0, 1]])
+    >>> tree.query([[0, 0]], k=3)
+    (array([[0., 1., 5.]]), array([[0, 2, 1]]))
+    >>> tree.query_radius([[0, 0]], r=1, count_only=True)
+    array([2])
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        leaf_size: int = 40,
+        metric: str = "minkowski",
+        sample_weight: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        check_integer("leaf_size", leaf_size, 1)
+        distance = check_distance(metric, 2, kwargs)
+        if not distance.in_core or distance.name == "precomputed":
+            raise ValueError(f"a tree cannot search under metric={metric!r}: use NearestNeighbors")
+        points = check_point_rows("X", X)
+        if distance.name in ("cosine", "haversine"):
+            # Such a tree holds points on the sphere, and measures distances on the rows themselves.
+            points = points.copy()
+        self._index = distance.index(points, "kd_tree", 1, None)
+        self._distance, self._dtype, self._n_samples = distance, points.dtype, len(points)
+        distance.warn_of_degrees(points)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in vars(self).items() if name != "data"}
+        return state | {"_index": self._index.rows().astype(self._dtype, copy=False)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._index = self._distance.index(state["_index"], "kd_tree", 1, None)
+
+    @cached_property
+    def data(self) -> Array:
+        """The points in their original order, read out of the tree on first use."""
+        points = self._index.rows().view()
+        points.flags.writeable = False
+        return points
+
+    def query(
+        self,
+        X: Any,
+        k: int = 1,
+        return_distance: bool = True,
+        dualtree: bool = False,
+        breadth_first: bool = False,
+        sort_results: bool = True,
+    ) -> Any:
+        """The ``k`` nearest points to each row of ``X``, the lower index first among equals.
+
+        Returns ``(distances, indices)``, each of shape (n_queries, k), or without
+        ``return_distance`` the indices alone. They are always sorted, and ``dualtree`` and
+        ``breadth_first`` change nothing.
+        """
+        k = check_integer("k", k, 1)
+        if k > self._n_samples:
+            raise ValueError(f"k must be at most the number of points, {self._n_samples}; got {k}")
+        queries, shape = _check_queries(X)
+        distances, indices = self._index.nearest(queries, k, math.inf, None, None)
+        indices = indices.reshape(*shape, k)
+        return (distances.reshape(*shape, k), indices) if return_distance else indices
+
+    def query_radius(
+        self,
+        X: Any,
+        r: Any,
+        return_distance: bool = False,
+        count_only: bool = False,
+        sort_results: bool = False,
+    ) -> Any:
+        """The points at most ``r`` from each row of ``X``; ``r`` may give one radius per row.
+
+        Returns an object array of index arrays; with ``return_distance``, ``(indices, distances)``
+        in that order; with ``count_only``, their lengths. Indices rise, unless ``sort_results``
+        puts the nearest first.
+        """
+        if count_only and return_distance:
+            raise ValueError("count_only and return_distance cannot both be true")
+        if sort_results and not return_distance:
+            raise ValueError("return_distance must be True if sort_results is True")
+        queries, shape = _check_queries(X)
+        radii = check_radii("r", r, shape)
+        if count_only:
+            return self._index.count(queries, radii, None).reshape(shape)
+        found = self._index.within(
+            queries,
+            radii,
+            None,
+            with_distances=bool(return_distance),
+            by_distance=bool(sort_results),
+        )
+        lists = Lists(*found)
+        indices = lists.split(lists.indices).reshape(shape)
+        if return_distance:
+            return indices, lists.split(lists.distances).reshape(shape)
+        return indices
+
+
+class BallTree(KDTree):
+    """:class:`KDTree` under the name that scikit-learn's users know for the haversine distance.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from statrs_py.neighbors import BallTree
+    >>> tree = BallTree(np.radians([[48.9, 2.4], [40.7, -74.0]]), metric="haversine")
+    >>> tree.query(np.radians([[51.5, -0.1]]), return_distance=False)
+    array([[0]])
+    """
+
+
+def _check_queries(X: Any) -> tuple[Array, tuple[int, ...]]:
+    """``X`` as rows, and the shape of all but its last axis."""
+    points = check_points("X", X)
+    rows = points.reshape(-1, points.shape[-1]) if points.ndim > 2 and points.size else points
+    return check_point_rows("X", rows), points.shape[:-1]

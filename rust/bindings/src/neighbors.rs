@@ -1,0 +1,240 @@
+//! Nearest neighbours: the search index, and votes.
+
+use ndarray::{Ix1, Ix2, IxDyn};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use statrs_py_core::neighbors::vote::{self, Ballots, Lists};
+use statrs_py_core::neighbors::{self as core, Algorithm, Kind, Metric, Request, Skip};
+
+use crate::arrays::{Input1, InputDyn, Output};
+use crate::call::{exception, run};
+use crate::matrix::MatrixInput;
+
+type Floats<'py> = Output<'py, f64, Ix1>;
+type Integers<'py> = Output<'py, i64, Ix1>;
+
+/// Immutable, so any number of threads may search it.
+#[pyclass(frozen, module = "statrs_py._statrs.neighbors")]
+struct Index {
+    index: core::Index,
+    /// The indexed rows, where searches read them.
+    data: Option<Py<PyAny>>,
+}
+
+/// The arrays of one search.
+struct Arrays<'py> {
+    queries: MatrixInput<'py>,
+    data: Option<MatrixInput<'py>>,
+}
+
+impl Arrays<'_> {
+    fn request<'a>(&'a self, radii: &'a [f64], skip: Skip) -> PyResult<Request<'a>> {
+        let data = self.data.as_ref().map(MatrixInput::matrix).transpose()?;
+        Ok(Request { queries: self.queries.matrix()?, data, radii, skip })
+    }
+}
+
+impl Index {
+    fn arrays<'py>(&self, py: Python<'py>, queries: MatrixInput<'py>) -> PyResult<Arrays<'py>> {
+        let data = self.data.as_ref().map(|data| data.bind(py).extract()).transpose()?;
+        Ok(Arrays { queries: queries.canonical()?, data })
+    }
+}
+
+#[pymethods]
+impl Index {
+    #[new]
+    fn new(
+        rows: Bound<'_, PyAny>,
+        metric: &str,
+        p: f64,
+        weights: Option<Input1<f64>>,
+        algorithm: &str,
+        k: usize,
+        n_jobs: Option<isize>,
+    ) -> PyResult<Self> {
+        let kind = match metric {
+            "minkowski" => Kind::Minkowski(p),
+            "cosine" => Kind::Cosine,
+            "haversine" => Kind::Haversine,
+            "hamming" => Kind::Hamming,
+            "precomputed" => Kind::Precomputed,
+            _ => return Err(PyValueError::new_err(format!("unknown metric {metric:?}"))),
+        };
+        let algorithm = match algorithm {
+            "auto" => Algorithm::Auto { k },
+            "brute" => Algorithm::Brute,
+            _ => Algorithm::Tree,
+        };
+        let input = rows.extract::<MatrixInput>()?.canonical()?;
+        let (matrix, weights) = (input.matrix()?, weights.as_ref().map(Input1::slice));
+        let index = run(rows.py(), n_jobs, |context| {
+            let metric = Metric::new(kind, weights, matrix.n_cols())?;
+            core::Index::new(context, matrix, metric, algorithm)
+        })?;
+        Ok(Self { data: index.needs_data().then(|| rows.unbind()), index })
+    }
+
+    #[getter]
+    fn tree_bytes(&self) -> Option<usize> {
+        self.index.tree_bytes()
+    }
+
+    fn with_p(&self, p: f64) -> PyResult<Self> {
+        Ok(Self { index: self.index.with_p(p).map_err(exception)?, data: None })
+    }
+
+    /// The rows of a tree.
+    fn rows<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        if let Some(data) = &self.data {
+            return Ok(data.bind(py).clone());
+        }
+        let mut rows = Output::new(py, [self.index.n_rows(), self.index.n_cols()])?;
+        let out = rows.slice_mut();
+        run(py, None, |_| self.index.copy_rows(out))?;
+        Ok(rows.into_pyobject(py)?.into_any())
+    }
+
+    /// `first_row` is given when the queries are indexed rows, which then skip themselves.
+    fn nearest<'py>(
+        &self,
+        py: Python<'py>,
+        queries: MatrixInput<'py>,
+        k: usize,
+        radius: f64,
+        first_row: Option<u32>,
+        n_jobs: Option<isize>,
+    ) -> PyResult<(Output<'py, f64, Ix2>, Output<'py, i64, Ix2>)> {
+        let (arrays, radii) = (self.arrays(py, queries)?, [radius]);
+        let skip = first_row.map_or(Skip::Nothing, |row| Skip::Itself(row as usize));
+        let request = arrays.request(&radii, skip)?;
+        let shape = [request.queries.n_rows(), k];
+        let (mut distances, mut indices) = (Output::new(py, shape)?, Output::new(py, shape)?);
+        let out = (distances.slice_mut(), indices.slice_mut());
+        run(py, n_jobs, |context| self.index.nearest(context, request, k, out))?;
+        Ok((distances, indices))
+    }
+
+    fn count<'py>(
+        &self,
+        py: Python<'py>,
+        queries: MatrixInput<'py>,
+        radii: Input1<f64>,
+        n_jobs: Option<isize>,
+    ) -> PyResult<Integers<'py>> {
+        let arrays = self.arrays(py, queries)?;
+        let request = arrays.request(radii.slice(), Skip::Nothing)?;
+        let mut counts = Output::new(py, request.queries.n_rows())?;
+        let out = counts.slice_mut();
+        run(py, n_jobs, |context| self.index.count(context, request, out))?;
+        Ok(counts)
+    }
+
+    /// Distances, indices and offsets, as in a CSR matrix.
+    #[pyo3(signature = (
+        queries, radii, n_jobs, *, first_row=None, later_only=false, with_distances=false,
+        by_distance=false
+    ))]
+    #[allow(clippy::too_many_arguments)]
+    fn within<'py>(
+        &self,
+        py: Python<'py>,
+        queries: MatrixInput<'py>,
+        radii: Input1<f64>,
+        n_jobs: Option<isize>,
+        first_row: Option<u32>,
+        later_only: bool,
+        with_distances: bool,
+        by_distance: bool,
+    ) -> PyResult<(Floats<'py>, Integers<'py>, Integers<'py>)> {
+        let skip = if later_only { Skip::ItselfAndEarlier } else { Skip::Itself };
+        let skip = first_row.map_or(Skip::Nothing, |row| skip(row as usize));
+        let arrays = self.arrays(py, queries)?;
+        let request = arrays.request(radii.slice(), skip)?;
+        let lists = run(py, n_jobs, |context| {
+            self.index.within(context, request, with_distances, by_distance)
+        })?;
+        let mut distances = Output::new(py, if with_distances { lists.n_neighbors() } else { 0 })?;
+        let mut indices = Output::new(py, lists.n_neighbors())?;
+        let mut offsets = Output::new(py, request.queries.n_rows() + 1)?;
+        let (starts, out) = (offsets.slice_mut(), (distances.slice_mut(), indices.slice_mut()));
+        run(py, n_jobs, |context| lists.write(context, starts, out))?;
+        Ok((distances, indices, offsets))
+    }
+}
+
+/// Lists are the rows of a matrix, unless there are offsets.
+fn lists<'a>(shape: &[usize], offsets: &'a Option<Input1<i64>>) -> Lists<'a> {
+    let width = shape.last().copied().unwrap_or(0);
+    offsets.as_ref().map_or(Lists::Even(width), |offsets| Lists::Ragged(offsets.slice()))
+}
+
+#[pyfunction]
+fn inverse_distances<'py>(
+    py: Python<'py>,
+    distances: InputDyn<f64>,
+    offsets: Option<Input1<i64>>,
+) -> PyResult<Output<'py, f64, IxDyn>> {
+    let mut weights = Output::new(py, distances.shape())?;
+    let (lists, out) = (lists(distances.shape(), &offsets), weights.slice_mut());
+    let distances = distances.slice();
+    run(py, None, |_| vote::inverse_distances(lists, distances, out))?;
+    Ok(weights)
+}
+
+/// Neighbours, offsets, weights, each fitted row's class, and the number of classes.
+#[derive(FromPyObject)]
+struct BallotsInput<'py>(
+    InputDyn<'py, i64>,
+    Option<Input1<'py, i64>>,
+    Option<InputDyn<'py, f64>>,
+    Input1<'py, i32>,
+    usize,
+);
+
+impl BallotsInput<'_> {
+    fn ballots(&self) -> Ballots<'_> {
+        let Self(neighbors, offsets, weights, classes, n_classes) = self;
+        Ballots {
+            lists: lists(neighbors.shape(), offsets),
+            neighbors: neighbors.slice(),
+            weights: weights.as_ref().map(InputDyn::slice),
+            classes: classes.slice(),
+            n_classes: *n_classes,
+        }
+    }
+}
+
+#[pyfunction]
+fn winners<'py>(
+    py: Python<'py>,
+    ballots: BallotsInput,
+    prefixes: Vec<usize>,
+    n_jobs: Option<isize>,
+) -> PyResult<Output<'py, i32, Ix2>> {
+    let ballots = ballots.ballots();
+    let mut winners = Output::new(py, [ballots.n_queries().map_err(exception)?, prefixes.len()])?;
+    let out = winners.slice_mut();
+    run(py, n_jobs, |context| ballots.winners(context, &prefixes, out))?;
+    Ok(winners)
+}
+
+#[pyfunction]
+fn shares<'py>(
+    py: Python<'py>,
+    ballots: BallotsInput,
+    n_jobs: Option<isize>,
+) -> PyResult<Output<'py, f64, Ix2>> {
+    let ballots = ballots.ballots();
+    let mut shares = Output::new(py, [ballots.n_queries().map_err(exception)?, ballots.n_classes])?;
+    let out = shares.slice_mut();
+    run(py, n_jobs, |context| ballots.shares(context, out))?;
+    Ok(shares)
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Index>()?;
+    module.add_function(wrap_pyfunction!(inverse_distances, module)?)?;
+    module.add_function(wrap_pyfunction!(winners, module)?)?;
+    module.add_function(wrap_pyfunction!(shares, module)?)
+}

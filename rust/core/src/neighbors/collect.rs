@@ -1,0 +1,275 @@
+//! Gathers one query's `k` nearest rows within a radius, from estimates of their distances.
+//!
+//! Candidates wait in a pool, unmeasured. Each also enters a short sorted list of keys,
+//!
+//! ```text
+//! key = | the leading 24 bits of the estimate | its slot in the pool, 8 bits |
+//! ```
+//!
+//! by vector minima and maxima, without a branch. The k-th key bounds the estimates still worth
+//! offering. At the end only the candidates under that bound are measured, mostly just `k`, and the
+//! keys give them nearly in order. A full pool is measured at once.
+
+use fearless_simd::prelude::*;
+use fearless_simd::u32x8;
+
+use super::filter::{BLOCK, Estimates, Filter, Slack, at_most};
+use crate::numeric::buffer::reserve;
+use crate::{Error, Result};
+
+const POOL: usize = 256;
+const SLOT: u32 = POOL as u32 - 1;
+const MOST_KEYS: usize = 64;
+
+/// The bits of an estimate that lie below those of a key.
+const KEY_SHIFT: u32 = 31;
+
+/// The `k` of a search for all rows within a radius.
+pub const ALL: usize = usize::MAX;
+
+/// As a candidate, it holds an estimate and a position of the path's own choosing.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Neighbor {
+    pub distance: f64,
+    pub index: u32,
+}
+
+impl Neighbor {
+    /// Nearer first, then the lower index. Distances are never negative, so their bits order them.
+    #[inline(always)]
+    pub fn rank(&self) -> u128 {
+        u128::from(self.distance.to_bits()) << 32 | u128::from(self.index)
+    }
+}
+
+/// Turns candidates into neighbours: estimates into distances, and positions into row numbers.
+pub type Measure<'a> = &'a mut dyn FnMut(&mut [Neighbor]);
+
+pub struct Collector<'a> {
+    filter: &'a Filter,
+    k: usize,
+    count_only: bool,
+    /// 0 if `k` is too large for the keys.
+    key_vectors: usize,
+    slack: Slack,
+    radius: f64,
+    /// No row with a larger estimate can be a neighbour.
+    pub limit: f64,
+    /// When counting: any row with a smaller estimate is a neighbour.
+    certain: f64,
+    counted: usize,
+    keys: [[u32; 8]; MOST_KEYS / 8],
+    pooled: usize,
+    pool: [Neighbor; POOL],
+    /// Whether the pool has been emptied, which voids the slots in the keys.
+    settled: bool,
+    /// The length at which `found` is next cut to the best `k`.
+    trim_at: usize,
+    found: Vec<Neighbor>,
+    failure: Option<Error>,
+}
+
+impl<'a> Collector<'a> {
+    pub fn new(filter: &'a Filter, k: usize, count_only: bool) -> Self {
+        Self {
+            filter,
+            k,
+            count_only,
+            key_vectors: if k < MOST_KEYS { (k / 8 + 1).next_power_of_two() } else { 0 },
+            slack: filter.slack,
+            radius: 0.0,
+            limit: 0.0,
+            certain: 0.0,
+            counted: 0,
+            keys: [[0; 8]; MOST_KEYS / 8],
+            pooled: 0,
+            pool: [Neighbor::default(); POOL],
+            settled: false,
+            trim_at: 0,
+            found: Vec::new(),
+            failure: None,
+        }
+    }
+
+    /// Begins a query.
+    #[inline(always)]
+    pub fn start(&mut self, radius: f64, slack: Slack) {
+        (self.slack, self.radius, self.limit) = (slack, radius, f64::INFINITY);
+        (self.counted, self.pooled, self.settled, self.trim_at) = (0, 0, false, self.k);
+        self.keys = [[u32::MAX; 8]; MOST_KEYS / 8];
+        self.found.clear();
+        if radius < f64::INFINITY {
+            self.limit_to(radius);
+        }
+        if self.count_only {
+            let at_radius = self.filter.estimate_at(radius, slack.scale);
+            self.certain = slack.narrow(at_radius.min(slack.ceiling) / self.filter.spread);
+        }
+    }
+
+    fn limit_to(&mut self, distance: f64) {
+        let estimate = self.filter.estimate_at(distance, self.slack.scale);
+        self.limit = self.limit.min(self.slack.widen(estimate));
+    }
+
+    /// Takes note that `k` rows have estimates of at most `estimate`.
+    #[inline(always)]
+    pub fn tighten(&mut self, estimate: f64) {
+        let limit = self.slack.widen(estimate) * self.filter.spread;
+        self.limit = if limit < self.limit { limit } else { self.limit };
+    }
+
+    /// Offers the `lanes` of a block whose first point has the position `first`.
+    #[inline(always)]
+    pub fn offer<S: Simd>(
+        &mut self,
+        estimates: &Estimates<S>,
+        lanes: u32,
+        first: usize,
+        measure: Measure,
+    ) {
+        let mut lanes = lanes & at_most(estimates, self.limit);
+        if self.count_only {
+            let inside = lanes & at_most(estimates, self.certain);
+            self.counted += inside.count_ones() as usize;
+            lanes ^= inside;
+        }
+        if lanes != 0 {
+            let mut values = [0.0; BLOCK];
+            for (vector, values) in estimates.iter().zip(values.as_chunks_mut().0) {
+                vector.store_array(values);
+            }
+            self.admit(estimates[0].token(), &values, lanes, first as u32, measure);
+        }
+    }
+
+    /// As [`offer`](Self::offer), for lanes that have already been compared with the limit.
+    #[inline(always)]
+    pub fn admit<S: Simd>(
+        &mut self,
+        simd: S,
+        estimates: &[f64; BLOCK],
+        lanes: u32,
+        first: u32,
+        measure: Measure,
+    ) {
+        if self.pooled > POOL - BLOCK {
+            self.settle(measure);
+        }
+        match self.key_vectors {
+            0 => self.insert::<S, 0>(simd, estimates, lanes, first),
+            1 => self.insert::<S, 1>(simd, estimates, lanes, first),
+            2 => self.insert::<S, 2>(simd, estimates, lanes, first),
+            4 => self.insert::<S, 4>(simd, estimates, lanes, first),
+            _ => self.insert::<S, 8>(simd, estimates, lanes, first),
+        }
+    }
+
+    #[inline(always)]
+    fn insert<S: Simd, const VECTORS: usize>(
+        &mut self,
+        simd: S,
+        estimates: &[f64; BLOCK],
+        mut lanes: u32,
+        first: u32,
+    ) {
+        let mut keys = [u32x8::splat(simd, 0); VECTORS];
+        for i in 0..VECTORS {
+            keys[i] = u32x8::load_array(simd, self.keys[i]);
+        }
+        let mut slot = self.pooled;
+        while lanes != 0 {
+            let lane = lanes.trailing_zeros();
+            lanes &= lanes - 1;
+            let estimate = estimates[lane as usize % BLOCK];
+            self.pool[slot % POOL] = Neighbor { distance: estimate, index: first + lane };
+            let key = (estimate.to_bits() >> KEY_SHIFT) as u32 & !SLOT | slot as u32;
+            slot += 1;
+            // Each place takes the median of its own key, the one before it, and the new one.
+            let mut before = u32x8::splat(simd, 0);
+            for vector in &mut keys {
+                let shifted = before.slide::<7>(*vector);
+                before = *vector;
+                *vector = vector.min(shifted.max(key));
+            }
+        }
+        self.pooled = slot;
+        if VECTORS > 0 {
+            for i in 0..VECTORS {
+                self.keys[i] = keys[i].to_array();
+            }
+            let kth = self.keys.as_flattened()[(self.k - 1) % MOST_KEYS];
+            // Rounds up. Until there are `k` keys this is NaN, which widens to infinity.
+            self.tighten(f64::from_bits(((u64::from(kth | SLOT) + 1) << KEY_SHIFT) - 1));
+        }
+    }
+
+    /// Measures the pool and empties it.
+    #[inline(never)]
+    fn settle(&mut self, measure: Measure) {
+        let waiting = keep_within(&mut self.pool[..self.pooled], self.limit);
+        measure(waiting);
+        let measured = keep_within(waiting, self.radius);
+        (self.pooled, self.settled) = (0, true);
+        if self.count_only {
+            self.counted += measured.len();
+        } else if let Err(error) = reserve(&mut self.found, measured.len()) {
+            (self.failure, self.limit) = (Some(error), -1.0);
+        } else {
+            self.found.extend_from_slice(measured);
+        }
+        if self.found.len() >= self.trim_at {
+            self.radius =
+                self.found.select_nth_unstable_by_key(self.k - 1, Neighbor::rank).1.distance;
+            self.found.truncate(self.k);
+            self.trim_at = self.k + self.k / 2;
+            self.limit_to(self.radius);
+        }
+    }
+
+    /// The neighbours, nearest first unless `k` is [`ALL`]; and the number that were only counted.
+    #[inline(always)]
+    pub fn finish(&mut self, measure: Measure) -> Result<(&mut [Neighbor], usize)> {
+        let keys = &self.keys.as_flattened()[..8 * self.key_vectors];
+        let last_key = (self.limit.to_bits() >> KEY_SHIFT) as u32 | SLOT;
+        if self.settled || keys.last().is_none_or(|&key| key <= last_key) {
+            return self.finish_from_pool(measure);
+        }
+        // The keys hold every candidate under the limit.
+        let mut contenders = self.k.min(self.pooled);
+        while keys[contenders] <= last_key {
+            contenders += 1;
+        }
+        self.found.extend(keys[..contenders].iter().map(|key| self.pool[(key & SLOT) as usize]));
+        let found = &mut self.found[..];
+        measure(found);
+        if !found.is_sorted_by(|a, b| a.distance < b.distance) {
+            found.sort_unstable_by_key(Neighbor::rank);
+        }
+        let mut count = contenders.min(self.k);
+        while count > 0 && found[count - 1].distance > self.radius {
+            count -= 1;
+        }
+        Ok((&mut found[..count], 0))
+    }
+
+    fn finish_from_pool(&mut self, measure: Measure) -> Result<(&mut [Neighbor], usize)> {
+        self.settle(measure);
+        if self.k != ALL {
+            self.found.sort_unstable_by_key(Neighbor::rank);
+            self.found.truncate(self.k);
+        }
+        self.failure.take().map_or(Ok((&mut self.found, self.counted)), Err)
+    }
+}
+
+/// Moves those at most `limit` away to the front, and returns them.
+fn keep_within(neighbors: &mut [Neighbor], limit: f64) -> &mut [Neighbor] {
+    let mut kept = 0;
+    for i in 0..neighbors.len() {
+        let neighbor = neighbors[i];
+        neighbors[kept] = neighbor;
+        kept += usize::from(neighbor.distance <= limit);
+    }
+    &mut neighbors[..kept]
+}

@@ -1,0 +1,213 @@
+//! Cheap estimates of distance, and how far they can be trusted.
+//!
+//! Every metric is estimated by one of four norms, without its root. With `c = d^|1/p − 1/q|`, the
+//! Minkowski norms `p` and `q` in `d` dimensions are within a factor `c` of each other.
+
+use std::f64::consts::PI;
+
+use fearless_simd::f64x8;
+use fearless_simd::prelude::*;
+
+use super::metric::{Kind, Metric, SAFE_SUMS, SEQUENTIAL_COLUMNS};
+use crate::numeric::Real;
+
+/// Points estimated at once.
+pub const BLOCK: usize = 32;
+
+pub type Estimates<S> = [f64x8<S>; BLOCK / 8];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Norm {
+    Sum,
+    Squares,
+    Largest,
+    Count,
+}
+
+impl Norm {
+    pub fn closest_to(metric: &Metric) -> Self {
+        match metric.kind {
+            Kind::Minkowski(..1.34) | Kind::Precomputed => Self::Sum,
+            Kind::Minkowski(4.0..) => Self::Largest,
+            Kind::Hamming => Self::Count,
+            _ => Self::Squares,
+        }
+    }
+
+    /// What a gap in one column contributes.
+    #[inline(always)]
+    pub fn term(self, gap: f64) -> f64 {
+        match self {
+            Self::Sum | Self::Largest => gap.abs(),
+            Self::Squares => gap * gap,
+            Self::Count => f64::from(gap != 0.0),
+        }
+    }
+}
+
+/// A row no farther than one whose estimate is `e` has an estimate of at most
+/// `ratio (√(e + floor) + margin)²`, as long as `e` is below `ceiling`.
+#[derive(Clone, Copy, Debug)]
+pub struct Slack {
+    pub ratio: f64,
+    pub floor: f64,
+    pub margin: f64,
+    pub ceiling: f64,
+    /// The estimates are of distances multiplied by this.
+    pub scale: f64,
+}
+
+impl Slack {
+    #[inline(always)]
+    pub fn widen(&self, estimate: f64) -> f64 {
+        let mut widened = estimate + self.floor;
+        if self.margin > 0.0 {
+            widened = (widened.sqrt() + self.margin).powi(2);
+        }
+        if estimate < self.ceiling { widened * self.ratio } else { f64::INFINITY }
+    }
+
+    /// An estimate that widens to less than `limit`; negative if there is none.
+    pub fn narrow(&self, limit: f64) -> f64 {
+        let root = (limit.min(self.ceiling) / self.ratio.powi(2)).sqrt() - self.margin;
+        root * root.abs() - self.floor
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Filter {
+    pub metric: Metric,
+    pub norm: Norm,
+    /// The slack that rounding needs.
+    pub slack: Slack,
+    /// What estimating one norm by another adds to `slack.ratio`.
+    pub spread: f64,
+    /// The most that the estimating norm can be, relative to the distance.
+    stretch: f64,
+    /// Whether [`estimate`](Self::estimate) rounds exactly as the metric does.
+    is_exact: bool,
+}
+
+impl Filter {
+    pub fn new(metric: Metric, norm: Norm) -> Self {
+        let n_cols = metric.n_cols as f64;
+        let (mut stretch, mut spread) = (1.0, 1.0);
+        let mut is_exact = metric.kind == Kind::Hamming;
+        if let Kind::Minkowski(p) = metric.kind {
+            let (q, power) = match norm {
+                Norm::Squares => (2.0, 2),
+                Norm::Largest => (f64::INFINITY, 1),
+                _ => (1.0, 1),
+            };
+            let factor = libm::pow(n_cols, (p.recip() - q.recip()).abs());
+            (stretch, spread) = (if p > q { factor } else { 1.0 }, factor.powi(power));
+            let same_order = metric.n_cols <= SEQUENTIAL_COLUMNS || norm == Norm::Largest;
+            is_exact = p == q && same_order && metric.factors.is_empty();
+        }
+        let rounding = 8.0 * (n_cols + 16.0) * f64::EPSILON;
+        let slack = Slack {
+            ratio: 1.0 + 1e-9 + rounding,
+            floor: if metric.is_spherical() { rounding } else { f64::MIN_POSITIVE },
+            margin: 0.0,
+            ceiling: f64::MAX,
+            scale: 1.0,
+        };
+        Self { metric, norm, slack, spread, stretch, is_exact }
+    }
+
+    /// Whether the estimates are plain squared Euclidean distances.
+    pub fn is_plain(&self) -> bool {
+        self.norm == Norm::Squares && self.metric.factors.is_empty()
+    }
+
+    /// The largest estimate, before rounding, of a row within `distance`.
+    pub fn estimate_at(&self, distance: f64, scale: f64) -> f64 {
+        match self.metric.kind {
+            Kind::Minkowski(_) => self.norm.term(distance * scale * self.stretch),
+            Kind::Cosine => 2.0 * distance * scale * scale,
+            Kind::Haversine => (2.0 * libm::sin(0.5 * distance.min(PI)) * scale).powi(2),
+            Kind::Hamming => distance * self.metric.n_cols as f64,
+            Kind::Precomputed => distance,
+        }
+    }
+
+    /// The distance, where it follows from what [`estimate`](Self::estimate) returned.
+    #[inline(always)]
+    pub fn distance_from(&self, estimate: f64) -> Option<f64> {
+        match self.norm {
+            _ if !self.is_exact => None,
+            Norm::Squares => SAFE_SUMS.contains(&estimate).then(|| estimate.sqrt()),
+            Norm::Sum => SAFE_SUMS.contains(&estimate).then_some(estimate),
+            Norm::Largest => Some(estimate),
+            Norm::Count => Some(estimate / self.metric.n_cols as f64),
+        }
+    }
+
+    /// The slack for one embedded query. Under the cosine a row of zeros is as far from another as
+    /// from any row, which the embedding cannot show.
+    #[inline(always)]
+    pub fn slack_for(&self, query: &[f64]) -> Slack {
+        let is_zero = self.metric.kind == Kind::Cosine && query[self.metric.n_cols] != 0.0;
+        Slack { floor: if is_zero { f64::INFINITY } else { self.slack.floor }, ..self.slack }
+    }
+
+    /// The estimates of the [`BLOCK`] points whose column `j` starts at `points[j * stride]`.
+    /// `PLAIN` promises [`is_plain`](Self::is_plain).
+    #[inline(always)]
+    pub fn estimate<S: Simd, T: Real, const PLAIN: bool>(
+        &self,
+        simd: S,
+        query: &[f64],
+        points: &[T],
+        stride: usize,
+    ) -> Estimates<S> {
+        let zero = f64x8::splat(simd, 0.0);
+        let mut sums = [zero; BLOCK / 8];
+        for (column, &coordinate) in query.iter().enumerate() {
+            let values = points[column * stride..][..BLOCK].as_chunks().0;
+            let factor = if PLAIN { 1.0 } else { self.metric.factor(column) };
+            macro_rules! update {
+                (|$sum:ident, $gap:ident| $updated:expr) => {
+                    for (sum, values) in sums.iter_mut().zip(values) {
+                        let $gap = (f64x8::splat(simd, coordinate) - T::load_f64x8(simd, values));
+                        let $sum = *sum;
+                        *sum = $updated;
+                    }
+                };
+            }
+            match if PLAIN { Norm::Squares } else { self.norm } {
+                _ if factor == 0.0 => {}
+                Norm::Sum => update!(|sum, gap| sum + (gap * factor).abs()),
+                Norm::Squares => update!(|sum, gap| sum + (gap * factor) * (gap * factor)),
+                Norm::Largest => update!(|sum, gap| sum.max((gap * factor).abs())),
+                Norm::Count => update!(|sum, gap| sum + gap.simd_eq(0.0).select(zero, zero + 1.0)),
+            }
+        }
+        sums
+    }
+}
+
+/// One bit for each estimate that is at most `limit`.
+#[inline(always)]
+pub fn at_most<S: Simd>(estimates: &Estimates<S>, limit: f64) -> u32 {
+    let mut bits = 0;
+    for (i, vector) in estimates.iter().enumerate() {
+        bits |= (vector.simd_le(limit).to_bitmask() as u32) << (8 * i);
+    }
+    bits
+}
+
+/// One bit for each of the first `count` points of a block.
+#[inline(always)]
+pub fn first(count: usize) -> u32 {
+    ((1u64 << count.min(BLOCK)) - 1) as u32
+}
+
+#[inline(always)]
+pub fn load<S: Simd, T: Real>(simd: S, values: &[T; BLOCK]) -> Estimates<S> {
+    let mut vectors = [f64x8::splat(simd, 0.0); BLOCK / 8];
+    for (vector, values) in vectors.iter_mut().zip(values.as_chunks().0) {
+        *vector = T::load_f64x8(simd, values);
+    }
+    vectors
+}

@@ -1,0 +1,201 @@
+//! A set of rows prepared for searching, by whichever path suits them.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::filter::{Filter, Norm};
+use super::metric::{Kind, Metric};
+use super::screen::{self, Screen};
+use super::search::{Emit, Search};
+use super::sparse::InvertedIndex;
+use super::tree::Tree;
+use super::{choose, precomputed, scan};
+use crate::numeric::Matrix;
+use crate::{Context, Result, ensure, invalid};
+
+/// Row numbers are 32-bit.
+const MOST_ROWS: usize = i32::MAX as usize;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Algorithm {
+    /// Whichever should answer queries for about `k` neighbours sooner.
+    Auto {
+        k: usize,
+    },
+    Tree,
+    Brute,
+}
+
+pub(super) enum Path {
+    TreeF32(Tree<f32>),
+    TreeF64(Tree<f64>),
+    Screen(Screen),
+    Scan,
+    Sparse(InvertedIndex),
+    Precomputed,
+}
+
+pub struct Index {
+    pub(super) filter: Filter,
+    pub(super) path: Arc<Path>,
+    pub(super) n_rows: usize,
+}
+
+impl Index {
+    /// Sparse rows are always searched by brute force. Their columns must rise within each row.
+    pub fn new(
+        context: &Context,
+        data: Matrix,
+        metric: Metric,
+        algorithm: Algorithm,
+    ) -> Result<Self> {
+        let (n_rows, n_cols) = (data.n_rows(), data.n_cols());
+        ensure!(n_rows > 0 && n_cols > 0, "X is empty: it has {n_rows} rows and {n_cols} columns");
+        ensure!(n_rows <= MOST_ROWS, "X has {n_rows} rows, but the limit is {MOST_ROWS}");
+        ensure!(n_cols == metric.n_cols, "X has {n_cols} columns, not {}", metric.n_cols);
+        data.check_finite(context, "X")?;
+        if metric.kind == Kind::Precomputed {
+            return Ok(Self::precomputed(metric));
+        }
+        if data.is_sparse() {
+            ensure!(metric.kind != Kind::Haversine, "the haversine distance needs a dense X");
+            // The largest gap is not a sum over columns.
+            let norm = Some(Norm::closest_to(&metric)).filter(|&norm| norm != Norm::Largest);
+            let filter = Filter::new(metric, norm.unwrap_or(Norm::Squares));
+            let path = Path::Sparse(InvertedIndex::new(context, &filter, data)?);
+            return Ok(Self { filter, path: path.into(), n_rows });
+        }
+        match algorithm {
+            Algorithm::Tree => Self::tree(context, data, metric),
+            Algorithm::Brute => Self::brute(context, data, metric),
+            Algorithm::Auto { k } => match choose::tree_if_faster(context, data, &metric, k)? {
+                Some(tree) => Ok(tree),
+                None => Self::brute(context, data, metric),
+            },
+        }
+    }
+
+    /// For queries that list their distances to `metric.n_cols` rows.
+    fn precomputed(metric: Metric) -> Self {
+        let n_rows = metric.n_cols;
+        Self { filter: Filter::new(metric, Norm::Sum), path: Path::Precomputed.into(), n_rows }
+    }
+
+    pub(super) fn tree(context: &Context, data: Matrix, metric: Metric) -> Result<Self> {
+        let path = match data {
+            _ if metric.is_spherical() => Path::TreeF64(Tree::spherical(context, &metric, data)?),
+            Matrix::DenseF32(rows) => Path::TreeF32(Tree::new(context, &metric, rows)?),
+            Matrix::DenseF64(rows) => Path::TreeF64(Tree::new(context, &metric, rows)?),
+            _ => return Err(invalid!("a tree needs a dense X")),
+        };
+        Ok(Self::on_tree(path.into(), metric, data.n_rows()))
+    }
+
+    fn on_tree(path: Arc<Path>, metric: Metric, n_rows: usize) -> Self {
+        let mut norm = Norm::closest_to(&metric);
+        // Squares that all underflow or overflow would prune nothing.
+        if let (Path::TreeF64(tree), Kind::Minkowski(_), Norm::Squares) =
+            (&*path, metric.kind, norm)
+            && !(1e-140..=1e150).contains(&tree.width())
+        {
+            norm = Norm::Largest;
+        }
+        Self { filter: Filter::new(metric, norm), path, n_rows }
+    }
+
+    fn brute(context: &Context, data: Matrix, metric: Metric) -> Result<Self> {
+        let screen =
+            if is_euclidean(&metric) { Screen::new(context, &metric, data)? } else { None };
+        let (path, norm) = (screen.map_or(Path::Scan, Path::Screen), Norm::closest_to(&metric));
+        Ok(Self { filter: Filter::new(metric, norm), path: path.into(), n_rows: data.n_rows() })
+    }
+
+    /// The same tree under another Minkowski distance.
+    pub fn with_p(&self, p: f64) -> Result<Self> {
+        let Metric { kind, factors, n_cols, .. } = &self.filter.metric;
+        ensure!(
+            self.is_tree() && matches!(kind, Kind::Minkowski(_)) && factors.is_empty(),
+            "only a tree under an unweighted Minkowski distance can change its p"
+        );
+        let metric = Metric::new(Kind::Minkowski(p), None, *n_cols)?;
+        Ok(Self::on_tree(self.path.clone(), metric, self.n_rows))
+    }
+
+    pub fn n_rows(&self) -> usize {
+        self.n_rows
+    }
+
+    pub fn n_cols(&self) -> usize {
+        self.filter.metric.n_cols
+    }
+
+    pub fn is_tree(&self) -> bool {
+        self.tree_bytes().is_some()
+    }
+
+    pub fn tree_bytes(&self) -> Option<usize> {
+        match &*self.path {
+            Path::TreeF32(tree) => Some(tree.n_bytes()),
+            Path::TreeF64(tree) => Some(tree.n_bytes()),
+            _ => None,
+        }
+    }
+
+    /// Whether searches read the indexed rows, which the caller must then keep.
+    pub fn needs_data(&self) -> bool {
+        match &*self.path {
+            Path::TreeF32(_) | Path::TreeF64(_) => self.filter.metric.is_spherical(),
+            Path::Screen(_) | Path::Scan => true,
+            Path::Sparse(_) | Path::Precomputed => false,
+        }
+    }
+
+    /// Writes out the rows of a tree that does not [need them kept](Self::needs_data).
+    pub fn copy_rows(&self, out: &mut [f64]) -> Result<()> {
+        let fits = !self.needs_data() && out.len() == self.n_rows * self.n_cols();
+        match &*self.path {
+            Path::TreeF32(tree) if fits => tree.copy_points(out),
+            Path::TreeF64(tree) if fits => tree.copy_points(out),
+            _ => return Err(invalid!("this index holds no copy of its rows")),
+        }
+        Ok(())
+    }
+
+    /// How many queries to search together, and roughly the nanoseconds for all of them. Results
+    /// do not depend on the former, so it may follow the number of threads.
+    pub(super) fn plan(&self, n_queries: usize, threads: usize) -> (usize, usize) {
+        let n_dims = self.filter.metric.n_dims();
+        let (most, cycles) = match &*self.path {
+            Path::TreeF32(_) | Path::TreeF64(_) => {
+                let leaves = (1 << n_dims.min(12)).min(self.n_rows / 16 + 1);
+                ((1 << 20) / n_dims.max(4), leaves as f64 * choose::leaf_cycles(n_dims))
+            }
+            Path::Screen(screen) => (screen.query_block(), screen::cycles(self.n_rows, n_dims)),
+            Path::Scan => (scan::QUERY_BLOCK, scan::cycles(self.n_rows, n_dims)),
+            Path::Sparse(index) => (64, index.cycles()),
+            Path::Precomputed => ((1 << 20) / self.n_rows, self.n_rows as f64),
+        };
+        let share = n_queries.div_ceil(if threads == 1 { 1 } else { 2 * threads });
+        // Whole tiles.
+        (
+            share.next_multiple_of(6).min(most).max(1),
+            (n_queries as f64 * (cycles / 3.0 + 50.0)) as usize,
+        )
+    }
+
+    pub(super) fn search(&self, search: &Search, queries: Range<usize>, emit: Emit) -> Result<()> {
+        match &*self.path {
+            Path::TreeF32(tree) => tree.search(search, queries, emit).map(drop),
+            Path::TreeF64(tree) => tree.search(search, queries, emit).map(drop),
+            Path::Screen(screen) => screen.search(search, queries, emit),
+            Path::Scan => scan::search(search, queries, emit),
+            Path::Sparse(index) => index.search(search, queries, emit),
+            Path::Precomputed => precomputed::search(search, queries, emit),
+        }
+    }
+}
+
+/// Whether the embedded points' Euclidean distances rank the rows.
+pub(super) fn is_euclidean(metric: &Metric) -> bool {
+    metric.kind == Kind::Minkowski(2.0) || metric.is_spherical()
+}

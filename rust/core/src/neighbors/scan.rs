@@ -1,0 +1,78 @@
+//! Brute force for any metric: rows are transposed a block at a time, for many queries to share.
+
+use std::ops::Range;
+
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+
+use super::collect::{Collector, Neighbor};
+use super::filter::{BLOCK, first};
+use super::metric::Pair;
+use super::search::{Emit, Search};
+use crate::numeric::Buffer;
+use crate::runtime::blocks;
+use crate::{Result, dispatch};
+
+/// Queries that share each transposition.
+pub const QUERY_BLOCK: usize = 128;
+
+/// Processor cycles to compare one query with every row.
+pub fn cycles(n_rows: usize, n_dims: usize) -> f64 {
+    n_rows as f64 * (0.3 * n_dims as f64 + 0.8)
+}
+
+pub fn search(search: &Search, queries: Range<usize>, emit: Emit) -> Result<()> {
+    let (filter, metric) = (search.filter, &search.filter.metric);
+    let n_dims = metric.n_dims();
+    let points = search.embedded(queries.clone())?;
+    let mut collectors: Vec<_> = queries.clone().map(|_| search.collector()).collect();
+    for (i, point) in points.chunks_exact(n_dims).enumerate() {
+        collectors[i].start(search.radius(queries.start + i), filter.slack_for(point));
+    }
+    let mut pair = Pair::dense(metric);
+    let mut measure = |query: usize, candidates: &mut [Neighbor]| {
+        for candidate in candidates {
+            match filter.distance_from(candidate.distance) {
+                Some(distance) => candidate.distance = distance,
+                None => search.measure_rows(&mut pair, query, std::slice::from_mut(candidate)),
+            }
+        }
+    };
+    let (mut row, mut block) = (Buffer::zeros(n_dims)?, Buffer::zeros_2d(n_dims, BLOCK)?);
+    let blocks_per_check = (1 << 14) / (n_dims * queries.len()) + 1;
+    for (number, rows) in blocks(search.data.n_rows(), BLOCK).enumerate() {
+        if number % blocks_per_check == 0 {
+            search.context.check()?;
+        }
+        for (lane, index) in rows.clone().enumerate() {
+            metric.embed(search.data, index, &mut row);
+            for (column, &value) in block.as_chunks_mut::<BLOCK>().0.iter_mut().zip(&*row) {
+                column[lane] = value;
+            }
+        }
+        let measure = &mut |i, candidates: &mut [Neighbor]| measure(queries.start + i, candidates);
+        dispatch!(simd => offer(simd, search, (&block, rows), &points, &mut collectors, measure));
+    }
+    for (query, collector) in queries.zip(&mut collectors) {
+        let (found, counted) = collector.finish(&mut |candidates| measure(query, candidates))?;
+        emit(query, found, counted)?;
+    }
+    Ok(())
+}
+
+#[simd]
+fn offer<S: Simd>(
+    simd: S,
+    search: &Search,
+    transposed: (&[f64], Range<usize>),
+    points: &[f64],
+    collectors: &mut [Collector],
+    measure: &mut dyn FnMut(usize, &mut [Neighbor]),
+) {
+    let (filter, (block, rows)) = (search.filter, transposed);
+    let points = points.chunks_exact(filter.metric.n_dims());
+    for (i, (point, collector)) in points.zip(collectors).enumerate() {
+        let estimates = filter.estimate::<S, f64, false>(simd, point, block, BLOCK);
+        collector.offer(&estimates, first(rows.len()), rows.start, &mut |found| measure(i, found));
+    }
+}

@@ -1,0 +1,178 @@
+//! A kd-tree that holds its own copy of the points, leaf by leaf, each leaf column by column:
+//!
+//! ```text
+//! points:  | x₀ x₁ x₂  y₀ y₁ y₂ | x₃ x₄ x₅ x₆  y₃ y₄ y₅ y₆ | …
+//! rows:    | r₀ r₁ r₂           | r₃ r₄ r₅ r₆              | …
+//! ```
+//!
+//! A leaf has [`SMALLEST_LEAF`] to [`BLOCK`] points, so nodes and row numbers take under 10 bytes a
+//! point. A longer leaf is *flat*: its points coincide, and its rows are in rising order.
+
+mod build;
+mod search;
+mod split;
+
+use std::hint::select_unpredictable;
+
+pub use build::sampled_row;
+
+use super::filter::BLOCK;
+use crate::Result;
+use crate::numeric::buffer::filled;
+use crate::numeric::{Buffer, Real};
+
+const SMALLEST_LEAF: usize = 8;
+
+/// The leaf of `count` points from position `first`, or else node number `first`.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(align(8))]
+struct Link {
+    first: u32,
+    count: u32,
+}
+
+impl Link {
+    fn node(number: usize) -> Self {
+        Self { first: number as u32, count: u32::MAX }
+    }
+
+    #[inline(always)]
+    fn is_node(self) -> bool {
+        self.count == u32::MAX
+    }
+
+    #[inline(always)]
+    fn positions(self) -> std::ops::Range<usize> {
+        self.first as usize..self.first as usize + self.count as usize
+    }
+}
+
+/// Splits its points on `column`: `left_end` and `right_start` are the values on either side of
+/// the cut. Children have higher numbers than their parent.
+#[derive(Clone, Copy, Debug)]
+struct Node {
+    left_end: f64,
+    right_start: f64,
+    children: [Link; 2],
+    column: u32,
+}
+
+/// The least and the greatest value of a column.
+type Extent = [f64; 2];
+
+/// A tree without its points.
+#[derive(Debug, Default)]
+struct Shape {
+    nodes: Vec<Node>,
+    root: Link,
+    /// The most nodes above a leaf.
+    depth: usize,
+    extents: Vec<Extent>,
+}
+
+/// Items in the order of their keys: those with key `i` are `order[starts[i]..starts[i + 1]]`.
+struct Grouping {
+    order: Vec<u32>,
+    starts: Vec<u32>,
+}
+
+impl Shape {
+    fn leaves(&self) -> impl Iterator<Item = Link> {
+        let links = self.nodes.iter().flat_map(|node| node.children).chain([self.root]);
+        links.filter(|link| !link.is_node())
+    }
+
+    /// Groups `points` by `first >> shift` of the leaf that each falls into, which is below `n_keys`.
+    fn group<T: Real>(&self, points: &[T], shift: u32, n_keys: usize) -> Result<Grouping> {
+        /// Descents that run side by side, to hide each other's latency.
+        const ABREAST: usize = 16;
+        let n_dims = self.extents.len();
+        let mut keys = filled(0, points.len() / n_dims)?;
+        let mut starts = filled(0u32, n_keys + 2)?;
+        for (keys, points) in keys.chunks_mut(ABREAST).zip(points.chunks(ABREAST * n_dims)) {
+            let mut links = [self.root; ABREAST];
+            let mut descending = self.root.is_node();
+            while descending {
+                descending = false;
+                for (link, point) in links.iter_mut().zip(points.chunks_exact(n_dims)) {
+                    let node =
+                        &self.nodes[select_unpredictable(link.is_node(), link.first, 0) as usize];
+                    let value = point[node.column as usize].as_f64();
+                    let child = node.children[usize::from(value > node.left_end)];
+                    *link = select_unpredictable(link.is_node(), child, *link);
+                    descending |= link.is_node();
+                }
+            }
+            for (key, link) in keys.iter_mut().zip(links) {
+                *key = link.first >> shift;
+                starts[*key as usize + 2] += 1;
+            }
+        }
+        for key in 2..starts.len() {
+            starts[key] += starts[key - 1];
+        }
+        let mut order = filled(0, keys.len())?;
+        for (item, &key) in keys.iter().enumerate() {
+            let next = &mut starts[key as usize + 1];
+            order[*next as usize] = item as u32;
+            *next += 1;
+        }
+        Ok(Grouping { order, starts })
+    }
+}
+
+pub struct Tree<T> {
+    shape: Shape,
+    /// Padded so that a whole block can be read from any position.
+    points: Buffer<T>,
+    rows: Buffer<u32>,
+    /// One bit for each position that starts one of a leaf's [`runs`], and one for the end.
+    run_starts: Vec<u64>,
+    /// Whether the rows of each flat leaf are equal as well as their embeddings.
+    flat_rows_tie: bool,
+}
+
+impl<T: Real> Tree<T> {
+    fn n_dims(&self) -> usize {
+        self.shape.extents.len()
+    }
+
+    pub fn n_leaves(&self) -> usize {
+        self.shape.nodes.len() + 1
+    }
+
+    pub fn n_bytes(&self) -> usize {
+        size_of_val(&*self.points)
+            + size_of_val(&*self.rows)
+            + size_of_val(&*self.shape.nodes)
+            + size_of_val(&*self.run_starts)
+    }
+
+    /// The longest side of the box around the points.
+    pub fn width(&self) -> f64 {
+        self.shape.extents.iter().map(|[low, high]| high - low).fold(0.0, f64::max)
+    }
+
+    /// Starts with the coordinates of the point at `position`.
+    fn point(&self, position: usize) -> impl Iterator<Item = T> {
+        let starts_run =
+            |position: usize| self.run_starts[position / 64] >> (position % 64) & 1 == 1;
+        let first = (0..=position).rev().find(|&p| starts_run(p)).unwrap_or(0);
+        let count = (first + 1..).take_while(|&p| !starts_run(p)).count() + 1;
+        self.points[first * self.n_dims() + position - first..].iter().step_by(count).copied()
+    }
+
+    /// Writes the points in their original order.
+    pub fn copy_points(&self, out: &mut [f64]) {
+        for (position, &row) in self.rows.iter().enumerate() {
+            let values = &mut out[row as usize * self.n_dims()..][..self.n_dims()];
+            values.iter_mut().zip(self.point(position)).for_each(|(to, from)| *to = from.as_f64());
+        }
+    }
+}
+
+/// The parts of a leaf that are each stored column by column. Only a flat leaf has several.
+fn runs(leaf: Link) -> impl Iterator<Item = std::ops::Range<usize>> {
+    let positions = leaf.positions();
+    positions.clone().step_by(BLOCK).map(move |start| start..positions.end.min(start + BLOCK))
+}

@@ -1,0 +1,230 @@
+"""Every path against the reference, and against each other."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from statrs_py.neighbors import KDTree, NearestNeighbors
+from tests.reference import neighbors as reference
+
+PATHS = ["kd_tree", "brute", "sparse"]
+each_path = pytest.mark.parametrize("path", PATHS)
+
+
+def fit(path, X, metric="minkowski", p=2, w=None):
+    settings = {"metric": metric, "p": p, "metric_params": None if w is None else {"w": w}}
+    if path == "sparse":
+        return NearestNeighbors(**settings).fit(sparse.csr_array(X))
+    return NearestNeighbors(algorithm=path, **settings).fit(X)
+
+
+def assert_same_lists(found, expected):
+    assert [list(row) for row in found] == [list(row) for row in expected]
+
+
+LAYOUTS = {
+    "ties": lambda rng, shape: rng.integers(-2, 3, shape) * (rng.random(shape) < 0.6),
+    "copies": lambda rng, shape: rng.integers(0, 4, (3, shape[1]))[rng.integers(0, 3, shape[0])],
+    "normal": lambda rng, shape: rng.normal(size=shape),
+    "offset": lambda rng, shape: rng.normal(size=shape) + 1e4,
+    "heavy": lambda rng, shape: (
+        rng.normal(size=shape) * 10.0 ** rng.integers(-20, 20, (shape[0], 1))
+    ),
+    "clumps": lambda rng, shape: rng.normal(size=shape) * 1e-4 + rng.integers(0, 2, (shape[0], 1)),
+}
+
+
+@st.composite
+def problems(draw):
+    """Rows, queries, k, a distance, and whether the arithmetic is exact."""
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    metric = rng.choice(["minkowski"] * 4 + ["cosine", "haversine", "hamming"]).item()
+    n_rows = rng.choice([1, 2, 33, 70, 300, 700])
+    n_cols = 2 if metric == "haversine" else rng.choice([1, 2, 3, 8, 17, 45])
+    layout = rng.choice(list(LAYOUTS))
+    points = LAYOUTS[layout](rng, (n_rows + 70, n_cols)).astype(rng.choice(["f4", "f8"]))
+    distance = {"metric": metric}
+    if metric == "haversine":
+        points = np.fmod(points, np.array([1.5, 3.1], points.dtype))
+    if metric == "minkowski":
+        distance["p"] = rng.choice([1, 1.2, 1.5, 2, 2, 2, 3, 7, np.inf])
+        distance["w"] = rng.integers(0, 4, n_cols) if rng.random() < 0.3 else None
+    k = min(rng.choice([1, 2, 4, 7, 8, 15, 31, 40, 63, 64, 290]), n_rows)
+    whole = layout in ("ties", "copies") and distance.get("p", 1) in (1, 2, 3, np.inf)
+    return (
+        points[:n_rows],
+        points[-rng.choice([7, 75]) :],
+        k,
+        distance,
+        whole and metric != "haversine",
+    )
+
+
+def paths_for(distance):
+    return PATHS[:2] if distance["metric"] == "haversine" else PATHS
+
+
+@settings(max_examples=250)
+@given(problems())
+def test_nearest_equals_the_reference_on_every_path(problem):
+    X, Q, k, distance, exact = problem
+    matrix = reference.distances(Q, X, **distance)
+    expected_distances, expected_indices = reference.nearest(matrix, k)
+    (distances, indices), *others = (
+        fit(path, X, **distance).kneighbors(Q, k) for path in paths_for(distance)
+    )
+    tolerance = {"rtol": 1e-12, "atol": 1e-14 if distance["metric"] == "cosine" else 0}
+    assert_allclose(distances, expected_distances, **tolerance)
+    assert_allclose(np.take_along_axis(matrix, indices, 1), distances, **tolerance)
+    steps = np.diff(distances)
+    assert ((steps > 0) | ((steps == 0) & (np.diff(indices) > 0))).all()
+    if exact:
+        assert_array_equal(indices, expected_indices)
+    for other in others:
+        assert_array_equal(other, (distances, indices))
+
+
+@settings(max_examples=100)
+@given(problems())
+def test_a_radius_holds_exactly_the_rows_at_most_that_far(problem):
+    X, Q, k, distance, _ = problem
+    ranked, order = fit("brute", X, **distance).kneighbors(Q, len(X))
+    matrix = np.take_along_axis(ranked, order.argsort(axis=1), 1)
+    radii = ranked[:, k - 1]
+    expected = reference.within(matrix, radii)
+    for path in paths_for(distance):
+        model = fit(path, X, **distance)
+        distances, indices = model.radius_neighbors(Q, radii)
+        assert_same_lists(indices, expected)
+        assert_same_lists(distances, map(np.take, matrix, expected))
+        nearest_first = model.radius_neighbors(Q, radii, sort_results=True)[1]
+        assert_same_lists(
+            nearest_first, (o[: len(e)] for o, e in zip(order, expected, strict=True))
+        )
+    counts = KDTree(X, **distance).query_radius(Q, radii, count_only=True)
+    assert counts.tolist() == list(map(len, expected))
+
+
+@each_path
+def test_each_row_is_left_out_of_its_own_list_even_among_copies(path):
+    X = LAYOUTS["copies"](np.random.default_rng(0), (200, 3))
+    matrix, model = reference.distances(X, X), fit(path, X)
+    for k in (1, 5, 199):
+        assert_array_equal(model.kneighbors(None, k), reference.nearest(matrix, k, True))
+    copies = [row[row != i] for i, row in enumerate(reference.within(matrix, 0))]
+    assert_same_lists(model.radius_neighbors(radius=0)[1], copies)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_tree_built_from_buckets_agrees_with_brute_force(layout, dtype):
+    points = LAYOUTS[layout](np.random.default_rng(1), (50_100, 3)).astype(dtype)
+    X, Q = points[100:], points[:200]
+    tree = KDTree(X)
+    assert_array_equal(tree.query(Q, 6), fit("brute", X).kneighbors(Q, 6))
+    assert_array_equal(tree.data, X)
+    assert tree._index.tree_bytes <= X.nbytes + 10 * len(X)
+
+
+@each_path
+@pytest.mark.parametrize(
+    "X", [1.7e9 + np.arange(4.0)[:, None], np.eye(40, dtype="f4") / 8 + 10_000]
+)
+def test_far_from_the_origin_each_point_is_its_own_nearest(path, X):
+    distances, indices = fit(path, X).kneighbors(X, 1)
+    assert not distances.any()
+    assert_array_equal(indices[:, 0], np.arange(len(X)))
+
+
+@each_path
+@pytest.mark.parametrize("exponent", [-1060, -900, -530, -300, 400, 520, 1015])
+def test_magnitudes_whose_powers_overflow_or_underflow(path, exponent):
+    points = np.random.default_rng(2).integers(-9, 10, (320, 4)).astype(float)
+    X, Q, unit = points[20:], points[:30], 2.0**exponent
+    for p in (1, 2, 3, np.inf):
+        distances, indices = reference.nearest(reference.distances(Q, X, p=p), 5)
+        found = fit(path, X * unit, p=p).kneighbors(Q * unit)
+        assert_allclose(found[0], distances * unit, rtol=1e-13, atol=1e-323)
+        if p != 3:
+            assert_array_equal(found[1], indices)
+    expected = fit(path, X, "cosine").kneighbors(Q)
+    assert_array_equal(fit(path, X * unit, "cosine").kneighbors(Q * unit), expected)
+
+
+@each_path
+def test_magnitudes_mixed_in_one_data_set(path):
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(400, 2)) * 10.0 ** rng.choice(
+        [-300, -170, 0, 0, 0, 30, 170, 300], (400, 1)
+    )
+    matrix = np.hypot(*np.moveaxis(X[:, None] - X, 2, 0))
+    for k in (3, 60, 400):
+        assert_allclose(fit(path, X).kneighbors(X, k)[0], reference.nearest(matrix, k)[0], 1e-14)
+
+
+@each_path
+def test_distances_too_large_for_a_float_are_infinite(path):
+    X = np.repeat([[1.7e308, 0], [-1.7e308, 0], [-1.6e308, 0]], 40, axis=0)
+    distances, indices = fit(path, X).kneighbors(X[:1], 50)
+    assert distances[0].tolist() == [0] * 40 + [np.inf] * 10
+    assert indices[0].tolist() == list(range(50))
+
+
+@each_path
+def test_a_huge_exponent_approaches_the_largest_gap(path):
+    X = np.random.default_rng(4).normal(size=(100, 3)) * 10
+    expected = fit(path, X, p=np.inf).kneighbors()[0]
+    assert_allclose(fit(path, X, p=1e5).kneighbors()[0], expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "brute"])
+def test_a_million_copies_of_two_points(algorithm):
+    X = np.tile([[0.0, 0.0], [3.0, 4.0]], (500_000, 1))
+    distances, indices = fit(algorithm, X).kneighbors([[0, 0], [3, 5]] * 10, 3)
+    assert distances.tolist() == [[0, 0, 0], [1, 1, 1]] * 10
+    assert indices.tolist() == [[0, 2, 4], [1, 3, 5]] * 10
+
+
+def test_a_deep_tree():
+    X = np.repeat(np.eye(300, dtype="f4"), 9, axis=0)
+    assert_array_equal(KDTree(X).query(X[::50], 12), fit("brute", X).kneighbors(X[::50], 12))
+
+
+def test_auto_follows_the_data_and_not_its_width():
+    rng = np.random.default_rng(5)
+    surface = rng.random((30_000, 2)) @ rng.normal(size=(2, 40))
+    assert fit("auto", surface)._fit_method == "kd_tree"
+    assert fit("auto", rng.random((30_000, 14)))._fit_method == "brute"
+
+
+def test_sparse_rows_in_any_form():
+    X = sparse.random_array((60, 2**30), density=3e-9, rng=0).tocsr()
+    X.indices //= 2**27
+    X.indices *= 2**20
+    dense = np.zeros((60, 8))
+    np.add.at(dense, (X.tocoo().row, X.indices // 2**20), X.data)
+    unsorted = sparse.csr_array((X.data, X.indices, X.indptr), shape=X.shape)
+    assert_allclose(NearestNeighbors().fit(unsorted).kneighbors(), fit("brute", dense).kneighbors())
+    for path in PATHS:
+        model = fit(path, dense)
+        assert_array_equal(model.kneighbors(sparse.csc_matrix(dense)), model.kneighbors(dense))
+
+
+def test_precomputed_distances_dense_and_as_a_graph():
+    X = LAYOUTS["ties"](np.random.default_rng(6), (150, 3))
+    direct = NearestNeighbors(n_neighbors=4, radius=1).fit(X)
+    graph = direct.kneighbors_graph(n_neighbors=4, mode="distance")
+    for given_distances in (reference.distances(X, X), graph):
+        model = NearestNeighbors(n_neighbors=4, metric="precomputed").fit(given_distances)
+        assert_array_equal(model.kneighbors(), direct.kneighbors())
+    with pytest.raises(ValueError, match=r"5 neighbors per sample .* only 4"):
+        model.kneighbors(n_neighbors=5)
+    with pytest.raises(ValueError, match="negative"):
+        model.kneighbors(-graph)
+    with pytest.raises(ValueError, match="square"):
+        model.fit(abs(X))
+    model.fit(direct.radius_neighbors_graph(radius=2, mode="distance"))
+    assert_same_lists(model.radius_neighbors(radius=1)[1], direct.radius_neighbors()[1])

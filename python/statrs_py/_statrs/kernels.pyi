@@ -1,4 +1,21 @@
-from statrs_py._types import Array, Floats
+from typing import final
+
+from statrs_py._kernel_model import Kernel
+from statrs_py._types import Array, Floats, Matrix
 from statrs_py.kernels import StringKernel
 
 def string_gram(kernel: StringKernel, rows: Array, columns: Array | None) -> Floats: ...
+
+@final
+class Expansion:
+    def __new__(
+        cls,
+        kernel: Kernel,
+        support: Matrix,
+        coefficients: Floats,
+        groups: list[tuple[int, list[int]]],
+    ) -> Expansion: ...
+    def values(self, x: Matrix, intercepts: Floats) -> Floats: ...
+
+def total_variance(x: Matrix, weights: Floats | None) -> float: ...
+def combine_rows(x: Matrix, rows: Array, coefficients: Floats, balanced: bool) -> Floats: ...

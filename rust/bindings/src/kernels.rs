@@ -1,5 +1,7 @@
 //! String kernels, and the arguments through which other families take them.
 
+pub mod model;
+
 use ndarray::Ix2;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -69,5 +71,6 @@ fn string_gram<'py>(
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    model::register(module)?;
     module.add_function(wrap_pyfunction!(string_gram, module)?)
 }

@@ -1,3 +1,20 @@
 //! Kernels on vectors and on strings.
+//!
+//! A learner takes a [`Source`], and reaches its Gram matrix through a [`RowCache`]. A fitted model
+//! predicts through an [`Expansion`].
 
+mod cache;
+mod expansion;
+mod function;
+mod moments;
+mod packed;
+mod points;
+mod source;
 pub mod strings;
+
+pub use cache::{RowCache, add_product, is_worth_keeping};
+pub use expansion::{Expansion, Finish, Group, Queries, Screen, Support};
+pub use function::{VectorKernel, roundoff};
+pub use moments::{combine_rows, total_variance};
+pub use packed::padded;
+pub use source::{Filler, Gram, KernelData, Source, Terms};

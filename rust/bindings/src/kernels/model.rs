@@ -1,0 +1,171 @@
+//! What every kernel learner passes in, and the prepared model that it predicts with.
+
+use ndarray::{Ix1, Ix2};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+use statrs_py_core::Context;
+use statrs_py_core::kernels::strings::{StringKernel, Strings};
+use statrs_py_core::kernels::{self, Group, KernelData, Queries, Support, VectorKernel};
+
+use super::{StringKernelInput, StringsInput};
+use crate::arrays::{Input1, Input2, Output};
+use crate::call::run;
+use crate::matrix::MatrixInput;
+
+/// A string kernel, or the tuple `(name, gamma, degree, coef0)`.
+#[derive(Clone, Copy)]
+enum Kernel {
+    Vectors(VectorKernel),
+    Precomputed,
+    Strings(StringKernel),
+}
+
+impl<'py> FromPyObject<'_, 'py> for Kernel {
+    type Error = PyErr;
+
+    fn extract(kernel: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        if !kernel.is_instance_of::<PyTuple>() {
+            return Ok(Self::Strings(kernel.extract::<StringKernelInput>()?.0));
+        }
+        let (name, gamma, degree, coef0): (String, f64, u32, f64) = kernel.extract()?;
+        Ok(Self::Vectors(match name.as_str() {
+            "linear" => VectorKernel::Linear,
+            "poly" => VectorKernel::Polynomial { gamma, coef0, degree },
+            "rbf" => VectorKernel::Gaussian { gamma },
+            "sigmoid" => VectorKernel::Sigmoid { gamma, coef0 },
+            "precomputed" => return Ok(Self::Precomputed),
+            _ => return Err(PyValueError::new_err(format!("there is no kernel {name:?}"))),
+        }))
+    }
+}
+
+/// A matrix or strings, whichever the kernel takes.
+pub enum PointsInput<'py> {
+    Rows(MatrixInput<'py>),
+    Strings(Strings),
+}
+
+impl<'py> PointsInput<'py> {
+    fn new(kernel: Kernel, points: &Bound<'py, PyAny>) -> PyResult<Self> {
+        Ok(match kernel {
+            Kernel::Strings(_) => Self::Strings(points.extract::<StringsInput>()?.0),
+            _ => Self::Rows(points.extract::<MatrixInput>()?.canonical()?),
+        })
+    }
+
+    /// The core's view, which can be taken once.
+    pub fn take(&mut self) -> PyResult<Queries<'_>> {
+        match self {
+            Self::Rows(x) => x.matrix().map(Queries::Rows),
+            Self::Strings(strings) => Ok(Queries::Strings(std::mem::take(strings))),
+        }
+    }
+}
+
+/// The pair `(kernel, points)`, as `KernelModel._fit_kernel` returns it.
+pub struct KernelDataInput<'py>(Kernel, PointsInput<'py>);
+
+impl<'py> FromPyObject<'_, 'py> for KernelDataInput<'py> {
+    type Error = PyErr;
+
+    fn extract(pair: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let (kernel, points): (Kernel, Bound<'py, PyAny>) = pair.extract()?;
+        Ok(Self(kernel, PointsInput::new(kernel, &points)?))
+    }
+}
+
+impl KernelDataInput<'_> {
+    /// The core's view, which can be taken once.
+    pub fn take(&mut self) -> PyResult<KernelData<'_>> {
+        Ok(match (self.0, self.1.take()?) {
+            (Kernel::Vectors(kernel), Queries::Rows(x)) => KernelData::Vectors(kernel, x),
+            (Kernel::Strings(kernel), Queries::Strings(x)) => KernelData::Strings(kernel, x),
+            (_, Queries::Rows(x)) => KernelData::Precomputed(x),
+            (_, Queries::Strings(_)) => unreachable!("only a string kernel reads strings"),
+        })
+    }
+}
+
+/// `Σⱼ coefficients[r, j] k(support[j], x)`, for outputs that share their kernel values.
+#[pyclass(frozen, module = "statrs_py._statrs.kernels")]
+pub struct Expansion {
+    kernel: Kernel,
+    pub model: kernels::Expansion,
+}
+
+impl Expansion {
+    pub fn queries<'py>(&self, x: &Bound<'py, PyAny>) -> PyResult<PointsInput<'py>> {
+        PointsInput::new(self.kernel, x)
+    }
+}
+
+#[pymethods]
+impl Expansion {
+    /// For a precomputed kernel, `support` is the points' indices. Each group is a number of
+    /// consecutive points, and the output that each row of their coefficients feeds.
+    #[new]
+    fn new(
+        kernel: Kernel,
+        support: &Bound<'_, PyAny>,
+        coefficients: Input2<'_, f64>,
+        groups: Vec<(usize, Vec<usize>)>,
+    ) -> PyResult<Self> {
+        let py = support.py();
+        let (columns, mut data): (Input1<i64>, _);
+        let support = if let Kernel::Precomputed = kernel {
+            columns = support.extract()?;
+            Support::Columns(columns.slice())
+        } else {
+            data = KernelDataInput(kernel, PointsInput::new(kernel, support)?);
+            Support::Data(data.take()?)
+        };
+        let groups = groups.into_iter().map(|(len, outputs)| Group { len, outputs }).collect();
+        let coefficients = coefficients.view();
+        let build =
+            |context: &Context| kernels::Expansion::new(context, support, coefficients, groups);
+        Ok(Self { kernel, model: run(py, None, build)? })
+    }
+
+    fn values<'py>(
+        &self,
+        x: &Bound<'py, PyAny>,
+        intercepts: Input1<'py, f64>,
+    ) -> PyResult<Output<'py, f64, Ix2>> {
+        let mut input = self.queries(x)?;
+        let arguments = (input.take()?, intercepts.slice());
+        let mut values = Output::new(x.py(), (arguments.0.n_rows(), self.model.n_outputs()))?;
+        let out = values.slice_mut();
+        let copy = |values: &[f64], out: &mut [f64]| out.copy_from_slice(values);
+        run(x.py(), None, |context| self.model.evaluate(context, arguments, (None, &copy), out))?;
+        Ok(values)
+    }
+}
+
+#[pyfunction]
+fn total_variance(py: Python, x: MatrixInput, weights: Option<Input1<f64>>) -> PyResult<f64> {
+    let x = x.canonical()?;
+    let (x, weights) = (x.matrix()?, weights.as_ref().map(Input1::slice));
+    run(py, None, |context| kernels::total_variance(context, x, weights))
+}
+
+#[pyfunction]
+fn combine_rows<'py>(
+    py: Python<'py>,
+    x: MatrixInput<'py>,
+    rows: Input1<'py, u32>,
+    coefficients: Input1<'py, f64>,
+    balanced: bool,
+) -> PyResult<Output<'py, f64, Ix1>> {
+    let (x, terms) = (x.matrix()?, (rows.slice(), coefficients.slice()));
+    let sum = run(py, None, |context| kernels::combine_rows(context, x, terms, balanced))?;
+    let mut result = Output::new(py, sum.len())?;
+    result.slice_mut().copy_from_slice(&sum);
+    Ok(result)
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Expansion>()?;
+    module.add_function(wrap_pyfunction!(total_variance, module)?)?;
+    module.add_function(wrap_pyfunction!(combine_rows, module)?)
+}

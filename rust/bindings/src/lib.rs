@@ -12,11 +12,12 @@ mod runtime;
 pub mod seed;
 
 // Families.
-mod linear;
-mod perceptron;
 mod distributions;
+mod linear;
 mod naive_bayes;
 mod neighbors;
+mod perceptron;
+mod svm;
 
 use pyo3::prelude::*;
 
@@ -35,6 +36,7 @@ const SUBMODULES: &[(&str, Register)] = &[
     ("runtime", runtime::register),
     ("distributions", distributions::register),
     ("neighbors", neighbors::register),
+    ("svm", svm::register),
 ];
 
 #[pymodule]

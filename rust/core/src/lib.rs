@@ -14,8 +14,9 @@ pub use error::{Error, Result};
 pub use runtime::Context;
 
 // Families.
-pub mod linear;
-pub mod perceptron;
 pub mod distributions;
+pub mod linear;
 pub mod naive_bayes;
 pub mod neighbors;
+pub mod perceptron;
+pub mod svm;

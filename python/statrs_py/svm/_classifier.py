@@ -1,0 +1,229 @@
+"""Support vector classification."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
+
+from statrs_py._class_weight import class_weights
+from statrs_py._estimator import atomic, check_sample_weight
+from statrs_py._kernel_model import LINEAR
+from statrs_py._labels import encode_labels
+from statrs_py._parameters import check_choice, check_flag
+from statrs_py._random import as_generator
+from statrs_py._statrs import svm as _core
+from statrs_py._types import Array, Floats, Matrix, RandomSource
+from statrs_py.svm._base import KernelMachine, multiplier_bounds
+
+
+def _has_probabilities(model: "SVC") -> bool:
+    if not model.probability:
+        raise AttributeError("predict_proba is not available when probability=False")
+    return True
+
+
+class SVC(ClassifierMixin, KernelMachine):
+    """Support vector classification, with one machine for each pair of classes.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The cost of a margin violation. ``float("inf")`` asks for a hard margin, and raises a
+        ``ValueError`` if the classes are not separable.
+    kernel : str, string kernel or callable, default="rbf"
+        "linear", "poly", "rbf", "sigmoid" or "precomputed"; a kernel from
+        :mod:`statrs_py.kernels`, for which ``X`` is a list of strings; or a function from two sets
+        of points to their Gram matrix.
+    degree : int, default=3
+        The degree of "poly".
+    gamma : "scale", "auto" or float, default="scale"
+        The factor in "rbf", "poly" and "sigmoid". "scale" is one over the sum of the columns'
+        variances, and "auto" one over their number.
+    coef0 : float, default=0.0
+        The constant in "poly" and "sigmoid".
+    shrinking : bool, default=True
+        Whether to set aside settled rows while solving. It changes only the speed.
+    probability : bool, default=False
+        Whether to calibrate :meth:`predict_proba`, by five-fold cross-validation.
+    tol : float, default=1e-3
+        The largest violation of the optimality conditions that is accepted.
+    cache_size : float, default=200
+        The most memory for kernel values, in MiB.
+    class_weight : dict, "balanced" or None, default=None
+        A factor on ``C`` for each class.
+    verbose : bool, default=False
+        Whether to print a summary of the fit.
+    max_iter : int, default=-1
+        The most steps per machine. With -1 the solver stops only if it is getting nowhere.
+    decision_function_shape : "ovr" or "ovo", default="ovr"
+        Whether :meth:`decision_function` has a column per class or per pair of classes.
+    break_ties : bool, default=False
+        Whether equal votes go to the larger decision value, rather than to the first class.
+    random_state : int, Generator, RandomState or None, default=None
+        Seeds the folds of ``probability``.
+
+    Attributes
+    ----------
+    classes_, class_weight_ : ndarray of shape (n_classes,)
+    support_ : ndarray of shape (n_SV,)
+        The rows that are support vectors, class by class.
+    support_vectors_ : ndarray or sparse matrix of shape (n_SV, n_features)
+        Those rows, or strings. Empty for a precomputed or callable kernel.
+    n_support_ : ndarray of shape (n_classes,)
+    dual_coef_ : ndarray or sparse matrix of shape (n_classes - 1, n_SV)
+        Each support vector's signed multiplier against each of the other classes.
+    intercept_, n_iter_ : ndarray of shape (n_pairs,)
+    coef_ : ndarray or sparse matrix of shape (n_pairs, n_features)
+        For the linear kernel only.
+    probA_, probB_ : ndarray of shape (n_pairs,)
+        The sigmoids of ``probability``; otherwise empty.
+    converged_ : bool
+        Whether every machine met ``tol``. If not, ``fit_status_`` is 1.
+    violation_ : float
+        The largest remaining violation of the optimality conditions.
+
+    Examples
+    --------
+    >>> from statrs_py.svm import SVC
+    >>> model = SVC(kernel="linear", C=float("inf")).fit([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
+    >>> model.coef_, model.intercept_
+    (array([[0.5, 0.5]]), array([-2.]))
+    >>> model.predict([[0, 1], [5, 2]])
+    array([-1,  1])
+    """
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool = False,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        class_weight: Any = None,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: RandomSource = None,
+    ) -> None:
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.probability = probability
+        self.tol = tol
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+
+    @atomic
+    def fit(self, X: Matrix, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. A row's weight multiplies its ``C``; weight 0 leaves it out."""
+        settings = self._settings()
+        check_choice("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
+        check_flag("break_ties", self.break_ties)
+        X = self._check_training_input(X)
+        n_rows = self.shape_fit_[0]
+        sample_weight = check_sample_weight(sample_weight, n_rows)
+        codes, weights = self._fit_classes(y, sample_weight, n_rows)
+        bounds = multiplier_bounds(self.C, weights, n_rows)
+        calibration = None
+        if check_flag("probability", self.probability):
+            rng = as_generator(self.random_state, "random_state")
+            calibration = (np.ones(n_rows) if weights is None else weights, rng)
+        data = self._fit_kernel(X, sample_weight)
+        solution = _core.classify(data, settings, codes, bounds, calibration)
+        if len(self.classes_) == 2:
+            # Every pair is positive for its first class, but a lone pair for its second.
+            solution["coefficients"] *= -1
+            solution["intercepts"] *= -1
+        self.probA_, self.probB_ = solution["sigmoids"].reshape(-1, 2).T.copy()
+        self._keep_solution(X, solution)
+        return self
+
+    def _fit_classes(
+        self, y: Any, weights: Floats | None, n_rows: int
+    ) -> tuple[Array, Floats | None]:
+        """Sets the classes that have weight. Returns each row's class and its whole weight."""
+        classes, codes = encode_labels(y, n_rows)
+        factors = class_weights(self.class_weight, classes, codes, weights)
+        if self.class_weight is not None:
+            weights = factors[codes] if weights is None else factors[codes] * weights
+        if weights is not None:
+            present = np.bincount(codes, weights, len(classes)) > 0
+            classes, factors = classes[present], factors[present]
+            codes = (np.cumsum(present, dtype=np.int32) - 1)[codes]
+        if len(classes) < 2:
+            raise ValueError(
+                f"The number of classes has to be greater than one; got {len(classes)} class"
+                + ("" if weights is None else " with a positive weight")
+            )
+        self.classes_, self.class_weight_ = classes, factors
+        return codes, weights
+
+    def predict(self, X: Matrix) -> Array:
+        """The class of each row that wins the most pairs."""
+        decisions = self._decisions(X)
+        return self.classes_.take(_core.winners(decisions, len(self.classes_), self._breaks_ties()))
+
+    def decision_function(self, X: Matrix) -> Floats:
+        """The decision values.
+
+        With two classes there is one per row, positive for ``classes_[1]``. Otherwise "ovo" gives
+        one per pair (0, 1), (0, 2), …, positive for the pair's first class; and "ovr" gives each
+        class's votes, plus less than a third for its confidence.
+        """
+        shape = check_choice(
+            "decision_function_shape", self.decision_function_shape, ("ovr", "ovo")
+        )
+        if shape == "ovr" and len(getattr(self, "classes_", ())) > 2:
+            return _core.scores(self._decisions(X), len(self.classes_))
+        values = self._values(X)
+        return values[:, 0] if len(self.classes_) == 2 else values
+
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Matrix) -> Floats:
+        """The probability of each class. The largest is that of the predicted class."""
+        decisions = self._decisions(X)
+        if np.size(self.probA_) == 0:
+            raise NotFittedError(
+                "predict_proba is not available when fitted with probability=False"
+            )
+        sigmoids = (self.probA_, self.probB_)
+        return _core.probabilities(decisions, len(self.classes_), self._breaks_ties(), sigmoids)
+
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_log_proba(self, X: Matrix) -> Floats:
+        """The logarithm of :meth:`predict_proba`."""
+        return np.log(self.predict_proba(X))
+
+    def _breaks_ties(self) -> bool:
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+        return bool(self.break_ties)
+
+    def _decisions(self, X: Matrix) -> Any:
+        """The pairs' decision values, or what the core needs to compute them as it counts."""
+        if self.__dict__.get("_kernel") == LINEAR:
+            return self._values(X)
+        X = self._check_queries(X)
+        return self._expansion(), X, self.intercept_
+
+    def _sources(self) -> tuple[Any, ...]:
+        return self.support_, self.support_vectors_, self.dual_coef_, self.n_support_
+
+    def _groups(self, coefficients: Floats) -> list[tuple[int, list[int]]]:
+        return _core.pair_groups(self.n_support_)

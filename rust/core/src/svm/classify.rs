@@ -1,0 +1,172 @@
+//! Classification: one machine for each pair of classes.
+
+use std::sync::Mutex;
+
+use super::calibration::calibrate;
+use super::models::{Machine, bounded_points};
+use super::solver::{Report, Settings, Status, solve};
+use super::variables::Variables;
+use crate::kernels::{Source, is_worth_keeping};
+use crate::numeric::buffer::filled;
+use crate::random::Seed;
+use crate::{Context, Result, ensure};
+
+/// The number of machines grows with its square.
+pub(super) const MOST_CLASSES: usize = 2000;
+
+/// A gap below this means that the classes are separated, if not yet by the widest margin.
+const SEPARATED_GAP: f64 = 2.0;
+
+/// Machine `(a, b)`, with `a < b`, is positive for class `a`. They come in the order of [`pairs`].
+#[derive(Debug)]
+pub struct Classifier {
+    /// The points that any machine uses, class by class.
+    pub support: Vec<u32>,
+    pub counts: Vec<usize>,
+    /// A row for each of the other classes, in order, and a column for each of `support`.
+    pub coefficients: Vec<f64>,
+    pub intercepts: Vec<f64>,
+    pub reports: Vec<Report>,
+    /// `(A, B)` of each machine's `P(a) = 1 / (1 + exp(A f + B))`, if they were asked for.
+    pub sigmoids: Vec<[f64; 2]>,
+}
+
+fn pairs(n_classes: usize) -> impl Iterator<Item = (usize, usize)> {
+    (0..n_classes).flat_map(move |a| (a + 1..n_classes).map(move |b| (a, b)))
+}
+
+/// Each point's multipliers are at most `bounds[point]`, which may be infinite. `calibration` has
+/// the points' weights and the seed of the folds, if probabilities are wanted.
+pub fn classify(
+    context: &Context,
+    source: &Source,
+    settings: &Settings,
+    (classes, bounds): (&[i32], &[f64]),
+    calibration: Option<(&[f64], Seed)>,
+) -> Result<Classifier> {
+    let members = members(source, classes, bounds)?;
+    ensure!(calibration.is_none_or(|c| c.0.len() == bounds.len()), "one weight per row is needed");
+    let pairs: Vec<_> = pairs(members.len()).collect();
+    let (settings, lanes, nanos) = share_memory(context, source, settings, &members)?;
+    let fit = |index: usize| {
+        let (a, b) = pairs[index];
+        let describe = |point: usize| match classes[point] as usize == a {
+            true => [1.0, 0.0, bounds[point]],
+            false => [-1.0, -bounds[point], 0.0],
+        };
+        let mut variables = Variables::new([&members[a][..], &members[b]].concat(), 0.0, describe);
+        let report = solve(context, source, &settings, &mut variables, None)?;
+        let is_hard = bounds[members[a][0] as usize].is_infinite();
+        let is_stuck = is_hard && report.status == Status::Rounding && report.gap >= SEPARATED_GAP;
+        ensure!(
+            report.status != Status::Unbounded && !is_stuck,
+            "the classes are not separable with this kernel, so C=inf has no solution (classes {a} \
+             and {b} in sorted order overlap, or their margin is too thin for double precision): \
+             use a finite C"
+        );
+        let sigmoid = calibration.map(|(weights, seed)| {
+            calibrate(context, source, &settings, &variables, (weights, seed.child(index as u64)))
+        });
+        Ok((Machine::new(context, source, &variables, report)?, sigmoid.transpose()?))
+    };
+    let fitted = map_in_lanes(context, pairs.len(), (lanes, nanos), &fit)?;
+    assemble(classes, &members, &pairs, fitted)
+}
+
+/// Each class's points of positive weight.
+fn members(source: &Source, classes: &[i32], bounds: &[f64]) -> Result<Vec<Vec<u32>>> {
+    let points = bounded_points(source, bounds)?;
+    ensure!(classes.len() == bounds.len(), "there must be one label per row of X");
+    let mut members: Vec<Vec<u32>> = Vec::new();
+    for point in points {
+        let class = classes[point as usize] as usize;
+        ensure!(class < MOST_CLASSES, "y must have at most {MOST_CLASSES} classes");
+        members.resize_with(members.len().max(class + 1), Vec::new);
+        members[class].push(point);
+    }
+    let is_valid = members.len() > 1 && members.iter().all(|class| !class.is_empty());
+    ensure!(is_valid, "there must be two or more classes, each with a positive weight");
+    Ok(members)
+}
+
+/// One machine's settings, how many can be fitted at once within the cache, and the rough time of all.
+fn share_memory(
+    context: &Context,
+    source: &Source,
+    settings: &Settings,
+    members: &[Vec<u32>],
+) -> Result<(Settings, usize, usize)> {
+    let mut sizes: Vec<usize> = members.iter().map(Vec::len).collect();
+    sizes.sort_unstable_by(|a, b| b.cmp(a));
+    let len = sizes[0] + sizes[1];
+    let (keeps, value_bytes, value_nanos) = match source.single(context)? {
+        Some(gram) => (is_worth_keeping(gram), 4, gram.nanos_per_value()),
+        None => source.double(context).map(|g| (is_worth_keeping(g), 8, g.nanos_per_value()))?,
+    };
+    let rows = if keeps { len.saturating_pow(2).saturating_mul(value_bytes) } else { 0 };
+    let wanted = rows.saturating_add(12 * len.clamp(512, 1024).pow(2));
+    let cache_bytes =
+        if sizes.len() == 2 { settings.cache_bytes } else { wanted.min(settings.cache_bytes) };
+    let lanes = (settings.cache_bytes / cache_bytes.max(1)).clamp(1, context.threads());
+    let nanos =
+        (source.n_points() as f64).powi(2) * value_nanos + (sizes.len().pow(2) * 5000) as f64;
+    Ok((Settings { cache_bytes, ..*settings }, lanes, nanos as usize))
+}
+
+/// `work(0..count)` with at most `lanes` under way at once. Idle threads join the loops inside.
+fn map_in_lanes<T: Send>(
+    context: &Context,
+    count: usize,
+    (lanes, nanos): (usize, usize),
+    work: &(dyn Fn(usize) -> Result<T> + Sync),
+) -> Result<Vec<T>> {
+    let mut results: Vec<Option<Result<T>>> = (0..count).map(|_| None).collect();
+    let queue = Mutex::new(results.iter_mut().enumerate());
+    let next = |skip: usize| queue.lock().ok()?.nth(skip);
+    context.for_each(0..lanes.min(count), nanos, |_| {
+        while let Some((index, result)) = next(0) {
+            if result.insert(work(index)).is_err() {
+                next(count);
+            }
+        }
+        Ok(())
+    })?;
+    // Items start in order, so the first error is the same on any number of threads.
+    results.into_iter().flatten().collect()
+}
+
+fn assemble(
+    classes: &[i32],
+    members: &[Vec<u32>],
+    pairs: &[(usize, usize)],
+    fitted: Vec<(Machine, Option<[f64; 2]>)>,
+) -> Result<Classifier> {
+    let mut is_used = vec![false; classes.len()];
+    for (machine, _) in &fitted {
+        machine.support.iter().for_each(|&point| is_used[point as usize] = true);
+    }
+    let (mut support, mut counts, mut columns) = (vec![], vec![], vec![0; classes.len()]);
+    for class in members {
+        let before = support.len();
+        for &point in class.iter().filter(|&&point| is_used[point as usize]) {
+            columns[point as usize] = support.len();
+            support.push(point);
+        }
+        counts.push(support.len() - before);
+    }
+    let mut coefficients = filled(0.0, (members.len() - 1) * support.len())?;
+    for ((machine, _), &(a, b)) in fitted.iter().zip(pairs) {
+        for (&point, &coefficient) in machine.support.iter().zip(&machine.coefficients) {
+            let row = if classes[point as usize] as usize == a { b - 1 } else { a };
+            coefficients[row * support.len() + columns[point as usize]] = coefficient;
+        }
+    }
+    Ok(Classifier {
+        support,
+        counts,
+        coefficients,
+        intercepts: fitted.iter().map(|(machine, _)| machine.intercept).collect(),
+        reports: fitted.iter().map(|(machine, _)| machine.report).collect(),
+        sigmoids: fitted.iter().filter_map(|&(_, sigmoid)| sigmoid).collect(),
+    })
+}

@@ -1,0 +1,164 @@
+//! The multipliers of a problem, or of the part of it that is being worked on.
+
+use crate::dispatch;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Variables {
+    /// Each variable's index in the kernel's source.
+    pub points: Vec<u32>,
+    pub targets: Vec<f64>,
+    pub lower: Vec<f64>,
+    pub upper: Vec<f64>,
+    pub epsilon: f64,
+    pub beta: Vec<f64>,
+    /// `targets − K beta`.
+    pub residuals: Vec<f64>,
+}
+
+/// What the objective gains per unit that a multiplier rises, and loses per unit that it falls.
+/// A bound in the way makes them `−∞` and `+∞`.
+#[derive(Debug, Default)]
+pub(super) struct Slopes {
+    pub rising: Vec<f64>,
+    pub falling: Vec<f64>,
+    /// The largest of `rising`.
+    pub top: f64,
+    /// The least of `falling`.
+    pub bottom: f64,
+}
+
+impl Slopes {
+    pub fn gap(&self) -> f64 {
+        (self.top - self.bottom).max(0.0)
+    }
+
+    /// The middle of the intercepts that the slopes allow.
+    pub fn level(&self) -> f64 {
+        match (self.top.is_finite(), self.bottom.is_finite()) {
+            (true, true) => (self.top + self.bottom) / 2.0,
+            (true, false) => self.top,
+            (false, true) => self.bottom,
+            (false, false) => 0.0,
+        }
+    }
+
+    /// How far this variable is from being one of a violating pair; negative if it is in one.
+    #[inline(always)]
+    pub fn slack(&self, index: usize) -> f64 {
+        let (below, above) = (self.bottom - self.rising[index], self.falling[index] - self.top);
+        if below < above { below } else { above }
+    }
+}
+
+impl Variables {
+    /// Every multiplier starts at 0. `describe(point)` gives its target, lower and upper bound.
+    pub fn new(points: Vec<u32>, epsilon: f64, describe: impl Fn(usize) -> [f64; 3]) -> Self {
+        let part = |k: usize| points.iter().map(|&p| describe(p as usize)[k]).collect::<Vec<_>>();
+        let (targets, lower, upper) = (part(0), part(1), part(2));
+        let (beta, residuals) = (vec![0.0; points.len()], targets.clone());
+        Self { points, targets, lower, upper, epsilon, beta, residuals }
+    }
+
+    pub fn len(&self) -> usize {
+        self.points.len()
+    }
+
+    pub fn subset(&self, positions: &[u32]) -> Self {
+        Self {
+            points: pick(&self.points, positions),
+            targets: pick(&self.targets, positions),
+            lower: pick(&self.lower, positions),
+            upper: pick(&self.upper, positions),
+            epsilon: self.epsilon,
+            beta: pick(&self.beta, positions),
+            residuals: pick(&self.residuals, positions),
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_free(&self, index: usize) -> bool {
+        let beta = self.beta[index];
+        (beta != 0.0) & (self.lower[index] < beta) & (beta < self.upper[index])
+    }
+
+    /// The points whose multiplier is not 0, and those multipliers.
+    pub fn support(&self) -> (Vec<u32>, Vec<f64>) {
+        let pairs = self.points.iter().copied().zip(self.beta.iter().copied());
+        pairs.filter(|&(_, beta)| beta != 0.0).unzip()
+    }
+
+    pub fn objective(&self) -> f64 {
+        let term = |i: usize| {
+            let beta = self.beta[i];
+            beta * (self.targets[i] + self.residuals[i]) / 2.0 - self.epsilon * beta.abs()
+        };
+        (0..self.len()).map(term).sum()
+    }
+
+    pub fn update_slopes(&self, slopes: &mut Slopes) {
+        let (len, epsilon) = (self.len(), self.epsilon);
+        slopes.rising.resize(len, 0.0);
+        slopes.falling.resize(len, 0.0);
+        let (rising, falling) = (&mut slopes.rising[..len], &mut slopes.falling[..len]);
+        let (beta, residuals) = (&self.beta[..len], &self.residuals[..len]);
+        let (lower, upper) = (&self.lower[..len], &self.upper[..len]);
+        (slopes.top, slopes.bottom) = dispatch!(_ => {
+            for i in 0..len {
+                let (above, below) = (residuals[i] - epsilon, residuals[i] + epsilon);
+                let up = if beta[i] >= 0.0 { above } else { below };
+                let down = if beta[i] > 0.0 { above } else { below };
+                rising[i] = if beta[i] < upper[i] { up } else { f64::NEG_INFINITY };
+                falling[i] = if beta[i] > lower[i] { down } else { f64::INFINITY };
+            }
+            (largest(rising, 1.0), -largest(falling, -1.0))
+        });
+    }
+
+    pub fn slopes(&self) -> Slopes {
+        let mut slopes = Slopes::default();
+        self.update_slopes(&mut slopes);
+        slopes
+    }
+
+    /// The mean slope of the free multipliers, or else the middle of what the others allow.
+    pub fn intercept(&self, slopes: &Slopes) -> f64 {
+        let free = (0..self.len()).filter(|&i| self.is_free(i));
+        let (count, sum) =
+            free.fold((0, 0.0), |(count, sum), i| (count + 1, sum + slopes.rising[i]));
+        if count > 0 { sum / count as f64 } else { slopes.level() }
+    }
+}
+
+pub(super) fn pick<T: Copy>(values: &[T], positions: &[u32]) -> Vec<T> {
+    positions.iter().map(|&position| values[position as usize]).collect()
+}
+
+/// The positions below `len` that pass a test, without a branch on its outcome.
+#[inline(always)]
+pub(super) fn positions_where(len: usize, test: impl Fn(usize) -> bool) -> Vec<u32> {
+    let (mut positions, mut count) = (vec![0; len], 0);
+    for position in 0..len {
+        positions[count] = position as u32;
+        count += usize::from(test(position));
+    }
+    positions.truncate(count);
+    positions
+}
+
+/// The largest of `sign × values`.
+#[inline(always)]
+fn largest(values: &[f64], sign: f64) -> f64 {
+    let mut lanes = [f64::NEG_INFINITY; 16];
+    let (vectors, rest) = values.as_chunks::<16>();
+    for vector in vectors {
+        for lane in 0..16 {
+            let value = sign * vector[lane];
+            lanes[lane] = if value > lanes[lane] { value } else { lanes[lane] };
+        }
+    }
+    let mut best = f64::NEG_INFINITY;
+    for value in lanes.into_iter().chain(rest.iter().map(|value| sign * value)) {
+        best = if value > best { value } else { best };
+    }
+    best
+}

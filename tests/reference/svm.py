@@ -1,0 +1,75 @@
+"""Kernel machines as a textbook has them.
+
+All three maximise ``t·β − ε Σ|β| − ½ βᵀKβ`` subject to ``lower ≤ β ≤ upper`` and a fixed ``Σβ``.
+"""
+
+from itertools import combinations
+
+import numpy as np
+
+
+def gram(X, Y, kernel="rbf", gamma=1.0, degree=3, coef0=0.0):
+    X, Y = np.asarray(X, dtype=float), np.asarray(Y, dtype=float)
+    if kernel == "rbf":
+        squares = sum(np.subtract.outer(x, y) ** 2 for x, y in zip(X.T, Y.T, strict=True))
+        return np.exp(-gamma * squares)
+    if kernel == "linear":
+        return X @ Y.T
+    shifted = gamma * (X @ Y.T) + coef0
+    return shifted**degree if kernel == "poly" else np.tanh(shifted)
+
+
+def slopes(residuals, beta, lower, upper, epsilon=0.0):
+    """The objective's slope in each multiplier that can rise, and in each that can fall."""
+    rising = np.where(beta < upper, residuals - np.where(beta >= 0, epsilon, -epsilon), -np.inf)
+    falling = np.where(beta > lower, residuals - np.where(beta > 0, epsilon, -epsilon), np.inf)
+    return rising, falling
+
+
+def objective(K, targets, beta, epsilon=0.0):
+    return targets @ beta - epsilon * np.abs(beta).sum() - beta @ K @ beta / 2
+
+
+def smo(K, targets, lower, upper, epsilon=0.0, start=None, tol=1e-7):
+    """The multipliers, by optimising the most violating pair until there is none."""
+    beta = np.zeros(len(K)) if start is None else start.copy()
+    while True:
+        rising, falling = slopes(targets - K @ beta, beta, lower, upper, epsilon)
+        i, j = rising.argmax(), falling.argmin()
+        if rising[i] - falling[j] <= tol:
+            return beta
+        # The objective has a kink at 0, so a step stops there.
+        end_i, end_j = upper[i] if beta[i] >= 0 else 0, lower[j] if beta[j] <= 0 else 0
+        ideal = (rising[i] - falling[j]) / max(K[i, i] + K[j, j] - 2 * K[i, j], 1e-12)
+        step = min(ideal, end_i - beta[i], beta[j] - end_j)
+        beta[i], beta[j] = min(beta[i] + step, end_i), max(beta[j] - step, end_j)
+
+
+def pair_multipliers(dual_coef, n_support):
+    """For each pair of classes, the multiplier of every support vector: 0 for other classes."""
+    owners = np.repeat(np.arange(len(n_support)), n_support)
+    return np.array(
+        [
+            np.where(owners == a, dual_coef[b - 1], 0) + np.where(owners == b, dual_coef[a], 0)
+            for a, b in combinations(range(len(n_support)), 2)
+        ]
+    )
+
+
+def votes(pair_values, n_classes):
+    counts = np.zeros((len(pair_values), n_classes))
+    for values, (a, b) in zip(pair_values.T, combinations(range(n_classes), 2), strict=True):
+        counts[:, a] += values > 0
+        counts[:, b] += values <= 0
+    return counts
+
+
+def couple(pair_probabilities, n_classes):
+    """The distribution that minimises ``Σ (r_ba p_a − r_ab p_b)²``, by a Lagrange multiplier."""
+    pairs = combinations(range(n_classes), 2)
+    A = np.zeros((len(pair_probabilities), n_classes))
+    for row, r, (a, b) in zip(A, pair_probabilities, pairs, strict=True):
+        row[a], row[b] = 1 - r, -r
+    ones = np.ones((n_classes, 1))
+    system = np.block([[A.T @ A, ones], [ones.T, np.zeros((1, 1))]])
+    return np.linalg.solve(system, np.eye(n_classes + 1)[-1])[:-1]

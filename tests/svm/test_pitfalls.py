@@ -1,0 +1,162 @@
+"""Ordinary inputs on which a plain SMO hangs or answers wrongly."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.datasets import load_breast_cancer
+
+from statrs_py.svm import SVC, SVR, OneClassSVM
+from tests.svm.optimality import assert_optimal, blobs, dense, gram_of
+
+XOR = [[0, 0], [1, 1], [0, 1], [1, 0]], [0, 0, 1, 1]
+
+
+def output(model, X):
+    return model.predict(X) if isinstance(model, SVR) else model.decision_function(X)
+
+
+def incomes(n_rows, scale):
+    rng = np.random.default_rng(0)
+    income, age = rng.lognormal(0, 0.7, n_rows), rng.uniform(18, 80, n_rows)
+    score = income + age / 20 + rng.normal(size=n_rows)
+    return np.column_stack([income * scale, age, rng.integers(0, 2, n_rows)]), score
+
+
+def test_polynomial_kernel_on_a_large_constant_column():
+    X = [[1, 99999], [2, 99999]]
+    model = SVC(kernel="poly").fit(X, [0, 1])
+    assert_array_equal(model.predict(X), [0, 1])
+    assert model.n_iter_[0] < 100
+
+
+@pytest.mark.parametrize("scale", [1e3, 5e4, 1e6])
+def test_linear_kernel_on_unscaled_columns(scale):
+    X, score = incomes(3000, scale)
+    y = score > 3.7
+    model = SVC(kernel="linear").fit(X, y)
+    assert model.converged_
+    assert model.n_iter_[0] < 2_000_000
+    # No duality gap proves the optimum, without the cancellation that a Gram matrix would bring.
+    hinge = np.maximum(0, 1 - np.where(y, 1, -1) * model.decision_function(X)).sum()
+    square = (model.coef_**2).sum()
+    assert square / 2 + hinge == pytest.approx(
+        np.abs(model.dual_coef_).sum() - square / 2, rel=1e-5
+    )
+
+
+def test_linear_regression_on_unscaled_columns():
+    X, score = incomes(2000, 5e4)
+    model = SVR(kernel="linear").fit(X, score)
+    assert_allclose(model.coef_[0, :2], [1 / 5e4, 1 / 20], rtol=0.1)
+
+
+def test_hard_margin_on_the_three_point_example():
+    model = SVC(kernel="linear", C=np.inf).fit([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
+    assert_allclose(model.coef_, [[0.5, 0.5]], rtol=1e-12)
+    assert_allclose(model.intercept_, [-2], rtol=1e-12)
+    assert_array_equal(model.support_, [2, 0])
+    assert_allclose(model.dual_coef_, [[-0.25, 0.25]], rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "X", "y"),
+    [
+        ("linear", *XOR),
+        ("linear", *blobs(3000, 5)),
+        ("linear", *blobs(600, 30, 3)),
+        ("linear", [[0], [1], [1], [2]], [0, 0, 1, 1]),
+        ("linear", [[5.0], [5.0]], [0, 1]),
+        ("linear", incomes(1000, 5e4)[0], incomes(1000, 5e4)[1] > 3.7),
+        ("poly", *blobs(1000, 3)),
+        ("rbf", np.repeat(blobs(200, 8)[0], 2, axis=0), np.arange(400) > 200),
+    ],
+)
+def test_hard_margin_refuses_overlapping_classes(kernel, X, y):
+    with pytest.raises(ValueError, match="not separable"):
+        SVC(kernel=kernel, C=np.inf).fit(X, y)
+
+
+@pytest.mark.parametrize("margin", [1e-1, 1e-4])
+def test_hard_margin_finds_a_thin_gap(margin):
+    X, _ = blobs(2000, 4)
+    X[:, 0] = np.sign(X[:, 0]) * (np.abs(X[:, 0]) + margin)
+    y = X[:, 0] > 0
+    model = SVC(kernel="linear", C=np.inf).fit(X, y)
+    assert_optimal(model, X @ X.T, y)
+    assert 1 / np.linalg.norm(model.coef_) >= margin
+
+
+def test_hard_margin_on_barely_separable_real_data():
+    X, y = load_breast_cancer(return_X_y=True)
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    assert_optimal(SVC(kernel="linear", C=np.inf).fit(X, y), X @ X.T, y)
+
+
+def test_hard_margin_with_the_gaussian_kernel_fits_noise():
+    X, y = blobs(500, 5)
+    model = SVC(C=np.inf).fit(X, y)
+    assert_optimal(model, gram_of(model, X, X), y)
+    assert_array_equal(SVC(C=np.inf).fit(*XOR).predict(XOR[0]), XOR[1])
+
+
+def test_hard_tube():
+    X, y = [[0], [1], [2]], [0, 1, 0]
+    assert_allclose(SVR(C=np.inf, epsilon=0, tol=1e-9).fit(X, y).predict(X), y, atol=1e-8)
+    with pytest.raises(ValueError, match="within epsilon"):
+        SVR(kernel="linear", C=np.inf).fit(X, y)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize(("dtype", "offset"), [(np.float32, 1e5), (float, 1e5), (float, 1.7e9)])
+@pytest.mark.parametrize(
+    "model", [SVC(), SVC(kernel="linear"), SVR(), SVR(kernel="linear"), OneClassSVM()], ids=repr
+)
+def test_a_shift_changes_nothing(model, dtype, offset, storage):
+    X, y = blobs(300, 4)
+    shifted = (X + offset * np.array([1, 1, -1, 0])).astype(dtype)
+    X = shifted.astype(float) - offset * np.array([1, 1, -1, 0])
+    expected = output(clone(model).set_params(tol=1e-6).fit(X, y), X)
+    fitted = clone(model).set_params(tol=1e-6).fit(storage(shifted), y)
+    assert_allclose(output(fitted, storage(shifted)), expected, atol=1e-4)
+
+
+def test_a_shift_of_the_targets_moves_only_the_intercept():
+    X, y = blobs(300, 4)
+    expected = SVR().fit(X, y).predict(X)
+    assert_allclose(SVR().fit(X, y + 1.7e9).predict(X) - 1.7e9, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("code", [1e3, 999999999.0, 1e30])
+def test_a_code_for_missing_values_does_not_blur_the_gaussian_kernel(code, storage):
+    X, y = blobs(400, 3)
+    X[::7, 0] = code
+    model = SVC(gamma=0.5).fit(storage(X), y)
+    K = gram_of(model, X, X)
+    assert_optimal(model, K, y)
+    expected = K[:, model.support_] @ dense(model.dual_coef_)[0] + model.intercept_
+    assert_allclose(model.decision_function(storage(X)), expected, atol=1e-8)
+    assert_array_equal(model.predict(storage(X)), expected > 0)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [SVC(class_weight="balanced"), SVC(kernel="linear"), SVR(), OneClassSVM(nu=0.3)],
+    ids=repr,
+)
+def test_weights_are_repeats(model):
+    X, y = blobs(150, 3, 4)
+    weights = np.random.default_rng(0).integers(0, 4, len(y)) * (y != 1)
+    X[weights == 0] *= 1e6
+    weighted = clone(model).set_params(tol=1e-9).fit(X, y, weights)
+    repeated = clone(model).set_params(tol=1e-9).fit(X.repeat(weights, 0), y.repeat(weights))
+    assert_allclose(output(weighted, X[weights > 0]), output(repeated, X[weights > 0]), atol=1e-6)
+    assert (weights[weighted.support_] > 0).all()
+    assert_array_equal(weighted.support_vectors_, X[weighted.support_])
+
+
+def test_identical_rows_give_the_majority():
+    model = SVC().fit(np.full((1000, 2), 0.1), np.arange(1000) < 700)
+    assert model.predict([[0.1, 0.1], [5, 5]]).all()

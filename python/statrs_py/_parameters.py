@@ -22,6 +22,12 @@ def check_integer(name: str, value: Any, low: int = 0, high: int = 2**62) -> int
     return number
 
 
+def check_count(name: str, value: Any, low: int = 0, high: int = 2**62) -> int:
+    """As :func:`check_integer`, for a number of draws, which people also write as ``1e6``."""
+    is_whole_float = isinstance(value, float) and value.is_integer()
+    return check_integer(name, int(value) if is_whole_float else value, low, high)
+
+
 def check_real(
     name: str, value: Any, low: float = -math.inf, high: float = math.inf, ends: str = "()"
 ) -> float:

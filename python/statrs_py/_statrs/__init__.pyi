@@ -10,5 +10,11 @@ from . import kernels as kernels
 from . import predictor as predictor
 from . import runtime as runtime
 from . import svm as svm
+from . import montecarlo as montecarlo
+from . import naive_bayes as naive_bayes
+from . import perceptron as perceptron
+from . import predictor as predictor
+from . import runtime as runtime
+from . import sampling as sampling
 
 __version__: str

@@ -18,6 +18,10 @@ mod naive_bayes;
 mod neighbors;
 mod perceptron;
 mod svm;
+mod montecarlo;
+mod naive_bayes;
+mod perceptron;
+mod sampling;
 
 use pyo3::prelude::*;
 
@@ -33,6 +37,8 @@ const SUBMODULES: &[(&str, Register)] = &[
     ("kernels", kernels::register),
     ("perceptron", perceptron::register),
     ("naive_bayes", naive_bayes::register),
+    ("montecarlo", montecarlo::register),
+    ("sampling", sampling::register),
     ("runtime", runtime::register),
     ("distributions", distributions::register),
     ("neighbors", neighbors::register),

@@ -20,3 +20,7 @@ pub mod naive_bayes;
 pub mod neighbors;
 pub mod perceptron;
 pub mod svm;
+pub mod montecarlo;
+pub mod naive_bayes;
+pub mod perceptron;
+pub mod sampling;

@@ -62,4 +62,26 @@ impl<'a> GuideTable<'a> {
         let index = start + self.steps[start..end].partition_point(|&step| step < value);
         index.min(self.steps.len() - 1)
     }
+
+    /// [`search`](Self::search) for a run of values, at about twice the rate inside a SIMD kernel:
+    /// the cells are found as vectors, and a cell's first step is passed without a branch.
+    #[inline(always)]
+    pub fn search_each(&self, values: &[f64], indices: &mut [u32]) {
+        /// Adding this leaves a small number, rounded, in the low bits.
+        const ROUNDER: f64 = (3u64 << 51) as f64;
+        let (steps, starts) = (self.steps, &*self.starts);
+        let (last_step, last_cell) = (steps.len() - 1, (starts.len() - 2) as f64);
+        for (cell, value) in indices.iter_mut().zip(values) {
+            // Never above `cell(value)`, so no step that could be the answer is skipped.
+            let position = (value - steps[0]) * self.cells_per_unit - 0.5;
+            let position = if position > 0.0 { position } else { 0.0 };
+            let position = if position < last_cell { position } else { last_cell };
+            *cell = (position + ROUNDER).to_bits() as u32;
+        }
+        for (slot, &value) in indices.iter_mut().zip(values) {
+            let start = (starts[*slot as usize] as usize).min(last_step);
+            let index = (start + usize::from(steps[start] < value)).min(last_step);
+            *slot = if steps[index] < value { self.search(value) } else { index } as u32;
+        }
+    }
 }

@@ -1,0 +1,94 @@
+"""One face on our distributions and SciPy's frozen ones, for the samplers and estimators."""
+
+from typing import Any
+
+import numpy as np
+
+from statrs_py._types import Array, Floats
+
+
+class Law:
+    """A distribution of points, each a number or a vector.
+
+    Array parameters of a univariate distribution make a vector of independent components.
+    """
+
+    def __init__(self, distribution: Any, name: str) -> None:
+        if isinstance(distribution, type) or not _method(distribution, "sample", "rvs"):
+            raise TypeError(
+                f"{name} must be a distribution, such as statrs_py.distributions.Normal(0, 1) or "
+                f"scipy.stats.norm(0, 1); got {distribution!r}"
+            )
+        self.distribution, self.name = distribution, name
+        self.ppf = _method(distribution, "ppf", "icdf")
+        self._is_scipy_dirichlet = type(distribution).__name__ == "dirichlet_frozen"
+        if self.ppf:
+            self.shape = np.shape(self.ppf(0.5))
+        else:
+            self.shape = self._draw((2,), np.random.default_rng(0)).shape[1:]
+        if len(self.shape) > 1:
+            raise ValueError(f"{name} must draw numbers or vectors, not arrays of {self.shape}")
+
+    @property
+    def dimension(self) -> int:
+        return self.shape[0] if self.shape else 1
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        """Shape (count,) or (count, dimension)."""
+        shape = (count, *self.shape)
+        return self._draw(shape if self.ppf else (count,), rng).reshape(shape)
+
+    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
+        if hasattr(self.distribution, "rvs"):
+            return np.asarray(self.distribution.rvs(size=size, random_state=rng))
+        return np.asarray(self.distribution.sample(size, rng=rng))
+
+    def log_density(self, points: Array) -> Floats:
+        """The logarithm of the density or mass at each point; −inf outside the support."""
+        # SciPy's discrete laws raise an error in `logpdf`, and its newer continuous ones have both.
+        names = ("logpmf", "logpdf") if points.dtype.kind in "iu" else ("logpdf", "logpmf")
+        function = _method(self.distribution, *names)
+        if function is None:
+            raise TypeError(f"{self.name} must have a logpdf or logpmf method")
+        if self._is_scipy_dirichlet:
+            # It takes points as columns, and refuses those off the simplex.
+            inside = (points > 0).all(axis=1) & (np.abs(points.sum(axis=1) - 1) < 1e-10)
+            values = np.full(len(points), -np.inf)
+            values[inside] = function(points[inside].T) if inside.any() else 0
+            return values
+        values = np.asarray(function(points), dtype=np.float64)
+        return values.sum(axis=1) if values.ndim == 2 else values.reshape(len(points))
+
+    def from_uniforms(self, uniforms: Floats) -> Array:
+        """Maps rows of independent uniforms, shape (count, dimension), to draws."""
+        if self.ppf:
+            return np.asarray(self.ppf(uniforms.reshape(-1, *self.shape)))
+        if type(self.distribution).__name__ not in (
+            "MultivariateNormal",
+            "multivariate_normal_frozen",
+        ):
+            raise TypeError(
+                f"antithetic and Sobol points need a {self.name} with a ppf, or a multivariate "
+                f"normal; got {self.distribution!r}"
+            )
+        from statrs_py.distributions import Normal
+
+        mean, covariance = (
+            value() if callable(value) else value
+            for value in (self.distribution.mean, self.distribution.cov)
+        )
+        # Largest variance first, where Sobol points are most even. Singular covariances work too.
+        variances, axes = np.linalg.eigh(covariance)
+        factor = (axes * np.sqrt(variances.clip(0)))[:, ::-1]
+        return (mean + Normal(0, 1).ppf(uniforms) @ factor.T).reshape(-1, *self.shape)
+
+
+def _method(distribution: Any, *names: str) -> Any:
+    return next(
+        (getattr(distribution, name) for name in names if hasattr(distribution, name)), None
+    )
+
+
+def show_point(point: Any) -> str:
+    """A point as a message shows it, with every digit."""
+    return repr(np.asarray(point).tolist())

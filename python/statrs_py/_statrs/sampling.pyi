@@ -1,0 +1,13 @@
+from collections.abc import Sequence
+
+from statrs_py._statrs.density import Callback
+from statrs_py._types import Floats, Integers, RandomSource
+
+def invert(
+    function: Callback, is_cdf: bool, domain: tuple[float, float], points: Sequence[float]
+) -> tuple[Floats, float, float, float | None]: ...
+def quantiles(pieces: Floats, uniforms: Floats, domain: tuple[float, float]) -> Floats: ...
+def draw(pieces: Floats, count: int, rng: RandomSource) -> Floats: ...
+def accept(
+    densities: Floats, log_proposals: Floats, uniforms: Floats, log_bound: float
+) -> tuple[Integers, int | None]: ...

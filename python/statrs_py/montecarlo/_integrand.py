@@ -1,0 +1,43 @@
+"""The function whose mean is wanted: like a density, but it may have several outputs."""
+
+from typing import Any
+
+import numpy as np
+
+from statrs_py._density import Density
+from statrs_py._law import show_point
+from statrs_py._types import Array, Floats
+from statrs_py.distributions._arguments import as_floats
+
+_BATCH_HINT = "If it takes one point at a time, pass vectorized=False."
+
+
+class Integrand:
+    def __init__(self, function: Any, vectorized: bool, name: str) -> None:
+        self._density = Density(function, vectorized=vectorized, name=name)
+
+    def __call__(self, points: Array) -> Floats:
+        """Finite values, one number or array per point. Whole-numbered points stay integers."""
+        density, name = self._density, self._density.name
+        if density.is_compiled:
+            result: Any = density(points)
+        elif density.vectorized:
+            try:
+                result = density.function(points.copy())
+            except (TypeError, ValueError) as error:
+                error.add_note(f"{name} was called on a batch of points. {_BATCH_HINT}")
+                raise
+        else:
+            result = list(
+                map(density.function, points.tolist() if points.ndim == 1 else points.copy())
+            )
+        values = as_floats(f"what {name} returns", result)
+        if values.shape[:1] != (len(points),):
+            raise ValueError(
+                f"{name} must return one value per point, shape ({len(points)},), got shape "
+                f"{values.shape}. {_BATCH_HINT}"
+            )
+        if not np.isfinite(values).all():
+            row = np.argwhere(~np.isfinite(values))[0, 0]
+            raise ValueError(f"{name} is {values[row]} at x = {show_point(points[row])}")
+        return values.reshape(-1) if values.size == len(points) else values

@@ -1,0 +1,52 @@
+"""The box of an integral, as a uniform law."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from statrs_py._law import Law
+from statrs_py._types import Array, Floats
+from statrs_py.distributions import Uniform
+from statrs_py.distributions._arguments import as_floats
+
+
+class Region:
+    """A box. An infinite side is mapped from (0, 1), by x = a + t / (1 − t) from a finite end a,
+    and otherwise by x = 1 / (1 − t) − 1 / t."""
+
+    def __init__(self, bounds: ArrayLike) -> None:
+        ends = as_floats("bounds", bounds)
+        if ends.ndim not in (1, 2) or ends.shape[-1] != 2 or ends.size == 0:
+            raise ValueError(f"bounds must be (low, high) or a list of such pairs, got {bounds!r}")
+        self._low, self._high = ends.T
+        if not np.all(self._low < self._high):
+            raise ValueError(f"each low in bounds must be below its high, got {bounds!r}")
+        self._is_finite = np.isfinite(ends).all(axis=-1)
+        low, high = (
+            np.where(self._is_finite, self._low, 0),
+            np.where(self._is_finite, self._high, 1),
+        )
+        self.volume = math.prod(np.atleast_1d(high - low).tolist())
+        if not 0 < self.volume < math.inf:
+            raise ValueError(f"the volume of bounds is {self.volume} in float64; rescale them")
+        self.law = Law(Uniform(low, high), "bounds")
+
+    def pull_back(self, f: Callable[[Array], Floats]) -> Callable[[Array], Floats]:
+        """The function whose mean under ``law``, times ``volume``, is the integral of ``f``."""
+        if self._is_finite.all():
+            return f
+
+        def with_jacobian(points: Array) -> Floats:
+            x, jacobian = points.reshape(len(points), -1).copy(), np.ones(len(points))
+            for t, low, high in zip(x.T, self._low.flat, self._high.flat, strict=True):
+                if math.isinf(low) and math.isinf(high):
+                    jacobian *= (1 - t) ** -2 + t**-2
+                    t[:] = 1 / (1 - t) - 1 / t
+                elif math.isinf(low) or math.isinf(high):
+                    jacobian *= (1 - t) ** -2
+                    t[:] = low + t / (1 - t) if math.isinf(high) else high - t / (1 - t)
+            return (f(x.reshape(points.shape)).T * jacobian).T
+
+        return with_jacobian

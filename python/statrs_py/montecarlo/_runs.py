@@ -1,0 +1,131 @@
+"""The ways to place points: independently, in antithetic pairs, or as scrambled Sobol sets."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from statrs_py._law import Law
+from statrs_py._types import Array, Floats
+from statrs_py.distributions import Uniform
+from statrs_py.montecarlo._estimate import Estimate
+from statrs_py.montecarlo._tally import Tally
+
+Function = Callable[[Array], Floats]
+
+# Numbers per batch of points: enough to spread a call's cost, few enough to stay in cache.
+_BATCH_NUMBERS = 1 << 16
+_LEAST_BATCH = 1 << 8
+
+
+class IndependentRun:
+    """Independent draws, each with its mirror image if ``antithetic``."""
+
+    def __init__(
+        self,
+        f: Function,
+        law: Law,
+        controls: Sequence[tuple[Function, float]],
+        antithetic: bool,
+        rng: np.random.Generator,
+    ) -> None:
+        self.f, self.law, self.controls, self.antithetic, self.rng = (
+            f,
+            law,
+            controls,
+            antithetic,
+            rng,
+        )
+        self.size = 0
+        self.tallies: list[Tally] = []
+        self.output_shape: tuple[int, ...] = ()
+
+    def extend_to(self, size: int) -> None:
+        """Draws until there are at least ``size`` values."""
+        for count in self._batches(math.ceil((size - self.size) / (1 + self.antithetic))):
+            if not self.antithetic:
+                self._evaluate(self.law.draw(count, self.rng))
+                continue
+            uniforms = Uniform(0, 1).sample((count, self.law.dimension), rng=self.rng)
+            pair_means = self._evaluate_uniforms(uniforms)
+            for tally, columns in zip(self.tallies, pair_means, strict=True):
+                tally.add_replicates(columns)
+
+    def next_size(self, wanted: int, most: int) -> int:
+        """The size to extend to, given a cap; no more than now if the cap is reached."""
+        return min(wanted, most)
+
+    def estimate(self, unit: float) -> Estimate:
+        return Estimate._stack([tally.estimate(unit) for tally in self.tallies], self.output_shape)
+
+    def _batches(self, count: int) -> Iterator[int]:
+        """Sizes that add up to ``count``; powers of two if that is one."""
+        most = max(_BATCH_NUMBERS >> (self.law.dimension - 1).bit_length(), _LEAST_BATCH)
+        return (min(most, count - start) for start in range(0, count, most))
+
+    def _evaluate(self, points: Array) -> list[list[Floats]]:
+        """Tallies the values at ``points``. Returns each output's column, with the controls'."""
+        controls = [control(points) for control, _ in self.controls]
+        if any(control.ndim > 1 for control in controls):
+            raise ValueError("each control must return one number per point")
+        values = self.f(points)
+        if not self.tallies:
+            self.output_shape = values.shape[1:]
+            means = [mean for _, mean in self.controls]
+            self.tallies += [Tally(means) for _ in range(math.prod(self.output_shape))]
+        if values.shape[1:] != self.output_shape or not self.tallies:
+            raise ValueError(f"f must return the same outputs for every point, got {values.shape}")
+        outputs = [[output, *controls] for output in values.reshape(len(points), -1).T]
+        for tally, columns in zip(self.tallies, outputs, strict=True):
+            tally.add_values(columns)
+        self.size += len(points)
+        return outputs
+
+    def _evaluate_uniforms(self, uniforms: Floats) -> list[list[Floats]]:
+        """As ``_evaluate``; if antithetic, the values returned are the means of the pairs."""
+        outputs = self._evaluate(self.law.from_uniforms(uniforms))
+        if not self.antithetic:
+            return outputs
+        mirrored = self._evaluate(self.law.from_uniforms(1 - uniforms))
+        return [
+            [(a + b) / 2 for a, b in zip(*pair, strict=True)]
+            for pair in zip(outputs, mirrored, strict=True)
+        ]
+
+
+class SobolRun(IndependentRun):
+    """Independently scrambled Sobol sets of 2^m points, whose means give the error."""
+
+    SETS = 16
+    _BITS = 52
+
+    def __init__(
+        self,
+        f: Function,
+        law: Law,
+        controls: Sequence[tuple[Function, float]],
+        antithetic: bool,
+        rng: np.random.Generator,
+    ) -> None:
+        from scipy.stats import qmc
+
+        super().__init__(f, law, controls, antithetic, rng)
+        seeds = rng.integers(2**63, size=self.SETS + len(controls))
+        self._engines = [qmc.Sobol(law.dimension, bits=self._BITS, rng=seed) for seed in seeds]
+        # By set, output and column.
+        self._means: list[Floats | float] = [0.0] * len(self._engines)
+
+    def extend_to(self, size: int) -> None:
+        least = math.ceil(size / (len(self._engines) * (1 + self.antithetic)))
+        per_set = 1 << (least - 1).bit_length()
+        for index, engine in enumerate(self._engines):
+            for count in self._batches(per_set - engine.num_generated):
+                # The middle of each cell, so never 0.
+                uniforms = engine.random(count) + 2.0 ** -(self._BITS + 1)
+                step = np.mean(self._evaluate_uniforms(uniforms), axis=-1) - self._means[index]
+                self._means[index] += step * (count / engine.num_generated)
+        for tally, columns in zip(self.tallies, np.stack(self._means, axis=-1), strict=True):
+            tally.add_replicates(list(columns), replace=True)
+
+    def next_size(self, wanted: int, most: int) -> int:
+        return 2 * self.size if 2 * self.size <= most else self.size

@@ -1,0 +1,105 @@
+"""The search for the largest ratio of a density to a proposal's."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from statrs_py._density import Density
+from statrs_py._law import Law
+from statrs_py._types import Array, Floats
+
+_DRAWS = 4096
+
+# The best few places are climbed side by side, with this many tries each in a round.
+_CLIMBERS = 16
+_TRIES = 32
+_ROUNDS = 30
+
+# A density this small has lost digits to underflow.
+_LEAST_DENSITY = 1e-290
+
+
+@dataclass(frozen=True)
+class Summit:
+    """The point with the largest ratio found."""
+
+    point: Array
+    density: float
+    log_ratio: float
+    log_mean_ratio: float
+    """Over the proposal's own draws: it estimates the logarithm of the density's integral."""
+
+
+def find_summit(pdf: Density, proposal: Law) -> Summit:
+    """Scans the proposal's support, far tails included, and climbs from the best places.
+
+    The search has its own fixed seed, so the bound is the same on every run.
+    """
+    rng = np.random.default_rng(0)
+    draws = proposal.draw(_DRAWS, rng)
+    points = np.concatenate([draws, *_outskirts(proposal, draws, rng)])
+    ratios = _log_ratios(pdf, proposal, points)
+    log_mean_ratio = float(np.logaddexp.reduce(ratios[:_DRAWS])) - math.log(_DRAWS)
+
+    starts = _best_places(points, ratios)
+    best, heights = points[starts], ratios[starts]
+    climbers = np.arange(len(best))
+    # Steps are differences of draws: they have the proposal's shape and keep its constraints.
+    for _ in range(_ROUNDS * min(proposal.dimension, 10)):
+        pairs = draws[rng.integers(_DRAWS, size=(2, len(best), _TRIES))]
+        scales = 10 ** rng.uniform(-5, 0.3, (len(best), _TRIES, *(1,) * len(proposal.shape)))
+        tries = best[:, None] + _like(draws, scales * (pairs[0] - pairs[1]))
+        ratios = _log_ratios(pdf, proposal, tries.reshape(-1, *proposal.shape)).reshape(-1, _TRIES)
+        winners = ratios.argmax(axis=1)
+        rose = ratios[climbers, winners] > heights
+        best[rose], heights[rose] = tries[climbers, winners][rose], ratios[climbers, winners][rose]
+    top = heights.argmax()
+    return Summit(
+        best[top], float(pdf(best[top : top + 1])[0]), float(heights[top]), log_mean_ratio
+    )
+
+
+def _outskirts(proposal: Law, draws: Array, rng: np.random.Generator) -> list[Array]:
+    """Points that draws seldom reach: an even grid, the tails, and ever further out."""
+    centre = np.median(draws, axis=0) if draws.dtype.kind == "f" else draws[0]
+    stretch = 10 ** rng.uniform(0, 2, (_DRAWS, *(1,) * len(proposal.shape)))
+    places = [
+        _like(draws, draws[0] + stretch * (draws - draws[0])),
+        _like(draws, centre + stretch * (draws - centre)),
+    ]
+    if proposal.ppf and not proposal.shape:
+        tail = np.geomspace(1e-16, 1e-3, 512)
+        grid = proposal.ppf(
+            np.concatenate([[0], tail, np.linspace(0, 1, 16385)[1:-1], 1 - tail, [1]])
+        )
+        places.append(_like(draws, grid[np.isfinite(grid)]))
+    return places
+
+
+def _like(draws: Array, points: Array) -> Array:
+    """Rounded to whole numbers if the draws are."""
+    return points if draws.dtype.kind == "f" else np.round(points).astype(draws.dtype)
+
+
+def _log_ratios(pdf: Density, proposal: Law, points: Array) -> Floats:
+    """−inf where there is nothing to learn. The density is called only where draws can fall.
+
+    A NaN or negative value is passed over here: it matters, and is reported, if a draw meets it.
+    """
+    log_proposals = proposal.log_density(points)
+    inside = np.isfinite(log_proposals)
+    densities = np.zeros(len(points))
+    densities[inside] = pdf(points[inside])
+    known = (densities > _LEAST_DENSITY) & (np.isfinite(densities) | (log_proposals > -50))
+    return np.where(known, np.log(densities) - log_proposals, -np.inf)
+
+
+def _best_places(points: Array, ratios: Floats) -> Array:
+    """The indices to climb from. On a line, each is the top of a different hill."""
+    candidates = np.arange(len(points))
+    if points.ndim == 1:
+        candidates = np.unique(points, return_index=True)[1]
+        row = np.pad(ratios[candidates], 1, constant_values=-np.inf)
+        candidates = candidates[(row[1:-1] >= row[:-2]) & (row[1:-1] >= row[2:])]
+    return candidates[np.argsort(ratios[candidates], kind="stable")[-_CLIMBERS:]]

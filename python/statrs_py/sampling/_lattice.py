@@ -1,0 +1,110 @@
+"""From a mass function on the integers to a finite table that holds all its mass."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from statrs_py._density import Density
+from statrs_py._types import Floats
+
+# A domain up to this long is tabulated whole, so nothing can be missed.
+_WHOLE = 1 << 16
+_LONGEST_TABLE = 1 << 24
+
+# Past this, floats skip integers.
+_FARTHEST = 2.0**53
+
+# Probes are this much further out each time: every integer up to 1000, then ever sparser.
+_PROBE_RATIO = 1.001
+
+_NEGLIGIBLE = 1e-14
+
+
+def tabulate_pmf(
+    pmf: Density, low: float, high: float, points: Sequence[float]
+) -> tuple[int, Floats, float]:
+    """The first integer of the table, the masses from there, and about what share is left out."""
+    low, high = math.ceil(max(low, -_FARTHEST)), math.floor(min(high, _FARTHEST))
+    if low > high:
+        raise ValueError("domain holds no integer between -2**53 and 2**53")
+    left_out = 0.0
+    if high - low >= _WHOLE:
+        low, high, left_out = _locate(pmf, low, high, points)
+    integers = np.arange(low, high + 1, dtype=np.float64)
+    masses = _judge(integers, pmf(integers))
+    held = np.flatnonzero(masses)
+    return int(low + held[0]), masses[held[0] : held[-1] + 1], left_out
+
+
+def _locate(
+    pmf: Density, low: float, high: float, points: Sequence[float]
+) -> tuple[int, int, float]:
+    """The stretch of integers that matters, from probes at growing distances from each anchor."""
+    anchors = np.round(
+        [a for a in (0, low, high, *points) if low <= a <= high and abs(a) < _FARTHEST]
+    )
+    count = math.ceil(math.log(_FARTHEST) / math.log(_PROBE_RATIO))
+    distances = np.unique(np.append(0, np.round(np.geomspace(1, _FARTHEST, count))))
+    # Exact arithmetic, such as math.factorial(k), takes for ever on a huge k. So a scalar function
+    # is probed only somewhat beyond the mass found so far.
+    reach = _FARTHEST if pmf.vectorized or pmf.is_compiled else 1024.0
+    while True:
+        near = distances[distances <= reach]
+        probes = np.unique(np.add.outer(anchors, np.append(near, -near)).clip(low, high))
+        values = pmf(probes)
+        found = probes[values > 0]
+        wanted = (
+            4 * np.abs(np.subtract.outer(found, anchors)).min(axis=1).max()
+            if len(found)
+            else 4 * reach
+        )
+        if reach >= min(wanted, _FARTHEST if len(found) else _LONGEST_TABLE):
+            break
+        reach *= 4
+
+    values = _judge(probes, values)
+    masses = values * np.gradient(probes)
+    shares = masses / masses.sum()
+    if (runaway := shares[np.abs(probes) > _FARTHEST / 1000].sum()) > 1e-3 and not points:
+        worst = np.abs(probes * (values > 0)).argmax()
+        raise ValueError(
+            f"pmf is not summable: {runaway:.0%} of the mass seen is far out, and it is still "
+            f"{values[worst]} at k = {probes[worst]:.0f}; pass domain=, such as (0, math.inf)"
+        )
+    # However small, a value above both its neighbours may be the foot of a peak between probes.
+    padded = np.pad(values, 1)
+    is_peak = (values > 1e8 * np.minimum(padded[:-2], padded[2:])) & (
+        values > np.maximum(padded[:-2], padded[2:])
+    )
+    matters = np.flatnonzero((shares > _NEGLIGIBLE) | is_peak)
+    first, last = probes[max(matters[0] - 1, 0)], probes[min(matters[-1] + 1, len(probes) - 1)]
+    if last - first < _LONGEST_TABLE:
+        return int(first), int(last), 0.0
+    first = min(
+        max(first, probes[values.argmax()] - _LONGEST_TABLE // 2), last - _LONGEST_TABLE + 1
+    )
+    last = first + _LONGEST_TABLE - 1
+    return int(first), int(last), float(shares[(probes < first) | (probes > last)].sum())
+
+
+def _judge(integers: Floats, values: Floats) -> Floats:
+    """The values, with 0 where the formula overflows after the mass has died away."""
+    is_finite = np.isfinite(values)
+    clean = np.where(is_finite, values, 0)
+    matters = clean > _NEGLIGIBLE * clean.max()
+    is_near_mass = np.convolve(matters, [1, 1, 1])[1:-1] > 0
+    is_wrong = (values < 0) | (~is_finite & (is_near_mass | ~matters.any()))
+    if is_wrong.any():
+        index = np.flatnonzero(is_wrong)[np.abs(integers[is_wrong]).argmin()]
+        value = "NaN" if np.isnan(values[index]) else values[index]
+        raise ValueError(
+            f"pmf is {value} at k = {integers[index]:.0f}; if that is outside its support, pass "
+            "domain=, such as (0, math.inf)"
+        )
+    if not matters.any():
+        raise ValueError(
+            f"pmf is 0 at all {len(values)} integers tried; pass domain= or points= to say where "
+            "its mass is"
+        )
+    return clean

@@ -1,0 +1,79 @@
+//! Numerical inversion and the rejection step.
+
+use ndarray::{Array2, Ix1};
+use numpy::{IntoPyArray, PyArray1, PyArray2};
+use pyo3::prelude::*;
+use statrs_py_core::sampling::{self, Function, PIECE_LEN, Quantiles};
+
+use crate::arrays::{Input1, Input2, Output};
+use crate::call::run;
+use crate::density::{Callback, Point};
+use crate::seed::SeedInput;
+
+/// The pieces of the quantile function, the total mass, the u-error and any worrying peak.
+type Inversion<'py> = (Bound<'py, PyArray2<f64>>, f64, f64, Option<f64>);
+
+#[pyfunction]
+fn invert<'py>(
+    py: Python<'py>,
+    function: &Callback,
+    is_cdf: bool,
+    domain: (f64, f64),
+    points: Vec<f64>,
+) -> PyResult<Inversion<'py>> {
+    let build = if is_cdf { sampling::tabulate_cdf } else { sampling::integrate_density };
+    let model = function.run(py, Point::Number, false, |context, density| {
+        build(Function { context, density }, domain, &points)
+    })?;
+    let (pieces, error) = run(py, None, |context| sampling::invert(context, &model))?;
+    let pieces = Array2::from_shape_vec((pieces.len() / PIECE_LEN, PIECE_LEN), pieces);
+    Ok((pieces.expect("pieces are whole").into_pyarray(py), model.mass, error, model.narrow_peak))
+}
+
+#[pyfunction]
+fn quantiles<'py>(
+    py: Python<'py>,
+    pieces: Input2<f64>,
+    uniforms: Input1<f64>,
+    domain: (f64, f64),
+) -> PyResult<Output<'py, f64, Ix1>> {
+    let mut result = Output::new(py, uniforms.slice().len())?;
+    let (pieces, uniforms, out) = (pieces.slice(), uniforms.slice(), result.slice_mut());
+    run(py, None, |context| Quantiles::new(pieces)?.ppf(context, uniforms, domain, out))?;
+    Ok(result)
+}
+
+#[pyfunction]
+fn draw<'py>(
+    py: Python<'py>,
+    pieces: Input2<f64>,
+    count: usize,
+    rng: SeedInput,
+) -> PyResult<Output<'py, f64, Ix1>> {
+    let mut result = Output::new(py, count)?;
+    let (pieces, out) = (pieces.slice(), result.slice_mut());
+    run(py, None, |context| Quantiles::new(pieces)?.sample(context, rng.0, out))?;
+    Ok(result)
+}
+
+/// The indices of the accepted proposals, and the first at which the bound fails, if any.
+#[pyfunction]
+fn accept<'py>(
+    py: Python<'py>,
+    densities: Input1<f64>,
+    log_proposals: Input1<f64>,
+    uniforms: Input1<f64>,
+    log_bound: f64,
+) -> PyResult<(Bound<'py, PyArray1<i64>>, Option<usize>)> {
+    let columns = [densities.slice(), log_proposals.slice(), uniforms.slice()];
+    let outcome = run(py, None, |context| sampling::accept(context, columns, log_bound))?;
+    let failure = outcome.as_ref().err().copied();
+    Ok((outcome.unwrap_or_default().into_pyarray(py), failure))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(invert, module)?)?;
+    module.add_function(wrap_pyfunction!(quantiles, module)?)?;
+    module.add_function(wrap_pyfunction!(draw, module)?)?;
+    module.add_function(wrap_pyfunction!(accept, module)?)
+}

@@ -1,0 +1,153 @@
+import math
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from statrs_py.distributions import MultivariateNormal, Normal, Poisson, Uniform
+from statrs_py.montecarlo import MonteCarloWarning, expectation, integrate
+from statrs_py.sampling import InverseTransformSampler
+from tests.reference import montecarlo as reference
+
+UNIT = Uniform(0, 1)
+OPTIONS = {
+    "plain": {},
+    "antithetic": {"antithetic": True},
+    "controls": {"controls": (lambda x: x, 0.5)},
+    "sobol": {"sobol": True},
+    "all": {"antithetic": True, "controls": [(np.square, 1 / 3)], "sobol": True},
+}
+each_option = pytest.mark.parametrize("options", OPTIONS.values(), ids=OPTIONS)
+
+
+def run_recording(size, seed, **options):
+    """The estimate of the mean of exp(U), and each batch of points that it used."""
+    batches = []
+
+    def f(x):
+        batches.append(x)
+        return np.exp(x)
+
+    estimate = expectation(f, UNIT, size, rng=seed, **options)
+    return (estimate.mean, estimate.stderr), batches
+
+
+@given(st.integers(10, 100_000), st.integers(0, 2**32))
+def test_estimates_match_the_references(size, seed):
+    ours, batches = run_recording(size, seed)
+    x = np.concatenate(batches)
+    assert len(x) == size
+    assert ours == pytest.approx(reference.estimate(np.exp(x)))
+
+    ours, _ = run_recording(size, seed, controls=[(lambda x: x, 1 / 2), (np.square, 1 / 3)])
+    assert ours == pytest.approx(
+        reference.control_estimate(np.exp(x), np.c_[x, x * x], [1 / 2, 1 / 3])
+    )
+
+    ours, (x, _) = run_recording(size, seed, antithetic=True)
+    assert ours == pytest.approx(reference.antithetic_estimate(np.exp(x), np.exp(1 - x)))
+
+
+@each_option
+def test_intervals_cover_and_options_help(options):
+    runs = 100 if "sobol" in options else 1000
+    estimates = [expectation(np.exp, UNIT, 1024, rng=seed, **options) for seed in range(2 * runs)]
+    merged = [a.merge(b) for a, b in zip(estimates[::2], estimates[1::2], strict=True)]
+    for group in (estimates, merged):
+        low, high = np.transpose([estimate.interval() for estimate in group])
+        assert np.mean((low < math.e - 1) & (math.e - 1 < high)) == pytest.approx(
+            0.95, abs=0.7 / runs**0.5
+        )
+    assert (estimates[0].stderr < 0.005) == bool(options)
+
+
+@each_option
+def test_an_event_never_seen(options):
+    low, high = integrate(lambda x: x < 1e-12, (0, 1), 4096, rng=0, **options).interval()
+    assert low == 0
+    assert 1e-4 < high < 1e-2
+
+
+@each_option
+def test_tol_is_the_width_of_the_interval(options):
+    low, high = expectation(np.sqrt, UNIT, tol=1e-3, rng=0, **options).interval()
+    assert high - low <= 1e-3
+    assert abs((low + high) / 2 - 2 / 3) < 1e-3
+    with pytest.warns(MonteCarloWarning, match="raise max_size"):
+        capped = expectation(np.sqrt, UNIT, tol=1e-12, max_size=50_000, rng=0, **options)
+    assert 25_000 <= capped.size <= 50_000
+
+
+@pytest.mark.parametrize("options", [{}, {"sobol": True}, {"antithetic": True}])
+@pytest.mark.parametrize(
+    ("f", "law", "truth"),
+    [
+        (np.square, stats.norm(1e9, 1), 1e18),
+        (lambda x: x, Poisson(3), 3),
+        (lambda x: x[:, 0] * x[:, 1], MultivariateNormal([1, 2], [[1, 0.5], [0.5, 2]]), 2.5),
+        (lambda x: x[:, 0] * x[:, 1], stats.multivariate_normal([1, 2], [[1, 0.5], [0.5, 2]]), 2.5),
+        (lambda x: x**2, Normal([0, 1], 2), [4, 5]),
+        (lambda x: x, InverseTransformSampler(pdf=np.sqrt, domain=(0, 1)), 0.6),
+    ],
+)
+def test_each_kind_of_distribution(f, law, truth, options):
+    estimate = expectation(f, law, 20_000, rng=0, **options)
+    assert np.all(np.abs(estimate.mean - truth) <= 4 * estimate.stderr + 1e-14 * np.array(truth))
+
+
+@pytest.mark.parametrize(
+    ("f", "bounds", "truth"),
+    [
+        (np.sin, (0, math.pi), 2),
+        (np.sin, [(0, math.pi)], 2),
+        (lambda x: np.exp(-x * x), (-math.inf, math.inf), math.sqrt(math.pi)),
+        (lambda x: np.exp(x[:, 0] - x[:, 1]) * x[:, 2], [(-math.inf, 1), (1, math.inf), (0, 4)], 8),
+    ],
+)
+def test_integrals(f, bounds, truth):
+    estimate = integrate(f, bounds, 1e5, rng=0)
+    assert abs(estimate.mean - truth) < 4 * estimate.stderr < 0.05 * truth
+
+
+def test_a_scalar_function_gives_the_same_estimate():
+    batch = integrate(np.sqrt, (0, 2), 500, rng=1, controls=(np.square, 8 / 3))
+    scalar = integrate(math.sqrt, (0, 2), 500, rng=1, controls=(np.square, 8 / 3), vectorized=False)
+    assert (batch.mean, batch.stderr) == (scalar.mean, scalar.stderr)
+
+
+def test_memory_does_not_grow_with_the_draws():
+    tracemalloc.start()
+    try:
+        expectation(np.square, UNIT, 10**7, rng=0)
+        assert tracemalloc.get_traced_memory()[1] < 5e6
+    finally:
+        tracemalloc.stop()
+
+
+def test_doubtful_results_warn():
+    with pytest.warns(MonteCarloWarning, match="far from the stated 0.6"):
+        expectation(np.exp, UNIT, 10_000, rng=0, controls=(lambda x: x, 0.6))
+    with pytest.warns(MonteCarloWarning, match="may be infinite"):
+        integrate(lambda x: 1 / x, (0, 1), rng=0)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: integrate(np.exp, (1, 0)), ValueError, "below its high"),
+        (lambda: integrate(np.exp, (0, 1), 10, tol=1), ValueError, "not both"),
+        (lambda: integrate(np.exp, (0, 1), 0), ValueError, "size must be at least 1"),
+        (lambda: integrate(np.exp, (0, 1), 1e30), ValueError, "size must be at most"),
+        (lambda: integrate(np.sum, (0, 1)), ValueError, "one value per point"),
+        (lambda: integrate(math.exp, (0, 1)), TypeError, "vectorized=False"),
+        (lambda: integrate(lambda x: x * np.nan, (0, 1)), ValueError, "f is nan at x = 0."),
+        (lambda: integrate(lambda x: x * 1j, (0, 1)), TypeError, "real number"),
+        (lambda: expectation(np.exp, Normal), TypeError, "must be a distribution"),
+    ],
+)
+def test_bad_arguments_are_refused(call, error, message):
+    with pytest.raises(error, match=message):
+        call()

@@ -1,0 +1,95 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from statrs_py import distributions as ours
+from statrs_py._pareto import pareto_shape
+from statrs_py.sampling import MonteCarloWarning, importance_sample
+from tests.reference import sampling as reference
+
+
+def log_normal(x):
+    return -x * x / 2
+
+
+@pytest.mark.filterwarnings("ignore::statrs_py.sampling.MonteCarloWarning")
+@given(st.floats(-1, 1), st.floats(0.5, 4), st.integers(2, 500), st.integers(0, 2**32))
+def test_weights_and_estimates_match_the_reference(mean, sd, size, seed):
+    sample = importance_sample(log_normal, ours.Normal(mean, sd), size, rng=seed)
+    x = sample.points
+    weights = reference.importance_weights(log_normal(x), stats.norm(mean, sd).logpdf(x))
+    np.testing.assert_allclose(sample.weights, weights, rtol=1e-10)
+    assert sample.ess == pytest.approx(1 / np.sum(weights**2))
+    estimate = sample.estimate(np.cos)
+    assert (estimate.mean, estimate.stderr) == pytest.approx(
+        reference.weighted_estimate(np.cos(x), weights)
+    )
+
+
+def test_intervals_cover():
+    covered = np.zeros(2)
+    for seed in range(400):
+        sample = importance_sample(log_normal, ours.Normal(0.5, 2), 1000, rng=seed)
+        truths = (1, math.sqrt(2 * math.pi))
+        intervals = (sample.estimate(np.square).interval(), sample.normalizing_constant.interval())
+        covered += [
+            low < truth < high for truth, (low, high) in zip(truths, intervals, strict=True)
+        ]
+    np.testing.assert_allclose(covered / 400, 0.95, atol=0.03)
+
+
+@pytest.mark.parametrize(
+    "log_density", [stats.norm(0, 3).logpdf, stats.cauchy.logpdf, stats.norm(6).logpdf]
+)
+def test_a_narrow_proposal_warns(log_density):
+    with pytest.warns(MonteCarloWarning, match="Pareto shape"):
+        assert importance_sample(log_density, stats.norm(), 10_000, rng=0).pareto_k > 0.5
+
+
+@pytest.mark.parametrize("shape", [-0.5, 0.2, 1.0])
+def test_the_pareto_shape_is_recovered(shape):
+    values = stats.genpareto(shape).rvs(10**6, random_state=0)
+    assert pareto_shape(values) == pytest.approx(shape, abs=0.08)
+
+
+def test_a_perfect_proposal():
+    sample = importance_sample(log_normal, ours.Normal(0, 1), 1000, rng=0)
+    assert sample.ess == pytest.approx(1000)
+    assert sample.normalizing_constant.mean == pytest.approx(math.sqrt(2 * math.pi))
+
+
+def test_a_target_far_below_the_range_of_floats():
+    sample = importance_sample(
+        lambda x: log_normal(x - 1e9) - 5000, ours.Normal(1e9, 2), 10_000, rng=0
+    )
+    assert sample.log_normalizing_constant.mean == pytest.approx(-4999.081, abs=0.03)
+    assert sample.estimate().mean == pytest.approx(1e9, abs=0.04)
+    with pytest.raises(OverflowError, match="log_normalizing_constant"):
+        _ = sample.normalizing_constant
+
+
+def test_f_is_called_only_inside_the_support():
+    sample = importance_sample(stats.expon.logpdf, ours.StudentT(3), 50_000, rng=0)
+    assert sample.estimate(np.sqrt).mean == pytest.approx(math.sqrt(math.pi) / 2, abs=0.02)
+    assert stats.kstest(sample.resample(500, rng=0), stats.expon.cdf).pvalue > 0.01
+    low, high = sample.estimate(lambda x: x > 1e9).interval()
+    assert low <= 0 < high
+
+
+def test_vectors():
+    target = stats.multivariate_normal([1, -1])
+    sample = importance_sample(target.logpdf, ours.Normal([0, 0], 2), 50_000, rng=0)
+    np.testing.assert_allclose(sample.estimate().mean, [1, -1], atol=0.03)
+    assert sample.resample(7).shape == (7, 2)
+
+
+@pytest.mark.parametrize(
+    ("value", "message"), [(np.nan, "is nan at x = "), (np.inf, "is inf at"), (-np.inf, "at all 9")]
+)
+def test_a_bad_density_is_refused(value, message):
+    with pytest.raises(ValueError, match=message):
+        importance_sample(lambda x: value, ours.Normal(0, 1), 9, vectorized=False)

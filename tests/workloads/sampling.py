@@ -1,0 +1,24 @@
+import numpy as np
+
+from statrs_py.distributions import Normal, Uniform
+from statrs_py.montecarlo import expectation, summarize
+from statrs_py.sampling import InverseTransformSampler, RejectionSampler
+
+
+def inversion():
+    sampler = InverseTransformSampler(pdf=lambda x: 1 / (1 + x * x))
+    return [sampler.sample(100_001, rng=1), sampler.ppf(np.linspace(0, 1, 100_001))]
+
+
+def rejection():
+    return [RejectionSampler(lambda x: x * (1 - x), Uniform(0, 1)).sample(100_001, rng=1)]
+
+
+def moments():
+    estimate = summarize(np.random.default_rng(0).random(400_001))
+    return [estimate.mean, estimate.stderr]
+
+
+REPEATABLE = {"inversion": inversion, "rejection": rejection, "moments": moments}
+
+ENDLESS = {"expectation": lambda: lambda: expectation(np.abs, Normal(0, 1), 10**12)}

@@ -55,7 +55,11 @@ PDFS = {
         lambda x: np.arccos(-x.clip(-1, 1)) / np.pi,
         (-1, 1),
     ),
-    "arcsine": (*mixture(stats.arcsine()), (0, 1)),
+    "arcsine": (
+        stats.arcsine.pdf,
+        lambda x: np.arctan2(x.clip(0) ** 0.5, (1 - x).clip(0) ** 0.5) * 2 / np.pi,
+        (0, 1),
+    ),
     "pole at 5": (lambda x: (5 - x) ** -0.8, lambda x: 1 - np.abs(5 - x) ** 0.2 * (x < 5), (4, 5)),
     "log pole": (lambda x: -np.log(x), lambda x: x - special.xlogy(x, x), (0, 1)),
     "inner pole": (

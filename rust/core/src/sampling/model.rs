@@ -28,10 +28,6 @@ impl Panel {
         self.high - self.low
     }
 
-    pub fn is_pole(&self) -> bool {
-        matches!(self.shape, Shape::PowerAtLow(power) | Shape::PowerAtHigh(power) if power < 0.99)
-    }
-
     /// The panel's mass below `x`.
     pub fn mass_below(&self, x: f64) -> f64 {
         let share = ((x - self.low) / self.width()).clamp(0.0, 1.0);

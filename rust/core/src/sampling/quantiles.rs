@@ -8,7 +8,7 @@ use fearless_simd::{f64x2, f64x4};
 use fearless_simd_macros::simd;
 
 use super::chebyshev::divided_differences;
-use super::model::{CdfModel, Panel, has_interior};
+use super::model::{CdfModel, has_interior};
 use crate::random::{GuideTable, LaneGenerator, Seed};
 use crate::{Context, Result, dispatch, ensure};
 
@@ -108,11 +108,6 @@ impl Stretch {
         let tolerance = (0.01 * start.min(1.0 - end)).clamp(TAIL, TOLERANCE).max(model.error / 4.0);
         if end - start <= tolerance {
             return Some(piece([low, (high - low) / (end - start), 0.0, 0.0, 0.0, 0.0]));
-        }
-        // Toward a pole, an error in `x` too small to see elsewhere moves `u` far.
-        if self.first < self.last && model.panels[self.first..=self.last].iter().any(Panel::is_pole)
-        {
-            return None;
         }
         let cdf = |x: f64| model.cdf(x, self.first, self.last);
         let mut x = NODES.map(|share| low + (high - low) * share);

@@ -67,6 +67,8 @@ class Domain:
 
     def check(self, value: Any) -> Values:
         """``value`` as a Python number, or as an array, which is not copied if it need not be."""
+        if type(value) is self.kind and self.least <= value <= self.most:
+            return value
         if isinstance(value, (int, self.kind)) and self.least <= value <= self.most:
             return self.kind(value)
         array = as_floats(self.name, value) if self.kind is float else as_numbers(self.name, value)

@@ -5,7 +5,7 @@ use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use crate::numeric::elementary::{exp, ln_normal};
+use crate::numeric::elementary::{exp, exp_flushed, ln_normal};
 use crate::random::{Generator, LaneGenerator, Seed};
 use crate::{Context, Result};
 
@@ -18,6 +18,23 @@ pub const BLOCK_LEN: usize = 1 << 14;
 pub type Batch<T = f64> = [[T; LANES]; BATCH_LEN / LANES];
 
 pub const ZEROS: Batch = [[0.0; LANES]; BATCH_LEN / LANES];
+
+/// A bit for each place in a batch, a byte to a vector: those left to a slower path.
+#[derive(Default)]
+pub struct Marks(pub [u8; BATCH_LEN / LANES]);
+
+impl Marks {
+    #[inline(always)]
+    pub fn for_each(&self, mut visit: impl FnMut(usize)) {
+        for (word, bytes) in self.0.as_chunks().0.iter().enumerate() {
+            let mut bits = u64::from_le_bytes(*bytes);
+            while bits != 0 {
+                visit(64 * word + bits.trailing_zeros() as usize);
+                bits &= bits - 1;
+            }
+        }
+    }
+}
 
 /// Where a block lies in the output, and its own seed.
 #[derive(Clone, Copy)]
@@ -112,6 +129,17 @@ pub fn load<S: Simd>(simd: S, values: &[f64; LANES]) -> f64x8<S> {
     f64x8::load_array_ref(simd, values)
 }
 
+/// The one value of a batch, if all are the same, so that work on it can be done once.
+#[inline(always)]
+pub fn common_value<S: Simd>(simd: S, values: &[[f64; LANES]]) -> Option<f64> {
+    let first = values.first()?[0];
+    let mut same = load(simd, &values[0]).simd_eq(first);
+    for x in values {
+        same &= load(simd, x).simd_eq(first);
+    }
+    same.all_true().then_some(first)
+}
+
 /// Sets each `x` to `f(x, y)`. For plain arithmetic, which the compiler vectorises.
 #[inline(always)]
 pub fn combine(x: &mut [[f64; LANES]], y: &Batch, f: impl Fn(f64, f64) -> f64) {
@@ -123,8 +151,18 @@ pub fn combine(x: &mut [[f64; LANES]], y: &Batch, f: impl Fn(f64, f64) -> f64) {
 #[simd]
 #[inline(never)]
 pub fn exp_in_place<S: Simd>(simd: S, values: &mut [[f64; LANES]]) {
-    for x in values {
-        *x = *exp(load(simd, x));
+    let mut largest = f64x8::splat(simd, 0.0);
+    for x in values.iter() {
+        largest = largest.max(load(simd, x).abs());
+    }
+    if largest.simd_lt(700.0).all_true() {
+        for x in values {
+            *x = *exp_flushed(load(simd, x));
+        }
+    } else {
+        for x in values {
+            *x = *exp(load(simd, x));
+        }
     }
 }
 
@@ -149,21 +187,13 @@ pub fn hazard_per_probability<S: Simd>(simd: S, p: &Batch, out: &mut [[f64; LANE
 #[simd]
 #[inline(never)]
 pub fn fill_normal<S: Simd>(_simd: S, source: &mut Source<S>, out: &mut [[f64; LANES]]) {
-    source.fill(
-        out,
-        #[inline(always)]
-        |lanes, _| lanes.normal(),
-    );
+    source.lanes.fill_normal(out, |_, x| x);
 }
 
 #[simd]
 #[inline(never)]
 pub fn fill_exponential<S: Simd>(_simd: S, source: &mut Source<S>, out: &mut [[f64; LANES]]) {
-    source.fill(
-        out,
-        #[inline(always)]
-        |lanes, _| lanes.exponential(),
-    );
+    source.lanes.fill_exponential(out, |_, x| x);
 }
 
 #[simd]
@@ -176,47 +206,9 @@ pub fn fill_uniform<S: Simd>(_simd: S, source: &mut Source<S>, out: &mut [[f64; 
     );
 }
 
-/// Gamma variates as `out × exp(boost)`, since those of a tiny shape underflow while their ratios
-/// do not: `Γ(a) = Γ(a + 1) U^(1/a)` for `a < 1`. Returns `None` if no shape is below 1.
-#[simd]
-#[inline(never)]
-pub fn fill_gamma_parts<S: Simd>(
-    simd: S,
-    source: &mut Source<S>,
-    shape: &Batch,
-    out: &mut [[f64; LANES]],
-) -> Option<Batch> {
-    let (mut spare, mut least) = (source.spare.clone(), f64x8::splat(simd, 1.0));
-    source.fill(
-        out,
-        #[inline(always)]
-        |lanes, i| {
-            let shape = load(simd, &shape[i]);
-            least = least.min(shape);
-            lanes.gamma(shape.simd_lt(1.0).select(shape + 1.0, shape), &mut spare)
-        },
-    );
-    source.spare = spare;
-    if least.simd_ge(1.0).all_true() {
-        return None;
-    }
-    let mut boost = ZEROS;
-    fill_exponential(simd, source, &mut boost[..out.len()]);
-    combine(&mut boost[..out.len()], shape, |e, shape| if shape < 1.0 { -e / shape } else { 0.0 });
-    Some(boost)
-}
-
 /// Multiplies `out` by `exp(exponent)`.
 #[inline(always)]
 pub fn scale_by_exp<S: Simd>(simd: S, out: &mut [[f64; LANES]], exponent: &mut Batch) {
     exp_in_place(simd, &mut exponent[..out.len()]);
     combine(out, exponent, |x, factor| x * factor);
-}
-
-/// Gamma variates with scale 1.
-#[inline(always)]
-pub fn fill_gamma<S: Simd>(source: &mut Source<S>, shape: &Batch, out: &mut [[f64; LANES]]) {
-    if let Some(boost) = &mut fill_gamma_parts(source.simd, source, shape, out) {
-        scale_by_exp(source.simd, out, boost);
-    }
 }

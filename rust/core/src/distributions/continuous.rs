@@ -6,8 +6,9 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::batch::*;
+use super::gamma::{fill_gamma, fill_gamma_parts};
 use super::parameter::{Column, Parameter};
-use super::truncated_normal::TruncatedNormal;
+use super::truncated_normal;
 use crate::random::Seed;
 use crate::{Context, Error, Result, dispatch, ensure, invalid};
 
@@ -82,36 +83,35 @@ pub fn sample_continuous(
     let count = law.parameter_count();
     ensure!(parameters.len() == count, "{law:?} has {count} parameters");
     let nanos_each = if law == Continuous::Uniform { 1 } else { 2 };
-    for_each_block(
-        context,
-        seed,
-        out,
-        BLOCK_LEN,
-        nanos_each,
-        &|block, out| dispatch!(simd => fill_block(simd, law, parameters, block, out)),
-    )
+    for_each_block(context, seed, out, BLOCK_LEN, nanos_each, &|block, out| {
+        if let &[mean, sd, low, high] = parameters {
+            dispatch!(simd => truncated_normal::fill_block(simd, [mean, sd, low, high], block, out))
+        } else {
+            let (first, last) = (parameters[0], parameters[count - 1]);
+            dispatch!(simd => fill_block(simd, law, first, last, block, out))
+        }
+    })
 }
 
 #[simd]
 fn fill_block<S: Simd>(
     simd: S,
     law: Continuous,
-    parameters: &[Parameter<f64>],
+    first: Parameter<f64>,
+    last: Parameter<f64>,
     block: Block,
     out: &mut [f64],
 ) -> Result<()> {
     let mut source = Source::new(simd, block.seed);
-    let mut columns: Vec<_> = parameters.iter().map(|&parameter| Column::new(parameter)).collect();
+    let (mut first, mut last) = (Column::new(first), Column::new(last));
     for_each_batch(
         out,
         #[inline(always)]
         |offset, out| {
-            for column in &mut columns {
-                column.load(block.start + offset, out.len())?;
-            }
-            let (first, last) = (&columns[0].batch, &columns[columns.len() - 1].batch);
+            first.load(block.start + offset, out.len())?;
+            last.load(block.start + offset, out.len())?;
+            let (first, last) = (&first.batch, &last.batch);
             match law {
-                Continuous::TruncatedNormal => truncated_normal(simd, &mut source, &columns, out)?,
                 Continuous::Gamma
                 | Continuous::ChiSquared
                 | Continuous::Beta
@@ -134,6 +134,7 @@ fn from_one_variate<S: Simd>(
     last: &Batch,
     out: &mut [[f64; LANES]],
 ) {
+    assert!(out.len() <= first.len());
     match law {
         Continuous::Uniform => source.fill(
             out,
@@ -146,35 +147,40 @@ fn from_one_variate<S: Simd>(
             },
         ),
         Continuous::Normal | Continuous::LogNormal => {
-            source.fill(
+            source.lanes.fill_normal(
                 out,
                 #[inline(always)]
-                |lanes, i| lanes.normal() * load(simd, &last[i]) + load(simd, &first[i]),
+                |i, x| x * load(simd, &last[i]) + load(simd, &first[i]),
             );
             if law == Continuous::LogNormal {
                 exp_in_place(simd, out);
             }
         }
-        Continuous::Laplace => source.fill(
+        Continuous::Laplace => source.lanes.fill_laplace(
             out,
             #[inline(always)]
-            |lanes, i| lanes.laplace() * load(simd, &last[i]) + load(simd, &first[i]),
+            |i, x| x * load(simd, &last[i]) + load(simd, &first[i]),
         ),
         Continuous::Cauchy => {
-            fill_normal(simd, source, out);
             let divisors = &mut { ZEROS };
             fill_normal(simd, source, &mut divisors[..out.len()]);
-            combine(out, divisors, |x, divisor| x / divisor);
-            combine(out, last, |x, scale| x * scale);
-            combine(out, first, |x, location| x + location);
+            source.lanes.fill_normal(
+                out,
+                #[inline(always)]
+                |i, x| x / load(simd, &divisors[i]) * load(simd, &last[i]) + load(simd, &first[i]),
+            );
         }
+        Continuous::Exponential => source.lanes.fill_exponential(
+            out,
+            #[inline(always)]
+            |i, x| x * load(simd, &last[i]),
+        ),
+        // Weibull
         _ => {
             fill_exponential(simd, source, out);
-            if law == Continuous::Weibull {
-                ln_in_place(simd, out);
-                combine(out, first, |ln, shape| ln / shape);
-                exp_in_place(simd, out);
-            }
+            ln_in_place(simd, out);
+            combine(out, first, |ln, shape| ln / shape);
+            exp_in_place(simd, out);
             combine(out, last, |x, scale| x * scale);
         }
     }
@@ -206,47 +212,26 @@ fn from_gamma<S: Simd>(
         // z √(h / Γ(h)), with h half the degrees of freedom.
         Continuous::StudentT => {
             combine(&mut work[..len], first, |_, df| df / 2.0);
-            let boost = &mut fill_gamma_parts(simd, source, work, out);
+            let boost = &mut { ZEROS };
+            let boosted = fill_gamma_parts(simd, source, work, out, boost);
             combine(out, work, |gamma, half| (half / gamma).sqrt());
             fill_normal(simd, source, &mut work[..len]);
             combine(out, work, |x, z| x * z);
-            if let Some(boost) = boost {
+            if boosted {
                 combine(&mut work[..len], boost, |_, boost| -0.5 * boost);
                 scale_by_exp(simd, out, work);
             }
         }
         // Γ(a) / (Γ(a) + Γ(b))
         _ => {
-            let boost_a = fill_gamma_parts(simd, source, first, out);
-            let boost_b = fill_gamma_parts(simd, source, last, &mut work[..len]);
-            if boost_a.is_some() || boost_b.is_some() {
-                let difference = &mut boost_b.unwrap_or(ZEROS);
-                combine(&mut difference[..len], &boost_a.unwrap_or(ZEROS), |b, a| b - a);
-                scale_by_exp(simd, &mut work[..len], difference);
+            let (boost_a, boost_b) = (&mut { ZEROS }, &mut { ZEROS });
+            let boosted_a = fill_gamma_parts(simd, source, first, out, boost_a);
+            let boosted_b = fill_gamma_parts(simd, source, last, &mut work[..len], boost_b);
+            if boosted_a || boosted_b {
+                combine(&mut boost_b[..len], boost_a, |b, a| b - a);
+                scale_by_exp(simd, &mut work[..len], boost_b);
             }
             combine(out, work, |a, b| a / (a + b));
         }
     }
-}
-
-#[simd]
-#[inline(never)]
-fn truncated_normal<S: Simd>(
-    simd: S,
-    source: &mut Source<S>,
-    columns: &[Column<f64>],
-    out: &mut [[f64; LANES]],
-) -> Result<()> {
-    let law_at = |i: usize| {
-        let [mean, sd, low, high] = [0, 1, 2, 3].map(|c| columns[c].batch.as_flattened()[i]);
-        TruncatedNormal::new(mean, sd, low, high)
-    };
-    if columns.iter().all(|column| column.constant().is_some()) {
-        law_at(0)?.fill(simd, source, out);
-    } else {
-        for (i, x) in out.as_flattened_mut().iter_mut().enumerate() {
-            *x = law_at(i)?.draw(&mut source.spare);
-        }
-    }
-    Ok(())
 }

@@ -4,11 +4,12 @@
 use std::str::FromStr;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{f64x8, i64x8};
+use fearless_simd::{f64x8, i64x8, mask64x8};
 use fearless_simd_macros::simd;
 
 use super::batch::*;
 use super::finite::{Unimodal, sample_alias};
+use super::gamma::fill_gamma;
 use super::parameter::{Column, Parameter};
 use crate::random::counts::{self, CountLaw, EXPANSION_REACH, LARGEST_MEAN, WIDE_VARIANCE};
 use crate::random::{AliasTable, Generator, Seed};
@@ -156,14 +157,12 @@ fn fill_geometric<S: Simd>(
     out: &mut [[i64; LANES]],
 ) {
     let mut greatest = f64x8::splat(simd, 0.0);
-    source.fill(
-        out,
-        #[inline(always)]
-        |lanes, i| {
-            greatest = greatest.max(load(simd, &scale[i]));
-            to_integers((lanes.exponential() * load(simd, &scale[i])).floor()) + 1
-        },
-    );
+    let exponentials = &mut { ZEROS };
+    fill_exponential(simd, source, &mut exponentials[..out.len()]);
+    for i in 0..out.len() {
+        greatest = greatest.max(load(simd, &scale[i]));
+        out[i] = *(to_integers((load(simd, &exponentials[i]) * load(simd, &scale[i])).floor()) + 1);
+    }
     if greatest.simd_gt(1.0 / LEAST_VECTOR_P).any_true() {
         for (x, &scale) in out.as_flattened_mut().iter_mut().zip(scale.as_flattened()) {
             *x = geometric_in_two_parts(&mut source.spare, scale);
@@ -274,8 +273,13 @@ fn fill_counts<S: Simd>(
 ) {
     let len = out.len();
     let p = binomial.map_or(&ZEROS, |(_, p)| p);
+    let common = match (common_value(simd, &means[..len]), binomial) {
+        (Some(mean), None) => Some((mean, 0.0)),
+        (Some(mean), Some(_)) => common_value(simd, &p[..len]).map(|p| (mean, p)),
+        (None, _) => None,
+    };
     let (mut any_wide, mut any_narrow) = (false, false);
-    for i in 0..len {
+    for i in 0..if common.is_some() { 1 } else { len } {
         let wide = is_wide(load(simd, &means[i]), load(simd, &p[i]));
         any_wide |= wide.any_true();
         any_narrow |= wide.any_false();
@@ -283,18 +287,25 @@ fn fill_counts<S: Simd>(
     let variates = &mut { ZEROS };
     if any_wide {
         fill_normal(simd, source, &mut variates[..len]);
-        for i in 0..len {
-            let (mean, chance) = (load(simd, &means[i]), load(simd, &p[i]));
-            let (count, mut doubtful) = expand(mean, chance, load(simd, &variates[i]));
-            out[i] = *count;
-            while doubtful != 0 {
-                let lane = doubtful.trailing_zeros() as usize;
-                let most = binomial.map_or(i64::MAX, |(trials, _)| trials[i][lane]);
-                let law = CountLaw { mean: means[i][lane], p: p[i][lane], most };
-                out[i][lane] = law.quantile_at_normal(variates[i][lane]);
-                doubtful &= doubtful - 1;
+        let mut doubtful = Marks::default();
+        // In the first of these loops, what depends on the law alone is worked out once.
+        if let Some((mean, p)) = common {
+            let (mean, p) = (f64x8::splat(simd, mean), f64x8::splat(simd, p));
+            for i in 0..len {
+                (out[i], doubtful.0[i]) = expand(mean, p, load(simd, &variates[i]));
+            }
+        } else {
+            for i in 0..len {
+                let (mean, p) = (load(simd, &means[i]), load(simd, &p[i]));
+                (out[i], doubtful.0[i]) = expand(mean, p, load(simd, &variates[i]));
             }
         }
+        doubtful.for_each(|place| {
+            let (i, lane) = (place / LANES, place % LANES);
+            let most = binomial.map_or(i64::MAX, |(trials, _)| trials[i][lane]);
+            let law = CountLaw { mean: means[i][lane], p: p[i][lane], most };
+            out[i][lane] = law.quantile_at_normal(variates[i][lane]);
+        });
     }
     if any_narrow {
         // P(0) is e^(−mean), or (1 − p)ⁿ.
@@ -316,13 +327,13 @@ fn fill_counts<S: Simd>(
 }
 
 #[inline(always)]
-fn is_wide<S: Simd>(mean: f64x8<S>, p: f64x8<S>) -> fearless_simd::mask64x8<S> {
+fn is_wide<S: Simd>(mean: f64x8<S>, p: f64x8<S>) -> mask64x8<S> {
     (mean * (-p + 1.0)).simd_ge(WIDE_VARIANCE)
 }
 
 /// The wide laws' counts at the normal variates `z`, and a bit for each that is in doubt.
 #[inline(always)]
-fn expand<S: Simd>(mean: f64x8<S>, p: f64x8<S>, z: f64x8<S>) -> (i64x8<S>, u64) {
+fn expand<S: Simd>(mean: f64x8<S>, p: f64x8<S>, z: f64x8<S>) -> ([i64; LANES], u8) {
     let sd = (mean * (-p + 1.0)).sqrt();
     let (offset, error) = counts::expansion(z, p, sd, f64x8::splat(z.token(), 1.0) / sd);
     let whole = mean.floor();
@@ -331,7 +342,7 @@ fn expand<S: Simd>(mean: f64x8<S>, p: f64x8<S>, z: f64x8<S>) -> (i64x8<S>, u64) 
     let sure = (offset - error).simd_ge(floor)
         & z.abs().simd_lt(sd * EXPANSION_REACH)
         & mean.simd_lt(LARGEST_VECTOR_MEAN);
-    (to_integers(whole + floor), (is_wide(mean, p) & !sure).to_bitmask())
+    (*to_integers(whole + floor), (is_wide(mean, p) & !sure).to_bitmask() as u8)
 }
 
 /// The number of probabilities, from `mass = P(0)` on, that can be taken from `u`.

@@ -5,7 +5,7 @@ use fearless_simd_macros::simd;
 
 use super::batch::*;
 use super::parameter::{Column, Parameter};
-use crate::random::{AliasTable, Generator, Seed};
+use crate::random::{AliasTable, Generator, LaneGenerator, Seed};
 use crate::{Context, Result, dispatch, ensure};
 
 /// Outcomes less likely than this share of the mode are left out of a table. All together they
@@ -44,15 +44,15 @@ fn fill_from_alias<S: Simd>(
     seed: Seed,
     out: &mut [i64],
 ) -> Result<()> {
-    let mut source = Source::new(simd, seed);
+    let mut lanes = LaneGenerator::new(simd, seed, 0);
     for_each_batch(
         out,
         #[inline(always)]
         |_, out| {
-            source.fill(
+            lanes.fill_from_words(
                 out,
                 #[inline(always)]
-                |lanes, _| table.draw_lanes(lanes.bits()).cast_signed() + first,
+                |_, words, stored| table.draw_lanes(words, stored).cast_signed() + first,
             );
             Ok(())
         },

@@ -8,6 +8,7 @@ mod continuous;
 mod discrete;
 mod elementwise;
 mod finite;
+mod gamma;
 mod multivariate;
 mod normal_vectors;
 mod parameter;

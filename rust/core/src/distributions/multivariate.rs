@@ -6,6 +6,7 @@ use fearless_simd_macros::simd;
 use super::batch::*;
 use super::discrete::{fill_binomial, signed_chance};
 use super::finite::row_of;
+use super::gamma::fill_gamma_parts;
 use super::parameter::{Column, Parameter};
 use crate::numeric::Buffer;
 use crate::random::counts::CountLaw;
@@ -45,13 +46,13 @@ fn fill_dirichlet<S: Simd>(
     out: &mut [f64],
 ) -> Result<()> {
     let (source, mut alpha) = (&mut Source::new(simd, block.seed), Column::new(alpha));
-    let (len, mut boosts) = (out.len(), Buffer::<f64>::default());
+    let (len, boost, mut boosts) = (out.len(), &mut { ZEROS }, Buffer::<f64>::default());
     for_each_batch(
         out,
         #[inline(always)]
         |offset, out| {
             alpha.load(block.start + offset, out.len())?;
-            if let Some(boost) = &fill_gamma_parts(simd, source, &alpha.batch, out) {
+            if fill_gamma_parts(simd, source, &alpha.batch, out, boost) {
                 if boosts.is_empty() {
                     boosts = Buffer::zeros(len.next_multiple_of(LANES))?;
                 }
@@ -70,11 +71,22 @@ fn fill_dirichlet<S: Simd>(
         exp_in_place(simd, boosts.as_chunks_mut().0);
         out.iter_mut().zip(boosts.iter()).for_each(|(x, factor)| *x *= factor);
     }
-    for row in out.chunks_exact_mut(width) {
+    // A short row's loops unroll once its width is a constant.
+    match width {
+        2 => normalise_rows(out, 2),
+        3 => normalise_rows(out, 3),
+        4 => normalise_rows(out, 4),
+        _ => normalise_rows(out, width),
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn normalise_rows(values: &mut [f64], width: usize) {
+    for row in values.chunks_exact_mut(width) {
         let sum: f64 = row.iter().sum();
         row.iter_mut().for_each(|x| *x /= sum);
     }
-    Ok(())
 }
 
 /// `probabilities` has a row of `width` for each law, and `laws` says which each draw is from.

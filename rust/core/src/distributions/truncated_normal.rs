@@ -6,13 +6,41 @@
 
 use fearless_simd::f64x4;
 use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
 
 use super::batch::*;
+use super::parameter::{Column, Parameter};
 use crate::random::Generator;
 use crate::{Result, ensure};
 
 /// In standard units. Its square must not overflow.
 const FARTHEST: f64 = 1e154;
+
+/// The parameters are the mean, sd, low and high.
+#[simd]
+pub fn fill_block<S: Simd>(
+    simd: S,
+    parameters: [Parameter<f64>; 4],
+    block: Block,
+    out: &mut [f64],
+) -> Result<()> {
+    let source = &mut Source::new(simd, block.seed);
+    if let [Some(mean), Some(sd), Some(low), Some(high)] = parameters.map(|p| p.as_constant()) {
+        TruncatedNormal::new(mean, sd, low, high)?.fill(simd, source, out);
+        return Ok(());
+    }
+    let mut columns = parameters.map(Column::new);
+    for_each_batch(out, |offset, out| {
+        for column in &mut columns {
+            column.load(block.start + offset, out.len())?;
+        }
+        let [mean, sd, low, high] = columns.each_ref().map(|column| column.batch.as_flattened());
+        for (i, x) in out.as_flattened_mut().iter_mut().enumerate() {
+            *x = TruncatedNormal::new(mean[i], sd[i], low[i], high[i])?.draw(&mut source.spare);
+        }
+        Ok(())
+    })
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Proposal {
@@ -25,7 +53,7 @@ enum Proposal {
 }
 
 #[derive(Clone, Copy)]
-pub struct TruncatedNormal {
+struct TruncatedNormal {
     proposal: Proposal,
     /// The offset is the proposal's variate times this.
     stretch: f64,
@@ -43,7 +71,7 @@ pub struct TruncatedNormal {
 
 impl TruncatedNormal {
     #[inline(always)]
-    pub fn new(mean: f64, sd: f64, low: f64, high: f64) -> Result<Self> {
+    fn new(mean: f64, sd: f64, low: f64, high: f64) -> Result<Self> {
         let (origin, step) = if high - mean < mean - low { (high, -sd) } else { (low, sd) };
         let (a, width) = ((origin - mean) / step, (high - low) / sd);
         // Arrays can change after their first check, and rejection would then never end.
@@ -97,7 +125,7 @@ impl TruncatedNormal {
     }
 
     #[inline(always)]
-    pub fn draw(&self, generator: &mut Generator) -> f64 {
+    fn draw(&self, generator: &mut Generator) -> f64 {
         loop {
             let x = match self.proposal {
                 Proposal::Normal => self.trial(generator.normal(), 0.0),
@@ -112,14 +140,13 @@ impl TruncatedNormal {
         }
     }
 
-    /// Makes as many trials as there are places left, and packs the accepted ones, until full.
+    /// Makes batches of trials, no more than there are places left, and packs the accepted ones.
     #[inline(always)]
-    pub fn fill<S: Simd>(&self, simd: S, source: &mut Source<S>, out: &mut [[f64; LANES]]) {
-        let out = out.as_flattened_mut();
+    fn fill<S: Simd>(&self, simd: S, source: &mut Source<S>, out: &mut [f64]) {
         let (trials, exponentials) = (&mut { ZEROS }, &mut { ZEROS });
         let mut filled = 0;
         while out.len() - filled >= LANES {
-            let vectors = (out.len() - filled) / LANES;
+            let vectors = (out.len() - filled).min(BATCH_LEN) / LANES;
             let trials = &mut trials[..vectors];
             match self.proposal {
                 Proposal::Normal => fill_normal(simd, source, trials),

@@ -68,15 +68,15 @@ impl AliasTable {
         (std::hint::select_unpredictable(word | mask < column, word, column) & mask) as usize
     }
 
-    /// [`draw`](Self::draw) in each lane.
+    /// [`draw`](Self::draw) in each lane. `stored` is the same words, in memory.
     #[inline(always)]
-    pub fn draw_lanes<S: Simd>(&self, words: u64x8<S>) -> u64x8<S> {
+    pub fn draw_lanes<S: Simd>(&self, words: u64x8<S>, stored: &[u64; 8]) -> u64x8<S> {
         let table: &[u64] = &self.columns;
         assert!(!table.is_empty());
         let mask = table.len() - 1;
         let mut columns = words;
         for lane in 0..8 {
-            columns[lane] = table[words[lane] as usize & mask];
+            columns[lane] = table[stored[lane] as usize & mask];
         }
         (words | mask as u64).simd_lt(columns).select(words, columns) & mask as u64
     }

@@ -40,11 +40,13 @@ pub fn expansion<T>(z: T, p: T, sd: T, inverse_sd: T) -> (T, T)
 where
     T: Copy + Add<Output = T> + Mul<Output = T> + Add<f64, Output = T> + Mul<f64, Output = T>,
 {
+    // Grouped so that all but the terms in `z` can be worked out once for a fixed law.
     let (square, pq) = (z * z, p * (p * -1.0 + 1.0));
-    let skew = (p + 1.0) * (1.0 / 3.0) + (p * (-1.0 / 3.0) + 1.0 / 6.0) * square;
-    let cubic = (pq * (14.0 / 72.0) + -2.0 / 72.0) + (pq * (-2.0 / 72.0) + -1.0 / 72.0) * square;
+    let even = (p + 1.0) * (1.0 / 3.0) + (p * (-1.0 / 3.0) + 1.0 / 6.0) * square;
+    let linear = sd + (pq * (14.0 / 72.0) + -2.0 / 72.0) * inverse_sd;
+    let cubic = (pq * (-2.0 / 72.0) + -1.0 / 72.0) * inverse_sd;
     let error = (square * (1.0 / 80.0) + 1.0 / 64.0) * square + 1.0 / 32.0;
-    (z * (sd + cubic * inverse_sd) + skew, error * (inverse_sd * inverse_sd))
+    (z * (linear + cubic * square) + even, error * (inverse_sd * inverse_sd))
 }
 
 /// A binomial law with `p ≤ 1/2`, or with `p = 0` a Poisson law.

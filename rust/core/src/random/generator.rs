@@ -3,8 +3,10 @@
 //! Work is cut into blocks by its size alone, and each block draws from its own stream. So a seed
 //! gives the same bits on any number of threads.
 
+use std::hint::black_box;
 use std::ops::{BitOr, BitXor, Shl, Shr};
 
+use bytemuck::Pod;
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x8, u64x8};
 
@@ -27,10 +29,12 @@ impl Seed {
     pub fn child(self, index: u64) -> Seed {
         // The first pass makes every word of the second depend on the whole key.
         let mut chain = self.0.iter().fold(mix(index), |chain, word| mix(chain ^ word));
-        Seed(self.0.map(|word| {
-            chain = mix(chain ^ word);
-            chain
-        }))
+        let mut words = self.0;
+        for word in &mut words {
+            chain = mix(chain ^ *word);
+            *word = chain;
+        }
+        Seed(words)
     }
 }
 
@@ -101,8 +105,13 @@ pub struct LaneGenerator<S: Simd> {
 
 /// Each word of the state, for each lane.
 fn lane_states(seed: Seed) -> [[u64; 8]; 4] {
-    let lanes: [Seed; 8] = std::array::from_fn(|lane| seed.child(lane as u64));
-    std::array::from_fn(|word| lanes.map(|lane| lane.0[word]))
+    let mut states = [[0; 8]; 4];
+    for lane in 0..8 {
+        for (words, word) in states.iter_mut().zip(seed.child(lane as u64).0) {
+            words[lane] = word;
+        }
+    }
+    states
 }
 
 impl<S: Simd> LaneGenerator<S> {
@@ -121,6 +130,30 @@ impl<S: Simd> LaneGenerator<S> {
             #[inline(always)]
             |a, b| a + b,
         )
+    }
+
+    /// Sets vector `i` of `out` to `draw(i, words, stored)` for fresh random words, given both as a
+    /// vector and in memory.
+    ///
+    /// This is for look-ups, which take their indices far sooner from memory than from a vector.
+    /// `out` should fit the L1 cache.
+    #[inline(always)]
+    pub fn fill_from_words<T: Pod, V: SimdBase<S, Array = [T; 8]>>(
+        &mut self,
+        out: &mut [[T; 8]],
+        mut draw: impl FnMut(usize, u64x8<S>, &[u64; 8]) -> V,
+    ) {
+        // A local copy of the state stays in registers.
+        let (mut lanes, simd) = (self.clone(), self.state[0].token());
+        for place in out.iter_mut() {
+            *place = bytemuck::cast(*lanes.bits());
+        }
+        *self = lanes;
+        for (i, place) in out.iter_mut().enumerate() {
+            let words: &[u64; 8] = bytemuck::cast_ref(place);
+            // Hidden, or the compiler would extract the indices from the vector after all.
+            *place = draw(i, u64x8::load_array_ref(simd, words), black_box(words)).to_array();
+        }
     }
 
     /// Uniform on the open interval (0, 1).

@@ -1,7 +1,7 @@
 //! Random bits and the standard variates.
 //!
 //! [`Generator`] draws one `uniform`, `normal`, `exponential`, `gamma`, `poisson` or `binomial` at
-//! a time, and [`LaneGenerator`] eight of the continuous ones. A finite discrete law is drawn from
+//! a time, and [`LaneGenerator`] eight uniforms or normals. A finite discrete law is drawn from
 //! an [`AliasTable`], or inverted with a [`GuideTable`].
 
 mod alias;

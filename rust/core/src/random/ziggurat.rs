@@ -17,8 +17,15 @@ use super::{AliasTable, Generator, LaneGenerator};
 
 const LAYERS: usize = 2048;
 
-/// The bit of a word between those that choose the layer and those that choose the point.
-const SIGN_BIT: u32 = 11;
+/// Where along its layer a draw lies: `(bits, offset)` such that a word's high bits, with `bits`
+/// set and less `offset`, are uniform on the span and never 0.
+type Span = (u64, f64);
+
+/// (0, 1)
+const ONE_SIDED: Span = (ONE, JUST_UNDER_ONE);
+
+/// (−1, 1)
+const TWO_SIDED: Span = (2f64.to_bits() | 1, 3.0);
 
 /// A log-concave density on `x ≥ 0` that falls from `f(0) = 1`.
 struct Curve {
@@ -89,27 +96,45 @@ impl Ziggurat {
     }
 
     #[inline(always)]
-    fn draw(&self, word: u64) -> f64 {
-        let along = f64::from_bits(word >> 12 | ONE) - JUST_UNDER_ONE;
+    fn draw(&self, span: Span, word: u64) -> f64 {
+        let along = f64::from_bits(word >> 12 | span.0) - span.1;
         let x = along * self.widths[word as usize % LAYERS];
-        if x.is_nan() { self.draw_uncovered(word) } else { x }
+        if x.is_nan() { self.draw_uncovered(word).copysign(along) } else { x }
     }
 
+    /// `stored` is the same words, in memory.
     #[inline(always)]
-    fn draw_lanes<S: Simd>(&self, words: u64x8<S>) -> f64x8<S> {
-        let along = f64x8::from_bits(words >> 12 | ONE) - JUST_UNDER_ONE;
+    fn draw_lanes<S: Simd>(&self, span: Span, words: u64x8<S>, stored: &[u64; 8]) -> f64x8<S> {
+        let along = f64x8::from_bits(words >> 12 | span.0) - span.1;
         let mut widths = along;
         for lane in 0..8 {
-            widths[lane] = self.widths[words[lane] as usize % LAYERS];
+            widths[lane] = self.widths[stored[lane] as usize % LAYERS];
         }
         let x = along * widths;
-        if x.is_nan().any_true() { self.draw_each(*words).simd_into(x.token()) } else { x }
+        if x.is_nan().any_true() { self.draw_each(span, stored).simd_into(x.token()) } else { x }
     }
 
     #[cold]
     #[inline(never)]
-    fn draw_each(&self, words: [u64; 8]) -> [f64; 8] {
-        words.map(|word| self.draw(word))
+    fn draw_each(&self, span: Span, words: &[u64; 8]) -> [f64; 8] {
+        let mut draws = [0.0; 8];
+        draws.iter_mut().zip(words).for_each(|(x, &word)| *x = self.draw(span, word));
+        draws
+    }
+
+    #[inline(always)]
+    fn fill<S: Simd>(
+        &self,
+        span: Span,
+        lanes: &mut LaneGenerator<S>,
+        out: &mut [[f64; 8]],
+        finish: impl Fn(usize, f64x8<S>) -> f64x8<S>,
+    ) {
+        lanes.fill_from_words(
+            out,
+            #[inline(always)]
+            |i, words, stored| finish(i, self.draw_lanes(span, words, stored)),
+        );
     }
 
     #[cold]
@@ -130,44 +155,56 @@ impl Ziggurat {
             }
         }
     }
-
-    #[inline(always)]
-    fn draw_signed_lanes<S: Simd>(&self, words: u64x8<S>) -> f64x8<S> {
-        f64x8::from_bits(self.draw_lanes(words).to_bits() | words >> SIGN_BIT << 63)
-    }
 }
 
 impl Generator {
     /// Standard normal. Never exactly 0.
     #[inline]
     pub fn normal(&mut self) -> f64 {
-        let word = self.bits();
-        f64::from_bits(NORMAL.draw(word).to_bits() | word >> SIGN_BIT << 63)
+        NORMAL.draw(TWO_SIDED, self.bits())
     }
 
     /// Exponential with mean 1. Never exactly 0.
     #[inline]
     pub fn exponential(&mut self) -> f64 {
-        EXPONENTIAL.draw(self.bits())
+        EXPONENTIAL.draw(ONE_SIDED, self.bits())
     }
 }
 
+/// Each `fill` sets vector `i` of `out` to `finish(i, variates)`, as in
+/// [`fill_from_words`](Self::fill_from_words), which is quicker than drawing vector by vector.
 impl<S: Simd> LaneGenerator<S> {
     /// Standard normal. Never exactly 0.
     #[inline(always)]
     pub fn normal(&mut self) -> f64x8<S> {
-        NORMAL.draw_signed_lanes(self.bits())
+        let words = self.bits();
+        NORMAL.draw_lanes(TWO_SIDED, words, &words)
     }
 
-    /// Exponential with mean 1. Never exactly 0.
     #[inline(always)]
-    pub fn exponential(&mut self) -> f64x8<S> {
-        EXPONENTIAL.draw_lanes(self.bits())
+    pub fn fill_normal(
+        &mut self,
+        out: &mut [[f64; 8]],
+        finish: impl Fn(usize, f64x8<S>) -> f64x8<S>,
+    ) {
+        NORMAL.fill(TWO_SIDED, self, out, finish);
     }
 
-    /// Laplace with scale 1.
     #[inline(always)]
-    pub fn laplace(&mut self) -> f64x8<S> {
-        EXPONENTIAL.draw_signed_lanes(self.bits())
+    pub fn fill_exponential(
+        &mut self,
+        out: &mut [[f64; 8]],
+        finish: impl Fn(usize, f64x8<S>) -> f64x8<S>,
+    ) {
+        EXPONENTIAL.fill(ONE_SIDED, self, out, finish);
+    }
+
+    #[inline(always)]
+    pub fn fill_laplace(
+        &mut self,
+        out: &mut [[f64; 8]],
+        finish: impl Fn(usize, f64x8<S>) -> f64x8<S>,
+    ) {
+        EXPONENTIAL.fill(TWO_SIDED, self, out, finish);
     }
 }

@@ -14,14 +14,14 @@ pub mod seed;
 // Families.
 mod distributions;
 mod linear;
+mod montecarlo;
+mod naive_bayes;
 mod naive_bayes;
 mod neighbors;
 mod perceptron;
-mod svm;
-mod montecarlo;
-mod naive_bayes;
 mod perceptron;
 mod sampling;
+mod svm;
 
 use pyo3::prelude::*;
 

@@ -16,11 +16,11 @@ pub use runtime::Context;
 // Families.
 pub mod distributions;
 pub mod linear;
+pub mod montecarlo;
+pub mod naive_bayes;
 pub mod naive_bayes;
 pub mod neighbors;
 pub mod perceptron;
-pub mod svm;
-pub mod montecarlo;
-pub mod naive_bayes;
 pub mod perceptron;
 pub mod sampling;
+pub mod svm;

@@ -40,9 +40,9 @@ impl Series {
         }
         let (basis, width) = (&*BASIS, x[DEGREE] - x[0]);
         let mut values = *values;
-        // Far from 0 a narrow panel's nodes are visibly rounded, which would read as noise. So
+        // A narrow panel's nodes are visibly rounded, which would read as noise. So
         // interpolate through the points as they are, and read off the ideal ones.
-        if x[0].abs() > 32.0 * width {
+        if x[0].abs().max(f64::MIN_POSITIVE) > 32.0 * width {
             let t = x.map(|point| 2.0 * ((point - x[0]) / width) - 1.0);
             let mut newton = values;
             divided_differences(&t, &mut newton);

@@ -31,6 +31,24 @@ def test_factorize_equals_unique(values):
         assert_array_equal(codes, expected_codes)
 
 
+@given(st.lists(st.none() | st.text("aé", max_size=30), min_size=1), st.integers(0, 3))
+def test_factorize_pandas_strings(values, start):
+    series = pd.Series(values, dtype="string")
+    for column in (series[start:], pd.concat([series, series[::-1]])):
+        distinct, codes = factorize(column, "x")
+        assert distinct.tolist() == sorted(set(column.dropna()))
+        assert distinct[codes[codes >= 0]].tolist() == column.dropna().tolist()
+        assert_array_equal(codes < 0, column.isna())
+
+
+def test_factorize_small_integers_with_gaps_and_a_late_large_one():
+    column = np.random.default_rng(0).choice([0, 5, 63], 70_000)
+    column[40_000] = 64
+    distinct, codes = factorize(column, "x")
+    assert distinct.tolist() == [0, 5, 63, 64]
+    assert_array_equal(distinct[codes], column)
+
+
 @pytest.mark.parametrize("dtype", [np.int64, np.float32, "U7"])
 def test_factorize_many_values_across_blocks(dtype):
     column = np.random.default_rng(0).integers(-9000, 9000, 70_000).astype(dtype)

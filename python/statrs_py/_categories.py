@@ -131,12 +131,27 @@ def _keys_and_dictionary(column: Any) -> tuple[Array, Array | None]:
         column = column.array
     if is_from("pandas", column, "Categorical"):
         return column.codes, np.asarray(column.categories)
+    if is_from("pandas.arrays", column, "ArrowStringArray") and len(column) > 0:
+        return _arrow_keys_and_dictionary(column.__arrow_array__())
     if is_from("pandas.api.extensions", column, "ExtensionArray"):
         codes, values = column.factorize()
         return codes, np.asarray(values)
     if is_from("polars", column, "Series"):
         return _polars_keys_and_dictionary(column)
     return np.asarray(column), None
+
+
+def _arrow_keys_and_dictionary(chunks: Any) -> tuple[Array, Array]:
+    """pandas' strings, read where they lie: its own ``factorize`` is several times slower."""
+    strings = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+    _, offsets, text = strings.buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(strings) + 1, 8 * strings.offset)
+    codes, first_rows = _core.number_strings(bounds, np.frombuffer(text, np.uint8))
+    # A missing value has bytes too, which may be those of a true value in a later row.
+    unmasked = strings.from_buffers(len(strings), offsets, text, offset=strings.offset)
+    if strings.null_count > 0:
+        codes[strings.is_null().to_numpy(zero_copy_only=False)] = -1
+    return codes, unmasked.take(first_rows).to_numpy(zero_copy_only=False)
 
 
 def _polars_keys_and_dictionary(column: Any) -> tuple[Array, Array | None]:

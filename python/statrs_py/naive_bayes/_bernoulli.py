@@ -74,15 +74,17 @@ class BernoulliNB(ColumnSumNB):
 
     def _smooth(self, alpha: Floats) -> None:
         rows = self.class_count_[:, None]
-        absent = rows - self.feature_count_
-        if not alpha.all():
-            # The two counts add the same weights in different orders, so 0 may be rounded.
-            absent[absent < 1e-13 * rows] = 0.0
+        present = self.feature_count_
+        if (rows % 1).any():
+            # The two counts add the same weights in different orders, which would leave a feature
+            # that is always present with a small probability, of either sign, of being absent.
+            present = np.where(present > (1 - 1e-13) * rows, rows, present)
+        absent = rows - present
         np.maximum(absent, 0.0, out=absent)
         # A class without rows has probabilities of one half for any alpha, and in the limit.
         added = alpha if rows.all() else np.where(rows > 0, alpha, 1.0)
         absent += added
-        log_absent, log_present = _core.log(absent), _core.log(self.feature_count_ + added)
+        log_absent, log_present = _core.log(absent), _core.log(present + added)
         log_totals = _core.log(rows + 2 * added)
         log_absent -= log_totals
         log_present -= log_totals

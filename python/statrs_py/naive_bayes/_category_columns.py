@@ -115,11 +115,8 @@ def _count(X: Columns, labels: Labels) -> tuple[list[Array], Floats]:
     """Each column's categories of non-zero weight, and their counts side by side."""
     if X.shape[1] == 0:
         return [], np.zeros((labels[2], 0))
-    data, lowest, candidates = _as_whole_numbers(X) or _as_codes(X)
-    sizes = np.array([len(values) for values in candidates])
-    counts = _core.count_slots(data, np.column_stack([lowest, sizes]), labels)
-    # Each column ends with a slot for its missing cells.
-    ends = (sizes + 1).cumsum() - 1
+    candidates, counts = _count_whole_numbers(X, labels) or _count_codes(X, labels)
+    ends = _last_slots(np.array([len(values) for values in candidates]))
     occurs = counts.max(axis=0) > 0
     occurs[ends] = False
     categories = [
@@ -129,22 +126,41 @@ def _count(X: Columns, labels: Labels) -> tuple[list[Array], Floats]:
     return categories, counts.compress(occurs, axis=1)
 
 
-def _as_whole_numbers(X: Columns) -> tuple[Matrix, Integers, list[Array]] | None:
-    """The data, each column's lowest value, and every number from there to its highest."""
+def _last_slots(sizes: Integers) -> Integers:
+    """Each column ends with a slot for the cells that are missing or out of its range."""
+    return (sizes + 1).cumsum() - 1
+
+
+def _count_whole_numbers(X: Columns, labels: Labels) -> tuple[list[Array], Floats] | None:
+    """A range of numbers for each column and the counts of their slots, if short ranges do."""
     matrix = X.numeric_matrix()
     if matrix is None:
         return None
-    ranges = _core.whole_number_ranges(matrix)
-    if not np.abs(ranges).max() < _LARGEST_WHOLE:
-        return None
-    lowest, highest = ranges.astype(np.int64).T
-    if (highest - lowest).max() > max(64, len(matrix) // 8):
-        return None
-    numbers = [np.arange(low, high + 1) for low, high in ranges.tolist()]
-    return matrix, lowest, [values.astype(matrix.dtype) for values in numbers]
+    # A guess from a sample, with a margin, mostly spares a pass over the data.
+    ranges = _short_ranges(matrix[:: 16 + len(matrix) // 512], len(matrix))
+    if ranges is not None:
+        ranges += [-2, 8]
+        counts = _core.count_slots(matrix, ranges, labels)
+    if ranges is None or counts[:, _last_slots(ranges[:, 1])].any():
+        ranges = _short_ranges(matrix, len(matrix))
+        if ranges is None:
+            return None
+        counts = _core.count_slots(matrix, ranges, labels)
+    numbers = [np.arange(low, low + size).astype(matrix.dtype) for low, size in ranges.tolist()]
+    return numbers, counts
 
 
-def _as_codes(X: Columns) -> tuple[Matrix, Integers, list[Array]]:
+def _short_ranges(matrix: Array, n_rows: int) -> Integers | None:
+    """Each column's lowest value and the length of its range, if all values are whole."""
+    extremes = _core.whole_number_ranges(matrix)
+    if not np.abs(extremes).max() < _LARGEST_WHOLE:
+        return None
+    ranges = extremes.astype(np.int64)
+    ranges[:, 1] -= ranges[:, 0] - 1
+    return ranges if ranges[:, 1].max() <= max(64, n_rows // 8) else None
+
+
+def _count_codes(X: Columns, labels: Labels) -> tuple[list[Array], Floats]:
     codes, categories = [], []
     for index in range(X.shape[1]):
         values, column = factorize(X.column(index), X.name(index))
@@ -156,7 +172,8 @@ def _as_codes(X: Columns) -> tuple[Matrix, Integers, list[Array]]:
         categories.append(values)
         # The codes of all columns are held at once, so they are kept small.
         codes.append(column.astype(np.int8) if len(values) < 128 else column)
-    return codes, np.zeros(len(codes), dtype=np.int64), categories
+    ranges = np.array([(0, len(values)) for values in categories])
+    return categories, _core.count_slots(codes, ranges, labels)
 
 
 def _is_text(values: Array) -> bool:

@@ -30,6 +30,24 @@ fn encode_bytes<'py>(
     Ok(output)
 }
 
+/// Numbers the strings of an Arrow array in order of first appearance, and says where that is.
+#[pyfunction]
+fn number_strings<'py>(
+    py: Python<'py>,
+    offsets: Input1<'py, i64>,
+    bytes: Input1<'py, u8>,
+) -> PyResult<(Output<'py, i32, Ix1>, Vec<usize>)> {
+    let (offsets, bytes) = (offsets.slice(), bytes.slice());
+    let mut output = Output::new(py, offsets.len().saturating_sub(1))?;
+    let codes = output.slice_mut();
+    let first_rows = run(py, None, |context| {
+        let distinct = Factorization::of_strings(context, offsets, bytes, codes)?;
+        let numbers: Vec<i32> = (0..distinct.first_rows.len() as i32).collect();
+        distinct.assign(context, &numbers, codes).map(|()| distinct.first_rows)
+    })?;
+    Ok((output, first_rows))
+}
+
 /// Numbers the objects by Python's equality, in order of first appearance.
 #[pyfunction]
 fn number_objects<'py>(
@@ -93,6 +111,7 @@ fn transposed<'py, T: Real + Element>(
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(encode_bytes, module)?)?;
+    module.add_function(wrap_pyfunction!(number_strings, module)?)?;
     module.add_function(wrap_pyfunction!(number_objects, module)?)?;
     module.add_function(wrap_pyfunction!(transpose, module)?)
 }

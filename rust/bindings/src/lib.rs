@@ -22,6 +22,9 @@ mod perceptron;
 mod perceptron;
 mod sampling;
 mod svm;
+mod naive_bayes;
+mod neighbors;
+mod perceptron;
 
 use pyo3::prelude::*;
 

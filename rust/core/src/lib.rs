@@ -24,3 +24,6 @@ pub mod perceptron;
 pub mod perceptron;
 pub mod sampling;
 pub mod svm;
+pub mod naive_bayes;
+pub mod neighbors;
+pub mod perceptron;

@@ -3,6 +3,7 @@
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
+use super::table::transpose_pairs;
 use super::tile::{LANES, Lanes};
 use crate::numeric::elementary::{exp_flushed, ln_normal};
 
@@ -38,6 +39,9 @@ impl Answer<'_> {
         scores: &mut [Lanes],
         n_classes: usize,
     ) -> bool {
+        if let (Self::Probabilities(out), 2) = (&mut self, n_classes) {
+            return write_two_probabilities(simd, scores.as_chunks().0, out);
+        }
         let zero = f64x8::splat(simd, 0.0);
         let mut regular = zero.simd_eq(zero);
         for (group, scores) in scores.chunks_exact_mut(n_classes).enumerate() {
@@ -60,12 +64,13 @@ impl Answer<'_> {
                     }
                     let ln_total = ln_normal(total);
                     for score in scores {
-                        (f64x8::load_array_ref(simd, score) - best - ln_total).store_array(score);
+                        (gap(f64x8::load_array_ref(simd, score), best) - ln_total)
+                            .store_array(score);
                     }
                 }
                 Self::Probabilities(_) => {
                     for score in scores {
-                        (f64x8::load_array_ref(simd, score) - best).store_array(score);
+                        gap(f64x8::load_array_ref(simd, score), best).store_array(score);
                     }
                 }
                 Self::Classes(out) => {
@@ -79,10 +84,40 @@ impl Answer<'_> {
             exponentiate_and_normalise(simd, scores, n_classes);
         }
         if let Self::Scores(out) | Self::LogProbabilities(out) | Self::Probabilities(out) = self {
-            write_rows(scores, n_classes, out);
+            write_rows(simd, scores, n_classes, out);
         }
         regular.all_true()
     }
+}
+
+/// `score − best`, but never so near 0 that a lower score would get the best one's probability.
+#[inline(always)]
+fn gap<S: Simd>(score: f64x8<S>, best: f64x8<S>) -> f64x8<S> {
+    let least = f64x8::splat(best.token(), -2.0 * f64::EPSILON);
+    score.simd_lt(best).select((score - best).min(least), f64x8::splat(best.token(), 0.0))
+}
+
+/// The commonest case needs only one exponential per row.
+#[inline(always)]
+fn write_two_probabilities<S: Simd>(simd: S, scores: &[[Lanes; 2]], out: &mut [f64]) -> bool {
+    let one = f64x8::splat(simd, 1.0);
+    let mut regular = one.simd_eq(one);
+    for ([a, b], out) in scores.iter().zip(out.chunks_mut(2 * LANES)) {
+        let (a, b) = (f64x8::load_array_ref(simd, a), f64x8::load_array_ref(simd, b));
+        let (second_wins, best) = (b.simd_gt(a), a.max(b));
+        regular &= best.is_finite() & a.simd_eq(a) & b.simd_eq(b);
+        let odds = exp_flushed(gap(a.min(b), best));
+        let winner = one / (one + odds);
+        let loser = odds * winner;
+        let (low, high) =
+            second_wins.select(loser, winner).interleave(second_wins.select(winner, loser));
+        let rows = [low.to_array(), high.to_array()];
+        match out.first_chunk_mut::<{ 2 * LANES }>() {
+            Some(whole) => whole.copy_from_slice(rows.as_flattened()),
+            None => out.copy_from_slice(&rows.as_flattened()[..out.len()]),
+        }
+    }
+    regular.all_true()
 }
 
 /// One flat loop of exponentials, which overlap in the processor however few the classes are.
@@ -104,12 +139,27 @@ fn exponentiate_and_normalise<S: Simd>(simd: S, scores: &mut [Lanes], n_classes:
 }
 
 #[inline(always)]
-fn write_rows(scores: &[Lanes], n_classes: usize, out: &mut [f64]) {
+fn write_rows<S: Simd>(simd: S, scores: &[Lanes], n_classes: usize, out: &mut [f64]) {
     for (group, out) in scores.chunks_exact(n_classes).zip(out.chunks_mut(LANES * n_classes)) {
-        for (class, score) in group.iter().enumerate() {
-            for lane in 0..LANES {
-                if let Some(out) = out.get_mut(lane * n_classes + class) {
-                    *out = score[lane];
+        if out.len() < LANES * n_classes || n_classes == 1 {
+            for (lane, row) in out.chunks_exact_mut(n_classes).enumerate() {
+                row.iter_mut().zip(group).for_each(|(out, score)| *out = score[lane]);
+            }
+        } else if n_classes < 4 {
+            for (class, score) in group.iter().enumerate() {
+                for lane in 0..LANES {
+                    out[lane * n_classes + class] = score[lane];
+                }
+            }
+        } else {
+            // The last four classes may overlap those before.
+            for first in (0..n_classes).step_by(4).map(|first| first.min(n_classes - 4)) {
+                let four = &group[first..][..4];
+                for pair in 0..LANES / 2 {
+                    let pairs = std::array::from_fn(|class| &four[class].as_chunks().0[pair]);
+                    for (side, row) in transpose_pairs(simd, pairs).into_iter().enumerate() {
+                        row.store_slice(&mut out[(2 * pair + side) * n_classes + first..][..4]);
+                    }
                 }
             }
         }

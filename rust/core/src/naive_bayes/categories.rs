@@ -2,8 +2,8 @@
 //!
 //! Each column has one slot for each number in its range, and a last slot for all other values.
 
+use fearless_simd::f64x4;
 use fearless_simd::prelude::*;
-use fearless_simd::{f64x4, f64x8};
 
 use super::fit::{shares, sum_over_rows};
 use super::sparse::Entries;
@@ -13,11 +13,11 @@ use crate::numeric::buffer::filled;
 use crate::{Context, Result, dispatch, ensure};
 
 /// Adding this to a small whole number leaves the number in the low bits.
-const TO_BITS: f64 = (1u64 << 52) as f64;
+const TO_BITS: f64 = (3u64 << 51) as f64;
 
 pub struct Slots {
-    /// For eight columns at a time: the lowest number, the length of the range, and the first slot.
-    columns: Vec<[[f64; 8]; 3]>,
+    /// For four columns at a time: what turns a number into its slot, the first slot and the last.
+    columns: Vec<[[f64; 4]; 3]>,
     n_cols: usize,
     pub(super) n_slots: usize,
 }
@@ -31,7 +31,7 @@ pub(super) struct SlotScratch {
 impl Slots {
     /// `ranges` holds each column's lowest number and the length of its range.
     pub fn new(ranges: &[[i64; 2]]) -> Result<Self> {
-        let mut columns = filled([[0.0; 8]; 3], ranges.len().div_ceil(8))?;
+        let mut columns = filled([[0.0; 4]; 3], ranges.len().div_ceil(4))?;
         let mut n_slots = 0;
         for (column, &[lowest, len]) in ranges.iter().enumerate() {
             ensure!(
@@ -39,8 +39,9 @@ impl Slots {
                 "X has more than {} categories",
                 i32::MAX
             );
-            for (field, value) in columns[column / 8].iter_mut().zip([lowest, len, n_slots]) {
-                field[column % 8] = value as f64;
+            let fields = [n_slots as f64 - lowest as f64, n_slots as f64, (n_slots + len) as f64];
+            for (field, value) in columns[column / 4].iter_mut().zip(fields) {
+                field[column % 4] = value + TO_BITS;
             }
             n_slots += len + 1;
         }
@@ -61,20 +62,28 @@ impl Slots {
         let len = block.n_rows * block.n_cols;
         if scratch.offsets.len() <= block.n_rows {
             scratch.offsets = (0..=block.n_rows).map(|row| row * block.n_cols).collect();
-            scratch.slots = filled(0, len + 8)?;
+            scratch.slots = filled(0, len + 4)?;
         }
-        let slots = &mut scratch.slots[..];
-        dispatch!(simd => for row in 0..block.n_rows {
-            block.prefetch_row(row);
-            // What overhangs a row is overwritten by the next.
-            let slots = slots[row * block.n_cols..].as_chunks_mut::<8>().0;
-            for ((x, [lowest, len, first]), slots) in block.row::<8>(row).iter().zip(&self.columns).zip(slots) {
-                let (x, len) = (f64x8::load_array_ref(simd, x), f64x8::load_array_ref(simd, len));
-                let place = x - f64x8::load_array_ref(simd, lowest);
-                let inside = x.floor().simd_eq(x) & place.simd_ge(0.0) & place.simd_lt(len);
-                let slot = inside.select(place, len) + f64x8::load_array_ref(simd, first);
-                let (low, high) = (slot + TO_BITS).to_bits().split();
-                low.narrow(high).store_array(slots);
+        dispatch!(simd => {
+            let (len, n_cols) = (block.n_rows * block.n_cols, block.n_cols);
+            let (cells, slots) = (&block.values[..len + 3], &mut scratch.slots[..len + 3]);
+            let mut lookahead = block.lookahead(block.n_rows * self.columns.len());
+            // From right to left: a last strip that is short spills into the following row.
+            for (strip, [shift, first, last]) in self.columns.iter().enumerate().rev() {
+                let shift = f64x4::load_array_ref(simd, shift);
+                let first = f64x4::load_array_ref(simd, first);
+                let last = f64x4::load_array_ref(simd, last);
+                let mut at = 4 * strip;
+                while at < len {
+                    lookahead.step();
+                    let x = f64x4::from_slice(simd, &cells[at..at + 4]);
+                    // The sum rounds to a whole number, so only a whole `x` comes back from it.
+                    let slot = x + shift;
+                    let inside = (slot - shift).simd_eq(x) & slot.simd_ge(first) & slot.simd_lt(last);
+                    let (low, high) = inside.select(slot, last).to_bits().split();
+                    low.narrow(high).store_slice(&mut slots[at..at + 4]);
+                    at += n_cols;
+                }
             }
         });
         let offsets = &scratch.offsets[..=block.n_rows];
@@ -120,13 +129,21 @@ pub fn whole_number_ranges(context: &Context, table: &Table, out: &mut [[f64; 2]
         let mut ranges = filled([[f64::INFINITY; 4], [f64::NEG_INFINITY; 4]], n_cols.div_ceil(4))?;
         table.for_each_block(context, rows, &mut |_, block| {
             let ranges = &mut ranges[..];
-            dispatch!(simd => for row in 0..block.n_rows {
-                block.prefetch_row(row);
-                for (x, [lowest, highest]) in block.row::<4>(row).iter().zip(&mut *ranges) {
-                    let x = f64x4::load_array_ref(simd, x);
-                    let least = x.floor().simd_lt(x).select(f64x4::splat(simd, f64::NEG_INFINITY), x);
-                    f64x4::load_array_ref(simd, lowest).min_precise(least).store_array(lowest);
-                    f64x4::load_array_ref(simd, highest).max_precise(x).store_array(highest);
+            dispatch!(simd => {
+                let mut lookahead = block.lookahead(block.n_rows * ranges.len());
+                let not_whole = f64x4::splat(simd, f64::NEG_INFINITY);
+                for (strip, [lowest, highest]) in ranges.iter_mut().enumerate() {
+                    let mut low = f64x4::load_array_ref(simd, lowest);
+                    let mut high = f64x4::load_array_ref(simd, highest);
+                    for row in 0..block.n_rows {
+                        lookahead.step();
+                        let x = f64x4::from_slice(simd, &block.values[row * n_cols + 4 * strip..][..4]);
+                        let least = x.floor().simd_lt(x).select(not_whole, x);
+                        low = least.simd_lt(low).select(least, low);
+                        high = x.simd_gt(high).select(x, high);
+                    }
+                    low.store_array(lowest);
+                    high.store_array(highest);
                 }
             });
             Ok(())

@@ -108,12 +108,13 @@ impl Reading {
     /// The values that the model sees. One that [`check`](Self::check) refuses is not finite.
     #[inline(always)]
     pub(super) fn apply<S: Simd, V: SimdFloat<S, Element = f64>>(self, x: V) -> V {
-        let simd = x.token();
-        let (zero, one, nan) = (V::splat(simd, 0.0), V::splat(simd, 1.0), V::splat(simd, f64::NAN));
+        let (zero, one) = (V::splat(x.token(), 0.0), V::splat(x.token(), 1.0));
+        // All bits set are a NaN.
+        let nan = V::from_bits(!zero.to_bits());
         match self {
             Self::Number | Self::NumberOrMissing => x,
             Self::Count => x.simd_lt(zero).select(nan, x),
-            Self::Above(threshold) => x.simd_gt(threshold).select(one, zero) + x * zero,
+            Self::Above(level) => x.mul_add_precise(zero, x.simd_gt(level).select(one, zero)),
             Self::Share => (x.simd_lt(zero) | x.simd_gt(one)).select(nan, x),
         }
     }

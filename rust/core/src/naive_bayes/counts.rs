@@ -90,11 +90,12 @@ fn add_rows<S: Simd>(
     first: usize,
     sums: &mut [[f64; 4]],
 ) {
+    let mut lookahead = block.lookahead(block.n_rows * block.n_cols.div_ceil(4));
     for row in 0..block.n_rows {
         let (class, weight) = labels.get(first + row);
         let cells = block.row::<4>(row);
-        block.prefetch_row(row);
         for (sum, x) in sums[class * cells.len()..][..cells.len()].iter_mut().zip(cells) {
+            lookahead.step();
             let x = reading.apply(f64x4::load_array_ref(simd, x));
             (f64x4::load_array_ref(simd, sum) + x * weight).store_array(sum);
         }

@@ -93,18 +93,17 @@ pub(super) fn sum_over_rows(
 pub fn logarithms(context: &Context, values: &[f64], out: &mut [f64]) -> Result<()> {
     const CHUNK: usize = 1 << 14;
     context.for_each(values.chunks(CHUNK).zip(out.chunks_mut(CHUNK)), values.len(), |(x, out)| {
-        out.copy_from_slice(x);
-        ln_in_place(out);
+        fill_with_ln(x, out);
         Ok(())
     })
 }
 
-pub(super) fn ln_in_place(values: &mut [f64]) {
-    let (vectors, tail) = values.as_chunks_mut::<8>();
-    let mut last = [1.0; 8];
+pub(super) fn fill_with_ln(values: &[f64], out: &mut [f64]) {
+    let ((vectors, tail), (logs, tail_logs)) = (values.as_chunks::<8>(), out.as_chunks_mut::<8>());
+    let (mut last, mut last_logs) = ([1.0; 8], [0.0; 8]);
     last[..tail.len()].copy_from_slice(tail);
-    dispatch!(simd => for vector in vectors.iter_mut().chain([&mut last]) {
-        ln(f64x8::load_array_ref(simd, vector)).store_array(vector);
+    dispatch!(simd => for (x, out) in vectors.iter().zip(logs).chain([(&last, &mut last_logs)]) {
+        ln(f64x8::load_array_ref(simd, x)).store_array(out);
     });
-    tail.copy_from_slice(&last[..tail.len()]);
+    tail_logs.copy_from_slice(&last_logs[..tail.len()]);
 }

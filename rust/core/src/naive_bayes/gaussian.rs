@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x4, f64x8};
 
-use super::fit::{ln_in_place, shares};
+use super::fit::{fill_with_ln, shares};
 use super::table::Block;
 use super::tile::{Lanes, add_columns};
 use super::{Labels, Reading, Table};
@@ -127,10 +127,10 @@ impl ShiftedSums {
         first: usize,
     ) {
         let zero = f64x4::splat(simd, 0.0);
+        let mut lookahead = block.lookahead(block.n_rows * block.n_cols.div_ceil(4));
         for row in 0..block.n_rows {
             let (class, weight) = labels.get(first + row);
             let cells = block.row::<4>(row);
-            block.prefetch_row(row);
             if weight > self.classes[class].shifts_above {
                 self.shift_to(cells, class, weight);
             }
@@ -139,6 +139,7 @@ impl ShiftedSums {
             for (PowerSums { shift, sums: [weights, firsts, seconds] }, x) in
                 columns.iter_mut().zip(cells)
             {
+                lookahead.step();
                 let x = f64x4::load_array_ref(simd, x);
                 let mut gap = x - f64x4::load_array_ref(simd, shift);
                 if SKIPS_MISSING {
@@ -151,7 +152,9 @@ impl ShiftedSums {
                 }
                 let weighted = gap * weight;
                 (f64x4::load_array_ref(simd, firsts) + weighted).store_array(firsts);
-                (f64x4::load_array_ref(simd, seconds) + weighted * gap).store_array(seconds);
+                weighted
+                    .mul_add_precise(gap, f64x4::load_array_ref(simd, seconds))
+                    .store_array(seconds);
             }
         }
     }
@@ -198,8 +201,8 @@ impl Densities {
         offsets: &mut [f64],
     ) -> Result<Self> {
         let n_cols = means.len() / offsets.len();
-        let mut logs = Buffer::from_slice(variances)?;
-        ln_in_place(&mut logs);
+        let mut logs = filled(0.0, variances.len())?;
+        fill_with_ln(variances, &mut logs);
         let mut parameters = filled([0.0; 3], means.len())?;
         let ln_tau = libm::log(TAU);
         for (class, offset) in offsets.iter_mut().enumerate() {

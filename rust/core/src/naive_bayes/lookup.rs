@@ -8,10 +8,11 @@ use super::sparse::Entries;
 use super::tile::{LANES, Lanes};
 use crate::numeric::Buffer;
 use crate::numeric::buffer::reserve;
+use crate::numeric::simd::prefetch;
 use crate::{Context, Result, dispatch};
 
 /// The most classes whose sums stay in registers.
-const PANEL_CLASSES: usize = 16;
+const PANEL_CLASSES: usize = 32;
 
 pub(super) struct Lookup<'a> {
     /// Classes × columns.
@@ -104,22 +105,24 @@ impl Packed {
         let panels = self.values.chunks(self.width * self.n_entries);
         for (first, panel) in (0..n_classes).step_by(self.width).zip(panels) {
             let target = (&mut scores[first..], n_classes, self.width.min(n_classes - first));
+            macro_rules! add_vectors {
+                ($vector:ident, $count:literal, $width:literal) => {
+                    dispatch!(simd => {
+                        let zero = $vector::splat(simd, 0.0);
+                        add_panel::<_, _, $count, $width>(zero, panel, entries, target)
+                    })
+                };
+            }
             match self.width {
-                2 => {
-                    dispatch!(s => add_panel::<_, _, 1, 2>(f64x2::splat(s, 0.0), panel, entries, target))
-                }
-                4 => {
-                    dispatch!(s => add_panel::<_, _, 1, 4>(f64x4::splat(s, 0.0), panel, entries, target))
-                }
-                8 => {
-                    dispatch!(s => add_panel::<_, _, 2, 8>(f64x4::splat(s, 0.0), panel, entries, target))
-                }
-                12 => {
-                    dispatch!(s => add_panel::<_, _, 3, 12>(f64x4::splat(s, 0.0), panel, entries, target))
-                }
-                _ => {
-                    dispatch!(s => add_panel::<_, _, 4, 16>(f64x4::splat(s, 0.0), panel, entries, target))
-                }
+                2 => add_vectors!(f64x2, 1, 2),
+                4 => add_vectors!(f64x4, 1, 4),
+                8 => add_vectors!(f64x4, 2, 8),
+                12 => add_vectors!(f64x4, 3, 12),
+                16 => add_vectors!(f64x4, 4, 16),
+                20 => add_vectors!(f64x4, 5, 20),
+                24 => add_vectors!(f64x4, 6, 24),
+                28 => add_vectors!(f64x4, 7, 28),
+                _ => add_vectors!(f64x4, 8, 32),
             }
         }
     }
@@ -137,7 +140,11 @@ fn add_panel<S: Simd, V: SimdFloat<S, Element = f64>, const N: usize, const WIDT
     for (row, ends) in entries.offsets.windows(2).enumerate() {
         let columns = &entries.columns[ends[0]..ends[1]];
         let mut sums = [zero; N];
-        if entries.values.is_empty() {
+        if entries.values.is_empty() && N > 2 {
+            for &column in columns {
+                add_entry(&mut sums, &panel[column as usize], 1.0);
+            }
+        } else if entries.values.is_empty() {
             // Two sums, so that no addition waits for the one before.
             let mut odd_sums = [zero; N];
             let (pairs, last) = columns.as_chunks::<2>();
@@ -152,7 +159,14 @@ fn add_panel<S: Simd, V: SimdFloat<S, Element = f64>, const N: usize, const WIDT
                 sums[i] += odd_sums[i];
             }
         } else {
-            for (&column, &value) in columns.iter().zip(&entries.values[ends[0]..ends[1]]) {
+            let values = &entries.values[ends[0]..ends[1]];
+            for (at, (&column, &value)) in (ends[0]..).zip(columns.iter().zip(values)) {
+                // Wide entries of a large vocabulary do not fit the cache.
+                if N > 2
+                    && let Some(&later) = entries.columns.get(at + 16)
+                {
+                    panel[later as usize].iter().step_by(8).for_each(prefetch);
+                }
                 add_entry(&mut sums, &panel[column as usize], value);
             }
         }

@@ -7,7 +7,7 @@ use fearless_simd::{f64x2, f64x4};
 
 use super::{Cells, Reading};
 use crate::numeric::Buffer;
-use crate::numeric::simd::prefetch;
+use crate::numeric::simd::prefetch_address;
 use crate::runtime::blocks;
 use crate::{Context, Result, dispatch, ensure};
 
@@ -29,12 +29,12 @@ enum Layout<'a> {
 /// Consecutive rows of a table.
 #[derive(Clone, Copy)]
 pub(super) struct Block<'a> {
-    values: &'a [f64],
+    /// Row after row, and then the overhang.
+    pub values: &'a [f64],
     pub n_rows: usize,
     pub n_cols: usize,
-    /// The memory that the next block will come from, and how much of it makes a row.
+    /// The memory that the next block will come from.
     upcoming: &'a [u8],
-    row_bytes: usize,
 }
 
 impl<'a> Block<'a> {
@@ -44,12 +44,33 @@ impl<'a> Block<'a> {
         self.values[index * self.n_cols..][..self.n_cols.next_multiple_of(N)].as_chunks().0
     }
 
-    /// Asks for the same row of the next block, so that memory stays busy while a kernel computes.
+    /// For a kernel that takes `n_steps` steps over this block.
     #[inline(always)]
-    pub fn prefetch_row(&self, index: usize) {
-        if let Some(row) = self.upcoming.get(index * self.row_bytes..(index + 1) * self.row_bytes) {
-            row.iter().step_by(64).for_each(prefetch);
+    pub fn lookahead(&self, n_steps: usize) -> Lookahead {
+        let source = if self.upcoming.is_empty() {
+            self.values.as_ptr().cast()
+        } else {
+            self.upcoming.as_ptr()
+        };
+        Lookahead {
+            address: source,
+            stride: self.upcoming.len().saturating_add(n_steps - 1) / n_steps,
         }
+    }
+}
+
+/// Asks for the next block bit by bit, so that memory stays busy while a kernel computes. Requests
+/// in a burst would be dropped.
+pub(super) struct Lookahead {
+    address: *const u8,
+    stride: usize,
+}
+
+impl Lookahead {
+    #[inline(always)]
+    pub fn step(&mut self) {
+        prefetch_address(self.address);
+        self.address = self.address.wrapping_add(self.stride);
     }
 }
 
@@ -101,11 +122,10 @@ impl<'a> Table<'a> {
             Layout::Rows(cells) => cells.bytes(start + len..start + 2 * len),
             Layout::Columns(_) => &[],
         };
-        let row_bytes = upcoming.len() / n_rows;
         if let Layout::Rows(Cells::F64(values)) = self.layout
             && let Some(values) = values.get(start..start + len + OVERHANG)
         {
-            return Ok(Block { values, n_rows, n_cols, upcoming, row_bytes });
+            return Ok(Block { values, n_rows, n_cols, upcoming });
         }
         let needed = len + OVERHANG + 4 * n_rows;
         if scratch.len() < needed {
@@ -116,7 +136,7 @@ impl<'a> Table<'a> {
             Layout::Rows(cells) => cells.convert(start, &mut values[..len]),
             Layout::Columns(columns) => columns_to_rows(columns, rows, strip, values),
         }
-        Ok(Block { values, n_rows, n_cols, upcoming, row_bytes })
+        Ok(Block { values, n_rows, n_cols, upcoming })
     }
 
     /// Calls `visit(first_row, block)` on each block of `rows`, in order.
@@ -154,11 +174,12 @@ impl<'a> Table<'a> {
 #[inline(always)]
 pub(super) fn transpose_pairs<S: Simd>(simd: S, pairs: [&[f64; 2]; 4]) -> [f64x4<S>; 2] {
     let [a, b, c, d] = pairs;
-    let ac = f64x2::load_array_ref(simd, a).combine(f64x2::load_array_ref(simd, c)).to_array();
-    let bd = f64x2::load_array_ref(simd, b).combine(f64x2::load_array_ref(simd, d)).to_array();
+    let ac = f64x2::load_array_ref(simd, a).combine(f64x2::load_array_ref(simd, c));
+    let bd = f64x2::load_array_ref(simd, b).combine(f64x2::load_array_ref(simd, d));
+    // Each pair of slides compiles to one shuffle.
     [
-        f64x4::load_array(simd, [ac[0], bd[0], ac[2], bd[2]]),
-        f64x4::load_array(simd, [ac[1], bd[1], ac[3], bd[3]]),
+        ac.slide_within_blocks::<1>(ac).slide_within_blocks::<1>(bd),
+        ac.slide_within_blocks::<1>(bd.slide_within_blocks::<1>(bd)),
     ]
 }
 

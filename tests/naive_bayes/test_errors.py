@@ -1,0 +1,147 @@
+"""Bad input, and fitted attributes that a user has changed."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.base import clone
+
+from statrs_py.naive_bayes import BernoulliNB, CategoricalNB, GaussianNB, MixedNB, MultinomialNB
+from tests.naive_bayes.test_properties import COUNTING, MODELS, X, each, y
+
+
+def with_cell(value):
+    changed = X.copy()
+    changed[201, 3] = value
+    return changed
+
+
+@pytest.mark.parametrize("store", [np.asarray, np.asfortranarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    ("model", "value", "message"),
+    [
+        (MultinomialNB(), -1, "Negative values.* -1"),
+        (MultinomialNB(alpha=0), np.nan, "NaN"),
+        (BernoulliNB(), np.inf, "infinity"),
+        (BernoulliNB(), np.nan, "NaN"),
+    ],
+)
+def test_bad_cell_is_located(model, value, message, store):
+    bad, fitted = store(with_cell(value)), clone(model).fit(X, y)
+    for call in (
+        lambda: clone(model).fit(bad, y, np.arange(300) != 201),
+        lambda: fitted.predict(bad),
+    ):
+        with pytest.raises(ValueError, match=f"{message} at row 201, column 3"):
+            call()
+
+
+@each(MODELS)
+def test_failed_partial_fit_changes_nothing(model):
+    model = clone(model)
+    with pytest.raises(ValueError, match="infinity"):
+        model.partial_fit(with_cell(np.inf), y, classes=[0, 1, 2])
+    assert vars(model) == vars(clone(model))
+    before = pickle.dumps(model.fit(X, y))
+    for arguments, message in [
+        ((with_cell(np.inf), y), "infinity"),
+        ((X, y + 1), r"label\(s\) \[3\]"),
+        ((X[:, 1:], y), "4 features"),
+        ((X, y, [0, 1]), "not the same"),
+        ((X, y, None, -np.ones(300)), "sample_weight"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            model.partial_fit(*arguments)
+        assert pickle.dumps(model) == before
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (MultinomialNB(alpha=-1), "alpha must be in"),
+        (MultinomialNB(alpha=[1, 1, np.nan, 1, 1]), "alpha must be in"),
+        (MultinomialNB(alpha=[1, 2]), "alpha has shape"),
+        (MultinomialNB(prior_alpha=-1), "prior_alpha"),
+        (MultinomialNB(class_prior=[1, 1]), "class_prior has shape"),
+        (MultinomialNB(class_prior=[1, 1, -1]), "non-negative"),
+        (BernoulliNB(binarize=None), "between 0 and 1"),
+        (GaussianNB(priors=[1, 1, 1]), "sum of the priors"),
+        (GaussianNB(var_smoothing=-1), "var_smoothing"),
+        (CategoricalNB(min_categories=[2, 2]), "min_categories has shape"),
+        (CategoricalNB(min_categories=10**12), "at most"),
+        (MixedNB(kinds={"age": "gaussian"}), "'age', which X does not have"),
+        (MixedNB(kinds={0: "normal"}), "kind of column 0 of X must be one of"),
+        (MixedNB(kinds={0: "bernoulli"}), "column 0 of X is modelled as Bernoulli"),
+        (MixedNB(kinds="gaussian"), "kinds must be a dict"),
+    ],
+)
+def test_bad_parameters(model, message):
+    with pytest.raises(ValueError, match=message):
+        model.fit(X, y)
+
+
+def test_unforced_alpha_is_raised():
+    with pytest.warns(UserWarning, match="alpha too small"):
+        model = MultinomialNB(alpha=0, force_alpha=False).fit(np.eye(2), [0, 1])
+    assert_allclose(model.feature_log_prob_[0, 1], np.log(1e-10))
+
+
+@pytest.mark.parametrize("n_rows", [1, 300])
+def test_column_that_changes_type_is_named(n_rows):
+    frame = pd.DataFrame({"age": X[:, 0], "town": X[:, 1].astype(str)})
+    model = MixedNB().fit(frame, y)
+    for changed, message in [
+        (frame.assign(town=1), "'town' of X holds values such as 1"),
+        (frame.assign(age="old"), "'age' of X is modelled as Gaussian"),
+        (frame.assign(age=np.inf), "'age' of X contains infinity"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            model.predict(changed[:n_rows])
+        with pytest.raises(ValueError, match=message):
+            model.partial_fit(changed[:n_rows], y[:n_rows])
+    with pytest.raises(ValueError, match="'day' of X holds times"):
+        MixedNB().fit(frame.assign(day=pd.Timestamp("2020-01-01")), y)
+
+
+def test_score_that_overflows_names_the_row():
+    with pytest.raises(ValueError, match="row 201 of X has no finite score"):
+        GaussianNB().fit(X, y).predict_proba(with_cell(1e200))
+
+
+@each(COUNTING)
+@pytest.mark.parametrize(("array", "value"), [("indices", -1), ("indices", 5), ("indptr", 10**6)])
+def test_malformed_sparse_matrix(model, array, value):
+    broken = sparse.csr_array(X)
+    getattr(broken, array)[7] = value
+    with pytest.raises(ValueError, match="malformed"):
+        clone(model).fit(broken, y)
+
+
+@each(MODELS)
+def test_attributes_of_the_wrong_shape(model):
+    fitted = clone(model).fit(X, y)
+    for name in ("classes_", "theta_", "var_", "feature_log_prob_", "class_log_prior_"):
+        if hasattr(fitted, name) and (type(model).__name__, name) != (
+            "ComplementNB",
+            "class_log_prior_",
+        ):
+            broken = pickle.loads(pickle.dumps(fitted))
+            with pytest.raises(ValueError, match=r"shape|entries"):  # noqa: PT012
+                setattr(broken, name, getattr(fitted, name)[:-1])
+                broken.predict(X)
+
+
+@each([MultinomialNB(), BernoulliNB(), CategoricalNB()])
+@pytest.mark.parametrize("in_place", [False, True])
+def test_changed_parameters_are_used(model, in_place):
+    model, other = clone(model).fit(X, y), clone(model).set_params(alpha=50).fit(X, y)
+    model = pickle.loads(pickle.dumps(model))
+    if in_place:
+        for table, new in zip(model.feature_log_prob_, other.feature_log_prob_, strict=True):
+            table[:] = new
+    else:
+        model.feature_log_prob_ = other.feature_log_prob_
+    assert_allclose(model.predict_proba(X), other.predict_proba(X), atol=1e-13)

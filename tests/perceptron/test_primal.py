@@ -63,7 +63,7 @@ def test_has_the_bits_of_the_textbook_loop(
         {"class_weight": "balanced"},
         {"class_weight": {0: 3.0}, "eta0": 0.3},
         {"penalty": "l2", "alpha": 0.01},
-        {"penalty": "l2", "alpha": 2.0},
+        {"penalty": "l2", "alpha": 0.9},
         {"penalty": "l1", "alpha": 0.01},
         {"penalty": "elasticnet", "alpha": 0.01, "l1_ratio": 0.4},
         {"tol": 1e-3, "max_iter": 100, "n_iter_no_change": 2},

@@ -3,10 +3,9 @@
 use fearless_simd::Simd;
 use fearless_simd_macros::simd;
 
-use crate::numeric::buffer::reserve;
 use crate::numeric::simd::prefetch;
 use crate::numeric::{Buffer, Csr, Dense, Matrix, Real, Rows};
-use crate::{Result, dispatch};
+use crate::{Result, dispatch, with_rows};
 
 /// Rows are padded with zeros to whole quads.
 pub type Quad = [f64; 4];
@@ -17,12 +16,14 @@ const LINES_AHEAD: usize = 48;
 #[derive(Default)]
 #[repr(align(128))]
 pub struct Batch {
-    pub rows: Vec<u32>,
+    rows: Vec<u32>,
+    /// The rows that this thread fetches next.
+    pub upcoming: Vec<u32>,
     pub labels: Vec<i32>,
     /// Empty if every row has the weight 1.
     pub weights: Vec<f64>,
-    /// Where each row's quads end.
-    pub ends: Vec<usize>,
+    /// How many quads each row has.
+    pub lens: Vec<usize>,
     pub values: Buffer<Quad>,
     /// The columns of `values`, if the matrix is sparse.
     pub columns: Buffer<[u32; 4]>,
@@ -30,17 +31,50 @@ pub struct Batch {
     pub extent: Option<(f64, usize)>,
 }
 
+/// Part of each upcoming dense row, for one team to ask for while it computes. The memory would
+/// otherwise stand idle.
+#[derive(Clone, Copy)]
+pub struct Preview<'a> {
+    matrix: &'a [u8],
+    row_bytes: usize,
+    /// Which bytes of each row.
+    part: (usize, usize),
+    rows: &'a [u32],
+}
+
+impl<'a> Preview<'a> {
+    /// For team number `team`, which asks for `lines` cache lines per row.
+    pub fn new(x: &'a Matrix, batch: &'a Batch, team: usize, lines: usize) -> Self {
+        let matrix: &[u8] = with_rows!(x, x => bytemuck::cast_slice(x.values()));
+        let row_bytes = if x.is_sparse() { 0 } else { matrix.len() / x.n_rows() };
+        let part = (team * lines * 64, row_bytes.min((team + 1) * lines * 64));
+        Self { matrix, row_bytes, part, rows: if part.0 < part.1 { &batch.upcoming } else { &[] } }
+    }
+
+    #[inline(always)]
+    pub fn request(&self, index: usize) {
+        let Some(&row) = self.rows.get(index) else { return };
+        let start = row as usize * self.row_bytes;
+        let part = &self.matrix[start + self.part.0..start + self.part.1];
+        let mut next = 0;
+        while next < part.len() {
+            prefetch(&part[next]);
+            next += 64;
+        }
+    }
+}
+
 impl Batch {
-    /// Copies what belongs to `self.rows`.
+    /// Copies what belongs to the upcoming rows.
     pub fn fetch(&mut self, x: Matrix, labels: &[i32], weights: Option<&[f64]>) -> Result<()> {
+        std::mem::swap(&mut self.rows, &mut self.upcoming);
         self.labels.clear();
         self.labels.extend(self.rows.iter().map(|&row| labels[row as usize]));
         self.weights.clear();
         if let Some(weights) = weights {
             self.weights.extend(self.rows.iter().map(|&row| weights[row as usize]));
         }
-        self.ends.clear();
-        reserve(&mut self.ends, self.rows.len())?;
+        self.lens.clear();
         self.extent = None;
         dispatch!(simd => match x {
             Matrix::DenseF32(x) => self.copy_dense(simd, x),
@@ -52,13 +86,11 @@ impl Batch {
 
     /// Sets the extent, and returns whether every value is finite.
     pub fn measure(&mut self) -> bool {
-        let values = self.values[..self.ends.last().map_or(0, |&end| end)].as_flattened();
+        let values = self.values[..self.lens.iter().sum()].as_flattened();
         // As integers, the upper halves of magnitudes keep their order, with NaN on top.
         let halves: &[u64] = bytemuck::cast_slice(values);
         let top = dispatch!(_ => halves.iter().fold(0, |top, &x| top.max((x << 1 >> 33) as u32)));
-        let starts = std::iter::once(&0).chain(&self.ends);
-        let longest =
-            self.ends.iter().zip(starts).fold(0, |most, (end, start)| most.max(end - start));
+        let longest = self.lens.iter().fold(0, |longest, &len| len.max(longest));
         let largest = f64::from_bits(u64::from(top) << 32 | u64::from(u32::MAX));
         self.extent = Some((largest, longest));
         largest.is_finite()
@@ -67,72 +99,78 @@ impl Batch {
     #[simd]
     fn copy_dense<S: Simd, T: Real>(&mut self, _simd: S, x: Dense<T>) -> Result<()> {
         let quads = x.n_cols().div_ceil(4);
-        self.ends.extend((1..=self.rows.len()).map(|row| row * quads));
+        self.lens.resize(self.rows.len(), quads);
         if self.values.len() < self.rows.len() * quads {
             self.values = Buffer::zeros_2d(self.rows.len(), quads)?;
         }
         let ahead = LINES_AHEAD.div_ceil(1 + x.n_cols() * size_of::<T>() / 64);
+        let rows = &self.rows[..];
         for (place, (&row, copy)) in
-            self.rows.iter().zip(self.values.chunks_exact_mut(quads)).enumerate()
+            rows.iter().zip(self.values.chunks_exact_mut(quads)).enumerate()
         {
-            let later = self.rows.get(place + ahead).map_or(row, |&later| later);
+            let later = rows.get(place + ahead).map_or(row, |&later| later);
             // The padding is still zero from the allocation.
-            let (row, later) = (x.row_slice(row as usize), x.row_slice(later as usize));
-            copy_ahead(row, copy.as_flattened_mut(), later, T::as_f64);
+            copy_row(
+                x.row_slice(row as usize),
+                copy.as_flattened_mut(),
+                x.row_slice(later as usize),
+            );
         }
         Ok(())
     }
 
     #[simd]
     fn copy_sparse<S: Simd, T: Real>(&mut self, _simd: S, x: Csr<T>) -> Result<()> {
-        let mut end = 0;
-        for &row in &self.rows {
-            end += x.row_slices(row as usize).0.len().div_ceil(4);
-            self.ends.push(end);
-        }
+        self.lens
+            .extend(self.rows.iter().map(|&row| x.row_slices(row as usize).0.len().div_ceil(4)));
+        let end: usize = self.lens.iter().sum();
         if self.values.len() < end {
             (self.values, self.columns) = (Buffer::zeros(2 * end)?, Buffer::zeros(2 * end)?);
         }
         let ahead = LINES_AHEAD.div_ceil(2 + end / self.rows.len().max(1));
         let mut start = 0;
-        for (place, (&row, &end)) in self.rows.iter().zip(&self.ends).enumerate() {
+        for (place, (&row, &len)) in self.rows.iter().zip(&self.lens).enumerate() {
+            let end = start + len;
             let later = self.rows.get(place + ahead).map_or(row, |&later| later);
             let (row, later) = (x.row_slices(row as usize), x.row_slices(later as usize));
             let (columns, values) = (&mut self.columns[start..end], &mut self.values[start..end]);
             if let (Some(columns), Some(values)) = (columns.last_mut(), values.last_mut()) {
                 (*columns, *values) = ([0; 4], [0.0; 4]);
             }
-            copy_ahead(row.0, columns.as_flattened_mut(), later.0, |column| column);
-            copy_ahead(row.1, values.as_flattened_mut(), later.1, T::as_f64);
+            prefetch_all(later.0);
+            prefetch_all(later.1);
+            columns.as_flattened_mut()[..row.0.len()].copy_from_slice(row.0);
+            widen(row.1, values.as_flattened_mut());
             start = end;
         }
         Ok(())
     }
 }
 
-/// Converts `source` into the start of `copy`, and asks for the cache lines of `later`.
+/// Widens `row` into the start of `copy`, and asks for `later`, which is as long.
 #[inline(always)]
-fn copy_ahead<T: Copy, U>(source: &[T], copy: &mut [U], later: &[T], convert: impl Fn(T) -> U) {
-    // Of a long row only the start is asked for: the processor follows by itself from there.
-    let line = 64 / size_of::<T>();
-    let later = &later[..later.len().min(LINES_AHEAD * line)];
-    let mut next = 0;
-    while next < later.len() {
-        prefetch(&later[next]);
-        next += line;
-    }
-    if let Some(last) = later.last() {
-        prefetch(last);
-    }
-    let copy = &mut copy[..source.len()];
-    let quad = |&[a, b, c, d]: &[T; 4]| [convert(a), convert(b), convert(c), convert(d)];
-    for (to, from) in copy.as_chunks_mut().0.iter_mut().zip(source.as_chunks().0) {
+fn copy_row<T: Real>(row: &[T], copy: &mut [f64], later: &[T]) {
+    let (copy, later) = (&mut copy[..row.len()], &later[..row.len()]);
+    let quad = |&[a, b, c, d]: &[T; 4]| [a.as_f64(), b.as_f64(), c.as_f64(), d.as_f64()];
+    let quads = row.as_chunks().0.iter().zip(later.as_chunks::<4>().0);
+    for (to, (from, later)) in copy.as_chunks_mut().0.iter_mut().zip(quads) {
+        prefetch(later);
         *to = quad(from);
-        // Keeps the loop from becoming a call of `memcpy`, which costs more than a short row does.
-        std::hint::black_box(());
     }
-    match (copy.last_chunk_mut(), source.last_chunk()) {
+    later.last().into_iter().for_each(prefetch);
+    match (copy.last_chunk_mut(), row.last_chunk()) {
         (Some(to), Some(from)) => *to = quad(from),
-        _ => copy.iter_mut().zip(source).for_each(|(to, &from)| *to = convert(from)),
+        _ => widen(row, copy),
     }
+}
+
+#[inline(always)]
+fn widen<T: Real>(source: &[T], copy: &mut [f64]) {
+    copy.iter_mut().zip(source).for_each(|(to, from)| *to = from.as_f64());
+}
+
+#[inline(always)]
+fn prefetch_all<T>(values: &[T]) {
+    values.chunks(64 / size_of::<T>()).for_each(|line| prefetch(&line[0]));
+    values.last().into_iter().for_each(prefetch);
 }

@@ -9,71 +9,55 @@ use crate::{Result, ensure};
 /// Fewer rows than this are shuffled one by one.
 const MANY_ROWS: usize = 1 << 15;
 
-/// A batch of 128 runs of 128 values fits the L2 cache with room to spare.
-const RUN_VALUES: usize = 128;
-const RUNS_PER_BATCH: usize = 128;
-const LONGEST_RUN: usize = 8;
+const RUN_LEN: usize = 8;
+const RUNS_PER_WINDOW: usize = 128;
 
-/// The rows in batches.
+/// A permutation of the rows that depends on the seed and their number alone.
 ///
-/// Fetching a short row from a random place wastes most of each cache line. So many short rows are
-/// shuffled in runs of neighbours, and a batch takes one row from each of its runs in turn. The
-/// order depends on the seed and the shape alone, never on the storage.
+/// Fetching a row from a random place wastes much of each cache line. So many rows are shuffled in
+/// runs of neighbours, and each window of runs gives up one row from each of its runs in turn.
 pub struct Order {
     n_rows: usize,
     run_len: usize,
+    /// The first row of each whole run. The few rows left over come first, where they matter least.
     runs: Vec<u32>,
-    runs_per_batch: usize,
     generator: Option<Generator>,
 }
 
 impl Order {
-    /// Without a seed the rows come as they lie. `stored` is the mean number of values per row.
-    pub fn new(
-        (n_rows, n_cols): (usize, usize),
-        stored: usize,
-        seed: Option<Seed>,
-    ) -> Result<Self> {
+    /// Without a seed the rows come as they lie.
+    pub fn new(n_rows: usize, seed: Option<Seed>) -> Result<Self> {
         ensure!(n_rows < 1 << 32, "X must have under 2**32 rows");
-        let in_runs = seed.is_some() && n_rows >= MANY_ROWS;
-        let run_len = if in_runs { (RUN_VALUES / n_cols.max(1)).clamp(1, LONGEST_RUN) } else { 1 };
-        let runs_per_batch = match run_len {
-            1 => (RUN_VALUES * RUNS_PER_BATCH / stored.max(1)).clamp(4, 1024),
-            _ => RUNS_PER_BATCH,
-        };
-        let mut runs = filled(0, n_rows.div_ceil(run_len))?;
-        runs.iter_mut().zip(0..).for_each(|(run, index)| *run = index);
-        let generator = seed.map(|seed| Generator::new(seed, 0));
-        Ok(Self { n_rows, run_len, runs, runs_per_batch, generator })
+        let run_len = if seed.is_some() && n_rows >= MANY_ROWS { RUN_LEN } else { 1 };
+        let mut runs = filled(0, n_rows / run_len)?;
+        for (run, first) in runs.iter_mut().zip((n_rows % run_len..).step_by(run_len)) {
+            *run = first as u32;
+        }
+        Ok(Self { n_rows, run_len, runs, generator: seed.map(|seed| Generator::new(seed, 0)) })
     }
 
     pub fn start_epoch(&mut self) {
-        let Some(generator) = &mut self.generator else { return };
-        let mut local = generator.clone();
+        let Some(mut generator) = self.generator.take() else { return };
         for last in (1..self.runs.len()).rev() {
-            self.runs.swap(last, local.below(last as u64 + 1) as usize);
+            self.runs.swap(last, generator.below(last as u64 + 1) as usize);
         }
-        *generator = local;
+        self.generator = Some(generator);
     }
 
-    pub fn n_batches(&self) -> usize {
-        self.runs.len().div_ceil(self.runs_per_batch)
-    }
-
-    fn runs_of(&self, batch: usize) -> Range<usize> {
-        batch * self.runs_per_batch..self.runs.len().min((batch + 1) * self.runs_per_batch)
-    }
-
-    /// Replaces `rows` with those of one batch.
-    pub fn list(&self, batch: usize, rows: &mut Vec<u32>) {
+    /// Replaces `rows` with those visited at the given steps of the epoch.
+    pub fn list(&self, steps: Range<usize>, rows: &mut Vec<u32>) {
+        let left_over = self.n_rows % self.run_len;
         rows.clear();
-        let (runs, run_len) = (&self.runs[self.runs_of(batch)], self.run_len as u32);
-        for place in 0..run_len {
-            rows.extend(runs.iter().map(|run| run * run_len + place));
-        }
-        if !self.n_rows.is_multiple_of(self.run_len) && runs.contains(&(self.runs.len() as u32 - 1))
-        {
-            rows.retain(|&row| (row as usize) < self.n_rows);
+        rows.extend(steps.start as u32..steps.end.min(left_over) as u32);
+        let window_len = RUNS_PER_WINDOW * self.run_len;
+        while rows.len() < steps.len() {
+            let step = steps.start + rows.len() - left_over;
+            let window = &self.runs[step / window_len * RUNS_PER_WINDOW..];
+            let window = &window[..window.len().min(RUNS_PER_WINDOW)];
+            let (round, first) =
+                (step % window_len / window.len(), step % window_len % window.len());
+            let wanted = steps.len() - rows.len();
+            rows.extend(window[first..].iter().take(wanted).map(|run| run + round as u32));
         }
     }
 }

@@ -1,14 +1,19 @@
 //! The perceptron whose weights are explicit.
 
-use super::batch::Batch;
+use super::batch::{Batch, Preview};
 use super::order::Order;
-use super::relay::relay;
+use super::relay::{Course, relay};
 use super::stopping::{Epoch, Limits, Monitor, Report};
 pub use super::team::Rule;
 use super::team::{TEAM_SIZE, Tally, Team};
 use crate::numeric::{Matrix, Rows};
 use crate::random::Seed;
-use crate::{Context, Result, ensure, invalid, with_rows};
+use crate::{Context, Error, Result, ensure, with_rows};
+
+/// A dense batch fits the L2 cache. A sparse one is larger, since the weights that follow it from
+/// core to core are many.
+const DENSE_BATCH_VALUES: usize = 1 << 14;
+const SPARSE_BATCH_VALUES: usize = 1 << 17;
 
 /// A lone output takes label 1 as positive; of several, each takes its own number.
 #[derive(Clone, Copy)]
@@ -103,14 +108,15 @@ fn form_teams(examples: Examples, rule: Rule, start: &Model<&[f64]>) -> Result<V
     for (output, weights) in start.coef.chunks(n_cols).enumerate() {
         let member = output % TEAM_SIZE;
         if member == 0 {
-            let size = if lone { 1 } else { TEAM_SIZE };
+            let size = if output + 1 == start.intercept.len() { 1 } else { TEAM_SIZE };
             teams.push(Team::new(rule, size, n_cols, examples.x.is_sparse())?);
         }
         let team = &mut teams[output / TEAM_SIZE];
         team.set_weights(member, weights);
         team.intercepts[member] = start.intercept[output];
-        team.labels[member] = if lone { 1.0 } else { output as f64 };
-        team.class_weights[member] = examples.class_weights[output];
+        team.labels[member] = if lone { 1 } else { output as i64 };
+        let [negative, positive] = examples.class_weights[output];
+        team.steps[member] = [-rule.rate * negative, rule.rate * positive];
         team.active |= 1 << member;
     }
     Ok(teams)
@@ -147,6 +153,7 @@ struct Pass<'a> {
     n_rows: usize,
     total_weight: f64,
     stored_per_row: usize,
+    batch_len: usize,
     order: Order,
     learning: bool,
     /// The first epoch checks and measures the values as it meets them.
@@ -172,13 +179,15 @@ impl<'a> Pass<'a> {
              change validation_fraction or random_state"
         );
         let stored_per_row = with_rows!(x, rows => rows.values().len()) / x.n_rows();
-        let order = Order::new((n_rows, x.n_cols()), stored_per_row, seed)?;
+        let batch_values = if x.is_sparse() { SPARSE_BATCH_VALUES } else { DENSE_BATCH_VALUES };
+        let order = Order::new(n_rows, seed)?;
         Ok(Self {
             examples,
             chosen,
             n_rows,
             total_weight,
             stored_per_row,
+            batch_len: (batch_values / (stored_per_row + 8)).max(4),
             order,
             learning,
             first: true,
@@ -194,27 +203,55 @@ impl<'a> Pass<'a> {
         tallies: &mut [Tally],
     ) -> Result<()> {
         self.order.start_epoch();
-        let Examples { x, labels, weights, .. } = self.examples;
-        let fetch = |index, batch: &mut Batch| {
-            self.order.list(index, &mut batch.rows);
-            if let Some(chosen) = self.chosen {
-                batch.rows.iter_mut().for_each(|row| *row = chosen[*row as usize]);
-            }
-            batch.fetch(x, labels, weights)?;
-            if self.first && !batch.measure() {
-                // For a message that says where.
-                x.check_finite(context, "X")?;
-                return Err(invalid!("X changed during the fit"));
-            }
-            Ok(())
-        };
         let mut active: Vec<_> = teams.iter_mut().filter(|team| team.active != 0).collect();
-        let nanos = self.n_rows * (8 + self.stored_per_row / 4) * active.len();
-        let visit = |team: &mut &mut Team, batch: &Batch| team.visit(batch, self.learning);
-        relay(context, (self.order.n_batches(), nanos), buffers, &mut active, fetch, visit)?;
+        let team_nanos = self.n_rows * (8 + self.stored_per_row / 4);
+        // Passing a team's many sparse weights between cores costs more than fetching rows twice.
+        let squads = if self.examples.x.is_sparse() { buffers.len().min(active.len()) } else { 1 };
+        let (nanos, per_squad) = (team_nanos * active.len(), active.len().div_ceil(squads));
+        let buffers = buffers.chunks_mut(if squads > 1 { 1 } else { buffers.len() });
+        let pass = &*self;
+        let size = (self.n_rows.div_ceil(self.batch_len), nanos);
+        let squads = active.chunks_mut(per_squad).zip(buffers);
+        let outcome = context
+            .for_each(squads, nanos, |(squad, buffers)| relay(context, pass, size, buffers, squad));
+        if let Err(Error::Invalid(_)) = outcome {
+            self.examples.x.check_finite(context, "X")?;
+        }
+        outcome?;
         self.first = false;
         let taken = teams.iter_mut().flat_map(|team| std::mem::take(&mut team.tallies));
         tallies.iter_mut().zip(taken).for_each(|(to, tally)| *to = tally);
         Ok(())
+    }
+}
+
+impl Course for Pass<'_> {
+    type Batch = Batch;
+    type Stage = Team;
+
+    fn plan(&self, index: usize, batch: &mut Batch) {
+        let steps = index * self.batch_len..self.n_rows.min((index + 1) * self.batch_len);
+        self.order.list(steps, &mut batch.upcoming);
+        if let Some(chosen) = self.chosen {
+            batch.upcoming.iter_mut().for_each(|row| *row = chosen[*row as usize]);
+        }
+    }
+
+    fn fetch(&self, batch: &mut Batch) -> Result<()> {
+        let Examples { x, labels, weights, .. } = self.examples;
+        batch.fetch(x, labels, weights)?;
+        // `run` then finds where, for the message.
+        ensure!(!self.first || batch.measure(), "X contains NaN or infinity");
+        Ok(())
+    }
+
+    fn apply(&self, number: usize, team: &mut Team, batch: &Batch) {
+        // About as many lines as arrive while the team works on one row.
+        let lines = if team.size == 1 {
+            2 + self.stored_per_row / 32
+        } else {
+            3 + self.stored_per_row / 12
+        };
+        team.visit(batch, Preview::new(&self.examples.x, batch, number, lines), self.learning);
     }
 }

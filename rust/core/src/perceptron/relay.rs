@@ -29,29 +29,40 @@ impl Drop for Abandon<'_> {
     }
 }
 
-/// Runs `fetch` on each of `0..n_batches`, with one of the `buffers` per thread, and `apply` on
-/// each stage and batch. `nanos` estimates the whole time on one thread.
-pub fn relay<Stage: Send, Batch: Send>(
+/// The work on each batch.
+pub trait Course: Sync {
+    type Batch: Send;
+    type Stage: Send;
+
+    /// Notes which batch to fetch next, leaving the present one as it is.
+    fn plan(&self, index: usize, batch: &mut Self::Batch);
+    fn fetch(&self, batch: &mut Self::Batch) -> Result<()>;
+    fn apply(&self, number: usize, stage: &mut Self::Stage, batch: &Self::Batch);
+}
+
+/// Takes each of `0..n_batches` through the `stages`, with one of the `buffers` per thread. `nanos`
+/// estimates the whole time on one thread.
+pub fn relay<C: Course>(
     context: &Context,
+    course: &C,
     (n_batches, nanos): (usize, usize),
-    buffers: &mut [Batch],
-    stages: &mut [Stage],
-    fetch: impl Fn(usize, &mut Batch) -> Result<()> + Sync,
-    apply: impl Fn(&mut Stage, &Batch) + Sync,
+    buffers: &mut [C::Batch],
+    stages: &mut [&mut C::Stage],
 ) -> Result<()> {
     let new_turn = || Turn(AtomicUsize::new(0));
     let (next, abandoned) = (new_turn(), new_turn());
     let stages: Vec<_> = stages.iter_mut().map(|stage| (new_turn(), Mutex::new(stage))).collect();
     context.for_each(buffers.iter_mut().take(n_batches), nanos, |buffer| {
         let on_failure = Abandon(&abandoned);
-        loop {
-            let batch = next.0.fetch_add(1, Relaxed);
-            if batch >= n_batches {
-                std::mem::forget(on_failure);
-                return Ok(());
-            }
-            fetch(batch, buffer)?;
-            for (turn, stage) in &stages {
+        let claim = |buffer: &mut C::Batch| {
+            let batch = Some(next.0.fetch_add(1, Relaxed)).filter(|&batch| batch < n_batches)?;
+            course.plan(batch, buffer);
+            Some(batch)
+        };
+        let mut upcoming = claim(buffer);
+        while let Some(batch) = upcoming {
+            course.fetch(buffer)?;
+            for (number, (turn, stage)) in stages.iter().enumerate() {
                 let mut spins = 0;
                 while turn.0.load(Acquire) != batch {
                     if abandoned.0.load(Acquire) != 0 {
@@ -66,12 +77,19 @@ pub fn relay<Stage: Send, Batch: Send>(
                         std::thread::yield_now();
                     }
                 }
-                apply(&mut stage.lock().expect("a stage that panics keeps its turn"), buffer);
+                if number == 0 {
+                    // Claiming in turn deals the batches out evenly.
+                    upcoming = claim(buffer);
+                }
+                let mut stage = stage.lock().expect("a stage that panics keeps its turn");
+                course.apply(number, &mut stage, buffer);
                 turn.0.store(batch + 1, Release);
             }
-            if batch + 1 < n_batches {
+            if upcoming.is_some() {
                 context.check()?;
             }
         }
+        std::mem::forget(on_failure);
+        Ok(())
     })
 }

@@ -11,18 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from statrs_py.linear_model import Perceptron
+from tests.perceptron.common import ORDER_MATTERS, TABLE, may_not_converge, noisy
 from tests.reference import perceptron as reference
-
-may_not_converge = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-
-TABLE = [[0, 0], [0, 1], [1, 0], [1, 1]]
-
-
-def noisy(n_rows, n_cols, n_classes=2, seed=0):
-    rng = np.random.default_rng(seed)
-    X = rng.normal(size=(n_rows, n_cols))
-    scores = X @ rng.normal(size=(n_cols, n_classes)) + rng.normal(size=(n_rows, n_classes))
-    return X, scores.argmax(axis=1)
 
 
 def assert_same_weights(model, other):
@@ -52,6 +42,17 @@ def test_has_the_bits_of_the_textbook_loop(
     for w, b, signs in zip(model.coef_, model.intercept_, reference.signs(y), strict=True):
         expected = reference.primal(X, signs, 6, rate, weights, fit_intercept)
         assert_array_equal(np.r_[w, b], np.r_[expected])
+
+
+@may_not_converge
+@pytest.mark.parametrize("n_cols", [1, 3, 10, 31])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_has_those_bits_over_many_batches_with_many_mistakes(n_cols, fit_intercept):
+    rng = np.random.default_rng(n_cols)
+    X, y = rng.integers(-9, 10, (4003, n_cols)) / 10, rng.integers(2, size=4003)
+    model = Perceptron(max_iter=2, shuffle=False, eta0=0.3, fit_intercept=fit_intercept).fit(X, y)
+    expected = reference.primal(X, 2.0 * y - 1, 2, 0.3, fit_intercept=fit_intercept)
+    assert_array_equal(np.r_[model.coef_[0], model.intercept_], np.r_[expected])
 
 
 @may_not_converge
@@ -226,12 +227,6 @@ def test_bad_starts_and_one_class():
         Perceptron().fit(TABLE, [1, 1, 1, 0], intercept_init=np.nan)
     with pytest.raises(ValueError, match="1 class"):
         Perceptron().fit(TABLE, [1, 1, 1, 1])
-
-
-ORDER_MATTERS = {
-    f"check_sample_weight_equivalence_on_{storage}_data": "perceptrons depend on the row order"
-    for storage in ("dense", "sparse")
-}
 
 
 @may_not_converge

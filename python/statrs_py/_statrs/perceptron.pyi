@@ -1,11 +1,11 @@
+from statrs_py._kernel_model import Kernel
 from statrs_py._types import Array, Floats, Matrix, RandomSource
+from statrs_py.linear_model._epochs import Reports, Targets
 
 def fit_primal(
     x: Matrix,
-    labels: Array,
+    targets: Targets,
     *,
-    weights: Floats | None,
-    class_weights: Floats,
     split: tuple[Array, Array] | None,
     start: tuple[Floats, Floats],
     rule: tuple[float, float, float, bool],
@@ -13,4 +13,13 @@ def fit_primal(
     plateau: tuple[float, int] | None,
     rng: RandomSource,
     n_jobs: int | None,
-) -> tuple[Floats, Floats, list[tuple[str, int, int]]]: ...
+) -> tuple[Floats, Floats, Reports]: ...
+def fit_dual(
+    data: tuple[Kernel, Matrix],
+    targets: Targets,
+    *,
+    rule: tuple[float, bool],
+    max_epochs: int | None,
+    rng: RandomSource,
+    cache_bytes: int,
+) -> tuple[Floats, Floats, Reports]: ...

@@ -1,6 +1,7 @@
 """Linear classifiers."""
 
+from statrs_py.linear_model._kernel_perceptron import KernelPerceptron
 from statrs_py.linear_model._logistic import LogisticRegression
 from statrs_py.linear_model._perceptron import Perceptron
 
-__all__ = ["LogisticRegression", "Perceptron"]
+__all__ = ["KernelPerceptron", "LogisticRegression", "Perceptron"]

@@ -1,4 +1,4 @@
-"""What the two perceptrons share: their limits, their order of rows, and how they end."""
+"""What the two perceptrons share: their targets, limits and order of rows, and how they end."""
 
 import warnings
 from typing import Any
@@ -6,9 +6,14 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from statrs_py._class_weight import class_weights
+from statrs_py._estimator import check_sample_weight
 from statrs_py._parameters import check_flag, check_integer
 from statrs_py._random import as_generator
-from statrs_py._types import Array
+from statrs_py._types import Array, Floats
+
+Targets = tuple[Array, Floats | None, Floats]
+"""Each row's class and weight, and each output's factors on its negative and positive rows."""
 
 Reports = list[tuple[str, int, int]]
 """Per output: how it ended, after how many epochs, and with how many mistakes in the last."""
@@ -19,6 +24,16 @@ def count_outputs(classes: Array) -> int:
     if len(classes) < 2:
         raise ValueError(f"y must have at least two classes, got 1 class: {classes.tolist()}")
     return 1 if len(classes) == 2 else len(classes)
+
+
+def check_targets(estimator: Any, codes: Array, sample_weight: Any) -> Targets:
+    weights = check_sample_weight(sample_weight, len(codes))
+    factors = class_weights(estimator.class_weight, estimator.classes_, codes, weights)
+    if not factors.any():
+        raise ValueError("class_weight must give some class a non-zero weight")
+    if count_outputs(estimator.classes_) == 1:
+        return codes, weights, factors[None]
+    return codes, weights, np.column_stack([np.ones(len(factors)), factors])
 
 
 def check_max_iter(max_iter: Any) -> int | None:

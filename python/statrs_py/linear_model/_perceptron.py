@@ -5,8 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from statrs_py._class_weight import class_weights
-from statrs_py._estimator import atomic, check_rows, check_sample_weight
+from statrs_py._estimator import atomic, check_rows
 from statrs_py._labels import encode_known_labels, encode_labels, partial_fit_classes
 from statrs_py._linear_classifier import LinearClassifierMixin, dense_coefficients
 from statrs_py._parameters import check_choice, check_flag, check_integer, check_real
@@ -204,22 +203,15 @@ class Perceptron(LinearClassifierMixin, BaseEstimator):
         start: tuple[Floats, Floats],
         max_epochs: int | None,
     ) -> _epochs.Reports:
-        weights = check_sample_weight(sample_weight, len(codes))
-        factors = class_weights(self.class_weight, self.classes_, codes, weights)
-        if not factors.any():
-            raise ValueError("class_weight must give some class a non-zero weight")
         l1, l2 = self._penalty_strengths()
         rate = check_real("eta0", self.eta0, 0)
         hold_out = check_flag("early_stopping", self.early_stopping)
         needs_tol = hold_out or (l1 + l2 > 0 and max_epochs is None)
         tol = _DEFAULT_TOL if self.tol is None and needs_tol else self.tol
         patience = check_integer("n_iter_no_change", self.n_iter_no_change, 1)
-        is_binary = len(factors) == 2
         self.coef_, self.intercept_, reports = _core.fit_primal(
             X,
-            codes,
-            weights=weights,
-            class_weights=factors[None] if is_binary else np.c_[np.ones(len(factors)), factors],
+            _epochs.check_targets(self, codes, sample_weight),
             split=self._split(codes) if hold_out else None,
             start=start,
             rule=(rate, l1, l2, check_flag("fit_intercept", self.fit_intercept)),

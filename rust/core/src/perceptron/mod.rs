@@ -3,6 +3,8 @@
 //! More than two classes are learnt one against the rest, each as an output of its own.
 
 mod batch;
+pub mod dual;
+mod gram_rows;
 mod order;
 pub mod primal;
 mod relay;
@@ -10,3 +12,40 @@ mod stopping;
 mod team;
 
 pub use stopping::{Limits, Outcome, Plateau, Report};
+
+use crate::{Result, ensure};
+
+const OVERFLOW: &str = "the scores overflow: scale X down, or lower eta0 or the weights";
+
+/// What is to be learnt about each row.
+#[derive(Clone, Copy)]
+pub struct Targets<'a> {
+    pub labels: &'a [i32],
+    pub weights: Option<&'a [f64]>,
+    /// Each output's factor on its negative and on its positive rows.
+    pub class_weights: &'a [[f64; 2]],
+}
+
+impl Targets<'_> {
+    pub fn n_outputs(&self) -> usize {
+        self.class_weights.len()
+    }
+
+    fn positive_label(&self, output: usize) -> i32 {
+        if self.n_outputs() == 1 { 1 } else { output as i32 }
+    }
+
+    /// The signed step on a negative and on a positive row of weight 1.
+    fn steps(&self, output: usize, rate: f64) -> [f64; 2] {
+        let [negative, positive] = self.class_weights[output];
+        [-rate * negative, rate * positive]
+    }
+
+    fn check(&self, n_rows: usize) -> Result<()> {
+        ensure!(
+            self.labels.len() == n_rows && self.weights.is_none_or(|w| w.len() == n_rows),
+            "there must be one label and one weight per row of X"
+        );
+        Ok(())
+    }
+}

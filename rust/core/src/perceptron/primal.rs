@@ -6,6 +6,8 @@ use super::relay::{Course, relay};
 use super::stopping::{Epoch, Limits, Monitor, Report};
 pub use super::team::Rule;
 use super::team::{TEAM_SIZE, Tally, Team};
+use super::{OVERFLOW, Targets};
+use crate::numeric::rows::first_non_finite;
 use crate::numeric::{Matrix, Rows};
 use crate::random::Seed;
 use crate::{Context, Error, Result, ensure, with_rows};
@@ -15,14 +17,12 @@ use crate::{Context, Error, Result, ensure, with_rows};
 const DENSE_BATCH_VALUES: usize = 1 << 14;
 const SPARSE_BATCH_VALUES: usize = 1 << 17;
 
-/// A lone output takes label 1 as positive; of several, each takes its own number.
+const AMPLE_EPOCHS: usize = 1000;
+
 #[derive(Clone, Copy)]
 pub struct Examples<'a> {
     pub x: Matrix<'a>,
-    pub labels: &'a [i32],
-    pub weights: Option<&'a [f64]>,
-    /// Each output's factor on its negative and on its positive rows.
-    pub class_weights: &'a [[f64; 2]],
+    pub targets: Targets<'a>,
     /// The rows to learn from and the rows whose accuracy is the objective, for early stopping.
     pub split: Option<(&'a [u32], &'a [u32])>,
 }
@@ -41,7 +41,7 @@ pub fn fit(
     start: Model<&[f64]>,
     fitted: Model<&mut [f64]>,
 ) -> Result<Vec<Report>> {
-    let (n_cols, n_outputs) = (examples.x.n_cols(), examples.class_weights.len());
+    let (n_cols, n_outputs) = (examples.x.n_cols(), examples.targets.n_outputs());
     examples.check(&start)?;
     let (training_rows, validation_rows) = examples.split.unzip();
     let mut training = Pass::new(examples, training_rows, seed, true)?;
@@ -52,7 +52,7 @@ pub fn fit(
     let mut buffers = Vec::new();
     buffers.resize_with(context.threads().min(2 + 2 * teams.len()), Batch::default);
 
-    let mut monitors = vec![Monitor::new(limits, training.n_rows); n_outputs];
+    let mut monitors = vec![Monitor::new(limits, AMPLE_EPOCHS); n_outputs];
     let mut reports = vec![None; n_outputs];
     let mut tallies = vec![Tally::default(); n_outputs];
     let mut held_out = tallies.clone();
@@ -75,7 +75,12 @@ pub fn fit(
                 let intercept = team.intercepts[member] - start.intercept[output];
                 pairs.fold(intercept * intercept, |sum, (now, then)| sum + (now - then).powi(2))
             };
-            let epoch = Epoch { mistakes, penalised: rule.is_penalised(), objective };
+            let epoch = Epoch {
+                mistakes,
+                visits: training.n_rows,
+                penalised: rule.is_penalised(),
+                objective,
+            };
             *report = monitors[output].after(epoch, squared_distance);
             if report.is_some() {
                 let coef = &mut fitted.coef[range];
@@ -89,10 +94,8 @@ pub fn fit(
     Ok(reports.into_iter().flatten().collect())
 }
 
-const OVERFLOW: &str = "the scores overflow: scale X down, or lower eta0 or the weights";
-
 fn are_finite(values: &[f64]) -> bool {
-    crate::numeric::rows::first_non_finite(values).is_none()
+    first_non_finite(values).is_none()
 }
 
 fn penalty(rule: Rule, weights: impl Iterator<Item = f64>) -> f64 {
@@ -103,7 +106,7 @@ fn penalty(rule: Rule, weights: impl Iterator<Item = f64>) -> f64 {
 }
 
 fn form_teams(examples: Examples, rule: Rule, start: &Model<&[f64]>) -> Result<Vec<Team>> {
-    let (n_cols, lone) = (examples.x.n_cols(), examples.class_weights.len() == 1);
+    let n_cols = examples.x.n_cols();
     let mut teams = Vec::new();
     for (output, weights) in start.coef.chunks(n_cols).enumerate() {
         let member = output % TEAM_SIZE;
@@ -114,9 +117,8 @@ fn form_teams(examples: Examples, rule: Rule, start: &Model<&[f64]>) -> Result<V
         let team = &mut teams[output / TEAM_SIZE];
         team.set_weights(member, weights);
         team.intercepts[member] = start.intercept[output];
-        team.labels[member] = if lone { 1 } else { output as i64 };
-        let [negative, positive] = examples.class_weights[output];
-        team.steps[member] = [-rule.rate * negative, rule.rate * positive];
+        team.labels[member] = examples.targets.positive_label(output).into();
+        team.steps[member] = examples.targets.steps(output, rule.rate);
         team.active |= 1 << member;
     }
     Ok(teams)
@@ -125,12 +127,9 @@ fn form_teams(examples: Examples, rule: Rule, start: &Model<&[f64]>) -> Result<V
 impl Examples<'_> {
     fn check(&self, start: &Model<&[f64]>) -> Result<()> {
         let (n_rows, n_cols, n_outputs) =
-            (self.x.n_rows(), self.x.n_cols(), self.class_weights.len());
+            (self.x.n_rows(), self.x.n_cols(), self.targets.n_outputs());
         ensure!(n_rows > 0 && n_cols > 0, "X must not be empty");
-        ensure!(
-            self.labels.len() == n_rows && self.weights.is_none_or(|w| w.len() == n_rows),
-            "there must be one label and one weight per row of X"
-        );
+        self.targets.check(n_rows)?;
         let mut chosen = self.split.iter().flat_map(|(a, b)| a.iter().chain(*b));
         ensure!(chosen.all(|&row| (row as usize) < n_rows), "the split names a row that X lacks");
         ensure!(
@@ -169,7 +168,7 @@ impl<'a> Pass<'a> {
     ) -> Result<Self> {
         let x = examples.x;
         let n_rows = chosen.map_or(x.n_rows(), <[u32]>::len);
-        let total_weight = match (chosen, examples.weights) {
+        let total_weight = match (chosen, examples.targets.weights) {
             (Some(rows), Some(weights)) => rows.iter().map(|&row| weights[row as usize]).sum(),
             _ => n_rows as f64,
         };
@@ -238,8 +237,8 @@ impl Course for Pass<'_> {
     }
 
     fn fetch(&self, batch: &mut Batch) -> Result<()> {
-        let Examples { x, labels, weights, .. } = self.examples;
-        batch.fetch(x, labels, weights)?;
+        let Examples { x, targets, .. } = self.examples;
+        batch.fetch(x, targets.labels, targets.weights)?;
         // `run` then finds where, for the message.
         ensure!(!self.first || batch.measure(), "X contains NaN or infinity");
         Ok(())

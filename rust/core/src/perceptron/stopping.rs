@@ -10,7 +10,6 @@ const MOST_VISITS: usize = 1 << 28;
 
 /// Large data gets this many epochs, even where that takes more visits.
 const LEAST_EPOCHS: usize = 16;
-const MOST_EPOCHS: usize = 1000;
 
 /// Starting an epoch costs about as much as this many visits.
 const VISITS_PER_START: usize = 32;
@@ -58,6 +57,8 @@ pub struct Report {
 #[derive(Clone, Copy, Debug)]
 pub struct Epoch {
     pub mistakes: usize,
+    /// Its cost, in rows of the primal form.
+    pub visits: usize,
     /// Whether the weights change even without mistakes.
     pub penalised: bool,
     pub objective: f64,
@@ -65,11 +66,10 @@ pub struct Epoch {
 
 #[derive(Clone, Debug)]
 pub struct Monitor {
-    plateau: Option<Plateau>,
-    max_epochs: usize,
-    /// From which epoch a stall counts, if it does.
-    min_epochs: Option<usize>,
+    limits: Limits,
+    ample_epochs: usize,
     epochs: usize,
+    visits: usize,
     best_objective: f64,
     stale_epochs: usize,
     /// Of the squared distance: the mean so far over this doubling, and the largest earlier mean.
@@ -78,15 +78,13 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    pub fn new(Limits { max_epochs, plateau }: Limits, n_rows: usize) -> Self {
-        let epochs_for = |visits: usize| visits / (n_rows + VISITS_PER_START);
-        let automatic = max_epochs.is_none() && plateau.is_none();
-        let default_max = if automatic { epochs_for(MOST_VISITS) } else { 0 }.max(MOST_EPOCHS);
+    /// Without a limit from the user, `ample_epochs` are allowed however many visits they take.
+    pub fn new(limits: Limits, ample_epochs: usize) -> Self {
         Self {
-            plateau,
-            max_epochs: max_epochs.unwrap_or(default_max),
-            min_epochs: automatic.then(|| epochs_for(LEAST_VISITS).max(LEAST_EPOCHS)),
+            limits,
+            ample_epochs,
             epochs: 0,
+            visits: 0,
             best_objective: f64::INFINITY,
             stale_epochs: 0,
             mean: 0.0,
@@ -97,7 +95,11 @@ impl Monitor {
     /// A report if that was the last epoch. `squared_distance` is of the weights from their start.
     pub fn after(&mut self, epoch: Epoch, squared_distance: impl Fn() -> f64) -> Option<Report> {
         self.epochs += 1;
-        let out_of_epochs = self.epochs >= self.max_epochs;
+        self.visits += epoch.visits + VISITS_PER_START;
+        let out_of_epochs = match self.limits.max_epochs {
+            Some(max_epochs) => self.epochs >= max_epochs,
+            None => self.epochs >= self.ample_epochs && self.visits >= MOST_VISITS,
+        };
         let outcome = if epoch.mistakes == 0 && (out_of_epochs || !epoch.penalised) {
             Outcome::Separated
         } else if self.has_levelled(epoch.objective) {
@@ -113,7 +115,7 @@ impl Monitor {
     }
 
     fn has_levelled(&mut self, objective: f64) -> bool {
-        let Some(Plateau { tol, patience }) = self.plateau else { return false };
+        let Some(Plateau { tol, patience }) = self.limits.plateau else { return false };
         let stale = objective > self.best_objective - tol;
         self.stale_epochs = if stale { self.stale_epochs + 1 } else { 0 };
         self.best_objective = self.best_objective.min(objective);
@@ -121,7 +123,9 @@ impl Monitor {
     }
 
     fn has_stalled(&mut self, squared_distance: impl Fn() -> f64) -> bool {
-        let Some(min_epochs) = self.min_epochs else { return false };
+        if self.limits.max_epochs.is_some() || self.limits.plateau.is_some() {
+            return false;
+        }
         let span = (self.epochs.next_power_of_two() / 2).max(1);
         if self.epochs.is_multiple_of(span.div_ceil(SAMPLES)) {
             self.mean += squared_distance() / span.min(SAMPLES) as f64;
@@ -132,6 +136,6 @@ impl Monitor {
         let mean = std::mem::take(&mut self.mean);
         let grew = mean > GROWTH * self.record;
         self.record = self.record.max(mean);
-        !grew && self.epochs >= min_epochs
+        !grew && self.epochs >= LEAST_EPOCHS && self.visits >= LEAST_VISITS
     }
 }

@@ -1,0 +1,36 @@
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from statrs_py.linear_model import KernelPerceptron, Perceptron
+from tests.perceptron.common import noisy
+
+
+def primal(shape, storage=np.asarray, **options):
+    X, y = noisy(*shape)
+    model = Perceptron(**options).partial_fit(storage(X * (X > 0)), y, classes=np.unique(y))
+    return [model.coef_, model.intercept_]
+
+
+def dual():
+    X, y = noisy(300, 40, 3)
+    model = KernelPerceptron().fit(X, y)
+    return [model.alpha_, model.decision_function(X)]
+
+
+def endless(model, n_rows):
+    X, y = noisy(n_rows, 2)
+    return lambda: model.fit(X, y)
+
+
+REPEATABLE = {
+    "binary": partial(primal, (35_000, 6)),
+    "elastic net": partial(primal, (3000, 30, 9), penalty="elasticnet"),
+    "sparse": partial(primal, (9000, 30, 9), sparse.csr_array),
+    "dual": dual,
+}
+ENDLESS = {
+    "primal": partial(endless, Perceptron(max_iter=10**9), 50_000),
+    "dual": partial(endless, KernelPerceptron(max_iter=10**9), 5000),
+}

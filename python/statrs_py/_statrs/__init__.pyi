@@ -6,15 +6,10 @@ from . import linear as linear
 from . import naive_bayes as naive_bayes
 from . import neighbors as neighbors
 from . import perceptron as perceptron
-from . import kernels as kernels
 from . import predictor as predictor
 from . import runtime as runtime
 from . import svm as svm
 from . import montecarlo as montecarlo
-from . import naive_bayes as naive_bayes
-from . import perceptron as perceptron
-from . import predictor as predictor
-from . import runtime as runtime
 from . import sampling as sampling
 
 __version__: str

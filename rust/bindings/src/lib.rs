@@ -16,15 +16,10 @@ mod distributions;
 mod linear;
 mod montecarlo;
 mod naive_bayes;
-mod naive_bayes;
 mod neighbors;
-mod perceptron;
 mod perceptron;
 mod sampling;
 mod svm;
-mod naive_bayes;
-mod neighbors;
-mod perceptron;
 
 use pyo3::prelude::*;
 

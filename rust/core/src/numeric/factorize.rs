@@ -277,7 +277,9 @@ impl Keys for Strings<'_> {
 
     #[inline(always)]
     fn hash((a, b, c, d): Words) -> u64 {
-        scramble(a ^ scramble(b) ^ scramble(c ^ scramble(d)).rotate_left(17))
+        // Independent products: the look-up waits for this.
+        let spread = |word: u64, turn| word.wrapping_mul(SPREAD).rotate_left(turn);
+        scramble(a ^ spread(b, 19) ^ spread(c, 37) ^ spread(d, 53))
     }
 
     #[inline(always)]

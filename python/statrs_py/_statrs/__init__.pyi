@@ -3,13 +3,13 @@ from . import density as density
 from . import distributions as distributions
 from . import kernels as kernels
 from . import linear as linear
+from . import montecarlo as montecarlo
 from . import naive_bayes as naive_bayes
 from . import neighbors as neighbors
 from . import perceptron as perceptron
 from . import predictor as predictor
 from . import runtime as runtime
-from . import svm as svm
-from . import montecarlo as montecarlo
 from . import sampling as sampling
+from . import svm as svm
 
 __version__: str

@@ -30,7 +30,7 @@ pub struct Column {
     /// A factor on the gradient in the test for convergence. An outlier inflates the standard
     /// deviation, and would hide the gradient of all other rows.
     pub strictness: f64,
-    /// The share of the rows, by weight, that store a value.
+    /// The share of the rows, by weight, that store a value; in dense data, one other than the usual.
     pub density: f64,
 }
 
@@ -77,8 +77,8 @@ pub fn describe(
         if typical[index] > 0.0 && deviation > OUTLYING * typical[index] {
             (centre, strictness) = (pivots[index], deviation / typical[index] / OUTLYING.sqrt());
         }
-        let density = moments.stored_weight(index) / moments.weight;
-        if centre.abs() > far * deviation && density == 1.0 {
+        let density = moments.sum(index, 2) / moments.weight;
+        if centre.abs() > far * deviation && (density == 1.0 || !data.x.is_sparse()) {
             shift.resize(n_cols, 0.0);
             shift[index] = std::mem::take(&mut centre);
         }
@@ -123,8 +123,8 @@ fn typical_deviations(data: Data, landmarks: &[usize], pivots: &[f64]) -> Result
 /// Weighted sums over each column's stored values `x`.
 struct Moments {
     weight: f64,
-    /// Dense: every `Σ w (x − pivot)`, then every `Σ w (x − pivot)²`. Sparse: column by column,
-    /// those two and `Σ w`.
+    /// `Σ w (x − pivot)`, `Σ w (x − pivot)²` and `Σ w`: column by column if sparse. If dense, sum by
+    /// sum, and the last leaves out values equal to the pivot.
     sums: Buffer<f64>,
     sparse: bool,
 }
@@ -132,7 +132,7 @@ struct Moments {
 impl Moments {
     fn of(context: &Context, data: Data, pivots: &[f64], stride: usize) -> Result<Self> {
         let sparse = data.x.is_sparse();
-        let result_len = pivots.len() * if sparse { 3 } else { 2 };
+        let result_len = 3 * pivots.len();
         let nanos = (data.n_stored() / stride) as f64 * if sparse { 2.0 } else { 0.5 };
         data.fold(
             context,
@@ -158,12 +158,14 @@ impl Moments {
         }
         self.weight += weight;
         if let Row::Dense(values) = row {
-            let (sums, squares) = self.sums.split_at_mut(pivots.len());
-            for (((sum, square), x), pivot) in sums.iter_mut().zip(squares).zip(values).zip(pivots)
-            {
-                let distance = x.as_f64() - pivot;
-                *sum += weight * distance;
-                *square += weight * distance * distance;
+            let (sums, rest) = self.sums.split_at_mut(pivots.len());
+            let (squares, weights) = rest.split_at_mut(pivots.len());
+            let (values, weights) = (&values[..pivots.len()], &mut weights[..pivots.len()]);
+            for j in 0..pivots.len() {
+                let distance = values[j].as_f64() - pivots[j];
+                sums[j] += weight * distance;
+                squares[j] += weight * distance * distance;
+                weights[j] += if distance == 0.0 { 0.0 } else { weight };
             }
             return;
         }
@@ -179,18 +181,16 @@ impl Moments {
         );
     }
 
-    /// Exactly `weight` for a column that every row stores: both are summed in the same order.
-    fn stored_weight(&self, column: usize) -> f64 {
-        if self.sparse { self.sums[3 * column + 2] } else { self.weight }
+    fn sum(&self, column: usize, which: usize) -> f64 {
+        self.sums
+            [if self.sparse { 3 * column + which } else { which * (self.sums.len() / 3) + column }]
     }
 
     /// The centre (the mean, or 0) and the root mean square distance from it.
     fn spread(&self, column: usize, pivot: f64, centred: bool) -> (f64, f64) {
-        let (sum, square) = match self.sparse {
-            true => (self.sums[3 * column], self.sums[3 * column + 1]),
-            false => (self.sums[column], self.sums[self.sums.len() / 2 + column]),
-        };
-        let unstored = self.weight - self.stored_weight(column);
+        let (sum, square) = (self.sum(column, 0), self.sum(column, 1));
+        // Exactly 0 for a column that every row stores: both are summed in the same order.
+        let unstored = if self.sparse { self.weight - self.sum(column, 2) } else { 0.0 };
         if self.weight == 0.0 || (square == 0.0 && sum == 0.0 && unstored * pivot == 0.0) {
             return (pivot, 0.0);
         }

@@ -74,7 +74,7 @@ impl Data<'_> {
     ) -> Result<T> {
         let n_runs = (self.n_runs() / pass.stride).max(1);
         let n_blocks = pass.n_blocks().min(n_runs);
-        let runs_per_check = (n_runs as f64 * 1e6 / pass.nanos) as usize + 1;
+        let runs_per_check = (n_runs as f64 * 1e6 / (1.0 + pass.nanos)) as usize + 1;
         let total = context.fold(
             0..n_blocks,
             pass.nanos as usize,

@@ -6,7 +6,7 @@
 
 use std::collections::VecDeque;
 
-use super::hessian::{Factors, Hessian, Plan};
+use super::hessian::{Factor, Hessian, Plan};
 use super::line_search::{Direction, NOISE, search};
 use super::objective::{Objective, Point};
 use super::quasi_newton::{self, Secant};
@@ -16,6 +16,8 @@ use crate::Result;
 
 /// Nanoseconds too few to be worth saving.
 const CHEAP: f64 = 250_000.0;
+
+const MOST_MISSES: usize = 2;
 
 /// When to stop.
 #[derive(Clone, Copy)]
@@ -46,7 +48,7 @@ impl Goal {
 
 enum Curvature {
     Diagonal,
-    Factored(Factors),
+    Factored(Factor),
     /// For the lasso's steps.
     Matrix(Hessian),
 }
@@ -61,6 +63,10 @@ pub struct Descent {
     spent: f64,
     /// The loss's curvature at that time.
     curvature_then: f64,
+    /// Lasso steps in a row that were cut short, as they are where the Hessian is singular.
+    misses: usize,
+    /// Raises a Hessian's price each time one has been given up for that reason.
+    markup: f64,
     pub steps_left: usize,
     /// The objective after each step on all the rows.
     pub curve: Vec<f64>,
@@ -79,6 +85,8 @@ impl Descent {
             effort: 1.0,
             spent: 0.0,
             curvature_then: 0.0,
+            misses: 0,
+            markup: 1.0,
             steps_left,
             curve: Vec::new(),
             violation: f64::INFINITY,
@@ -100,6 +108,10 @@ impl Descent {
         loop {
             if point.value < goal.floor {
                 return Ok(Outcome::Separated);
+            }
+            if self.misses > MOST_MISSES {
+                (self.curvature, self.misses) = (Curvature::Diagonal, 0);
+                (self.spent, self.markup) = (0.0, 10.0 * self.markup);
             }
             let allowed_gap = goal.gap * goal.scale(point.value);
             let remaining = (steps > 0).then(|| progress.steps_to(allowed_gap));
@@ -203,22 +215,22 @@ impl Descent {
         let plan =
             Plan::new(objective, point, effort).filter(|_| self.method == Method::QuasiNewton);
         let Some(plan) = plan else { return Ok(false) };
-        let step = self.step_nanos(objective);
+        let (step, price) = (self.step_nanos(objective), self.markup * plan.nanos);
         let pays = match remaining {
-            None => plan.nanos <= 2.0 * step + self.spent,
+            None => price <= 2.0 * step + self.spent,
             Some(remaining) => {
-                let is_needed = stale || (remaining - 2.5) * step > plan.nanos;
-                is_needed && plan.nanos <= 1.5 * self.spent
+                let is_needed = stale || (remaining - 2.5) * step > price;
+                is_needed && price <= 1.5 * self.spent
             }
         };
-        if !(pays || forced || (plan.is_exact() && plan.nanos < CHEAP)) {
+        if !(pays || forced || (plan.is_exact() && price < CHEAP)) {
             return Ok(false);
         }
         let mut hessian = Hessian::estimate(objective, point, plan)?;
-        hessian.cover_unseen_columns(objective, point, plan);
+        hessian.cover_rare_columns(objective, point, plan);
         self.curvature = match objective.lasso > 0.0 {
             true => Curvature::Matrix(hessian),
-            false => Curvature::Factored(hessian.factor(objective)?),
+            false => Curvature::Factored(hessian.factor(objective.context)?),
         };
         self.secants.clear();
         self.curvature_then = point.curvatures.iter().sum();
@@ -226,20 +238,15 @@ impl Descent {
         Ok(true)
     }
 
-    fn direction(&self, objective: &Objective, point: &Point) -> Result<Direction> {
+    fn direction(&mut self, objective: &Objective, point: &Point) -> Result<Direction> {
         let history = (&self.secants, self.memory(objective));
-        let smooth = |factors| -> Result<Direction> {
-            let step = quasi_newton::direction(
-                objective,
-                point,
-                point.gradient.clone(),
-                factors,
-                history,
-            )?;
+        let smooth = |factor| -> Result<Direction> {
+            let step =
+                quasi_newton::direction(objective, point, point.gradient.clone(), factor, history)?;
             Ok(Direction { slope: dot(&step, &point.gradient), step, keeps_signs: false })
         };
         match &self.curvature {
-            Curvature::Factored(factors) => smooth(Some(factors)),
+            Curvature::Factored(factor) => smooth(Some(factor)),
             Curvature::Diagonal if objective.lasso == 0.0 => smooth(None),
             Curvature::Diagonal => {
                 let steepest = objective.steepest(point);
@@ -247,7 +254,8 @@ impl Descent {
                 Ok(Direction { slope: dot(&step, &steepest), step, keeps_signs: true })
             }
             Curvature::Matrix(hessian) => {
-                let step = lasso::direction(objective, point, hessian)?;
+                let (step, had_time) = lasso::direction(objective, point, hessian)?;
+                self.misses = if had_time { 0 } else { self.misses + 1 };
                 let entries = point.theta.iter().zip(&step).zip(objective.lasso_factors());
                 let penalty: f64 =
                     entries.map(|((t, s), lasso)| lasso * ((t + s).abs() - t.abs())).sum();

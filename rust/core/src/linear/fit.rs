@@ -5,6 +5,7 @@ use std::f64::consts::LN_2;
 use super::columns::describe;
 use super::data::Data;
 use super::descent::{Descent, Goal};
+use super::dual::{self, Geometry};
 use super::loss::{Loss, Target};
 use super::objective::Objective;
 use super::vector::centre_rows;
@@ -29,16 +30,28 @@ pub fn fit(context: &Context, problem: Problem, settings: Settings) -> Result<Fi
     let halved = if loss == LossKind::CrammerSinger && n_classes == 2 { 0.5 } else { 1.0 };
     let (ridge, lasso) = (strength * (1.0 - l1_ratio) * halved, strength * l1_ratio);
 
-    let data = Data { x, labels, weights, shift: &[] };
-    let (columns, shift) = describe(context, data, fit_intercept, 4.0 * ridge)?;
     let targets = match (n_classes, loss) {
         (2, _) => vec![Target::Class(1)],
         (_, LossKind::Logistic | LossKind::CrammerSinger) => vec![Target::Joint(n_classes)],
         _ => (0..n_classes as i32).map(Target::Class).collect(),
     };
     let shares: Vec<f64> = class_weights.iter().map(|weight| weight / total_weight).collect();
+    let data = Data { x, labels, weights, shift: &[] };
     let nanos = 10 * data.n_stored() * targets.len();
-    let fits = context.map(targets.into_iter(), nanos, |target| {
+
+    let geometry = Geometry::if_suitable(context, problem)?;
+    let duals = context.map(targets.iter(), nanos, |&target| match (&geometry, target) {
+        (Some(geometry), Target::Class(class)) => {
+            let (_, baseline) = null_model(problem, target, &shares);
+            dual::fit(context, problem, geometry, class, settings, baseline)
+        }
+        _ => Ok(None),
+    })?;
+    let (columns, shift) = match duals.iter().all(Option::is_some) {
+        true => Default::default(),
+        false => describe(context, data, fit_intercept, 4.0 * ridge)?,
+    };
+    let fits = context.map(targets.into_iter().zip(duals), nanos, |(target, dual)| {
         let objective = Objective {
             context,
             data: Data { shift: &shift, ..data },
@@ -51,7 +64,8 @@ pub fn fit(context: &Context, problem: Problem, settings: Settings) -> Result<Fi
             lasso,
             stride: 1,
         };
-        solve(&objective, loss, &shares, settings)
+        let primal = || solve(&objective, loss, null_model(problem, target, &shares), settings);
+        dual.map_or_else(primal, Ok)
     })?;
     Ok(fits.into_iter().reduce(Fit::join).expect("there are classes"))
 }
@@ -79,8 +93,12 @@ fn class_weights(Problem { x, labels, n_classes, weights, .. }: Problem) -> Resu
     Ok(sums)
 }
 
-fn solve(objective: &Objective, kind: LossKind, shares: &[f64], settings: Settings) -> Result<Fit> {
-    let (intercepts, baseline) = null_model(objective, kind, shares);
+fn solve(
+    objective: &Objective,
+    kind: LossKind,
+    (intercepts, baseline): (Vec<f64>, f64),
+    settings: Settings,
+) -> Result<Fit> {
     let mut theta = filled(0.0, objective.n_parameters())?;
     for (row, intercept) in theta.chunks_mut(objective.width()).zip(intercepts) {
         row[objective.columns.len()] = intercept;
@@ -153,10 +171,16 @@ fn minimise(
         }
     }
     if outcome != Outcome::Separated {
-        let polish = settings.method == Method::QuasiNewton && smooth::is_tiny(objective);
-        let aim = if polish { settings.tol * settings.tol.min(1.0) } else { settings.tol };
+        let aim = match settings.method {
+            // Its estimate of the gap knows nothing of the flat directions.
+            Method::GradientDescent => 0.1 * settings.tol,
+            Method::QuasiNewton if smooth::is_tiny(objective) => {
+                settings.tol * settings.tol.min(1.0)
+            }
+            Method::QuasiNewton => settings.tol,
+        };
         outcome = smooth::descend(objective, &mut point, descent, Goal::new(aim, baseline))?;
-        if descent.violation <= settings.tol && polish {
+        if descent.violation <= settings.tol {
             outcome = Outcome::Converged;
         }
     }
@@ -165,11 +189,11 @@ fn minimise(
 }
 
 /// The best intercepts for coefficients of 0, and the objective there.
-fn null_model(objective: &Objective, kind: LossKind, shares: &[f64]) -> (Vec<f64>, f64) {
+fn null_model(problem: Problem, target: Target, shares: &[f64]) -> (Vec<f64>, f64) {
     let even = vec![1.0 / shares.len() as f64; shares.len()];
     let rest =
         |class: usize| shares.iter().enumerate().filter(|&(k, _)| k != class).map(|(_, p)| p).sum();
-    let shares = match (objective.target, objective.fit_intercept) {
+    let shares = match (target, problem.fit_intercept) {
         (Target::Class(class), true) => vec![rest(class as usize), shares[class as usize]],
         (Target::Class(_), false) => vec![0.5; 2],
         (Target::Joint(_), true) => shares.to_vec(),
@@ -178,7 +202,7 @@ fn null_model(objective: &Objective, kind: LossKind, shares: &[f64]) -> (Vec<f64
     let mut logs: Vec<f64> = shares.iter().map(|&share| libm::log(share)).collect();
     let entropy = -shares.iter().zip(&logs).map(|(share, log)| share * log).sum::<f64>();
     let largest = shares.iter().copied().fold(0.0, f64::max);
-    match (kind, objective.target) {
+    match (problem.loss, target) {
         (LossKind::Logistic, Target::Class(_)) => (vec![logs[1] - logs[0]], entropy),
         (LossKind::Logistic, Target::Joint(_)) => {
             centre_rows(&mut logs, 1);

@@ -1,4 +1,4 @@
-//! The sums `Σ h x xᵀ` that make up a Hessian, one for each output or pair of outputs (a group).
+//! The sums `Σ h x xᵀ` that make up a Hessian, one in all or one for each pair of outputs (a group).
 //!
 //! Most terms hardly count, so each is kept with a probability in proportion to its `h`.
 
@@ -18,7 +18,7 @@ const BATCH: usize = 48;
 
 /// Pairs `(k, l)` with `l < k` are numbered in the order of `k`, then `l`.
 pub fn n_groups(n_outputs: usize, coupled: bool) -> usize {
-    if coupled { (n_outputs * (n_outputs - 1) / 2).max(1) } else { n_outputs }
+    if coupled { (n_outputs * (n_outputs - 1) / 2).max(1) } else { 1 }
 }
 
 /// For each group, the lower triangle of the sum, over scaled rows with the intercept's 1 appended.
@@ -277,11 +277,8 @@ impl Sampler {
             }
         } else {
             let total: f64 = shares().sum();
-            for (k, share) in shares().enumerate() {
-                if let Some(size) = self.take(factor * share * (total - share)) {
-                    keep(k, size);
-                }
-            }
+            let size = factor * shares().map(|share| share * (total - share)).sum::<f64>();
+            self.take(size).into_iter().for_each(|size| keep(0, size));
         }
     }
 

@@ -4,9 +4,10 @@ use super::data::Pass;
 use super::grams::{Grams, n_groups};
 use super::loss::Loss;
 use super::objective::{Objective, Point};
-use crate::Result;
+use super::vector::dot;
 use crate::numeric::buffer::filled;
 use crate::numeric::linalg;
+use crate::{Context, Result};
 
 /// A matrix of this order is always allowed; a larger one only beside larger data.
 const SMALL_ORDER: usize = 1100;
@@ -20,10 +21,16 @@ const LARGEST_LASSO_ORDER: usize = 700;
 /// The fewest terms per parameter that make a useful estimate.
 const TERMS_PER_PARAMETER: f64 = 16.0;
 
+/// A column expected in fewer of the terms is rare.
+const FEW_TERMS: f64 = 10.0;
+
+/// In standard deviations of a column.
+const LONGEST_STEP: f64 = 30.0;
+
 /// How a Hessian is to be estimated.
 #[derive(Clone, Copy)]
 pub struct Plan {
-    /// Whether the blocks between outputs are included.
+    /// Whether it is the whole matrix; otherwise the mean of the outputs' own blocks serves them all.
     pub coupled: bool,
     /// The most terms to keep; infinite for all.
     pub budget: f64,
@@ -41,12 +48,11 @@ impl Plan {
         let room = (SMALL_ORDER * SMALL_ORDER).max(data.n_stored() / 8);
         let largest = if objective.lasso > 0.0 { LARGEST_LASSO_ORDER } else { LARGEST_ORDER };
         let coupled = outputs * width <= largest.min(room.isqrt());
-        let by_output =
-            objective.lasso == 0.0 && width <= largest && outputs * width * width <= 8 * room;
-        if !coupled && !by_output {
+        if !coupled && (objective.lasso > 0.0 || width > largest.min(room.isqrt())) {
             return None;
         }
         let n_rows = data.labels.len() as f64;
+        let order = if coupled { outputs * width } else { width };
         let n_groups = n_groups(outputs, coupled) as f64;
         let per_term = 20.0
             + 2.0 * outputs as f64
@@ -57,8 +63,7 @@ impl Plan {
                 width as f64 * (0.8 + (width + 8) as f64 / 45.0)
             };
         let pass = objective.pass();
-        let usual =
-            (TERMS_PER_PARAMETER * (outputs * width) as f64).max(0.4 * pass.nanos / per_term);
+        let usual = (TERMS_PER_PARAMETER * order as f64).max(0.4 * pass.nanos / per_term);
         let participation =
             (point.curvatures.iter().sum::<f64>() / objective.peak_curvature()).min(1.0);
         let n_terms = n_rows
@@ -73,8 +78,8 @@ impl Plan {
         let stride = ((n_rows * participation / budget) as usize).min(data.n_runs() / 32).max(1);
         let reading = pass.nanos * pass.stride as f64 / stride as f64;
         let summing = reading + budget.min(n_terms) * per_term;
-        let (count, order) = if coupled { (1, outputs * width) } else { (outputs, width) };
-        let factoring = (count * order * order) as f64 * (5.0 + order as f64 / 60.0);
+
+        let factoring = (order * order) as f64 * (5.0 + order as f64 / 60.0);
         let solves = if objective.lasso > 0.0 { 4.0 } else { 1.0 };
         let result_len = n_groups as usize * width.next_multiple_of(8).pow(2);
         let pass = Pass { stride, nanos: summing, result_len };
@@ -92,7 +97,8 @@ impl Plan {
     }
 }
 
-/// Symmetric matrices along the diagonal: one, or one per output.
+/// A symmetric matrix.
+#[derive(Clone)]
 pub struct Hessian {
     pub order: usize,
     pub values: Vec<f64>,
@@ -103,7 +109,7 @@ impl Hessian {
         let (outputs, width) = (objective.n_outputs(), objective.width());
         let grams = Grams::sample(objective, point, plan)?;
         let order = if plan.coupled { outputs * width } else { width };
-        let mut values = filled(0.0, outputs * width * order)?;
+        let mut values = filled(0.0, order * order)?;
         let mut add_block = |k: usize, l: usize, sign: f64, gram: &[f64]| {
             for (j, row) in gram.chunks(width).enumerate() {
                 let start = (k * width + j) * order + l * width;
@@ -119,90 +125,70 @@ impl Hessian {
                 }
             }
         } else {
-            (0..outputs).for_each(|k| add_block(k, 0, 1.0, &grams.mean(k)));
+            add_block(0, 0, 1.0 / outputs as f64, &grams.mean(0));
         }
-        for (k, &curvature) in point.curvatures.iter().enumerate() {
-            // Without any curvature in the loss, a step must still be finite.
-            let least =
-                1e-12 * if curvature > 0.0 { curvature } else { objective.peak_curvature() };
-            let ridges = objective.even_diagonal(0.0).enumerate();
-            for (j, ridge) in ridges {
-                let entry = &mut values[(k * width + j) * order + (k * width + j) % order];
-                let strictness = objective.columns.get(j).map_or(1.0, |column| column.strictness);
-                *entry =
-                    entry.max(if ridge > 0.0 { 0.0 } else { least / strictness.powi(2) }) + ridge;
-            }
+        let mut hessian = Self { order, values };
+        let steepest = objective.steepest(point);
+        let ridges: Vec<f64> = objective.even_diagonal(0.0).collect();
+        for (j, entry) in hessian.diagonal().enumerate() {
+            // Where the loss has no curvature at all, a step must still be finite.
+            let least = (steepest[j].abs() / LONGEST_STEP).max(1e-30);
+            *entry = (entry.max(0.0) + ridges[j % width]).max(least);
         }
-        Ok(Self { order, values })
+        Ok(hessian)
     }
 
-    /// A sample may miss a rare column altogether, and would then let its coefficient run away.
-    pub fn cover_unseen_columns(&mut self, objective: &Objective, point: &Point, plan: Plan) {
-        if plan.budget
-            > 2.0
-                * plan.participation
-                * objective.data.labels.len() as f64
-                * objective.n_outputs() as f64
-        {
-            return;
-        }
-        let evens =
-            point.curvatures.iter().flat_map(|&curvature| objective.even_diagonal(curvature));
-        for (j, even) in evens.enumerate() {
-            let entry = &mut self.values[j * self.order + j % self.order];
-            let ridge = objective
-                .columns
-                .get(j % objective.width())
-                .map_or(0.0, |c| objective.ridge * c.scale * c.scale);
-            if *entry - ridge < 0.01 * (even - ridge) {
-                *entry = even;
+    pub fn row(&self, j: usize) -> &[f64] {
+        &self.values[j * self.order..][..self.order]
+    }
+
+    pub fn times(&self, vector: &[f64]) -> Vec<f64> {
+        (0..self.order).map(|j| dot(self.row(j), vector)).collect()
+    }
+
+    fn diagonal(&mut self) -> impl Iterator<Item = &mut f64> {
+        self.values.iter_mut().step_by(self.order + 1)
+    }
+
+    /// A sample may miss a rare column altogether, and would then let its coefficient run away. So
+    /// each such column gets one made-up term.
+    pub fn cover_rare_columns(&mut self, objective: &Objective, point: &Point, plan: Plan) {
+        let n_blocks = self.order / objective.width();
+        let curvature = point.curvatures.iter().sum::<f64>() / objective.n_outputs() as f64;
+        let missed = 1.0
+            - plan.budget / (plan.participation * (objective.data.labels.len() * n_blocks) as f64);
+        let columns = objective.columns.iter().map(Some).chain([None]).cycle();
+        for (entry, column) in self.diagonal().zip(columns) {
+            let Some(column) = column else { continue };
+            let expected_terms = column.density * plan.budget / n_blocks as f64;
+            if expected_terms < FEW_TERMS && missed > 0.0 {
+                *entry += missed * curvature * column.variance / (1.0 + expected_terms);
             }
         }
     }
 
-    /// The Cholesky factors. Collinear columns make a matrix singular, so its diagonal is raised
-    /// until it can be factored.
-    pub fn factor(&self, objective: &Objective) -> Result<Factors> {
-        let (order, mut values) = (self.order, self.values.clone());
-        let blocks = values.chunks_mut(order * order).zip(self.values.chunks(order * order));
-        objective.context.for_each(
-            blocks,
-            self.values.len() * order / 60,
-            |(factor, matrix)| {
-                let mut jitter = 1e-11;
-                loop {
-                    factor.iter_mut().step_by(order + 1).for_each(|entry| *entry *= 1.0 + jitter);
-                    if linalg::cholesky(factor, order) {
-                        return Ok(());
-                    }
-                    objective.context.check()?;
-                    if jitter > 1.0 {
-                        // Only overflow gets here. The identity keeps the steps downhill.
-                        factor.fill(0.0);
-                        factor.iter_mut().step_by(order + 1).for_each(|entry| *entry = 1.0);
-                        return Ok(());
-                    }
-                    factor.copy_from_slice(matrix);
-                    jitter *= 1e3;
-                }
-            },
-        )?;
-        Ok(Factors { order, values })
+    /// Collinear columns make a matrix singular, so its diagonal is raised until it can be factored.
+    pub fn factor(&self, context: &Context) -> Result<Factor> {
+        for jitter in [1e-11, 1e-8, 1e-5, 1e-2, 10.0] {
+            context.check()?;
+            let mut raised = self.clone();
+            raised.diagonal().for_each(|entry| *entry *= 1.0 + jitter);
+            if linalg::cholesky(&mut raised.values, self.order) {
+                return Ok(Factor(raised));
+            }
+        }
+        // Only overflow gets here. The identity keeps the steps downhill.
+        Ok(Factor(Self { order: 1, values: vec![1.0] }))
     }
 }
 
-pub struct Factors {
-    order: usize,
-    values: Vec<f64>,
-}
+/// The Cholesky factor of a Hessian.
+pub struct Factor(Hessian);
 
-impl Factors {
-    /// Multiplies by the inverse of the Hessian.
+impl Factor {
+    /// Multiplies by the Hessian's inverse; output by output, if it is the block of one.
     pub fn solve(&self, vector: &mut [f64]) {
-        let order = self.order;
-        for (factor, part) in self.values.chunks(order * order).zip(vector.chunks_mut(order)) {
-            linalg::solve_lower(factor, order, part);
-            linalg::solve_lower_transposed(factor, order, part);
-        }
+        linalg::solve_lower(&self.0.values, self.0.order, vector);
+        linalg::solve_lower_transposed(&self.0.values, self.0.order, vector);
     }
 }

@@ -1,8 +1,8 @@
 //! The hinge losses, by the method of multipliers.
 //!
 //! Each round minimises the objective with a smoothed [loss](super::loss), then takes that loss's
-//! derivatives as the new multipliers. They are feasible for the dual problem, so the duality gap
-//! says how far the round's point is from the minimum of the true hinge.
+//! derivatives as the new multipliers. The smoothed loss is nowhere above the hinge, so its
+//! minimum bounds the true one from below: the duality gap closes as the multipliers settle.
 
 use super::Outcome;
 use super::descent::{Descent, Goal};
@@ -22,7 +22,11 @@ const MOST_ROUNDS: usize = 200;
 /// The rounding error of a mean hinge loss.
 const RESOLUTION: f64 = 1e-14;
 
-/// Converges when the duality gap is at most `tol / 10` of the objective.
+/// The duality gap that `tol` allows, relative to the objective.
+pub fn relative_gap(tol: f64) -> f64 {
+    tol / 10.0
+}
+
 pub fn minimise(
     objective: &Objective,
     theta: &mut Vec<f64>,
@@ -33,15 +37,22 @@ pub fn minimise(
     let len = (objective.data.labels.len() + LONGEST_RUN) * objective.n_outputs();
     let mut derivatives = filled(0.0, len)?;
     let (mut stiffness, mut value, mut gap) = (1.0, baseline, baseline);
-    let allowed =
-        |value: f64, tol: f64| (0.1 * tol * Goal::new(tol, baseline).scale(value)).max(RESOLUTION);
+    let allowed = |value: f64, tol: f64| {
+        (relative_gap(tol) * Goal::new(tol, baseline).scale(value)).max(RESOLUTION)
+    };
     let aim = if smooth::is_tiny(objective) { tol * 1e-4 } else { tol };
+    let mut on_kink = f64::MIN_POSITIVE;
     for round in 0..MOST_ROUNDS {
         let loss = Loss::Hinge(Multipliers { derivatives: &derivatives, stiffness });
         let smoothed = Objective { loss, ..*objective };
-        let inner_gap = (0.01 * gap).max(0.2 * allowed(value, aim));
+        // An error in the scores of the rows on the kink counts fully in the hinge, but only by its
+        // square in the smoothed loss.
+        let error = (0.05 * gap).max(0.3 * allowed(value, aim));
+        let inner_gap = (0.5 * error).min(stiffness * error * error / on_kink);
         let goal = Goal {
-            gradient: f64::INFINITY,
+            // Without a ridge the objective can be flat for a long way, and its gap is then
+            // in proportion to the gradient, not to its square.
+            gradient: if objective.ridge == 0.0 { 0.5 * error } else { f64::INFINITY },
             gap: (inner_gap / value).min(0.01),
             ..Goal::new(tol, f64::INFINITY)
         };
@@ -53,11 +64,12 @@ pub fn minimise(
         let outcome = smooth::descend(&smoothed, &mut point, descent, goal)?;
         let (updated, totals) = update_multipliers(&smoothed, &point.theta)?;
         let last_gap = gap;
+        on_kink = point.curvatures.iter().sum::<f64>() / stiffness;
         value = totals.unsmoothed / totals.weight + point.penalty;
-        gap = totals.slack / totals.weight + descent.gap;
+        gap = (totals.unsmoothed - totals.loss) / totals.weight + descent.gap;
         (derivatives, *theta) = (updated, point.theta);
         derivatives.resize(len, 0.0);
-        descent.violation = gap / (0.1 * Goal::new(tol, baseline).scale(value));
+        descent.violation = gap / (relative_gap(1.0) * Goal::new(tol, baseline).scale(value));
         let is_stuck =
             outcome != Outcome::Converged || (stiffness == MOST_STIFFNESS && gap >= last_gap);
         if gap <= allowed(value, if is_stuck { tol.max(1e-8) } else { aim }) {

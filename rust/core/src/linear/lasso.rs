@@ -9,7 +9,9 @@ use super::quasi_newton::Secant;
 use super::vector::{add_scaled, difference, dot};
 use crate::Result;
 
-const MOST_ROUNDS: usize = 30;
+/// Nanoseconds that the rounds may take, beyond the first few.
+const ALLOWANCE: usize = 1_000_000;
+const FEW_ROUNDS: usize = 4;
 
 /// A sweep that gains this share of all the gain so far ends the search.
 const NEGLIGIBLE: f64 = 1e-6;
@@ -23,19 +25,26 @@ struct Quadratic<'a> {
     gradient: Vec<f64>,
 }
 
-pub fn direction(objective: &Objective, point: &Point, hessian: &Hessian) -> Result<Vec<f64>> {
+/// Also returns whether there was time enough to find it.
+pub fn direction(
+    objective: &Objective,
+    point: &Point,
+    hessian: &Hessian,
+) -> Result<(Vec<f64>, bool)> {
     let (theta, gradient) = (point.theta.clone(), point.gradient.clone());
     let mut quadratic = Quadratic { hessian, lasso: objective.lasso_factors(), theta, gradient };
     let mut gain = 0.0;
-    for _ in 0..MOST_ROUNDS {
+    let allowance = ALLOWANCE + 2 * objective.pass().nanos as usize;
+    let rounds = FEW_ROUNDS + (allowance / (1 + hessian.order.pow(3) / 30)).min(2 * hessian.order);
+    for _ in 0..rounds {
         objective.context.check()?;
         gain += (0..4 + hessian.order / 16).map(|_| quadratic.sweep()).sum::<f64>();
         let reached = quadratic.solve_on_support(objective)?;
         if reached && quadratic.sweep() <= NEGLIGIBLE * gain {
-            break;
+            return Ok((difference(&quadratic.theta, &point.theta), true));
         }
     }
-    Ok(difference(&quadratic.theta, &point.theta))
+    Ok((difference(&quadratic.theta, &point.theta), rounds >= hessian.order))
 }
 
 impl Quadratic<'_> {
@@ -69,7 +78,7 @@ impl Quadratic<'_> {
             support.iter().flat_map(entries).map(|(j, l)| self.hessian.row(j)[l]).collect();
         let downhill = |&j: &usize| -self.gradient[j] - self.lasso[j].copysign(self.theta[j]);
         let mut step: Vec<f64> = support.iter().map(downhill).collect();
-        Hessian { order: support.len(), values }.factor(objective)?.solve(&mut step);
+        Hessian { order: support.len(), values }.factor(objective.context)?.solve(&mut step);
         let (mut length, mut blocking) = (1.0, None);
         for (&j, step) in support.iter().zip(&step) {
             let to_zero = -self.theta[j] / step;
@@ -85,13 +94,9 @@ impl Quadratic<'_> {
 }
 
 impl Hessian {
-    fn row(&self, j: usize) -> &[f64] {
-        &self.values[j * self.order..][..self.order]
-    }
-
     /// The BFGS update of a single matrix.
     pub fn learn(&mut self, secant: &Secant) {
-        let image: Vec<f64> = (0..self.order).map(|j| dot(self.row(j), &secant.step)).collect();
+        let image = self.times(&secant.step);
         let expected = dot(&image, &secant.step);
         // A far smaller curvature would leave a matrix that rounding has made indefinite.
         if expected > 0.0 && secant.product > 1e-3 * expected {

@@ -83,7 +83,10 @@ pub struct Workspace {
     pub shares: Vec<f64>,
     /// The run's next [`Multipliers::derivatives`].
     pub multipliers: Vec<f64>,
-    totals: [Lanes; 4],
+    /// Whether the weights are other than 1, and 0 for padding.
+    is_weighted: bool,
+    /// The weight, the loss and the unsmoothed loss.
+    totals: [Lanes; 3],
     /// By output: the derivative, and the second derivative.
     output_totals: Vec<[Lanes; 2]>,
 }
@@ -94,8 +97,6 @@ pub struct Totals {
     pub loss: f64,
     /// The hinge loss itself.
     pub unsmoothed: f64,
-    /// Its excess over `a · u`: the rows' part of the duality gap.
-    pub slack: f64,
     pub derivatives: Vec<f64>,
     pub curvatures: Vec<f64>,
 }
@@ -134,6 +135,7 @@ impl Workspace {
             factors: vec![0.0; stride],
             shares: filled(0.0, n_outputs * stride)?,
             multipliers: filled(0.0, n_outputs * stride)?,
+            is_weighted: data.weights.is_some(),
             totals: Default::default(),
             output_totals: vec![Default::default(); n_outputs],
         })
@@ -152,7 +154,10 @@ impl Workspace {
                 None => self.weights.fill(1.0),
             }
             for (scores, intercept) in self.scores.chunks_mut(self.stride).zip(&model.intercepts) {
-                scores.iter_mut().for_each(#[inline(always)] |score| *score += intercept);
+                for (score, &weight) in scores.iter_mut().zip(&self.weights) {
+                    // A row without weight may hold anything finite, even if its loss would overflow.
+                    *score = (*score + intercept) * if weight > 0.0 { 1.0 } else { 0.0 };
+                }
             }
         });
         if n_rows < self.stride {
@@ -164,15 +169,26 @@ impl Workspace {
     /// Adds the loss of the run at `first_row` to the totals, and leaves its derivatives. A score that is
     /// not finite makes the loss NaN.
     pub fn apply(&mut self, loss: Loss, target: Target, first_row: usize) {
-        dispatch!(simd => for i in (0..self.stride).step_by(8) {
-            let value = match (target, loss) {
-                (Target::Class(class), _) => self.binary(simd, i, loss, class, first_row),
-                (Target::Joint(_), Loss::Hinge(state)) => self.crammer_singer(simd, i, state, first_row),
-                (Target::Joint(_), _) => self.multinomial(simd, i),
-            };
-            let weight = get(simd, &self.weights, i);
-            accumulate(&mut self.totals[0], weight);
-            accumulate(&mut self.totals[1], weight * value);
+        dispatch!(simd => {
+            // `Π (1 + odds) − 1`: rows of equal weight share one logarithm.
+            let mut compound = f64x8::splat(simd, 0.0);
+            for i in (0..self.stride).step_by(8) {
+                let value = match (target, loss) {
+                    (Target::Class(class), _) => {
+                        self.binary(simd, i, loss, class, first_row, &mut compound)
+                    }
+                    (Target::Joint(_), Loss::Hinge(multipliers)) => {
+                        self.crammer_singer(simd, i, multipliers, first_row)
+                    }
+                    (Target::Joint(_), _) => self.multinomial(simd, i),
+                };
+                let weight = get(simd, &self.weights, i);
+                accumulate(&mut self.totals[0], weight);
+                accumulate(&mut self.totals[1], weight * value);
+            }
+            if matches!((target, loss), (Target::Class(_), Loss::Logistic)) {
+                accumulate(&mut self.totals[1], ln_and_reciprocal(f64x8::splat(simd, 1.0), compound).0);
+            }
         });
     }
 
@@ -184,6 +200,7 @@ impl Workspace {
         loss: Loss,
         class: i32,
         first_row: usize,
+        compound: &mut f64x8<S>,
     ) -> f64x8<S> {
         let (zero, one) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, 1.0));
         let sign = get(simd, &self.labels, i).simd_eq(f64::from(class)).select(one, -one);
@@ -193,7 +210,12 @@ impl Workspace {
         let (value, pull, curvature) = match loss {
             Loss::Logistic => {
                 let odds = exp_flushed(-margin.abs());
-                let (ln_sum, likelier) = ln_and_reciprocal(one, odds);
+                let (ln_sum, likelier) = if self.is_weighted {
+                    ln_and_reciprocal(one, odds)
+                } else {
+                    *compound = (*compound + 1.0).mul_add_precise(weight * odds, *compound);
+                    (zero, one / (one + odds))
+                };
                 let (wrong, unlikelier) = (margin.simd_lt(0.0), odds * likelier);
                 let value = ln_sum - wrong.select(margin, zero);
                 (value, wrong.select(likelier, unlikelier), likelier * unlikelier)
@@ -207,7 +229,7 @@ impl Workspace {
                 let unclipped = shortfall.mul_add_precise(stiffness, last);
                 let pull = unclipped.max(zero).min(one);
                 put(-sign * pull, &mut self.multipliers, i);
-                self.add_hinge(weight, shortfall.max(zero), pull * shortfall);
+                accumulate(&mut self.totals[2], weight * shortfall.max(zero));
                 let value = pull * shortfall - (pull - last) * (pull - last) * (0.5 / stiffness);
                 (value, pull, pull.simd_eq(unclipped).select(f64x8::splat(simd, stiffness), zero))
             }
@@ -294,7 +316,7 @@ impl Workspace {
             self.set_output(k, i, weight * derivative, factor * share * (count - 1.0));
         }
         put(factor, &mut self.factors, i);
-        self.add_hinge(weight, worst, attained);
+        accumulate(&mut self.totals[2], weight * worst);
         attained - moved * (0.5 / stiffness)
     }
 
@@ -324,12 +346,6 @@ impl Workspace {
         accumulate(&mut self.output_totals[k][1], curvature);
     }
 
-    #[inline(always)]
-    fn add_hinge<S: Simd>(&mut self, weight: f64x8<S>, hinge: f64x8<S>, attained: f64x8<S>) {
-        accumulate(&mut self.totals[2], weight * hinge);
-        accumulate(&mut self.totals[3], weight * (hinge - attained));
-    }
-
     /// Adds the totals of another workspace.
     pub fn merge(&mut self, other: &Self) {
         add_to(self.totals.as_flattened_mut(), other.totals.as_flattened());
@@ -340,15 +356,8 @@ impl Workspace {
     }
 
     pub fn totals(&self) -> Totals {
-        let [weight, loss, unsmoothed, slack] = self.totals.map(|lanes| lanes.iter().sum());
+        let [weight, loss, unsmoothed] = self.totals.map(|lanes| lanes.iter().sum());
         let by_output = |k: usize| self.output_totals.iter().map(|t| t[k].iter().sum()).collect();
-        Totals {
-            weight,
-            loss,
-            unsmoothed,
-            slack,
-            derivatives: by_output(0),
-            curvatures: by_output(1),
-        }
+        Totals { weight, loss, unsmoothed, derivatives: by_output(0), curvatures: by_output(1) }
     }
 }

@@ -8,6 +8,7 @@
 mod columns;
 mod data;
 mod descent;
+mod dual;
 mod fit;
 mod grams;
 mod hessian;

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::hessian::Factors;
+use super::hessian::Factor;
 use super::objective::{Objective, Point};
 use super::vector::{add_scaled_then_dot, centre_rows, dot};
 use crate::Result;
@@ -29,7 +29,7 @@ pub fn direction(
     objective: &Objective,
     point: &Point,
     mut gradient: Vec<f64>,
-    factors: Option<&Factors>,
+    factor: Option<&Factor>,
     (secants, memory): (&VecDeque<Secant>, usize),
 ) -> Result<Vec<f64>> {
     let context = objective.context;
@@ -43,8 +43,8 @@ pub fn direction(
         product =
             add_scaled_then_dot(context, vector, (-amounts[age], &secant.change), &next.step)?;
     }
-    match factors {
-        Some(factors) => factors.solve(vector),
+    match factor {
+        Some(factor) => factor.solve(vector),
         None => divide_by_diagonal(objective, point, secants.back(), vector),
     }
     if objective.is_symmetric() {

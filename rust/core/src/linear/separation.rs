@@ -10,7 +10,7 @@ use super::hessian::{Hessian, Plan};
 use super::line_search::{Direction, search};
 use super::loss::{Target, Workspace};
 use super::objective::{Objective, Point};
-use super::vector::dot;
+use super::vector::{difference, dot};
 use crate::Result;
 use crate::numeric::buffer::filled;
 
@@ -37,11 +37,31 @@ pub fn is_separated(
         let Some(plan) = plan.filter(|plan| plan.coupled) else {
             return has_separating_column(objective);
         };
+        let hessian = Hessian::estimate(objective, point, plan)?;
+        let factor = hessian.factor(objective.context)?;
         let mut newton: Vec<f64> = point.gradient.iter().map(|g| -g).collect();
-        Hessian::estimate(objective, point, plan)?.factor(objective)?.solve(&mut newton);
-        let (rise, fall) = margin_changes(objective, &point.theta, &newton)?;
-        if rise < SETTLED || fall <= NO_FALL * rise {
-            return Ok(rise >= SETTLED);
+        factor.solve(&mut newton);
+        let stepping = margin_changes(objective, &point.theta, &newton, OUT_OF_SIGHT)?;
+        let mut coasting = Changes::default();
+        if stepping.widest > OUT_OF_SIGHT / 2.0 {
+            // Separated rows may have lost their curvature already. Then the part of `θ` that the
+            // Hessian cannot see is what separates them.
+            let unseen = |vector: &[f64]| {
+                let mut seen = hessian.times(vector);
+                factor.solve(&mut seen);
+                difference(vector, &seen)
+            };
+            let direction = unseen(&unseen(&point.theta));
+            coasting = margin_changes(objective, &point.theta, &direction, f64::INFINITY)?;
+        }
+        if stepping.separate() || coasting.separate() {
+            return Ok(true);
+        }
+        if stepping.rise < SETTLED && (coasting.rise < SETTLED || plan.is_exact()) {
+            return Ok(false);
+        }
+        if step == 0 && has_separating_column(objective)? {
+            return Ok(true);
         }
         if plan.is_exact() {
             let slope = dot(&newton, &point.gradient);
@@ -50,18 +70,44 @@ pub fn is_separated(
             descent.step(objective, point, next);
         }
     }
-    has_separating_column(objective)
+    Ok(false)
 }
 
-/// The largest rise and fall of any margin under `step`.
-fn margin_changes(objective: &Objective, theta: &[f64], step: &[f64]) -> Result<(f64, f64)> {
+/// What a direction does to the margins.
+#[derive(Default)]
+struct Changes {
+    rise: f64,
+    fall: f64,
+    /// The largest margin before it.
+    widest: f64,
+}
+
+impl Changes {
+    fn separate(&self) -> bool {
+        self.rise >= SETTLED && self.fall <= NO_FALL * self.rise
+    }
+
+    fn include(&mut self, other: Self) {
+        self.rise = self.rise.max(other.rise);
+        self.fall = self.fall.max(other.fall);
+        self.widest = self.widest.max(other.widest);
+    }
+}
+
+/// The rise of a margin beyond `horizon` is not counted.
+fn margin_changes(
+    objective: &Objective,
+    theta: &[f64],
+    step: &[f64],
+    horizon: f64,
+) -> Result<Changes> {
     let (data, outputs) = (&objective.data, objective.n_outputs());
     let (model, change) = (objective.model_for_pass(theta)?, objective.model_for_pass(step)?);
-    let extremes = data.fold(
+    let (_, _, changes) = data.fold(
         objective.context,
         objective.pass(),
-        || Ok((Workspace::new(data, outputs)?, Workspace::new(data, outputs)?, 0.0, 0.0)),
-        |(now, moved, rise, fall): &mut (_, _, f64, f64), run| {
+        || Ok((Workspace::new(data, outputs)?, Workspace::new(data, outputs)?, Changes::default())),
+        |(now, moved, changes), run| {
             now.score(data, &run, &model);
             moved.score(data, &run, &change);
             for (i, row) in run.rows.enumerate().filter(|&(_, row)| data.weight(row) > 0.0) {
@@ -73,17 +119,16 @@ fn margin_changes(objective: &Objective, theta: &[f64], step: &[f64]) -> Result<
                     }
                 };
                 for k in 0..outputs {
-                    *fall = fall.max(-margin(moved, k));
-                    if margin(now, k) < OUT_OF_SIGHT {
-                        *rise = rise.max(margin(moved, k));
-                    }
+                    let (widest, change) = (margin(now, k), margin(moved, k));
+                    let rise = if widest < horizon { change } else { 0.0 };
+                    changes.include(Changes { rise, fall: -change, widest });
                 }
             }
             Ok(())
         },
-        |total, part| (total.2, total.3) = (total.2.max(part.2), total.3.max(part.3)),
+        |total, part| total.2.include(part.2),
     )?;
-    Ok((extremes.2, extremes.3))
+    Ok(changes)
 }
 
 /// The commonest kind, found without a Hessian: a column whose sign alone tells one class from the

@@ -15,6 +15,9 @@ const GROWTH: usize = 6;
 const ROWS_PER_PARAMETER: usize = 15;
 const LEAST_RUNS: usize = 24;
 
+/// The fewest values of a column that keep its coefficient in a sample sensible.
+const LEAST_ENTRIES: usize = 30;
+
 /// The columns of the first working set.
 const FIRST_WORKING_SET: usize = 64;
 
@@ -34,6 +37,14 @@ pub fn warm_up(
     let n_rows = objective.data.labels.len();
     let widest = (n_rows / (ROWS_PER_PARAMETER * objective.n_parameters()))
         .min(objective.data.n_runs() / LEAST_RUNS);
+    // A column that a sample barely holds would run away, unless a penalty holds it.
+    let is_loose = |column: &&Column| {
+        objective.ridge * column.scale.powi(2) < 0.01 / (n_rows as f64 * column.density)
+            && objective.lasso * column.scale < 0.1 / (n_rows as f64 * column.density.sqrt())
+    };
+    let rarest =
+        objective.columns.iter().filter(is_loose).fold(1.0, |rarest, c| c.density.min(rarest));
+    let widest = widest.min((rarest * n_rows as f64) as usize / LEAST_ENTRIES);
     if widest < 3 || descent.steps_left == 0 {
         return objective.evaluate(theta);
     }
@@ -142,8 +153,11 @@ fn descend_within(
 ) -> Result<Outcome> {
     let (mut data, width) = (objective.data, objective.width());
     let mut columns: Vec<Column> = kept.iter().map(|&j| objective.columns[j]).collect();
-    let n_stored =
-        columns.iter().map(|column| column.density).sum::<f64>() * data.labels.len() as f64;
+    let n_stored = columns
+        .iter()
+        .map(|column| if data.x.is_sparse() { column.density } else { 1.0 })
+        .sum::<f64>()
+        * data.labels.len() as f64;
     let copy;
     if !kept.is_empty() && n_stored < 0.4 * data.n_stored() as f64 {
         let indices: Vec<usize> = columns.iter().map(|column| column.index).collect();

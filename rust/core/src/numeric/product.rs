@@ -144,38 +144,58 @@ fn dense_multiply<S: Simd, T: Real>(
         }
         return;
     }
-    for first in rows.clone().step_by(4) {
-        let mut four = [&[][..]; 4];
-        for r in 0..4 {
-            four[r] = x.row_slice((first + r).min(rows.end - 1));
-        }
-        let mut k = 0;
-        while k < n_outputs {
-            let (weights, out) =
-                (&weights[k * n_cols..], &mut out[k * stride + first - rows.start..]);
-            k += match n_outputs - k {
-                1 => dot_tile::<S, T, 1>(simd, four, weights, out, stride),
-                2 => dot_tile::<S, T, 2>(simd, four, weights, out, stride),
-                _ => dot_tile::<S, T, TILE_OUTPUTS>(simd, four, weights, out, stride),
-            };
-        }
-        // The next run arrives from memory while the caller works on this one.
-        let ahead = x.values().get((first + rows.len()) * n_cols..).unwrap_or_default();
-        for value in ahead[..ahead.len().min(4 * n_cols).min(512)].iter().step_by(T::LANES) {
-            prefetch(value);
-        }
+    let mut k = 0;
+    while k < n_outputs {
+        let (weights, out) = (&weights[k * n_cols..], &mut out[k * stride..]);
+        let (rows, is_first) = (rows.clone(), k == 0);
+        k += match n_outputs - k {
+            1 => dot_rows::<S, T, 1>(simd, x, rows, weights, (out, stride), is_first),
+            2 => dot_rows::<S, T, 2>(simd, x, rows, weights, (out, stride), is_first),
+            _ => dot_rows::<S, T, TILE_OUTPUTS>(simd, x, rows, weights, (out, stride), is_first),
+        };
     }
 }
 
-/// Four rows times the first `OUTPUTS` rows of `weights`. Returns `OUTPUTS`.
+/// The rows times the first `OUTPUTS` rows of `weights`. Returns `OUTPUTS`.
+#[inline(always)]
+fn dot_rows<S: Simd, T: Real, const OUTPUTS: usize>(
+    simd: S,
+    x: Dense<T>,
+    rows: Range<usize>,
+    weights: &[f64],
+    (out, stride): (&mut [f64], usize),
+    reads_ahead: bool,
+) -> usize {
+    let n_cols = x.n_cols();
+    let mut weight_rows = [&[][..]; OUTPUTS];
+    for k in 0..OUTPUTS {
+        weight_rows[k] = &weights[k * n_cols..][..n_cols];
+    }
+    let (run, later) = x.values()[rows.start * n_cols..].split_at(rows.len() * n_cols);
+    let mut ahead = if reads_ahead { later } else { &[] }.chunks_exact(4 * n_cols);
+    for (group, values) in run.chunks(4 * n_cols).enumerate() {
+        let mut four = [&[][..]; 4];
+        for r in 0..4 {
+            // The last group may repeat its last row.
+            four[r] = &values[(r * n_cols).min(values.len() - n_cols)..][..n_cols];
+        }
+        dot_tile(simd, four, weight_rows, &mut out[4 * group..], stride);
+        // The next run arrives from memory while the caller works on this one.
+        for line in ahead.next().unwrap_or_default().chunks_exact(T::LANES).take(64) {
+            prefetch(&line[0]);
+        }
+    }
+    OUTPUTS
+}
+
 #[inline(always)]
 fn dot_tile<S: Simd, T: Real, const OUTPUTS: usize>(
     simd: S,
     rows: [&[T]; 4],
-    weights: &[f64],
+    weights: [&[f64]; OUTPUTS],
     out: &mut [f64],
     stride: usize,
-) -> usize {
+) {
     let n_cols = rows[0].len();
     let whole = n_cols / 4;
     let (mut row_vectors, mut weight_vectors) = ([&[][..]; 4], [&[][..]; OUTPUTS]);
@@ -183,7 +203,7 @@ fn dot_tile<S: Simd, T: Real, const OUTPUTS: usize>(
         row_vectors[r] = &rows[r].as_chunks::<4>().0[..whole];
     }
     for k in 0..OUTPUTS {
-        weight_vectors[k] = &weights[k * n_cols..].as_chunks::<4>().0[..whole];
+        weight_vectors[k] = &weights[k].as_chunks::<4>().0[..whole];
     }
     let mut sums = [[f64x4::splat(simd, 0.0); 4]; OUTPUTS];
     for v in 0..whole {
@@ -196,7 +216,7 @@ fn dot_tile<S: Simd, T: Real, const OUTPUTS: usize>(
     }
     for k in 0..OUTPUTS {
         if n_cols > 4 * whole {
-            let w = keep_last(n_cols % 4, load(simd, &weights[(k + 1) * n_cols - 4..]));
+            let w = keep_last(n_cols % 4, load(simd, &weights[k][n_cols - 4..]));
             for r in 0..4 {
                 sums[k][r] = load(simd, &rows[r][n_cols - 4..]).mul_add_precise(w, sums[k][r]);
             }
@@ -205,7 +225,6 @@ fn dot_tile<S: Simd, T: Real, const OUTPUTS: usize>(
         let (ab, cd) = (add_neighbours(a, b).split(), add_neighbours(c, d).split());
         (ab.0.combine(cd.0) + ab.1.combine(cd.1)).store_slice(&mut out[k * stride..][..4]);
     }
-    OUTPUTS
 }
 
 #[inline(always)]

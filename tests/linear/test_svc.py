@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import optimize, sparse
+from sklearn import svm
+
+from statrs_py.svm import LinearSVC
+from tests.linear.problems import make, objective, problems, storages, violation
+from tests.reference import linear as reference
+
+
+@given(
+    problems(),
+    storages,
+    st.sampled_from([0.02, 1, 100]),
+    st.sampled_from(["l1", "l2"]),
+    st.booleans(),
+)
+def test_squared_hinge_meets_the_optimality_conditions(problem, storage, C, penalty, fit_intercept):
+    X, y, weights = problem
+    model = LinearSVC(penalty, C=C, fit_intercept=fit_intercept).fit(storage(X), y, weights)
+    assert violation(model, X, y, weights) < 1e-6
+    assert model.converged_
+
+
+@given(problems(most_classes=2), storages, st.sampled_from([0.02, 1, 10]))
+def test_hinge_matches_libsvm(problem, storage, C):
+    X, y, weights = problem
+    model = LinearSVC(loss="hinge", C=C).fit(storage(X), y, weights)
+    peer = svm.SVC(kernel="linear", C=C, tol=1e-7).fit(X, y, weights)
+    best = reference.objective("hinge", X, y, peer.coef_, peer.intercept_, C, 0, weights)
+    assert objective(model, X, y, weights) <= best * (1 + 1e-7)
+    assert_allclose(model.coef_, peer.coef_, atol=1e-3)
+
+
+@given(problems(most_classes=2), st.sampled_from([0.1, 10]))
+def test_hinge_with_l1_matches_a_linear_programme(problem, C):
+    X, y, _ = problem
+    signed = reference.signs(y, 1) * np.column_stack([X, np.ones(len(y))])
+    costs = [*([1] * X.shape[1] + [0]) * 2, *[C] * len(y)]
+    margins = np.column_stack([signed, -signed, np.eye(len(y))])
+    best = optimize.linprog(costs, -margins, -np.ones(len(y))).fun / (C * len(y))
+    model = LinearSVC("l1", "hinge", C=C).fit(X, y)
+    assert_allclose(objective(model, X, y), best, rtol=1e-6)
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize(
+    "parameters", [{}, {"penalty": "l1"}, {"loss": "hinge"}, {"multi_class": "crammer_singer"}]
+)
+def test_matches_scikit_learn_without_an_intercept(parameters, n_classes):
+    X, y = make(120, 4, n_classes)
+    parameters = parameters | {"fit_intercept": False, "C": 0.1}
+    peer = svm.LinearSVC(**parameters, tol=1e-8, max_iter=10**5, random_state=0).fit(X, y)
+    assert_allclose(LinearSVC(**parameters).fit(X, y).coef_, peer.coef_, atol=2e-4)
+
+
+@pytest.mark.parametrize("loss", ["squared_hinge", "hinge"])
+@pytest.mark.parametrize("C", [1e-3, 1, 1e3])
+@pytest.mark.parametrize(
+    ("density", "storage", "spoil"),
+    [
+        pytest.param(1, np.asarray, lambda X: X + 3, id="dense"),
+        pytest.param(0.03, sparse.csr_array, lambda X: X, id="sparse"),
+        pytest.param(1, np.asarray, lambda X: X + 1e6, id="too far out for the dual"),
+        pytest.param(1, np.asarray, lambda X: X * [100, *[1] * 319], id="too slow for the dual"),
+    ],
+)
+def test_wide_data_reaches_the_minimum(density, storage, spoil, C, loss):
+    X, y = make(80, 320, density=density)
+    X, weights = spoil(X), np.arange(80) % 3.0 + (y == 0)
+    model = LinearSVC(loss=loss, C=C).fit(storage(X), y, weights)
+    # The same problem in the span of the rows, which is narrow.
+    left, singular, _ = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
+    narrow = LinearSVC(loss=loss, C=C, tol=1e-7).fit(left * singular, y, weights)
+    best = objective(narrow, left * singular, y, weights)
+    assert_allclose(objective(model, X, y, weights), best, rtol=2e-5, atol=1e-9)
+
+
+@pytest.mark.parametrize("parameters", [{}, {"loss": "hinge"}, {"multi_class": "crammer_singer"}])
+def test_tall_data_reaches_the_minimum(parameters):
+    X, y = make(12_000, 8, 3)
+    model, tight = (LinearSVC(**parameters, tol=tol).fit(X, y) for tol in (1e-4, 1e-6))
+    assert objective(model, X, y) < objective(tight, X, y) * (1 + 1e-5)
+    assert model.violation_ <= 1e-4
+
+
+@pytest.mark.parametrize("loss", ["squared_hinge", "hinge"])
+def test_the_intercept_is_not_penalised(loss):
+    X = [[100], [101], [103], [104]]
+    model = LinearSVC(loss=loss).fit(X, [0, 0, 1, 1])
+    assert model.predict(X).tolist() == [0, 0, 1, 1]
+    assert_allclose(model.decision_function([[102]]), 0, atol=1e-6)
+
+
+def test_a_large_c_gives_the_maximum_margin():
+    model = LinearSVC(loss="hinge", C=1e8).fit([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
+    assert_allclose([*model.coef_[0], *model.intercept_], [0.5, 0.5, -2], atol=1e-6)

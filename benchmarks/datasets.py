@@ -1,6 +1,7 @@
 """The real data sets that tests and benchmarks use. They are not part of the repository."""
 
 import csv
+import gzip
 import json
 import os
 from pathlib import Path
@@ -28,6 +29,13 @@ def frame(name):
     if (path := FOLDER / f"{name}.csv.gz").exists():
         return pd.read_csv(path)
     return pd.read_csv(FOLDER / f"{name}.tsv.gz", sep="\t", quoting=csv.QUOTE_NONE, na_filter=False)
+
+
+def tagged_sentences(split):
+    """The words and the tags of each sentence in the treebank's "train" or "test" split."""
+    text = gzip.decompress((FOLDER / f"ud_english_ewt_{split}.tsv.gz").read_bytes()).decode()
+    sentences = [[line.split("\t") for line in s.split("\n")] for s in text.strip().split("\n\n")]
+    return [[[pair[part] for pair in sentence] for sentence in sentences] for part in (0, 1)]
 
 
 def fifth_split(*columns):

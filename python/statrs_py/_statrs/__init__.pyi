@@ -1,6 +1,7 @@
 from . import columns as columns
 from . import density as density
 from . import distributions as distributions
+from . import hmm as hmm
 from . import kernels as kernels
 from . import linear as linear
 from . import montecarlo as montecarlo

@@ -20,6 +20,10 @@ mod neighbors;
 mod perceptron;
 mod sampling;
 mod svm;
+mod hmm;
+mod linear;
+mod naive_bayes;
+mod perceptron;
 
 use pyo3::prelude::*;
 
@@ -37,6 +41,7 @@ const SUBMODULES: &[(&str, Register)] = &[
     ("naive_bayes", naive_bayes::register),
     ("montecarlo", montecarlo::register),
     ("sampling", sampling::register),
+    ("hmm", hmm::register),
     ("runtime", runtime::register),
     ("distributions", distributions::register),
     ("neighbors", neighbors::register),

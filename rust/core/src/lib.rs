@@ -22,3 +22,7 @@ pub mod neighbors;
 pub mod perceptron;
 pub mod sampling;
 pub mod svm;
+pub mod hmm;
+pub mod linear;
+pub mod naive_bayes;
+pub mod perceptron;

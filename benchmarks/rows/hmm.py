@@ -1,0 +1,245 @@
+"""Hidden Markov models beside hmmlearn and dynamax, both in double precision."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from benchmarks import datasets
+from benchmarks.row import OURS, Row
+
+ITERATIONS = 5
+SYMBOLS = 20
+
+
+@dataclass
+class Problem:
+    estimator: str
+    options: dict
+    attributes: dict
+    X: np.ndarray
+    lengths: np.ndarray | None = None
+
+    def model(self, library, **options):
+        start = self.attributes["startprob_"]
+        model = getattr(library, self.estimator)(len(start), **self.options, **options)
+        for name, value in self.attributes.items():
+            setattr(model, name, np.copy(value))
+        return model
+
+
+def emission(kind, n, columns, rng):
+    """The estimator, its options and its emission attributes."""
+    if kind == "categorical":
+        return "CategoricalHMM", {}, {"emissionprob_": rng.dirichlet(np.ones(SYMBOLS), n)}
+    if kind == "multinomial":
+        probabilities = rng.dirichlet(np.full(columns, 3.0), n)
+        return "MultinomialHMM", {"n_trials": 10}, {"emissionprob_": probabilities}
+    if kind == "poisson":
+        return "PoissonHMM", {}, {"lambdas_": rng.uniform(1, 30, (n, columns))}
+    if kind == "mixture":
+        attributes = {"weights_": np.full((n, 3), 1 / 3), "covars_": np.ones((n, 3, columns))}
+        return "GMMHMM", {"n_mix": 3}, attributes | {"means_": rng.normal(0, 2, (n, 3, columns))}
+    covariances = np.ones((n, columns)) if kind == "diag" else np.tile(np.eye(columns), (n, 1, 1))
+    attributes = {"means_": rng.normal(0, 2, (n, columns)), "covars_": covariances}
+    return "GaussianHMM", {"covariance_type": kind, "covars_prior": 0}, attributes
+
+
+def synthetic(kind, n, length, sequences=1, columns=1, left_to_right=False):
+    from statrs_py import hmm
+
+    rng = np.random.default_rng(n)
+    start, transitions = np.full(n, 1 / n), 0.8 * np.eye(n) + 0.2 * rng.dirichlet(np.ones(n), n)
+    if left_to_right:
+        start, move = np.eye(n)[0], n / length
+        transitions = (1 - move) * np.eye(n) + move * np.eye(n, k=1)
+        transitions[-1, -1] = 1
+    estimator, options, attributes = emission(kind, n, columns, rng)
+    attributes |= {"startprob_": start, "transmat_": transitions}
+    problem = Problem(estimator, options, attributes, np.empty(0))
+    truth = problem.model(hmm)
+    problem.X = np.concatenate([truth.sample(length, rng)[0] for _ in range(sequences)])
+    problem.lengths = np.full(sequences, length) if sequences > 1 else None
+    return problem
+
+
+def phage():
+    attributes = {
+        "startprob_": np.full(2, 0.5),
+        "transmat_": np.array([[0.999, 0.001], [0.001, 0.999]]),
+        "emissionprob_": np.array([[0.3, 0.2, 0.2, 0.3], [0.2, 0.3, 0.3, 0.2]]),
+    }
+    bases = datasets.arrays("lambda_phage")["bases"]
+    return Problem("CategoricalHMM", {}, attributes, bases[:, None])
+
+
+def treebank():
+    from statrs_py.hmm import CategoricalHMM
+
+    words, tags = datasets.tagged_sentences("train")
+    tags = np.unique(np.concatenate(tags), return_inverse=True)[1]
+    codes = {}
+    X = np.array([[codes.setdefault(word, len(codes))] for sentence in words for word in sentence])
+    lengths = np.array([len(sentence) for sentence in words])
+    tagger = CategoricalHMM(17, 1.1, 1.1, emissionprob_prior=1.1).fit(X, lengths, tags)
+    names = ("startprob_", "transmat_", "emissionprob_")
+    return Problem(
+        "CategoricalHMM", {}, {name: getattr(tagger, name) for name in names}, X, lengths
+    )
+
+
+def call_of(job, problem, library, **options):
+    """The call to time. Its result is a log-probability, or for a sample the share of state 0."""
+    model, data = problem.model(library, **options), (problem.X, problem.lengths)
+    if job == "score":
+        return lambda: model.score(*data)
+    if job == "short":
+        return lambda: max(model.score(*data) for _ in range(200))
+    if job == "viterbi":
+        return lambda: model.decode(*data)[0]
+    if job == "predict_proba":
+        return lambda: model.score_samples(*data)[0]
+    if job == "sample":
+        return lambda: np.mean(model.sample(len(problem.X), 0)[1] == 0)
+
+    def fit():
+        fresh = problem.model(library, init_params="", n_iter=ITERATIONS, tol=-np.inf, **options)
+        return fresh.fit(*data).monitor_.history[-1]
+
+    return fit
+
+
+def ours(job, problem):
+    from statrs_py import hmm
+
+    return call_of(job, problem, hmm)
+
+
+def hmmlearn(job, implementation, problem):
+    import logging
+
+    from hmmlearn import hmm
+
+    logging.disable(logging.WARNING)
+    return call_of(job, problem, hmm, implementation=implementation)
+
+
+def dynamax(job, problem):
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    from dynamax import hidden_markov_model as models
+
+    given = {name: jax.numpy.asarray(value) for name, value in problem.attributes.items()}
+    n, columns = len(given["startprob_"]), problem.X.shape[1]
+    if problem.estimator == "CategoricalHMM":
+        model = models.CategoricalHMM(n, 1, given["emissionprob_"].shape[1])
+        emissions = {"emission_probs": given["emissionprob_"][:, None]}
+    else:
+        model = models.DiagonalGaussianHMM(n, columns)
+        emissions = {
+            "emission_means": given["means_"],
+            "emission_scale_diags": given["covars_"] ** 0.5,
+        }
+    chain = {"initial_probs": given["startprob_"], "transition_matrix": given["transmat_"]}
+    parameters, properties = model.initialize(jax.random.PRNGKey(0), **chain, **emissions)
+    count = 1 if problem.lengths is None else len(problem.lengths)
+    batch = jax.numpy.asarray(problem.X.reshape(count, -1, columns))
+
+    def each(function, parameters, batch):
+        if count == 1:
+            return jax.tree.map(lambda part: part[None], function(parameters, batch[0]))
+        return jax.vmap(partial(function, parameters))(batch)
+
+    def iterate(batch, parameters, _):
+        statistics, logs = each(model.e_step, parameters, batch)
+        state = model.initialize_m_step_state(parameters, properties)
+        return model.m_step(parameters, properties, statistics, state)[0], logs.sum()
+
+    def run(parameters, batch):
+        if job == "score":
+            return each(model.marginal_log_prob, parameters, batch).sum()
+        if job == "viterbi":
+            return each(model.most_likely_states, parameters, batch)
+        return jax.lax.scan(partial(iterate, batch), parameters, length=ITERATIONS)[1][-1]
+
+    compiled = jax.jit(run).lower(parameters, batch).compile()
+    return lambda: np.asarray(compiled(parameters, batch))
+
+
+def answer(problem, result):
+    """dynamax's Viterbi gives only the paths, so their log-probability is worked out here."""
+    if np.ndim(result) == 0:
+        return float(result)
+    given, X = problem.attributes, problem.X
+    if problem.estimator == "CategoricalHMM":
+        emitted = np.log(given["emissionprob_"][result.ravel(), X.ravel()])
+    else:
+        means, variances = (given[name][result.ravel()] for name in ("means_", "covars_"))
+        emitted = -0.5 * ((X - means) ** 2 / variances + np.log(2 * np.pi * variances))
+    moves = np.log(given["transmat_"][result[:, :-1], result[:, 1:]])
+    return emitted.sum() + moves.sum() + np.log(given["startprob_"][result[:, 0]]).sum()
+
+
+def agrees(job, our, their):
+    if job == "sample":
+        return abs(our - their) < 0.05
+    # dynamax's default priors, and hmmlearn's update of mixtures, climb a little more slowly.
+    return our >= their - 1e-9 * abs(their) and (
+        job == "baum-welch" or our <= their + 1e-9 * abs(their)
+    )
+
+
+TARGETS = {"score": 15, "viterbi": 8, "baum-welch": 25}
+
+
+def row(job, shape, data, with_dynamax=False, implementation="scaling"):
+    contenders = {OURS: partial(ours, job), "hmmlearn": partial(hmmlearn, job, implementation)}
+    if with_dynamax:
+        contenders["dynamax"] = partial(dynamax, job)
+    return Row(
+        f"hmm/{job}", shape, data, contenders, answer, partial(agrees, job), TARGETS.get(job, 2)
+    )
+
+
+def synthetic_row(job, kind, n, length, sequences=1, columns=1, left_to_right=False):
+    steps = f"{sequences} x {length}" if sequences > 1 else f"{length}"
+    shape = f"{kind}{f' {columns}-d' if columns > 1 else ''}, {n} states, {steps} steps"
+    data = partial(synthetic, kind, n, length, sequences, columns, left_to_right)
+    # dynamax has no cheaper way with the other emissions, and its compilation is slow.
+    with_dynamax = job in TARGETS and kind in ("categorical", "diag")
+    return row(job, shape + ", left to right" * left_to_right, data, with_dynamax)
+
+
+ROWS = [
+    synthetic_row("score", "categorical", 2, 10**7),
+    synthetic_row("score", "diag", 4, 10**6),
+    synthetic_row("score", "categorical", 8, 100, sequences=5000),
+    synthetic_row("score", "categorical", 64, 10**5),
+    synthetic_row("score", "diag", 16, 10**5, columns=3, left_to_right=True),
+    synthetic_row("score", "full", 8, 10**5, columns=10),
+    synthetic_row("score", "poisson", 3, 10**6),
+    row("score", "lambda phage, 2 states", phage),
+    synthetic_row("viterbi", "categorical", 2, 10**6),
+    synthetic_row("viterbi", "diag", 4, 100, sequences=5000),
+    synthetic_row("viterbi", "categorical", 16, 10**6),
+    synthetic_row("viterbi", "diag", 64, 10**5, columns=3),
+    synthetic_row("viterbi", "categorical", 16, 10**5, left_to_right=True),
+    row("viterbi", "treebank, 17 states", treebank),
+    synthetic_row("baum-welch", "categorical", 2, 10**6),
+    synthetic_row("baum-welch", "diag", 4, 10**5),
+    synthetic_row("baum-welch", "categorical", 8, 50, sequences=2000),
+    synthetic_row("baum-welch", "categorical", 32, 10**5),
+    synthetic_row("baum-welch", "diag", 8, 100, sequences=1000, columns=13, left_to_right=True),
+    synthetic_row("baum-welch", "full", 4, 10**5, columns=5),
+    synthetic_row("baum-welch", "mixture", 4, 10**5, columns=3),
+    synthetic_row("baum-welch", "poisson", 3, 10**5),
+    synthetic_row("baum-welch", "multinomial", 4, 10**5, columns=6),
+    row("baum-welch", "lambda phage, 2 states", phage),
+    synthetic_row("predict_proba", "categorical", 2, 10**6),
+    synthetic_row("predict_proba", "diag", 16, 10**5, columns=3),
+    synthetic_row("sample", "categorical", 8, 10**5),
+    synthetic_row("sample", "full", 4, 10**4, columns=5),
+    synthetic_row("short", "categorical", 3, 10),
+    synthetic_row("short", "full", 3, 10, columns=2),
+]

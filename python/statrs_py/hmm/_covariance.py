@@ -1,0 +1,99 @@
+"""Covariances of the four types: their checks, their floor and their starting values."""
+
+from typing import Any
+
+import numpy as np
+
+from statrs_py._parameters import check_choice, check_real
+from statrs_py._types import Array, Floats
+from statrs_py.hmm._arrays import check_shape, check_values
+from statrs_py.hmm._starts import fill_missing, finite_rows
+
+_RELATIVE_FLOOR = 1e-6
+_LEAST_VARIANCE = 1e-300
+_SAMPLE_ROWS = 1024
+_MOST_ENTRIES = 2**27
+
+
+def check_type(covariance_type: Any) -> str:
+    return check_choice("covariance_type", covariance_type, ("spherical", "diag", "full", "tied"))
+
+
+def has_matrices(covariance_type: str) -> bool:
+    return covariance_type in ("full", "tied")
+
+
+def check_size(covariance_type: str, n_gaussians: int, n_columns: int) -> None:
+    if n_gaussians * n_columns ** (1 + has_matrices(covariance_type)) > _MOST_ENTRIES:
+        raise ValueError(
+            f"{n_gaussians} {covariance_type!r} covariances of {n_columns} columns have more than "
+            f"{_MOST_ENTRIES} entries: X must have a row for each step"
+        )
+
+
+def check_means(value: Any, shape: tuple[int | None, ...]) -> Floats:
+    means = check_shape("means_", value, shape)
+    return check_values("means_", means, np.abs(means) <= 1e150, "finite")
+
+
+def check_entries(covariances: Floats, matrices: bool) -> Floats:
+    """Whether matrices are positive definite is left to the factorisation."""
+    variances = covariances.diagonal(axis1=-2, axis2=-1) if matrices else covariances
+    check_values("covars_", variances, (variances > 0) & (variances < 1e307), "positive and finite")
+    if matrices:
+        check_values("covars_", covariances, np.abs(covariances) < 1e307, "finite")
+        scale = np.sqrt(variances)
+        skew = np.abs(covariances - covariances.swapaxes(-2, -1))
+        symmetric = skew <= 1e-5 * scale[..., None] * scale[..., None, :]
+        check_values("covars_", covariances, symmetric, "symmetric")
+    return covariances
+
+
+def n_free_entries(covariance_type: str, n_columns: int) -> int:
+    """In one covariance."""
+    if has_matrices(covariance_type):
+        return n_columns * (n_columns + 1) // 2
+    return n_columns if covariance_type == "diag" else 1
+
+
+def variance_floor(X: Array, min_covar: float | None, covariance_type: str) -> Floats:
+    """The least variance of each column: ``min_covar``, or a millionth of the column's own."""
+    if min_covar is not None and check_real("min_covar", min_covar, 0, ends="[)") > 0:
+        return np.asarray(float(min_covar))
+    variances = _typical_variances(X)
+    if covariance_type == "spherical":
+        variances = variances.mean()
+    share = _RELATIVE_FLOOR if min_covar is None else _RELATIVE_FLOOR**3
+    return np.asarray(np.maximum(share * variances, _LEAST_VARIANCE))
+
+
+def _typical_variances(X: Array) -> Floats:
+    """Outliers and far-apart states inflate a variance, so the usual step between rows caps it."""
+    # Multiples of the golden ratio spread evenly without falling in step with periodic data.
+    spread = np.arange(_SAMPLE_ROWS) * 0.6180339887498949 % 1
+    first = np.arange(len(X)) if len(X) <= _SAMPLE_ROWS else (spread * len(X)).astype(np.int64)
+    rows = finite_rows(X[first])
+    steps = np.abs(finite_rows(X[np.minimum(first + 1, len(X) - 1)]) - rows)
+    steps = np.sort(np.where(steps > 0, steps, np.inf), axis=0)
+    quartile = steps[np.isfinite(steps).sum(axis=0) // 4, np.arange(X.shape[1])]
+    rows = fill_missing(rows)
+    variances = np.minimum((rows - rows[0]).var(axis=0), (5 * quartile) ** 2)
+    for column in np.flatnonzero(variances == 0):
+        ends = [extreme.reduce(X[:, column]) for extreme in (np.fmin, np.fmax)]
+        low, high = np.nan_to_num(finite_rows(np.array(ends)))
+        variances[column] = (high - low) ** 2 / len(X) or max(1, 1e-12 * high**2)
+    return variances
+
+
+def initial_covariances(rows: Floats, members: Floats, floor: Floats, matrices: bool) -> Floats:
+    """Each cluster's covariance, drawn towards their average so that a small cluster is usable."""
+    sizes, scatters = members.sum(axis=0), []
+    for member in members.T:
+        own = rows[member > 0]
+        own = own - own.mean(axis=0) if len(own) else own
+        scatters.append(own.T @ own if matrices else np.einsum("ij,ij->j", own, own))
+    pull = 1 + rows.shape[1] * matrices
+    covariances = (scatters + pull * np.sum(scatters, axis=0) / len(rows)).T / (sizes + pull)
+    if not matrices:
+        return covariances.T + floor
+    return covariances.T + np.eye(rows.shape[1]) * (floor + 1e-6 * covariances.T)

@@ -1,0 +1,131 @@
+"""Starting points for Baum-Welch, made from a sample of the rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from statrs_py._types import Floats, Integers
+from statrs_py.hmm._arrays import Data, normalised
+
+_SAMPLE_ROWS = 2048
+_LLOYD_ROUNDS = 6
+
+# The extra probability of staying in a state, for successive starts.
+_STICKINESS = (0.5, 0.0, 0.9, 0.0, 0.99)
+
+
+@dataclass
+class Start:
+    """What one start has to go on."""
+
+    number: int
+    rng: np.random.Generator
+    n_states: int
+    rows: Floats
+    """The sample, with NaN wherever a cell is missing or not finite."""
+    known: Integers
+    """For each row of the sample, its state, or -1."""
+
+    @classmethod
+    def draw(
+        cls,
+        number: int,
+        rng: np.random.Generator,
+        n_states: int,
+        data: Data,
+        labels: Integers | None,
+        in_order: bool,
+    ) -> "Start":
+        """``in_order`` says that each sequence is expected to pass through the states in turn."""
+        size = max(_SAMPLE_ROWS, 16 * n_states)
+        indices = _some(np.arange(len(data.X)) if len(data.X) <= size else len(data.X), size, rng)
+        known = np.full(len(indices), -1)
+        if labels is not None:
+            indices = np.union1d(indices, _some(np.flatnonzero(labels >= 0), size, rng))
+            known = labels[indices]
+        elif in_order and number % 2 == 0:
+            edges = np.r_[0, len(data.X) if data.lengths is None else np.cumsum(data.lengths)]
+            position = np.interp(indices + 0.5, edges, np.arange(len(edges))) % 1
+            known = (position * n_states).astype(np.int64)
+        return cls(number, rng, n_states, finite_rows(data.X[indices]), known)
+
+    def transitions(self) -> Floats:
+        stay = _STICKINESS[self.number % len(_STICKINESS)]
+        if (self.known >= 0).all():
+            return np.full((self.n_states, self.n_states), 1 / self.n_states)
+        noise = self.rng.gamma(20.0 if stay else 1.0, size=(self.n_states, self.n_states))
+        return stay * np.eye(self.n_states) + (1 - stay) * normalised(noise + 0.05)
+
+    def memberships(self, features: Floats) -> Floats:
+        """For each row and state, 1 if the row falls in that state's cluster."""
+        # Every third start skips the polish, which would make them all alike.
+        rounds = 0 if self.number % 3 == 2 else _LLOYD_ROUNDS
+        return k_means(features, self.n_states, self.rng, rounds, self.known)
+
+
+def _some(population: Integers | int, size: int, rng: np.random.Generator) -> Integers:
+    if isinstance(population, np.ndarray) and len(population) <= size:
+        return population
+    return rng.choice(population, size)
+
+
+def finite_rows(rows: Floats) -> Floats:
+    """Hides the values that the core will refuse, so that the error is the core's."""
+    rows = rows.astype(np.float64)
+    rows[np.abs(rows) > 1e150] = np.nan
+    return rows
+
+
+def fill_missing(rows: Floats) -> Floats:
+    """The rows with each missing cell replaced by its column's mean."""
+    missing = np.isnan(rows)
+    if not missing.any():
+        return rows
+    means = np.nansum(rows, axis=0) / np.maximum((~missing).sum(axis=0), 1)
+    return np.where(missing, means, rows)
+
+
+def standardised(rows: Floats) -> Floats:
+    centred = rows - rows[0]
+    centred -= centred.mean(axis=0)
+    scale = np.sqrt(np.mean(centred**2, axis=0))
+    return centred / np.where(scale > 0, scale, 1)
+
+
+def cluster_means(rows: Floats, members: Floats, pull: float = 1e-3) -> Floats:
+    """Each cluster's mean, pulled to the overall mean as if by ``pull`` rows."""
+    overall = rows.mean(axis=0)
+    return overall + members.T @ (rows - overall) / (members.sum(axis=0) + pull)[:, None]
+
+
+def k_means(
+    points: Floats, k: int, rng: np.random.Generator, rounds: int, known: Integers | None = None
+) -> Floats:
+    """Memberships, 0 or 1, from greedy k-means++ and Lloyd's rounds. ``known`` rows stay put."""
+    if known is None:
+        known = np.full(len(points), -1)
+    pinned, clusters = known >= 0, np.arange(k)
+    members = (known[:, None] == clusters).astype(np.float64)
+    if pinned.all():
+        return members
+    norms = np.einsum("ij,ij->i", points, points)
+
+    def distances(centres: Floats) -> Floats:
+        return (-2 * centres) @ points.T + np.einsum("ij,ij->i", centres, centres)[:, None]
+
+    centres, seeded = cluster_means(points, members), members.any(axis=0)
+    if not seeded.any():
+        centres[0], seeded[0] = points[rng.integers(len(points))], True
+    nearest = distances(centres[seeded]).min(axis=0)
+    for cluster in np.flatnonzero(~seeded):
+        cumulative = np.cumsum(np.maximum(nearest + norms, 1e-12))
+        draws = rng.random(2 + int(np.log(k)) if rounds else 1) * cumulative[-1]
+        candidates = points[np.searchsorted(cumulative, draws)]
+        outcomes = np.minimum(nearest, distances(candidates))
+        best = outcomes.sum(axis=1).argmin()
+        centres[cluster], nearest = candidates[best], outcomes[best]
+    for _ in range(rounds + 1):
+        assigned = np.where(pinned, known, distances(centres).argmin(axis=0))
+        members = (assigned[:, None] == clusters).astype(np.float64)
+        centres = cluster_means(points, members)
+    return members

@@ -1,0 +1,39 @@
+//! Hidden Markov models.
+//!
+//! With start `π`, transitions `A` and `bₜ(j)` the likelihood of row `t` in state `j`:
+//!
+//! ```text
+//! prediction  p₀ = π,  pₜ₊₁ = αₜ A        filter     αₜ = pₜ ∘ bₜ
+//! future      qₜ = bₜ ∘ βₜ                            βₜ = A qₜ₊₁,  and 1 at the last step
+//! posterior   γₜ ∝ αₜ ∘ βₜ                 flow       ξₜ(i, j) ∝ αₜ(i) Aᵢⱼ qₜ₊₁(j)
+//! ```
+//!
+//! Vector lanes run across states. Each step waits on the one before, so four stretches of data
+//! advance in lockstep on each thread: different sequences, or segments of a long one.
+//!
+//! - `plan` cuts sequences into segments, and `boundary` finds the vectors at the cuts.
+//! - `scaled` runs segments in plain doubles and notices when that might lose a state; `wide` then
+//!   runs that segment with an exponent for each state. `viterbi` is the max-plus recursion.
+//! - `smooth` turns these into posteriors or statistics, and `learn` into Baum-Welch.
+//! - The recursions see the data only through an [`emission::Emission`].
+
+mod boundary;
+mod chain;
+pub mod emission;
+mod infer;
+pub mod learn;
+mod model;
+mod pass;
+mod plan;
+mod product;
+mod quad;
+mod sample;
+mod scaled;
+mod sink;
+mod smooth;
+mod viterbi;
+mod wide;
+
+pub use infer::Inference;
+pub use model::{Kind, MOST_STATES, Model, Observations, first_improper_row};
+pub use sample::{sample_counts, sample_reals, sample_states};

@@ -1,0 +1,167 @@
+//! How sequences are cut into segments, and segments gathered into jobs. Both depend on the model
+//! and the data alone, never on the number of threads.
+
+use std::ops::Range;
+
+use super::boundary::{Semiring, steps_to_forget};
+use super::pass::{Leg, Pass, STREAMS};
+use crate::Result;
+use crate::numeric::buffer::reserve;
+
+/// The most numbers that a stream may store, which bounds a thread's scratch space at 32 MB.
+const MOST_STORED: usize = 1 << 19;
+
+#[derive(Clone)]
+pub struct Segment {
+    pub rows: Range<usize>,
+    pub opens: bool,
+    pub closes: bool,
+    /// The number of the cut after it, if it does not close. The cut before it is one less.
+    pub cut: usize,
+}
+
+impl Segment {
+    /// The segment as a leg, given the prediction at each cut.
+    pub fn leg<'a>(&self, predictions: &'a [Vec<f64>]) -> Leg<'a> {
+        let start = (!self.opens).then(|| &predictions[self.cut - 1][..]);
+        Leg { rows: self.rows.clone(), start, closes: self.closes }
+    }
+}
+
+/// What a plan is for.
+#[derive(Clone, Copy)]
+pub struct Purpose {
+    pub semiring: Semiring,
+    /// Whether every step of a segment is stored.
+    pub stores: bool,
+    /// How often a warm-up has proved too short on this data.
+    pub misses: u32,
+}
+
+pub struct Plan {
+    pub segments: Vec<Segment>,
+    /// The steps after which the chain has probably forgotten where it began; `None` if it does not.
+    pub warm_up: Option<usize>,
+}
+
+impl Plan {
+    pub fn new(pass: &Pass, lengths: &[usize], purpose: Purpose) -> Result<Self> {
+        let (most_rows, warm_up) = segment_size(pass, lengths, purpose)?;
+        let (mut segments, mut first, mut cut) = (Vec::new(), 0, 0);
+        reserve(&mut segments, lengths.len())?;
+        for &len in lengths {
+            // A lone sequence fills the streams of an even number of jobs.
+            let multiple = if lengths.len() == 1 { 2 * STREAMS } else { 1 };
+            let pieces = if len <= most_rows {
+                1
+            } else {
+                len.div_ceil(most_rows).next_multiple_of(multiple)
+            };
+            let (size, longer) = if pieces == 1 { (len, 0) } else { (len / pieces, len % pieces) };
+            for piece in 0..pieces {
+                let rows = first..first + size + usize::from(piece < longer);
+                first = rows.end;
+                let closes = piece + 1 == pieces;
+                segments.push(Segment { rows, opens: piece == 0, closes, cut });
+                cut += usize::from(!closes);
+            }
+        }
+        Ok(Self { segments, warm_up })
+    }
+
+    pub fn cuts(&self) -> usize {
+        self.segments.last().map_or(0, |last| last.cut)
+    }
+
+    pub fn rows(&self) -> usize {
+        self.segments.last().map_or(0, |last| last.rows.end)
+    }
+
+    /// The segments that end at a cut.
+    pub fn before_cuts(&self) -> Vec<Segment> {
+        self.segments.iter().filter(|segment| !segment.closes).cloned().collect()
+    }
+
+    /// The same for the data in reverse, each stopping one row short of its cut. So the prediction
+    /// after it is `β` of the first row past that cut.
+    pub fn before_cuts_in_reverse(&self) -> Vec<Segment> {
+        let after_cuts = self.segments.iter().rev().filter(|segment| !segment.opens);
+        let mirror = |(cut, segment): (usize, &Segment)| {
+            let end = segment.rows.end + usize::from(!segment.closes);
+            let rows = self.rows() - end..self.rows() - segment.rows.start - 1;
+            Segment { rows, opens: segment.closes, closes: false, cut }
+        };
+        after_cuts.enumerate().map(mirror).collect()
+    }
+}
+
+/// The most rows in a segment, and the warm-up.
+fn segment_size(
+    pass: &Pass,
+    lengths: &[usize],
+    purpose: Purpose,
+) -> Result<(usize, Option<usize>)> {
+    const UNCUT: (usize, Option<usize>) = (usize::MAX, None);
+    let (mut total, mut longest) = (0, 0..0);
+    for &len in lengths {
+        if len > longest.len() {
+            longest = total..total + len;
+        }
+        total += len;
+    }
+    let width = 4 * pass.chain.quads;
+    let roomy = (MOST_STORED / width).max(512);
+    let cached = (8192 / width).clamp(1024, 2048).min(roomy);
+    let wanted = if purpose.stores { cached } else { cached.max(total / 256) };
+    let is_brief = longest.len() < 512 || longest.len() * pass.step_nanos() < 16_000;
+    let is_one_of_many = longest.len() <= (4 * wanted).min(total / 16).min(roomy);
+    if is_brief || is_one_of_many {
+        return Ok(UNCUT);
+    }
+    let most = if purpose.stores { roomy.min(total / 8) } else { total / 8 };
+    let patience = (longest.len() / 16).min(most / 2).min(1 << 14);
+    let warm_up = steps_to_forget(pass, purpose.semiring, longest.clone(), patience)?
+        .map(|steps| (2 * steps) << purpose.misses.min(16))
+        .filter(|&steps| steps <= most);
+    Ok(match warm_up {
+        Some(steps) => (wanted.max(12 * steps).min(most), warm_up),
+        None if longest.len() <= roomy => UNCUT,
+        None => (wanted, None),
+    })
+}
+
+/// Consecutive runs of items with the given numbers of rows. Each fills whole groups of streams and,
+/// except the last, has at least `least_rows`.
+pub fn jobs(
+    pass: &Pass,
+    lengths: impl ExactSizeIterator<Item = usize> + Clone,
+    least_rows: usize,
+) -> (Vec<Range<usize>>, usize) {
+    let (count, total) = (lengths.len(), lengths.clone().sum::<usize>());
+    let nanos = pass.step_nanos();
+    let target = (total / 32).min(2_000_000 / nanos).max(10_000 / nanos).max(least_rows);
+    let (mut jobs, mut first, mut rows) = (Vec::new(), 0, 0);
+    for (index, len) in lengths.enumerate() {
+        rows += len;
+        let next = index + 1;
+        if next == count || (rows >= target && (next - first).is_multiple_of(STREAMS)) {
+            jobs.push(first..next);
+            (first, rows) = (next, 0);
+        }
+    }
+    (jobs, total.saturating_mul(nanos))
+}
+
+/// Splits `values`, which has `per_row` entries for each row, among the jobs.
+pub fn share_out<'a, T>(
+    mut values: &'a mut [T],
+    per_row: usize,
+    segments: &[Segment],
+    jobs: &[Range<usize>],
+) -> Vec<&'a mut [T]> {
+    let share = |job: &Range<usize>| {
+        let rows = segments[job.end - 1].rows.end - segments[job.start].rows.start;
+        values.split_off_mut(..rows * per_row).expect("the output has a place for each row")
+    };
+    jobs.iter().map(share).collect()
+}

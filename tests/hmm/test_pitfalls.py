@@ -1,0 +1,176 @@
+"""Ordinary inputs on which hidden Markov models tend to go wrong without a word."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import ConvergenceWarning
+
+from statrs_py import hmm
+from tests.hmm.models import (
+    KINDS,
+    TYPES,
+    box_and_ball,
+    build,
+    fitted_arrays,
+    gaussian,
+    random_model,
+)
+
+each_type = pytest.mark.parametrize("kind", TYPES)
+HALVES = [[0.5, 0.5], [0.5, 0.5]]
+
+
+def regimes(columns=2):
+    states = np.repeat([0, 1, 0, 1], 40)
+    return np.random.default_rng(0).normal(4.0 * states[:, None], size=(160, columns)), states
+
+
+@pytest.mark.parametrize("implementation", ["log", "scaling"])
+def test_a_state_that_scaling_would_lose_comes_back(implementation):
+    model = gaussian([1, 0], [[0.9, 0.1], [0, 1]], [0, 10], implementation=implementation)
+    X = np.repeat([0, 10, 0], [1, 20, 40])
+    assert model.score(X) == pytest.approx(-1062.37688, abs=1e-5)
+    assert_allclose(model.predict_proba(X)[:, 0], 1)
+    assert not model.predict(X).any()
+
+
+def test_the_filter_carries_such_a_state_from_call_to_call():
+    model = gaussian([1, 0], [[0.9, 0.1], [0, 1]], [0, 10])
+    X = np.repeat([0, 10, 0], [1, 20, 40])
+    first, state = model.filter(X[:21], return_state=True)
+    assert first[-1, 0] == 0
+    second = model.filter(X[21:], state=state)
+    assert_allclose(np.vstack([first, second]), model.filter(X), atol=1e-12)
+    assert second[-1, 0] == pytest.approx(1)
+    assert not model.sample_posterior(X, n_samples=5, random_state=0).any()
+
+
+def test_every_density_underflows():
+    assert gaussian([0.5, 0.5], HALVES, [0, 1]).score([0, 40, 1]) == pytest.approx(
+        -764.38810, abs=1e-5
+    )
+
+
+@pytest.mark.parametrize("length", [6, 30_000])
+def test_an_impossible_sequence(length):
+    model = build(
+        hmm.CategoricalHMM, startprob_=[1, 0], transmat_=HALVES, emissionprob_=np.eye(3)[:2]
+    )
+    X = np.zeros(length + 4, dtype=int)
+    X[-2] = 2
+    assert model.score(X, [4, length]) == -np.inf
+    assert_allclose(model.score_sequences(X, [4, length]), [3 * np.log(0.5), -np.inf])
+    for method in (
+        model.decode,
+        model.predict_proba,
+        model.filter,
+        model.sample_posterior,
+        model.fit,
+    ):
+        with pytest.raises(ValueError, match=f"step {length - 2} of sequence 1"):
+            method(X, [4, length])
+
+
+@pytest.mark.parametrize("last", [0.3, 1000])
+def test_a_state_never_visited_or_only_at_the_last_step(last):
+    X = np.r_[np.random.default_rng(0).normal(size=50), last]
+    model = gaussian([0.5, 0.5], HALVES, [0, 1000]).fit(X)
+    assert all(np.isfinite(array).all() for array in fitted_arrays(model).values())
+    assert_allclose(model.transmat_.sum(axis=1), 1)
+    assert model.means_[1] == 1000
+    assert np.isfinite(model.score(X))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_state_without_labels_is_valid(kind):
+    model = random_model(kind, np.random.default_rng(0))
+    X = model.sample(40, 0)[0]
+    model.set_params(init_params="stemclw", random_state=0).fit(X, states=[0] * 39 + [1])
+    assert_allclose(model.transmat_.sum(axis=1), 1)
+    assert np.isfinite(model.score(X))
+
+
+@each_type
+def test_a_collapsed_variance_follows_the_scale_of_the_data(kind):
+    X = regimes()[0]
+    X[40:80] = X[120:] = 7
+    fits = [hmm.GaussianHMM(2, kind, random_state=0).fit(X * scale) for scale in (1, 2.0**-30)]
+    least = [np.linalg.eigvalsh(model.covars_).min() for model in fits]
+    assert least[0] > 1e-7
+    assert least[1] / 2.0**-60 == pytest.approx(least[0])
+    assert (
+        hmm.GaussianHMM(2, kind, 0.25, random_state=0).fit(X).covars_[:, 0, 0].min() >= 0.25 - 1e-12
+    )
+
+
+@each_type
+@pytest.mark.parametrize("estimator", [hmm.GaussianHMM, hmm.GMMHMM])
+def test_shift_and_units_change_no_state(kind, estimator):
+    X, states = regimes()
+    options = {"covariance_type": kind, "random_state": 0, "n_init": 3}
+    paths = [
+        estimator(2, **options).fit(Y).predict(Y)
+        for Y in (X, X + 1e8, X * 1e-6, X * (1 if kind == "spherical" else [1e6, 1e-6]))
+    ]
+    for path in paths:
+        assert_array_equal(path ^ path[0], states)
+
+
+@pytest.mark.parametrize("kind", ["diag", "full"])
+def test_the_floor_ignores_outliers_and_the_distance_between_states(kind):
+    states = np.repeat([0, 1, 2], [300, 300, 1])
+    X = np.random.default_rng(0).normal(np.array([0, 1e5, 1e9])[states], 0.01)
+    model = hmm.GaussianHMM(3, kind).fit(X, states=states)
+    assert_allclose(model.covars_[:2, 0, 0], [X[:300].var(), X[300:600].var()], rtol=1e-6)
+
+
+def test_constant_and_collinear_columns():
+    X, states = regimes(1)
+    X = np.column_stack([X, 3 * X, np.full(160, 1.7e9)])
+    model = hmm.GaussianHMM(2, "full", random_state=0, n_init=2).fit(X)
+    assert_array_equal(model.predict(X) ^ model.predict(X)[0], states)
+
+
+def test_variances_are_taken_about_fixed_means():
+    X = np.random.default_rng(0).normal(3, 1, 100)
+    model = gaussian([1], [[1]], [0], params="c").fit(X)
+    assert model.means_ == 0
+    assert_allclose(model.covars_.ravel(), np.mean(X**2))
+
+
+@pytest.mark.parametrize("kind", KINDS[3:])
+def test_covars_can_be_assigned_to_themselves(kind):
+    model = random_model(kind, np.random.default_rng(0), n_iter=2, tol=0)
+    X = model.sample(100, 0)[0]
+    before = model.fit(X).score(X)
+    model.covars_ = model.covars_
+    assert model.score(X) == before
+
+
+def test_errors_give_both_numbers():
+    with pytest.raises(ValueError, match="add up to 5, but there are 3 rows"):
+        box_and_ball().score([0, 1, 0], [2, 3])
+    with pytest.raises(ValueError, match="symbol 7 at row 1, but the model has n_features=2"):
+        box_and_ball().score([0, 7, 0])
+    with pytest.raises(ValueError, match="symbol 7 at row 1, but the model has n_features=3"):
+        hmm.CategoricalHMM(2, n_features=3).fit([0, 7, 0])
+
+
+def test_a_fit_that_stops_short_says_so():
+    with pytest.warns(ConvergenceWarning, match="Raise n_iter"):
+        model = gaussian([0.5, 0.5], HALVES, [1, 2], n_iter=2).fit(regimes(1)[0])
+    assert not model.converged_
+    assert model.set_params(n_iter=100).fit(regimes(1)[0]).converged_
+
+
+def test_structural_zeros_stay_zero_under_priors_and_restarts():
+    truth = gaussian(np.eye(3)[0], [[0.9, 0.1, 0], [0, 0.9, 0.1], [0, 0, 1]], [5, -5, 0])
+    sequences = [truth.sample(40, seed)[0] for seed in range(10)]
+    model = hmm.GaussianHMM(
+        3, startprob_prior=2, transmat_prior=2, init_params="mc", random_state=0
+    )
+    model.startprob_, model.transmat_ = truth.startprob_, truth.transmat_
+    model.fit(sequences)
+    assert_array_equal(model.transmat_ == 0, truth.transmat_ == 0)
+    assert_array_equal(model.startprob_, [1, 0, 0])
+    assert_allclose(model.means_, truth.means_, atol=0.4)

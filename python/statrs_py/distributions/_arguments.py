@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from statrs_py._parameters import check_integer
+from statrs_py._statrs import distributions as _core
 from statrs_py._types import Array, Floats
 
 Shape: TypeAlias = tuple[int, ...]
@@ -51,7 +52,7 @@ def first_failure(holds: Values, *values: Values) -> str:
 
 def require(holds: Values, requirement: str, *values: Values) -> None:
     """Raises an error that shows the ``values`` unless ``holds`` is true throughout."""
-    if holds is not True and not np.all(holds):
+    if holds is not True and not np.asarray(holds).all():
         raise ValueError(f"{requirement}, got {first_failure(holds, *values)}")
 
 
@@ -67,21 +68,24 @@ class Domain:
 
     def check(self, value: Any) -> Values:
         """``value`` as a Python number, or as an array, which is not copied if it need not be."""
-        if type(value) is self.kind and self.least <= value <= self.most:
-            return value
-        if isinstance(value, (int, self.kind)) and self.least <= value <= self.most:
+        plain = isinstance(value, int) or (isinstance(value, float) and self.kind is float)
+        if plain and self.least <= value <= self.most:
             return self.kind(value)
-        array = as_floats(self.name, value) if self.kind is float else as_numbers(self.name, value)
-        requirement = f"{self.name} must be {self.description}"
-        if array.size and not self.least <= array.min().item() <= array.max().item() <= self.most:
-            exact = array.astype(object)
-            with np.errstate(invalid="ignore"):
-                require((exact >= self.least) & (exact <= self.most), requirement, array)
-        if self.kind is int:
-            if array.dtype.kind == "f":
-                require(array == np.floor(array), requirement, array)
+        array = as_numbers(self.name, value)
+        if self.kind is float:
+            array = array.astype(np.float64, copy=False)
+            if not _core.all_within(array, self.least, self.most):
+                self._require((array >= self.least) & (array <= self.most), array)
+        else:
+            whole = array.dtype.kind != "f" or array == np.floor(array)
+            # Only unsigned and floating types can pass the end of int64.
+            fits = array.dtype.kind in "bi" or array < np.uint64(self.most + 1)
+            self._require((array >= self.least) & whole & fits, array)
             array = array.astype(np.int64, copy=False)
         return array if array.ndim else array.item()
+
+    def _require(self, holds: Values, array: Array) -> None:
+        require(holds, f"{self.name} must be {self.description}", array)
 
     def lay_over(self, values: Values, shape: Shape) -> Any:
         """The parameter as the core takes it for an output of ``shape``.
@@ -93,6 +97,8 @@ class Domain:
             return values
         if 0 in shape:
             return self.most
+        if values.shape == shape[-values.ndim :]:
+            return values.ravel(), 1, self.least, self.most
         padded = (1,) * (len(shape) - values.ndim) + values.shape
         own = [axis for axis, length in enumerate(padded) if length > 1] or [0]
         first, end = own[0], own[-1] + 1
@@ -118,6 +124,11 @@ def probability(name: str) -> Domain:
     return Domain(name, 0.0, 1.0, "in [0, 1]")
 
 
+def share(name: str) -> Domain:
+    """A probability among others. Their sum is checked apart, with an allowance for rounding."""
+    return Domain(name, 0.0, 1.05, "in [0, 1]")
+
+
 def count(name: str) -> Domain:
     return Domain(name, 0, 2**63 - 1, "a whole number from 0 to 2**63 - 1", int)
 
@@ -125,25 +136,28 @@ def count(name: str) -> Domain:
 def check_vectors(domain: Domain, value: Any) -> Floats:
     """``value`` as an array with vectors along its last axis."""
     vectors = domain.check(value)
-    if np.ndim(vectors) == 0 or vectors.shape[-1] == 0:
+    if not isinstance(vectors, np.ndarray) or vectors.shape[-1] == 0:
         raise ValueError(f"{domain.name} must be a vector with at least one element, got {value!r}")
     return vectors
 
 
 def rounding_allowance(value: Array) -> float:
     """How far from exact a sum or a symmetry may be, given the precision it was held in."""
-    precision = np.finfo(value.dtype).eps if value.dtype.kind == "f" else 0.0
-    return math.sqrt(max(precision, sys.float_info.epsilon))
+    short = value.dtype.kind == "f" and value.itemsize < 8
+    return math.sqrt(np.finfo(value.dtype).eps if short else sys.float_info.epsilon)
 
 
-def check_probabilities(name: str, value: Any) -> Floats:
+def check_probabilities(domain: Domain, value: Any) -> Floats:
     """``value`` as vectors of probabilities, rescaled to remove the rounding in their sums."""
-    given = as_numbers(name, value)
-    vectors = check_vectors(Domain(name, 0.0, LARGEST, "finite and not negative"), given)
-    with np.errstate(over="ignore"):
-        total = np.ascontiguousarray(vectors).sum(axis=-1)
-    require(abs(total - 1) <= rounding_allowance(given), f"{name} must sum to 1", total)
-    return np.divide(vectors, total[..., None], order="C")
+    given = as_numbers(domain.name, value)
+    vectors = check_vectors(domain, given)
+    rescaled, error = _core.rescale_probabilities(vectors)
+    if error > rounding_allowance(given):
+        totals = vectors.sum(axis=-1)
+        errors = abs(totals - 1)
+        require(errors < errors.max(), f"{domain.name} must sum to 1", totals)
+    rescaled.setflags(write=False)
+    return rescaled
 
 
 def check_points(x: Any, width: int) -> Floats:
@@ -157,6 +171,9 @@ def check_points(x: Any, width: int) -> Floats:
 
 
 def common_shape(shapes: dict[str, Shape]) -> Shape:
+    distinct = set(shapes.values()) - {()}
+    if len(distinct) < 2:
+        return distinct.pop() if distinct else ()
     try:
         return np.broadcast_shapes(*shapes.values())
     except ValueError:
@@ -168,9 +185,14 @@ def output_shape(size: Size, parameter_shape: Shape) -> Shape:
     """The shape that ``size`` asks for, to which the parameters must broadcast."""
     if size is None:
         return parameter_shape
-    several = isinstance(size, tuple | list) or (isinstance(size, np.ndarray) and size.ndim > 0)
-    lengths: Any = size if several else [size[()] if isinstance(size, np.ndarray) else size]
-    shape = tuple([check_integer("size", length) for length in lengths])
+    lengths: Any = size.tolist() if isinstance(size, np.ndarray) else size
+    shape = tuple(lengths) if isinstance(lengths, (tuple, list)) else (lengths,)
+    for length in shape:
+        if type(length) is not int or not 0 <= length < 2**62:
+            shape = tuple(check_integer("size", length) for length in shape)
+            break
+    if not parameter_shape:
+        return shape
     trailing = zip(reversed(parameter_shape), reversed(shape), strict=False)
     if len(parameter_shape) > len(shape) or any(own not in (1, length) for own, length in trailing):
         raise ValueError(f"parameters of shape {parameter_shape} do not broadcast to size {shape}")

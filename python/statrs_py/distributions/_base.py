@@ -139,9 +139,20 @@ class Univariate(Distribution):
     """The name of the sampler in the core."""
 
     def __init__(self, *values: Any) -> None:
-        self._values = checked = tuple(map(Domain.check, self._domains, values))
-        if np.ndarray in map(type, checked):
-            self._shape = common_shape({k: np.shape(x) for k, x in self.parameters.items()})
+        self._values = values
+        # Plain numbers pass without a call, for a law may be made for each single draw.
+        for index, domain in enumerate(self._domains):
+            x = values[index]
+            plain = type(x) is int or type(x) is domain.kind
+            if not (plain and domain.least <= values[index] <= domain.most):
+                self._convert_parameters()
+                break
+
+    def _convert_parameters(self) -> None:
+        self._values = tuple(map(Domain.check, self._domains, self._values))
+        if np.ndarray in map(type, self._values):
+            named = zip(self._domains, self._values, strict=True)
+            self._shape = common_shape({d.name: getattr(x, "shape", ()) for d, x in named})
 
     def _laid_over(self, shape: Shape | None) -> Sequence[Any]:
         if not self._shape or shape is None:
@@ -249,7 +260,8 @@ class Continuous(Univariate):
     """The base of the distributions of one real number."""
 
     def _draw(self, shape: Shape | None, rng: RandomSource) -> Any:
-        return _core.sample_continuous(self._law, self._laid_over(shape), shape, rng)
+        parameters = self._laid_over(shape) if self._shape else self._values
+        return _core.sample_continuous(self._law, parameters, shape, rng)
 
     def pdf(self, x: ArrayLike) -> Any:
         """The density."""
@@ -264,7 +276,8 @@ class Discrete(Univariate):
     """The base of the distributions of one whole number."""
 
     def _draw(self, shape: Shape | None, rng: RandomSource) -> Any:
-        return _core.sample_discrete(self._law, self._laid_over(shape), shape, rng)
+        parameters = self._laid_over(shape) if self._shape else self._values
+        return _core.sample_discrete(self._law, parameters, shape, rng)
 
     def pmf(self, x: ArrayLike) -> Any:
         """P(X = x)."""

@@ -14,7 +14,7 @@ from statrs_py.distributions._arguments import (
     Values,
     check_probabilities,
     count,
-    probability,
+    share,
 )
 from statrs_py.distributions._base import Discrete
 
@@ -46,11 +46,10 @@ class Categorical(Discrete):
     [0, 2]
     """
 
-    _domains = (probability("p"),)
+    _domains = (share("p"),)
 
     def __init__(self, p: ArrayLike) -> None:
-        vectors = check_probabilities("p", p)
-        vectors.flags.writeable = False
+        vectors = check_probabilities(self._domains[0], p)
         self._values, self._shape = (vectors,), vectors.shape[:-1]
         self._masses = vectors.reshape(-1, vectors.shape[-1])
 
@@ -104,9 +103,8 @@ class Categorical(Discrete):
     def _quantile(self, upper: bool, q: Floats, row: Values) -> Floats:
         if self._shape:
             return self._search(upper, q, np.zeros(q.shape), row)
-        if upper:
-            return np.searchsorted(-self._beyond[0], -q).astype(np.float64)
-        return np.searchsorted(self._up_to[0], q).astype(np.float64)
+        steps, levels = (-self._beyond[0], -q) if upper else (self._up_to[0], q)
+        return np.clip(np.searchsorted(steps, levels), *self._possible[0])
 
     def _mean(self, row: Values) -> Values:
         return self._masses[row.astype(np.intp)] @ np.arange(self._masses.shape[1])

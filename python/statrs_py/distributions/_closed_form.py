@@ -139,9 +139,10 @@ class Cauchy(_Symmetric):
         super().__init__(loc, scale)
 
     def _standard_log_density(self, z: Floats) -> Floats:
-        # Scaled so that the square cannot overflow.
-        size = np.maximum(abs(z), 1e150) / 1e150
-        return -np.log(np.pi * (1 + (z / size) ** 2)) - 2 * np.log(size)
+        spread = np.log1p(z * z)
+        overflowed = spread == np.inf
+        spread[overflowed] = 2 * np.log(abs(z[overflowed]))
+        return -spread - math.log(math.pi)
 
     def _standard_cdf(self, z: Floats) -> Floats:
         return np.arctan2(1, -z) / np.pi

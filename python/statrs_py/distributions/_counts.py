@@ -227,7 +227,7 @@ class Geometric(Discrete):
         trials = exponential_quantile(upper, q) / -np.log1p(-p)
         k = np.ceil(trials)
         # The closed form stands unless rounding, of it or of the cdf, could move it past a step.
-        margin = 1e-14 * (trials + (0 if upper else q / ((1 - q) * p)))
+        margin = 1e-14 * (trials + (1 if upper else q / (1 - q)) / p)
         doubtful = ~((k - trials > margin) & (trials - (k - 1) > margin))
         if doubtful.any():
             k[doubtful] = self._search(upper, *take(doubtful, q, k, p))

@@ -1,5 +1,6 @@
 """The normal law of a vector."""
 
+import itertools
 import sys
 from functools import cached_property
 from typing import Any
@@ -32,15 +33,16 @@ def _factorise(correlation: Floats, allowance: float) -> tuple[Floats, Integers,
     # Rounding in a singular matrix is magnified by pivots as small as itself: then stop sooner.
     for tolerance in 4 * width * sys.float_info.epsilon, allowance:
         factor, order, rank = _core.pivoted_cholesky(correlation, tolerance)
-        rest = order[rank:]
         if rank == width:
             return factor, order, rank
-        residual = correlation[np.ix_(rest, rest)] - factor[rest] @ factor[rest].T
+        rest = order[rank:]
+        with np.errstate(all="ignore"):
+            residual = correlation[np.ix_(rest, rest)] - factor[rest] @ factor[rest].T
         if abs(residual).max() <= 2 * allowance:
             return factor, order, rank
     raise ValueError(
         "cov must be positive semidefinite, but as a correlation matrix it has the eigenvalue "
-        f"{np.linalg.eigvalsh(correlation)[0]:.6g}"
+        f"{np.linalg.eigvalsh(correlation.clip(-1e300, 1e300))[0]:.6g}"
     )
 
 
@@ -79,19 +81,17 @@ class MultivariateNormal(Distribution):
         self._values = self._centre, self._matrix = centre, matrix
 
         # On the scale of correlations, no test depends on the variables' units.
-        variances = np.diagonal(matrix, axis1=-2, axis2=-1)
+        variances = matrix.diagonal(0, -2, -1)
         require(variances >= 0, "the variances in cov must not be negative", variances)
         self._sd = np.sqrt(variances)
-        unit = np.where(self._sd > 0, self._sd, 1.0)
-        with np.errstate(over="ignore"):
-            correlation = np.clip(matrix / unit[..., None] / unit[..., None, :], -1e100, 1e100)
-        allowance = rounding_allowance(given)
-        symmetric = abs(correlation - correlation.mT) <= allowance
+        unit, allowance = self._sd + (self._sd == 0), rounding_allowance(given)
+        with np.errstate(all="ignore"):
+            correlation = matrix / unit[..., None] / unit[..., None, :]
+            symmetric = ~(abs(correlation - correlation.mT) > allowance)
         require(symmetric, "cov must be symmetric", matrix, matrix.mT)
-        correlation = (correlation + correlation.mT) / 2
 
         self._root, self._order, self._singular = np.empty(matrix.shape), np.arange(width), False
-        for index in np.ndindex(matrix.shape[:-2]):
+        for index in itertools.product(*map(range, matrix.shape[:-2])):
             self._root[index], self._order, rank = _factorise(correlation[index], allowance)
             self._singular |= rank < width
         self._factor = self._root * self._sd[..., None]

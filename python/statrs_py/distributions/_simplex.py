@@ -17,8 +17,8 @@ from statrs_py.distributions._arguments import (
     common_shape,
     concentration,
     count,
-    probability,
     rounding_allowance,
+    share,
 )
 from statrs_py.distributions._base import Distribution, in_runs
 from statrs_py.distributions._categorical import row_numbers
@@ -122,13 +122,15 @@ class Multinomial(Distribution):
     array([20, 20, 20, 20])
     """
 
-    _domains = count("n"), probability("pvals")
+    _domains = count("n"), share("pvals")
 
     def __init__(self, n: ArrayLike, pvals: ArrayLike) -> None:
-        self._n, self._p = self._domains[0].check(n), check_probabilities("pvals", pvals)
-        self._p.flags.writeable = False
+        self._n, self._p = self._domains[0].check(n), check_probabilities(self._domains[1], pvals)
         self._values = self._n, self._p
-        self._shape = common_shape({"n": np.shape(self._n), "pvals[..., 0]": self._p.shape[:-1]})
+        if self._p.ndim > 1 or isinstance(self._n, np.ndarray):
+            self._shape = common_shape(
+                {"n": np.shape(self._n), "pvals[..., 0]": self._p.shape[:-1]}
+            )
 
     @property
     def event_shape(self) -> Shape:
@@ -137,7 +139,9 @@ class Multinomial(Distribution):
 
     def _draw(self, shape: Shape | None, rng: RandomSource) -> Any:
         shape, width, counts = shape or (), self._p.shape[-1], self._domains[0]
-        n, rows = counts.lay_over(self._n, shape), counts.lay_over(row_numbers(self._p), shape)
+        n, rows = self._n, 0
+        if self._shape:
+            n, rows = counts.lay_over(n, shape), counts.lay_over(row_numbers(self._p), shape)
         return _core.sample_multinomial(n, self._p.reshape(-1, width), rows, (*shape, width), rng)
 
     def logpmf(self, x: ArrayLike) -> Any:

@@ -23,6 +23,9 @@ LARGE_SHAPE = 100.0
 # Past this shape SciPy cuts its series short in the lower tail: by 4% at 1e7.
 _HUGE_SHAPE = 1e5
 
+# Past these two shapes SciPy's continued fraction takes ever more steps near the mean.
+_HUGE_BETA_SHAPES = 1e8
+
 # Temme's c₀, c₁ and c₂, as Taylor series in η.
 _TEMME_SERIES = (
     (-1 / 3, 1 / 12, -2 / 135, 1 / 864, 1 / 2835, -139 / 777600, 1 / 25515, -571 / 261273600),
@@ -70,8 +73,13 @@ def _huge_gamma_tail(upper: bool, x: Floats, a: Values) -> Floats:
     eta = mu * np.sqrt(polyval(-mu, 2 / np.arange(2, 21)))
     z = eta * np.sqrt(a)
     c0, c1, c2 = (polyval(eta, series) for series in _TEMME_SERIES)
-    correction = np.exp(-z * z / 2 - LN_SQRT_2PI) * (c0 + (c1 + c2 / a) / a) / np.sqrt(a)
-    tail = scipy.special.ndtr(-z) + correction if upper else scipy.special.ndtr(z) - correction
+    return _corrected_normal_tail(upper, z, (c0 + (c1 + c2 / a) / a) / np.sqrt(a))
+
+
+def _corrected_normal_tail(upper: bool, z: Floats, correction: Floats) -> Floats:
+    """Φ(−z) + φ(z) × correction if ``upper``, else its complement."""
+    shift = np.exp(-z * z / 2 - LN_SQRT_2PI) * correction
+    tail = scipy.special.ndtr(-z) + shift if upper else scipy.special.ndtr(z) - shift
     return np.maximum(tail, 0.0)
 
 
@@ -102,11 +110,39 @@ def _huge_gamma_quantile(upper: bool, z: Floats, a: Values) -> Floats:
 def beta_tail(upper: bool, x: Values, a: Values, b: Values) -> Floats:
     """The regularised incomplete beta function Iₓ(a, b), or if ``upper`` its complement."""
     x, a, b = full_runs(x, a, b)
+    huge = np.minimum(a, b) > _HUGE_BETA_SHAPES
+    if not huge.any():
+        return _ordinary_beta_tail(upper, x, a, b)
+    tail = np.empty(x.shape)
+    tail[huge] = _huge_beta_tail(upper, *take(huge, x, a, b))
+    tail[~huge] = _ordinary_beta_tail(upper, *take(~huge, x, a, b))
+    return tail
+
+
+def _huge_beta_tail(upper: bool, x: Floats, a: Floats, b: Floats) -> Floats:
+    """The first term of Temme's expansion, Φ(z) + φ(z) (1/z − 1/u), with an error like a^(−3/2).
+
+    Here δ = (a + b) x − a, u = δ / σ is its standard score, and z = u √(1 + δκ) the signed root of
+    the deviance.
+    """
+    sd = np.sqrt(a * (b / (a + b)))
+    # Beyond 50 sd the tail underflows.
+    excess = np.clip(((np.longdouble(a) + b) * x - a).astype(np.float64), -50 * sd, 50 * sd)
+    # 2 (μ − ln(1 + μ)) = μ² (1 − μ series(−μ))
+    series = 2 / np.arange(3, 11)
+    kappa = (polyval(excess / b, series) * (a / b) - polyval(-excess / a, series) * (b / a)) / (
+        a + b
+    )
+    root = np.sqrt(1 + excess * kappa)
+    return _corrected_normal_tail(upper, excess / sd * root, kappa * sd / (root * (1 + root)))
+
+
+def _ordinary_beta_tail(upper: bool, x: Floats, a: Floats, b: Floats) -> Floats:
     y = 1 - x
     # The quick function works with the rounded 1 − x, which a small x or a large count magnifies.
     # It also misses by an ulp the exact ties, such as a fair coin's median, that decide quantiles.
     magnified = (a + b > 1e6 * x) | ((a < 1) & (x < 0.01))
-    may_tie = (a + b <= 64) & (64 * x == np.floor(64 * x))
+    may_tie = ((a + b <= 64) & (64 * x == np.floor(64 * x))) | ((a == b) & (x == 0.5))
     past_mean = x * (a + b) > a
     careful = may_tie | (magnified & (upper | past_mean))
     quick = (b, a, y) if upper else (a, b, x)
@@ -125,7 +161,12 @@ def beta_tail(upper: bool, x: Values, a: Values, b: Values) -> Floats:
 
 def beta_quantile(upper: bool, q: Floats, a: Values, b: Values) -> Floats:
     """The inverse of ``beta_tail``."""
-    x = (scipy.special.betainccinv if upper else scipy.special.betaincinv)(a, b, q)
+    x, huge = (
+        np.full(q.shape, np.nan),
+        np.broadcast_to(np.minimum(a, b) > _HUGE_BETA_SHAPES, q.shape),
+    )
+    inverse = scipy.special.betainccinv if upper else scipy.special.betaincinv
+    x[~huge] = inverse(*take(~huge, a, b, q))
     # SciPy's can be NaN or far out in a deep tail, near underflow, and for large shapes.
     suspect = ~(x > 1e-300) | (np.minimum(q, 1 - q) < 1e-6) | (np.maximum(a, b) > 500)
     return repair_quantiles(beta_tail, upper, x, suspect, q, (0.0, 1.0), a, b)

@@ -10,7 +10,7 @@ use pyo3::types::PyTuple;
 use statrs_py_core::distributions::{self as core, Parameter};
 use statrs_py_core::{Context, Result, random};
 
-use crate::arrays::{Input1, Input2, Output};
+use crate::arrays::{Input1, Input2, InputDyn, Output};
 use crate::call::{exception, run};
 use crate::seed::SeedInput;
 
@@ -194,6 +194,24 @@ fn pivoted_cholesky<'py>(
     Ok((factor, order, rank))
 }
 
+#[pyfunction]
+fn all_within(py: Python<'_>, values: InputDyn<f64>, least: f64, most: f64) -> PyResult<bool> {
+    let values = values.slice();
+    run(py, None, |_| Ok(core::all_within(values, (least, most))))
+}
+
+#[pyfunction]
+fn rescale_probabilities<'py>(
+    py: Python<'py>,
+    vectors: InputDyn<f64>,
+) -> PyResult<(Output<'py, f64, IxDyn>, f64)> {
+    let (rows, width) = (vectors.slice(), vectors.shape().last().copied().unwrap_or(0));
+    let mut out = Output::new(py, vectors.shape())?;
+    let values = out.slice_mut();
+    let error = run(py, None, |_| core::rescale_probabilities(rows, width, values))?;
+    Ok((out, error))
+}
+
 fn evaluate(
     py: Python<'_>,
     len: usize,
@@ -260,6 +278,8 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(sample_multinomial, module)?)?;
     module.add_function(wrap_pyfunction!(sample_normal_vectors, module)?)?;
     module.add_function(wrap_pyfunction!(pivoted_cholesky, module)?)?;
+    module.add_function(wrap_pyfunction!(all_within, module)?)?;
+    module.add_function(wrap_pyfunction!(rescale_probabilities, module)?)?;
     module.add_function(wrap_pyfunction!(ln_poisson, module)?)?;
     module.add_function(wrap_pyfunction!(ln_binomial, module)?)?;
     module.add_function(wrap_pyfunction!(search_steps, module)?)?;

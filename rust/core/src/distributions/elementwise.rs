@@ -2,7 +2,7 @@
 
 use super::batch::BLOCK_LEN;
 use crate::random::GuideTable;
-use crate::random::counts::{EXPANSION_REACH, WIDE_VARIANCE, expansion};
+use crate::random::counts::{EXPANSION_REACH, Expansion, WIDE_VARIANCE};
 use crate::random::saddle_point::{ln_binomial, ln_poisson};
 use crate::{Context, Result, ensure};
 
@@ -75,8 +75,9 @@ pub fn screen_count_quantiles(
     map(context, [means, p, u, z], 30, out, |[mean, p, mut u, z]| {
         let (q, sd) = (1.0 - p, (mean * (1.0 - p)).sqrt());
         if p >= 0.0 && sd * sd >= WIDE_VARIANCE {
-            let (offset, error) = expansion(z, p, sd, 1.0 / sd);
-            let error = error + 1e-8 * sd + 1e-15 * mean;
+            let expansion = Expansion::new(p, sd, 1.0 / sd);
+            let (offset, error) =
+                (expansion.at(z), expansion.error_at(z) + 1e-8 * sd + 1e-15 * mean);
             let count = (mean + offset + error).floor();
             let sure = mean + offset - error > count && z.abs() < (EXPANSION_REACH * sd).min(5.0);
             return if sure { count } else { f64::NAN };

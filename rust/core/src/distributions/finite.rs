@@ -16,7 +16,7 @@ const NEGLIGIBLE_SHARE: f64 = 1e-22;
 const LONGEST_TABLE: usize = 1 << 15;
 
 /// How many draws repay the making of one entry.
-const DRAWS_PER_ENTRY: usize = 24;
+const DRAWS_PER_ENTRY: usize = 48;
 
 /// Draws from `table`, plus `first`.
 pub fn sample_alias(
@@ -116,6 +116,19 @@ pub fn sample_categorical_rows(
             Ok(())
         })
     })
+}
+
+/// Divides each row by its sum, and returns the furthest that a sum was from 1.
+pub fn rescale_probabilities(rows: &[f64], width: usize, out: &mut [f64]) -> Result<f64> {
+    ensure!(width > 0 && rows.len() == out.len(), "there are no categories");
+    let mut error = 0f64;
+    for (row, out) in rows.chunks_exact(width).zip(out.chunks_exact_mut(width)) {
+        // In two levels, to keep the rounding of a long sum small.
+        let total: f64 = row.chunks(1024).map(|part| part.iter().sum::<f64>()).sum();
+        out.iter_mut().zip(row).for_each(|(out, p)| *out = p / total);
+        error = error.max((total - 1.0).abs());
+    }
+    Ok(error)
 }
 
 /// One row of a table, by an index that has not been checked.

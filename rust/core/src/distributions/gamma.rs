@@ -32,25 +32,19 @@ pub fn fill_gamma_parts<S: Simd>(
     let (len, t, u) = (out.len(), &mut { ZEROS }, &mut { ZEROS });
     fill_normal(simd, source, &mut t[..len]);
     fill_uniform(simd, source, &mut u[..len]);
-    let common = common_value(simd, &shape[..len]);
-    if let Some(shape) = common {
-        let step = step(offset_shape(f64x8::splat(simd, shape)))[0];
-        combine(&mut t[..len], &ZEROS, |z, _| z * step);
+    let mut unsettled = Marks::default();
+    // In the first of these loops, what depends on the shape alone is worked out once.
+    let boosted = if let Some(shape) = common_value(simd, &shape[..len]) {
+        for i in 0..len {
+            unsettled.0[i] = first_trial(f64x8::splat(simd, shape), &mut t[i], &u[i], &mut out[i]);
+        }
+        shape < 1.0
     } else {
         for i in 0..len {
-            t[i] = *(load(simd, &t[i]) * step(offset_shape(load(simd, &shape[i]))));
+            unsettled.0[i] = first_trial(load(simd, &shape[i]), &mut t[i], &u[i], &mut out[i]);
         }
-    }
-
-    let (mut unsettled, mut least) = (Marks::default(), f64x8::splat(simd, 1.0));
-    for i in 0..len {
-        let (shape, t, u) = (load(simd, &shape[i]), load(simd, &t[i]), load(simd, &u[i]));
-        let (d, root) = (offset_shape(shape), t + 1.0);
-        let bound = d * 0.75 * ((t * t) * (t * t));
-        unsettled.0[i] = ((-u + 1.0) * root.min(1.0)).simd_le(bound).to_bitmask() as u8;
-        out[i] = *(d * root * (root * root));
-        least = least.min(shape);
-    }
+        shape[..len].as_flattened().iter().fold(false, |any, &shape| any | (shape < 1.0))
+    };
     let (mut places, mut count) = ([0; BATCH_LEN], 0);
     unsettled.for_each(|place| {
         places[count] = place as u8;
@@ -60,12 +54,26 @@ pub fn fill_gamma_parts<S: Simd>(
         settle(source, places, [shape, t, u], out.as_flattened_mut());
     }
 
-    let boosted = least.simd_lt(1.0).any_true();
     if boosted {
         fill_exponential(simd, source, &mut boost[..len]);
         combine(&mut boost[..len], shape, |e, shape| if shape < 1.0 { -e / shape } else { 0.0 });
     }
     boosted
+}
+
+/// Turns the normals `z` into `t`, and returns a bit for each trial that the bound leaves open.
+#[inline(always)]
+fn first_trial<S: Simd>(
+    shape: f64x8<S>,
+    z: &mut [f64; LANES],
+    u: &[f64; LANES],
+    out: &mut [f64; LANES],
+) -> u8 {
+    let (simd, d) = (shape.token(), offset_shape(shape));
+    let t = load(simd, z) * step(d);
+    let (root, bound) = (t + 1.0, d * 0.75 * ((t * t) * (t * t)));
+    (*z, *out) = (*t, *(d * root * (root * root)));
+    ((-load(simd, u) + 1.0) * root.min(1.0)).simd_le(bound).to_bitmask() as u8
 }
 
 /// `d`

@@ -5,6 +5,7 @@
 
 mod batch;
 mod continuous;
+mod counts;
 mod discrete;
 mod elementwise;
 mod finite;
@@ -19,7 +20,7 @@ pub use discrete::{Discrete, sample_binomial, sample_discrete};
 pub use elementwise::{
     ln_binomial_masses, ln_poisson_masses, screen_count_quantiles, search_steps,
 };
-pub use finite::{sample_alias, sample_categorical_rows};
+pub use finite::{rescale_probabilities, sample_alias, sample_categorical_rows};
 pub use multivariate::{sample_dirichlet, sample_multinomial};
 pub use normal_vectors::{pivoted_cholesky, sample_normal_vectors};
-pub use parameter::Parameter;
+pub use parameter::{Parameter, all_within};

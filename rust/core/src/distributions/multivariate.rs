@@ -4,7 +4,7 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::batch::*;
-use super::discrete::{fill_binomial, signed_chance};
+use super::counts::{fill_binomial, signed_chance};
 use super::finite::row_of;
 use super::gamma::fill_gamma_parts;
 use super::parameter::{Column, Parameter};

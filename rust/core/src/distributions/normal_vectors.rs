@@ -32,7 +32,7 @@ pub fn pivoted_cholesky(
     while rank < n {
         context.check()?;
         let best = (rank..n).fold(rank, |best, i| if left[i].1 > left[best].1 { i } else { best });
-        if left[best].1 <= tolerance {
+        if left[best].1 <= tolerance || left[best].1.is_nan() {
             break;
         }
         left.swap(rank, best);
@@ -99,53 +99,66 @@ fn fill_block<S: Simd>(
     let n = mean.len();
     let source = &mut Source::new(simd, seed);
     // Low dimensions draw the normals of several groups of rows at once.
-    let groups = (BATCH_LEN / LANES / n).max(1);
+    let groups = (2 * BATCH_LEN / LANES / n).clamp(1, out.len().div_ceil(LANES * n));
     let mut normals = Buffer::<[f64; LANES]>::zeros(groups * n)?;
+    let mut values = Buffer::<[f64; LANES]>::zeros(groups * n)?;
+    let (tiles, rest) = order.as_chunks::<4>();
     for out in out.chunks_mut(groups * LANES * n) {
         let normals = &mut normals[..out.len().div_ceil(LANES * n) * n];
         for batch in normals.chunks_mut(BATCH_LEN / LANES) {
             fill_normal(simd, source, batch);
         }
-        for (out, z) in out.chunks_mut(LANES * n).zip(normals.chunks_exact(n)) {
-            let (tiles, rest) = order.as_chunks::<4>();
-            for (index, rows) in tiles.iter().enumerate() {
-                transform(simd, mean, factor, *rows, &z[..4 * (index + 1)], out);
-            }
-            for &row in rest {
-                transform(simd, mean, factor, [row], z, out);
-            }
+        for (index, rows) in tiles.iter().enumerate() {
+            transform(simd, mean, factor, *rows, 4 * (index + 1), normals, &mut values);
+        }
+        for &row in rest {
+            transform(simd, mean, factor, [row], n, normals, &mut values);
+        }
+        // A short row's loop unrolls once its width is a constant.
+        match n {
+            2 => transpose(&values, 2, out),
+            3 => transpose(&values, 3, out),
+            _ => transpose(&values, n, out),
         }
     }
     Ok(())
 }
 
-/// The variables `rows` of up to eight draws, from the normals that they depend on.
+/// The variables `rows` of each group of draws, which depend on its first `depth` normals.
 #[inline(always)]
 fn transform<S: Simd, const N: usize>(
     simd: S,
     mean: &[f64],
     factor: &[f64],
     rows: [i64; N],
-    z: &[[f64; LANES]],
-    out: &mut [f64],
+    depth: usize,
+    normals: &[[f64; LANES]],
+    values: &mut [[f64; LANES]],
 ) {
     let n = mean.len();
     let mut weights = [&factor[..0]; N];
     for r in 0..N {
-        weights[r] = &factor[rows[r] as usize * n..][..z.len()];
+        weights[r] = &factor[rows[r] as usize * n..][..depth];
     }
-    let mut sums = [f64x8::splat(simd, 0.0); N];
-    for j in 0..z.len() {
+    for (z, values) in normals.chunks(n).zip(values.chunks_mut(n)) {
+        let (z, mut sums) = (&z[..depth], [f64x8::splat(simd, 0.0); N]);
+        for j in 0..depth {
+            for r in 0..N {
+                sums[r] += load(simd, &z[j]) * weights[r][j];
+            }
+        }
         for r in 0..N {
-            sums[r] += load(simd, &z[j]) * weights[r][j];
+            values[rows[r] as usize] = *(sums[r] + mean[rows[r] as usize]);
         }
     }
-    for r in 0..N {
-        let (variable, values) = (rows[r] as usize, *(sums[r] + mean[rows[r] as usize]));
-        for lane in 0..LANES {
-            if let Some(place) = out.get_mut(lane * n + variable) {
-                *place = values[lane];
-            }
+}
+
+/// From a draw in each lane to a draw in each row.
+#[inline(always)]
+fn transpose(values: &[[f64; LANES]], n: usize, out: &mut [f64]) {
+    for (values, out) in values.chunks_exact(n).zip(out.chunks_mut(LANES * n)) {
+        for (lane, row) in (0..LANES).zip(out.chunks_exact_mut(n)) {
+            row.iter_mut().zip(values).for_each(|(x, variable)| *x = variable[lane]);
         }
     }
 }

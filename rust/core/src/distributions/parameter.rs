@@ -5,6 +5,12 @@ use std::fmt::Debug;
 use super::batch::{BATCH_LEN, Batch, LANES};
 use crate::{Result, ensure};
 
+/// Whether every value is in the closed range, and so not NaN.
+#[inline(always)]
+pub fn all_within<T: Copy + PartialOrd>(values: &[T], (least, most): (T, T)) -> bool {
+    values.iter().fold(true, |all, &value| all & (least <= value) & (value <= most))
+}
+
 /// Position `i` of the output uses `values[i / repeat % values.len()]`, which is how an array
 /// broadcasts over trailing and leading axes.
 #[derive(Clone, Copy)]
@@ -32,7 +38,7 @@ impl<'a, T: Copy + Default + PartialOrd + Debug> Parameter<'a, T> {
 
     #[inline(always)]
     fn allows(&self, value: T) -> bool {
-        (self.range.0 <= value) & (value <= self.range.1)
+        all_within(&[value], self.range)
     }
 
     /// The values for the positions from `start` on.
@@ -56,7 +62,7 @@ impl<'a, T: Copy + Default + PartialOrd + Debug> Parameter<'a, T> {
             done += run;
         }
         ensure!(
-            out[..period].iter().fold(true, |all, &value| all & self.allows(value)),
+            all_within(&out[..period], self.range),
             "an array parameter was changed after the distribution was made, and now holds {:?}",
             out[..period].iter().find(|&&value| !self.allows(value)).unwrap_or(&out[0])
         );

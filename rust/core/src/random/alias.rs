@@ -6,13 +6,17 @@ use fearless_simd::u64x8;
 use crate::numeric::buffer::{Buffer, reserve};
 use crate::{Result, ensure};
 
+/// The threshold that no word is under.
+const NEVER: u64 = i64::MIN as u64;
+
 /// Columns of equal probability, each shared by its own outcome and one other, its alias.
 ///
 /// The number of columns is a power of two. The low bits of a random word choose the column, and
 /// the others are compared with its threshold, so probabilities are resolved to 2⁻⁶³.
 #[derive(Debug)]
 pub struct AliasTable {
-    /// The threshold in the high bits, the alias in the low ones.
+    /// The threshold in the high bits, the alias in the low ones. Words are compared with them as
+    /// signed numbers, which takes fewer vector instructions.
     columns: Buffer<u64>,
 }
 
@@ -45,7 +49,7 @@ impl AliasTable {
         while underfull > 0 {
             let (column, donor) = (stacks[underfull - 1], stacks[first_donor]);
             let own = columns[column];
-            columns[column] = own << index_bits << 1 | donor as u64;
+            columns[column] = (own << index_bits << 1) ^ NEVER | donor as u64;
             columns[donor] -= capacity - own;
             if columns[donor] < capacity {
                 stacks[underfull - 1] = donor;
@@ -55,7 +59,7 @@ impl AliasTable {
             }
         }
         for &full in &stacks[first_donor..] {
-            columns[full] = full as u64;
+            columns[full] = NEVER | full as u64;
         }
         Ok(Self { columns })
     }
@@ -65,7 +69,8 @@ impl AliasTable {
     pub fn draw(&self, word: u64) -> usize {
         let mask = self.columns.len() as u64 - 1;
         let column = self.columns[(word & mask) as usize];
-        (std::hint::select_unpredictable(word | mask < column, word, column) & mask) as usize
+        let own = ((word | mask) as i64) < column as i64;
+        (std::hint::select_unpredictable(own, word, column) & mask) as usize
     }
 
     /// [`draw`](Self::draw) in each lane. `stored` is the same words, in memory.
@@ -78,7 +83,8 @@ impl AliasTable {
         for lane in 0..8 {
             columns[lane] = table[stored[lane] as usize & mask];
         }
-        (words | mask as u64).simd_lt(columns).select(words, columns) & mask as u64
+        let own = (words | mask as u64).cast_signed().simd_lt(columns.cast_signed());
+        own.select(words, columns) & mask as u64
     }
 }
 

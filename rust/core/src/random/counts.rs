@@ -34,19 +34,48 @@ pub const NEGLIGIBLE: f64 = 1e-19;
 /// The largest Poisson mean, whose draws still fit an `i64`.
 pub const LARGEST_MEAN: f64 = 9.2e18;
 
-/// The expansion less `μ`, and the bound on its error, for a number or a vector.
-#[inline(always)]
-pub fn expansion<T>(z: T, p: T, sd: T, inverse_sd: T) -> (T, T)
-where
-    T: Copy + Add<Output = T> + Mul<Output = T> + Add<f64, Output = T> + Mul<f64, Output = T>,
+/// A number or a vector of them.
+pub trait Arithmetic:
+    Copy + Add<Output = Self> + Mul<Output = Self> + Add<f64, Output = Self> + Mul<f64, Output = Self>
 {
-    // Grouped so that all but the terms in `z` can be worked out once for a fixed law.
-    let (square, pq) = (z * z, p * (p * -1.0 + 1.0));
-    let even = (p + 1.0) * (1.0 / 3.0) + (p * (-1.0 / 3.0) + 1.0 / 6.0) * square;
-    let linear = sd + (pq * (14.0 / 72.0) + -2.0 / 72.0) * inverse_sd;
-    let cubic = (pq * (-2.0 / 72.0) + -1.0 / 72.0) * inverse_sd;
-    let error = (square * (1.0 / 80.0) + 1.0 / 64.0) * square + 1.0 / 32.0;
-    (z * (linear + cubic * square) + even, error * (inverse_sd * inverse_sd))
+}
+
+impl<T> Arithmetic for T where
+    T: Copy + Add<Output = T> + Mul<Output = T> + Add<f64, Output = T> + Mul<f64, Output = T>
+{
+}
+
+/// The expansion less `μ`, as a cubic in `z`.
+#[derive(Clone, Copy)]
+pub struct Expansion<T> {
+    pub coefficients: [T; 4],
+    inverse_variance: T,
+}
+
+impl<T: Arithmetic> Expansion<T> {
+    #[inline(always)]
+    pub fn new(p: T, sd: T, inverse_sd: T) -> Self {
+        let pq = p * (p * -1.0 + 1.0);
+        let coefficients = [
+            (p + 1.0) * (1.0 / 3.0),
+            sd + (pq * (14.0 / 72.0) + -2.0 / 72.0) * inverse_sd,
+            p * (-1.0 / 3.0) + 1.0 / 6.0,
+            (pq * (-2.0 / 72.0) + -1.0 / 72.0) * inverse_sd,
+        ];
+        Self { coefficients, inverse_variance: inverse_sd * inverse_sd }
+    }
+
+    #[inline(always)]
+    pub fn at(&self, z: T) -> T {
+        let ([c0, c1, c2, c3], square) = (self.coefficients, z * z);
+        z * (c1 + c3 * square) + (c0 + c2 * square)
+    }
+
+    #[inline(always)]
+    pub fn error_at(&self, z: T) -> T {
+        let square = z * z;
+        ((square * (1.0 / 80.0) + 1.0 / 64.0) * square + 1.0 / 32.0) * self.inverse_variance
+    }
 }
 
 /// A binomial law with `p ≤ 1/2`, or with `p = 0` a Poisson law.
@@ -103,7 +132,8 @@ impl CountLaw {
     /// The least `k` with `P(X ≤ k) ≥ Φ(z)`, for a wide law.
     pub fn quantile_at_normal(self, z: f64) -> i64 {
         let sd = self.variance().sqrt();
-        let (mut offset, mut error) = expansion(z, self.p, sd, 1.0 / sd);
+        let expansion = Expansion::new(self.p, sd, 1.0 / sd);
+        let (mut offset, mut error) = (expansion.at(z), expansion.error_at(z));
         if self.variance() > DOUBTLESS_VARIANCE {
             error = 0.0;
         } else if z.abs() >= EXPANSION_REACH * sd {

@@ -9,6 +9,7 @@ use std::ops::{BitOr, BitXor, Shl, Shr};
 use bytemuck::Pod;
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x8, u64x8};
+use fearless_simd_macros::simd;
 
 /// The key from which every stream of one call derives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -114,6 +115,17 @@ fn lane_states(seed: Seed) -> [[u64; 8]; 4] {
     states
 }
 
+/// Out of line, so that the state has the registers to itself.
+#[simd]
+#[inline(never)]
+fn fill_bits<S: Simd>(_simd: S, generator: &mut LaneGenerator<S>, out: &mut [[u64; 8]]) {
+    let mut lanes = generator.clone();
+    for words in out {
+        *words = *lanes.bits();
+    }
+    *generator = lanes;
+}
+
 impl<S: Simd> LaneGenerator<S> {
     #[inline(always)]
     pub fn new(simd: S, seed: Seed, stream: u64) -> Self {
@@ -143,12 +155,8 @@ impl<S: Simd> LaneGenerator<S> {
         out: &mut [[T; 8]],
         mut draw: impl FnMut(usize, u64x8<S>, &[u64; 8]) -> V,
     ) {
-        // A local copy of the state stays in registers.
-        let (mut lanes, simd) = (self.clone(), self.state[0].token());
-        for place in out.iter_mut() {
-            *place = bytemuck::cast(*lanes.bits());
-        }
-        *self = lanes;
+        let simd = self.state[0].token();
+        fill_bits(simd, self, bytemuck::cast_slice_mut(out));
         for (i, place) in out.iter_mut().enumerate() {
             let words: &[u64; 8] = bytemuck::cast_ref(place);
             // Hidden, or the compiler would extract the indices from the vector after all.

@@ -10,7 +10,7 @@ use std::f64::consts::FRAC_PI_2;
 use std::sync::LazyLock;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{f64x8, u64x8};
+use fearless_simd::{f64x8, mask64x8, u64x8};
 
 use super::generator::{JUST_UNDER_ONE, ONE};
 use super::{AliasTable, Generator, LaneGenerator};
@@ -27,7 +27,7 @@ const ONE_SIDED: Span = (ONE, JUST_UNDER_ONE);
 /// (−1, 1)
 const TWO_SIDED: Span = (2f64.to_bits() | 1, 3.0);
 
-/// A log-concave density on `x ≥ 0` that falls from `f(0) = 1`.
+/// A log-concave density on `x ≥ 0` that falls from `f(0) = 1`, with `|f″| ≤ f max(1, decay²)`.
 struct Curve {
     density: fn(f64) -> f64,
     inverse: fn(f64) -> f64,
@@ -111,15 +111,18 @@ impl Ziggurat {
             widths[lane] = self.widths[stored[lane] as usize % LAYERS];
         }
         let x = along * widths;
-        if x.is_nan().any_true() { self.draw_each(span, stored).simd_into(x.token()) } else { x }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn draw_each(&self, span: Span, words: &[u64; 8]) -> [f64; 8] {
-        let mut draws = [0.0; 8];
-        draws.iter_mut().zip(words).for_each(|(x, &word)| *x = self.draw(span, word));
-        draws
+        let missing = x.is_nan();
+        if missing.all_false() {
+            return x;
+        }
+        let (mut x, mut lanes) = (x, missing.to_bitmask());
+        while lanes != 0 {
+            let lane = lanes.trailing_zeros();
+            let drawn = f64x8::splat(x.token(), self.draw_uncovered(stored[lane as usize % 8]));
+            x = mask64x8::from_bitmask(x.token(), 1 << lane).select(drawn.copysign(along), x);
+            lanes &= lanes - 1;
+        }
+        x
     }
 
     #[inline(always)]
@@ -138,19 +141,30 @@ impl Ziggurat {
     }
 
     #[cold]
+    #[inline(never)]
     fn draw_uncovered(&self, word: u64) -> f64 {
         let mut generator = Generator::from_word(word >> 12);
         loop {
             let piece = self.envelope.draw(generator.bits());
             let (u, v) = (generator.uniform(), generator.uniform());
             let (left, top) = self.corners[piece];
-            let (x, y) = if piece == 0 {
-                (left - libm::log(u) / (self.curve.decay)(left), top * u * v)
-            } else {
-                let (right, bottom) = self.corners[piece - 1];
-                (left + u * (right - left), bottom + v * (top - bottom))
-            };
-            if y < (self.curve.density)(x) {
+            if piece == 0 {
+                let x = left - libm::log(u) / (self.curve.decay)(left);
+                if top * u * v < (self.curve.density)(x) {
+                    return x;
+                }
+                continue;
+            }
+            // The curve keeps within `width² max|f″| / 8` of the box's diagonal.
+            let (right, bottom) = self.corners[piece - 1];
+            let (width, height) = (right - left, top - bottom);
+            let decay = (self.curve.decay)(right).max(1.0);
+            let gap = 0.125 * top * (width * decay) * (width * decay);
+            let (x, above_diagonal) = (left + u * width, (u + v - 1.0) * height);
+            let near = above_diagonal.abs() < gap;
+            let under =
+                if near { bottom + v * height < (self.curve.density)(x) } else { u + v < 1.0 };
+            if under {
                 return x;
             }
         }

@@ -1,0 +1,197 @@
+//! Batches of binomial and Poisson variates: the vector form of [`crate::random::counts`].
+
+use fearless_simd::prelude::*;
+use fearless_simd::{f64x8, i64x8, mask64x8};
+use fearless_simd_macros::simd;
+
+use super::batch::*;
+use crate::random::counts::{CountLaw, EXPANSION_REACH, Expansion, NEGLIGIBLE, WIDE_VARIANCE};
+
+/// Adding it to a whole number within ±2⁵¹ leaves that number in the low bits.
+const ROUNDER: f64 = (3u64 << 51) as f64;
+
+/// Below this mean a count is well within that range.
+const LARGEST_VECTOR_MEAN: f64 = (1u64 << 50) as f64;
+
+/// From this variance on, one error bound for all moderate `z` leaves few counts in doubt.
+const VERY_WIDE_VARIANCE: f64 = 2000.0;
+
+#[inline(always)]
+pub fn to_integers<S: Simd>(whole: f64x8<S>) -> i64x8<S> {
+    ((whole + ROUNDER).to_bits() - ROUNDER.to_bits()).cast_signed()
+}
+
+/// The lesser of the chances of success and of failure, negated if it is that of failure. This
+/// keeps the digits of both.
+#[inline(always)]
+pub fn signed_chance(success: f64, failure: f64) -> f64 {
+    if success <= failure { success.abs() } else { -failure }
+}
+
+/// Binomial draws, for chances from [`signed_chance`].
+#[simd]
+#[inline(never)]
+pub fn fill_binomial<S: Simd>(
+    simd: S,
+    source: &mut Source<S>,
+    trials: &Batch<i64>,
+    chances: &Batch,
+    out: &mut [[i64; LANES]],
+) {
+    let (means, rarer) = (&mut { ZEROS }, &mut { ZEROS });
+    for i in 0..out.len() {
+        let p = load(simd, &chances[i]).abs();
+        rarer[i] = *p;
+        means[i] = *(i64x8::load_array_ref(simd, &trials[i]).to_float::<f64x8<S>>() * p);
+    }
+    fill_counts(simd, source, means, Some((trials, rarer)), out);
+    for i in 0..out.len() {
+        let n = i64x8::load_array_ref(simd, &trials[i]);
+        // Rounding can carry a search one step past the end.
+        let count = i64x8::load_array_ref(simd, &out[i]).min(n);
+        out[i] = *load(simd, &chances[i]).is_sign_negative().select(n - count, count);
+    }
+}
+
+/// Poisson draws; or binomial ones, given their trials and `p ≤ 1/2`.
+#[simd]
+#[inline(never)]
+pub fn fill_counts<S: Simd>(
+    simd: S,
+    source: &mut Source<S>,
+    means: &Batch,
+    binomial: Option<(&Batch<i64>, &Batch)>,
+    out: &mut [[i64; LANES]],
+) {
+    let len = out.len();
+    let p = binomial.map_or(&ZEROS, |(_, p)| p);
+    let common = match (common_value(simd, &means[..len]), binomial) {
+        (Some(mean), None) => Some((mean, 0.0)),
+        (Some(mean), Some(_)) => common_value(simd, &p[..len]).map(|p| (mean, p)),
+        (None, _) => None,
+    };
+    let (mut any_wide, mut any_narrow) = (false, false);
+    for i in 0..if common.is_some() { 1 } else { len } {
+        let wide = is_wide(load(simd, &means[i]), load(simd, &p[i]));
+        any_wide |= wide.any_true();
+        any_narrow |= wide.any_false();
+    }
+    let variates = &mut { ZEROS };
+    if any_wide {
+        fill_normal(simd, source, &mut variates[..len]);
+        let mut doubtful = Marks::default();
+        let very_wide = |&(mean, p): &(f64, f64)| {
+            mean * (1.0 - p) >= VERY_WIDE_VARIANCE && mean < LARGEST_VECTOR_MEAN
+        };
+        if let Some((mean, p)) = common.filter(very_wide) {
+            expand_one_law(simd, mean, p, variates, out, &mut doubtful);
+        } else {
+            for i in 0..len {
+                let (mean, p) = (load(simd, &means[i]), load(simd, &p[i]));
+                (out[i], doubtful.0[i]) = expand(mean, p, load(simd, &variates[i]));
+            }
+        }
+        doubtful.for_each(|place| {
+            let (i, lane) = (place / LANES, place % LANES);
+            let most = binomial.map_or(i64::MAX, |(trials, _)| trials[i][lane]);
+            let law = CountLaw { mean: means[i][lane], p: p[i][lane], most };
+            out[i][lane] = law.quantile_at_normal(variates[i][lane]);
+        });
+    }
+    if any_narrow {
+        // P(0) is e^(−mean), or (1 − p)ⁿ.
+        let masses = &mut [[1.0; LANES]; BATCH_LEN / LANES];
+        if binomial.is_some() {
+            hazard_per_probability(simd, p, &mut masses[..len]);
+        }
+        combine(&mut masses[..len], means, |hazard, mean| -(hazard * mean).min(100.0));
+        exp_in_place(simd, &mut masses[..len]);
+        fill_uniform(simd, source, &mut variates[..len]);
+        for i in 0..len {
+            let (mean, chance) = (load(simd, &means[i]), load(simd, &p[i]));
+            let (wide, zero) = (is_wide(mean, chance), f64x8::splat(simd, 0.0));
+            let (mass, u) = (load(simd, &masses[i]), wide.select(zero, load(simd, &variates[i])));
+            let count = search_from_zero(mean, chance, wide.select(zero, mass), u);
+            out[i] = *wide.select(i64x8::load_array_ref(simd, &out[i]), count);
+        }
+    }
+}
+
+#[inline(always)]
+fn is_wide<S: Simd>(mean: f64x8<S>, p: f64x8<S>) -> mask64x8<S> {
+    (mean * (-p + 1.0)).simd_ge(WIDE_VARIANCE)
+}
+
+/// The wide laws' counts at the normal variates `z`, and a bit for each that is in doubt.
+#[inline(always)]
+fn expand<S: Simd>(mean: f64x8<S>, p: f64x8<S>, z: f64x8<S>) -> ([i64; LANES], u8) {
+    let sd = (mean * (-p + 1.0)).sqrt();
+    let expansion = Expansion::new(p, sd, f64x8::splat(z.token(), 1.0) / sd);
+    let whole = mean.floor();
+    let (offset, error) = (expansion.at(z) + (mean - whole), expansion.error_at(z));
+    let floor = (offset + error).floor();
+    let sure = (offset - error).simd_ge(floor)
+        & z.abs().simd_lt(sd * EXPANSION_REACH)
+        & mean.simd_lt(LARGEST_VECTOR_MEAN);
+    (*to_integers(whole + floor), (is_wide(mean, p) & !sure).to_bitmask() as u8)
+}
+
+/// [`expand`] for a batch from one very wide law, whose coefficients are worked out once.
+#[inline(always)]
+fn expand_one_law<S: Simd>(
+    simd: S,
+    mean: f64,
+    p: f64,
+    normals: &Batch,
+    out: &mut [[i64; LANES]],
+    doubtful: &mut Marks,
+) {
+    const MODERATE_Z: f64 = 3.5;
+    let (sd, whole) = (f64x8::splat(simd, (mean * (1.0 - p)).sqrt()), mean.floor());
+    let mut expansion = Expansion::new(f64x8::splat(simd, p), sd, f64x8::splat(simd, 1.0) / sd);
+    let error = expansion.error_at(f64x8::splat(simd, MODERATE_Z));
+    expansion.coefficients[0] += error + (mean - whole);
+    for i in 0..out.len() {
+        let z = load(simd, &normals[i]);
+        let highest = expansion.at(z);
+        let floor = highest.floor();
+        let doubt =
+            (highest - floor).simd_lt(error * 2.0) | (z * z).simd_gt(MODERATE_Z * MODERATE_Z);
+        (out[i], doubtful.0[i]) = (*(to_integers(floor) + whole as i64), doubt.to_bitmask() as u8);
+    }
+}
+
+/// The number of probabilities, from `mass = P(0)` on, that can be taken from `u`.
+#[inline(always)]
+fn search_from_zero<S: Simd>(
+    mean: f64x8<S>,
+    p: f64x8<S>,
+    mut mass: f64x8<S>,
+    mut u: f64x8<S>,
+) -> i64x8<S> {
+    const STEPS_PER_TEST: usize = 4;
+    /// `1 / (k + 1)`, to well past where every narrow law is negligible.
+    const RECIPROCALS: [f64; 96] = {
+        let (mut reciprocals, mut k) = ([0.0; 96], 0);
+        while k < reciprocals.len() {
+            reciprocals[k] = 1.0 / (k + 1) as f64;
+            k += 1;
+        }
+        reciprocals
+    };
+    // P(k + 1) / P(k) = gain / (k + 1) − loss
+    let inverse_q = f64x8::splat(p.token(), 1.0) / (-p + 1.0);
+    let (gain, loss) = ((mean + p) * inverse_q, p * inverse_q);
+    let mut count = i64x8::splat(p.token(), 0);
+    for reciprocals in RECIPROCALS.as_chunks::<STEPS_PER_TEST>().0 {
+        for &reciprocal in reciprocals {
+            u -= mass;
+            count -= u.simd_gt(0.0).to_vector();
+            mass = (mass * (gain * reciprocal - loss)).max(0.0);
+        }
+        if (u.simd_gt(mass) & mass.simd_gt(NEGLIGIBLE)).all_false() {
+            break;
+        }
+    }
+    count
+}

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import linear_model
-from sklearn.datasets import load_digits, load_iris
+from sklearn.datasets import load_digits, load_iris, load_wine
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -128,7 +128,23 @@ def test_separates_narrow_margins(shape):
     assert Perceptron().fit(X, y).score(X, y) == 1
 
 
+@pytest.mark.parametrize(
+    ("offset", "unit"), [(100, 1), (1.7e9, 1), (0, 1e-6), (0, 1e6), (5, [1e-3, 1, 1e5])]
+)
+def test_separates_whatever_the_offsets_and_units(offset, unit):
+    X = np.random.default_rng(0).normal(size=(500, 3))
+    X = X[abs(X.sum(axis=1) - 0.5) > 0.1]
+    y = X.sum(axis=1) > 0.5
+    # With a constant, an empty and a mostly empty column.
+    X = np.c_[(X + offset) * unit, np.full(len(X), 0.1), np.zeros(len(X)), 1e4 * (X[:, 0] > 1)]
+    model = Perceptron().fit(X, y)
+    assert model.score(X, y) == 1
+    assert_same_weights(Perceptron().fit(sparse.csr_array(X), y), model)
+
+
 def test_separates_real_data():
+    X, y = load_wine(return_X_y=True)
+    assert Perceptron().fit(X, y).score(X, y) == 1
     X, y = load_digits(return_X_y=True)
     X, y = X[y < 8], y[y < 8]
     assert Perceptron().fit(X, y).score(X, y) == 1

@@ -65,8 +65,8 @@ def warn_unless_converged(estimator: Any, reports: Reports, other_model: str) ->
     warnings.warn(
         f"{type(estimator).__name__} did not converge. After {estimator.n_iter_} epochs it still "
         f"made {sum(mistakes for _, _, mistakes in reports)} mistakes per epoch, and {cause}. "
-        f"Standardise numeric columns, set a higher max_iter, or use {other_model}, which allows "
-        "for overlapping classes.",
+        f"Standardise X and set a higher max_iter, or use {other_model}, which allows classes to "
+        "overlap.",
         ConvergenceWarning,
         stacklevel=4,
     )

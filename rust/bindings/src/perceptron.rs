@@ -56,15 +56,17 @@ fn fit_primal<'py>(
     n_jobs: Option<isize>,
 ) -> PyResult<Fitted<'py>> {
     let (rate, l1, l2, fit_intercept) = rule;
-    let x = if l1 > 0.0 { x.canonical()? } else { x };
+    let plateau = plateau.map(|(tol, patience)| Plateau { tol, patience });
+    let limits = Limits { max_epochs, plateau };
+    // The L1 penalty and standardising are not linear in the stored values.
+    let x = if l1 > 0.0 || limits.are_open() { x.canonical()? } else { x };
     let examples = Examples {
         x: x.matrix()?,
         targets: targets.view(),
         split: split.as_ref().map(|(training, validation)| (training.slice(), validation.slice())),
     };
-    let plateau = plateau.map(|(tol, patience)| Plateau { tol, patience });
     let rule = Rule { rate, l1, l2, fit_intercept };
-    let settings = (rule, Limits { max_epochs, plateau }, rng.map(|seed| seed.0));
+    let settings = (rule, limits, rng.map(|seed| seed.0));
     let n_outputs = examples.targets.n_outputs();
     let mut coef = Output::new(py, (n_outputs, examples.x.n_cols()))?;
     let mut intercept = Output::new(py, n_outputs)?;

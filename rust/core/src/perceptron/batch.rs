@@ -3,6 +3,7 @@
 use fearless_simd::Simd;
 use fearless_simd_macros::simd;
 
+use super::scaling::ColumnScale;
 use crate::numeric::simd::prefetch;
 use crate::numeric::{Buffer, Csr, Dense, Matrix, Real, Rows};
 use crate::{Result, dispatch, with_rows};
@@ -82,6 +83,21 @@ impl Batch {
             Matrix::CsrF32(x) => self.copy_sparse(simd, x),
             Matrix::CsrF64(x) => self.copy_sparse(simd, x),
         })
+    }
+
+    pub fn standardise(&mut self, scales: &[ColumnScale], sparse: bool) {
+        let values = self.values[..self.lens.iter().sum()].as_flattened_mut();
+        dispatch!(_ => if sparse {
+            for (value, &column) in values.iter_mut().zip(self.columns.as_flattened()) {
+                *value = scales[column as usize].apply(*value);
+            }
+        } else {
+            for row in values.chunks_exact_mut(scales.len().next_multiple_of(4)) {
+                for (value, scale) in row.iter_mut().zip(scales) {
+                    *value = scale.apply(*value);
+                }
+            }
+        });
     }
 
     /// Sets the extent, and returns whether every value is finite.

@@ -6,8 +6,10 @@ mod batch;
 pub mod dual;
 mod gram_rows;
 mod order;
+mod pass;
 pub mod primal;
 mod relay;
+mod scaling;
 mod stopping;
 mod team;
 

@@ -1,21 +1,16 @@
 //! The perceptron whose weights are explicit.
 
-use super::batch::{Batch, Preview};
-use super::order::Order;
-use super::relay::{Course, relay};
+use super::batch::Batch;
+use super::pass::Pass;
+use super::scaling::{self, ColumnScale};
 use super::stopping::{Epoch, Limits, Monitor, Report};
 pub use super::team::Rule;
 use super::team::{TEAM_SIZE, Tally, Team};
 use super::{OVERFLOW, Targets};
+use crate::numeric::Matrix;
 use crate::numeric::rows::first_non_finite;
-use crate::numeric::{Matrix, Rows};
 use crate::random::Seed;
-use crate::{Context, Error, Result, ensure, with_rows};
-
-/// A dense batch fits the L2 cache. A sparse one is larger, since the weights that follow it from
-/// core to core are many.
-const DENSE_BATCH_VALUES: usize = 1 << 14;
-const SPARSE_BATCH_VALUES: usize = 1 << 17;
+use crate::{Context, Result, ensure};
 
 const AMPLE_EPOCHS: usize = 1000;
 
@@ -34,64 +29,126 @@ pub struct Model<T> {
 }
 
 /// Learns from `start`, and writes all of `fitted`. The rows are shuffled if there is a seed.
+///
+/// A fit from 0 with no limits is asked only to separate the classes. If a fair trial has not done
+/// so and the columns are badly scaled, it starts again on standardised ones.
 pub fn fit(
     context: &Context,
     examples: Examples,
-    (rule, limits, seed): (Rule, Limits, Option<Seed>),
+    settings: (Rule, Limits, Option<Seed>),
     start: Model<&[f64]>,
-    fitted: Model<&mut [f64]>,
+    mut fitted: Model<&mut [f64]>,
 ) -> Result<Vec<Report>> {
-    let (n_cols, n_outputs) = (examples.x.n_cols(), examples.targets.n_outputs());
     examples.check(&start)?;
-    let (training_rows, validation_rows) = examples.split.unzip();
-    let mut training = Pass::new(examples, training_rows, seed, true)?;
-    let validation = validation_rows.map(|rows| Pass::new(examples, Some(rows), None, false));
-    let mut validation = validation.transpose()?;
-    let mut teams = form_teams(examples, rule, &start)?;
-    // A team works on one batch at a time, so threads beyond these few per team would only wait.
-    let mut buffers = Vec::new();
-    buffers.resize_with(context.threads().min(2 + 2 * teams.len()), Batch::default);
-
-    let mut monitors = vec![Monitor::new(limits, AMPLE_EPOCHS); n_outputs];
-    let mut reports = vec![None; n_outputs];
-    let mut tallies = vec![Tally::default(); n_outputs];
-    let mut held_out = tallies.clone();
-    while reports.contains(&None) {
-        training.run(context, &mut buffers, &mut teams, &mut tallies)?;
-        if let Some(validation) = &mut validation {
-            validation.run(context, &mut buffers, &mut teams, &mut held_out)?;
+    let (rule, limits, _) = settings;
+    let mut learner = Learner::new(context, examples, settings, &start, None)?;
+    let mut on_trial =
+        limits.are_open() && start.coef.iter().chain(start.intercept).all(|&w| w == 0.0);
+    while !learner.epoch(context, &mut fitted)? {
+        let Some(trial) =
+            learner.monitors.iter().find_map(Monitor::trial_epochs).filter(|_| on_trial)
+        else {
+            continue;
+        };
+        on_trial = false;
+        if let Some(scales) = scaling::if_badly_scaled(context, examples.x, rule.fit_intercept)? {
+            drop(learner);
+            let mut learner = Learner::new(context, examples, settings, &start, Some(&scales))?;
+            while !learner.epoch(context, &mut fitted)? {}
+            let later = |report: Report| Report { epochs: trial + report.epochs, ..report };
+            return Ok(learner.reports.into_iter().flatten().map(later).collect());
         }
-        for (output, report) in reports.iter_mut().enumerate().filter(|(_, r)| r.is_none()) {
-            let (team, member) = (&mut teams[output / TEAM_SIZE], output % TEAM_SIZE);
-            let Tally { mistakes, loss } = tallies[output];
+    }
+    Ok(learner.reports.into_iter().flatten().collect())
+}
+
+/// A fit in progress.
+struct Learner<'a> {
+    rule: Rule,
+    n_cols: usize,
+    start: &'a Model<&'a [f64]>,
+    scales: Option<&'a [ColumnScale]>,
+    training: Pass<'a>,
+    validation: Option<Pass<'a>>,
+    teams: Vec<Team>,
+    buffers: Vec<Batch>,
+    /// The rest is per output.
+    monitors: Vec<Monitor>,
+    reports: Vec<Option<Report>>,
+    tallies: Vec<Tally>,
+    held_out: Vec<Tally>,
+}
+
+impl<'a> Learner<'a> {
+    fn new(
+        context: &Context,
+        examples: Examples<'a>,
+        (rule, limits, seed): (Rule, Limits, Option<Seed>),
+        start: &'a Model<&'a [f64]>,
+        scales: Option<&'a [ColumnScale]>,
+    ) -> Result<Self> {
+        let n_outputs = examples.targets.n_outputs();
+        let (training, validation) = examples.split.unzip();
+        let validation =
+            validation.map(|rows| Pass::new(examples, Some(rows), scales, None, false));
+        let teams = form_teams(examples, rule, start)?;
+        // A team works on one batch at a time, so threads beyond these few per team would only wait.
+        let threads = context.threads().min(2 + 2 * teams.len());
+        Ok(Self {
+            rule,
+            n_cols: examples.x.n_cols(),
+            start,
+            scales,
+            training: Pass::new(examples, training, scales, seed, true)?,
+            validation: validation.transpose()?,
+            teams,
+            buffers: (0..threads).map(|_| Batch::default()).collect(),
+            monitors: vec![Monitor::new(limits, AMPLE_EPOCHS); n_outputs],
+            reports: vec![None; n_outputs],
+            tallies: vec![Tally::default(); n_outputs],
+            held_out: vec![Tally::default(); n_outputs],
+        })
+    }
+
+    /// Runs one epoch, and writes the outputs that end with it. Returns whether all have ended.
+    fn epoch(&mut self, context: &Context, fitted: &mut Model<&mut [f64]>) -> Result<bool> {
+        let (rule, n_cols, n_rows) = (self.rule, self.n_cols, self.training.n_rows);
+        // Judged by the shape alone, so that dense and sparse rows stop at the same epoch.
+        let active_teams = self.teams.iter().filter(|team| team.active != 0).count();
+        let visits = n_rows * active_teams * (1 + n_cols.min(256) / 32);
+        self.training.run(context, &mut self.buffers, &mut self.teams, &mut self.tallies)?;
+        if let Some(validation) = &mut self.validation {
+            validation.run(context, &mut self.buffers, &mut self.teams, &mut self.held_out)?;
+        }
+        for (output, report) in self.reports.iter_mut().enumerate().filter(|(_, r)| r.is_none()) {
+            let (team, member) = (&mut self.teams[output / TEAM_SIZE], output % TEAM_SIZE);
+            let Tally { mistakes, loss } = self.tallies[output];
             ensure!(loss.is_finite(), "{OVERFLOW}");
-            let objective = match &validation {
-                Some(validation) => held_out[output].loss / validation.total_weight,
-                None => loss / training.n_rows as f64 + penalty(rule, team.weights(member, n_cols)),
+            let objective = match &self.validation {
+                Some(validation) => self.held_out[output].loss / validation.total_weight,
+                None => loss / n_rows as f64 + penalty(rule, team.weights(member, n_cols)),
             };
             let range = output * n_cols..(output + 1) * n_cols;
             let squared_distance = || {
-                let pairs = team.weights(member, n_cols).zip(&start.coef[range.clone()]);
-                let intercept = team.intercepts[member] - start.intercept[output];
+                let pairs = team.weights(member, n_cols).zip(&self.start.coef[range.clone()]);
+                let intercept = team.intercepts[member] - self.start.intercept[output];
                 pairs.fold(intercept * intercept, |sum, (now, then)| sum + (now - then).powi(2))
             };
-            let epoch = Epoch {
-                mistakes,
-                visits: training.n_rows,
-                penalised: rule.is_penalised(),
-                objective,
-            };
-            *report = monitors[output].after(epoch, squared_distance);
+            let epoch = Epoch { mistakes, visits, penalised: rule.is_penalised(), objective };
+            *report = self.monitors[output].after(epoch, squared_distance);
             if report.is_some() {
-                let coef = &mut fitted.coef[range];
+                let (coef, intercept) = (&mut fitted.coef[range], &mut fitted.intercept[output]);
                 coef.iter_mut().zip(team.weights(member, n_cols)).for_each(|(to, w)| *to = w);
-                fitted.intercept[output] = team.intercepts[member];
-                ensure!(are_finite(coef) && team.intercepts[member].is_finite(), "{OVERFLOW}");
+                *intercept = team.intercepts[member];
+                if let Some(scales) = self.scales {
+                    scaling::restore(scales, coef, intercept);
+                }
+                ensure!(are_finite(coef) && intercept.is_finite(), "{OVERFLOW}");
                 team.active &= !(1 << member);
             }
         }
+        Ok(!self.reports.contains(&None))
     }
-    Ok(reports.into_iter().flatten().collect())
 }
 
 fn are_finite(values: &[f64]) -> bool {
@@ -141,116 +198,5 @@ impl Examples<'_> {
             "the starting coefficients and intercepts must be finite"
         );
         Ok(())
-    }
-}
-
-/// The rows that are visited epoch after epoch, to learn from or to score on.
-struct Pass<'a> {
-    examples: Examples<'a>,
-    /// All rows, if `None`.
-    chosen: Option<&'a [u32]>,
-    n_rows: usize,
-    total_weight: f64,
-    stored_per_row: usize,
-    batch_len: usize,
-    order: Order,
-    learning: bool,
-    /// The first epoch checks and measures the values as it meets them.
-    first: bool,
-}
-
-impl<'a> Pass<'a> {
-    fn new(
-        examples: Examples<'a>,
-        chosen: Option<&'a [u32]>,
-        seed: Option<Seed>,
-        learning: bool,
-    ) -> Result<Self> {
-        let x = examples.x;
-        let n_rows = chosen.map_or(x.n_rows(), <[u32]>::len);
-        let total_weight = match (chosen, examples.targets.weights) {
-            (Some(rows), Some(weights)) => rows.iter().map(|&row| weights[row as usize]).sum(),
-            _ => n_rows as f64,
-        };
-        ensure!(
-            total_weight > 0.0,
-            "early stopping leaves the training or the validation rows without weight: \
-             change validation_fraction or random_state"
-        );
-        let stored_per_row = with_rows!(x, rows => rows.values().len()) / x.n_rows();
-        let batch_values = if x.is_sparse() { SPARSE_BATCH_VALUES } else { DENSE_BATCH_VALUES };
-        let order = Order::new(n_rows, seed)?;
-        Ok(Self {
-            examples,
-            chosen,
-            n_rows,
-            total_weight,
-            stored_per_row,
-            batch_len: (batch_values / (stored_per_row + 8)).max(4),
-            order,
-            learning,
-            first: true,
-        })
-    }
-
-    /// One epoch for every team that is still active. Leaves each output's result in `tallies`.
-    fn run(
-        &mut self,
-        context: &Context,
-        buffers: &mut [Batch],
-        teams: &mut [Team],
-        tallies: &mut [Tally],
-    ) -> Result<()> {
-        self.order.start_epoch();
-        let mut active: Vec<_> = teams.iter_mut().filter(|team| team.active != 0).collect();
-        let team_nanos = self.n_rows * (8 + self.stored_per_row / 4);
-        // Passing a team's many sparse weights between cores costs more than fetching rows twice.
-        let squads = if self.examples.x.is_sparse() { buffers.len().min(active.len()) } else { 1 };
-        let (nanos, per_squad) = (team_nanos * active.len(), active.len().div_ceil(squads));
-        let buffers = buffers.chunks_mut(if squads > 1 { 1 } else { buffers.len() });
-        let pass = &*self;
-        let size = (self.n_rows.div_ceil(self.batch_len), nanos);
-        let squads = active.chunks_mut(per_squad).zip(buffers);
-        let outcome = context
-            .for_each(squads, nanos, |(squad, buffers)| relay(context, pass, size, buffers, squad));
-        if let Err(Error::Invalid(_)) = outcome {
-            self.examples.x.check_finite(context, "X")?;
-        }
-        outcome?;
-        self.first = false;
-        let taken = teams.iter_mut().flat_map(|team| std::mem::take(&mut team.tallies));
-        tallies.iter_mut().zip(taken).for_each(|(to, tally)| *to = tally);
-        Ok(())
-    }
-}
-
-impl Course for Pass<'_> {
-    type Batch = Batch;
-    type Stage = Team;
-
-    fn plan(&self, index: usize, batch: &mut Batch) {
-        let steps = index * self.batch_len..self.n_rows.min((index + 1) * self.batch_len);
-        self.order.list(steps, &mut batch.upcoming);
-        if let Some(chosen) = self.chosen {
-            batch.upcoming.iter_mut().for_each(|row| *row = chosen[*row as usize]);
-        }
-    }
-
-    fn fetch(&self, batch: &mut Batch) -> Result<()> {
-        let Examples { x, targets, .. } = self.examples;
-        batch.fetch(x, targets.labels, targets.weights)?;
-        // `run` then finds where, for the message.
-        ensure!(!self.first || batch.measure(), "X contains NaN or infinity");
-        Ok(())
-    }
-
-    fn apply(&self, number: usize, team: &mut Team, batch: &Batch) {
-        // About as many lines as arrive while the team works on one row.
-        let lines = if team.size == 1 {
-            2 + self.stored_per_row / 32
-        } else {
-            3 + self.stored_per_row / 12
-        };
-        team.visit(batch, Preview::new(&self.examples.x, batch, number, lines), self.learning);
     }
 }

@@ -33,6 +33,13 @@ pub struct Limits {
     pub plateau: Option<Plateau>,
 }
 
+impl Limits {
+    /// Whether the user has set none.
+    pub fn are_open(&self) -> bool {
+        self.max_epochs.is_none() && self.plateau.is_none()
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
     /// The last epoch had no mistakes.
@@ -114,6 +121,11 @@ impl Monitor {
         Some(Report { outcome, epochs: self.epochs, mistakes: epoch.mistakes })
     }
 
+    /// The epochs so far, once they amount to a fair trial. That comes before any stall.
+    pub fn trial_epochs(&self) -> Option<usize> {
+        (2 * self.epochs >= LEAST_EPOCHS && 2 * self.visits >= LEAST_VISITS).then_some(self.epochs)
+    }
+
     fn has_levelled(&mut self, objective: f64) -> bool {
         let Some(Plateau { tol, patience }) = self.limits.plateau else { return false };
         let stale = objective > self.best_objective - tol;
@@ -123,7 +135,7 @@ impl Monitor {
     }
 
     fn has_stalled(&mut self, squared_distance: impl Fn() -> f64) -> bool {
-        if self.limits.max_epochs.is_some() || self.limits.plateau.is_some() {
+        if !self.limits.are_open() {
             return false;
         }
         let span = (self.epochs.next_power_of_two() / 2).max(1);

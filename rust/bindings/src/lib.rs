@@ -21,16 +21,6 @@ mod perceptron;
 mod sampling;
 mod svm;
 mod hmm;
-mod linear;
-mod naive_bayes;
-mod perceptron;
-mod naive_bayes;
-mod naive_bayes;
-mod neighbors;
-mod perceptron;
-mod perceptron;
-mod sampling;
-mod svm;
 
 use pyo3::prelude::*;
 

@@ -73,25 +73,10 @@ class BernoulliNB(ColumnSumNB):
         return float(np.float32(min(threshold, 3e38))) if X.dtype.char == "f" else threshold
 
     def _smooth(self, alpha: Floats) -> None:
-        rows = self.class_count_[:, None]
-        present = self.feature_count_
-        if (rows % 1).any():
-            # The two counts add the same weights in different orders, which would leave a feature
-            # that is always present with a small probability, of either sign, of being absent.
-            present = np.where(present > (1 - 1e-13) * rows, rows, present)
-        absent = rows - present
-        np.maximum(absent, 0.0, out=absent)
-        # A class without rows has probabilities of one half for any alpha, and in the limit.
-        added = alpha if rows.all() else np.where(rows > 0, alpha, 1.0)
-        absent += added
-        log_absent, log_present = _core.log(absent), _core.log(present + added)
-        log_totals = _core.log(rows + 2 * added)
-        log_absent -= log_totals
-        log_present -= log_totals
-        self.feature_log_prob_ = log_present
-        # What follows from the attribute, and a copy that shows whether it has been changed since.
-        self._fitted_log_prob = log_present.copy()
-        self._log_odds, self._log_all_absent = _linear_form(log_present, log_absent)
+        logs = _core.bernoulli_logs(self.feature_count_, alpha, self.class_count_)
+        self.feature_log_prob_, self._log_odds, self._log_all_absent = logs
+        # The last two follow from the attribute. A copy shows whether it has been changed since.
+        self._fitted_log_prob = self.feature_log_prob_.copy()
 
     def _is_as_fitted(self) -> bool:
         now, fitted = self.feature_log_prob_, self._fitted_log_prob

@@ -89,14 +89,13 @@ class CategoryColumns:
         self._totals = totals + added * self.n_categories_
         self._log_probs = _core.log(counts + added.repeat(sizes, axis=1))
         self._log_probs -= _core.log(self._totals).repeat(sizes, axis=1)
-        self._slots_of_codes = _slots([np.arange(size) for size in sizes.tolist()])
-        self._slots_of_values = _slots(categories)
+        self._slots_of_codes = _slots(_codes_in_turn(sizes), sizes)
+        self._slots_of_values = _slots_of_values(categories, sizes)
 
     def _categorical_term(self, X: Columns) -> tuple[Matrix, Integers, Integers, Floats]:
         matrix = X.numeric_matrix()
         if matrix is not None and self._slots_of_values is not None:
             return matrix, *self._slots_of_values, self._log_probs
-        assert self._slots_of_codes is not None
         return _codes(X, self._categories), *self._slots_of_codes, self._log_probs
 
     def _limit_terms(self, terms: Terms) -> tuple[Terms, Terms] | None:
@@ -146,8 +145,9 @@ def _count_whole_numbers(X: Columns, labels: Labels) -> tuple[list[Array], Float
         if ranges is None:
             return None
         counts = _core.count_slots(matrix, ranges, labels)
-    numbers = [np.arange(low, low + size).astype(matrix.dtype) for low, size in ranges.tolist()]
-    return numbers, counts
+    lowest, sizes = ranges.T
+    numbers = (_codes_in_turn(sizes) + lowest.repeat(sizes)).astype(matrix.dtype)
+    return [numbers[start:end] for start, end in pairwise([0, *sizes.cumsum().tolist()])], counts
 
 
 def _short_ranges(matrix: Array, n_rows: int) -> Integers | None:
@@ -189,7 +189,7 @@ def _require_same_type(known: Array, values: Array, name: str) -> None:
 
 def _merge(old: tuple[Array, Floats], new: tuple[Array, Floats], name: str) -> tuple[Array, Floats]:
     """One column's categories and counts from two chunks."""
-    if np.array_equal(old[0], new[0]):
+    if old[0].tolist() == new[0].tolist():
         return old[0], old[1] + new[1]
     # Categories that only ``min_categories`` declared are declared afresh.
     occurs = old[1].any(axis=0)
@@ -219,30 +219,45 @@ def _fill_numbering(categories: Array, counts: Floats, least: int) -> tuple[Arra
 def _are_whole(values: Array) -> bool:
     if values.dtype.kind not in "biuf":
         return False
-    if max(-values[0].item(), values[-1].item()) >= _LARGEST_WHOLE:
-        return False
-    return values.dtype.kind != "f" or bool((np.floor(values) == values).all())
+    numbers = values.astype(np.float64, copy=False)
+    return bool(((np.floor(numbers) == numbers) & (np.abs(numbers) < _LARGEST_WHOLE)).all())
 
 
-def _slots(categories: list[Array]) -> tuple[Integers, Integers] | None:
-    """Each column's range of numbers, and for each slot its category among all, or -1.
+def _codes_in_turn(sizes: Integers) -> Integers:
+    """0, 1, … for each column's categories."""
+    return np.arange(sizes.sum()) - (sizes.cumsum() - sizes).repeat(sizes)
 
-    None unless the categories are whole numbers that lie close together.
-    """
-    ranges, places, n_slots = [], [], 0
-    for values in categories:
-        if len(values) > 0 and not _are_whole(values):
-            return None
-        lowest, highest = (int(values[0]), int(values[-1])) if len(values) > 0 else (0, -1)
-        if highest - lowest > 256 + 32 * len(values):
-            return None
-        ranges.append((lowest, highest - lowest + 1))
-        places.append(values.astype(np.int64) + (n_slots - lowest))
-        n_slots += highest - lowest + 2
-    occupied = np.concatenate([np.zeros(0, dtype=np.int64), *places])
-    columns = np.full(n_slots, -1)
-    columns[occupied] = np.arange(len(occupied))
-    return np.array(ranges, dtype=np.int64), columns
+
+def _slots_of_values(categories: list[Array], sizes: Integers) -> tuple[Integers, Integers] | None:
+    """None unless the categories are whole numbers that lie close together."""
+    if any(values.dtype.kind not in "biuf" for values in categories) or not sizes.any():
+        return None
+    numbers = np.concatenate(categories, dtype=np.float64)
+    if not _are_whole(numbers):
+        return None
+    numbers = numbers.astype(np.int64)
+    if _ranges(numbers, sizes)[:, 1].sum() > 256 * len(sizes) + 32 * len(numbers):
+        return None
+    return _slots(numbers, sizes)
+
+
+def _ranges(numbers: Integers, sizes: Integers) -> Integers:
+    """Each column's lowest number and the length of its range, from all their sorted numbers."""
+    ranges = np.zeros((len(sizes), 2), dtype=np.int64)
+    used = sizes > 0
+    lowest, highest = numbers[(sizes.cumsum() - sizes)[used]], numbers[sizes.cumsum()[used] - 1]
+    ranges[used, 0], ranges[used, 1] = lowest, highest - lowest + 1
+    return ranges
+
+
+def _slots(numbers: Integers, sizes: Integers) -> tuple[Integers, Integers]:
+    """The columns' ranges, and for each slot the index of its category among all, or -1."""
+    ranges = _ranges(numbers, sizes)
+    lowest, lengths = ranges.T
+    first_slots = _last_slots(lengths) - lengths
+    columns = np.full((lengths + 1).sum(), -1)
+    columns[numbers + (first_slots - lowest).repeat(sizes)] = np.arange(len(numbers))
+    return ranges, columns
 
 
 def _codes(X: Columns, categories: list[Array]) -> Matrix:

@@ -162,8 +162,11 @@ def _array_or_frame(X: Matrix, *, keeps_types: bool) -> Any:
         is_uniform = len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype)
         return X.to_numpy() if is_uniform and dtype.kind in "biuf" else X
     if is_from("polars", X, "DataFrame"):
-        is_short = 0 < len(X) <= FEW_ROWS and not keeps_types
-        return np.array(X.rows(), dtype=object) if is_short else X
+        if 0 < len(X) <= FEW_ROWS and not keeps_types:
+            return np.array(X.rows(), dtype=object)
+        dtypes = set(X.dtypes)
+        is_uniform = len(dtypes) == 1 and dtypes.pop().to_python() in (int, float)
+        return X.to_numpy() if is_uniform and not any(X.null_count().row(0)) else X
     if np.ma.isMaskedArray(X) or hasattr(X, "tocsr"):
         return X
     array = np.asarray(X)

@@ -61,13 +61,15 @@ class MultinomialNB(ColumnSumNB):
         self.prior_alpha = prior_alpha
 
     def _smooth(self, alpha: Floats) -> None:
-        self.feature_log_prob_, self._totals = _log_shares(self.feature_count_ + alpha)
+        self.feature_log_prob_, self._totals = _core.log_shares(self.feature_count_, alpha)
 
     def _terms(self, X: Matrix) -> Terms:
         return Terms(self.class_log_prior_, None, (X, "count", self.feature_log_prob_))
 
     def _limit_terms(self, terms: Terms) -> tuple[Terms, Terms]:
-        return terms.in_the_limit(*split_limit(self.feature_log_prob_, self._totals), terms.offsets)
+        return terms.in_the_limit(
+            *split_limit(self.feature_log_prob_, self._totals[:, None]), terms.offsets
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -134,9 +136,7 @@ class ComplementNB(ColumnSumNB):
 
     def _smooth(self, alpha: Floats) -> None:
         self.feature_all_ = self.feature_count_.sum(axis=0)
-        outside = self.feature_all_ - self.feature_count_
-        outside += alpha
-        weights, self._totals = _log_shares(outside)
+        weights, self._totals = _core.log_shares(self.feature_all_ - self.feature_count_, alpha)
         np.negative(weights, out=weights)
         self.feature_log_prob_ = _normalised(weights) if check_flag("norm", self.norm) else weights
         # Without a prior, nothing else would keep a class that has had no rows from winning.
@@ -146,25 +146,13 @@ class ComplementNB(ColumnSumNB):
         return Terms(self._offsets, None, (X, "count", self.feature_log_prob_))
 
     def _limit_terms(self, terms: Terms) -> tuple[Terms, Terms]:
-        finite, powers = split_limit(np.negative(self.feature_log_prob_), self._totals)
+        finite, powers = split_limit(np.negative(self.feature_log_prob_), self._totals[:, None])
         return terms.in_the_limit(-finite, -powers, terms.offsets)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.positive_only = True
         return tags
-
-
-def _log_shares(counts: Floats) -> tuple[Floats, Floats]:
-    """The log of each count's share of its row, and the rows' totals. Overwrites ``counts``."""
-    totals = counts.sum(axis=1, keepdims=True)
-    if not totals.all():
-        # Any alpha makes a row without counts uniform, and so does the limit.
-        counts[totals[:, 0] == 0] = 1.0
-        totals = counts.sum(axis=1, keepdims=True)
-    log_shares = _core.log(counts)
-    log_shares -= _core.log(totals)
-    return log_shares, totals
 
 
 def _normalised(weights: Floats) -> Floats:

@@ -6,7 +6,7 @@ use ndarray::{Ix1, Ix2, Ix3, IxDyn};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use statrs_py_core::naive_bayes::{self as bayes, Answer, Slots, Term};
+use statrs_py_core::naive_bayes::{self as bayes, Answer, Counts, Slots, Term};
 
 use self::inputs::{DataInput, LabelsInput, ReadingInput};
 use crate::arrays::{Input, Input1, Input2, InputDyn, Output};
@@ -91,6 +91,39 @@ fn log<'py>(py: Python<'py>, values: InputDyn<'py, f64>) -> PyResult<Output<'py,
 }
 
 type Weights<'py> = Input2<'py, f64>;
+type ByClass<'py> = Output<'py, f64, Ix1>;
+type ByClassAndColumn<'py> = Output<'py, f64, Ix2>;
+
+/// The log of each smoothed count's share of its class, and each class's smoothed total.
+#[pyfunction]
+fn log_shares<'py>(
+    py: Python<'py>,
+    counts: Input2<'py, f64>,
+    alpha: Input1<'py, f64>,
+) -> PyResult<(ByClassAndColumn<'py>, ByClass<'py>)> {
+    let shape = counts.view().dim();
+    let counts = Counts::new(counts.slice(), shape.1, alpha.slice()).map_err(exception)?;
+    let (mut logs, mut totals) = (Output::new(py, shape)?, Output::new(py, shape.0)?);
+    let outputs = (logs.slice_mut(), totals.slice_mut());
+    run(py, None, |context| bayes::log_shares(context, counts, outputs.0, outputs.1))?;
+    Ok((logs, totals))
+}
+
+/// Each feature's log probability and log odds, and the log probability that all are absent.
+#[pyfunction]
+fn bernoulli_logs<'py>(
+    py: Python<'py>,
+    counts: Input2<'py, f64>,
+    alpha: Input1<'py, f64>,
+    class_counts: Input1<'py, f64>,
+) -> PyResult<(ByClassAndColumn<'py>, ByClassAndColumn<'py>, ByClass<'py>)> {
+    let (shape, rows) = (counts.view().dim(), class_counts.slice());
+    let counts = Counts::new(counts.slice(), shape.1, alpha.slice()).map_err(exception)?;
+    let mut all = (Output::new(py, shape)?, Output::new(py, shape)?, Output::new(py, shape.0)?);
+    let outputs = (all.0.slice_mut(), all.1.slice_mut(), all.2.slice_mut());
+    run(py, None, |context| bayes::bernoulli_logs(context, counts, rows, outputs))?;
+    Ok(all)
+}
 
 /// The answer of the given name, and whether all scores were regular.
 #[pyfunction]
@@ -152,5 +185,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(whole_number_ranges, module)?)?;
     module.add_function(wrap_pyfunction!(count_slots, module)?)?;
     module.add_function(wrap_pyfunction!(log, module)?)?;
+    module.add_function(wrap_pyfunction!(log_shares, module)?)?;
+    module.add_function(wrap_pyfunction!(bernoulli_logs, module)?)?;
     module.add_function(wrap_pyfunction!(predict, module)?)
 }

@@ -102,7 +102,7 @@ pub fn count_slots(
     let (n_rows, n_cols) = table.shape();
     labels.require_rows(n_rows)?;
     slots.require_columns(n_cols)?;
-    let totals = sum_over_rows(context, n_rows, n_rows * n_cols, counts.len(), |rows, counts| {
+    sum_over_rows(context, (n_rows, n_rows * n_cols), counts, |rows, counts| {
         let mut scratch = SlotScratch::default();
         table.for_each_block(context, rows, &mut |first, block| {
             let entries = slots.of(block, &mut scratch)?;
@@ -117,9 +117,7 @@ pub fn count_slots(
             }
             Ok(())
         })
-    })?;
-    counts.copy_from_slice(&totals);
-    Ok(())
+    })
 }
 
 /// Each column's lowest and highest value, NaN aside. The lowest is −∞ if one is not whole.

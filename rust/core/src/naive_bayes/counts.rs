@@ -44,14 +44,9 @@ pub fn sum_features(
     let (n_rows, n_cols) = features.shape();
     labels.require_rows(n_rows)?;
     ensure!(n_cols > 0, "X has no columns");
-    let padded = match features {
-        Features::Dense(table) => sum_dense(context, table, reading, labels)?,
-        Features::Sparse(sparse) => sum_sparse(context, sparse, reading, labels)?,
-    };
-    for (sums, padded) in
-        sums.chunks_mut(n_cols).zip(padded.chunks(padded.len() / labels.n_classes))
-    {
-        sums.copy_from_slice(&padded[..n_cols]);
+    match features {
+        Features::Dense(table) => sum_dense(context, table, reading, labels, sums)?,
+        Features::Sparse(sparse) => sum_sparse(context, sparse, reading, labels, sums)?,
     }
     if let Some(position) = first_non_finite(sums) {
         features.check(context, reading)?;
@@ -65,9 +60,11 @@ fn sum_dense(
     table: &Table,
     reading: Reading,
     labels: Labels,
-) -> Result<Buffer<f64>> {
-    let len = labels.n_classes * table.n_cols.next_multiple_of(4);
-    sum_over_rows(context, table.n_rows, table.n_rows * table.n_cols, len, |rows, sums| {
+    sums: &mut [f64],
+) -> Result<()> {
+    let (n_rows, n_cols) = table.shape();
+    let mut padded = Buffer::zeros_2d(labels.n_classes, n_cols.next_multiple_of(4))?;
+    sum_over_rows(context, (n_rows, n_rows * n_cols), &mut padded, |rows, sums| {
         let sums = sums.as_chunks_mut().0;
         table.for_each_block(context, rows, &mut |first, block| {
             // Each arm compiles to a loop of its own.
@@ -78,7 +75,11 @@ fn sum_dense(
             });
             Ok(())
         })
-    })
+    })?;
+    for (sums, padded) in sums.chunks_mut(n_cols).zip(padded.chunks(n_cols.next_multiple_of(4))) {
+        sums.copy_from_slice(&padded[..n_cols]);
+    }
+    Ok(())
 }
 
 #[inline(always)]
@@ -107,9 +108,9 @@ fn sum_sparse(
     sparse: &Sparse,
     reading: Reading,
     labels: Labels,
-) -> Result<Buffer<f64>> {
-    let len = labels.n_classes * sparse.n_cols;
-    sum_over_rows(context, sparse.n_rows, sparse.n_entries(), len, |rows, sums| {
+    sums: &mut [f64],
+) -> Result<()> {
+    sum_over_rows(context, (sparse.n_rows, sparse.n_entries()), sums, |rows, sums| {
         let mut scratch = SparseScratch::default();
         for block in blocks(rows.len(), sparse.block_rows()) {
             context.check()?;

@@ -2,11 +2,7 @@
 
 use std::ops::Range;
 
-use fearless_simd::f64x8;
-use fearless_simd::prelude::*;
-
 use crate::numeric::Buffer;
-use crate::numeric::elementary::ln;
 use crate::runtime::blocks;
 use crate::{Context, Result, dispatch, ensure};
 
@@ -23,6 +19,7 @@ impl<'a> Labels<'a> {
         let codes: &[u32] = bytemuck::cast_slice(codes);
         let largest = dispatch!(_ => codes.iter().fold(0, |largest, &code| code.max(largest)));
         ensure!((largest as usize) < n_classes, "a label is not one of the {n_classes} classes");
+        ensure!(!codes.is_empty(), "there are no rows");
         ensure!(weights.is_none_or(|w| w.len() == codes.len()), "expected one weight per row");
         Ok(Self { codes, weights, n_classes })
     }
@@ -42,15 +39,15 @@ impl<'a> Labels<'a> {
         // Rows take turns among several tallies, so that no addition waits for the one before.
         const TALLIES: usize = 8;
         let n_rows = self.codes.len();
-        let tallies =
-            sum_over_rows(context, n_rows, n_rows, TALLIES * self.n_classes, |rows, sums| {
-                let sums = sums.as_chunks_mut::<TALLIES>().0;
-                for row in rows {
-                    let (class, weight) = self.get(row);
-                    sums[class][row % TALLIES] += weight;
-                }
-                Ok(())
-            })?;
+        let mut tallies = Buffer::zeros_2d(self.n_classes, TALLIES)?;
+        sum_over_rows(context, (n_rows, n_rows), &mut tallies, |rows, sums| {
+            let sums = sums.as_chunks_mut::<TALLIES>().0;
+            for row in rows {
+                let (class, weight) = self.get(row);
+                sums[class][row % TALLIES] += weight;
+            }
+            Ok(())
+        })?;
         for (total, tallies) in totals.iter_mut().zip(tallies.chunks(TALLIES)) {
             *total = tallies.iter().sum();
         }
@@ -69,41 +66,34 @@ pub(super) fn shares(
     blocks(n_rows, n_rows.div_ceil(1 << most.ilog2()))
 }
 
-/// The total of the `len` sums that `add` gathers from each share of the rows.
-pub(super) fn sum_over_rows(
+/// Sets `total` to the total of the sums that `add` gathers from each share of the rows.
+pub(super) fn sum_over_rows<'t>(
     context: &Context,
-    n_rows: usize,
-    cells: usize,
-    len: usize,
+    (n_rows, cells): (usize, usize),
+    total: &'t mut [f64],
     add: impl Fn(Range<usize>, &mut [f64]) -> Result<()> + Sync,
-) -> Result<Buffer<f64>> {
-    let gather = |rows| {
-        let mut sums = Buffer::zeros(len)?;
-        add(rows, &mut sums).map(|()| sums)
+) -> Result<()> {
+    enum Sums<'a> {
+        Total(&'a mut [f64]),
+        Share(Buffer<f64>),
+    }
+    // The first share works in the total itself, which may be as large as the data.
+    let len = total.len();
+    let mut unclaimed = Some(total);
+    let tasks = shares(n_rows, cells, len).map(|rows| (rows, unclaimed.take()));
+    let gather = |(rows, total): (_, Option<&'t mut [f64]>)| match total {
+        Some(total) => {
+            total.fill(0.0);
+            add(rows, total).map(|()| Sums::Total(total))
+        }
+        None => {
+            let mut sums = Buffer::zeros(len)?;
+            add(rows, &mut sums).map(|()| Sums::Share(sums))
+        }
     };
-    let merge = |total: &mut Option<Buffer<f64>>, sums: Buffer<f64>| match total {
-        Some(total) => total.iter_mut().zip(sums.iter()).for_each(|(total, sum)| *total += sum),
-        None => *total = Some(sums),
-    };
-    let total = context.fold(shares(n_rows, cells, len), cells / 2, gather, None, merge)?;
-    total.map_or_else(|| Buffer::zeros(len), Ok)
-}
-
-/// `out = ln(values)`. On a large vocabulary NumPy's logarithm would take longer than counting.
-pub fn logarithms(context: &Context, values: &[f64], out: &mut [f64]) -> Result<()> {
-    const CHUNK: usize = 1 << 14;
-    context.for_each(values.chunks(CHUNK).zip(out.chunks_mut(CHUNK)), values.len(), |(x, out)| {
-        fill_with_ln(x, out);
-        Ok(())
-    })
-}
-
-pub(super) fn fill_with_ln(values: &[f64], out: &mut [f64]) {
-    let ((vectors, tail), (logs, tail_logs)) = (values.as_chunks::<8>(), out.as_chunks_mut::<8>());
-    let (mut last, mut last_logs) = ([1.0; 8], [0.0; 8]);
-    last[..tail.len()].copy_from_slice(tail);
-    dispatch!(simd => for (x, out) in vectors.iter().zip(logs).chain([(&last, &mut last_logs)]) {
-        ln(f64x8::load_array_ref(simd, x)).store_array(out);
+    let merged = context.fold(tasks, cells / 2, gather, &mut [][..], |total, sums| match sums {
+        Sums::Total(first) => *total = first,
+        Sums::Share(sums) => total.iter_mut().zip(&*sums).for_each(|(total, sum)| *total += sum),
     });
-    tail_logs.copy_from_slice(&last_logs[..tail.len()]);
+    merged.map(drop)
 }

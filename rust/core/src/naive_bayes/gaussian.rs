@@ -5,12 +5,13 @@ use std::f64::consts::TAU;
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x4, f64x8};
 
-use super::fit::{fill_with_ln, shares};
+use super::fit::shares;
+use super::smoothing::{ln_in_place, sum};
 use super::table::Block;
 use super::tile::{Lanes, add_columns};
 use super::{Labels, Reading, Table};
 use crate::numeric::Buffer;
-use crate::numeric::buffer::filled;
+use crate::numeric::buffer::{filled, reserve};
 use crate::{Context, Result, dispatch, ensure, invalid};
 
 /// The weight, mean and variance of some values.
@@ -201,29 +202,28 @@ impl Densities {
         offsets: &mut [f64],
     ) -> Result<Self> {
         let n_cols = means.len() / offsets.len();
-        let mut logs = filled(0.0, variances.len())?;
-        fill_with_ln(variances, &mut logs);
-        let mut parameters = filled([0.0; 3], means.len())?;
-        let ln_tau = libm::log(TAU);
+        let usable = |(mean, variance): (&f64, &f64), first: &f64| {
+            let is_positive = (f64::MIN_POSITIVE <= *variance) & (*variance < f64::INFINITY);
+            mean.is_finite() & if *first == 0.0 { *variance == 0.0 } else { is_positive }
+        };
+        let (mut parameters, mut constants) = (Vec::new(), filled(0.0, n_cols)?);
+        reserve(&mut parameters, means.len())?;
         for (class, offset) in offsets.iter_mut().enumerate() {
-            let mut constant = 0.0;
-            for column in 0..n_cols {
-                let at = class * n_cols + column;
-                let (mean, variance) = (means[at], variances[at]);
-                let left_out = variances[column] == 0.0;
-                let usable = (f64::MIN_POSITIVE..f64::INFINITY).contains(&variance);
-                ensure!(
-                    mean.is_finite() && if left_out { variance == 0.0 } else { usable },
-                    "class {class} has mean {mean:?} and variance {variance:?} in column {column}: \
-                     theta_ must be finite, and var_ positive unless it is 0 for every class"
-                );
-                if !left_out {
-                    parameters[at] = [mean, -0.5 / variance, -0.5 * (logs[at] + ln_tau)];
-                    constant += parameters[at][2];
-                }
+            let own = || means[class * n_cols..][..n_cols].iter().zip(&variances[class * n_cols..]);
+            ensure!(
+                dispatch!(_ => own().zip(variances).fold(true, |all, (own, first)| all & usable(own, first))),
+                "theta_ must be finite, and var_ positive in each column where it is not 0 for \
+                 every class; class {class} breaks this"
+            );
+            for (constant, (_, &variance)) in constants.iter_mut().zip(own()) {
+                *constant = if variance > 0.0 { TAU * variance } else { 1.0 };
             }
+            ln_in_place(&mut constants);
+            parameters.extend(own().zip(&constants).map(|((&mean, &variance), constant)| {
+                [mean, if variance > 0.0 { -0.5 / variance } else { 0.0 }, -0.5 * constant]
+            }));
             if reading != Reading::NumberOrMissing {
-                *offset += constant;
+                *offset -= 0.5 * sum(&constants);
             }
         }
         Ok(Self { parameters, reading })

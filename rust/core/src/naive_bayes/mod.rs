@@ -4,7 +4,7 @@
 //! [`Sparse`]), so each kernel exists once and no copy of the input is made. A cell that a model
 //! cannot take becomes NaN; only a result that is not finite starts a search for the cause.
 //!
-//! Fitting gives sufficient statistics per class, and Python smooths them. A class's score is its
+//! Fitting gives sufficient statistics per class, which are then smoothed. A class's score is its
 //! log prior plus one [`Term`] per kind of column.
 
 mod answer;
@@ -15,6 +15,7 @@ mod fit;
 mod gaussian;
 mod lookup;
 mod predict;
+mod smoothing;
 mod sparse;
 mod table;
 mod tile;
@@ -23,8 +24,9 @@ pub use answer::Answer;
 pub use categories::{Slots, count_slots, whole_number_ranges};
 pub use cells::{Cells, Reading};
 pub use counts::{Features, sum_features};
-pub use fit::{Labels, logarithms};
+pub use fit::Labels;
 pub use gaussian::{Moments, add_moments};
 pub use predict::{Term, predict};
+pub use smoothing::{Counts, bernoulli_logs, log_shares, logarithms};
 pub use sparse::{Indices, Sparse};
 pub use table::Table;

@@ -151,6 +151,8 @@ ROWS = [
     sparse("MultinomialNB", "1e5 x 1e5, 20 classes", partial(documents, 10**5, 10**5, 20, 100)),
     sparse("ComplementNB", "2e5 x 3e4, 5 classes", partial(documents, 200_000, 30_000, 5)),
     sparse("BernoulliNB", "2e5 x 5e4, 10 classes", partial(documents, 200_000, 50_000, 10)),
+    sparse("BernoulliNB", "1e5 x 2**20, 5 classes", partial(documents, 10**5, 2**20, 5)),
+    one_row("GaussianNB", "784 columns", partial(numbers, 1000, 784, 10)),
     one_row("GaussianNB", "20 columns", partial(numbers, 1000, 20, 3)),
     one_row("GaussianNB", "frame", partial(frame_with_string_labels, 1000, 20, 3)),
     one_row("MultinomialNB", "20 columns", partial(counts, 1000, 20, 3)),

@@ -38,9 +38,9 @@ def look_up(column: Any, known: Array, name: str) -> Codes:
 
 def positions(values: Array, known: Array) -> Array:
     """:func:`look_up` for a short array."""
-    if values.dtype.kind in "mM" and values.dtype.kind == known.dtype.kind:
+    if known.dtype.kind in "mM" and values.dtype.kind in (known.dtype.kind, "O"):
         # What ``tolist`` makes of a time depends on its unit.
-        unit = np.result_type(values, known)
+        unit = known.dtype if values.dtype.kind == "O" else np.result_type(values, known)
         values, known = values.astype(unit), known.astype(unit)
     index = {value: position for position, value in enumerate(known.tolist())}
     return np.array([index.get(value, -1) for value in values.tolist()], dtype=np.int32)

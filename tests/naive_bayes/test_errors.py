@@ -106,6 +106,12 @@ def test_column_that_changes_type_is_named(n_rows):
         MixedNB().fit(frame.assign(day=pd.Timestamp("2020-01-01")), y)
 
 
+def test_numbers_in_a_column_that_began_empty():
+    model = MixedNB().partial_fit([[1.0, None]], [0], classes=[0, 1])
+    with pytest.raises(ValueError, match="column 1 of X had no values"):
+        model.partial_fit([[2.0, 3.5]], [1])
+
+
 def test_score_that_overflows_names_the_row():
     with pytest.raises(ValueError, match="row 201 of X has no finite score"):
         GaussianNB().fit(X, y).predict_proba(with_cell(1e200))

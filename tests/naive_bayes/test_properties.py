@@ -198,6 +198,7 @@ def test_alpha_zero_with_rounded_weights_and_norm():
         lambda X: (5 - X.astype(int)) * 7,
         lambda X: X.astype(np.int64) + 2**62,
         lambda X: X.astype(str),
+        lambda X: pd.DataFrame(X.astype(int).astype("M8[D]").astype("M8[ns]")),
         lambda X: pd.DataFrame(X).astype(str),
         lambda X: pd.DataFrame(X).astype("category"),
         lambda X: pl.DataFrame(X.astype(str)).cast(pl.Categorical),

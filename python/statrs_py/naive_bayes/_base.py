@@ -136,7 +136,7 @@ class BaseNB(ClassifierMixin, BaseEstimator, ABC):
         ndarray of shape (n_samples,)
         """
         indices = self._answer(X, "classes")
-        return np.asarray(self.classes_)[indices]
+        return np.asarray(self.classes_).take(indices)
 
     def predict_proba(self, X: Matrix) -> Floats:
         """The probability of each class, given the row.

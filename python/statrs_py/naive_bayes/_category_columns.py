@@ -138,7 +138,7 @@ def _count_whole_numbers(X: Columns, labels: Labels) -> tuple[list[Array], Float
     # A guess from a sample, with a margin, mostly spares a pass over the data.
     ranges = _short_ranges(matrix[:: 16 + len(matrix) // 512], len(matrix))
     if ranges is not None:
-        ranges += [-2, 8]
+        ranges += [-8, 24]
         counts = _core.count_slots(matrix, ranges, labels)
     if ranges is None or counts[:, _last_slots(ranges[:, 1])].any():
         ranges = _short_ranges(matrix, len(matrix))
@@ -232,10 +232,10 @@ def _slots_of_values(categories: list[Array], sizes: Integers) -> tuple[Integers
     """None unless the categories are whole numbers that lie close together."""
     if any(values.dtype.kind not in "biuf" for values in categories) or not sizes.any():
         return None
-    numbers = np.concatenate(categories, dtype=np.float64)
-    if not _are_whole(numbers):
+    floats = np.concatenate(categories, dtype=np.float64)
+    if not _are_whole(floats):
         return None
-    numbers = numbers.astype(np.int64)
+    numbers = floats.astype(np.int64)
     if _ranges(numbers, sizes)[:, 1].sum() > 256 * len(sizes) + 32 * len(numbers):
         return None
     return _slots(numbers, sizes)

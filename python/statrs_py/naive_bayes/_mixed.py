@@ -124,6 +124,8 @@ class MixedNB(GaussianColumns, CategoryColumns, DiscreteNB):
     def _learn(self, X: Columns, labels: Labels, *, first: bool) -> None:
         alpha = np.broadcast_to(self._checked_alpha(), X.shape[1])
         numeric, discrete = self._by_kind(X)
+        if not first:
+            self._require_no_late_numbers(X, discrete)
         if numeric.chosen:
             self._learn_moments(numeric.numbers(), "number or missing", labels, first=first)
         else:
@@ -137,6 +139,17 @@ class MixedNB(GaussianColumns, CategoryColumns, DiscreteNB):
                 f"{discrete.name(j)} is modelled as Bernoulli, "
                 f"but has {self.n_categories_[j]} distinct values"
             )
+
+    def _require_no_late_numbers(self, X: Columns, discrete: Columns) -> None:
+        """A column without a value so far was made categorical for want of anything better."""
+        given = self._given_kinds(X)
+        for j, known in enumerate(self._categories):
+            is_guess = len(known) == 0 and discrete.chosen[j] not in given
+            if is_guess and discrete.kind(j) == "gaussian":
+                raise ValueError(
+                    f"{discrete.name(j)} had no values in the first call to partial_fit, and now "
+                    "holds numbers: declare its model in kinds"
+                )
 
     def _terms(self, X: Columns) -> Terms:
         numeric, discrete = self._by_kind(X)

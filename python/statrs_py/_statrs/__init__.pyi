@@ -4,6 +4,7 @@ from . import distributions as distributions
 from . import hmm as hmm
 from . import kernels as kernels
 from . import linear as linear
+from . import mcmc as mcmc
 from . import montecarlo as montecarlo
 from . import naive_bayes as naive_bayes
 from . import neighbors as neighbors

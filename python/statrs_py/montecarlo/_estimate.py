@@ -113,7 +113,9 @@ class Estimate:
                 for e in (self, other)
             ]
             between = delta * math.sqrt(self.size * other.size / size)
-            stderr = np.hypot(np.hypot(within[0], within[1]), between) / math.sqrt(size * (size - 1))
+            stderr = np.hypot(np.hypot(within[0], within[1]), between) / math.sqrt(
+                size * (size - 1)
+            )
             dof: Any = size - 1
         else:
             # A weighted mean of two estimates, with Welch's degrees of freedom.

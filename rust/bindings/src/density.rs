@@ -142,6 +142,10 @@ impl Density for Session<'_> {
         matches!(self.callback.function, Function::Compiled(_))
     }
 
+    fn is_batched(&self) -> bool {
+        matches!(&self.callback.function, Function::Interpreted(function) if function.vectorized)
+    }
+
     fn evaluate(
         &self,
         points: &[f64],

@@ -13,10 +13,15 @@ pub mod seed;
 
 // Families.
 mod distributions;
+mod hmm;
 mod linear;
+mod linear;
+mod mcmc;
 mod montecarlo;
 mod naive_bayes;
+mod naive_bayes;
 mod neighbors;
+mod perceptron;
 mod perceptron;
 mod sampling;
 mod svm;
@@ -39,6 +44,7 @@ const SUBMODULES: &[(&str, Register)] = &[
     ("montecarlo", montecarlo::register),
     ("sampling", sampling::register),
     ("hmm", hmm::register),
+    ("mcmc", mcmc::register),
     ("runtime", runtime::register),
     ("distributions", distributions::register),
     ("neighbors", neighbors::register),

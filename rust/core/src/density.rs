@@ -13,6 +13,9 @@ pub trait Density: Sync {
     /// many points at a time as possible.
     fn is_parallel(&self) -> bool;
 
+    /// Whether one call of the user's function gets all of `points`, and so sees how many they are.
+    fn is_batched(&self) -> bool;
+
     /// Writes the value at each row of `points`. A density with a gradient also fills `gradients`,
     /// which is then as long as `points`; for any other it is empty.
     fn evaluate(&self, points: &[f64], values: &mut [f64], gradients: &mut [f64]) -> Result<()>;
@@ -36,6 +39,7 @@ pub fn evaluate_all(
     let dimension = density.dimension();
     let (mut done, mut block) = (0, 1);
     let nanos_per_block = loop {
+        context.check()?;
         let end = values.len().min(done + block);
         let started = Instant::now();
         let some = &points[done * dimension..end * dimension];

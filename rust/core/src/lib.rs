@@ -15,10 +15,15 @@ pub use runtime::Context;
 
 // Families.
 pub mod distributions;
+pub mod hmm;
 pub mod linear;
+pub mod linear;
+pub mod mcmc;
 pub mod montecarlo;
 pub mod naive_bayes;
+pub mod naive_bayes;
 pub mod neighbors;
+pub mod perceptron;
 pub mod perceptron;
 pub mod sampling;
 pub mod svm;

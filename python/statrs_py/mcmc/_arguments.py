@@ -1,0 +1,113 @@
+"""The arguments that all the samplers share, checked."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from statrs_py._parameters import check_integer
+from statrs_py._types import Floats
+
+MOST_CHAINS = 100_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    initial: Floats
+    """One row per chain."""
+
+    bounds: Floats
+    """One (low, high) row per parameter."""
+
+    names: tuple[str, ...]
+    draws: int | None
+    warmup: int | None
+    thin: int
+
+
+def check_settings(
+    initial: Any,
+    *,
+    draws: Any,
+    warmup: Any,
+    chains: Any,
+    bounds: Any,
+    thin: Any,
+    names: Any,
+    usual_chains: int,
+) -> Settings:
+    if chains is not None:
+        chains = check_integer("chains", chains, 1, MOST_CHAINS)
+    points = _starting_points(initial, chains, usual_chains)
+    settings = Settings(
+        initial=points,
+        bounds=_bounds(bounds, points.shape[1]),
+        names=_names(names, points.shape[1]),
+        draws=None if draws is None else check_integer("draws", draws, 1),
+        warmup=None if warmup is None else check_integer("warmup", warmup, 0, 2**48),
+        thin=check_integer("thin", thin, 1),
+    )
+    # A request too large for memory is refused now, rather than after warm-up.
+    try:
+        np.empty((settings.draws or 0, points.size))
+    except (MemoryError, ValueError):
+        raise MemoryError(f"draws={draws} of {points.size} numbers do not fit in memory") from None
+    return settings
+
+
+def as_floats(name: str, values: Any) -> Floats:
+    """``values`` as a float64 array, which may be the argument itself."""
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind not in "biufO" or np.ma.is_masked(values):
+            raise TypeError(f"got {'masked values' if np.ma.is_masked(values) else array.dtype}")
+        return array.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{name} must be an array of real numbers: {error}") from None
+
+
+def _starting_points(initial: Any, chains: int | None, usual_chains: int) -> Floats:
+    points = np.atleast_1d(as_floats("initial", initial))
+    if points.ndim > 2 or points.size == 0:
+        raise ValueError(f"initial must be one point or one per chain, got shape {points.shape}")
+    rows = np.atleast_2d(points)
+    if not np.isfinite(rows).all():
+        raise ValueError(f"initial must be finite, got {rows[~np.isfinite(rows).all(axis=1)][0]}")
+    if chains is None:
+        chains = len(rows) if points.ndim == 2 else usual_chains
+    if len(rows) not in (1, chains):
+        raise ValueError(f"initial has {len(rows)} points, but chains={chains}")
+    if chains > MOST_CHAINS:
+        raise ValueError(f"initial may have at most {MOST_CHAINS} points, got {chains}")
+    return np.broadcast_to(rows, (chains, rows.shape[1])).copy()
+
+
+def _bounds(bounds: Any, parameters: int) -> Floats:
+    unbounded = (-math.inf, math.inf)
+    if bounds is None:
+        return np.tile(unbounded, (parameters, 1))
+    if isinstance(bounds, list | tuple):
+        bounds = [(None, None) if pair is None and parameters > 1 else pair for pair in bounds]
+    pairs = np.atleast_2d(np.array(bounds, dtype=object))
+    if pairs.shape != (parameters, 2):
+        raise ValueError(
+            f"bounds must be one (low, high) pair for each of the {parameters} parameters, "
+            f"got shape {pairs.shape}"
+        )
+    is_open = np.array([[end is None for end in pair] for pair in pairs])
+    return as_floats("bounds", np.where(is_open, unbounded, pairs))
+
+
+def _names(names: Any, parameters: int) -> tuple[str, ...]:
+    if names is None:
+        return tuple(f"x[{index}]" for index in range(parameters))
+    is_sequence = isinstance(names, Iterable) and not isinstance(names, str | set)
+    given = list(names) if is_sequence else [names]
+    if not all(isinstance(name, str) for name in given):
+        raise TypeError(f"names must be a sequence of strings, got {names!r}")
+    if len(given) != parameters or len(set(given)) != parameters:
+        raise ValueError(f"names must be {parameters} different strings, got {given}")
+    return tuple(map(str, given))

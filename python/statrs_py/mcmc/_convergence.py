@@ -1,0 +1,82 @@
+"""Whether a run can be trusted, and what to say if not."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from statrs_py._statrs import mcmc as _core
+from statrs_py._types import Floats
+
+LEAST_SIZE = 400
+_MOST_NAMED = 5
+
+
+class ConvergenceWarning(UserWarning):
+    """The draws may not represent the target."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    rhat: Floats
+    size: Floats
+    """The lesser of the bulk and tail effective sample sizes."""
+
+    @classmethod
+    def of(cls, draws: Floats) -> "Verdict":
+        """Judges a long run on a fraction of its draws, if those alone pass."""
+        chains, length, _ = draws.shape
+        stride = length // max(2000 // chains, 300)
+        if stride > 1 and not (verdict := cls._of_all(draws[:, ::stride])).failures.size:
+            return verdict
+        return cls._of_all(draws)
+
+    @classmethod
+    def _of_all(cls, draws: Floats) -> "Verdict":
+        rhat, bulk, tail = _core.describe(draws, ["rhat", "ess_bulk", "ess_tail"]).T
+        return cls(rhat, np.minimum(bulk, tail))
+
+    @property
+    def most_rhat(self) -> float:
+        """1.01, and a little more past ten parameters, one of which would exceed that by chance."""
+        return 1 + 0.01 * max(1.0, math.log10(len(self.rhat)))
+
+    @property
+    def failures(self) -> np.ndarray:
+        """The parameters that fail, worst first."""
+        failed = np.flatnonzero(~((self.rhat <= self.most_rhat) & (self.size >= LEAST_SIZE)))
+        return failed[np.argsort(np.nan_to_num(self.size[failed]), kind="stable")]
+
+    def complaints(self, names: Sequence[str], length: int, advice: str) -> list[str]:
+        """What is wrong and what to try, given the sampler's own ``advice`` for slow mixing."""
+        failures = self.failures
+        if not failures.size:
+            return []
+        if length < 4:
+            return ["There are too few draws to judge convergence. Call extend() for more."]
+        described = [self._describe(names[i], i) for i in failures[:_MOST_NAMED]]
+        if len(failures) > _MOST_NAMED:
+            described.append(f"and {len(failures) - _MOST_NAMED} more parameters")
+        if np.isnan(self.size).any():
+            remedy = "Check that the density is positive all around the start."
+        elif self.rhat.max() > 1.2:
+            remedy = (
+                "The chains disagree: they may sit in different modes, the density may be "
+                "improper, or they need a longer warmup and more draws."
+            )
+        else:
+            remedy = "Call extend() for more draws."
+        return [
+            f"The chains have not converged: {'; '.join(described)}. R-hat should be under "
+            f"{self.most_rhat:.4g} and the effective sample size over {LEAST_SIZE}. "
+            f"{remedy} {advice}"
+        ]
+
+    def _describe(self, name: str, index: int) -> str:
+        if np.isnan(self.size[index]):
+            return f"{name} never moves"
+        return (
+            f"{name} has R-hat {self.rhat[index]:.3f} and "
+            f"effective sample size {self.size[index]:.0f}"
+        )

@@ -1,0 +1,138 @@
+"""The three kinds of sampler, each a tuned kernel and the state of its chains."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from statrs_py._density import Density
+from statrs_py._random import as_generator, draw_seed
+from statrs_py._statrs import mcmc as _core
+from statrs_py._types import Floats, RandomSource
+from statrs_py.mcmc._arguments import Settings
+
+# The parameters of a block, its rule, and the user's function if the rule has one.
+Block = tuple[list[int], str, Any]
+
+
+def _allowing_overflow() -> np.errstate:
+    """A far-out proposal may overflow the density harmlessly, and a NaN is reported anyway."""
+    warned = [kind for kind, action in np.geterr().items() if action == "warn"]
+    return np.errstate(**dict.fromkeys(warned, "ignore"))  # type: ignore[arg-type]
+
+
+class Sampler(ABC):
+    """Warms up when it is made, and never changes afterwards."""
+
+    advice: str
+    """What to try when the chains mix slowly."""
+
+    def __init__(self, density: Density, settings: Settings, rng: RandomSource) -> None:
+        self.density, self.bounds, self.thin = density, settings.bounds, settings.thin
+        with _allowing_overflow():
+            self.kernel, self.state, self.warmup = self._tune(settings, rng)
+            self._check_rows_are_chains()
+
+    def sample(self, draws: int) -> tuple[dict[str, Any], Self]:
+        """The core's report of more draws, and the sampler that goes on from them."""
+        successor = copy.copy(self)
+        with _allowing_overflow():
+            report = successor._sample(draws)
+        successor.state = report["state"]
+        return report, successor
+
+    @property
+    def target(self) -> tuple[Any, Floats]:
+        return self.density.callback, self.bounds
+
+    @abstractmethod
+    def _tune(self, settings: Settings, rng: RandomSource) -> tuple[Any, Any, int]: ...
+
+    @abstractmethod
+    def _sample(self, draws: int) -> dict[str, Any]: ...
+
+    def _check_rows_are_chains(self) -> None:
+        """With as many chains as parameters, no shape shows that a function has them swapped."""
+        density, points = self.density, self.state[0][:, : len(self.bounds)]
+        if density.is_compiled or not density.vectorized or len(points) != len(self.bounds):
+            return
+
+        def evaluate(order: np.ndarray) -> Floats:
+            result = density.function(points[order], *density.args)
+            return np.array(result[0] if density.gradient else result).ravel()[np.argsort(order)]
+
+        order = np.arange(len(points))
+        values = evaluate(order)
+        is_repeatable = np.array_equal(values, evaluate(order))
+        if is_repeatable and not np.allclose(values, evaluate(np.roll(order, 1)), 1e-4, 1e-4):
+            raise ValueError(
+                f"with vectorized=True each row is one chain's point, but {density.name} mixes the "
+                "rows. Write parameter i as x[:, i], or pass vectorized=False"
+            )
+
+
+class AdaptiveMetropolis(Sampler):
+    advice = "With many parameters, or a curved target, use nuts or reparameterise."
+
+    def _tune(self, settings: Settings, rng: RandomSource) -> tuple[Any, Any, int]:
+        return _core.tune_metropolis(self.target, settings.initial, rng, settings.warmup)
+
+    def _sample(self, draws: int) -> dict[str, Any]:
+        return _core.sample_metropolis(self.target, self.kernel, self.state, draws, self.thin)
+
+
+class NoUTurn(Sampler):
+    advice = "If that is not enough, check the gradient, reparameterise or raise max_depth."
+
+    def __init__(
+        self,
+        density: Density,
+        settings: Settings,
+        rng: RandomSource,
+        target_accept: float | None,
+        max_depth: int,
+    ) -> None:
+        self._options = target_accept, max_depth
+        super().__init__(density, settings, rng)
+
+    def _tune(self, settings: Settings, rng: RandomSource) -> tuple[Any, Any, int]:
+        return _core.tune_nuts(self.target, settings.initial, rng, settings.warmup, *self._options)
+
+    def _sample(self, draws: int) -> dict[str, Any]:
+        return _core.sample_nuts(self.target, self.kernel, self.state, draws, self.thin)
+
+
+class Sweep(Sampler):
+    """Updates blocks in turn. ``steps`` are those of a fixed walk, for each parameter."""
+
+    USUAL_WARMUP = 1000
+
+    def __init__(
+        self,
+        density: Density,
+        settings: Settings,
+        rng: RandomSource,
+        blocks: Sequence[Block],
+        advice: str,
+        steps: Floats | None = None,
+    ) -> None:
+        self.blocks, self.advice, generator = blocks, advice, as_generator(rng)
+        self._steps = np.ones(len(settings.bounds)) if steps is None else steps
+        # Each chain passes a generator of its own to the user's functions.
+        calls_back = any(function is not None for _, _, function in blocks)
+        chains = len(settings.initial) if calls_back else 0
+        self.generators = np.random.default_rng(draw_seed(generator)).spawn(chains)
+        super().__init__(density, settings, generator)
+
+    def _tune(self, settings: Settings, rng: RandomSource) -> tuple[Any, Any, int]:
+        warmup = self.USUAL_WARMUP if settings.warmup is None else settings.warmup
+        walks = [self._steps[indices].tolist() for indices, _, _ in self.blocks]
+        moves, chains = (self.blocks, self.generators), len(settings.initial)
+        return _core.tune_sweep(self.target, settings.initial, rng, warmup, moves, [walks] * chains)
+
+    def _sample(self, draws: int) -> dict[str, Any]:
+        self.generators = copy.deepcopy(self.generators)
+        moves = self.blocks, self.generators
+        return _core.sample_sweep(self.target, self.kernel, self.state, draws, self.thin, moves)

@@ -1,0 +1,293 @@
+//! Normal scores: `Φ⁻¹((rank − 3/8) / (n + 1/4))`, where ties share their mean rank.
+//!
+//! The values are never sorted as a whole. Each block of them is grouped by coarse *cells*; each
+//! cell, gathered from all the blocks, is ranked within the cache by a counting sort; and each block
+//! then reads its scores back in the original order.
+
+use std::hint::select_unpredictable;
+
+use fearless_simd::f64x8;
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+
+use super::moments::extremes;
+use crate::numeric::Buffer;
+use crate::numeric::elementary::{ln_normal, polynomial};
+use crate::{Context, Result, dispatch};
+
+/// A place within a block fits 16 bits.
+const BLOCK: usize = 1 << 15;
+
+/// A slot of the counting sort with more values than this is not left to insertion sort.
+const CROWDED: u32 = 24;
+
+/// Intervals whose width is in proportion to their distance from the median, read off the leading
+/// bits of that distance. They divide any unimodal law evenly enough, whatever its scale and tails.
+struct Cells {
+    centre: f64,
+    shift: u32,
+    nearest: u64,
+    per_side: usize,
+}
+
+impl Cells {
+    fn new(values: &[f64], key: impl Fn(f64) -> f64) -> Self {
+        let stride = values.len().div_ceil(31);
+        let mut sample: Vec<f64> = values.iter().step_by(stride).map(|&value| key(value)).collect();
+        sample.sort_unstable_by(f64::total_cmp);
+        let centre = Some(sample[sample.len() / 2]).filter(|x| x.is_finite()).unwrap_or(0.0);
+        let spread = sample[sample.len() * 7 / 8] - sample[sample.len() / 8];
+        let size = values.len().ilog2();
+        let (bits, octaves) =
+            (size.saturating_sub(14).clamp(1, 7), size.saturating_sub(2).clamp(1, 16));
+        let (shift, per_side) = (52 - bits, (octaves as usize) << bits);
+        let nearest =
+            (((16.0 * spread).abs().to_bits() >> shift) + 1).saturating_sub(per_side as u64);
+        Self { centre, shift, nearest, per_side }
+    }
+
+    #[inline(always)]
+    fn of(&self, value: f64) -> usize {
+        let offset = value - self.centre;
+        let distance = (offset.abs().to_bits() >> self.shift).saturating_sub(self.nearest) as usize;
+        // Below the centre, the complement counts down from `per_side − 1`.
+        let flip = usize::from(offset < 0.0).wrapping_neg();
+        self.per_side.wrapping_add(distance.min(self.per_side - 1) ^ flip)
+    }
+}
+
+/// Writes the normal score of the `key` of each value. No key may be NaN.
+pub fn normal_scores(
+    context: &Context,
+    values: &[f64],
+    key: impl Fn(f64) -> f64 + Sync + Copy,
+    scores: &mut [f64],
+) -> Result<()> {
+    let (count, cells) = (values.len(), Cells::new(values, key));
+    let mut places = Buffer::<u16>::zeros(count)?;
+    let blocks = values.chunks(BLOCK).zip(scores.chunks_mut(BLOCK)).zip(places.chunks_mut(BLOCK));
+    let ends = context.map(blocks, 4 * count, |((values, grouped), places)| {
+        let mut next = vec![0u32; 2 * cells.per_side];
+        for (place, &value) in places.iter_mut().zip(values) {
+            let cell = cells.of(key(value));
+            *place = cell as u16;
+            next[cell] += 1;
+        }
+        counts_to_starts(&mut next);
+        for (place, &value) in places.iter_mut().zip(values) {
+            let next = &mut next[usize::from(*place)];
+            grouped[*next as usize] = key(value);
+            *place = *next as u16;
+            *next += 1;
+        }
+        Ok(next)
+    })?;
+    score_cells(context, scores, &ends)?;
+    let blocks = scores.chunks_mut(BLOCK).zip(places.chunks(BLOCK));
+    context.for_each_with(
+        blocks,
+        count,
+        || Ok(Vec::new()),
+        |grouped, (scores, places)| {
+            scores.clone_into(grouped);
+            scores
+                .iter_mut()
+                .zip(places)
+                .for_each(|(score, &at)| *score = grouped[usize::from(at)]);
+            Ok(())
+        },
+    )
+}
+
+/// Returns the largest count.
+fn counts_to_starts(counts: &mut [u32]) -> u32 {
+    let (mut total, mut largest) = (0, 0);
+    for count in counts {
+        largest = largest.max(*count);
+        total += std::mem::replace(count, total);
+    }
+    largest
+}
+
+/// Replaces the grouped values by their scores. `ends` says where each cell ends in each block.
+fn score_cells(context: &Context, grouped: &mut [f64], ends: &[Vec<u32>]) -> Result<()> {
+    let count = grouped.len();
+    let mut blocks: Vec<&mut [f64]> = grouped.chunks_mut(BLOCK).collect();
+    let (mut cells, mut below) = (Vec::new(), 0);
+    for cell in 0..ends[0].len() {
+        let mut pieces = Vec::new();
+        for (block, ends) in blocks.iter_mut().zip(ends) {
+            let len = ends[cell] - if cell > 0 { ends[cell - 1] } else { 0 };
+            pieces.extend(block.split_off_mut(..len as usize).filter(|piece| !piece.is_empty()));
+        }
+        let len: usize = pieces.iter().map(|piece| piece.len()).sum();
+        cells.extend((len > 0).then_some((below, pieces)));
+        below += len;
+    }
+    let new_scratch = || Ok(Scratch::default());
+    context.for_each_with(cells.into_iter(), 12 * count, new_scratch, |scratch, (below, pieces)| {
+        scratch.values.clear();
+        pieces.iter().for_each(|piece| scratch.values.extend_from_slice(piece));
+        scratch.sort();
+        scratch.score(below, count);
+        let mut scores = &scratch.values[..];
+        for piece in pieces {
+            let (these, rest) = scores.split_at(piece.len());
+            piece.copy_from_slice(these);
+            scores = rest;
+        }
+        Ok(())
+    })
+}
+
+/// Room to rank one cell.
+#[derive(Default)]
+struct Scratch {
+    values: Vec<f64>,
+    slots: Vec<u32>,
+    next: Vec<u32>,
+    /// Each value and its index.
+    sorted: Vec<(f64, u32)>,
+    scores: Vec<f64>,
+}
+
+impl Scratch {
+    /// A counting sort on a grid of two slots per value, which leaves few of them out of order.
+    fn sort(&mut self) {
+        let Self { values, slots, next, sorted, .. } = self;
+        let ((least, greatest), last) = (extremes(values), (2 * values.len()).min(1 << 20));
+        let scale = last as f64 / (greatest - least);
+        slots.clear();
+        // Adding 2⁵² leaves a small number, rounded, in the low bits.
+        let slot = |&value: &f64| {
+            let place = (value - least) * scale;
+            let place = if place > 0.0 { place } else { 0.0 };
+            let place = if place < last as f64 { place } else { last as f64 };
+            (place + (1u64 << 52) as f64).to_bits() as u32
+        };
+        slots.extend(values.iter().map(slot));
+        next.clear();
+        next.resize(last + 1, 0);
+        slots.iter().for_each(|&slot| next[slot as usize] += 1);
+        let largest = counts_to_starts(next);
+        sorted.resize(values.len(), (0.0, 0));
+        for (index, (&value, &slot)) in values.iter().zip(&*slots).enumerate() {
+            let next = &mut next[slot as usize];
+            sorted[*next as usize] = (value, index as u32);
+            *next += 1;
+        }
+        if largest > CROWDED {
+            let mut start = 0;
+            for &end in next.iter() {
+                if end - start > CROWDED {
+                    sorted[start as usize..end as usize]
+                        .sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+                }
+                start = end;
+            }
+        }
+        // One pass of bubble sort, without branches, puts right all the slots of two.
+        let mut carried = sorted[0];
+        for i in 1..sorted.len() {
+            let pair = (carried, sorted[i]);
+            (sorted[i - 1], carried) =
+                select_unpredictable(pair.1.0 < pair.0.0, (pair.1, pair.0), pair);
+        }
+        sorted[values.len() - 1] = carried;
+        for i in 1..sorted.len() {
+            let (item, mut place) = (sorted[i], i);
+            while place > 0 && item.0 < sorted[place - 1].0 {
+                sorted[place] = sorted[place - 1];
+                place -= 1;
+            }
+            sorted[place] = item;
+        }
+    }
+
+    /// Replaces the values by their scores, given that `below` of all `count` are less than these.
+    fn score(&mut self, below: usize, count: usize) {
+        let Self { values, slots: firsts, sorted, scores, .. } = self;
+        let len = sorted.len();
+        // A run of ties shares the mean of its first and last index.
+        let (mut first, mut tied) = (0, sorted[0].0);
+        for (index, (out, item)) in firsts.iter_mut().zip(&*sorted).enumerate() {
+            first = select_unpredictable(item.0 == tied, first, index as u32);
+            (*out, tied) = (first, item.0);
+        }
+        scores.resize(len.next_multiple_of(8), 0.0);
+        let (mut last, mut run) = (0, u32::MAX);
+        for (index, (score, &first)) in scores.iter_mut().zip(&*firsts).enumerate().rev() {
+            last = select_unpredictable(first == run, last, index as u32);
+            (*score, run) = (f64::from(first + last), first);
+        }
+        let padding = scores[len - 1];
+        scores[len..].fill(padding);
+        dispatch!(simd => to_scores(simd, scores, below as f64, count as f64));
+        sorted.iter().zip(&*scores).for_each(|(item, &score)| values[item.1 as usize] = score);
+    }
+}
+
+/// From twice each index within a cell to its score, by Wichura's AS 241, which holds here for
+/// chances down to 10⁻¹¹.
+#[simd]
+fn to_scores<S: Simd>(simd: S, doubled_indices: &mut [f64], below: f64, count: f64) {
+    const CENTRAL: [[f64; 8]; 2] = [
+        [
+            3.3871328727963665,
+            133.14166789178438,
+            1971.5909503065513,
+            13731.69376550946,
+            45921.95393154987,
+            67265.7709270087,
+            33430.57558358813,
+            2509.0809287301227,
+        ],
+        [
+            1.0,
+            42.31333070160091,
+            687.1870074920579,
+            5394.196021424751,
+            21213.794301586597,
+            39307.89580009271,
+            28729.085735721943,
+            5226.495278852854,
+        ],
+    ];
+    const OUTER: [[f64; 8]; 2] = [
+        [
+            1.4234371107496835,
+            4.630337846156546,
+            5.769497221460691,
+            3.6478483247632045,
+            1.2704582524523684,
+            0.2417807251774506,
+            0.022723844989269184,
+            0.0007745450142783414,
+        ],
+        [
+            1.0,
+            2.053191626637759,
+            1.6763848301838038,
+            0.6897673349851,
+            0.14810397642748008,
+            0.015198666563616457,
+            0.0005475938084995345,
+            1.0507500716444169e-09,
+        ],
+    ];
+    let (middle, unit) = (below - (count - 1.0) / 2.0, 1.0 / (count + 0.25));
+    for chunk in doubled_indices.as_chunks_mut::<8>().0 {
+        let from_middle = f64x8::from_slice(simd, chunk) * 0.5 + middle;
+        let q = from_middle * unit;
+        let r = -(q * q) + 0.180625;
+        let mut score = q * polynomial(r, &CENTRAL[0]) / polynomial(r, &CENTRAL[1]);
+        let is_outer = r.simd_lt(0.0);
+        if is_outer.any_true() {
+            let chance = (-from_middle.abs() + (count / 2.0 + 0.125)) * unit;
+            let r = (-ln_normal(chance)).sqrt() - 1.6;
+            let outer = polynomial(r, &OUTER[0]) / polynomial(r, &OUTER[1]);
+            score = is_outer.select(outer.copysign(q), score);
+        }
+        *chunk = score.into();
+    }
+}

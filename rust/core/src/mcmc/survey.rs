@@ -1,0 +1,248 @@
+//! Finds where a density's mass lies, and its shape there, from values alone.
+//!
+//! This is Newton's method on finite differences about one standard deviation wide. It carries a
+//! frame of axes, which each iteration rescales and turns until the density looks like a standard
+//! normal along them. So units, offsets and correlation cost it only a few iterations, where a walk
+//! would need thousands of steps. The result is only a first guess for warm-up to improve on.
+
+use super::chain::{add_scaled, dot};
+use crate::Result;
+use crate::numeric::linalg::{
+    add_transposed_product, cholesky, solve_lower, solve_lower_transposed,
+};
+
+/// Past this, the dense matrices of a survey and of an adaptive walk are a hopeless cost.
+pub const MOST_DIMENSIONS: usize = 500;
+
+const MOST_ITERATIONS: usize = 60;
+const MOST_RESCALINGS: usize = 60;
+
+/// The second difference that an axis should have, and the range that will do.
+const CURVATURE: f64 = 0.64;
+const LEAST_CURVATURE: f64 = 0.15;
+const MOST_CURVATURE: f64 = 2.5;
+
+/// The log-density at each row, or anything but a finite number where there is no mass.
+pub type Probe<'a> = &'a dyn Fn(&[f64]) -> Result<Vec<f64>>;
+
+#[derive(Clone)]
+pub struct Peak {
+    pub centre: Vec<f64>,
+    /// One axis per row, each a standard deviation long: `AᵀA` is the covariance.
+    pub axes: Vec<f64>,
+}
+
+/// The density at both ends of an axis, less that at the centre.
+#[derive(Clone, Copy, Default)]
+struct Section {
+    ahead: f64,
+    behind: f64,
+}
+
+impl Section {
+    /// Whether an end has left the support.
+    fn is_walled(self) -> bool {
+        !(self.ahead + self.behind).is_finite()
+    }
+
+    fn slope(self) -> f64 {
+        if self.is_walled() { 0.0 } else { (self.ahead - self.behind) / 2.0 }
+    }
+
+    /// The size of the second difference. Beside a wall, that of the change on the open side.
+    fn bend(self) -> f64 {
+        if self.is_walled() { self.ahead.max(self.behind) } else { self.ahead + self.behind }.abs()
+    }
+
+    fn curvature(self) -> f64 {
+        if self.is_walled() { CURVATURE } else { self.bend().max(LEAST_CURVATURE) }
+    }
+}
+
+struct Survey<'a> {
+    probe: Probe<'a>,
+    centre: Vec<f64>,
+    height: f64,
+    axes: Vec<f64>,
+    /// `ln |det axes|`, up to a constant.
+    log_volume: f64,
+}
+
+/// Climbs from `start`, where the log-density is `height`.
+///
+/// Of the points on the way it returns the one with most mass (height times volume), not the
+/// highest, which in a funnel is at the bottom of the neck.
+pub fn survey(probe: Probe, start: &[f64], height: f64) -> Result<Peak> {
+    let d = start.len();
+    let mut axes = vec![0.0; d * d];
+    for (i, x) in start.iter().map(|x| x.abs()).enumerate() {
+        axes[i * d + i] = if (1e-12..1.0).contains(&x) { 0.1 * x } else { (1e-8 * x).max(0.1) };
+    }
+    let mut survey = Survey { probe, centre: start.to_vec(), height, axes, log_volume: 0.0 };
+    let (mut best, mut best_mass, mut stalls) = (None, f64::NEG_INFINITY, 0);
+    for iteration in 0..MOST_ITERATIONS {
+        let (sections, kept_lengths) = survey.calibrate()?;
+        let lengths: Vec<f64> = sections.iter().map(|s| s.curvature().sqrt().recip()).collect();
+        let mass = survey.height + survey.log_volume + lengths.iter().map(|l| l.ln()).sum::<f64>();
+        if best.is_none() || mass > best_mass - 0.5 {
+            let rows = survey.axes.chunks(d).zip(&lengths);
+            let axes = rows.flat_map(|(axis, length)| axis.iter().map(move |a| a * length));
+            best = Some(Peak { centre: survey.centre.clone(), axes: axes.collect() });
+        }
+        stalls = if mass > best_mass + 0.3 { 0 } else { stalls + 1 };
+        best_mass = best_mass.max(mass);
+        let rise: f64 = sections.iter().map(|s| s.slope().powi(2) / s.curvature()).sum();
+        let is_there = iteration > 0 && kept_lengths && rise < 0.1 * (d as f64).sqrt();
+        let is_lost = mass < best_mass - 10.0 - 1e-3 * best_mass.abs();
+        if is_there || is_lost || stalls == 3 || !survey.newton_step(&sections)? {
+            break;
+        }
+    }
+    Ok(best.expect("the first iteration is kept"))
+}
+
+impl Survey<'_> {
+    /// Far out, the log-density is so large that a change of 1 is lost in its rounding.
+    fn unit(&self) -> f64 {
+        (1e-10 * self.height.abs()).max(1.0)
+    }
+
+    /// The log-density on each side of the centre at each of `offsets`, in units.
+    fn sections(&self, offsets: &[f64]) -> Result<Vec<Section>> {
+        let mut points = Vec::with_capacity(2 * offsets.len());
+        for offset in offsets.chunks(self.centre.len()) {
+            for sign in [1.0, -1.0] {
+                points.extend(self.centre.iter().zip(offset).map(|(x, step)| x + sign * step));
+            }
+        }
+        let change = |value: f64| match value.is_finite() {
+            true => (value - self.height) / self.unit(),
+            false => f64::NEG_INFINITY,
+        };
+        let section = |ends: &[f64]| Section { ahead: change(ends[0]), behind: change(ends[1]) };
+        Ok((self.probe)(&points)?.chunks(2).map(section).collect())
+    }
+
+    /// Rescales each axis until its curvature is in range, and says if all already were close. An
+    /// axis grows by small factors, so as never to probe far beyond the mass.
+    fn calibrate(&mut self) -> Result<(Vec<Section>, bool)> {
+        let d = self.centre.len();
+        let mut sections = vec![Section::default(); d];
+        // The lengths known to be too short and too long, as multiples of the present one.
+        let mut brackets = vec![(0.0, f64::INFINITY); d];
+        let (mut pending, mut kept_lengths): (Vec<usize>, _) = ((0..d).collect(), true);
+        for round in 0..MOST_RESCALINGS {
+            let offsets = pending.iter().flat_map(|i| &self.axes[i * d..][..d]);
+            let measured = self.sections(&offsets.copied().collect::<Vec<_>>())?;
+            for (i, section) in std::mem::take(&mut pending).into_iter().zip(measured) {
+                sections[i] = section;
+                let (bend, (short, long)) = (section.bend(), &mut brackets[i]);
+                kept_lengths &= (0.6..1.6).contains(&(bend / CURVATURE));
+                let is_steep = section.slope().abs() > 30.0;
+                if bend > MOST_CURVATURE {
+                    *long = 1.0;
+                } else if bend < LEAST_CURVATURE && !is_steep {
+                    *short = 1.0;
+                } else {
+                    continue;
+                }
+                if *long < 1.5 * *short || round + 1 == MOST_RESCALINGS {
+                    continue;
+                }
+                let guess = (CURVATURE / bend).sqrt().clamp(1.0 / 30.0, 4.0);
+                let is_bracketed = *short > 0.0 && long.is_finite();
+                let factor = if is_bracketed { f64::sqrt(*short * *long) } else { guess };
+                brackets[i] = (*short / factor, *long / factor);
+                self.axes[i * d..][..d].iter_mut().for_each(|a| *a *= factor);
+                self.log_volume += factor.ln();
+                pending.push(i);
+            }
+            if pending.is_empty() {
+                break;
+            }
+        }
+        Ok((sections, kept_lengths))
+    }
+
+    /// The lower triangle of minus the Hessian along the axes. A walled axis is left uncoupled.
+    fn curvatures(&self, sections: &[Section]) -> Result<Vec<f64>> {
+        let d = sections.len();
+        let mut matrix = vec![0.0; d * d];
+        let mut pairs = Vec::new();
+        for i in 0..d {
+            matrix[i * d + i] = sections[i].curvature();
+            let is_open = |&j: &usize| !sections[i].is_walled() && !sections[j].is_walled();
+            pairs.extend((0..i).filter(is_open).map(|j| (i, j)));
+        }
+        let second = |section: Section| -(section.ahead + section.behind);
+        for pairs in pairs.chunks(512) {
+            let diagonal = |&(i, j): &(usize, usize)| {
+                (0..d).map(move |k| self.axes[i * d + k] + self.axes[j * d + k])
+            };
+            let measured = self.sections(&pairs.iter().flat_map(diagonal).collect::<Vec<_>>())?;
+            for (&(i, j), both) in pairs.iter().zip(measured).filter(|(_, s)| !s.is_walled()) {
+                let cross = (second(both) - second(sections[i]) - second(sections[j])) / 2.0;
+                let most = (sections[i].curvature() * sections[j].curvature()).sqrt();
+                matrix[i * d + j] = cross.clamp(-most, most);
+            }
+        }
+        Ok(matrix)
+    }
+
+    /// Turns the axes to the Hessian's and moves uphill. False if the Hessian is of no use.
+    fn newton_step(&mut self, sections: &[Section]) -> Result<bool> {
+        let d = sections.len();
+        let Some(factor) = damped_cholesky(&self.curvatures(sections)?, d) else {
+            return Ok(false);
+        };
+        let mut newton: Vec<f64> = sections.iter().map(|section| section.slope()).collect();
+        solve_lower(&factor, d, &mut newton);
+        solve_lower_transposed(&factor, d, &mut newton);
+        let mut step = vec![0.0; d];
+        for (axis, &multiple) in self.axes.chunks(d).zip(&newton) {
+            add_scaled(&mut step, multiple, axis);
+        }
+        self.search_line(&step, dot(&newton, &newton).sqrt())?;
+
+        // With H = L Lᵀ, the new axes are the rows of L⁻¹ A.
+        let mut turn = vec![0.0; d * d];
+        turn.iter_mut().step_by(d + 1).for_each(|entry| *entry = CURVATURE.sqrt());
+        solve_lower(&factor, d, &mut turn);
+        let old = std::mem::replace(&mut self.axes, vec![0.0; d * d]);
+        add_transposed_product(&mut self.axes, &turn, d, &old, d);
+        self.log_volume += turn.iter().step_by(d + 1).map(|entry| entry.ln()).sum::<f64>();
+        Ok(true)
+    }
+
+    /// Moves along `step`, which is `length` axes long: outwards from near the centre, by way of the
+    /// whole step, for as long as the density rises.
+    fn search_line(&mut self, step: &[f64], length: f64) -> Result<()> {
+        if !length.is_normal() {
+            return Ok(());
+        }
+        let origin = self.centre.clone();
+        let mut multiple = 0.25f64.powf((length / 2.0).log(4.0).ceil().max(0.0));
+        while multiple <= 4.0 {
+            let mut point = origin.clone();
+            add_scaled(&mut point, multiple, step);
+            let height = (self.probe)(&point)?[0];
+            if !(height.is_finite() && height > self.height) {
+                break;
+            }
+            (self.centre, self.height) = (point, height);
+            multiple *= if multiple < 1.0 { 4.0 } else { 2.0 };
+        }
+        Ok(())
+    }
+}
+
+/// The Cholesky factor of `matrix`, with its diagonal raised until it is safely positive definite.
+fn damped_cholesky(matrix: &[f64], d: usize) -> Option<Vec<f64>> {
+    let attempt = |damping: f64| {
+        let mut factor = matrix.to_vec();
+        factor.iter_mut().step_by(d + 1).for_each(|entry| *entry *= 1.0 + damping);
+        cholesky(&mut factor, d).then_some(factor)
+    };
+    let mut dampings = (0..13).map(|power| 1e-4 * 4f64.powi(power));
+    dampings.find(|&damping| attempt(damping).is_some()).and_then(|enough| attempt(2.0 * enough))
+}

@@ -16,6 +16,7 @@ mod distributions;
 mod hmm;
 mod linear;
 mod linear;
+mod linear;
 mod mcmc;
 mod montecarlo;
 mod naive_bayes;
@@ -26,6 +27,18 @@ mod perceptron;
 mod sampling;
 mod svm;
 mod hmm;
+mod naive_bayes;
+mod naive_bayes;
+mod neighbors;
+mod neighbors;
+mod perceptron;
+mod perceptron;
+mod perceptron;
+mod perceptron;
+mod sampling;
+mod sampling;
+mod svm;
+mod svm;
 
 use pyo3::prelude::*;
 

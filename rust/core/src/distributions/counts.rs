@@ -146,18 +146,21 @@ fn expand_one_law<S: Simd>(
     out: &mut [[i64; LANES]],
     doubtful: &mut Marks,
 ) {
-    const MODERATE_Z: f64 = 3.5;
+    const MODERATE_Z: f64 = 3.8;
     let (sd, whole) = (f64x8::splat(simd, (mean * (1.0 - p)).sqrt()), mean.floor());
-    let mut expansion = Expansion::new(f64x8::splat(simd, p), sd, f64x8::splat(simd, 1.0) / sd);
+    let expansion = Expansion::new(f64x8::splat(simd, p), sd, f64x8::splat(simd, 1.0) / sd);
     let error = expansion.error_at(f64x8::splat(simd, MODERATE_Z));
-    expansion.coefficients[0] += error + (mean - whole);
+    let [c0, c1, c2, c3] = expansion.coefficients;
+    let c0 = c0 + error + (mean - whole);
     for i in 0..out.len() {
         let z = load(simd, &normals[i]);
-        let highest = expansion.at(z);
+        let highest = c3.mul_add_precise(z, c2).mul_add_precise(z, c1).mul_add_precise(z, c0);
         let floor = highest.floor();
-        let doubt =
-            (highest - floor).simd_lt(error * 2.0) | (z * z).simd_gt(MODERATE_Z * MODERATE_Z);
-        (out[i], doubtful.0[i]) = (*(to_integers(floor) + whole as i64), doubt.to_bitmask() as u8);
+        let doubt = (highest - floor).simd_lt(error * 2.0) | z.abs().simd_gt(MODERATE_Z);
+        out[i] = *(to_integers(floor) + whole as i64);
+        if doubt.any_true() {
+            doubtful.0[i] = doubt.to_bitmask() as u8;
+        }
     }
 }
 

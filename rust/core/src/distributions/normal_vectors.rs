@@ -144,7 +144,7 @@ fn transform<S: Simd, const N: usize>(
         let (z, mut sums) = (&z[..depth], [f64x8::splat(simd, 0.0); N]);
         for j in 0..depth {
             for r in 0..N {
-                sums[r] += load(simd, &z[j]) * weights[r][j];
+                sums[r] = load(simd, &z[j]).mul_add_precise(weights[r][j], sums[r]);
             }
         }
         for r in 0..N {

@@ -19,6 +19,9 @@ const CHEAP: f64 = 250_000.0;
 
 const MOST_MISSES: usize = 2;
 
+/// A relative curvature that weakly correlated columns do not reach.
+const SHARP: f64 = 8.0;
+
 /// When to stop.
 #[derive(Clone, Copy)]
 pub struct Goal {
@@ -38,6 +41,11 @@ impl Goal {
     pub fn new(tol: f64, baseline: f64) -> Self {
         let gap = 10.0 * tol * tol;
         Self { gradient: tol, gap, baseline, floor: f64::NEG_INFINITY, most_steps: usize::MAX }
+    }
+
+    /// The `tol` that a gap meets.
+    pub fn violation(&self, gap: f64, value: f64) -> f64 {
+        (gap / self.scale(value) / 10.0).sqrt()
     }
 
     /// The objective; or less if the coefficients gain so little that they would drown in it.
@@ -67,6 +75,8 @@ pub struct Descent {
     misses: usize,
     /// Raises a Hessian's price each time one has been given up for that reason.
     markup: f64,
+    /// The largest [`relative_curvature`](quasi_newton::relative_curvature) of the first steps.
+    sharpest: f64,
     pub steps_left: usize,
     /// The objective after each step on all the rows.
     pub curve: Vec<f64>,
@@ -87,6 +97,7 @@ impl Descent {
             curvature_then: 0.0,
             misses: 0,
             markup: 1.0,
+            sharpest: 0.0,
             steps_left,
             curve: Vec::new(),
             violation: f64::INFINITY,
@@ -104,7 +115,7 @@ impl Descent {
     pub fn run(&mut self, objective: &Objective, point: &mut Point, goal: Goal) -> Result<Outcome> {
         let mut progress = Progress::default();
         let (mut steps, mut idle_steps, mut least_violation) = (0, 0, f64::INFINITY);
-        let mut forced = false;
+        let (mut forced, mut doubt) = (false, 1.0);
         loop {
             if point.value < goal.floor {
                 return Ok(Outcome::Separated);
@@ -114,7 +125,7 @@ impl Descent {
                 (self.spent, self.markup) = (0.0, 10.0 * self.markup);
             }
             let allowed_gap = goal.gap * goal.scale(point.value);
-            let remaining = (steps > 0).then(|| progress.steps_to(allowed_gap));
+            let remaining = (steps > 0).then(|| progress.steps_to(allowed_gap / doubt));
             // The best Hessian may be the one that is there, if it shows that the goal is met.
             let mut direction = None;
             if steps > 0 && !forced && !self.is_stale(point) && remaining < Some(1.5) {
@@ -125,16 +136,18 @@ impl Descent {
             let direction = direction.map_or_else(|| self.direction(objective, point), Ok)?;
 
             progress.record(-direction.slope / 2.0);
-            self.gap = progress.gap(matches!(self.curvature, Curvature::Diagonal));
+            let promised = progress.gap(matches!(self.curvature, Curvature::Diagonal));
+            doubt = self.doubt(objective, point, promised);
+            self.gap = doubt * promised;
             let gradient = objective.largest_entry(&objective.steepest(point));
-            self.violation = gradient.max((self.gap / goal.scale(point.value) / 10.0).sqrt());
+            self.violation = gradient.max(goal.violation(self.gap, point.value));
             if gradient <= goal.gradient && self.gap <= allowed_gap {
                 return Ok(Outcome::Converged);
             }
             if self.steps_left == 0 || steps == goal.most_steps {
                 return Ok(Outcome::OutOfSteps);
             }
-            let is_rounding = self.gap <= 10.0 * NOISE * point.value.abs();
+            let is_rounding = promised <= 10.0 * NOISE * point.value.abs();
             let stuck = if is_rounding { Outcome::Converged } else { Outcome::Stalled };
             if self.violation < 0.9 * least_violation {
                 (least_violation, idle_steps) = (self.violation, 0);
@@ -160,6 +173,16 @@ impl Descent {
         }
     }
 
+    /// The factor by which the gap may exceed what is promised. A few directions of great curvature
+    /// leave the others flat, and steps without a Hessian have no idea how flat.
+    fn doubt(&self, objective: &Objective, point: &Point, promised: f64) -> f64 {
+        let doubt = (self.sharpest / SHARP).powi(4);
+        if doubt <= 1.0 || objective.lasso > 0.0 || !matches!(self.curvature, Curvature::Diagonal) {
+            return 1.0;
+        }
+        doubt.min(1e6).min(objective.gap_bound(point) / promised).max(1.0)
+    }
+
     fn memory(&self, objective: &Objective) -> usize {
         match self.method {
             Method::GradientDescent => 0,
@@ -180,6 +203,10 @@ impl Descent {
         if let Some(secant) = Secant::new(step, difference(&next.gradient, &point.gradient)) {
             if let Curvature::Matrix(hessian) = &mut self.curvature {
                 hessian.learn(&secant);
+            }
+            if self.secants.len() < 3 && matches!(self.curvature, Curvature::Diagonal) {
+                let sharpness = quasi_newton::relative_curvature(objective, point, &secant);
+                self.sharpest = self.sharpest.max(sharpness.min(objective.width() as f64));
             }
             self.secants.push_back(secant);
             while self.secants.len() > self.memory(objective).max(1) {

@@ -178,14 +178,17 @@ pub fn fit(
         intercept: 0.0,
         stiffness: if problem.fit_intercept { stiffness } else { 0.0 },
     };
-    let goal = Goal::new(settings.tol, baseline * total_cost);
-    let relative_gap =
-        if squared { goal.gap } else { hinge::relative_gap(settings.tol) }.max(1e-13);
+    let (baseline, tol) =
+        (baseline * total_cost, settings.tol.max(if squared { 1e-7 } else { 1e-12 }));
+    let violation_of = |gap: f64, value: f64| match squared {
+        true => Goal::new(tol, baseline).violation(gap, value),
+        false => gap / hinge::unit_gap(value, baseline),
+    };
     let everyone: Vec<usize> = (0..n_rows).collect();
     let mut generator = Generator::new(Seed([0; 4]), 0);
     let (mut visits, mut review_at, mut reviewed_gap) =
         (0, FIRST_REVIEW * n_rows / 2, f64::INFINITY);
-    let mut value = goal.baseline;
+    let mut value: f64 = 0.5 * baseline;
     loop {
         // Epochs over a shrinking set of rows, until those are done or a review is due.
         let (mut active, mut margin) = (everyone.clone(), f64::INFINITY);
@@ -197,23 +200,22 @@ pub fn fit(
             let tally = solver.sweep(context, problem, &mut variables, &order, Some(margin))?;
             active.retain(|&index| !variables[index].is_resting);
             solver.intercept += solver.stiffness * solver.imbalance;
-            value = if was_all { value.min(tally.loss + solver.penalty()) } else { value };
+            if was_all {
+                value = value.min(tally.loss + solver.penalty());
+            }
             margin = tally.steepest;
             // The tally saw each row before its step, so the gap is smaller by now.
-            if tally.gap + solver.imbalance_gap(softness) <= relative_gap * value {
+            if violation_of(tally.gap.abs() + solver.imbalance_gap(softness), value) <= tol {
                 break;
             }
         }
         let tally = solver.sweep(context, problem, &mut variables, &everyone, None)?;
         value = tally.loss + solver.penalty();
-        let gap = (tally.gap + solver.imbalance_gap(softness)).max(0.0);
-        let share = gap / goal.scale(value);
+        let gap = tally.gap.abs() + solver.imbalance_gap(softness);
+        let violation = violation_of(gap, value);
         let n_iter = visits.div_ceil(n_rows).min(settings.max_iter);
-        if share <= relative_gap || n_iter == settings.max_iter {
-            let outcome =
-                if share <= relative_gap { Outcome::Converged } else { Outcome::OutOfSteps };
-            let violation =
-                if squared { (share / 10.0).sqrt() } else { share / hinge::relative_gap(1.0) };
+        if violation <= tol || n_iter == settings.max_iter {
+            let outcome = if violation <= tol { Outcome::Converged } else { Outcome::OutOfSteps };
             let (coefficients, intercept) = solver.model();
             let intercepts = vec![intercept];
             return Ok(Some(Fit {
@@ -225,7 +227,7 @@ pub fn fit(
                 curve: Vec::new(),
             }));
         }
-        value = goal.scale(value);
+
         if visits >= review_at {
             if gap.is_nan() || gap * LEAST_PROGRESS >= reviewed_gap {
                 return Ok(None);

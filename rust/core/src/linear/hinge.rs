@@ -22,9 +22,10 @@ const MOST_ROUNDS: usize = 200;
 /// The rounding error of a mean hinge loss.
 const RESOLUTION: f64 = 1e-14;
 
-/// The duality gap that `tol` allows, relative to the objective.
-pub fn relative_gap(tol: f64) -> f64 {
-    tol / 10.0
+/// The duality gap that a `tol` of 1 allows at an objective of `value`. The coefficients may gain
+/// nothing at all over the `baseline`, so their gain is not the only measure.
+pub fn unit_gap(value: f64, baseline: f64) -> f64 {
+    0.1 * Goal::new(1.0, baseline).scale(value).max(1e-3 * value)
 }
 
 pub fn minimise(
@@ -37,9 +38,7 @@ pub fn minimise(
     let len = (objective.data.labels.len() + LONGEST_RUN) * objective.n_outputs();
     let mut derivatives = filled(0.0, len)?;
     let (mut stiffness, mut value, mut gap) = (1.0, baseline, baseline);
-    let allowed = |value: f64, tol: f64| {
-        (relative_gap(tol) * Goal::new(tol, baseline).scale(value)).max(RESOLUTION)
-    };
+    let allowed = |value: f64, tol: f64| (tol * unit_gap(value, baseline)).max(RESOLUTION);
     let aim = if smooth::is_tiny(objective) { tol * 1e-4 } else { tol };
     let mut on_kink = f64::MIN_POSITIVE;
     for round in 0..MOST_ROUNDS {
@@ -69,7 +68,7 @@ pub fn minimise(
         gap = (totals.unsmoothed - totals.loss) / totals.weight + descent.gap;
         (derivatives, *theta) = (updated, point.theta);
         derivatives.resize(len, 0.0);
-        descent.violation = gap / (relative_gap(1.0) * Goal::new(tol, baseline).scale(value));
+        descent.violation = gap / unit_gap(value, baseline);
         let is_stuck =
             outcome != Outcome::Converged || (stiffness == MOST_STIFFNESS && gap >= last_gap);
         if gap <= allowed(value, if is_stuck { tol.max(1e-8) } else { aim }) {

@@ -168,6 +168,14 @@ impl Objective<'_> {
         steepest
     }
 
+    /// A bound on the excess over the minimum, from the ridge's curvature alone.
+    pub fn gap_bound(&self, point: &Point) -> f64 {
+        let term = |(column, g): (&Column, &f64)| (g / column.scale).powi(2);
+        let rows = point.gradient.chunks(self.width());
+        rows.flat_map(|row| self.columns.iter().zip(row).map(term)).sum::<f64>()
+            / (2.0 * self.ridge)
+    }
+
     /// The size of a gradient, as tested against the tolerance.
     pub fn largest_entry(&self, gradient: &[f64]) -> f64 {
         let mut largest = 0.0;

@@ -45,7 +45,15 @@ pub fn direction(
     }
     match factor {
         Some(factor) => factor.solve(vector),
-        None => divide_by_diagonal(objective, point, secants.back(), vector),
+        None => {
+            let scale = secants.back().map(|last| 1.0 / relative_curvature(objective, point, last));
+            divide_by_diagonal(
+                objective,
+                point,
+                scale.filter(|s| s.is_normal()).unwrap_or(1.0),
+                vector,
+            );
+        }
     }
     if objective.is_symmetric() {
         centre_rows(vector, objective.width());
@@ -60,26 +68,20 @@ pub fn direction(
     Ok(gradient)
 }
 
-fn divide_by_diagonal(
-    objective: &Objective,
-    point: &Point,
-    last: Option<&Secant>,
-    vector: &mut [f64],
-) {
+fn divide_by_diagonal(objective: &Objective, point: &Point, scale: f64, vector: &mut [f64]) {
     let mean = point.curvatures.iter().sum::<f64>() / point.curvatures.len() as f64;
     let curvature = if mean > 0.0 { mean } else { objective.peak_curvature() };
-    let inverse: Vec<f64> = objective.even_diagonal(curvature).map(f64::recip).collect();
-    let apply = |vector: &mut [f64], scale: f64| {
-        for row in vector.chunks_mut(inverse.len()) {
-            row.iter_mut().zip(&inverse).for_each(|(entry, inverse)| *entry *= scale * inverse);
-        }
-    };
-    let scale = last.map_or(1.0, |last| {
-        let mut scaled = last.change.clone();
-        apply(&mut scaled, 1.0);
-        last.product / dot(&scaled, &last.change)
-    });
-    apply(vector, if scale.is_normal() { scale } else { 1.0 });
+    for row in vector.chunks_mut(objective.width()) {
+        row.iter_mut().zip(objective.even_diagonal(curvature)).for_each(|(v, d)| *v *= scale / d);
+    }
+}
+
+/// The curvature along a secant, as a multiple of the diagonal's. It is large if it follows many
+/// correlated columns.
+pub fn relative_curvature(objective: &Objective, point: &Point, secant: &Secant) -> f64 {
+    let mut scaled = secant.change.clone();
+    divide_by_diagonal(objective, point, 1.0, &mut scaled);
+    dot(&scaled, &secant.change) / secant.product
 }
 
 /// The [`direction`] under a lasso term: among the entries that are not held at 0, and such that

@@ -1,11 +1,11 @@
 //! Ways to spare the [`Descent`] most of the data: samples of the rows to start with, and under a
 //! lasso term a working set of the columns.
 
-use super::Outcome;
 use super::columns::Column;
 use super::data::Data;
 use super::descent::{Descent, Goal};
 use super::objective::{Objective, Point};
+use super::{Method, Outcome};
 use crate::Result;
 
 /// Each sample is this many times the one before.
@@ -46,7 +46,7 @@ pub fn warm_up(
         objective.columns.iter().filter(is_loose).fold(1.0, |rarest, c| c.density.min(rarest));
     let widest = widest.min((rarest * n_rows as f64) as usize / LEAST_ENTRIES);
     if widest < 3 || descent.steps_left == 0 {
-        return objective.evaluate(theta);
+        return follow_path(objective, objective.evaluate(theta)?, descent);
     }
     let larger = |stride: &usize| Some(stride * GROWTH).filter(|&stride| stride <= widest);
     let strides: Vec<usize> = std::iter::successors(Some(widest.min(8)), larger).collect();
@@ -67,6 +67,30 @@ pub fn warm_up(
     }
     descent.forget();
     objective.evaluate(theta)
+}
+
+/// With about as many parameters as rows, a weak lasso term is nearly a linear programme, on which
+/// steps from afar zigzag. So it is approached through stronger ones.
+fn follow_path(objective: &Objective, mut point: Point, descent: &Descent) -> Result<Point> {
+    if objective.lasso == 0.0 || 4 * objective.n_parameters() < objective.data.labels.len() {
+        return Ok(point);
+    }
+    let pulls =
+        point.gradient.iter().zip(objective.lasso_factors()).filter(|(_, lasso)| *lasso > 0.0);
+    let strongest = pulls.map(|(g, lasso)| g.abs() / lasso).fold(0.0, f64::max);
+    let mut factor = strongest.min(1e15) / 100.0;
+    while factor > 2.0 {
+        let stage = Objective {
+            ridge: objective.ridge * factor,
+            lasso: objective.lasso * factor,
+            ..*objective
+        };
+        point = stage.evaluate(point.theta)?;
+        let mut descent = Descent::new(Method::QuasiNewton, descent.steps_left.min(200));
+        descend(&stage, &mut point, &mut descent, Goal::new(1e-2, f64::INFINITY))?;
+        factor /= GROWTH as f64;
+    }
+    objective.evaluate(point.theta)
 }
 
 /// Moves `point` to the minimum.

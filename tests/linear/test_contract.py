@@ -143,3 +143,12 @@ def test_a_failed_fit_says_why_and_changes_nothing(model, parameters, y, message
     with pytest.raises(ValueError, match=message):
         model.fit(np.eye(3), y)
     assert model.predict(np.eye(2)).tolist() == [0, 1]
+
+
+@each_default
+def test_a_faint_signal_among_nearly_collinear_columns_is_found(model):
+    rng = np.random.default_rng(0)
+    faint = rng.normal(size=(1500, 300))
+    X = 1e4 * rng.normal(size=(1500, 3)) @ rng.normal(size=(3, 300)) + faint
+    y = faint[:, :9].sum(axis=1) + rng.logistic(size=1500) > 0
+    assert clone(model).fit(X, y).score(X, y) > 0.85

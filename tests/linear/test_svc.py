@@ -98,3 +98,15 @@ def test_the_intercept_is_not_penalised(loss):
 def test_a_large_c_gives_the_maximum_margin():
     model = LinearSVC(loss="hinge", C=1e8).fit([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
     assert_allclose([*model.coef_[0], *model.intercept_], [0.5, 0.5, -2], atol=1e-6)
+
+
+def test_hinge_converges_where_no_column_helps():
+    X, _ = make(4000, 20)
+    model = LinearSVC(loss="hinge").fit(X, np.arange(4000) % 5 == 0)
+    assert_allclose(model.decision_function(X), -1, atol=1e-3)
+
+
+def test_a_weak_l1_penalty_on_wide_data_keeps_fewer_columns_than_rows():
+    X, y = make(40, 600)
+    model = LinearSVC("l1").fit(1000 * X, y)
+    assert np.count_nonzero(model.coef_) < 40

@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 
 use super::hessian::{Factor, Hessian, Plan};
 use super::line_search::{Direction, NOISE, search};
+use super::loss::Loss;
 use super::objective::{Objective, Point};
 use super::quasi_newton::{self, Secant};
 use super::vector::{difference, dot};
@@ -75,6 +76,8 @@ pub struct Descent {
     misses: usize,
     /// Raises a Hessian's price each time one has been given up for that reason.
     markup: f64,
+    /// Keeps lasso steps from running off along directions without curvature.
+    damping: f64,
     /// The largest [`relative_curvature`](quasi_newton::relative_curvature) of the first steps.
     sharpest: f64,
     pub steps_left: usize,
@@ -97,6 +100,7 @@ impl Descent {
             curvature_then: 0.0,
             misses: 0,
             markup: 1.0,
+            damping: 0.0,
             sharpest: 0.0,
             steps_left,
             curve: Vec::new(),
@@ -107,7 +111,7 @@ impl Descent {
 
     /// Drops what was learnt of the curvature, as the objective is about to change.
     pub fn forget(&mut self) {
-        self.curvature = Curvature::Diagonal;
+        (self.curvature, self.damping) = (Curvature::Diagonal, 0.0);
         self.secants.clear();
     }
 
@@ -115,7 +119,7 @@ impl Descent {
     pub fn run(&mut self, objective: &Objective, point: &mut Point, goal: Goal) -> Result<Outcome> {
         let mut progress = Progress::default();
         let (mut steps, mut idle_steps, mut least_violation) = (0, 0, f64::INFINITY);
-        let (mut forced, mut doubt) = (false, 1.0);
+        let (mut forced, mut doubt, mut restarted_at) = (false, 1.0, f64::INFINITY);
         loop {
             if point.value < goal.floor {
                 return Ok(Outcome::Separated);
@@ -142,30 +146,40 @@ impl Descent {
             let gradient = objective.largest_entry(&objective.steepest(point));
             self.violation = gradient.max(goal.violation(self.gap, point.value));
             if gradient <= goal.gradient && self.gap <= allowed_gap {
+                // A damped step promises too little to be believed.
+                if std::mem::take(&mut self.damping) > 0.0 {
+                    continue;
+                }
                 return Ok(Outcome::Converged);
             }
             if self.steps_left == 0 || steps == goal.most_steps {
                 return Ok(Outcome::OutOfSteps);
             }
             let is_rounding = promised <= 10.0 * NOISE * point.value.abs();
-            let stuck = if is_rounding { Outcome::Converged } else { Outcome::Stalled };
+
             if self.violation < 0.9 * least_violation {
                 (least_violation, idle_steps) = (self.violation, 0);
             }
-            if idle_steps > if matches!(self.curvature, Curvature::Diagonal) { 30 } else { 4 } {
-                return Ok(stuck);
-            }
-
-            let next =
-                if direction.slope < 0.0 { search(objective, point, &direction)? } else { None };
-            let Some(next) = next else {
-                if forced || is_rounding {
-                    return Ok(stuck);
+            let patience = if matches!(self.curvature, Curvature::Diagonal) { 30 } else { 4 };
+            let can_move = direction.slope < 0.0 && idle_steps <= patience;
+            let next = if can_move { search(objective, point, &direction)? } else { None };
+            let Some((next, length)) = next else {
+                if is_rounding || point.value >= restarted_at * (1.0 - NOISE) {
+                    return Ok(if is_rounding { Outcome::Converged } else { Outcome::Stalled });
                 }
                 self.forget();
-                forced = true;
+                (forced, idle_steps, restarted_at) = (true, 0, point.value);
                 continue;
             };
+            if let Curvature::Matrix(_) = self.curvature {
+                // The curvature at which the step would have had the right length by itself.
+                let right = -direction.slope / (length * dot(&direction.step, &direction.step));
+                self.damping = if length < 0.5 {
+                    self.damping.max(right.min(gradient))
+                } else {
+                    self.damping / 4.0
+                };
+            }
             let gained = point.value - next.value > NOISE * point.value.abs();
             idle_steps = if gained { 0 } else { idle_steps + 1 };
             self.step(objective, point, next);
@@ -174,9 +188,13 @@ impl Descent {
     }
 
     /// The factor by which the gap may exceed what is promised. A few directions of great curvature
-    /// leave the others flat, and steps without a Hessian have no idea how flat.
+    /// leave the others flat, as do a hinge's few rows among many columns, and steps without a Hessian
+    /// have no idea how flat.
     fn doubt(&self, objective: &Objective, point: &Point, promised: f64) -> f64 {
-        let doubt = (self.sharpest / SHARP).powi(4);
+        let is_underdetermined = !matches!(objective.loss, Loss::Logistic)
+            && objective.width() > objective.data.labels.len();
+        let doubt =
+            if is_underdetermined { f64::INFINITY } else { (self.sharpest / SHARP).powi(4) };
         if doubt <= 1.0 || objective.lasso > 0.0 || !matches!(self.curvature, Curvature::Diagonal) {
             return 1.0;
         }
@@ -281,7 +299,7 @@ impl Descent {
                 Ok(Direction { slope: dot(&step, &steepest), step, keeps_signs: true })
             }
             Curvature::Matrix(hessian) => {
-                let (step, had_time) = lasso::direction(objective, point, hessian)?;
+                let (step, had_time) = lasso::direction(objective, point, hessian, self.damping)?;
                 self.misses = if had_time { 0 } else { self.misses + 1 };
                 let entries = point.theta.iter().zip(&step).zip(objective.lasso_factors());
                 let penalty: f64 =

@@ -146,7 +146,7 @@ impl Hessian {
         (0..self.order).map(|j| dot(self.row(j), vector)).collect()
     }
 
-    fn diagonal(&mut self) -> impl Iterator<Item = &mut f64> {
+    pub fn diagonal(&mut self) -> impl Iterator<Item = &mut f64> {
         self.values.iter_mut().step_by(self.order + 1)
     }
 

@@ -11,7 +11,10 @@ use crate::Result;
 
 /// Nanoseconds that the rounds may take, beyond the first few.
 const ALLOWANCE: usize = 1_000_000;
-const FEW_ROUNDS: usize = 4;
+const FEW_ROUNDS: usize = 6;
+
+/// Of coordinate descent, per round.
+const SWEEPS: usize = 4;
 
 /// A sweep that gains this share of all the gain so far ends the search.
 const NEGLIGIBLE: f64 = 1e-6;
@@ -25,12 +28,15 @@ struct Quadratic<'a> {
     gradient: Vec<f64>,
 }
 
-/// Also returns whether there was time enough to find it.
+/// `damping` is added to the Hessian's diagonal. Also returns whether there was time enough to find it.
 pub fn direction(
     objective: &Objective,
     point: &Point,
     hessian: &Hessian,
+    damping: f64,
 ) -> Result<(Vec<f64>, bool)> {
+    let hessian = &mut hessian.clone();
+    hessian.diagonal().for_each(|entry| *entry += damping);
     let (theta, gradient) = (point.theta.clone(), point.gradient.clone());
     let mut quadratic = Quadratic { hessian, lasso: objective.lasso_factors(), theta, gradient };
     let mut gain = 0.0;
@@ -38,9 +44,9 @@ pub fn direction(
     let rounds = FEW_ROUNDS + (allowance / (1 + hessian.order.pow(3) / 30)).min(2 * hessian.order);
     for _ in 0..rounds {
         objective.context.check()?;
-        gain += (0..4 + hessian.order / 16).map(|_| quadratic.sweep()).sum::<f64>();
-        let reached = quadratic.solve_on_support(objective)?;
-        if reached && quadratic.sweep() <= NEGLIGIBLE * gain {
+        gain += (0..SWEEPS).map(|_| quadratic.sweep()).sum::<f64>();
+        quadratic.solve_on_support(objective)?;
+        if quadratic.sweep() <= NEGLIGIBLE * gain {
             return Ok((difference(&quadratic.theta, &point.theta), true));
         }
     }
@@ -68,9 +74,8 @@ impl Quadratic<'_> {
         gain
     }
 
-    /// Moves towards the minimum for the present signs, until an entry reaches 0. Returns whether
-    /// none did.
-    fn solve_on_support(&mut self, objective: &Objective) -> Result<bool> {
+    /// Moves to the minimum for the present signs. An entry that reaches 0 on the way stays there.
+    fn solve_on_support(&mut self, objective: &Objective) -> Result<()> {
         let is_free = |j: &usize| self.theta[*j] != 0.0 || self.lasso[*j] == 0.0;
         let support: Vec<usize> = (0..self.theta.len()).filter(is_free).collect();
         let entries = |&j: &usize| support.iter().map(move |&l| (j, l));
@@ -78,18 +83,35 @@ impl Quadratic<'_> {
             support.iter().flat_map(entries).map(|(j, l)| self.hessian.row(j)[l]).collect();
         let downhill = |&j: &usize| -self.gradient[j] - self.lasso[j].copysign(self.theta[j]);
         let mut step: Vec<f64> = support.iter().map(downhill).collect();
-        Hessian { order: support.len(), values }.factor(objective.context)?.solve(&mut step);
-        let (mut length, mut blocking) = (1.0, None);
-        for (&j, step) in support.iter().zip(&step) {
-            let to_zero = -self.theta[j] / step;
-            if self.lasso[j] > 0.0 && to_zero > 0.0 && to_zero < length {
-                (length, blocking) = (to_zero, Some(j));
+        let factor = Hessian { order: support.len(), values }.factor(objective.context)?;
+        factor.solve(&mut step);
+        let mut theta: Vec<f64> = support.iter().map(|&j| self.theta[j]).collect();
+        // With entries held, the inverse is `H⁻¹ − Σ u uᵀ / uᵢ` over these `(i, u)`.
+        let mut held: Vec<(usize, Vec<f64>)> = Vec::new();
+        loop {
+            let to_zero = |i: usize| (-theta[i] / step[i], i);
+            let stops = (0..support.len()).filter(|&i| self.lasso[support[i]] > 0.0).map(to_zero);
+            let first = stops
+                .filter(|(length, _)| *length > 0.0 && *length < 1.0)
+                .min_by(|a, b| a.0.total_cmp(&b.0));
+            add_scaled(&mut theta, first.map_or(1.0, |(length, _)| length), &step);
+            let Some((length, i)) = first else { break };
+            theta[i] = 0.0;
+            let mut column = vec![0.0; support.len()];
+            column[i] = 1.0;
+            factor.solve(&mut column);
+            held.iter().for_each(|(k, u)| add_scaled(&mut column, -u[i] / u[*k], u));
+            if column[i].is_nan() || column[i] <= 0.0 {
+                break;
             }
+            let amount = -step[i] / column[i];
+            add_scaled(&mut step, amount, &column);
+            step.iter_mut().for_each(|entry| *entry *= 1.0 - length);
+            held.push((i, column));
+            held.iter().for_each(|(k, _)| step[*k] = 0.0);
         }
-        for (&j, step) in support.iter().zip(&step) {
-            self.set(j, if blocking == Some(j) { 0.0 } else { self.theta[j] + length * step });
-        }
-        Ok(blocking.is_none())
+        support.iter().zip(theta).for_each(|(&j, value)| self.set(j, value));
+        Ok(())
     }
 }
 

@@ -30,12 +30,12 @@ struct Trial {
     slope: f64,
 }
 
-/// A better point, by Wolfe's conditions; under a lasso term, by backtracking alone.
+/// A better point and the step's length, by Wolfe's conditions; under a lasso term, by backtracking alone.
 pub fn search(
     objective: &Objective,
     start: &Point,
     direction: &Direction,
-) -> Result<Option<Point>> {
+) -> Result<Option<(Point, f64)>> {
     let noise = NOISE * start.value.abs();
     let mut short = Trial { length: 0.0, value: start.value, slope: direction.slope };
     let (mut long, mut best, mut length) = (None, None, 1.0);
@@ -45,11 +45,11 @@ pub fn search(
             Trial { length, value: point.value, slope: dot(&point.gradient, &direction.step) };
         let decreased = point.value <= start.value + SUFFICIENT * length * direction.slope + noise;
         if decreased && (objective.lasso > 0.0 || trial.slope.abs() <= FLAT * -direction.slope) {
-            return Ok(Some(point));
+            return Ok(Some((point, length)));
         }
         let fell_short = decreased && trial.slope < 0.0;
         if fell_short {
-            (short, best) = (trial, Some(point));
+            (short, best) = (trial, Some((point, length)));
         } else {
             long = Some(trial);
         }

@@ -66,7 +66,7 @@ pub fn is_separated(
         if plan.is_exact() {
             let slope = dot(&newton, &point.gradient);
             let direction = Direction { step: newton, slope, keeps_signs: false };
-            let Some(next) = search(objective, point, &direction)? else { break };
+            let Some((next, _)) = search(objective, point, &direction)? else { break };
             descent.step(objective, point, next);
         }
     }

@@ -87,7 +87,13 @@ fn follow_path(objective: &Objective, mut point: Point, descent: &Descent) -> Re
         };
         point = stage.evaluate(point.theta)?;
         let mut descent = Descent::new(Method::QuasiNewton, descent.steps_left.min(200));
-        descend(&stage, &mut point, &mut descent, Goal::new(1e-2, f64::INFINITY))?;
+        let gradient = 0.01 * stage.largest_entry(&stage.steepest(&point));
+        descend(
+            &stage,
+            &mut point,
+            &mut descent,
+            Goal { gradient, ..Goal::new(1e-2, f64::INFINITY) },
+        )?;
         factor /= GROWTH as f64;
     }
     objective.evaluate(point.theta)
@@ -106,14 +112,15 @@ pub fn descend(
     let (mut is_solved, mut least_size) = (false, FIRST_WORKING_SET);
     loop {
         let (kept, is_complete) = working_set(objective, point, least_size);
-        if is_solved && excluded_gap(objective, point) <= 0.1 * goal.gap * goal.scale(point.value) {
-            let gradient = objective.largest_entry(&objective.steepest(point));
-            if gradient <= goal.gradient.max(descent.violation).max(1e-14) {
-                return Ok(Outcome::Converged);
-            }
+        let gradient = objective.largest_entry(&objective.steepest(point));
+        if is_solved
+            && gradient <= goal.gradient.max(descent.violation)
+            && excluded_gap(objective, point) <= 0.1 * goal.gap * goal.scale(point.value)
+        {
+            return Ok(Outcome::Converged);
         }
         // While columns are still waiting to enter, a rough answer will do.
-        let rough = Goal { gradient: f64::INFINITY, gap: goal.gap.max(1e-3), ..goal };
+        let rough = Goal { gradient: (0.1 * gradient).max(1e-12), gap: goal.gap.max(1e-3), ..goal };
         let steps_before = descent.steps_left;
         let outcome = descend_within(
             objective,
@@ -157,7 +164,9 @@ fn working_set(objective: &Objective, point: &Point, least_size: usize) -> (Vec<
             waiting.push((excess, j));
         }
     }
-    let room = (2 * kept.len()).max(least_size) - kept.len();
+    // No more columns than rows are in use at a minimum.
+    let growth = kept.len().min(objective.data.labels.len() / 3);
+    let room = (kept.len() + growth).max(least_size) - kept.len();
     if waiting.len() > room {
         waiting.select_nth_unstable_by(room, |a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
         waiting.truncate(room);

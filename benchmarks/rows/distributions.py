@@ -149,6 +149,9 @@ def varying(name, shown, method, *ranges):
         return [rng.uniform(*r, 10**6) if isinstance(r, tuple) else r for r in ranges]
 
     peers = generator_peers(method, 10**6, lambda *given: given)
+    if method != "poisson":
+        # With these arrays mkl_random is slower than NumPy at 1e5 draws, and crashes at 1e6.
+        del peers["mkl_random"]
     return draws(name, shown, parameters, None, 10**6, peers=peers, work=("draws/arrays", 6))
 
 

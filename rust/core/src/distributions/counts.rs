@@ -70,50 +70,70 @@ pub fn fill_counts<S: Simd>(
         (Some(mean), Some(_)) => common_value(simd, &p[..len]).map(|p| (mean, p)),
         (None, _) => None,
     };
-    let (mut any_wide, mut any_narrow) = (false, false);
+    let (mut narrow, mut any_wide) = (Marks::default(), false);
     for i in 0..if common.is_some() { 1 } else { len } {
         let wide = is_wide(load(simd, &means[i]), load(simd, &p[i]));
+        narrow.0[i] = !wide.to_bitmask() as u8;
         any_wide |= wide.any_true();
-        any_narrow |= wide.any_false();
     }
-    let variates = &mut { ZEROS };
-    if any_wide {
-        fill_normal(simd, source, &mut variates[..len]);
-        let mut doubtful = Marks::default();
-        let very_wide = |&(mean, p): &(f64, f64)| {
-            mean * (1.0 - p) >= VERY_WIDE_VARIANCE && mean < LARGEST_VECTOR_MEAN
-        };
-        if let Some((mean, p)) = common.filter(very_wide) {
-            expand_one_law(simd, mean, p, variates, out, &mut doubtful);
-        } else {
-            for i in 0..len {
-                let (mean, p) = (load(simd, &means[i]), load(simd, &p[i]));
-                (out[i], doubtful.0[i]) = expand(mean, p, load(simd, &variates[i]));
-            }
-        }
-        doubtful.for_each(|place| {
-            let (i, lane) = (place / LANES, place % LANES);
-            let most = binomial.map_or(i64::MAX, |(trials, _)| trials[i][lane]);
-            let law = CountLaw { mean: means[i][lane], p: p[i][lane], most };
-            out[i][lane] = law.quantile_at_normal(variates[i][lane]);
+    if !any_wide {
+        return fill_narrow(simd, source, means, binomial.map(|(_, p)| p), out);
+    }
+
+    let (normals, mut doubtful) = (&mut { ZEROS }, Marks::default());
+    fill_normal(simd, source, &mut normals[..len]);
+    let very_wide = |&(mean, p): &(f64, f64)| {
+        mean * (1.0 - p) >= VERY_WIDE_VARIANCE && mean < LARGEST_VECTOR_MEAN
+    };
+    if let Some((mean, p)) = common.filter(very_wide) {
+        expand_one_law(simd, mean, p, normals, out, &mut doubtful);
+    } else {
+        expand(simd, means, p, normals, out, &mut doubtful);
+    }
+    let (out, means, p) = (out.as_flattened_mut(), means.as_flattened(), p.as_flattened());
+    doubtful.for_each(|place| {
+        let most = binomial.map_or(i64::MAX, |(trials, _)| trials.as_flattened()[place]);
+        let law = CountLaw { mean: means[place], p: p[place], most };
+        out[place] = law.quantile_at_normal(normals.as_flattened()[place]);
+    });
+
+    // The narrow laws among wide ones are gathered, so that their search runs on full vectors.
+    if narrow.0 != Marks::default().0 {
+        let (their_means, their_p, mut count) = (&mut { ZEROS }, &mut { ZEROS }, 0usize);
+        narrow.for_each(|place| {
+            their_means.as_flattened_mut()[count] = means[place];
+            their_p.as_flattened_mut()[count] = p[place];
+            count += 1;
         });
+        let (draws, their_p) = (&mut Batch::<i64>::default(), binomial.map(|_| &*their_p));
+        fill_narrow(simd, source, their_means, their_p, &mut draws[..count.div_ceil(LANES)]);
+        let mut draws = draws.as_flattened().iter();
+        narrow.for_each(|place| out[place] = draws.next().copied().unwrap_or(0));
     }
-    if any_narrow {
-        // P(0) is e^(−mean), or (1 − p)ⁿ.
-        let masses = &mut [[1.0; LANES]; BATCH_LEN / LANES];
-        if binomial.is_some() {
-            hazard_per_probability(simd, p, &mut masses[..len]);
-        }
-        combine(&mut masses[..len], means, |hazard, mean| -(hazard * mean).min(100.0));
-        exp_in_place(simd, &mut masses[..len]);
-        fill_uniform(simd, source, &mut variates[..len]);
-        for i in 0..len {
-            let (mean, chance) = (load(simd, &means[i]), load(simd, &p[i]));
-            let (wide, zero) = (is_wide(mean, chance), f64x8::splat(simd, 0.0));
-            let (mass, u) = (load(simd, &masses[i]), wide.select(zero, load(simd, &variates[i])));
-            let count = search_from_zero(mean, chance, wide.select(zero, mass), u);
-            out[i] = *wide.select(i64x8::load_array_ref(simd, &out[i]), count);
-        }
+}
+
+/// Draws from narrow laws, which are Poisson if there is no `p`.
+#[simd]
+#[inline(never)]
+fn fill_narrow<S: Simd>(
+    simd: S,
+    source: &mut Source<S>,
+    means: &Batch,
+    p: Option<&Batch>,
+    out: &mut [[i64; LANES]],
+) {
+    // P(0) is e^(−mean), or (1 − p)ⁿ.
+    let (len, masses, uniforms) =
+        (out.len(), &mut [[1.0; LANES]; BATCH_LEN / LANES], &mut { ZEROS });
+    if let Some(p) = p {
+        hazard_per_probability(simd, p, &mut masses[..len]);
+    }
+    combine(&mut masses[..len], means, |hazard, mean| -hazard * mean);
+    exp_in_place(simd, &mut masses[..len]);
+    fill_uniform(simd, source, &mut uniforms[..len]);
+    for i in 0..len {
+        let (mean, p) = (load(simd, &means[i]), load(simd, &p.unwrap_or(&ZEROS)[i]));
+        out[i] = *search_from_zero(mean, p, load(simd, &masses[i]), load(simd, &uniforms[i]));
     }
 }
 
@@ -122,18 +142,28 @@ fn is_wide<S: Simd>(mean: f64x8<S>, p: f64x8<S>) -> mask64x8<S> {
     (mean * (-p + 1.0)).simd_ge(WIDE_VARIANCE)
 }
 
-/// The wide laws' counts at the normal variates `z`, and a bit for each that is in doubt.
+/// The wide laws' counts at the normal variates, with a mark on each that is in doubt.
 #[inline(always)]
-fn expand<S: Simd>(mean: f64x8<S>, p: f64x8<S>, z: f64x8<S>) -> ([i64; LANES], u8) {
-    let sd = (mean * (-p + 1.0)).sqrt();
-    let expansion = Expansion::new(p, sd, f64x8::splat(z.token(), 1.0) / sd);
-    let whole = mean.floor();
-    let (offset, error) = (expansion.at(z) + (mean - whole), expansion.error_at(z));
-    let floor = (offset + error).floor();
-    let sure = (offset - error).simd_ge(floor)
-        & z.abs().simd_lt(sd * EXPANSION_REACH)
-        & mean.simd_lt(LARGEST_VECTOR_MEAN);
-    (*to_integers(whole + floor), (is_wide(mean, p) & !sure).to_bitmask() as u8)
+fn expand<S: Simd>(
+    simd: S,
+    means: &Batch,
+    p: &Batch,
+    normals: &Batch,
+    out: &mut [[i64; LANES]],
+    doubtful: &mut Marks,
+) {
+    for i in 0..out.len() {
+        let (mean, p, z) = (load(simd, &means[i]), load(simd, &p[i]), load(simd, &normals[i]));
+        let (sd, whole) = ((mean * (-p + 1.0)).sqrt(), mean.floor());
+        let expansion = Expansion::new(p, sd, f64x8::splat(simd, 1.0) / sd);
+        let (offset, error) = (expansion.at(z) + (mean - whole), expansion.error_at(z));
+        let floor = (offset + error).floor();
+        let sure = (offset - error).simd_ge(floor)
+            & z.abs().simd_lt(sd * EXPANSION_REACH)
+            & mean.simd_lt(LARGEST_VECTOR_MEAN);
+        out[i] = *to_integers(whole + floor);
+        doubtful.0[i] = (is_wide(mean, p) & !sure).to_bitmask() as u8;
+    }
 }
 
 /// [`expand`] for a batch from one very wide law, whose coefficients are worked out once.
@@ -190,7 +220,7 @@ fn search_from_zero<S: Simd>(
         for &reciprocal in reciprocals {
             u -= mass;
             count -= u.simd_gt(0.0).to_vector();
-            mass = (mass * (gain * reciprocal - loss)).max(0.0);
+            mass *= gain * reciprocal - loss;
         }
         if (u.simd_gt(mass) & mass.simd_gt(NEGLIGIBLE)).all_false() {
             break;

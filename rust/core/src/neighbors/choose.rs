@@ -3,17 +3,16 @@
 //! The number of columns says little: wide data near a surface suits a tree. Trees on two samples
 //! predict the cost of the full tree, which is built, and then tried too, only if it may win.
 
-use super::index::{Index, Path, is_euclidean};
+use super::grouping::sampled_rows;
+use super::index::{Index, Path};
 use super::metric::{Metric, load_row};
 use super::search::Search;
-use super::tree::sampled_row;
-use super::{scan, screen};
 use crate::numeric::buffer::filled;
 use crate::numeric::{Dense, Matrix};
 use crate::{Context, Result};
 
 /// A tree always wins in this many dimensions or fewer.
-const ALWAYS_TREE_DIMS: usize = 4;
+pub const ALWAYS_TREE_DIMS: usize = 4;
 
 /// Each sample is this many times smaller than the next.
 const THINNING: usize = 6;
@@ -31,14 +30,11 @@ pub fn tree_if_faster(
     data: Matrix,
     metric: &Metric,
     k: usize,
+    brute_cycles: f64,
 ) -> Result<Option<Index>> {
     let (n_rows, n_dims) = (data.n_rows(), metric.n_dims());
-    if n_dims <= ALWAYS_TREE_DIMS {
-        return Index::tree(context, data, metric.clone()).map(Some);
-    }
-    let brute_cycles = if is_euclidean(metric) { screen::cycles } else { scan::cycles };
     // Brute force also pays for the many candidates that it meets before the near ones.
-    let affordable = (brute_cycles(n_rows, n_dims) + 400.0 * k as f64) / leaf_cycles(n_dims);
+    let affordable = (brute_cycles + 400.0 * k as f64) / leaf_cycles(n_dims);
     let trials = sample(data, n_rows.min(32))?;
     let trials = Dense::from_slice(&trials, metric.n_cols);
     let leaves_in_sample = |n_sampled: usize| {
@@ -65,8 +61,10 @@ pub fn tree_if_faster(
 
 fn sample(data: Matrix, count: usize) -> Result<Vec<f64>> {
     let mut values = filled(0.0, count * data.n_cols())?;
-    for (i, row) in values.chunks_exact_mut(data.n_cols()).enumerate() {
-        load_row(data, sampled_row(i, count, data.n_rows()), row);
+    for (row, values) in
+        sampled_rows(count, data.n_rows()).zip(values.chunks_exact_mut(data.n_cols()))
+    {
+        load_row(data, row, values);
     }
     Ok(values)
 }

@@ -199,7 +199,7 @@ impl<'a> Collector<'a> {
                 self.keys[i] = keys[i].to_array();
             }
             let kth = self.keys.as_flattened()[(self.k - 1) % MOST_KEYS];
-            // Rounds up. Until there are `k` keys this is NaN, which widens to infinity.
+            // Rounds up. Until there are `k` keys this is NaN, which tightens nothing.
             self.tighten(f64::from_bits(((u64::from(kth | SLOT) + 1) << KEY_SHIFT) - 1));
         }
     }

@@ -46,7 +46,7 @@ impl Norm {
 }
 
 /// A row no farther than one whose estimate is `e` has an estimate of at most
-/// `ratio (√(e + floor) + margin)²`, as long as `e` is below `ceiling`.
+/// `ratio (√(e + floor) + margin)²`, provided that, with a margin, `e` is below `ceiling`.
 #[derive(Clone, Copy, Debug)]
 pub struct Slack {
     pub ratio: f64,
@@ -60,11 +60,17 @@ pub struct Slack {
 impl Slack {
     #[inline(always)]
     pub fn widen(&self, estimate: f64) -> f64 {
-        let mut widened = estimate + self.floor;
         if self.margin > 0.0 {
-            widened = (widened.sqrt() + self.margin).powi(2);
+            return self.widen_with_margin(estimate);
         }
-        if estimate < self.ceiling { widened * self.ratio } else { f64::INFINITY }
+        (estimate + self.floor) * self.ratio
+    }
+
+    /// Out of line, or the root would be taken whether or not there is a margin.
+    #[inline(never)]
+    fn widen_with_margin(&self, estimate: f64) -> f64 {
+        let widened = ((estimate + self.floor).sqrt() + self.margin).powi(2) * self.ratio;
+        if estimate < self.ceiling { widened } else { f64::INFINITY }
     }
 
     /// An estimate that widens to less than `limit`; negative if there is none.
@@ -143,11 +149,10 @@ impl Filter {
         }
     }
 
-    /// The slack for one embedded query. Under the cosine a row of zeros is as far from another as
-    /// from any row, which the embedding cannot show.
+    /// The slack for one embedded query.
     #[inline(always)]
     pub fn slack_for(&self, query: &[f64]) -> Slack {
-        let is_zero = self.metric.kind == Kind::Cosine && query[self.metric.n_cols] != 0.0;
+        let is_zero = self.metric.is_zero_under_cosine(query);
         Slack { floor: if is_zero { f64::INFINITY } else { self.slack.floor }, ..self.slack }
     }
 
@@ -190,11 +195,10 @@ impl Filter {
 /// One bit for each estimate that is at most `limit`.
 #[inline(always)]
 pub fn at_most<S: Simd>(estimates: &Estimates<S>, limit: f64) -> u32 {
-    let mut bits = 0;
-    for (i, vector) in estimates.iter().enumerate() {
-        bits |= (vector.simd_le(limit).to_bitmask() as u32) << (8 * i);
-    }
-    bits
+    let [a, b, c, d] = estimates;
+    let low = a.simd_le(limit).narrow(b.simd_le(limit)).to_bitmask();
+    let high = c.simd_le(limit).narrow(d.simd_le(limit)).to_bitmask();
+    (low | high << 16) as u32
 }
 
 /// One bit for each of the first `count` points of a block.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::filter::{Filter, Norm};
 use super::metric::{Kind, Metric};
-use super::screen::{self, Screen};
+use super::screen::{Plan, Screen};
 use super::search::{Emit, Search};
 use super::sparse::InvertedIndex;
 use super::tree::Tree;
@@ -29,7 +29,7 @@ pub enum Algorithm {
 pub(super) enum Path {
     TreeF32(Tree<f32>),
     TreeF64(Tree<f64>),
-    Screen(Screen),
+    Screen(Box<Screen>),
     Scan,
     Sparse(InvertedIndex),
     Precomputed,
@@ -65,14 +65,22 @@ impl Index {
             let path = Path::Sparse(InvertedIndex::new(context, &filter, data)?);
             return Ok(Self { filter, path: path.into(), n_rows });
         }
-        match algorithm {
-            Algorithm::Tree => Self::tree(context, data, metric),
-            Algorithm::Brute => Self::brute(context, data, metric),
-            Algorithm::Auto { k } => match choose::tree_if_faster(context, data, &metric, k)? {
-                Some(tree) => Ok(tree),
-                None => Self::brute(context, data, metric),
-            },
+        let is_narrow = metric.n_dims() <= choose::ALWAYS_TREE_DIMS;
+        if algorithm == Algorithm::Tree || (algorithm != Algorithm::Brute && is_narrow) {
+            return Self::tree(context, data, metric);
         }
+        let is_euclidean = metric.kind == Kind::Minkowski(2.0) || metric.is_spherical();
+        let plan = if is_euclidean { Plan::new(context, &metric, data)? } else { None };
+        if let Algorithm::Auto { k } = algorithm {
+            let scan_cycles = scan::cycles(n_rows, metric.n_dims());
+            let cycles = plan.as_ref().map_or(scan_cycles, |plan| plan.cycles(n_rows));
+            if let Some(tree) = choose::tree_if_faster(context, data, &metric, k, cycles)? {
+                return Ok(tree);
+            }
+        }
+        let screen = plan.map(|plan| plan.build(context, data).map(Box::new)).transpose()?;
+        let (path, norm) = (screen.map_or(Path::Scan, Path::Screen), Norm::closest_to(&metric));
+        Ok(Self { filter: Filter::new(metric, norm), path: path.into(), n_rows })
     }
 
     /// For queries that list their distances to `metric.n_cols` rows.
@@ -101,13 +109,6 @@ impl Index {
             norm = Norm::Largest;
         }
         Self { filter: Filter::new(metric, norm), path, n_rows }
-    }
-
-    fn brute(context: &Context, data: Matrix, metric: Metric) -> Result<Self> {
-        let screen =
-            if is_euclidean(&metric) { Screen::new(context, &metric, data)? } else { None };
-        let (path, norm) = (screen.map_or(Path::Scan, Path::Screen), Norm::closest_to(&metric));
-        Ok(Self { filter: Filter::new(metric, norm), path: path.into(), n_rows: data.n_rows() })
     }
 
     /// The same tree under another Minkowski distance.
@@ -170,7 +171,7 @@ impl Index {
                 let leaves = (1 << n_dims.min(12)).min(self.n_rows / 16 + 1);
                 ((1 << 20) / n_dims.max(4), leaves as f64 * choose::leaf_cycles(n_dims))
             }
-            Path::Screen(screen) => (screen.query_block(), screen::cycles(self.n_rows, n_dims)),
+            Path::Screen(screen) => (screen.batch_len(), screen.cycles),
             Path::Scan => (scan::QUERY_BLOCK, scan::cycles(self.n_rows, n_dims)),
             Path::Sparse(index) => (64, index.cycles()),
             Path::Precomputed => ((1 << 20) / self.n_rows, self.n_rows as f64),
@@ -193,9 +194,4 @@ impl Index {
             Path::Precomputed => precomputed::search(search, queries, emit),
         }
     }
-}
-
-/// Whether the embedded points' Euclidean distances rank the rows.
-pub(super) fn is_euclidean(metric: &Metric) -> bool {
-    metric.kind == Kind::Minkowski(2.0) || metric.is_spherical()
 }

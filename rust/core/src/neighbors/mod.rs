@@ -8,6 +8,7 @@ mod batch;
 mod choose;
 mod collect;
 mod filter;
+mod grouping;
 mod index;
 mod metric;
 mod precomputed;

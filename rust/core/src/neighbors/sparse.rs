@@ -154,7 +154,8 @@ impl InvertedIndex {
                 }
             };
             if self.overflows || total > LARGEST_TOTAL {
-                collector.start(search.radius(query), Slack { ceiling: 0.0, ..filter.slack });
+                collector
+                    .start(search.radius(query), Slack { floor: f64::INFINITY, ..filter.slack });
                 self.offer_all(&mut collector, measure);
             } else {
                 let rounding = 16.0 * (filter.metric.n_cols + 16) as f64 * f64::EPSILON;

@@ -3,9 +3,11 @@
 //! The top of the tree is the tree of a sample. The first pass sorts the rows into its leaves, the
 //! *buckets*. The second copies each bucket into the cache, splits it, and writes out its leaves.
 
+use super::router::Router;
 use super::split::{EMPTY, Splitter, grow};
-use super::{Extent, Grouping, Link, SMALLEST_LEAF, Shape, Tree, runs};
+use super::{Extent, Link, Shape, Tree, runs};
 use crate::neighbors::filter::BLOCK;
+use crate::neighbors::grouping::{Grouping, sampled_rows};
 use crate::neighbors::metric::{Metric, load_row};
 use crate::numeric::buffer::{filled, reserve};
 use crate::numeric::simd::prefetch;
@@ -15,18 +17,11 @@ use crate::{Context, Result};
 const BUCKET_BYTES: usize = 128 << 10;
 const MOST_BUCKETS: usize = 4096;
 
-/// Leaves of the sample differ in `first >> KEY_SHIFT`, which numbers the buckets.
-const KEY_SHIFT: u32 = SMALLEST_LEAF.ilog2();
-
-/// The `i`-th of `count` row numbers spread over `n_rows`, jittered so as to miss no periodic part.
-pub fn sampled_row(i: usize, count: usize, n_rows: usize) -> usize {
-    let (start, end) = (i * n_rows / count, (i + 1) * n_rows / count);
-    start + ((i as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 33) as usize % (end - start)
-}
-
 /// One bucket's share of the tree's arrays.
 struct Bucket<'a, T> {
     key: usize,
+    /// Its first position in the sample, and in the tree.
+    sample_first: u32,
     first: usize,
     points: &'a mut [T],
     rows: &'a mut [u32],
@@ -46,25 +41,31 @@ impl<T: Real> Tree<T> {
         let (n_rows, n_dims) = (data.n_rows(), data.n_cols());
         let bucket_len = (BUCKET_BYTES / (n_dims * size_of::<T>())).max(512);
         let n_sampled = ((n_rows / bucket_len).min(MOST_BUCKETS) * 24).max(1);
-        let sampled = (0..n_sampled).map(|i| sampled_row(i, n_sampled, n_rows));
+        let sampled = sampled_rows(n_sampled, n_rows);
         let sample: Vec<T> = sampled.flat_map(|row| data.row_slice(row)).copied().collect();
         let top = Splitter::default().split(context, metric, &sample)?;
 
-        let n_keys = (n_sampled >> KEY_SHIFT) + 1;
+        let router = Router::new(&top, n_sampled, 0);
         let chunk_len = (n_rows / 64).clamp(1 << 13, 1 << 19);
         let chunks = data.values().chunks(chunk_len * n_dims);
-        let groupings =
-            context.map(chunks, n_rows * top.depth, |chunk| top.group(chunk, KEY_SHIFT, n_keys))?;
+        let groupings = context.map(chunks, n_rows * top.depth, |chunk| router.group(chunk))?;
 
         let mut points = Buffer::zeros(n_rows * n_dims + BLOCK)?;
         let mut rows = Buffer::zeros(n_rows)?;
         let (mut free_points, mut free_rows, mut first) = (&mut points[..], &mut rows[..], 0);
-        let mut buckets = Vec::with_capacity(n_keys);
-        for key in 0..n_keys {
+        let mut buckets = Vec::new();
+        for (key, leaf) in router.cells.iter().enumerate() {
             let len = groupings.iter().map(|grouping| grouping.members(key).len()).sum();
             let points = free_points.split_off_mut(..len * n_dims).expect("each row has a bucket");
             let rows = free_rows.split_off_mut(..len).expect("each row has a bucket");
-            buckets.push(Bucket { key, first, points, rows, shape: Shape::default() });
+            buckets.push(Bucket {
+                key,
+                sample_first: leaf.first,
+                first,
+                points,
+                rows,
+                shape: Shape::default(),
+            });
             first += len;
         }
         context.for_each_with(
@@ -120,12 +121,6 @@ impl Tree<f64> {
             });
         tree.flat_rows_tie = all_equal;
         Ok(tree)
-    }
-}
-
-impl Grouping {
-    fn members(&self, key: usize) -> &[u32] {
-        &self.order[self.starts[key] as usize..self.starts[key + 1] as usize]
     }
 }
 
@@ -194,22 +189,26 @@ fn graft<T>(mut top: Shape, mut buckets: Vec<Bucket<T>>) -> Result<Shape> {
         shape.extents.resize(n_dims, EMPTY);
         for mut node in std::mem::take(&mut shape.nodes) {
             node.children = node.children.map(moved);
+            node.middle += *first as u32;
             nodes.push(node);
         }
         shape.root = moved(shape.root);
     }
     let depth = top.depth + buckets.iter().map(|bucket| bucket.shape.depth).max().unwrap_or(0);
+    let starts: Vec<_> = buckets.iter().map(|bucket| (bucket.sample_first, bucket.first)).collect();
+    let bucket_at = |position: u32| starts.partition_point(|start| start.0 < position);
     let mut take = |link: &mut Link, below_nodes: &mut [Vec<Extent>]| {
         if link.is_node() {
             return std::mem::take(&mut below_nodes[link.first as usize]);
         }
-        let shape = &mut buckets[link.first as usize >> KEY_SHIFT].shape;
+        let shape = &mut buckets[bucket_at(link.first)].shape;
         *link = shape.root;
         std::mem::take(&mut shape.extents)
     };
     let mut below_nodes = vec![Vec::new(); n_top];
     for (number, node) in nodes[..n_top].iter_mut().enumerate().rev() {
         let [left, right] = node.children.each_mut().map(|link| take(link, &mut below_nodes));
+        node.middle = starts[bucket_at(node.middle)].1 as u32;
         node.left_end = left[node.column as usize][1];
         node.right_start = right[node.column as usize][0];
         let union = left.iter().zip(right).map(|(a, b)| [a[0].min(b[0]), a[1].max(b[1])]);

@@ -9,16 +9,11 @@
 //! point. A longer leaf is *flat*: its points coincide, and its rows are in rising order.
 
 mod build;
+mod router;
 mod search;
 mod split;
 
-use std::hint::select_unpredictable;
-
-pub use build::sampled_row;
-
 use super::filter::BLOCK;
-use crate::Result;
-use crate::numeric::buffer::filled;
 use crate::numeric::{Buffer, Real};
 
 const SMALLEST_LEAF: usize = 8;
@@ -55,6 +50,16 @@ struct Node {
     right_start: f64,
     children: [Link; 2],
     column: u32,
+    /// The position of the right child's first point.
+    middle: u32,
+}
+
+impl Node {
+    /// A value that no point on the left exceeds, and that distinct points on the right do.
+    fn cut(&self) -> f64 {
+        let halfway = 0.5 * self.left_end + 0.5 * self.right_start;
+        if halfway >= self.left_end && halfway < self.right_start { halfway } else { self.left_end }
+    }
 }
 
 /// The least and the greatest value of a column.
@@ -70,54 +75,10 @@ struct Shape {
     extents: Vec<Extent>,
 }
 
-/// Items in the order of their keys: those with key `i` are `order[starts[i]..starts[i + 1]]`.
-struct Grouping {
-    order: Vec<u32>,
-    starts: Vec<u32>,
-}
-
 impl Shape {
     fn leaves(&self) -> impl Iterator<Item = Link> {
         let links = self.nodes.iter().flat_map(|node| node.children).chain([self.root]);
         links.filter(|link| !link.is_node())
-    }
-
-    /// Groups `points` by `first >> shift` of the leaf that each falls into, which is below `n_keys`.
-    fn group<T: Real>(&self, points: &[T], shift: u32, n_keys: usize) -> Result<Grouping> {
-        /// Descents that run side by side, to hide each other's latency.
-        const ABREAST: usize = 16;
-        let n_dims = self.extents.len();
-        let mut keys = filled(0, points.len() / n_dims)?;
-        let mut starts = filled(0u32, n_keys + 2)?;
-        for (keys, points) in keys.chunks_mut(ABREAST).zip(points.chunks(ABREAST * n_dims)) {
-            let mut links = [self.root; ABREAST];
-            let mut descending = self.root.is_node();
-            while descending {
-                descending = false;
-                for (link, point) in links.iter_mut().zip(points.chunks_exact(n_dims)) {
-                    let node =
-                        &self.nodes[select_unpredictable(link.is_node(), link.first, 0) as usize];
-                    let value = point[node.column as usize].as_f64();
-                    let child = node.children[usize::from(value > node.left_end)];
-                    *link = select_unpredictable(link.is_node(), child, *link);
-                    descending |= link.is_node();
-                }
-            }
-            for (key, link) in keys.iter_mut().zip(links) {
-                *key = link.first >> shift;
-                starts[*key as usize + 2] += 1;
-            }
-        }
-        for key in 2..starts.len() {
-            starts[key] += starts[key - 1];
-        }
-        let mut order = filled(0, keys.len())?;
-        for (item, &key) in keys.iter().enumerate() {
-            let next = &mut starts[key as usize + 1];
-            order[*next as usize] = item as u32;
-            *next += 1;
-        }
-        Ok(Grouping { order, starts })
     }
 }
 

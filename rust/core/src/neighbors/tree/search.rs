@@ -8,6 +8,7 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
+use super::router::Router;
 use super::{Link, Tree, runs};
 use crate::neighbors::collect::{Collector, Measure, Neighbor};
 use crate::neighbors::filter::{BLOCK, Estimates, Filter, Norm, first, load};
@@ -19,6 +20,9 @@ use crate::{Result, dispatch};
 
 /// Fewer queries than this are not worth sorting.
 const LEAST_SORTED: usize = 64;
+
+/// Queries are sorted into cells of about this many.
+const QUERIES_PER_CELL: usize = 8;
 
 /// A far child that waits for its turn.
 #[derive(Clone, Copy, Default)]
@@ -49,8 +53,8 @@ impl<T: Real> Tree<T> {
         let order = if queries.len() < LEAST_SORTED {
             (0..queries.len() as u32).collect()
         } else {
-            let shift = (self.rows.len() / queries.len()).max(16).ilog2();
-            self.shape.group(&points, shift, (self.rows.len() >> shift) + 1)?.order
+            let cell_len = QUERIES_PER_CELL * self.rows.len() / queries.len();
+            Router::new(&self.shape, self.rows.len(), cell_len).group(&points)?.order
         };
         let mut walk = Walk {
             filter,
@@ -157,8 +161,13 @@ fn descend<S: Simd, T: Real, const PLAIN: bool>(
             let (to_left, to_right) =
                 (query[column] - node.left_end, node.right_start - query[column]);
             let [left, right] = node.children;
-            let (near, far, gap) =
-                if to_left < to_right { (left, right, to_right) } else { (right, left, to_left) };
+            let (near, far, gap) = if to_left < to_right {
+                (left, right, to_right)
+            } else {
+                // Keeps this a branch. Sorted queries predict it, and so need not wait for a node.
+                std::hint::black_box(());
+                (right, left, to_left)
+            };
             let (term, term_before) = (term_of(gap, column), terms[column]);
             let bound = with_term(bound, term, term_before);
             stack[top] = Waiting { bound, link: far, column, term, term_before };

@@ -1,7 +1,7 @@
 //! Splits a set of points that fits the cache, down to its leaves.
 //!
 //! A cell is cut in the middle of its widest column, which keeps cells square. Where that would be
-//! lopsided it is cut at the median, and between distinct values if possible.
+//! lopsided it is cut near the median, and between distinct values if possible.
 
 use std::ops::Range;
 
@@ -77,7 +77,13 @@ impl Splitter {
                     self.cut(cell.clone(), extents[own + column])?;
                 let (number, middle) = (shape.nodes.len(), cell.start + left);
                 let children = [Link::default(); 2];
-                shape.nodes.push(Node { left_end, right_start, children, column: column as u32 });
+                shape.nodes.push(Node {
+                    left_end,
+                    right_start,
+                    children,
+                    column: column as u32,
+                    middle: middle as u32,
+                });
                 waiting.push((middle..cell.end, Some((number, 1)), depth + 1));
                 waiting.push((cell.start..middle, Some((number, 0)), depth + 1));
                 extents.extend_from_within(own..);
@@ -166,8 +172,15 @@ impl Splitter {
     /// Reorders a cell whose column has been gathered.
     fn cut(&mut self, cell: Range<usize>, [low, high]: Extent) -> Result<Cut> {
         let len = cell.len();
-        let cut = self.partition(cell.clone(), 0.5 * low + 0.5 * high);
-        if cut.left.min(len - cut.left) < SMALLEST_LEAF.max(len / 16) {
+        let is_lopsided = |cut: &Cut| cut.left.min(len - cut.left) < SMALLEST_LEAF.max(len / 32);
+        let mut cut = self.partition(cell.clone(), 0.5 * low + 0.5 * high);
+        if is_lopsided(&cut) {
+            let mut sample: [f64; 7] =
+                std::array::from_fn(|i| self.values[(i * len + len / 2) / 7]);
+            sample.sort_unstable_by(f64::total_cmp);
+            cut = self.partition(cell.clone(), sample[3]);
+        }
+        if is_lopsided(&cut) {
             return self.cut_at_median(cell);
         }
         let (left, right) = self.order[cell].split_at_mut(cut.left);

@@ -1,0 +1,194 @@
+//! Divides rounded rows among pivots, so that a query can pass over whole cells.
+//!
+//! Each row joins its nearest pivot. With `gᵢ(x) = 2 x·pᵢ − ‖pᵢ‖²`, the difference `gⱼ − gᵢ` is a
+//! projection on the line from pivot `i` to pivot `j`. If `gapᵢⱼ` is its least value in cell `j`, then
+//!
+//! ```text
+//! ‖x − v‖ ≥ (gapᵢⱼ − gⱼ(v) + gᵢ(v)) / (2 ‖pᵢ − pⱼ‖)      for each x in cell j.
+//! ```
+//!
+//! A query takes its own nearest pivot as `i`. Unlike a ball around the cell, a projection stays
+//! narrow in many dimensions. Each `gᵢ(x)` is computed to within `δ (‖x‖² + ‖pᵢ‖²)`.
+
+use fearless_simd::f32x16;
+use fearless_simd::prelude::*;
+
+use super::frame::{Frame, SINGLE_ERROR};
+use super::packed::{PANEL, Packed, Rounded};
+use crate::neighbors::grouping::{Grouping, sampled_rows};
+use crate::numeric::Matrix;
+use crate::numeric::buffer::filled;
+use crate::runtime::blocks;
+use crate::{Context, Result, dispatch};
+
+/// Below this many rows, cells would be too small to repay their tests.
+const FEWEST_ROWS: usize = 2048;
+const MOST_CELLS: usize = 256;
+
+/// Cells are used if a query is expected to visit at most this share of them.
+const MOST_VISITED: f64 = 0.6;
+
+/// A query's neighbours are nearer than its pivot, and gaps are wider than zero. Forecasts allow
+/// for both by taking this share of the distance to the pivot as the radius of the search.
+const RADIUS_PER_PIVOT_DISTANCE: f32 = 0.45;
+
+/// Rows that are rounded and compared with the pivots together.
+const BATCH: usize = 24;
+
+pub struct Pivots {
+    packed: Packed,
+    /// `‖pᵢ‖²`
+    squares: Vec<f32>,
+    /// At least `2 ‖pᵢ − pⱼ‖`, at `i * len + j`.
+    spans: Vec<f32>,
+    /// The share of the cells that a query is expected to visit.
+    pub visited: f64,
+}
+
+impl Pivots {
+    /// `None` if the rows are too few, or too evenly spread for cells to help.
+    pub fn new(context: &Context, frame: &Frame, data: Matrix) -> Result<Option<Self>> {
+        if data.n_rows() < FEWEST_ROWS {
+            return Ok(None);
+        }
+        let len = (data.n_rows().isqrt() * 2 / 3).next_multiple_of(PANEL).min(MOST_CELLS);
+        let rows: Vec<u32> = sampled_rows(len, data.n_rows()).map(|row| row as u32).collect();
+        let mut rounded = Rounded::new(frame)?;
+        rounded.load(frame, data, rows.iter().map(|&row| row as usize))?;
+        let squares: Vec<f32> = rounded.sizes.iter().map(|size| size.square as f32).collect();
+        let packed = Packed::new(context, frame, data, rows)?;
+        let mut spans = vec![0.0; len * len];
+        packed.closeness(&rounded, &mut spans);
+        for (i, spans) in spans.chunks_exact_mut(len).enumerate() {
+            for (j, span) in spans.iter_mut().enumerate() {
+                let error = 4.0 * SINGLE_ERROR as f32 * (squares[i] + squares[j]);
+                *span = 2.0 * ((squares[i] - *span).max(0.0) + error).sqrt() * 1.0001 + 1e-12;
+            }
+        }
+        let visited = share_visited(&spans, len);
+        Ok((visited <= MOST_VISITED).then_some(Self { packed, squares, spans, visited }))
+    }
+
+    pub fn len(&self) -> usize {
+        self.squares.len()
+    }
+
+    /// Writes every `gᵢ` of each row.
+    pub fn compare(&self, rounded: &Rounded, closeness: &mut Vec<f32>) {
+        closeness.resize(rounded.sizes.len() * self.len(), 0.0);
+        self.packed.closeness(rounded, closeness);
+    }
+
+    /// The nearest pivot to each of `rows` of `matrix`. `visit` sees it with the row's `‖x‖²` and `g`.
+    pub fn assign(
+        &self,
+        (context, frame): (&Context, &Frame),
+        matrix: Matrix,
+        rows: std::ops::Range<usize>,
+        mut visit: impl FnMut(usize, f32, &[f32]),
+    ) -> Result<Vec<u32>> {
+        let (mut rounded, mut closeness) = (Rounded::new(frame)?, Vec::new());
+        let mut homes = filled(0, rows.len())?;
+        for (batch, homes) in homes.chunks_mut(BATCH).enumerate() {
+            context.check()?;
+            let first = rows.start + batch * BATCH;
+            rounded.load(frame, matrix, first..first + homes.len())?;
+            self.compare(&rounded, &mut closeness);
+            for (i, closeness) in closeness.chunks_exact(self.len()).enumerate() {
+                let home = nearest(closeness);
+                visit(home, rounded.sizes[i].square as f32, closeness);
+                homes[i] = home as u32;
+            }
+        }
+        Ok(homes)
+    }
+}
+
+/// The position of the largest `g`.
+fn nearest(closeness: &[f32]) -> usize {
+    let panels = closeness.as_chunks::<PANEL>().0;
+    dispatch!(simd => {
+        let mut largest = f32x16::splat(simd, f32::NEG_INFINITY);
+        for panel in panels {
+            largest = largest.max(f32x16::load_array_ref(simd, panel));
+        }
+        let (largest, mut position) = (largest.reduce_max(), 0);
+        for (i, panel) in panels.iter().enumerate() {
+            let equal = f32x16::load_array_ref(simd, panel).simd_eq(largest).to_bitmask();
+            let here = i * PANEL + equal.trailing_zeros() as usize;
+            position = std::hint::select_unpredictable(equal != 0, here, position);
+        }
+        position
+    })
+}
+
+/// Tries each pivot as a query among the others.
+fn share_visited(spans: &[f32], len: usize) -> f64 {
+    let mut visited = 0;
+    for (query, from_query) in spans.chunks_exact(len).enumerate() {
+        let others = (0..len).filter(|&i| i != query);
+        let home = others.min_by(|&a, &b| from_query[a].total_cmp(&from_query[b])).unwrap_or(query);
+        let (to_home, from_home) = (from_query[home], &spans[home * len..][..len]);
+        let is_visited = |(to_cell, between): &(&f32, &f32)| {
+            to_cell.powi(2) - to_home.powi(2)
+                <= 2.0 * **between * RADIUS_PER_PIVOT_DISTANCE * to_home
+        };
+        visited += from_query.iter().zip(from_home).filter(is_visited).count();
+    }
+    visited as f64 / (len * len) as f64
+}
+
+pub struct Cells {
+    pub pivots: Pivots,
+    /// At most `gapᵢⱼ`, at `i * len + j`, even after the rounding of a query's `g` by the pivots.
+    gaps: Vec<f32>,
+}
+
+impl Cells {
+    /// The cells, and the rows in each.
+    pub fn new(
+        context: &Context,
+        frame: &Frame,
+        data: Matrix,
+        pivots: Pivots,
+    ) -> Result<(Self, Grouping)> {
+        let (n_rows, len) = (data.n_rows(), pivots.len());
+        let assign = |rows| {
+            let mut by_cell = vec![f32::INFINITY; len * len];
+            let homes = pivots.assign((context, frame), data, rows, |home, square, closeness| {
+                let own = closeness[home] - 4.0 * SINGLE_ERROR as f32 * square;
+                dispatch!(_ => for (gap, other) in by_cell[home * len..].iter_mut().zip(closeness) {
+                    *gap = if own - other < *gap { own - other } else { *gap };
+                });
+            })?;
+            Ok((homes, by_cell))
+        };
+        let merge = |(homes, gaps): &mut (Vec<u32>, Vec<f32>),
+                     (more, others): (Vec<u32>, Vec<f32>)| {
+            homes.extend(more);
+            gaps.iter_mut().zip(others).for_each(|(gap, other)| *gap = gap.min(other));
+        };
+        let (nanos, start) =
+            (n_rows * (100 + data.n_cols()), (vec![], vec![f32::INFINITY; len * len]));
+        let (homes, by_cell) =
+            context.fold(blocks(n_rows, 16 * len), nanos, assign, start, merge)?;
+        let gap = |i: usize, j: usize| {
+            by_cell[j * len + i]
+                - 8.0 * SINGLE_ERROR as f32 * (pivots.squares[i] + pivots.squares[j])
+        };
+        let gaps = (0..len * len).map(|at| gap(at / len, at % len)).collect();
+        Ok((Self { pivots, gaps }, Grouping::new(&homes, len)?))
+    }
+
+    /// Replaces a query's `g` by the least `D²` in each cell, and returns the query's own cell.
+    pub fn bound(&self, square: f64, closeness: &mut [f32]) -> usize {
+        let (home, len) = (nearest(closeness), self.pivots.len());
+        let own = closeness[home] - (4.0 * SINGLE_ERROR * square) as f32 - 1e-28;
+        let from_home = self.gaps[home * len..].iter().zip(&self.pivots.spans[home * len..]);
+        dispatch!(_ => for (value, (gap, span)) in closeness.iter_mut().zip(from_home) {
+            let distance = (gap + (own - *value)) / span;
+            *value = if distance > 0.0 { distance * distance } else { 0.0 };
+        });
+        home
+    }
+}

@@ -1,0 +1,303 @@
+//! Brute force for Euclidean distances, screened in 16-bit integers.
+//!
+//! `frame` rounds the rows and bounds the error. Where the data has structure, `cells` lets a query
+//! pass over most rows; otherwise all rows form one cell. A block of queries visits the cells in
+//! turn, and those that need a cell sweep it together while it is in cache.
+
+mod cells;
+mod frame;
+mod packed;
+
+use std::ops::Range;
+
+use fearless_simd::prelude::*;
+use fearless_simd::{f32x16, mask32x8};
+use fearless_simd_macros::simd;
+
+use self::cells::{Cells, Pivots};
+use self::frame::{Frame, SINGLE_ERROR};
+use self::packed::{PADDING, PANEL, Packed, Rounded};
+use super::collect::{Collector, Neighbor};
+use super::filter::BLOCK;
+use super::grouping::Grouping;
+use super::metric::{Metric, Pair};
+use super::search::{Emit, Search};
+use crate::numeric::Matrix;
+use crate::numeric::buffer::reserve;
+use crate::numeric::tile::TILE_ROWS;
+use crate::runtime::blocks;
+use crate::{Context, Result, dispatch};
+
+/// The most packed rows, and the most rounded queries, that meet while they stay in cache.
+const SWEEP_BYTES: usize = 128 << 10;
+
+/// The little that is needed to foresee a screen's speed.
+pub struct Plan {
+    frame: Frame,
+    pivots: Option<Pivots>,
+}
+
+impl Plan {
+    /// `None` where 16 bits cannot serve.
+    pub fn new(context: &Context, metric: &Metric, data: Matrix) -> Result<Option<Self>> {
+        let Some(frame) = Frame::new(metric, data)? else { return Ok(None) };
+        Ok(Some(Self { pivots: Pivots::new(context, &frame, data)?, frame }))
+    }
+
+    /// Processor cycles for one query.
+    pub fn cycles(&self, n_rows: usize) -> f64 {
+        let per_row = 0.08 * self.frame.depth() as f64 + 0.25;
+        match &self.pivots {
+            None => n_rows as f64 * per_row,
+            Some(pivots) => {
+                1.2 * n_rows as f64 * pivots.visited * per_row
+                    + pivots.len() as f64 * (2.0 * per_row + 6.0)
+            }
+        }
+    }
+
+    pub fn build(self, context: &Context, data: Matrix) -> Result<Screen> {
+        let (cycles, Self { frame, pivots }) = (self.cycles(data.n_rows()), self);
+        let (mut rows, mut starts) = (Vec::new(), vec![0]);
+        let mut add_cell = |members: &mut dyn ExactSizeIterator<Item = u32>| {
+            reserve(&mut rows, members.len() + PANEL)?;
+            rows.extend(members);
+            rows.resize(rows.len().next_multiple_of(PANEL), PADDING);
+            starts.push(rows.len() / PANEL);
+            Ok(())
+        };
+        let cells = if let Some(pivots) = pivots {
+            let (cells, grouping) = Cells::new(context, &frame, data, pivots)?;
+            for cell in 0..cells.pivots.len() {
+                add_cell(&mut grouping.members(cell).iter().copied())?;
+            }
+            Some(cells)
+        } else {
+            add_cell(&mut (0..data.n_rows() as u32))?;
+            None
+        };
+        Ok(Screen {
+            packed: Packed::new(context, &frame, data, rows)?,
+            frame,
+            cells,
+            starts,
+            cycles,
+        })
+    }
+}
+
+pub struct Screen {
+    frame: Frame,
+    packed: Packed,
+    cells: Option<Cells>,
+    /// The first panel of each cell, and the end of the last.
+    starts: Vec<usize>,
+    pub cycles: f64,
+}
+
+/// One query on its way through the rows.
+struct Lane<'a> {
+    number: usize,
+    /// `(1 − δ) ‖v̂‖²`
+    square: f64,
+    collector: Collector<'a>,
+}
+
+impl Lane<'_> {
+    /// The least closeness, `square − estimate`, of a candidate.
+    #[inline(always)]
+    fn threshold(&self) -> f32 {
+        let exact = self.square - self.collector.limit;
+        ((exact - exact.abs() * SINGLE_ERROR) as f32).max(f32::MIN)
+    }
+}
+
+/// Queries that go through the cells together.
+struct Block<'a> {
+    rounded: Rounded,
+    lanes: Vec<Lane<'a>>,
+    /// Measures the candidates of the query with the given number.
+    measure: &'a mut dyn FnMut(usize, &mut [Neighbor]),
+}
+
+impl Screen {
+    fn block_len(&self) -> usize {
+        TILE_ROWS * (SWEEP_BYTES / (TILE_ROWS * 4 * self.frame.depth())).clamp(4, 16)
+    }
+
+    /// The most queries worth searching in one call. With cells, more can be sorted better.
+    pub fn batch_len(&self) -> usize {
+        self.block_len() * if self.cells.is_some() { 64 } else { 2 }
+    }
+
+    pub fn search(&self, search: &Search, queries: Range<usize>, emit: Emit) -> Result<()> {
+        let order = match &self.cells {
+            Some(Cells { pivots, .. }) if queries.len() > self.block_len() => {
+                let setting = (search.context, &self.frame);
+                let homes =
+                    pivots.assign(setting, search.queries, queries.clone(), |_, _, _| ())?;
+                Grouping::new(&homes, pivots.len())?.order
+            }
+            _ => (0..queries.len() as u32).collect(),
+        };
+        let mut pair = Pair::dense(&search.filter.metric);
+        let mut block = Block {
+            rounded: Rounded::new(&self.frame)?,
+            lanes: Vec::with_capacity(self.block_len().min(order.len())),
+            measure: &mut |query, found| {
+                found.iter_mut().for_each(|c| c.index = self.packed.rows[c.index as usize]);
+                search.measure_rows(&mut pair, query, found);
+            },
+        };
+        let mut bounds = Vec::new();
+        for members in order.chunks(self.block_len()) {
+            let numbers = members.iter().map(|&i| queries.start + i as usize);
+            block.rounded.load(&self.frame, search.queries, numbers.clone())?;
+            let new_lane = || Lane { number: 0, square: 0.0, collector: search.collector() };
+            block.lanes.resize_with(members.len(), new_lane);
+            for ((lane, number), &size) in
+                block.lanes.iter_mut().zip(numbers).zip(&block.rounded.sizes)
+            {
+                (lane.number, lane.square) = (number, size.square * (1.0 - SINGLE_ERROR));
+                lane.collector.start(search.radius(number), self.frame.slack(search.filter, size));
+            }
+            self.visit_cells(search.context, &mut block, &mut bounds)?;
+            for Lane { number, collector, .. } in &mut block.lanes {
+                let (found, counted) =
+                    collector.finish(&mut |found| (block.measure)(*number, found))?;
+                emit(*number, found, counted)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// First each query's own cell, which gives it a tight limit; then the others within reach.
+    fn visit_cells(
+        &self,
+        context: &Context,
+        block: &mut Block,
+        bounds: &mut Vec<f32>,
+    ) -> Result<()> {
+        let (n_lanes, n_cells) = (block.lanes.len(), self.starts.len() - 1);
+        let mut visitors: Vec<usize> = (0..n_lanes).collect();
+        let Some(cells) = &self.cells else { return self.visit(context, 0, block, &visitors) };
+        cells.pivots.compare(&block.rounded, bounds);
+        let mut homes = Vec::with_capacity(n_lanes);
+        for (size, bounds) in block.rounded.sizes.iter().zip(bounds.chunks_exact_mut(n_cells)) {
+            let home = cells.bound(size.square, bounds);
+            homes.push(home);
+            // NaN is within no limit.
+            bounds[home] = f32::NAN;
+        }
+        visitors.sort_unstable_by_key(|&i| homes[i]);
+        for residents in visitors.chunk_by(|&a, &b| homes[a] == homes[b]) {
+            self.visit(context, homes[residents[0]], block, residents)?;
+        }
+        let mut limits: Vec<f64> = block.lanes.iter().map(|lane| lane.collector.limit).collect();
+        for cell in 0..n_cells {
+            let mut count = 0;
+            for (i, (bounds, &limit)) in bounds.chunks_exact(n_cells).zip(&limits).enumerate() {
+                visitors[count] = i;
+                count += usize::from(f64::from(bounds[cell]) <= limit);
+            }
+            self.visit(context, cell, block, &visitors[..count])?;
+            visitors[..count].iter().for_each(|&i| limits[i] = block.lanes[i].collector.limit);
+        }
+        Ok(())
+    }
+
+    fn visit(
+        &self,
+        context: &Context,
+        cell: usize,
+        block: &mut Block,
+        visitors: &[usize],
+    ) -> Result<()> {
+        let (first, depth) = (self.starts[cell], self.frame.depth());
+        let len = if visitors.is_empty() { 0 } else { self.starts[cell + 1] - first };
+        for panels in blocks(len, (SWEEP_BYTES / (4 * PANEL * depth) + 1).next_multiple_of(4)) {
+            if panels.len() * depth * visitors.len() > 1 << 12 {
+                context.check()?;
+            }
+            let panels = first + panels.start..first + panels.end;
+            for group in visitors.chunks(TILE_ROWS) {
+                for group in group.chunks(if group.len() > 2 { TILE_ROWS } else { 1 }) {
+                    let (packed, panels) = (&self.packed, panels.clone());
+                    dispatch!(simd => match group.len() {
+                        1 => sweep::<_, 1>(simd, packed, panels, block, group),
+                        _ => sweep::<_, TILE_ROWS>(simd, packed, panels, block, group),
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Offers some panels to a group of at most `ROWS` queries.
+#[simd]
+fn sweep<S: Simd, const ROWS: usize>(
+    simd: S,
+    packed: &Packed,
+    panels: Range<usize>,
+    block: &mut Block,
+    group: &[usize],
+) {
+    let Block { rounded, lanes, measure } = block;
+    let (mut queries, mut thresholds) = ([group[0]; ROWS], [f32::INFINITY; ROWS]);
+    for (r, &i) in group.iter().enumerate() {
+        (queries[r], thresholds[r]) = (i, lanes[i].threshold());
+    }
+    packed.sweep(
+        simd,
+        panels,
+        (rounded, queries),
+        #[inline(always)]
+        |panel, closeness| {
+            let mut stored = [[0.0; PANEL]; ROWS];
+            let mut any = mask32x8::splat(simd, false);
+            for r in 0..ROWS {
+                closeness[r].store_array(&mut stored[r]);
+                let (low, high) = closeness[r].split();
+                any |= low.max(high).simd_ge(thresholds[r]);
+            }
+            if any.any_true() {
+                admit(simd, (lanes, &queries, &mut thresholds), &stored, panel, *measure);
+            }
+        },
+    );
+}
+
+/// Out of line, so that the sweep keeps its registers.
+#[inline(never)]
+fn admit<S: Simd>(
+    simd: S,
+    (lanes, queries, thresholds): (&mut [Lane], &[usize], &mut [f32]),
+    closeness: &[[f32; PANEL]],
+    panel: usize,
+    measure: &mut dyn FnMut(usize, &mut [Neighbor]),
+) {
+    simd.vectorize(
+        #[inline(always)]
+        || {
+            let (mut passed, mut hits) = ([0; TILE_ROWS], 0u32);
+            for (r, (closeness, &threshold)) in closeness.iter().zip(&*thresholds).enumerate() {
+                passed[r] = f32x16::load_array_ref(simd, closeness).simd_ge(threshold).to_bitmask();
+                hits |= u32::from(passed[r] != 0) << r;
+            }
+            let (mut estimates, first) = ([0.0; BLOCK], (panel * PANEL) as u32);
+            while hits != 0 {
+                let r = hits.trailing_zeros() as usize;
+                hits &= hits - 1;
+                let lane = &mut lanes[queries[r]];
+                for (estimate, &closeness) in estimates.iter_mut().zip(&closeness[r]) {
+                    let difference = lane.square - f64::from(closeness);
+                    *estimate = if difference > 0.0 { difference } else { 0.0 };
+                }
+                let measure = &mut |found: &mut [Neighbor]| measure(lane.number, found);
+                lane.collector.admit(simd, &estimates, passed[r] as u32, first, measure);
+                thresholds[r] = lane.threshold();
+            }
+        },
+    );
+}

@@ -241,16 +241,8 @@ impl<'a> Collector<'a> {
             contenders += 1;
         }
         self.found.extend(keys[..contenders].iter().map(|key| self.pool[(key & SLOT) as usize]));
-        let found = &mut self.found[..];
-        measure(found);
-        if !found.is_sorted_by(|a, b| a.distance < b.distance) {
-            found.sort_unstable_by_key(Neighbor::rank);
-        }
-        let mut count = contenders.min(self.k);
-        while count > 0 && found[count - 1].distance > self.radius {
-            count -= 1;
-        }
-        Ok((&mut found[..count], 0))
+        measure(&mut self.found);
+        Ok((best(&mut self.found, self.k, self.radius), 0))
     }
 
     fn finish_from_pool(&mut self, measure: Measure) -> Result<(&mut [Neighbor], usize)> {
@@ -261,6 +253,20 @@ impl<'a> Collector<'a> {
         }
         self.failure.take().map_or(Ok((&mut self.found, self.counted)), Err)
     }
+}
+
+/// The `k` best within `radius`, in order, of neighbours that mostly are in order already.
+#[inline(always)]
+pub fn best(neighbors: &mut [Neighbor], k: usize, radius: f64) -> &mut [Neighbor] {
+    if !neighbors.is_sorted_by(|a, b| a.distance < b.distance) {
+        // A stable sort is the one that is quick on sorted runs.
+        neighbors.sort_by_key(Neighbor::rank);
+    }
+    let mut count = neighbors.len().min(k);
+    while count > 0 && neighbors[count - 1].distance > radius {
+        count -= 1;
+    }
+    &mut neighbors[..count]
 }
 
 /// Moves those at most `limit` away to the front, and returns them.

@@ -27,6 +27,15 @@ impl Grouping {
         Ok(Self { order, starts })
     }
 
+    /// The key of `order[position]`, which is known to be at least `key`.
+    #[inline(always)]
+    pub fn key_at(&self, position: usize, mut key: usize) -> usize {
+        while self.starts[key + 1] as usize <= position {
+            key += 1;
+        }
+        key
+    }
+
     pub fn members(&self, key: usize) -> &[u32] {
         &self.order[self.starts[key] as usize..self.starts[key + 1] as usize]
     }

@@ -60,7 +60,7 @@ impl<T: Real> Tree<T> {
             let rows = free_rows.split_off_mut(..len).expect("each row has a bucket");
             buckets.push(Bucket {
                 key,
-                sample_first: leaf.first,
+                sample_first: leaf.positions.start,
                 first,
                 points,
                 rows,

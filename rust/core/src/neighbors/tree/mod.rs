@@ -9,9 +9,11 @@
 //! point. A longer leaf is *flat*: its points coincide, and its rows are in rising order.
 
 mod build;
+mod packet;
 mod router;
 mod search;
 mod split;
+mod walk;
 
 use super::filter::BLOCK;
 use crate::numeric::{Buffer, Real};
@@ -114,20 +116,31 @@ impl<T: Real> Tree<T> {
         self.shape.extents.iter().map(|[low, high]| high - low).fold(0.0, f64::max)
     }
 
+    #[inline(always)]
+    fn run_len(&self, first: usize) -> usize {
+        let word = |i: usize| u128::from(*self.run_starts.get(i).unwrap_or(&0));
+        let later_starts = (word(first / 64) | word(first / 64 + 1) << 64) >> (first % 64 + 1);
+        later_starts.trailing_zeros() as usize + 1
+    }
+
     /// Starts with the coordinates of the point at `position`.
     fn point(&self, position: usize) -> impl Iterator<Item = T> {
-        let starts_run =
-            |position: usize| self.run_starts[position / 64] >> (position % 64) & 1 == 1;
-        let first = (0..=position).rev().find(|&p| starts_run(p)).unwrap_or(0);
-        let count = (first + 1..).take_while(|&p| !starts_run(p)).count() + 1;
+        let starts_run = |&p: &usize| self.run_starts[p / 64] >> (p % 64) & 1 == 1;
+        let first = (0..=position).rev().find(starts_run).unwrap_or(0);
+        let count = self.run_len(first);
         self.points[first * self.n_dims() + position - first..].iter().step_by(count).copied()
     }
 
     /// Writes the points in their original order.
     pub fn copy_points(&self, out: &mut [f64]) {
-        for (position, &row) in self.rows.iter().enumerate() {
-            let values = &mut out[row as usize * self.n_dims()..][..self.n_dims()];
-            values.iter_mut().zip(self.point(position)).for_each(|(to, from)| *to = from.as_f64());
+        let n_dims = self.n_dims();
+        for run in self.shape.leaves().flat_map(runs) {
+            let columns = self.points[run.start * n_dims..run.end * n_dims].chunks(run.len());
+            for (column, values) in columns.enumerate() {
+                for (&row, value) in self.rows[run.clone()].iter().zip(values) {
+                    out[row as usize * n_dims + column] = value.as_f64();
+                }
+            }
         }
     }
 }

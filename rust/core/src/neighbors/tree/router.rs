@@ -19,13 +19,18 @@ struct Fork {
     next: u32,
 }
 
+/// A subtree, and the positions of its points.
+pub struct Cell {
+    pub(super) link: Link,
+    pub positions: Range<u32>,
+}
+
 /// The top of a tree, laid out for descents without branches.
 pub struct Router {
     forks: Vec<Fork>,
     /// For each fork that is a cell, its number from left to right.
     numbers: Vec<u32>,
-    /// The subtree of each cell.
-    pub(super) cells: Vec<Link>,
+    pub cells: Vec<Cell>,
     n_dims: usize,
 }
 
@@ -45,7 +50,7 @@ impl Router {
                 waiting.push((next, node.children[0], positions.start..node.middle));
             } else {
                 (forks[fork].next, numbers[fork]) = (fork as u32, cells.len() as u32);
-                cells.push(link);
+                cells.push(Cell { link, positions });
             }
         }
         Self { forks, numbers, cells, n_dims: shape.extents.len() }

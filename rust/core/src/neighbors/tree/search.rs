@@ -1,17 +1,13 @@
-//! Depth-first search, nearer child first.
-//!
-//! `terms[j]` is the least that column `j` adds to the estimate of any point in the current cell,
-//! and a cell's bound is their total. Crossing a cut replaces one term.
+//! Answers a batch of queries in the order of the tree's cells, so that each finds its part of the
+//! tree in cache, and neighbouring ones can share a packet.
 
 use std::ops::Range;
 
-use fearless_simd::prelude::*;
-use fearless_simd_macros::simd;
-
+use super::Tree;
+use super::packet::{self, LANES, Packet};
 use super::router::Router;
-use super::{Link, Tree, runs};
-use crate::neighbors::collect::{Collector, Measure, Neighbor};
-use crate::neighbors::filter::{BLOCK, Estimates, Filter, Norm, first, load};
+use super::walk::Walk;
+use crate::neighbors::collect::{Measure, Neighbor, best};
 use crate::neighbors::metric::Pair;
 use crate::neighbors::search::{Emit, Search};
 use crate::numeric::Real;
@@ -21,74 +17,71 @@ use crate::{Result, dispatch};
 /// Fewer queries than this are not worth sorting.
 const LEAST_SORTED: usize = 64;
 
-/// Queries are sorted into cells of about this many.
-const QUERIES_PER_CELL: usize = 8;
+/// Queries are sorted into cells of at most about this many.
+const QUERIES_PER_CELL: usize = 4;
 
-/// A far child that waits for its turn.
-#[derive(Clone, Copy, Default)]
-struct Waiting {
-    /// NaN once it has been entered.
-    bound: f64,
-    link: Link,
-    column: usize,
-    term: f64,
-    term_before: f64,
-}
-
-struct Walk<'a> {
-    filter: &'a Filter,
-    k: usize,
-    collector: Collector<'a>,
-    stack: Vec<Waiting>,
-    terms: Vec<f64>,
-    leaves_visited: usize,
-}
+/// After a packet has mostly failed, as among many ties, up to this many go without.
+const LONGEST_PAUSE: usize = 64;
 
 impl<T: Real> Tree<T> {
-    /// Answers the queries in the order of their leaves, so that each finds its part of the tree in
-    /// cache and its branches predicted. Returns the number of leaves visited.
+    /// Returns the number of leaves that single queries visited.
     pub fn search(&self, search: &Search, queries: Range<usize>, emit: Emit) -> Result<usize> {
-        let (filter, n_dims) = (search.filter, self.n_dims());
+        let (n_rows, n_dims) = (self.rows.len(), self.n_dims());
         let points = search.embedded(queries.clone())?;
-        let order = if queries.len() < LEAST_SORTED {
-            (0..queries.len() as u32).collect()
-        } else {
-            let cell_len = QUERIES_PER_CELL * self.rows.len() / queries.len();
-            Router::new(&self.shape, self.rows.len(), cell_len).group(&points)?.order
-        };
-        let mut walk = Walk {
-            filter,
-            k: search.k,
-            collector: search.collector(),
-            stack: vec![Waiting::default(); self.shape.depth + 1],
-            terms: vec![0.0; n_dims],
-            leaves_visited: 0,
-        };
-        let mut pair = Pair::dense(&filter.metric);
-        let (mut next_check, leaves_per_check) = (0, (1 << 14) / n_dims);
-        for (turn, &i) in order.iter().enumerate() {
-            if walk.leaves_visited > next_check {
-                search.context.check()?;
-                next_check = walk.leaves_visited + leaves_per_check;
-            }
-            if let Some(&later) = order.get(turn + 4) {
-                prefetch(&points[later as usize * n_dims]);
-            }
-            let (query, point) =
-                (queries.start + i as usize, &points[i as usize * n_dims..][..n_dims]);
-            let measure: Measure =
-                &mut |found| self.measure(search, &mut pair, (query, point), found);
-            walk.collector.start(search.radius(query), filter.slack_for(point));
-            match filter.is_plain() {
-                true => {
-                    dispatch!(simd => descend::<_, T, true>(simd, self, &mut walk, point, measure))
+        let point = |i: u32| &points[i as usize * n_dims..][..n_dims];
+        let is_batch = queries.len() >= LEAST_SORTED;
+        let mut packet = if is_batch { Packet::new(self, search, queries.len()) } else { None };
+        let cell_len = if is_batch { QUERIES_PER_CELL * n_rows / queries.len() } else { n_rows };
+        let home_len = packet.as_ref().map_or(0, |packet| packet.home_len());
+        let router = Router::new(&self.shape, n_rows, cell_len.max(home_len));
+        let grouping = router.group(&points)?;
+
+        let (mut walk, mut pair) = (Walk::new(self, search), Pair::dense(&search.filter.metric));
+        let (mut found, mut next_check, mut pause, mut paused_until) = (Vec::new(), 0, 0, 0);
+        let mut cell = 0;
+        for (turn, members) in grouping.order.chunks(LANES).enumerate() {
+            let later = grouping.order.iter().skip((turn + 1) * LANES).take(LANES);
+            later.for_each(|&i| [0, n_dims - 1].iter().for_each(|&end| prefetch(&point(i)[end])));
+            let runs_scanned = packet.as_ref().map_or(0, |packet| packet.runs_scanned);
+            let packet = packet.as_deref_mut().filter(|_| turn >= paused_until).map(|packet| {
+                for lane in 0..LANES {
+                    let member = lane.min(members.len() - 1);
+                    cell = grouping.key_at(turn * LANES + member, cell);
+                    let number = queries.start + members[member] as usize;
+                    packet.start(
+                        self,
+                        search,
+                        lane,
+                        (number, point(members[member]), &router.cells[cell]),
+                    );
                 }
-                false => {
-                    dispatch!(simd => descend::<_, T, false>(simd, self, &mut walk, point, measure))
+                dispatch!(simd => packet::search(simd, self, packet));
+                &*packet
+            });
+            let mut failures = 0;
+            for (lane, &i) in members.iter().enumerate() {
+                if walk.leaves_visited + runs_scanned > next_check {
+                    search.context.check()?;
+                    next_check = walk.leaves_visited + runs_scanned + (1 << 14) / n_dims;
                 }
+                let (query, point) = (queries.start + i as usize, point(i));
+                let radius = search.radius(query);
+                if packet.is_some_and(|packet| packet.candidates(self, lane, point, &mut found)) {
+                    self.measure(search, &mut pair, (query, point), &mut found);
+                    emit(query, best(&mut found, search.k, radius), 0)?;
+                    continue;
+                }
+                failures += 1;
+                let measure: Measure =
+                    &mut |found| self.measure(search, &mut pair, (query, point), found);
+                walk.search(self, point, radius, measure);
+                let (found, counted) = walk.collector.finish(measure)?;
+                emit(query, found, counted)?;
             }
-            let (found, counted) = walk.collector.finish(measure)?;
-            emit(query, found, counted)?;
+            if packet.is_some() {
+                pause = if failures > LANES / 2 { (2 * pause + 1).min(LONGEST_PAUSE) } else { 0 };
+                paused_until = turn + pause;
+            }
         }
         Ok(walk.leaves_visited)
     }
@@ -121,124 +114,5 @@ impl<T: Real> Tree<T> {
             (*x, *y) = (value.as_f64(), query);
         }
         pair.distance()
-    }
-}
-
-/// Offers every leaf that could hold a neighbour. `PLAIN` promises [`Filter::is_plain`].
-#[simd]
-fn descend<S: Simd, T: Real, const PLAIN: bool>(
-    simd: S,
-    tree: &Tree<T>,
-    walk: &mut Walk,
-    query: &[f64],
-    measure: Measure,
-) {
-    let Walk { filter, k, collector, stack, terms, leaves_visited } = walk;
-    let (filter, k, stack, terms) = (*filter, *k, &mut stack[..], &mut terms[..query.len()]);
-    let (nodes, points) = (&tree.shape.nodes[..], &tree.points[..]);
-    let norm = if PLAIN { Norm::Squares } else { filter.norm };
-    // Kept finite, so that terms can be subtracted.
-    let term_of = |gap: f64, column: usize| {
-        let factor = if PLAIN { 1.0 } else { filter.metric.factor(column) };
-        let term = if factor > 0.0 { norm.term(gap * factor) } else { 0.0 };
-        if term < 1e300 { term } else { 1e300 }
-    };
-    let with_term = |bound: f64, term: f64, before: f64| match norm {
-        Norm::Largest => bound.max(term),
-        _ => bound + (term - before),
-    };
-    let mut bound = 0.0;
-    for (column, (&[low, high], &value)) in tree.shape.extents.iter().zip(query).enumerate() {
-        let gap = if low - value > value - high { low - value } else { value - high };
-        terms[column] = term_of(if gap > 0.0 { gap } else { 0.0 }, column);
-        bound = with_term(bound, terms[column], 0.0);
-    }
-    let (mut link, mut top) = (tree.shape.root, 0);
-    loop {
-        while link.is_node() {
-            let node = &nodes[link.first as usize];
-            let column = node.column as usize;
-            let (to_left, to_right) =
-                (query[column] - node.left_end, node.right_start - query[column]);
-            let [left, right] = node.children;
-            let (near, far, gap) = if to_left < to_right {
-                (left, right, to_right)
-            } else {
-                // Keeps this a branch. Sorted queries predict it, and so need not wait for a node.
-                std::hint::black_box(());
-                (right, left, to_left)
-            };
-            let (term, term_before) = (term_of(gap, column), terms[column]);
-            let bound = with_term(bound, term, term_before);
-            stack[top] = Waiting { bound, link: far, column, term, term_before };
-            top += usize::from(bound <= collector.limit);
-            link = near;
-        }
-        *leaves_visited += 1;
-        let (start, count) = (link.first as usize, link.count as usize);
-        let block = &points[start * query.len()..];
-        let estimates = filter.estimate::<S, T, PLAIN>(simd, query, block, count.min(BLOCK));
-        if count > BLOCK {
-            let wanted = if tree.flat_rows_tie { count.min(k) } else { count };
-            offer_flat(
-                simd,
-                estimates[0][0],
-                Link { count: wanted as u32, ..link },
-                collector,
-                measure,
-            );
-        } else {
-            if k <= 8 && collector.limit == f64::INFINITY {
-                collector.tighten(bound_on_kth(simd, estimates, count, k));
-            }
-            collector.offer(&estimates, first(count), start, measure);
-        }
-        loop {
-            let Some(waiting) = stack[..top].last_mut() else { return };
-            if waiting.bound <= collector.limit {
-                terms[waiting.column] = waiting.term;
-                (link, bound) = (waiting.link, std::mem::replace(&mut waiting.bound, f64::NAN));
-                break;
-            }
-            terms[waiting.column] = waiting.term_before;
-            top -= 1;
-        }
-    }
-}
-
-#[simd]
-fn offer_flat<S: Simd>(
-    simd: S,
-    estimate: f64,
-    leaf: Link,
-    collector: &mut Collector,
-    measure: Measure,
-) {
-    if estimate <= collector.limit {
-        let estimates = load(simd, &[estimate; BLOCK]);
-        for run in runs(leaf) {
-            collector.offer(&estimates, first(run.len()), run.start, measure);
-        }
-    }
-}
-
-/// The largest of the minima of at least `k ≤ 8` disjoint parts of the first `count` estimates.
-/// It spares the collector most of the first leaf.
-#[inline(always)]
-fn bound_on_kth<S: Simd>(simd: S, estimates: Estimates<S>, count: usize, k: usize) -> f64 {
-    static PADDING: [[f64; BLOCK]; 2] = [[0.0; BLOCK], [f64::INFINITY; BLOCK]];
-    let padding = PADDING.as_flattened()[BLOCK - count..].first_chunk().expect("count ≤ BLOCK");
-    let padding = load(simd, padding);
-    let mut eight = estimates[0].max(padding[0]);
-    for i in 1..BLOCK / 8 {
-        eight = eight.min(estimates[i].max(padding[i]));
-    }
-    let (low, high) = eight.split();
-    let four = low.min(high);
-    match k {
-        1 => four.reduce_min(),
-        2 => four.split().0.min(four.split().1).reduce_max(),
-        3 | 4 => four.reduce_max(),
-        _ => eight.reduce_max(),
     }
 }

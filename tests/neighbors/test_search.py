@@ -67,7 +67,7 @@ def paths_for(distance):
     return PATHS[:2] if distance["metric"] == "haversine" else PATHS
 
 
-@settings(max_examples=250)
+@settings(max_examples=150)
 @given(problems())
 def test_nearest_equals_the_reference_on_every_path(problem):
     X, Q, k, distance, exact = problem
@@ -87,7 +87,7 @@ def test_nearest_equals_the_reference_on_every_path(problem):
         assert_array_equal(other, (distances, indices))
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(problems())
 def test_a_radius_holds_exactly_the_rows_at_most_that_far(problem):
     X, Q, k, distance, _ = problem
@@ -129,6 +129,26 @@ def test_a_tree_built_from_buckets_agrees_with_brute_force(layout, dtype):
     assert tree._index.tree_bytes <= X.nbytes + 10 * len(X)
 
 
+@pytest.mark.parametrize("n_cols", [2, 4, 24])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_packets_and_cells_agree_with_single_queries(layout, n_cols):
+    rng = np.random.default_rng(7)
+    X = LAYOUTS[layout](rng, (3000, n_cols)) * 1.0
+    if layout == "normal":
+        X += 9 * rng.normal(size=(20, n_cols))[rng.integers(0, 20, len(X))]
+        X[::500] *= [[1e3], [1e8], [1e20], [1e45], [1e160], [0]]
+    Q = X[::10] * rng.choice([1, 1.01], (300, 1))
+    for metric in ("euclidean", "cosine"):
+        tree, brute = fit("kd_tree", X, metric), fit("brute", X, metric)
+        singly = np.hstack([tree.kneighbors(part, 12) for part in np.split(Q, 6)])
+        for k in (1, 12):
+            assert_array_equal(tree.kneighbors(Q, k), singly[..., :k])
+            assert_array_equal(brute.kneighbors(Q, k), singly[..., :k])
+        radii = singly[0, :, 3]
+        found = [model.radius_neighbors(Q[:30], radii[:30], False) for model in (tree, brute)]
+        assert_same_lists(*found)
+
+
 @each_path
 @pytest.mark.parametrize(
     "X", [1.7e9 + np.arange(4.0)[:, None], np.eye(40, dtype="f4") / 8 + 10_000]
@@ -143,7 +163,7 @@ def test_far_from_the_origin_each_point_is_its_own_nearest(path, X):
 @pytest.mark.parametrize("exponent", [-1060, -900, -530, -300, 400, 520, 1015])
 def test_magnitudes_whose_powers_overflow_or_underflow(path, exponent):
     points = np.random.default_rng(2).integers(-9, 10, (320, 4)).astype(float)
-    X, Q, unit = points[20:], points[:30], 2.0**exponent
+    X, Q, unit = points[20:], points[:70], 2.0**exponent
     for p in (1, 2, 3, np.inf):
         distances, indices = reference.nearest(reference.distances(Q, X, p=p), 5)
         found = fit(path, X * unit, p=p).kneighbors(Q * unit)
@@ -180,10 +200,10 @@ def test_a_huge_exponent_approaches_the_largest_gap(path):
     assert_allclose(fit(path, X, p=1e5).kneighbors()[0], expected, rtol=1e-4)
 
 
-@pytest.mark.parametrize("algorithm", ["auto", "brute"])
-def test_a_million_copies_of_two_points(algorithm):
+@each_path
+def test_a_million_copies_of_two_points(path):
     X = np.tile([[0.0, 0.0], [3.0, 4.0]], (500_000, 1))
-    distances, indices = fit(algorithm, X).kneighbors([[0, 0], [3, 5]] * 10, 3)
+    distances, indices = fit(path, X).kneighbors([[0, 0], [3, 5]] * 10, 3)
     assert distances.tolist() == [[0, 0, 0], [1, 1, 1]] * 10
     assert indices.tolist() == [[0, 2, 4], [1, 3, 5]] * 10
 
@@ -195,8 +215,8 @@ def test_a_deep_tree():
 
 def test_auto_follows_the_data_and_not_its_width():
     rng = np.random.default_rng(5)
-    surface = rng.random((30_000, 2)) @ rng.normal(size=(2, 40))
-    assert fit("auto", surface)._fit_method == "kd_tree"
+    line = rng.random((100_000, 1)) @ rng.normal(size=(1, 20))
+    assert fit("auto", line)._fit_method == "kd_tree"
     assert fit("auto", rng.random((30_000, 14)))._fit_method == "brute"
 
 

@@ -70,6 +70,9 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         if X is None:
             require_fitted(self)
             return self._searcher.X, 0
+        if self.metric == "precomputed" and type(X) is np.ndarray:
+            # scikit-learn's checks want to hear of a NaN before a wrong shape.
+            assert_all_finite(X, input_name="X")
         return check_rows(self, X, reset=False), None
 
     def _graph(self, lists: Lists, mode: str) -> Any:

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from statrs_py._parameters import check_integer
-from statrs_py._points import check_point_rows, check_points, check_radii
+from statrs_py._points import check_point_rows, check_radii
 from statrs_py._types import Array
 from statrs_py.neighbors._distance import check_distance
 from statrs_py.neighbors._searcher import Lists
@@ -91,10 +91,8 @@ class KDTree:
         k = check_integer("k", k, 1)
         if k > self._n_samples:
             raise ValueError(f"k must be at most the number of points, {self._n_samples}; got {k}")
-        queries, shape = _check_queries(X)
-        distances, indices = self._index.nearest(queries, k, math.inf, None, None)
-        indices = indices.reshape(*shape, k)
-        return (distances.reshape(*shape, k), indices) if return_distance else indices
+        distances, indices = self._index.nearest(check_point_rows("X", X), k, math.inf, None, None)
+        return (distances, indices) if return_distance else indices
 
     def query_radius(
         self,
@@ -114,10 +112,10 @@ class KDTree:
             raise ValueError("count_only and return_distance cannot both be true")
         if sort_results and not return_distance:
             raise ValueError("return_distance must be True if sort_results is True")
-        queries, shape = _check_queries(X)
-        radii = check_radii("r", r, shape)
+        queries = check_point_rows("X", X)
+        radii = check_radii("r", r, queries.shape[:1])
         if count_only:
-            return self._index.count(queries, radii, None).reshape(shape)
+            return self._index.count(queries, radii, None)
         found = self._index.within(
             queries,
             radii,
@@ -126,10 +124,8 @@ class KDTree:
             by_distance=bool(sort_results),
         )
         lists = Lists(*found)
-        indices = lists.split(lists.indices).reshape(shape)
-        if return_distance:
-            return indices, lists.split(lists.distances).reshape(shape)
-        return indices
+        indices = lists.split(lists.indices)
+        return (indices, lists.split(lists.distances)) if return_distance else indices
 
 
 class BallTree(KDTree):
@@ -143,10 +139,3 @@ class BallTree(KDTree):
     >>> tree.query(np.radians([[51.5, -0.1]]), return_distance=False)
     array([[0]])
     """
-
-
-def _check_queries(X: Any) -> tuple[Array, tuple[int, ...]]:
-    """``X`` as rows, and the shape of all but its last axis."""
-    points = check_points("X", X)
-    rows = points.reshape(-1, points.shape[-1]) if points.ndim > 2 and points.size else points
-    return check_point_rows("X", rows), points.shape[:-1]

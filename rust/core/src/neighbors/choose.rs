@@ -20,6 +20,9 @@ const THINNING: usize = 6;
 /// The fewest rows whose tree says anything about a larger one.
 const SMALLEST_SAMPLE: usize = 128;
 
+/// A tree is quicker to build, so it is chosen even if its queries take this much longer.
+const TREE_HANDICAP: f64 = 1.25;
+
 /// Processor cycles to reach and estimate one leaf.
 pub fn leaf_cycles(n_dims: usize) -> f64 {
     9.0 * n_dims as f64 + 80.0
@@ -34,7 +37,7 @@ pub fn tree_if_faster(
 ) -> Result<Option<Index>> {
     let (n_rows, n_dims) = (data.n_rows(), metric.n_dims());
     // Brute force also pays for the many candidates that it meets before the near ones.
-    let affordable = (brute_cycles + 400.0 * k as f64) / leaf_cycles(n_dims);
+    let affordable = TREE_HANDICAP * (brute_cycles + 400.0 * k as f64) / leaf_cycles(n_dims);
     let trials = sample(data, n_rows.min(32))?;
     let trials = Dense::from_slice(&trials, metric.n_cols);
     let leaves_in_sample = |n_sampled: usize| {

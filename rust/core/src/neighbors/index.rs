@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::copies::Copies;
 use super::filter::{Filter, Norm};
 use super::metric::{Kind, Metric};
 use super::screen::{Plan, Screen};
@@ -29,9 +30,9 @@ pub enum Algorithm {
 pub(super) enum Path {
     TreeF32(Tree<f32>),
     TreeF64(Tree<f64>),
-    Screen(Box<Screen>),
-    Scan,
-    Sparse(InvertedIndex),
+    Screen(Box<Screen>, Copies),
+    Scan(Copies),
+    Sparse(InvertedIndex, Copies),
     Precomputed,
 }
 
@@ -62,7 +63,8 @@ impl Index {
             // The largest gap is not a sum over columns.
             let norm = Some(Norm::closest_to(&metric)).filter(|&norm| norm != Norm::Largest);
             let filter = Filter::new(metric, norm.unwrap_or(Norm::Squares));
-            let path = Path::Sparse(InvertedIndex::new(context, &filter, data)?);
+            let index = InvertedIndex::new(context, &filter, data)?;
+            let path = Path::Sparse(index, Copies::new(context, data)?);
             return Ok(Self { filter, path: path.into(), n_rows });
         }
         let is_narrow = metric.n_dims() <= choose::ALWAYS_TREE_DIMS;
@@ -78,8 +80,11 @@ impl Index {
                 return Ok(tree);
             }
         }
-        let screen = plan.map(|plan| plan.build(context, data).map(Box::new)).transpose()?;
-        let (path, norm) = (screen.map_or(Path::Scan, Path::Screen), Norm::closest_to(&metric));
+        let (copies, norm) = (Copies::new(context, data)?, Norm::closest_to(&metric));
+        let path = match plan {
+            Some(plan) => Path::Screen(plan.build(context, data, &copies)?.into(), copies),
+            None => Path::Scan(copies),
+        };
         Ok(Self { filter: Filter::new(metric, norm), path: path.into(), n_rows })
     }
 
@@ -146,8 +151,8 @@ impl Index {
     pub fn needs_data(&self) -> bool {
         match &*self.path {
             Path::TreeF32(_) | Path::TreeF64(_) => self.filter.metric.is_spherical(),
-            Path::Screen(_) | Path::Scan => true,
-            Path::Sparse(_) | Path::Precomputed => false,
+            Path::Screen(..) | Path::Scan(_) => true,
+            Path::Sparse(..) | Path::Precomputed => false,
         }
     }
 
@@ -171,9 +176,9 @@ impl Index {
                 let leaves = (1 << n_dims.min(12)).min(self.n_rows / 16 + 1);
                 ((1 << 20) / n_dims.max(4), leaves as f64 * choose::leaf_cycles(n_dims))
             }
-            Path::Screen(screen) => (screen.batch_len(), screen.cycles),
-            Path::Scan => (scan::QUERY_BLOCK, scan::cycles(self.n_rows, n_dims)),
-            Path::Sparse(index) => (64, index.cycles()),
+            Path::Screen(screen, _) => (screen.batch_len(), screen.cycles),
+            Path::Scan(_) => (scan::QUERY_BLOCK, scan::cycles(self.n_rows, n_dims)),
+            Path::Sparse(index, _) => (64, index.cycles()),
             Path::Precomputed => ((1 << 20) / self.n_rows, self.n_rows as f64),
         };
         let share = n_queries.div_ceil(if threads == 1 { 1 } else { 2 * threads });
@@ -186,11 +191,27 @@ impl Index {
 
     pub(super) fn search(&self, search: &Search, queries: Range<usize>, emit: Emit) -> Result<()> {
         match &*self.path {
+            Path::Screen(_, copies) | Path::Scan(copies) | Path::Sparse(_, copies)
+                if !copies.is_empty() =>
+            {
+                let (listing, mut all) = (Search { count_only: false, ..*search }, Vec::new());
+                self.search_path(&listing, queries, &mut |query, found, _| {
+                    let all = copies.restore(found, search.k, &mut all)?;
+                    let counted = if search.count_only { all.len() } else { 0 };
+                    emit(query, &mut all[counted..], counted)
+                })
+            }
+            _ => self.search_path(search, queries, emit),
+        }
+    }
+
+    fn search_path(&self, search: &Search, queries: Range<usize>, emit: Emit) -> Result<()> {
+        match &*self.path {
             Path::TreeF32(tree) => tree.search(search, queries, emit).map(drop),
             Path::TreeF64(tree) => tree.search(search, queries, emit).map(drop),
-            Path::Screen(screen) => screen.search(search, queries, emit),
-            Path::Scan => scan::search(search, queries, emit),
-            Path::Sparse(index) => index.search(search, queries, emit),
+            Path::Screen(screen, _) => screen.search(search, queries, emit),
+            Path::Scan(copies) => scan::search(search, copies, queries, emit),
+            Path::Sparse(index, copies) => index.search(search, copies, queries, emit),
             Path::Precomputed => precomputed::search(search, queries, emit),
         }
     }

@@ -7,6 +7,7 @@
 mod batch;
 mod choose;
 mod collect;
+mod copies;
 mod filter;
 mod grouping;
 mod index;

@@ -6,6 +6,7 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::collect::{Collector, Neighbor};
+use super::copies::Copies;
 use super::filter::{BLOCK, first};
 use super::metric::Pair;
 use super::search::{Emit, Search};
@@ -21,7 +22,7 @@ pub fn cycles(n_rows: usize, n_dims: usize) -> f64 {
     n_rows as f64 * (0.3 * n_dims as f64 + 0.8)
 }
 
-pub fn search(search: &Search, queries: Range<usize>, emit: Emit) -> Result<()> {
+pub fn search(search: &Search, copies: &Copies, queries: Range<usize>, emit: Emit) -> Result<()> {
     let (filter, metric) = (search.filter, &search.filter.metric);
     let n_dims = metric.n_dims();
     let points = search.embedded(queries.clone())?;
@@ -44,6 +45,10 @@ pub fn search(search: &Search, queries: Range<usize>, emit: Emit) -> Result<()> 
         if number % blocks_per_check == 0 {
             search.context.check()?;
         }
+        let lanes = first(rows.len()) & copies.kept_in(number);
+        if lanes == 0 {
+            continue;
+        }
         for (lane, index) in rows.clone().enumerate() {
             metric.embed(search.data, index, &mut row);
             for (column, &value) in block.as_chunks_mut::<BLOCK>().0.iter_mut().zip(&*row) {
@@ -51,7 +56,8 @@ pub fn search(search: &Search, queries: Range<usize>, emit: Emit) -> Result<()> 
             }
         }
         let measure = &mut |i, candidates: &mut [Neighbor]| measure(queries.start + i, candidates);
-        dispatch!(simd => offer(simd, search, (&block, rows), &points, &mut collectors, measure));
+        let block = (&block[..], lanes, rows.start);
+        dispatch!(simd => offer(simd, search, block, &points, &mut collectors, measure));
     }
     for (query, collector) in queries.zip(&mut collectors) {
         let (found, counted) = collector.finish(&mut |candidates| measure(query, candidates))?;
@@ -64,15 +70,15 @@ pub fn search(search: &Search, queries: Range<usize>, emit: Emit) -> Result<()> 
 fn offer<S: Simd>(
     simd: S,
     search: &Search,
-    transposed: (&[f64], Range<usize>),
+    transposed: (&[f64], u32, usize),
     points: &[f64],
     collectors: &mut [Collector],
     measure: &mut dyn FnMut(usize, &mut [Neighbor]),
 ) {
-    let (filter, (block, rows)) = (search.filter, transposed);
+    let (filter, (block, lanes, start)) = (search.filter, transposed);
     let points = points.chunks_exact(filter.metric.n_dims());
     for (i, (point, collector)) in points.zip(collectors).enumerate() {
         let estimates = filter.estimate::<S, f64, false>(simd, point, block, BLOCK);
-        collector.offer(&estimates, first(rows.len()), rows.start, &mut |found| measure(i, found));
+        collector.offer(&estimates, lanes, start, &mut |found| measure(i, found));
     }
 }

@@ -15,6 +15,7 @@ use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
 use super::collect::{Collector, Measure, Neighbor};
+use super::copies::Copies;
 use super::filter::{BLOCK, Filter, Norm, Slack, first, load};
 use super::metric::{Kind, Pair, normalise};
 use super::search::{Emit, Search};
@@ -133,7 +134,13 @@ impl InvertedIndex {
         self.n_rows() as f64 + 0.1 * self.postings.len() as f64
     }
 
-    pub fn search(&self, search: &Search, queries: Range<usize>, emit: Emit) -> Result<()> {
+    pub fn search(
+        &self,
+        search: &Search,
+        copies: &Copies,
+        queries: Range<usize>,
+        emit: Emit,
+    ) -> Result<()> {
         let filter = search.filter;
         let (mut collector, mut pair) = (search.collector(), Pair::sparse(&filter.metric));
         let mut shared = filled(UNTOUCHED, self.totals.len())?;
@@ -156,7 +163,7 @@ impl InvertedIndex {
             if self.overflows || total > LARGEST_TOTAL {
                 collector
                     .start(search.radius(query), Slack { floor: f64::INFINITY, ..filter.slack });
-                self.offer_all(&mut collector, measure);
+                self.offer_all(copies, &mut collector, measure);
             } else {
                 let rounding = 16.0 * (filter.metric.n_cols + 16) as f64 * f64::EPSILON;
                 let (ratio, floor) = (filter.slack.ratio + rounding, filter.slack.floor);
@@ -165,7 +172,7 @@ impl InvertedIndex {
                 for (&column, &value) in entries.columns.iter().zip(&embedded) {
                     self.add_column(filter.norm, column, value, &mut shared);
                 }
-                self.offer(search, total, &mut shared, &mut collector, measure);
+                self.offer((search, copies), total, &mut shared, &mut collector, measure);
             }
             let (found, counted) = collector.finish(measure)?;
             emit(query, found, counted)?;
@@ -188,7 +195,7 @@ impl InvertedIndex {
     /// Offers every row's estimate, and resets `shared`.
     fn offer(
         &self,
-        search: &Search,
+        (search, copies): (&Search, &Copies),
         total: f64,
         shared: &mut [f64],
         collector: &mut Collector,
@@ -204,7 +211,7 @@ impl InvertedIndex {
             for (estimate, overlap) in estimates.iter_mut().zip(overlaps) {
                 *estimate = (*estimate + total - overlap).max(f64x8::splat(simd, 0.0));
             }
-            let mut lanes = first(self.n_rows() - i * BLOCK);
+            let mut lanes = first(self.n_rows() - i * BLOCK) & copies.kept_in(i);
             if untouched_tie && collector.limit >= 2.0 {
                 let mut untouched = 0;
                 for (j, overlap) in overlaps.iter().enumerate() {
@@ -220,9 +227,9 @@ impl InvertedIndex {
         });
     }
 
-    fn offer_all(&self, collector: &mut Collector, measure: Measure) {
+    fn offer_all(&self, copies: &Copies, collector: &mut Collector, measure: Measure) {
         for start in (0..self.n_rows()).step_by(BLOCK) {
-            let lanes = first(self.n_rows() - start);
+            let lanes = first(self.n_rows() - start) & copies.kept_in(start / BLOCK);
             dispatch!(simd => collector.admit(simd, &[0.0; BLOCK], lanes, start as u32, measure));
         }
     }

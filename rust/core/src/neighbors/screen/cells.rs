@@ -10,8 +10,8 @@
 //! A query takes its own nearest pivot as `i`. Unlike a ball around the cell, a projection stays
 //! narrow in many dimensions. Each `gᵢ(x)` is computed to within `δ (‖x‖² + ‖pᵢ‖²)`.
 
-use fearless_simd::f32x16;
 use fearless_simd::prelude::*;
+use fearless_simd::{f32x16, u32x16};
 
 use super::frame::{Frame, SINGLE_ERROR};
 use super::packed::{PANEL, Packed, Rounded};
@@ -51,7 +51,7 @@ impl Pivots {
         if data.n_rows() < FEWEST_ROWS {
             return Ok(None);
         }
-        let len = (data.n_rows().isqrt() * 2 / 3).next_multiple_of(PANEL).min(MOST_CELLS);
+        let len = (data.n_rows().isqrt() / 2).next_multiple_of(PANEL).min(MOST_CELLS);
         let rows: Vec<u32> = sampled_rows(len, data.n_rows()).map(|row| row as u32).collect();
         let mut rounded = Rounded::new(frame)?;
         rounded.load(frame, data, rows.iter().map(|&row| row as usize))?;
@@ -109,16 +109,14 @@ fn nearest(closeness: &[f32]) -> usize {
     let panels = closeness.as_chunks::<PANEL>().0;
     dispatch!(simd => {
         let mut largest = f32x16::splat(simd, f32::NEG_INFINITY);
+        let mut position = u32x16::from_fn(simd, |lane| lane as u32);
+        let mut positions = position;
         for panel in panels {
-            largest = largest.max(f32x16::load_array_ref(simd, panel));
+            let values = f32x16::load_array_ref(simd, panel);
+            positions = values.simd_gt(largest).select(position, positions);
+            (largest, position) = (largest.max(values), position + PANEL as u32);
         }
-        let (largest, mut position) = (largest.reduce_max(), 0);
-        for (i, panel) in panels.iter().enumerate() {
-            let equal = f32x16::load_array_ref(simd, panel).simd_eq(largest).to_bitmask();
-            let here = i * PANEL + equal.trailing_zeros() as usize;
-            position = std::hint::select_unpredictable(equal != 0, here, position);
-        }
-        position
+        largest.simd_eq(largest.reduce_max()).select(positions, position).reduce_min() as usize
     })
 }
 
@@ -155,12 +153,15 @@ impl Cells {
         let (n_rows, len) = (data.n_rows(), pivots.len());
         let assign = |rows| {
             let mut by_cell = vec![f32::INFINITY; len * len];
-            let homes = pivots.assign((context, frame), data, rows, |home, square, closeness| {
-                let own = closeness[home] - 4.0 * SINGLE_ERROR as f32 * square;
-                dispatch!(_ => for (gap, other) in by_cell[home * len..].iter_mut().zip(closeness) {
-                    *gap = if own - other < *gap { own - other } else { *gap };
-                });
-            })?;
+            let homes =
+                pivots.assign((context, frame), data, rows, |home, square, closeness| {
+                    let own = closeness[home] - 4.0 * SINGLE_ERROR as f32 * square;
+                    let panels = by_cell[home * len..].as_chunks_mut().0.iter_mut();
+                    dispatch!(simd => for (gaps, others) in panels.zip(closeness.as_chunks().0) {
+                        let found = -f32x16::load_array_ref(simd, others) + own;
+                        f32x16::load_array_ref(simd, gaps).min(found).store_array(gaps);
+                    });
+                })?;
             Ok((homes, by_cell))
         };
         let merge = |(homes, gaps): &mut (Vec<u32>, Vec<f32>),
@@ -171,7 +172,7 @@ impl Cells {
         let (nanos, start) =
             (n_rows * (100 + data.n_cols()), (vec![], vec![f32::INFINITY; len * len]));
         let (homes, by_cell) =
-            context.fold(blocks(n_rows, 16 * len), nanos, assign, start, merge)?;
+            context.fold(blocks(n_rows, 48 * len), nanos, assign, start, merge)?;
         let gap = |i: usize, j: usize| {
             by_cell[j * len + i]
                 - 8.0 * SINGLE_ERROR as f32 * (pivots.squares[i] + pivots.squares[j])

@@ -18,6 +18,7 @@ use self::cells::{Cells, Pivots};
 use self::frame::{Frame, SINGLE_ERROR};
 use self::packed::{PADDING, PANEL, Packed, Rounded};
 use super::collect::{Collector, Neighbor};
+use super::copies::Copies;
 use super::filter::BLOCK;
 use super::grouping::Grouping;
 use super::metric::{Metric, Pair};
@@ -56,12 +57,12 @@ impl Plan {
         }
     }
 
-    pub fn build(self, context: &Context, data: Matrix) -> Result<Screen> {
+    pub fn build(self, context: &Context, data: Matrix, copies: &Copies) -> Result<Screen> {
         let (cycles, Self { frame, pivots }) = (self.cycles(data.n_rows()), self);
         let (mut rows, mut starts) = (Vec::new(), vec![0]);
         let mut add_cell = |members: &mut dyn ExactSizeIterator<Item = u32>| {
             reserve(&mut rows, members.len() + PANEL)?;
-            rows.extend(members);
+            rows.extend(members.filter(|&row| copies.keeps(row)));
             rows.resize(rows.len().next_multiple_of(PANEL), PADDING);
             starts.push(rows.len() / PANEL);
             Ok(())

@@ -1,0 +1,259 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn.neighbors as peer
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from statrs_py import neighbors
+from statrs_py.neighbors import (
+    KNeighborsClassifier,
+    KNeighborsClassifierCV,
+    KNeighborsRegressor,
+    NearestNeighbors,
+    RadiusNeighborsClassifier,
+    RadiusNeighborsRegressor,
+    _base,
+)
+from tests.reference import neighbors as reference
+
+RNG = np.random.default_rng(0)
+X, Q = RNG.normal(size=(120, 3)), RNG.normal(size=(40, 3)) / 2
+Y = (X + RNG.normal(size=X.shape)).round().clip(-1, 1).astype(int)
+
+
+def decay(distances):
+    return 1 / (1 + distances)
+
+
+each_weighting = pytest.mark.parametrize("weights", ["uniform", "distance", decay])
+
+
+@parametrize_with_checks(
+    [
+        NearestNeighbors(),
+        KNeighborsClassifier(),
+        KNeighborsClassifier(metric="precomputed"),
+        KNeighborsClassifierCV(),
+        KNeighborsRegressor(),
+        RadiusNeighborsClassifier(),
+        RadiusNeighborsRegressor(),
+    ]
+)
+def test_scikit_learn_contract(estimator, check):
+    check(estimator)
+
+
+@given(st.integers(0, 2**32), st.integers(1, 20), st.sampled_from(["uniform", "distance", decay]))
+def test_votes_and_means_equal_the_reference_among_ties(seed, k, weights):
+    rng = np.random.default_rng(seed)
+    rows, queries = rng.integers(0, 5, (2, 40, 2))
+    y = np.arange(40) % 3
+    distances, indices = reference.nearest(reference.distances(queries, rows), k)
+    model = KNeighborsClassifier(k, weights=weights).fit(rows, y)
+    shares = model.predict_proba(queries)
+    assert_allclose(shares, reference.probabilities(distances, y[indices], 3, weights), 1e-14)
+    assert_array_equal(model.predict(queries), shares.argmax(axis=1))
+    means = KNeighborsRegressor(k, weights=weights).fit(rows, y).predict(queries)
+    assert_allclose(means, reference.means(distances, y[indices], weights), 1e-14)
+
+
+@each_weighting
+@pytest.mark.parametrize("y", [Y[:, 0], Y], ids=["one output", "three outputs"])
+@pytest.mark.parametrize("name", [n for n in neighbors.__all__ if n.endswith(("ier", "sor"))])
+def test_predictions_equal_scikit_learns_in_runs_of_any_length(name, y, weights, monkeypatch):
+    options = {"weights": weights} | ({"radius": 2.5} if "Radius" in name else {})
+    ours, theirs = (getattr(m, name)(**options).fit(X, 1.0 * y) for m in (neighbors, peer))
+    for at_once in (1 << 20, 50):
+        monkeypatch.setattr(_base, "_NEIGHBORS_AT_ONCE", at_once)
+        for queries in (Q, None):
+            assert_allclose(ours.predict(queries), theirs.predict(queries), atol=1e-14)
+            if "Classifier" in name:
+                assert_allclose(ours.predict_proba(queries), theirs.predict_proba(queries))
+
+
+def test_a_mean_does_not_depend_on_the_size_of_the_batch():
+    model = KNeighborsRegressor(20, weights="distance").fit(X, X**2)
+    assert_allclose(model.predict(np.tile(Q, (9, 1)))[:40], model.predict(Q), 1e-14)
+
+
+@pytest.mark.parametrize(
+    ("metric", "params"),
+    [
+        *((name, None) for name in ("l1", "cityblock", "l2", "chebyshev", "infinity", "p")),
+        *((name, None) for name in ("cosine", "sqeuclidean", "canberra", "correlation")),
+        ("minkowski", {"w": np.array([1.0, 0.5, 4.0])}),
+        ("seuclidean", {"V": np.array([1.0, 0.5, 4.0])}),
+        ("mahalanobis", {"VI": np.eye(3) + 0.5}),
+        (lambda x, y, scale: scale * abs(x - y).sum(), {"scale": 2}),
+    ],
+)
+def test_metrics_and_graphs_equal_scikit_learns(metric, params):
+    ours, theirs = (
+        module.NearestNeighbors(metric=metric, metric_params=params).fit(X[:50])
+        for module in (neighbors, peer)
+    )
+    for method in ("kneighbors_graph", "radius_neighbors_graph"):
+        for queries, mode in [(Q, "connectivity"), (None, "distance")]:
+            found, expected = (getattr(m, method)(queries, mode=mode) for m in (ours, theirs))
+            assert type(found) is type(expected)
+            assert_allclose(found.toarray(), expected.toarray(), atol=1e-12)
+
+
+def test_graph_functions():
+    for name, size in [("kneighbors_graph", 3), ("radius_neighbors_graph", 0.7)]:
+        for include_self in (False, True, "auto"):
+            ours, theirs = (
+                getattr(m, name)(X, size, include_self=include_self, p=1) for m in (neighbors, peer)
+            )
+            assert_array_equal(ours.toarray(), theirs.toarray())
+
+
+def test_only_exact_matches_vote_and_tiny_distances_do_not_overflow():
+    model = KNeighborsClassifier(4, weights="distance").fit(
+        [[0], [0], [1e-320], [3e-320]], list("abcc")
+    )
+    assert model.predict_proba([[0]]).tolist() == [[0.5, 0.5, 0]]
+    assert_allclose(model.predict_proba([[2e-320]]), [[1 / 6, 1 / 6, 2 / 3]])
+
+
+@each_weighting
+@pytest.mark.parametrize("y", [Y[:, 0], Y[:, :2]], ids=["one output", "two outputs"])
+def test_cross_validation_equals_leaving_each_row_out(y, weights, monkeypatch):
+    monkeypatch.setattr(_base, "_NEIGHBORS_AT_ONCE", 200)
+    rows, y, candidates = X[:30].round(), y[:30], [9, 1, 4, 2, 29]
+    right = np.zeros(len(candidates))
+    for i in range(30):
+        model = KNeighborsClassifier(weights=weights).fit(np.delete(rows, i, 0), np.delete(y, i, 0))
+        right += [
+            (model.set_params(n_neighbors=k).predict(rows[[i]]) == y[i]).all() for k in candidates
+        ]
+    model = KNeighborsClassifierCV(candidates, weights=weights).fit(rows, y)
+    assert_array_equal(model.scores_, right / 30)
+    assert model.n_neighbors_ == min(np.compress(right == right.max(), candidates))
+    chosen = KNeighborsClassifier(model.n_neighbors_, weights=weights).fit(rows, y)
+    assert_array_equal(model.predict(Q), chosen.predict(Q))
+
+
+def test_rows_without_neighbours():
+    rows, y, queries = [[0], [1], [5]], ["no", "no", "yes"], [[5], [9]]
+    with pytest.raises(ValueError, match=r"No neighbors found for test samples \[1\]"):
+        RadiusNeighborsClassifier().fit(rows, y).predict(queries)
+    model = RadiusNeighborsClassifier(outlier_label="most_frequent").fit(rows, y)
+    assert model.predict_proba(queries).tolist() == [[0, 1], [1, 0]]
+    model.set_params(outlier_label="unknown").fit(rows, y)
+    assert model.predict(queries).tolist() == ["yes", "unknown"]
+    with pytest.warns(UserWarning, match="not in training classes"):
+        assert not model.predict_proba(queries)[1].any()
+    with pytest.raises(TypeError, match="outlier_label"):
+        model.set_params(outlier_label=-1).fit(rows, y)
+    with pytest.warns(UserWarning, match="no neighbors"):
+        assert_array_equal(
+            RadiusNeighborsRegressor().fit(rows, [1, 2, 3]).predict(queries), [3, np.nan]
+        )
+
+
+def test_outputs_keep_their_own_kinds_of_label():
+    y = pd.DataFrame({"size": [10, 20], "name": ["a", "b"]})
+    assert KNeighborsClassifier(1).fit([[0], [1]], y).predict([[1]]).tolist() == [[20, "b"]]
+
+
+@pytest.mark.parametrize("algorithm", ["kd_tree", "ball_tree", "brute"])
+def test_shift_storage_and_pickling_change_nothing(algorithm):
+    rows, queries = (X * 8).round(), (Q * 8).round()
+    model = KNeighborsClassifier(weights="distance", algorithm=algorithm)
+    expected = model.fit(rows, Y[:, 0]).predict_proba(queries)
+    for convert in [
+        lambda a: a + np.array([1.7e9, 0, -1e5]),
+        lambda a: a.astype("f4"),
+        lambda a: a.astype(">i2"),
+        lambda a: np.repeat(a, 2, axis=1)[:, ::2],
+        lambda a: pd.DataFrame(a, columns=list("abc")),
+        np.asfortranarray,
+        np.ndarray.tolist,
+        sparse.coo_array,
+    ]:
+        restored = pickle.loads(pickle.dumps(model.fit(convert(rows), Y[:, 0])))
+        assert_array_equal(restored.predict_proba(convert(queries)), expected)
+
+
+def test_in_a_grid_search():
+    grid = {"kneighborsclassifier__n_neighbors": [1, 7], "kneighborsclassifier__p": [1, 2]}
+    ours, theirs = (
+        GridSearchCV(make_pipeline(StandardScaler(), m.KNeighborsClassifier()), grid).fit(
+            X, Y[:, 0]
+        )
+        for m in (neighbors, peer)
+    )
+    assert_allclose(ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"])
+
+
+@pytest.mark.parametrize(
+    ("parameters", "rows", "message"),
+    [
+        ({}, X * [1, np.nan, 1], "NaN at row 0, column 1"),
+        ({}, sparse.csr_array(X * np.inf), "infinity"),
+        ({}, X[:0], "0 sample"),
+        ({}, X[:9], "inconsistent numbers of samples"),
+        ({"n_neighbors": 0}, X, "n_neighbors"),
+        ({"p": 0.5}, X, "p must be"),
+        ({"metric": "nearest"}, X, "metric must be"),
+        ({"metric": "haversine"}, X, "2 columns"),
+        ({"metric": "seuclidean"}, X, "'V'"),
+        ({"metric_params": {"w": [1, 2]}}, X, "w has 2 weights"),
+        ({"metric_params": {"w": [1, -2, 1]}}, X, "weight in w"),
+        ({"metric_params": {"V": 1}}, X, "does not take"),
+        ({"weights": "near"}, X, "weights"),
+        ({"algorithm": "fast"}, X, "algorithm"),
+    ],
+)
+def test_a_failed_fit_names_the_cause_and_keeps_the_model(parameters, rows, message):
+    model = KNeighborsClassifier().fit(X, Y[:, 0])
+    expected, defaults = model.predict(Q), model.get_params()
+    with pytest.raises(ValueError, match=message):
+        model.set_params(**parameters).fit(rows, Y[:, 1])
+    assert_array_equal(model.set_params(**defaults).predict(Q), expected)
+
+
+@pytest.mark.parametrize(
+    ("changes", "queries", "message"),
+    [
+        ({}, Q * np.nan, "NaN"),
+        ({}, Q[:, :2], "2 features"),
+        ({"n_neighbors": 121}, Q, "n_neighbors = 121, n_samples_fit = 120"),
+        ({"n_neighbors": 120}, None, "n_neighbors < n_samples_fit"),
+        ({"weights": np.negative}, Q, "non-negative"),
+        ({"weights": np.zeros_like}, Q, "zero weights"),
+        ({"weights": np.sum}, Q, "one weight per distance"),
+        ({"classes_": np.array([0])}, Q, "classes_"),
+    ],
+)
+def test_a_bad_prediction_names_the_cause(changes, queries, message):
+    model = KNeighborsClassifier().fit(X, Y[:, 0])
+    vars(model).update(changes)
+    with pytest.raises(ValueError, match=message):
+        model.predict(queries)
+
+
+def test_degrees_for_the_haversine_distance_get_a_warning():
+    with pytest.warns(UserWarning, match="radians"):
+        NearestNeighbors(metric="haversine").fit([[48.9, 2.4]])
+
+
+def test_letter_accuracy_matches_scikit_learn(real_data):
+    train, test, y_train, y_test = real_data.letter()
+    ours, theirs = (m.KNeighborsClassifier().fit(train, y_train) for m in (neighbors, peer))
+    assert abs(ours.score(test, y_test) - theirs.score(test, y_test)) <= 0.002
+
+
+def test_magic_accuracy_is_the_listed_one(real_data):
+    train, test, y_train, y_test = real_data.magic()
+    assert (KNeighborsClassifier().fit(train, y_train).predict(test) == y_test).sum() == 3154

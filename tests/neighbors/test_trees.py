@@ -1,0 +1,120 @@
+"""The two interfaces of the tree, against those that they stand in for."""
+
+import pickle
+
+import numpy as np
+import pytest
+import scipy.spatial
+import sklearn.neighbors
+from numpy.testing import assert_allclose, assert_array_equal
+
+from statrs_py import neighbors, spatial
+
+RNG = np.random.default_rng(0)
+X, Q = RNG.random((300, 3)), RNG.random((4, 5, 3))
+
+
+@pytest.mark.parametrize("metric", [{}, {"metric": "manhattan"}, {"p": 3}])
+def test_scikit_learns_shapes(metric):
+    queries = Q[0]
+    ours, theirs = neighbors.KDTree(X, **metric), sklearn.neighbors.KDTree(X, **metric)
+    for k in (1, 4):
+        assert_allclose(ours.query(queries, k), theirs.query(queries, k), strict=True)
+    assert_array_equal(ours.query(queries, 2, False), theirs.query(queries, 2, False), strict=True)
+    radii = queries[..., 0] / 2
+    found, expected = (
+        t.query_radius(queries, radii, True, sort_results=True) for t in (ours, theirs)
+    )
+    for lists, expected_lists in zip(found, expected, strict=True):
+        assert (lists.shape, lists.dtype) == (radii.shape, object)
+        assert_allclose(np.concatenate(lists.ravel()), np.concatenate(expected_lists.ravel()))
+    counts = [tree.query_radius(queries, 0.2, count_only=True) for tree in (ours, theirs)]
+    assert_array_equal(*counts, strict=True)
+
+
+@pytest.mark.parametrize("queries", [Q, Q[0], Q[0, 0], Q[0, :0]], ids=["3D", "2D", "1D", "none"])
+@pytest.mark.parametrize("p", [1, 2, 2.5, np.inf])
+def test_scipys_shapes(p, queries):
+    ours, theirs = spatial.KDTree(X), scipy.spatial.KDTree(X)
+    for k in (1, 3, [1], [4, 2, 400], 302):
+        for bound in (np.inf, 0.15, 0):
+            found, expected = (t.query(queries, k, 0, p, bound, workers=2) for t in (ours, theirs))
+            assert_allclose(found[0], expected[0], strict=True)
+            assert_array_equal(found[1], expected[1], strict=True)
+    for r in (0.2, queries[..., 0] / 2):
+        for return_length in (False, True):
+            found, expected = (
+                tree.query_ball_point(
+                    queries, r, p, return_sorted=True, return_length=return_length
+                )
+                for tree in (ours, theirs)
+            )
+            assert np.shape(found) == np.shape(expected)
+            assert np.ravel(found).tolist() == np.ravel(expected).tolist()
+
+
+@pytest.mark.parametrize("p", [1, 2, np.inf])
+def test_pairs_and_bounds_on_a_grid(p):
+    grid = RNG.integers(0, 12, (200, 2))
+    ours, theirs = spatial.KDTree(grid), scipy.spatial.KDTree(grid)
+    pairs = theirs.query_pairs(2, p)
+    assert ours.query_pairs(2, p) == pairs
+    assert ours.query_pairs(2, p, output_type="ndarray").tolist() == sorted(map(list, pairs))
+    assert_array_equal(*(tree.query(grid, 9, 0, p, 2)[0] for tree in (ours, theirs)))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(
+    "build", [spatial.KDTree, neighbors.KDTree, lambda X: neighbors.BallTree(X, metric="cosine")]
+)
+def test_a_tree_owns_its_points_and_can_be_pickled(build, dtype):
+    points = X.astype(dtype)
+    tree = build(points)
+    expected = tree.query(Q[0], 3)
+    points[:] = 0
+    for copy in (tree, pickle.loads(pickle.dumps(tree))):
+        assert_array_equal(copy.query(Q[0], 3), expected)
+        assert_array_equal(copy.data, X.astype(dtype))
+
+
+@pytest.mark.parametrize("module", [neighbors, spatial])
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda tree: tree(X * [1, 1, np.nan]), "NaN at row 0, column 2"),
+        (lambda tree: tree(X[:0]), "empty"),
+        (lambda tree: tree(X[0]), "2D"),
+        (lambda tree: tree(X).query([[0, np.inf, 0]]), "infinity"),
+        (lambda tree: tree(X).query([[0, 0]]), "columns"),
+        (lambda tree: tree(X).query(Q[0], 0), "k must be at least 1"),
+    ],
+)
+def test_bad_input(module, call, message):
+    with pytest.raises(ValueError, match=message):
+        call(module.KDTree)
+
+
+def test_bad_counts_and_radii():
+    tree = neighbors.KDTree(X)
+    with pytest.raises(ValueError, match="number of points, 300; got 301"):
+        tree.query(Q[0], 301)
+    for radius in (-1, np.nan, [1, 2]):
+        with pytest.raises(ValueError, match=r"^r "):
+            tree.query_radius(Q[0], radius)
+    with pytest.raises(MemoryError):
+        spatial.KDTree(X).query(Q[0], 10**15)
+
+
+def test_world_cities_distances_equal_scipys(real_data):
+    train, test = real_data.world_cities()
+    distances = neighbors.KDTree(train).query(test, 3)[0]
+    assert_array_equal(distances, scipy.spatial.KDTree(train).query(test, 3)[0])
+    assert_allclose([distances[:, 0].mean(), distances[:, 0].max()], [0.07759132, 22.126224])
+
+
+def test_world_cities_on_the_sphere(real_data):
+    train, test = map(np.radians, real_data.world_cities())
+    ours, theirs = (
+        m.BallTree(train[::9], metric="haversine") for m in (neighbors, sklearn.neighbors)
+    )
+    assert_allclose(ours.query(test, 3)[0][::99], theirs.query(test[::99], 3)[0], 1e-12)

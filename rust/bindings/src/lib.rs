@@ -22,10 +22,6 @@ mod neighbors;
 mod perceptron;
 mod sampling;
 mod svm;
-mod linear;
-mod naive_bayes;
-mod neighbors;
-mod perceptron;
 
 use pyo3::prelude::*;
 

@@ -24,7 +24,3 @@ pub mod neighbors;
 pub mod perceptron;
 pub mod sampling;
 pub mod svm;
-pub mod linear;
-pub mod naive_bayes;
-pub mod neighbors;
-pub mod perceptron;

@@ -8,9 +8,9 @@ use std::ops::Range;
 
 use ndarray::ArrayView2;
 
-use super::cache::segment_len;
 use super::packed::{Packed, dot_lines, padded};
 use super::points::Embedding;
+use super::product::segment_len;
 use super::source::{fill_strings, gather};
 use super::strings::{PreparedStrings, StringColumns, StringSet, Strings};
 use super::{KernelData, VectorKernel};
@@ -203,9 +203,9 @@ impl Expansion {
         for Segment { group, points } in &self.segments {
             for (line, &output) in coefficients.rows().into_iter().zip(&self.groups[*group].outputs)
             {
-                // As if all errors had one sign, and tripled to cover the summation too.
+                // As if all errors had one sign, and doubled to cover the summation too.
                 let terms = points.clone().map(|point| line[point].abs() * rounding[point]);
-                errors[output] += 3.0 * terms.sum::<f64>() + f64::from(f32::MIN_POSITIVE.sqrt());
+                errors[output] += 2.0 * terms.sum::<f64>() + f64::from(f32::MIN_POSITIVE.sqrt());
             }
         }
         let coefficients = self.segments.iter().map(|s| s.lines(coefficients)).collect();

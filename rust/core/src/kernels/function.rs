@@ -102,7 +102,7 @@ impl VectorKernel {
             // directly, which leaves the rounding of their coordinates to single precision.
             Self::Gaussian { .. } => {
                 let narrowing = if size_of::<T>() == 4 { square.sqrt() / 4.0 } else { 0.0 };
-                2.0 + growth * square.min(2.0 * far_square::<T>()) / 2.0 + narrowing
+                3.0 + growth * square.min(2.0 * far_square::<T>()) + narrowing
             }
         };
         operations * roundoff::<T>()

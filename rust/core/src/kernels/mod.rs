@@ -1,7 +1,7 @@
 //! Kernels on vectors and on strings.
 //!
-//! A learner takes a [`Source`], and reaches its Gram matrix through a [`RowCache`]. A fitted model
-//! predicts through an [`Expansion`].
+//! A learner takes a [`Source`], and reaches its Gram matrix through a [`RowCache`] and
+//! [`add_product`]. A fitted model predicts through an [`Expansion`].
 
 mod cache;
 mod expansion;
@@ -9,12 +9,14 @@ mod function;
 mod moments;
 mod packed;
 mod points;
+mod product;
 mod source;
 pub mod strings;
 
-pub use cache::{RowCache, add_product, is_worth_keeping};
+pub use cache::RowCache;
 pub use expansion::{Expansion, Finish, Group, Queries, Screen, Support};
 pub use function::{VectorKernel, roundoff};
 pub use moments::{combine_rows, total_variance};
 pub use packed::padded;
+pub use product::add_product;
 pub use source::{Filler, Gram, KernelData, Source, Terms};

@@ -7,8 +7,11 @@ use super::function::{exp2, far_square};
 use super::points::Points;
 use crate::numeric::Real;
 use crate::numeric::buffer::filled;
-use crate::numeric::tile::{Panels, TILE_ROWS, for_each_tile};
+use crate::numeric::tile::{Panels, TILE_ROWS, for_each_tile, write_row};
 use crate::{Result, dispatch};
+
+/// Columns packed at a time.
+const STRIP: usize = 128;
 
 /// The length of a line of `count` kernel values: whole vectors. The padding is finite.
 pub fn padded<T: Real>(count: usize) -> usize {
@@ -29,8 +32,16 @@ impl<T: Real> Packed<T> {
         let mut heads = Panels::zeros(chosen.len(), points.depth)?;
         let mut biases = vec![T::zero(); padded::<T>(chosen.len())];
         let mut tail_biases = biases.clone();
+        for (panel, members) in heads.chunks_mut(1).zip(chosen.chunks(T::LANES)) {
+            // A strip of the panel at a time, which stays in the L1 cache.
+            for (strip, values) in panel.chunks_mut(STRIP * T::LANES).enumerate() {
+                for (lane, &point) in members.iter().enumerate() {
+                    let head = &points.head(point)[strip * STRIP..];
+                    write_row(values, values.len() / T::LANES, lane, head.iter().copied());
+                }
+            }
+        }
         for (lane, &point) in chosen.iter().enumerate() {
-            heads.set_row(lane, points.head(point).iter().copied());
             biases[lane] = points.bias(point);
             tail_biases[lane] = points.tail_bias(point);
         }

@@ -231,6 +231,6 @@ impl<T: Real> Points<T> {
     /// The rough time of one kernel value between such points.
     pub fn nanos_per_value(&self) -> f64 {
         let tail = self.tails.len() as f64 / self.squares.len().max(1) as f64;
-        (self.depth + 12) as f64 / (3 * T::LANES) as f64 + tail / 20.0
+        (self.depth + 12) as f64 / (3 * T::LANES) as f64 + tail / 8.0
     }
 }

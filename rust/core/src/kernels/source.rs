@@ -19,7 +19,7 @@ pub enum KernelData<'a> {
 }
 
 /// Writes a [`padded`] line of kernel values, against fixed columns, for each of the given rows.
-pub type Filler<'a, T> = Box<dyn Fn(&Context, &[u32], &mut [T]) -> Result<()> + Sync + 'a>;
+pub type Filler<'a, T> = Box<dyn Fn(&Context, &[u32], &mut [T]) -> Result<()> + Send + Sync + 'a>;
 
 /// The Gram matrix of a set of points, computed on demand in the precision `T`.
 pub trait Gram<T>: Sync {

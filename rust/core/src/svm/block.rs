@@ -1,26 +1,54 @@
-//! A few hundred multipliers with their whole Gram matrix, optimised while the rest stay put.
+//! Up to some thousands of multipliers, optimised while the rest stay put.
+//!
+//! A multiplier can move once it is *open*, which means that its row of the block's Gram matrix has
+//! been computed. Violators are opened a batch at a time, between spells of optimisation, so that
+//! rows are computed at the speed of a matrix product, yet few that are never needed.
+
+use fearless_simd::prelude::*;
 
 use super::pivot::pivot;
-use super::smo::Smo;
-use super::variables::Variables;
-use crate::kernels::{RowCache, padded};
-use crate::numeric::{Buffer, Real, Row};
+use super::selection::{Selector, Side};
+use super::smo::load;
+use super::variables::{Variables, pick};
+use crate::kernels::{Gram, RowCache, padded};
+use crate::numeric::Real;
+use crate::numeric::tile::TILE_ROWS;
 use crate::{Context, Result, dispatch};
+
+/// Spells without a new row, after which the block needs fresh slopes rather than more steps.
+const MOST_IDLE_SPELLS: usize = 4;
+
+/// After so many steps per multiplier, the descent gets the chance to choose a better block.
+const STEPS_PER_MULTIPLIER: u64 = 16;
 
 /// Maximise `slopesᵀδ − ½ δᵀKδ` over moves `δ` of `beta` that sum to 0 and stay within the bounds.
 ///
-/// Each multiplier is held to one side of 0, so that `ε` is part of its slope.
-#[derive(Default)]
-pub(super) struct Block<T> {
-    gram: Buffer<T>,
+/// Each multiplier is held to one side of 0, so that `ε` is part of its slope. The vectors of `T`
+/// are padded like the rows.
+pub(super) struct Block<'a, T> {
+    pub rows: RowCache<'a, T>,
     pub beta: Vec<f64>,
     pub lower: Vec<f64>,
     pub upper: Vec<f64>,
     /// Measured from the intercept, so that single precision resolves a small gap.
-    pub slopes: Vec<f64>,
+    pub slopes: Vec<T>,
+    first_slopes: Vec<T>,
+    /// 0 where a multiplier is open and can rise, and otherwise `−∞`.
+    pub rising: Vec<T>,
+    /// 0 where it is open and can fall, and otherwise `+∞`.
+    pub falling: Vec<T>,
+    /// The same two for the multipliers that are not open.
+    closed: [Vec<T>; 2],
+    pub diagonal: Vec<T>,
+    pub largest_diagonal: f64,
+    /// 0, 1, 2, …
+    pub places: Vec<T>,
+    selector: Selector,
+    /// What the last spell of pivoting cost, in pairwise steps.
+    pivoting_cost: u64,
 }
 
-/// What optimising a block took.
+/// What optimising took.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Effort {
     pub steps: u64,
@@ -28,89 +56,211 @@ pub(super) struct Effort {
     pub work: f64,
 }
 
-impl<T: Real> Block<T> {
+impl<'a, T: Real> Block<'a, T> {
+    pub fn new(gram: &'a dyn Gram<T>, storage: &'a mut [T]) -> Self {
+        Self {
+            rows: RowCache::new(gram, storage),
+            beta: vec![],
+            lower: vec![],
+            upper: vec![],
+            slopes: vec![],
+            first_slopes: vec![],
+            rising: vec![],
+            falling: vec![],
+            closed: [vec![], vec![]],
+            diagonal: vec![],
+            largest_diagonal: 0.0,
+            places: vec![],
+            selector: Selector::default(),
+            pivoting_cost: u64::MAX,
+        }
+    }
+
     pub fn len(&self) -> usize {
         self.beta.len()
     }
 
-    /// A padded row of the Gram matrix.
     #[inline(always)]
     pub fn row(&self, index: usize) -> &[T] {
-        let stride = padded::<T>(self.len());
-        &self.gram[index * stride..][..stride]
+        self.rows.row(index)
     }
 
-    pub fn load(
+    /// The rows are kept if the points are those of the last block.
+    pub fn load(&mut self, variables: &Variables, positions: &[u32], level: f64) {
+        let (points, stride) = (pick(&variables.points, positions), padded::<T>(positions.len()));
+        if points != self.rows.points()
+            || self.rows.room() == 0 && self.rows.kept().len() < points.len()
+        {
+            self.rows.reset(points);
+            (self.diagonal, self.largest_diagonal) = (vec![T::zero(); stride], 0.0);
+        }
+        self.places.extend((self.places.len()..stride).map(|place| T::from_f64(place as f64)));
+        self.beta = pick(&variables.beta, positions);
+        self.lower = pick(&variables.lower, positions);
+        self.upper = pick(&variables.upper, positions);
+        self.slopes = vec![T::zero(); stride];
+        (self.rising, self.falling) =
+            (vec![T::neg_infinity(); stride], vec![T::infinity(); stride]);
+        self.closed = [self.rising.clone(), self.falling.clone()];
+        for (i, &position) in positions.iter().enumerate() {
+            let (beta, lower, upper) = (self.beta[i], self.lower[i], self.upper[i]);
+            let residual = variables.residuals[position as usize] - level;
+            let goes_up = (upper > 0.0) & ((lower == 0.0) | (residual > 0.0));
+            let positive = (beta > 0.0) | ((beta == 0.0) & goes_up);
+            let side = usize::from(positive);
+            (self.lower[i], self.upper[i]) = ([lower, 0.0][side], [0.0, upper][side]);
+            self.slopes[i] = T::from_f64(residual + [1.0, -1.0][side] * variables.epsilon);
+            [self.closed[0][i], self.closed[1][i]] = self.masks(i);
+        }
+        (0..self.rows.kept().len()).for_each(|slot| self.open(self.rows.kept()[slot] as usize));
+        self.first_slopes.clone_from(&self.slopes);
+    }
+
+    /// How much each slope has changed since the block was loaded.
+    pub fn slope_changes(&self) -> impl Iterator<Item = f64> {
+        self.slopes.iter().zip(&self.first_slopes).map(|(now, first)| now.as_f64() - first.as_f64())
+    }
+
+    #[inline(always)]
+    fn masks(&self, i: usize) -> [T; 2] {
+        [
+            [T::neg_infinity(), T::zero()][usize::from(self.beta[i] < self.upper[i])],
+            [T::infinity(), T::zero()][usize::from(self.beta[i] > self.lower[i])],
+        ]
+    }
+
+    fn open(&mut self, i: usize) {
+        [self.rising[i], self.falling[i]] = self.masks(i);
+        [self.closed[0][i], self.closed[1][i]] = [T::neg_infinity(), T::infinity()];
+    }
+
+    /// Narrows the block's gap to `target`, as far as `most_steps` and the room for rows allow.
+    /// Pivoting, once begun, goes on to `finest`, which costs it little more.
+    pub fn optimise(
         &mut self,
         context: &Context,
-        cache: &RowCache<T>,
-        (variables, positions): (&Variables, &[u32]),
-        level: f64,
-    ) -> Result<()> {
-        for values in [&mut self.beta, &mut self.lower, &mut self.upper, &mut self.slopes] {
-            values.clear();
+        (target, finest): (f64, f64),
+        most_steps: u64,
+    ) -> Result<Effort> {
+        let (mut total, mut idle_spells) = (Effort::default(), 0);
+        let enough = most_steps.min(STEPS_PER_MULTIPLIER * self.len() as u64);
+        while total.steps < enough && idle_spells < MOST_IDLE_SPELLS {
+            let open = self.extremes([&self.rising, &self.falling]);
+            let closed = self.extremes([&self.closed[0], &self.closed[1]]);
+            let (top, bottom) = (open.0.max(closed.0), open.1.min(closed.1));
+            if top - bottom <= target {
+                break;
+            }
+            let ends = if (open.0 - open.1).is_finite() { open } else { (top, bottom) };
+            let level = ((ends.0 + ends.1) / 2.0).clamp(bottom, top);
+            let opened =
+                self.open_violators(context, (level, top - bottom, closed), target / 2.0)?;
+            idle_spells += usize::from(!opened);
+            let early = target.max((top - bottom) / 2.0);
+            let targets = if opened { (early, early) } else { (target, finest.min(target)) };
+            let effort = self.optimise_open(context, targets, most_steps - total.steps)?;
+            total = Effort { steps: total.steps + effort.steps, work: total.work + effort.work };
         }
-        for i in positions.iter().map(|&position| position as usize) {
-            let (beta, lower, upper) = (variables.beta[i], variables.lower[i], variables.upper[i]);
-            let residual = variables.residuals[i] - level;
-            let positive =
-                beta > 0.0 || (beta == 0.0 && upper > 0.0 && (lower == 0.0 || residual > 0.0));
-            self.beta.push(beta);
-            self.lower.push(if positive { 0.0 } else { lower });
-            self.upper.push(if positive { upper } else { 0.0 });
-            self.slopes
-                .push(residual - if positive { variables.epsilon } else { -variables.epsilon });
-        }
-        let size = positions.len() * padded::<T>(positions.len());
-        if self.gram.len() < size {
-            self.gram = Buffer::zeros(size)?;
-        }
-        cache.fill_block(context, positions, &mut self.gram[..size])
+        Ok(total)
     }
 
-    /// Narrows the block's gap to `target`, in at most `most_steps`.
-    ///
+    /// The largest slope that can rise and the least that can fall, under a pair of masks.
+    fn extremes(&self, [rising, falling]: [&[T]; 2]) -> (f64, f64) {
+        dispatch!(simd => extremes(simd, &self.slopes, rising, falling))
+    }
+
+    /// Opens a batch of those that are more than `least` from the level. Returns whether any were.
+    fn open_violators(
+        &mut self,
+        context: &Context,
+        (level, gap, (top, bottom)): (f64, f64, (f64, f64)),
+        least: f64,
+    ) -> Result<bool> {
+        // Small batches waste fewer rows; large ones repay the search, and sharing among threads.
+        let size = (self.len() / 50).clamp(12, 96);
+        let size = size.next_multiple_of(TILE_ROWS).min(self.rows.room());
+        let mut batch = Vec::with_capacity(size);
+        let (ups, downs) = (top - level > least, level - bottom > least);
+        let sides = [(ups, 1.0, if downs { size / 2 } else { size }), (downs, -1.0, size)];
+        for ((violates, sign, total), masks) in sides.into_iter().zip(&self.closed) {
+            if violates {
+                let side = Side { level: level + sign * least, scale: sign / gap };
+                self.selector.add_worst(
+                    (&self.slopes, masks),
+                    side,
+                    total - batch.len(),
+                    &mut batch,
+                );
+            }
+        }
+        if batch.is_empty() {
+            return Ok(false);
+        }
+        batch.sort_unstable();
+        self.rows.fetch(context, &batch)?;
+        for i in batch.into_iter().map(|i| i as usize) {
+            self.open(i);
+            self.diagonal[i] = self.row(i)[i];
+            self.largest_diagonal = self.largest_diagonal.max(self.diagonal[i].as_f64().abs());
+        }
+        Ok(true)
+    }
+
     /// Pairwise steps are cheap, but crawl where the matrix is ill-conditioned. They get as long as
     /// pivoting would take, which then finishes whatever the conditioning.
-    pub fn optimise(&mut self, context: &Context, target: f64, most_steps: u64) -> Result<Effort> {
-        let len = self.len();
-        let free =
-            (0..len).filter(|&i| self.lower[i] < self.beta[i] && self.beta[i] < self.upper[i]);
-        let patience = (len * (4 + free.count() / 4) + 64) as u64;
-        let start = self.beta.clone();
-        let (steps, reached) =
-            Smo::new(self).run(context, self, target, patience.min(most_steps))?;
-        let mut effort = Effort { steps, work: 3.0 * (steps as f64) * len as f64 };
-        if !reached && steps < most_steps {
-            let mut slopes = std::mem::take(&mut self.slopes);
-            dispatch!(_ => for i in (0..len).filter(|&i| self.beta[i] != start[i]) {
-                Row::Dense(self.row(i)).add_scaled_to(start[i] - self.beta[i], &mut slopes);
-            });
-            self.slopes = slopes;
-            let pivoting = pivot(context, self, target, (most_steps - steps).min(8 * len as u64))?;
-            effort = Effort { steps: steps + pivoting.steps, work: effort.work + pivoting.work };
+    fn optimise_open(
+        &mut self,
+        context: &Context,
+        (target, finest): (f64, f64),
+        most_steps: u64,
+    ) -> Result<Effort> {
+        let (open, step_work) = (self.rows.kept(), 3.0 * self.len() as f64);
+        if open.is_empty() {
+            return Ok(Effort::default());
         }
-        Ok(effort)
+        let is_free = |&&i: &&u32| self.rising[i as usize] == self.falling[i as usize];
+        let (count, free) = (open.len() as u64, open.iter().filter(is_free).count() as u64);
+        let patience = (count * (4 + free / 16)).min(self.pivoting_cost) + 32;
+        let (steps, reached) = self.smo(context, target, patience.min(most_steps))?;
+        let effort = Effort { steps, work: steps as f64 * step_work };
+        if reached || steps == most_steps {
+            return Ok(effort);
+        }
+        let mut slopes: Vec<f64> = self.slopes.iter().map(|slope| slope.as_f64()).collect();
+        let pivoting =
+            pivot(context, (self, &mut slopes), finest, (most_steps - steps).min(8 * count))?;
+        self.slopes = slopes.into_iter().map(T::from_f64).collect();
+        self.pivoting_cost = (pivoting.work / step_work) as u64;
+        Ok(Effort { steps: steps + pivoting.steps, work: effort.work + pivoting.work })
     }
 
     /// How far a multiplier can go in the direction of `sign`.
     #[inline(always)]
-    pub fn room(&self, index: usize, sign: f64) -> f64 {
-        if sign > 0.0 {
-            self.upper[index] - self.beta[index]
-        } else {
-            self.beta[index] - self.lower[index]
-        }
+    pub fn room(&self, i: usize, sign: f64) -> f64 {
+        if sign > 0.0 { self.upper[i] - self.beta[i] } else { self.beta[i] - self.lower[i] }
     }
 
-    /// Moves a multiplier. One that comes within rounding of its bound lands on it.
+    /// Moves an open multiplier. One that comes within rounding of its bound lands on it.
     #[inline(always)]
-    pub fn shift(&mut self, index: usize, change: f64) {
-        let arrives = self.room(index, change) <= change.abs() * (1.0 + 8.0 * f64::EPSILON);
-        self.beta[index] = match arrives && change != 0.0 {
-            true if change > 0.0 => self.upper[index],
-            true => self.lower[index],
-            false => self.beta[index] + change,
+    pub fn shift(&mut self, i: usize, change: f64) {
+        let arrives = self.room(i, change) <= change.abs() * (1.0 + 8.0 * f64::EPSILON);
+        self.beta[i] = match arrives && change != 0.0 {
+            true if change > 0.0 => self.upper[i],
+            true => self.lower[i],
+            false => self.beta[i] + change,
         };
+        [self.rising[i], self.falling[i]] = self.masks(i);
     }
+}
+
+#[inline(always)]
+fn extremes<S: Simd, T: Real>(simd: S, slopes: &[T], rising: &[T], falling: &[T]) -> (f64, f64) {
+    let mut bottom = T::Vector::<S>::splat(simd, T::infinity());
+    let mut top = -bottom;
+    let masks = rising.chunks_exact(T::LANES).zip(falling.chunks_exact(T::LANES));
+    for (slopes, (rising, falling)) in slopes.chunks_exact(T::LANES).zip(masks) {
+        top = top.max(load::<S, T>(simd, slopes) + load::<S, T>(simd, rising));
+        bottom = bottom.min(load::<S, T>(simd, slopes) + load::<S, T>(simd, falling));
+    }
+    (top.reduce_max().as_f64(), bottom.reduce_min().as_f64())
 }

@@ -3,7 +3,7 @@
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
-use super::solver::{Settings, solve};
+use super::solver::{Memory, Settings, solve};
 use super::variables::Variables;
 use crate::kernels::Source;
 use crate::numeric::elementary::{exp_flushed, ln_normal};
@@ -17,9 +17,8 @@ const FOLD_TOLERANCE: f64 = 0.02;
 
 /// `(A, B)` of `P(target is 1) = 1 / (1 + exp(A f + B))` for a solved machine.
 pub(super) fn calibrate(
-    context: &Context,
-    source: &Source,
-    settings: &Settings,
+    (context, source): (&Context, &Source),
+    (settings, memory): (&Settings, &mut Memory),
     solved: &Variables,
     (weights, seed): (&[f64], Seed),
 ) -> Result<[f64; 2]> {
@@ -40,7 +39,7 @@ pub(super) fn calibrate(
         held_out()
             .for_each(|i| (variables.lower[i], variables.upper[i], start[i]) = (0.0, 0.0, 0.0));
         rebalance(solved, &order, &mut start);
-        solve(context, source, &settings, &mut variables, Some(&start))?;
+        solve((context, source), (&settings, memory), &mut variables, Some(&start))?;
         let intercept = variables.intercept(&variables.slopes());
         held_out()
             .for_each(|i| decisions[i] = solved.targets[i] - variables.residuals[i] + intercept);

@@ -4,9 +4,9 @@ use std::sync::Mutex;
 
 use super::calibration::calibrate;
 use super::models::{Machine, bounded_points};
-use super::solver::{Report, Settings, Status, solve};
+use super::solver::{Memory, Report, Settings, Status, solve};
 use super::variables::Variables;
-use crate::kernels::{Source, is_worth_keeping};
+use crate::kernels::Source;
 use crate::numeric::buffer::filled;
 use crate::random::Seed;
 use crate::{Context, Result, ensure};
@@ -47,15 +47,16 @@ pub fn classify(
     let members = members(source, classes, bounds)?;
     ensure!(calibration.is_none_or(|c| c.0.len() == bounds.len()), "one weight per row is needed");
     let pairs: Vec<_> = pairs(members.len()).collect();
-    let (settings, lanes, nanos) = share_memory(context, source, settings, &members)?;
-    let fit = |index: usize| {
+    let (settings, lanes) = share_memory(settings, &members);
+    let nanos = source.n_points().saturating_pow(2) + 5000 * pairs.len();
+    let fit = |memory: &mut Memory, index: usize| {
         let (a, b) = pairs[index];
         let describe = |point: usize| match classes[point] as usize == a {
             true => [1.0, 0.0, bounds[point]],
             false => [-1.0, -bounds[point], 0.0],
         };
         let mut variables = Variables::new([&members[a][..], &members[b]].concat(), 0.0, describe);
-        let report = solve(context, source, &settings, &mut variables, None)?;
+        let report = solve((context, source), (&settings, memory), &mut variables, None)?;
         let is_hard = bounds[members[a][0] as usize].is_infinite();
         let is_stuck = is_hard && report.status == Status::Rounding && report.gap >= SEPARATED_GAP;
         ensure!(
@@ -65,7 +66,12 @@ pub fn classify(
              use a finite C"
         );
         let sigmoid = calibration.map(|(weights, seed)| {
-            calibrate(context, source, &settings, &variables, (weights, seed.child(index as u64)))
+            calibrate(
+                (context, source),
+                (&settings, memory),
+                &variables,
+                (weights, seed.child(index as u64)),
+            )
         });
         Ok((Machine::new(context, source, &variables, report)?, sigmoid.transpose()?))
     };
@@ -89,43 +95,31 @@ fn members(source: &Source, classes: &[i32], bounds: &[f64]) -> Result<Vec<Vec<u
     Ok(members)
 }
 
-/// One machine's settings, how many can be fitted at once within the cache, and the rough time of all.
-fn share_memory(
-    context: &Context,
-    source: &Source,
-    settings: &Settings,
-    members: &[Vec<u32>],
-) -> Result<(Settings, usize, usize)> {
+/// One machine's settings, and how many can be fitted at once within the cache. Results may depend
+/// on the first, so neither looks at the number of threads.
+fn share_memory(settings: &Settings, members: &[Vec<u32>]) -> (Settings, usize) {
     let mut sizes: Vec<usize> = members.iter().map(Vec::len).collect();
     sizes.sort_unstable_by(|a, b| b.cmp(a));
-    let len = sizes[0] + sizes[1];
-    let (keeps, value_bytes, value_nanos) = match source.single(context)? {
-        Some(gram) => (is_worth_keeping(gram), 4, gram.nanos_per_value()),
-        None => source.double(context).map(|g| (is_worth_keeping(g), 8, g.nanos_per_value()))?,
-    };
-    let rows = if keeps { len.saturating_pow(2).saturating_mul(value_bytes) } else { 0 };
-    let wanted = rows.saturating_add(12 * len.clamp(512, 1024).pow(2));
-    let cache_bytes =
-        if sizes.len() == 2 { settings.cache_bytes } else { wanted.min(settings.cache_bytes) };
-    let lanes = (settings.cache_bytes / cache_bytes.max(1)).clamp(1, context.threads());
-    let nanos =
-        (source.n_points() as f64).powi(2) * value_nanos + (sizes.len().pow(2) * 5000) as f64;
-    Ok((Settings { cache_bytes, ..*settings }, lanes, nanos as usize))
+    let whole = (sizes[0] + sizes[1] + 16).saturating_pow(2).saturating_mul(size_of::<f64>());
+    let least_lanes = if sizes.len() == 2 { 1 } else { 2 };
+    let lanes = (settings.cache_bytes / whole).max(least_lanes);
+    (Settings { cache_bytes: settings.cache_bytes / lanes, ..*settings }, lanes)
 }
 
-/// `work(0..count)` with at most `lanes` under way at once. Idle threads join the loops inside.
+/// `work` on each of `0..count`, with at most `lanes` under way at once. Idle threads join the loops inside.
 fn map_in_lanes<T: Send>(
     context: &Context,
     count: usize,
     (lanes, nanos): (usize, usize),
-    work: &(dyn Fn(usize) -> Result<T> + Sync),
+    work: &(dyn Fn(&mut Memory, usize) -> Result<T> + Sync),
 ) -> Result<Vec<T>> {
     let mut results: Vec<Option<Result<T>>> = (0..count).map(|_| None).collect();
     let queue = Mutex::new(results.iter_mut().enumerate());
     let next = |skip: usize| queue.lock().ok()?.nth(skip);
-    context.for_each(0..lanes.min(count), nanos, |_| {
+    context.for_each(0..lanes.min(count).min(context.threads()), nanos, |_| {
+        let mut memory = Memory::default();
         while let Some((index, result)) = next(0) {
-            if result.insert(work(index)).is_err() {
+            if result.insert(work(&mut memory, index)).is_err() {
                 next(count);
             }
         }

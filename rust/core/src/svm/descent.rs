@@ -5,27 +5,44 @@
 //! worked on, recursively, and then catch up on the net change in one product.
 
 use super::block::Block;
+use super::selection::{Selector, Side};
 use super::solver::{Progress, Settings, Status};
 use super::variables::{Slopes, Variables, pick, positions_where};
-use crate::kernels::{Gram, RowCache, add_product};
+use crate::kernels::{Gram, add_product, padded, roundoff};
 use crate::numeric::Real;
 use crate::{Context, Result, ensure};
 
-/// A block of this size has its Gram matrix in the L2 cache, nearly.
-const USUAL_BLOCK: usize = 512;
+const LEAST_BLOCK: usize = 512;
 
-/// Rounds between two checks that the work is getting anywhere.
-const ROUNDS_PER_REVIEW: usize = 64;
+/// A round narrows its block's gap to this share of the set's: a part is not worth solving well,
+/// for the rest will move it again.
+const PART_SHARE: f64 = 0.25;
+const WHOLE_SHARE: f64 = 0.125;
+
+/// The share of a set that must be settled before it is set aside.
+const LEAST_SETTLED: f64 = 0.3;
+
+/// Points that were set aside are looked at again once the gap has fallen by this factor.
+const NARROWED_GAIN: f64 = 16.0;
+
+/// The most rounds, and steps per variable, between two checks that the work is getting anywhere.
+const ROUNDS_PER_REVIEW: usize = 32;
+const STEPS_PER_REVIEW: u64 = 64;
+
+/// Reading one kernel value in the course of a block's steps takes about this long.
+const READ_NANOS: f64 = 0.1;
 
 pub(super) struct Descent<'a, T> {
     context: &'a Context<'a>,
     gram: &'a dyn Gram<T>,
     settings: &'a Settings,
     progress: &'a mut Progress,
-    cache: RowCache<'a, T>,
-    block: Block<T>,
+    block: Block<'a, T>,
+    selector: Selector,
     /// It grows where small blocks make slow progress.
     least_block: usize,
+    /// The share of a block whose rows are expected to be needed.
+    open_share: f64,
     /// The sum of squares of each move times its point's rounding error.
     squared_noise: f64,
     /// Why the descent had to stop short, if it had to.
@@ -38,8 +55,11 @@ struct History {
     best_gap: f64,
     /// The objective and the best gap at the last review.
     reviewed: (f64, f64),
+    reviewed_steps: u64,
     /// The gap when it last halved, and the places in blocks used since.
     halved: (f64, usize),
+    /// The work of the steps, if the block has held the whole set.
+    whole_work: Option<f64>,
 }
 
 impl<'a, T: Real> Descent<'a, T> {
@@ -47,20 +67,21 @@ impl<'a, T: Real> Descent<'a, T> {
         context: &'a Context<'a>,
         gram: &'a dyn Gram<T>,
         settings: &'a Settings,
-        (n_variables, progress): (usize, &'a mut Progress),
-    ) -> Result<Self> {
-        let for_rows = settings.cache_bytes.saturating_sub(USUAL_BLOCK.pow(2) * size_of::<T>());
-        Ok(Self {
+        storage: &'a mut [T],
+        progress: &'a mut Progress,
+    ) -> Self {
+        Self {
             context,
             gram,
             settings,
             progress,
-            cache: RowCache::new(gram, n_variables, for_rows)?,
-            block: Block::default(),
+            block: Block::new(gram, storage),
+            selector: Selector::default(),
             least_block: 0,
+            open_share: 0.5,
             squared_noise: 0.0,
             halt: None,
-        })
+        }
     }
 
     /// About the largest error that rounding has put into any residual.
@@ -76,14 +97,15 @@ impl<'a, T: Real> Descent<'a, T> {
 
     /// Moves the multipliers to `start`, if there is one, and optimises from there.
     pub fn run(&mut self, variables: &mut Variables, start: Option<&[f64]>) -> Result<()> {
-        self.cache.reset(&variables.points);
         if let Some(start) = start {
             let all: Vec<u32> = (0..variables.len() as u32).collect();
-            self.apply(variables, &all, start)?;
+            let (moved, falls) = assign(variables, &all, start);
+            self.note_noise(&moved, &falls)?;
+            self.update_others(variables, &[], (&moved, &falls))?;
             // Multipliers that do not cancel carry the relative error of their whole sum.
             let sums =
                 variables.targets.iter().zip(&variables.residuals).map(|(t, r)| (t - r).abs());
-            self.squared_noise += (sums.fold(0.0, f64::max) * 4.0 * T::epsilon().as_f64()).powi(2);
+            self.squared_noise += (sums.fold(0.0, f64::max) * 8.0 * roundoff::<T>()).powi(2);
         }
         self.descend(variables, 0.0)
     }
@@ -95,7 +117,9 @@ impl<'a, T: Real> Descent<'a, T> {
             rounds: 0,
             best_gap: f64::INFINITY,
             reviewed: (f64::NEG_INFINITY, f64::INFINITY),
+            reviewed_steps: self.progress.steps,
             halved: (f64::INFINITY, 0),
+            whole_work: None,
         };
         loop {
             variables.update_slopes(&mut slopes);
@@ -103,177 +127,200 @@ impl<'a, T: Real> Descent<'a, T> {
             if gap <= target || self.halt.is_some() {
                 return Ok(());
             }
-            self.review(variables, gap, &mut history)?;
-            if let Some(unsettled) = self.worth_narrowing_to(&slopes) {
-                self.narrow(variables, &unsettled, floor.max(gap / 16.0))?;
+            self.review(variables, gap, &mut history);
+            if let Some(unsettled) = self.worth_narrowing_to(&slopes, history.whole_work) {
+                self.narrow(variables, &unsettled, floor.max(gap / NARROWED_GAIN))?;
+                history.whole_work = None;
                 continue;
             }
-            let size = self.block_size(variables.len());
-            choose_block(variables, &slopes, size, &mut chosen);
+            let level = self.choose_block(variables, &slopes, &mut chosen);
+            let is_whole = chosen.len() == variables.len();
+            let share = if is_whole { WHOLE_SHARE } else { PART_SHARE };
+            // A part is solved below the target, or the rounds would creep up on it.
+            let least = if is_whole { 0.95 * target } else { 0.5 * target };
+            let work = self.round(variables, (&chosen, level), gap, least.max(share * gap))?;
             history.halved.1 += chosen.len();
-            self.block.load(self.context, &self.cache, (variables, &chosen), slopes.level())?;
-            // A part is not worth solving well, for the rest will move it again.
-            let share = if size >= variables.len() { 64.0 * T::epsilon().as_f64() } else { 0.25 };
-            let steps_left =
-                self.settings.max_steps.map_or(u64::MAX, |most| most - self.progress.steps);
-            let effort =
-                self.block.optimise(self.context, (0.9 * target).max(share * gap), steps_left)?;
-            self.progress.steps += effort.steps;
-            self.progress.work += effort.work;
-            let beta = std::mem::take(&mut self.block.beta);
-            let moved = self.apply(variables, &chosen, &beta)?;
-            self.halt = self.progress.verdict(self.settings, variables).or(self.halt);
-            self.halt = self.halt.or((moved == 0).then_some(Status::Rounding));
+            history.whole_work = is_whole.then(|| history.whole_work.unwrap_or(0.0) + work);
         }
     }
 
-    /// Sets the multipliers at `positions`, and updates the residuals. Returns how many moved.
-    fn apply(
+    /// Optimises one block to `target`, and updates every residual. Returns the work of its steps.
+    fn round(
         &mut self,
         variables: &mut Variables,
-        positions: &[u32],
-        beta: &[f64],
-    ) -> Result<usize> {
-        let (moved, falls) = assign(variables, positions, beta);
-        for (&position, fall) in moved.iter().zip(&falls) {
-            let error = fall * self.gram.rounding(variables.points[position as usize]);
-            self.squared_noise += error * error;
+        (chosen, level): (&[u32], f64),
+        gap: f64,
+        target: f64,
+    ) -> Result<f64> {
+        self.block.load(variables, chosen, level);
+        let steps_left =
+            self.settings.max_steps.map_or(u64::MAX, |most| most - self.progress.steps);
+        let finest = if chosen.len() == variables.len() { 0.5 * self.target() } else { target };
+        let effort = self.block.optimise(self.context, (target, finest), steps_left)?;
+        let (moved, falls) = assign(variables, chosen, &self.block.beta);
+        self.note_noise(&moved, &falls)?;
+        if self.gram.has_product() && size_of::<T>() == 8 {
+            // It is quick, and more exact than the block's running slopes.
+            self.update_others(variables, &[], (&moved, &falls))?;
+        } else {
+            for (&position, change) in chosen.iter().zip(self.block.slope_changes()) {
+                variables.residuals[position as usize] += change;
+            }
+            self.squared_noise += (gap * roundoff::<T>()).powi(2) * effort.steps as f64;
+            self.update_others(variables, chosen, (&moved, &falls))?;
+        }
+        if self.block.rows.room() == 0 {
+            let share = self.block.rows.kept().len() as f64 / chosen.len() as f64;
+            self.open_share = (1.5 * share).clamp(self.open_share, 1.0);
+        }
+        self.progress.steps += effort.steps;
+        self.progress.work += effort.work + (variables.len() * 64) as f64;
+        self.halt = self.progress.verdict(self.settings, variables).or(self.halt);
+        self.halt = self.halt.or(moved.is_empty().then_some(Status::Rounding));
+        Ok(effort.work)
+    }
+
+    fn note_noise(&mut self, moved: &[u32], falls: &[f64]) -> Result<()> {
+        for (&point, fall) in moved.iter().zip(falls) {
+            self.squared_noise += (fall * self.gram.rounding(point)).powi(2);
         }
         ensure!(
             self.squared_noise.is_finite(),
             "the solution overflows: lower C, or rescale the data"
         );
-        self.progress.work += (variables.len() * moved.len().min(64)) as f64;
-        self.cache.add_product(self.context, (&moved, &falls), &mut variables.residuals)?;
-        Ok(moved.len())
+        Ok(())
+    }
+
+    /// Updates the residuals, but for those at the positions `done`, from how far points fell.
+    fn update_others(
+        &self,
+        variables: &mut Variables,
+        done: &[u32],
+        falls: (&[u32], &[f64]),
+    ) -> Result<()> {
+        if done.len() == variables.len() {
+            return Ok(());
+        }
+        let mut is_due = vec![true; variables.len()];
+        done.iter().for_each(|&position| is_due[position as usize] = false);
+        let due = positions_where(variables.len(), |i| is_due[i]);
+        let mut residuals = pick(&variables.residuals, &due);
+        add_product(
+            self.context,
+            self.gram,
+            &pick(&variables.points, &due),
+            falls,
+            &mut residuals,
+        )?;
+        for (&position, residual) in due.iter().zip(residuals) {
+            variables.residuals[position as usize] = residual;
+        }
+        Ok(())
     }
 
     /// The points that may still move, if enough of the others can be set aside.
-    fn worth_narrowing_to(&self, slopes: &Slopes) -> Option<Vec<u32>> {
+    fn worth_narrowing_to(&self, slopes: &Slopes, whole_work: Option<f64>) -> Option<Vec<u32>> {
         let len = slopes.rising.len();
-        if !self.settings.shrinking || len <= self.block_size(len) {
+        // Rows of the whole set would be lost, so wait until settled points have cost much more.
+        let rows = (self.block.rows.kept().len() * len) as f64 * self.gram.nanos_per_value();
+        let least_share = whole_work.map_or(0.0, |work| 4.0 * rows / (work * READ_NANOS));
+        if !self.settings.shrinking || len <= 128 || least_share > 1.0 {
             return None;
         }
-        let least_slack = -0.0 * slopes.gap();
-        let unsettled = positions_where(len, |i| slopes.slack(i) <= least_slack);
+
+        let unsettled = positions_where(len, |i| slopes.slack(i) <= 0.0);
         let settled = 1.0 - unsettled.len() as f64 / len as f64;
-        // Kept rows are lost, so wait until the settled points have cost as much as those.
-        let repays = self.cache.nanos_spent() * settled >= self.cache.nanos_kept() * 0.5;
-        (settled >= 0.3 && repays).then_some(unsettled)
+        (settled >= least_share.max(LEAST_SETTLED)).then_some(unsettled)
     }
 
     fn narrow(&mut self, variables: &mut Variables, unsettled: &[u32], floor: f64) -> Result<()> {
         let mut part = variables.subset(unsettled);
-        self.cache.reset(&part.points);
         self.descend(&mut part, floor)?;
         let (moved, falls) = assign(variables, unsettled, &part.beta);
-        let mut is_settled = vec![true; variables.len()];
         for (&position, &residual) in unsettled.iter().zip(&part.residuals) {
             variables.residuals[position as usize] = residual;
-            is_settled[position as usize] = false;
         }
-        let settled = positions_where(variables.len(), |i| is_settled[i]);
-        let mut residuals = pick(&variables.residuals, &settled);
-        let (rows, columns) = (pick(&variables.points, &settled), pick(&variables.points, &moved));
-        add_product(self.context, self.gram, &rows, (&columns, &falls), &mut residuals)?;
-        for (&position, residual) in settled.iter().zip(residuals) {
-            variables.residuals[position as usize] = residual;
-        }
-        self.cache.reset(&variables.points);
-        Ok(())
+        self.update_others(variables, unsettled, (&moved, &falls))
     }
 
+    /// A step runs on one thread and costs in proportion to the block. So the dearer the kernel
+    /// values that a larger block saves, the larger it is.
     fn block_size(&self, len: usize) -> usize {
-        let size = (len / 8).clamp(128, 512).max(self.least_block).next_multiple_of(16);
-        if len <= size * 2 { len } else { size }
+        let nanos = self.gram.nanos_per_value() * if self.gram.has_product() { 0.1 } else { 1.0 };
+        let usual = ((len.min(16_000) as f64 * nanos * 0.3) as usize).max(LEAST_BLOCK);
+        let size = usual.max(self.least_block);
+        // A block of the whole set keeps its rows from round to round, which repays a larger one.
+        let capacity = self.block.rows.capacity() as f64;
+        let fits = (len * padded::<T>(len)) as f64 * self.open_share <= capacity;
+        if fits && len <= (3 * usual).max(size + size / 4) {
+            return len;
+        }
+        size.min((capacity / self.open_share).sqrt() as usize / 16 * 16)
+    }
+
+    /// Replaces `chosen` by the next block, in increasing order: free multipliers of the last one,
+    /// in up to half of the places, and as many that want to rise as to fall. Returns the level
+    /// that violations were measured from.
+    fn choose_block(
+        &mut self,
+        variables: &Variables,
+        slopes: &Slopes,
+        chosen: &mut Vec<u32>,
+    ) -> f64 {
+        let (len, size) = (variables.len(), self.block_size(variables.len()));
+        if size >= len {
+            *chosen = (0..len as u32).collect();
+            return slopes.level();
+        }
+        chosen.retain(|&position| variables.is_free(position as usize));
+        let (free, places) = (chosen.len(), size / 2);
+        let sum: f64 = chosen.iter().map(|&position| slopes.rising[position as usize]).sum();
+        let level = if free > 0 { sum / free as f64 } else { slopes.level() };
+        if free > places {
+            *chosen = (0..places).map(|place| chosen[place * free / places]).collect();
+        }
+        let side = |sign: f64| Side { level, scale: sign / slopes.gap() };
+        let wanted = (size - chosen.len()) / 2;
+        self.selector.add_sample((&slopes.rising, slopes.top), side(1.0), wanted, chosen);
+        let wanted = size - chosen.len();
+        self.selector.add_sample((&slopes.falling, slopes.bottom), side(-1.0), wanted, chosen);
+        chosen.sort_unstable();
+        level
     }
 
     /// Enlarges the blocks if the gap is slow to fall, and halts if nothing improves at all.
-    fn review(&mut self, variables: &Variables, gap: f64, history: &mut History) -> Result<()> {
+    fn review(&mut self, variables: &Variables, gap: f64, history: &mut History) {
         history.best_gap = history.best_gap.min(gap);
         if gap <= history.halved.0 / 2.0 {
             history.halved = (gap, 0);
         }
-        let size = self.block_size(variables.len());
-        if history.halved.1 > 3 * variables.len() {
+        if history.halved.1 > 2 * variables.len() {
             history.halved.1 = 0;
-            let free = (0..variables.len()).filter(|&i| variables.is_free(i)).count();
-            // The largest block, up to twice this size, shares the room with its Cholesky factor.
-            let bytes = (4 * size).min(variables.len()).pow(2) * (size_of::<T>() + 4);
-            if free > size / 2
-                && size < variables.len()
-                && (bytes <= self.settings.cache_bytes || size < USUAL_BLOCK / 2)
-            {
-                self.least_block = 2 * size;
-                if self.least_block > USUAL_BLOCK {
-                    let for_rows = self.settings.cache_bytes - bytes;
-                    self.cache = RowCache::new(self.gram, variables.len(), for_rows)?;
-                    self.cache.reset(&variables.points);
-                }
+            let size = self.block_size(variables.len());
+            if (0..variables.len()).filter(|&i| variables.is_free(i)).count() > size / 4 {
+                self.least_block = self.least_block.max(2 * size);
             }
         }
         history.rounds += 1;
-        if history.rounds.is_multiple_of(ROUNDS_PER_REVIEW) {
+        let steps = self.progress.steps - history.reviewed_steps;
+        if history.rounds >= ROUNDS_PER_REVIEW || steps >= STEPS_PER_REVIEW * variables.len() as u64
+        {
+            (history.rounds, history.reviewed_steps) = (0, self.progress.steps);
             let (objective, before) = (variables.objective(), history.reviewed);
             if objective <= before.0 && history.best_gap >= before.1 {
                 self.halt = Some(Status::Rounding);
             }
             history.reviewed = (objective.max(before.0), history.best_gap);
         }
-        Ok(())
     }
 }
 
-/// Sets the multipliers at `positions`. Returns those that moved, and how far each fell.
+/// Sets the multipliers at `positions`. Returns the points that moved, and how far each fell.
 fn assign(variables: &mut Variables, positions: &[u32], beta: &[f64]) -> (Vec<u32>, Vec<f64>) {
-    let (mut moved, mut falls) = (Vec::with_capacity(beta.len()), Vec::with_capacity(beta.len()));
-    for (&position, &new) in positions.iter().zip(beta) {
-        let old = std::mem::replace(&mut variables.beta[position as usize], new);
-        if old != new {
-            moved.push(position);
-            falls.push(old - new);
-        }
-    }
-    (moved, falls)
-}
-
-/// Replaces `chosen` by the next block, in increasing order: the free multipliers of the last one,
-/// up to half of the places, and then the steepest of the others in each direction.
-fn choose_block(variables: &Variables, slopes: &Slopes, size: usize, chosen: &mut Vec<u32>) {
-    let len = variables.len();
-    if size >= len {
-        return *chosen = (0..len as u32).collect();
-    }
-    chosen.retain(|&position| variables.is_free(position as usize));
-    let (free, places) = (chosen.len(), (size as f64 * 0.5) as usize);
-    if free > places {
-        *chosen = (0..places).map(|place| chosen[place * free / places]).collect();
-    }
-    let level = slopes.level();
-    let mut keys = vec![0u64; len];
-    for (side, sign) in [(&slopes.rising, -1.0), (&slopes.falling, 1.0)] {
-        let wanted = if sign < 0.0 { (size - chosen.len()) / 2 } else { size - chosen.len() };
-        // Offsets from the steepest are not negative, so their bits sort as they do.
-        let steepest = if sign < 0.0 { slopes.top } else { slopes.bottom };
-        let scale = sign / (steepest - level).abs().max(f64::MIN_POSITIVE);
-        dispatch_keys(side, steepest, scale, &mut keys);
-        chosen.iter().for_each(|&position| keys[position as usize] = u64::MAX);
-        let (best, ..) = keys.select_nth_unstable(wanted);
-        let can_move = |key: &&u64| ((**key >> 32) as u32) < f32::INFINITY.to_bits();
-        chosen
-            .extend(best.iter().filter(can_move).map(|&key| (key as u32).wrapping_mul(UNSCRAMBLE)));
-    }
-    chosen.sort_unstable();
-}
-
-/// Multiplying positions by this breaks ties evenly over the data, however that is sorted.
-const SCRAMBLE: u32 = 0x9E37_79B1;
-const UNSCRAMBLE: u32 = 0x0E8B_2F51;
-const _: () = assert!(SCRAMBLE.wrapping_mul(UNSCRAMBLE) == 1);
-
-fn dispatch_keys(slopes: &[f64], steepest: f64, scale: f64, keys: &mut [u64]) {
-    crate::dispatch!(_ => for (position, (key, slope)) in keys.iter_mut().zip(slopes).enumerate() {
-        let offset = (((slope - steepest) * scale) as f32).abs();
-        *key = u64::from(offset.to_bits()) << 32 | u64::from((position as u32).wrapping_mul(SCRAMBLE));
-    });
+    let changed = positions_where(beta.len(), |i| variables.beta[positions[i] as usize] != beta[i]);
+    let set = |i: u32| {
+        let (position, new) = (positions[i as usize] as usize, beta[i as usize]);
+        (variables.points[position], std::mem::replace(&mut variables.beta[position], new) - new)
+    };
+    changed.into_iter().map(set).unzip()
 }

@@ -19,6 +19,7 @@ mod classify;
 mod descent;
 mod models;
 mod pivot;
+mod selection;
 mod smo;
 mod solver;
 mod variables;

@@ -1,6 +1,6 @@
 //! Regression and the one-class machine, as instances of the one problem.
 
-use super::solver::{Report, Settings, Status, solve};
+use super::solver::{Memory, Report, Settings, Status, solve};
 use super::variables::{Variables, positions_where};
 use crate::kernels::{Source, add_product};
 use crate::{Context, Result, ensure};
@@ -55,7 +55,8 @@ pub fn regress(
     let offset = targets[points[0] as usize];
     let describe = |point: usize| [targets[point] - offset, -bounds[point], bounds[point]];
     let mut variables = Variables::new(points, epsilon, describe);
-    let report = solve(context, source, settings, &mut variables, None)?;
+    let report =
+        solve((context, source), (settings, &mut Memory::default()), &mut variables, None)?;
     ensure!(
         report.status != Status::Unbounded,
         "C is infinite, but no function of this kernel comes within epsilon of every target"
@@ -92,7 +93,8 @@ pub fn enclose(
             if nu < 1.0 { variables.upper[position].min(left) } else { variables.upper[position] };
         left -= start[position];
     }
-    let report = solve(context, source, settings, &mut variables, Some(&start))?;
+    let report =
+        solve((context, source), (settings, &mut Memory::default()), &mut variables, Some(&start))?;
     let machine = Machine::new(context, source, &variables, report)?;
     // The points on the boundary scatter about it within the gap. Drawn just outside them all, it
     // leaves out no more than `nu` of the weight, and their side does not hang on rounding.

@@ -10,6 +10,9 @@ use super::block::{Block, Effort};
 use crate::numeric::{Real, Row};
 use crate::{Context, Result, dispatch};
 
+/// Holds the factor to 16 MB.
+const MOST_MEMBERS: usize = 2000;
+
 /// The members, with the Cholesky factor `L` of `K + ρ 11ᵀ` on them. That matrix is positive
 /// definite exactly when `K` is so on directions that sum to 0.
 #[derive(Default)]
@@ -50,7 +53,7 @@ impl Basis {
     /// Does nothing if rounding has swallowed the newcomer's own curvature.
     fn enter(&mut self, member: usize, mut solved: Vec<f64>, diagonal: f64) {
         let own = diagonal - dot(&solved, &solved);
-        if own > f64::EPSILON * diagonal.abs() {
+        if own > f64::EPSILON * diagonal.abs() && self.members.len() < MOST_MEMBERS {
             solved.push(own.sqrt());
             self.factor.push(solved);
             self.members.push(member);
@@ -80,21 +83,22 @@ fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
-/// Narrows the block's gap towards `target`, as far as rounding and `most_steps` allow.
+/// Narrows the gap of the block's open multipliers towards `target`, as far as rounding and `most_steps` allow.
 pub(super) fn pivot<T: Real>(
     context: &Context,
-    block: &mut Block<T>,
+    (block, slopes): (&mut Block<T>, &mut [f64]),
     target: f64,
     most_steps: u64,
 ) -> Result<Effort> {
     let len = block.len();
-    let largest = (0..len).map(|i| block.row(i)[i].as_f64().abs()).fold(0.0, f64::max);
+    let largest = block.largest_diagonal;
     let rho = if largest > 0.0 { largest } else { 1.0 };
     let (mut basis, mut effort) = (Basis::default(), Effort::default());
     let (mut driven, mut change) = (None, vec![0.0; len]);
     while effort.steps < most_steps {
         context.check()?;
-        let Some((j, sign)) = driven.take().or_else(|| worst_violator(block, &basis, target))
+        let Some((j, sign)) =
+            driven.take().or_else(|| worst_violator((block, slopes), &basis, target))
         else {
             break;
         };
@@ -114,7 +118,7 @@ pub(super) fn pivot<T: Real>(
             Row::Dense(block.row(k)).add_scaled_to(rate, &mut change);
         });
         let along = |values: &[f64]| moves.iter().map(|&(k, rate)| rate * values[k]).sum::<f64>();
-        let (gain, curvature) = (along(&block.slopes), along(&change));
+        let (gain, curvature) = (along(slopes), along(&change));
         if gain.is_nan() || gain <= 0.0 {
             break;
         }
@@ -127,7 +131,7 @@ pub(super) fn pivot<T: Real>(
             }
         }
         moves.iter().for_each(|&(k, rate)| block.shift(k, step * rate));
-        Row::Dense(&change[..]).add_scaled_to(-step, &mut block.slopes);
+        dispatch!(_ => Row::Dense(&change[..]).add_scaled_to(-step, slopes));
         match blocker {
             None => basis.enter(j, solved, diagonal),
             Some(place) if place < basis.members.len() => {
@@ -141,9 +145,14 @@ pub(super) fn pivot<T: Real>(
 }
 
 /// The outsider whose slope is farthest from the basis's, and the way that it wants to go.
-fn worst_violator<T: Real>(block: &Block<T>, basis: &Basis, target: f64) -> Option<(usize, f64)> {
+fn worst_violator<T: Real>(
+    (block, slopes): (&Block<T>, &[f64]),
+    basis: &Basis,
+    target: f64,
+) -> Option<(usize, f64)> {
     let (mut top, mut bottom) = ((f64::NEG_INFINITY, 0), (f64::INFINITY, 0));
-    for (i, &slope) in block.slopes.iter().enumerate() {
+    for i in block.rows.kept().iter().map(|&i| i as usize) {
+        let slope = slopes[i];
         if (slope > top.0) & (block.beta[i] < block.upper[i]) {
             top = (slope, i);
         }
@@ -151,7 +160,7 @@ fn worst_violator<T: Real>(block: &Block<T>, basis: &Basis, target: f64) -> Opti
             bottom = (slope, i);
         }
     }
-    let level = basis.members.first().map_or(bottom.0, |&k| block.slopes[k]);
+    let level = basis.members.first().map_or(bottom.0, |&k| slopes[k]);
     let worst = if top.0 - level >= level - bottom.0 { (top.1, 1.0) } else { (bottom.1, -1.0) };
     // If it is a member, rounding has pulled the basis apart, and only fresh slopes can help.
     (top.0 - bottom.0 > target && !basis.members.contains(&worst.0)).then_some(worst)

@@ -2,7 +2,8 @@
 
 use super::descent::Descent;
 use super::variables::{Variables, pick, positions_where};
-use crate::kernels::{Gram, Source, add_product};
+use crate::kernels::{Gram, Source, add_product, padded};
+use crate::numeric::{Buffer, Real};
 use crate::{Context, Result, ensure};
 
 /// Multipliers whose sum times the kernel's magnitude passes this are beyond double precision.
@@ -42,6 +43,26 @@ pub struct Report {
     pub gap: f64,
 }
 
+/// Room for kernel rows. Its pages cost as much as cheap rows do, so it serves many problems.
+#[derive(Default)]
+pub(super) struct Memory(Buffer<f64>);
+
+impl Memory {
+    /// However small `cache_bytes` is, there is room for a modest block.
+    const LEAST_BYTES: usize = 1 << 20;
+
+    /// Room for the whole matrix of `len` points, or as much as the settings allow.
+    fn rows<T: Real>(&mut self, len: usize, settings: &Settings) -> Result<&mut [T]> {
+        let whole = len.saturating_mul(padded::<T>(len)).saturating_mul(size_of::<T>());
+        let words = whole.min(settings.cache_bytes.max(Self::LEAST_BYTES)) / size_of::<f64>();
+        if self.0.len() < words {
+            self.0 = Buffer::default();
+            self.0 = Buffer::zeros(words)?;
+        }
+        Ok(bytemuck::cast_slice_mut(&mut self.0[..words]))
+    }
+}
+
 pub(super) struct Progress {
     pub steps: u64,
     pub work: f64,
@@ -66,9 +87,8 @@ impl Progress {
 /// Infinite bounds stand for a hard margin. While the objective is not negative, `Σ|β|` is at most
 /// twice what it is at the optimum; so a sum too large to resolve proves that the optimum's is too.
 pub(super) fn solve(
-    context: &Context,
-    source: &Source,
-    settings: &Settings,
+    (context, source): (&Context, &Source),
+    (settings, memory): (&Settings, &mut Memory),
     variables: &mut Variables,
     mut start: Option<&[f64]>,
 ) -> Result<Report> {
@@ -93,7 +113,8 @@ pub(super) fn solve(
     if let Some(gram) = may_be_single.then(|| source.single(context)).transpose()?.flatten()
         && variables.points.iter().all(|&point| widest * gram.rounding(point) < 0.02 * scale)
     {
-        let mut descent = Descent::new(context, gram, settings, (len, &mut progress))?;
+        let mut descent =
+            Descent::new(context, gram, settings, memory.rows(len, settings)?, &mut progress);
         descent.run(variables, start.take())?;
         doubts.fill(descent.noise());
         halt = descent.halt.filter(|&status| status != Status::Rounding);
@@ -126,7 +147,8 @@ pub(super) fn solve(
             return Ok(Report { status, steps: progress.steps, gap });
         }
         let gram = source.double(context)?;
-        let mut descent = Descent::new(context, gram, settings, (len, &mut progress))?;
+        let mut descent =
+            Descent::new(context, gram, settings, memory.rows(len, settings)?, &mut progress);
         if start.is_some() {
             best = (f64::NEG_INFINITY, f64::INFINITY);
         }

@@ -8,10 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.metrics.pairwise import cosine_similarity
 
 from statrs_py.kernels import SpectrumKernel, SubsequenceKernel
+from statrs_py.linear_model import KernelPerceptron
 from tests.reference import kernels as reference
 
 each_kernel = pytest.mark.parametrize("kernel", [SpectrumKernel(2), SubsequenceKernel(2)], ids=repr)
@@ -164,3 +166,14 @@ def test_real_strings(real_data, name, column):
     ]:
         expected = reference.gram(product, X[:2], X, *parameters, normalize=True)
         assert_allclose(kernel(X)[:2], expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("kernel", [SpectrumKernel(4), SubsequenceKernel(3)], ids=repr)
+def test_blocks_of_the_matrix_agree_with_the_whole(kernel):
+    X = random_strings(1300, "ACGT" * 30 + "NRS", 30)
+    y = np.random.default_rng(0).integers(2, size=len(X))
+    model = KernelPerceptron(kernel, max_iter=2)
+    with pytest.warns(ConvergenceWarning):
+        model.fit(X, y)
+    expected = kernel(X)[:, model.support_] @ model.dual_coef_[0] + model.intercept_
+    assert_allclose(model.decision_function(X), expected, atol=1e-10)

@@ -14,8 +14,8 @@ use crate::{Context, Result, ensure};
 /// An epoch's cost grows with the square of the rows, so far fewer are ample than in the primal.
 const AMPLE_EPOCHS: usize = 100;
 
-/// Updating this many scores takes as long as the primal form's visit to one row.
-const SCORES_PER_VISIT: usize = 32;
+/// Computing and adding this many kernel values takes as long as the primal form's visit to one row.
+const SCORES_PER_VISIT: usize = 8;
 
 /// How far ahead to look for rows that will probably be mistakes too.
 const LOOKAHEAD: usize = 512;

@@ -44,6 +44,41 @@ impl Features {
     }
 }
 
+/// The features that some strings have, numbered afresh. At two bits for each feature that they
+/// lack, many small sets of columns take no more room than one large set.
+#[derive(Debug)]
+struct Subset {
+    /// For each 32 features: a bit for those in the subset, and how many members precede them.
+    words: Vec<(u32, u32)>,
+    len: usize,
+}
+
+impl Subset {
+    fn new(context: &Context, features: &Features, strings: &[usize]) -> Result<Self> {
+        let (mut words, mut len) = (filled((0u32, 0), features.width.div_ceil(32))?, 0);
+        for &string in strings {
+            context.check()?;
+            features.row(string).for_each(|(id, _)| words[id / 32].0 |= 1 << (id % 32));
+        }
+        for (bits, before) in &mut words {
+            *before = len as u32;
+            len += bits.count_ones() as usize;
+        }
+        Ok(Self { words, len })
+    }
+
+    /// Calls `visit` on those entries of a string that are in the subset, with their new numbers.
+    #[inline(always)]
+    fn for_each(&self, features: &Features, string: usize, mut visit: impl FnMut(usize, f64)) {
+        for (id, value) in features.row(string) {
+            let ((bits, before), bit) = (self.words[id / 32], 1 << (id % 32));
+            if bits & bit != 0 {
+                visit((before + (bits & (bit - 1)).count_ones()) as usize, value);
+            }
+        }
+    }
+}
+
 const PANEL_VECTORS: usize = 4;
 const PANEL: usize = 8 * PANEL_VECTORS;
 
@@ -57,6 +92,7 @@ const DENSE_ADVANTAGE: usize = 8;
 /// rare feature has a list of postings: the columns that have it, in order, with their values.
 #[derive(Debug)]
 pub struct FeatureIndex {
+    subset: Subset,
     /// Per feature, its place within a panel.
     slots: Vec<u32>,
     n_slots: usize,
@@ -73,12 +109,13 @@ pub struct FeatureIndex {
 impl FeatureIndex {
     pub fn new(context: &Context, features: &Features, strings: &[usize]) -> Result<Self> {
         let n_columns = strings.len();
-        let mut offsets = filled(0, features.width + 1)?;
+        let subset = Subset::new(context, features, strings)?;
+        let mut offsets = filled(0, subset.len + 1)?;
         for &string in strings {
             context.check()?;
-            features.row(string).for_each(|(id, _)| offsets[id] += 1);
+            dispatch!(_ => subset.for_each(features, string, |id, _| offsets[id] += 1));
         }
-        let mut slots = filled(ABSENT, features.width)?;
+        let mut slots = filled(ABSENT, subset.len)?;
         let (mut n_slots, mut n_postings, mut work) = (0, 0, 0.0);
         for (slot, offset) in slots.iter_mut().zip(&mut offsets) {
             let count = *offset;
@@ -91,7 +128,7 @@ impl FeatureIndex {
             }
             *offset = n_postings;
         }
-        offsets[features.width] = n_postings;
+        offsets[subset.len] = n_postings;
 
         let mut panels = Buffer::zeros_2d(n_columns.next_multiple_of(PANEL), n_slots)?;
         let (mut columns, mut values) = (Buffer::zeros(n_postings)?, Buffer::zeros(n_postings)?);
@@ -99,17 +136,17 @@ impl FeatureIndex {
         for (column, &string) in strings.iter().enumerate().rev() {
             context.check()?;
             let first = column / PANEL * n_slots * PANEL + column % PANEL;
-            for (id, value) in features.row(string) {
+            dispatch!(_ => subset.for_each(features, string, #[inline(always)] |id, value| {
                 if slots[id] == ABSENT {
                     offsets[id] -= 1;
                     (columns[offsets[id]], values[offsets[id]]) = (column as u32, value);
                 } else {
                     panels[first + slots[id] as usize * PANEL] = value;
                 }
-            }
+            }));
         }
         let nanos_per_pair = 0.7 * work / (n_columns.max(1) as f64).powi(2);
-        Ok(Self { slots, n_slots, panels, offsets, columns, values, nanos_per_pair })
+        Ok(Self { subset, slots, n_slots, panels, offsets, columns, values, nanos_per_pair })
     }
 
     /// How many rows should share one sweep over the panels.
@@ -124,15 +161,25 @@ impl FeatureIndex {
         (features, rows): (&Features, &[usize]),
         out: &mut [&mut [f64]],
     ) -> Result<()> {
-        let common = |&row: &usize| {
-            let slotted = features.row(row).map(|(id, value)| (self.slots[id], value));
-            slotted.filter(|&(slot, _)| slot != ABSENT).collect()
-        };
-        let common: Vec<Vec<_>> = rows.iter().map(common).collect();
+        // Each row's entries: by slot if dense, and otherwise by feature.
+        let (mut common, mut rare) = (Vec::new(), Vec::new());
+        for &row in rows {
+            let most = features.offsets[row + 1] - features.offsets[row];
+            let (mut slotted, mut listed) =
+                (Vec::with_capacity(most.min(self.n_slots)), Vec::with_capacity(most));
+            dispatch!(_ => self.subset.for_each(features, row, #[inline(always)] |id, value| {
+                match self.slots[id] {
+                    ABSENT => listed.push((id, value)),
+                    slot => slotted.push((slot, value)),
+                }
+            }));
+            common.push(slotted);
+            rare.push(listed);
+        }
         dispatch!(simd => self.set_dense_products(simd, context, &common, out))?;
-        for (&row, out) in rows.iter().zip(out) {
+        for (entries, out) in rare.iter().zip(out) {
             context.check()?;
-            self.add_postings(features, row, out);
+            self.add_postings(entries, out);
         }
         Ok(())
     }
@@ -177,9 +224,9 @@ impl FeatureIndex {
         Ok(())
     }
 
-    fn add_postings(&self, features: &Features, row: usize, out: &mut [f64]) {
+    fn add_postings(&self, entries: &[(usize, f64)], out: &mut [f64]) {
         let (columns, values) = (&*self.columns, &*self.values);
-        for (id, weight) in features.row(row) {
+        for &(id, weight) in entries {
             let list = self.offsets[id]..self.offsets[id + 1];
             for (&column, value) in columns[list.clone()].iter().zip(&values[list]) {
                 let Some(product) = out.get_mut(column as usize) else { break };

@@ -3,7 +3,7 @@
 use super::batch::{Batch, Preview};
 use super::order::Order;
 use super::primal::Examples;
-use super::relay::{Course, relay};
+use super::relay::{Course, Crowding, relay};
 use super::scaling::ColumnScale;
 use super::team::{Tally, Team};
 use crate::numeric::Rows;
@@ -12,7 +12,7 @@ use crate::{Context, Error, Result, ensure, with_rows};
 
 /// A dense batch fits the L2 cache. A sparse one is larger, since the weights that follow it from
 /// core to core are many.
-const DENSE_BATCH_VALUES: usize = 1 << 14;
+const DENSE_BATCH_VALUES: usize = 3 << 13;
 const SPARSE_BATCH_VALUES: usize = 1 << 17;
 
 /// The rows that are visited epoch after epoch, to learn from or to score on.
@@ -26,6 +26,7 @@ pub struct Pass<'a> {
     stored_per_row: usize,
     batch_len: usize,
     order: Order,
+    crowding: Crowding,
     learning: bool,
     /// The first epoch checks and measures the values as it meets them.
     first: bool,
@@ -62,6 +63,7 @@ impl<'a> Pass<'a> {
             stored_per_row,
             batch_len: (batch_values / (stored_per_row + 8)).max(4),
             order,
+            crowding: Crowding::new(),
             learning,
             first: true,
         })
@@ -101,6 +103,10 @@ impl<'a> Pass<'a> {
 impl Course for Pass<'_> {
     type Batch = Batch;
     type Stage = Team;
+
+    fn crowding(&self) -> &Crowding {
+        &self.crowding
+    }
 
     fn plan(&self, index: usize, batch: &mut Batch) {
         let steps = index * self.batch_len..self.n_rows.min((index + 1) * self.batch_len);

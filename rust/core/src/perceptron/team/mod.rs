@@ -189,6 +189,7 @@ impl Team {
         let (mut largest_weight, mut tallies) = (self.largest_weight, self.tallies);
         let (labels, steps, active) = (self.labels, self.steps, self.active);
         let mut intercepts = f64x4::load_array(simd, self.intercepts);
+        // A lone output's is quicker as a scalar.
         let mut intercept = self.intercepts[0];
         let mut scale = if PLAIN { 1.0 } else { self.scale };
         let weights = &mut *self.weights;
@@ -231,11 +232,8 @@ impl Team {
                 let (positive, margin) = (label == labels[output], margins[output]);
                 if margin >= -doubt {
                     let product = row.ordered_product(SIZE, output, weights);
-                    if (product * old_scale
-                        + if SIZE == 1 { intercept } else { intercepts[output] })
-                        * pick(positive, [-1.0, 1.0])
-                        > 0.0
-                    {
+                    let intercept = if SIZE == 1 { intercept } else { intercepts[output] };
+                    if (product * old_scale + intercept) * pick(positive, [-1.0, 1.0]) > 0.0 {
                         continue;
                     }
                 }
@@ -276,8 +274,8 @@ impl Team {
     }
 }
 
-/// The value for a negative or a positive row. A branch on shuffled labels would often be mispredicted,
-/// and the compiler keeps a choice between integers free of one.
+/// The value for a negative or a positive row. A branch on shuffled labels would often be
+/// mispredicted, and the compiler keeps a choice between integers free of one.
 #[inline(always)]
 fn pick(positive: bool, values: [f64; 2]) -> f64 {
     let mask = u64::from(positive).wrapping_neg();

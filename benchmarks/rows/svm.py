@@ -89,6 +89,8 @@ def row(work, shape, data, *, name="SVC", first="intelex", **options):
         "svc/predict-one": (predicting_singly, 20),
     }.get(work, (fitting, 10))
     peers = sorted(MODULES, key=lambda contender: contender != first)
+    if name == "OneClassSVM":
+        peers.remove("intelex")
     return Row(
         work=work,
         shape=shape,

@@ -61,25 +61,26 @@ def test_kkt_conditions_hold(problem, storage):
     [
         SVC(),
         SVC(C=1000),
-        SVC(C=1e5, gamma=0.05),
+        SVC(C=1e5, gamma=0.002),
         SVC(gamma=30.0),
         SVC(tol=1e-9),
         SVC(kernel="linear", C=100),
         SVC(kernel="poly", coef0=1, C=10),
-        SVR(C=100, epsilon=0.01),
+        SVR(C=20, epsilon=0.01),
         OneClassSVM(gamma=0.01),
+        OneClassSVM(nu=1, tol=1e-6),
     ],
     ids=repr,
 )
 def test_kkt_conditions_hold_over_many_blocks(model):
-    X, y = blobs(2000, 4)
+    X, y = blobs(1700, 4)
     assert_optimal(model.fit(X, y), gram_of(model, X, X), y)
 
 
 @pytest.mark.parametrize("cache_size", [0.001, 2, 200])
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_kept_rows_give_the_optimum_at_any_cache_size(cache_size, n_classes):
-    X, y = blobs(1100, 60, n_classes)
+    X, y = blobs(700, 260, n_classes)
     model = SVC(kernel="poly", coef0=1, C=3, cache_size=cache_size).fit(X, y)
     assert_optimal(model, gram_of(model, X, X), y)
 

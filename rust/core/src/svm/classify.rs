@@ -63,7 +63,7 @@ pub fn classify(
             report.status != Status::Unbounded && !is_stuck,
             "the classes are not separable with this kernel, so C=inf has no solution (classes {a} \
              and {b} in sorted order overlap, or their margin is too thin for double precision): \
-             use a finite C"
+             use a finite C, or standardise X"
         );
         let sigmoid = calibration.map(|(weights, seed)| {
             calibrate(

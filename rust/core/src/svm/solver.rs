@@ -124,7 +124,7 @@ pub(super) fn solve(
     loop {
         let slopes = variables.slopes();
         // The far residuals need only stay far, but they also serve as held-out predictions.
-        let is_near = |i: usize| slopes.slack(i).min(0.25 * scale) < 3.0 * doubts[i];
+        let is_near = |i: usize| slopes.distance(i).min(0.25 * scale) < 3.0 * doubts[i];
         let doubtful = positions_where(len, |i| doubts[i] > tol / 8.0 && is_near(i));
         if !doubtful.is_empty() {
             recompute(context, source.double(context)?, variables, &doubtful)?;

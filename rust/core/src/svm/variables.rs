@@ -48,6 +48,11 @@ impl Slopes {
         let (below, above) = (self.bottom - self.rising[index], self.falling[index] - self.top);
         if below < above { below } else { above }
     }
+
+    /// How far this variable is from having a say in the gap or the intercept.
+    pub fn distance(&self, index: usize) -> f64 {
+        self.slack(index).min(self.top - self.rising[index]).min(self.falling[index] - self.bottom)
+    }
 }
 
 impl Variables {

@@ -1,0 +1,202 @@
+//! A fitted kernel model, `f(x) = intercept + Σⱼ coefficientⱼ k(xⱼ, x)`, prepared for prediction.
+//!
+//! There may be many outputs, which share their kernel values. The points come in consecutive
+//! groups, and each group says which output each row of the coefficients feeds. A plain model is one
+//! group; a one-against-one classifier has a group per class.
+
+mod evaluate;
+
+use std::ops::Range;
+
+pub use evaluate::{Finish, Queries, Screen};
+use ndarray::ArrayView2;
+
+use super::packed::{Packed, padded};
+use super::points::Embedding;
+use super::product::segment_len;
+use super::strings::{PreparedStrings, StringColumns};
+use super::{KernelData, VectorKernel};
+use crate::numeric::buffer::filled;
+use crate::numeric::{Matrix, Real};
+use crate::runtime::blocks;
+use crate::{Context, Result, ensure, invalid};
+
+/// Consecutive points, and the output that each row of their coefficients feeds.
+#[derive(Clone, Debug)]
+pub struct Group {
+    pub len: usize,
+    pub outputs: Vec<usize>,
+}
+
+/// The points of a model.
+pub enum Support<'a> {
+    Data(KernelData<'a>),
+    /// The columns that they have in a precomputed matrix.
+    Columns(&'a [i64]),
+}
+
+pub struct Expansion {
+    groups: Vec<Group>,
+    n_outputs: usize,
+    segments: Vec<Segment>,
+    coefficients: Vec<Vec<f64>>,
+    basis: Basis,
+    row_nanos: f64,
+}
+
+/// A run of points within one group.
+struct Segment {
+    group: usize,
+    points: Range<usize>,
+}
+
+enum Basis {
+    Vectors(Embedding, Vec<Packed<f64>>, Option<Rough>),
+    Columns(Vec<u32>),
+    Strings(Box<PreparedStrings>, Vec<StringColumns>),
+}
+
+/// The model in single precision.
+struct Rough {
+    packs: Vec<Packed<f32>>,
+    coefficients: Vec<Vec<f32>>,
+    errors: Vec<f64>,
+}
+
+impl Expansion {
+    /// `coefficients` has a column per point, and a row per output of a group.
+    pub fn new(
+        context: &Context,
+        support: Support,
+        coefficients: ArrayView2<f64>,
+        groups: Vec<Group>,
+    ) -> Result<Self> {
+        let (height, count) = coefficients.dim();
+        let n_points = match &support {
+            Support::Data(KernelData::Vectors(_, x) | KernelData::Precomputed(x)) => x.n_rows(),
+            Support::Data(KernelData::Strings(_, strings)) => strings.len(),
+            Support::Columns(columns) => columns.len(),
+        };
+        let grouped = groups.iter().fold(0usize, |sum, group| sum.saturating_add(group.len));
+        ensure!(
+            count == n_points
+                && grouped == n_points
+                && height > 0
+                && groups.iter().all(|group| group.outputs.len() == height),
+            "the fitted attributes do not match: there are {n_points} support vectors, the counts \
+             add up to {grouped}, and the coefficients have shape ({height}, {count})"
+        );
+        ensure!(coefficients.iter().all(|c| c.is_finite()), "the coefficients must be finite");
+        let n_outputs = groups.iter().flat_map(|g| &g.outputs).max().map_or(0, |last| last + 1);
+        let (mut segments, mut start) = (Vec::new(), 0);
+        for (group, &Group { len, .. }) in groups.iter().enumerate() {
+            let runs = blocks(len, segment_len(len)).map(|run| start + run.start..start + run.end);
+            segments.extend(runs.map(|points| Segment { group, points }));
+            start += len;
+        }
+        let mut model = Self {
+            coefficients: segments.iter().map(|s| s.lines(coefficients)).collect(),
+            groups,
+            n_outputs,
+            segments,
+            basis: Basis::Columns(vec![]),
+            row_nanos: 0.0,
+        };
+        let value_nanos;
+        (model.basis, value_nanos) = model.arrange(context, support, coefficients)?;
+        model.row_nanos = 20.0 + count as f64 * (value_nanos + height as f64 / 24.0);
+        Ok(model)
+    }
+
+    /// The points as columns, and the rough time of one kernel value.
+    fn arrange(
+        &self,
+        context: &Context,
+        support: Support,
+        coefficients: ArrayView2<f64>,
+    ) -> Result<(Basis, f64)> {
+        Ok(match support {
+            Support::Data(KernelData::Vectors(kernel, x)) => {
+                x.check_finite(context, "support_vectors_")?;
+                let is_gaussian = matches!(kernel, VectorKernel::Gaussian { .. });
+                let embedding = Embedding::new(kernel, x, is_gaussian)?;
+                let (packs, _, nanos) = self.pack(context, &embedding, x)?;
+                let rough = is_gaussian.then(|| self.roughen(context, &embedding, x, coefficients));
+                (Basis::Vectors(embedding, packs, rough.transpose()?.flatten()), nanos)
+            }
+            Support::Data(KernelData::Strings(kernel, strings)) => {
+                let prepared = PreparedStrings::new(context, kernel, strings)?;
+                let nanos = 1000 * coefficients.ncols();
+                let columns = context.map(self.segments.iter(), nanos, |segment| {
+                    prepared.columns(context, &segment.points.clone().collect::<Vec<_>>())
+                })?;
+                let nanos = columns.first().map_or(0.0, |c| c.nanos_per_value(prepared.set()));
+                (Basis::Strings(Box::new(prepared), columns), nanos)
+            }
+            Support::Data(KernelData::Precomputed(_)) => {
+                return Err(invalid!("a precomputed model needs the columns of its points"));
+            }
+            Support::Columns(columns) => {
+                let columns = columns.iter().map(|&c| u32::try_from(c).unwrap_or(u32::MAX));
+                (Basis::Columns(columns.collect()), 1.0)
+            }
+        })
+    }
+
+    /// Each segment packed, each point's rounding error, and the rough time of one kernel value.
+    fn pack<T: Real>(
+        &self,
+        context: &Context,
+        embedding: &Embedding,
+        x: Matrix,
+    ) -> Result<(Vec<Packed<T>>, Vec<f64>, f64)> {
+        let (kernel, depth) = (embedding.kernel, embedding.depth());
+        let pack = |segment: &Segment| {
+            let rows: Vec<_> = segment.points.clone().map(|point| point as u32).collect();
+            let points = embedding.points::<T>(context, x, &rows)?;
+            let packed = Packed::new(kernel, &points, &(0..rows.len() as u32).collect::<Vec<_>>())?;
+            Ok((packed, points.nanos_per_value(), points.squares))
+        };
+        let (mut packs, mut errors, mut nanos) = (vec![], vec![], 0.0);
+        for part in context.map(self.segments.iter(), 2 * x.n_rows() * depth, pack)? {
+            packs.push(part.0);
+            nanos = part.1.max(nanos);
+            errors.extend(part.2.iter().map(|&square| kernel.rounding::<T>(square, square, depth)));
+        }
+        Ok((packs, errors, nanos))
+    }
+
+    /// `None` where single precision would settle too few rows.
+    fn roughen(
+        &self,
+        context: &Context,
+        embedding: &Embedding,
+        x: Matrix,
+        coefficients: ArrayView2<f64>,
+    ) -> Result<Option<Rough>> {
+        let (packs, rounding, _) = self.pack::<f32>(context, embedding, x)?;
+        let mut errors = filled(0.0, self.n_outputs)?;
+        for Segment { group, points } in &self.segments {
+            for (line, &output) in coefficients.rows().into_iter().zip(&self.groups[*group].outputs)
+            {
+                // As if all errors had one sign, and doubled to cover the summation too.
+                let terms = points.clone().map(|point| line[point].abs() * rounding[point]);
+                errors[output] += 2.0 * terms.sum::<f64>() + f64::from(f32::MIN_POSITIVE.sqrt());
+            }
+        }
+        let coefficients = self.segments.iter().map(|s| s.lines(coefficients)).collect();
+        Ok(errors.iter().all(|&error| error < 0.5).then_some(Rough { packs, coefficients, errors }))
+    }
+}
+
+impl Segment {
+    /// This segment's columns of the coefficients, in [`padded`] lines.
+    fn lines<T: Real>(&self, coefficients: ArrayView2<f64>) -> Vec<T> {
+        let stride = padded::<T>(self.points.len());
+        let mut lines = vec![T::zero(); coefficients.nrows() * stride];
+        for (line, source) in lines.chunks_mut(stride).zip(coefficients.rows()) {
+            line.iter_mut().zip(self.points.clone()).for_each(|(c, j)| *c = T::from_f64(source[j]));
+        }
+        lines
+    }
+}

@@ -164,3 +164,14 @@ def test_an_enormous_log_likelihood_does_not_blur_the_steps_around_it():
 def test_log_likelihoods_that_are_not_numbers_are_refused(bad):
     with pytest.raises(ValueError, match=r"log_likelihoods has .* at row 1, column 0"):
         forward([1, 0], np.eye(2), [[0, 0], [bad, 0]])
+
+
+@pytest.mark.parametrize("shape", ["left to right", "identity", "sticky"])
+def test_a_chain_that_does_not_forget_is_scored_from_both_ends(shape):
+    rng = np.random.default_rng(0)
+    start, transitions = make_chain(rng, 3, shape)
+    logs = rng.normal(size=(9001, 3)) * (0.001 if shape == "sticky" else 5)
+    expected = reference.forward(start, transitions, logs)[1]
+    assert_allclose(forward(start, transitions, logs), expected, rtol=1e-11, atol=1e-9)
+    logs[7000] = -np.inf
+    assert forward(start, transitions, logs) == -np.inf

@@ -30,6 +30,9 @@ _TOL_PER_ROW = 1e-8
 
 _MOST_STARTS = 10_000
 
+# A subclass written for hmmlearn overrides these, and must not be silently ignored.
+_UNUSED_HOOKS = ("_compute_likelihood", "_compute_log_likelihood", "_do_mstep", "_init")
+
 
 class BaseHMM(Inference):
     """The parameters, attributes and methods that every hidden Markov model has.
@@ -83,6 +86,12 @@ class BaseHMM(Inference):
         implementation: str,
         n_init: int,
     ) -> None:
+        for hook in _UNUSED_HOOKS:
+            if hasattr(self, hook):
+                raise TypeError(
+                    f"{type(self).__name__} defines {hook}, which would never be called: for an "
+                    "emission of your own, use forward, forward_backward and viterbi"
+                )
         self.n_components = n_components
         self.startprob_prior = startprob_prior
         self.transmat_prior = transmat_prior

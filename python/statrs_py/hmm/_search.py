@@ -9,8 +9,8 @@ from statrs_py._types import Floats, Integers
 from statrs_py.hmm._arrays import Data, Model
 from statrs_py.hmm._monitor import ConvergenceMonitor
 
-# The first round gives each start about this many rows × states × iterations.
-_FIRST_ROUND_WORK = 2e7
+# The first round gives each start about this much work, reckoned from sizes and not by the clock.
+_FIRST_ROUND_NANOSECONDS = 1.5e7
 _FINALISTS = 3
 
 _ZERO, _ONE = np.zeros(()), np.ones(())
@@ -56,8 +56,8 @@ class Search:
         """The winning run, whose iterations are reported to ``monitor``."""
         runs = [Run(model) for model in starts]
         if len(runs) > 1:
-            work = len(self.data.X) * len(starts[0].start)
-            first_round = int(np.clip(_FIRST_ROUND_WORK / work, 10, 200))
+            work = len(self.data.X) * _nanoseconds_per_row(starts[0])
+            first_round = int(np.clip(_FIRST_ROUND_NANOSECONDS / work, 10, 200))
             self._advance(runs, first_round)
             runs = sorted(runs, key=Run.merit, reverse=True)
             self._advance(runs[:_FINALISTS], 3 * first_round)
@@ -93,3 +93,11 @@ class Search:
             run.converged = converged or (
                 len(run.history) > 1 and abs(run.history[-1] - run.history[-2]) < self.tol
             )
+
+
+def _nanoseconds_per_row(model: Model) -> float:
+    """A rough cost of one iteration."""
+    n = len(model.start)
+    if model.kind == "categorical":
+        return 3 * n + n * n / 7
+    return 3 * n + n * n / 7 + 4 * model.emission[0].size + model.emission[-1].size / 2

@@ -47,7 +47,10 @@ class Start:
             edges = np.r_[0, len(data.X) if data.lengths is None else np.cumsum(data.lengths)]
             position = np.interp(indices + 0.5, edges, np.arange(len(edges))) % 1
             known = (position * n_states).astype(np.int64)
-        return cls(number, rng, n_states, finite_rows(data.X[indices]), known)
+        rows = finite_rows(data.X[indices])
+        # Sorted, a sample that holds all the rows is the same whatever the order of the sequences.
+        order = np.lexsort([known, *rows.T[:4]])
+        return cls(number, rng, n_states, rows[order], known[order])
 
     def transitions(self) -> Floats:
         stay = _STICKINESS[self.number % len(_STICKINESS)]

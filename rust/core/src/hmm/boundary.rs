@@ -10,7 +10,7 @@ use std::ops::Range;
 use super::emission::Reversed;
 use super::pass::{End, Leg, Pass, STREAMS, Scratch, for_each_group};
 use super::plan::{Plan, Segment, jobs};
-use super::quad::NEVER;
+use super::quad::{NEVER, centre};
 use crate::{Error, Result, invalid};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -137,7 +137,7 @@ impl Semiring {
         for (future, segment) in futures.iter_mut().zip(plan.before_cuts()) {
             let row = segment.rows.end;
             pass.emission.log_likelihoods(row..row + 1, &mut logs, pass.chain.quads)?;
-            super::quad::centre(logs.as_flattened_mut());
+            centre(logs.as_flattened_mut());
             future.iter_mut().zip(logs.as_flattened()).for_each(|(beta, log)| *beta += log);
         }
         Ok(futures)
@@ -165,6 +165,29 @@ pub enum Care {
     /// From a warm-up of this many steps. The caller must check the result.
     Guess(usize),
     Exact,
+}
+
+/// The log-likelihood of one sequence, swept from both ends at once: `Σ p ∘ b ∘ β` at its middle.
+/// This is for a chain that does not forget, where no other cut can be known in advance.
+pub fn meet_in_the_middle(pass: &Pass, rows: usize) -> Result<f64> {
+    const STRETCH: usize = 2048;
+    let (middle, emission) = (rows / 2, Reversed { inner: pass.emission, rows });
+    let reversed = Pass { chain: pass.chain.reversed()?, emission: &emission, ..*pass };
+    let halves = [(pass, middle), (&reversed, rows - middle - 1)].into_iter();
+    let halves =
+        pass.context.map(halves, rows.saturating_mul(pass.step_nanos()), |(pass, len)| {
+            crate::runtime::blocks(len, STRETCH).try_fold(End::default(), |before, rows| {
+                pass.context.check()?;
+                let start = (rows.start > 0).then_some(&before.next[..]);
+                let end = Semiring::Sum.sweep_one(pass, Leg { rows, start, closes: false })?;
+                Ok(End { log_mass: before.log_mass + end.log_mass, next: end.next })
+            })
+        })?;
+    let mut both: Vec<f64> =
+        halves[0].next.iter().zip(&halves[1].next).map(|(p, beta)| p + beta).collect();
+    let log_scale = halves[0].log_mass + halves[1].log_mass + centre(&mut both);
+    let leg = Leg { rows: middle..middle + 1, start: Some(&both), closes: true };
+    Ok(log_scale + Semiring::Sum.sweep_one(pass, leg)?.log_mass)
 }
 
 /// The steps until two opposite starts agree, at two places in `rows`; `None` past `patience`.

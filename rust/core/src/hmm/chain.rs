@@ -3,9 +3,12 @@
 use std::sync::OnceLock;
 
 use super::product::Packed;
-use super::quad::{NEVER, Quads, quads_for, take_logarithms};
+use super::quad::{NEVER, Quad, Quads, quads_for, take_logarithms};
 use super::wide::Diagonals;
 use crate::Result;
+
+/// The most steps of an opening that are worked out.
+const LONGEST_OPENING: usize = 64;
 
 pub struct Chain {
     pub states: usize,
@@ -15,9 +18,10 @@ pub struct Chain {
     /// Padded rows.
     matrix: Quads,
     /// 1 for a state that some transition enters, and otherwise 0.
-    pub entered: Quads,
-    /// Whether each of those states can be reached at the second step.
-    pub spreads_at_once: bool,
+    pub entered: Vec<Quad>,
+    /// The same for the states that can be reached in exactly 1, 2, … steps from the start, for as
+    /// long as those are fewer.
+    pub opening: Vec<Quad>,
     log_matrix: Lazy<Quads>,
     packed: Lazy<Packed>,
     packed_logs: Lazy<Packed>,
@@ -36,15 +40,13 @@ impl Chain {
         let (states, quads) = (start.len(), quads_for(start.len()));
         let matrix = Quads::from_fn(states, states, 0.0, transition)?;
         let start = Quads::from_fn(1, states, 0.0, |_, j| start[j])?;
-        let enters = |i: usize, j: usize| matrix.as_flattened()[i * 4 * quads + j] > 0.0;
-        let is_entered = |j| (0..states).any(|i| enters(i, j));
-        let is_second = |j| (0..states).any(|i| start.as_flattened()[i] > 0.0 && enters(i, j));
+        let (log_start, entered) = (logarithms(&start)?, successors(&matrix, quads, |_| true));
         Ok(Self {
             states,
             quads,
-            log_start: logarithms(&start)?,
-            entered: Quads::from_fn(1, states, 0.0, |_, j| f64::from(u8::from(is_entered(j))))?,
-            spreads_at_once: (0..states).all(|j| is_second(j) || !is_entered(j)),
+            opening: opening(&matrix, &entered, &log_start),
+            log_start,
+            entered,
             start,
             matrix,
             log_matrix: Lazy::new(),
@@ -59,7 +61,13 @@ impl Chain {
     pub fn resume_from(&mut self, log_start: &[f64]) -> Result<()> {
         self.log_start = Quads::from_fn(1, self.states, NEVER, |_, j| log_start[j])?;
         self.start = Quads::from_fn(1, self.states, 0.0, |_, j| libm::exp(log_start[j]))?;
+        self.opening = opening(&self.matrix, &self.entered, &self.log_start);
         Ok(())
+    }
+
+    /// Whether no transition leads back to an earlier state.
+    pub fn is_left_to_right(&self) -> bool {
+        self.states > 1 && (0..self.states).all(|i| (0..i).all(|j| self.transition(i, j) == 0.0))
     }
 
     #[inline]
@@ -99,4 +107,25 @@ fn logarithms(values: &Quads) -> Result<Quads> {
     logs.copy_from_slice(values);
     take_logarithms(&mut logs);
     Ok(logs)
+}
+
+/// 1 for each state that one of the chosen states leads to, and otherwise 0.
+fn successors(matrix: &[Quad], quads: usize, is_chosen: impl Fn(usize) -> bool) -> Vec<Quad> {
+    let mut reached = vec![[0.0; 4]; quads];
+    for (_, row) in matrix.chunks_exact(quads).enumerate().filter(|(i, _)| is_chosen(*i)) {
+        for (reached, &p) in reached.as_flattened_mut().iter_mut().zip(row.as_flattened()) {
+            *reached = if p > 0.0 { 1.0 } else { *reached };
+        }
+    }
+    reached
+}
+
+fn opening(matrix: &[Quad], entered: &[Quad], log_start: &[Quad]) -> Vec<Quad> {
+    let (quads, mut rows) = (entered.len(), Vec::new());
+    let mut reached = successors(matrix, quads, |i| log_start.as_flattened()[i] > NEVER);
+    while reached != entered && rows.len() < LONGEST_OPENING * quads {
+        rows.extend(&reached);
+        reached = successors(matrix, quads, |i| reached.as_flattened()[i] > 0.0);
+    }
+    rows
 }

@@ -1,11 +1,11 @@
 //! What a model says about data. Each output has a row for each row of the data, unless stated.
 
-use super::boundary::{Semiring, impossibility};
+use super::boundary::{Semiring, impossibility, meet_in_the_middle};
 use super::chain::Chain;
 use super::emission::Emission;
 use super::learn::path_log_probability;
 use super::model::{Model, Observations};
-use super::pass::{End, Leg, Pass, Workspace};
+use super::pass::{Leg, Pass, Workspace};
 use super::plan::{Plan, Purpose, Segment};
 use super::quad::{NEVER, centre};
 use super::sample::sample_paths;
@@ -50,16 +50,19 @@ impl<'a> Inference<'a> {
         Pass { context, chain, emission: &**emission, workspace }
     }
 
-    fn sweep(&self) -> Result<(Vec<Segment>, Vec<End>)> {
+    fn plan_sweep(&self) -> Result<Plan> {
         let purpose = Purpose { semiring: Semiring::Sum, stores: false, misses: 0 };
-        let Plan { segments, warm_up } = Plan::new(&self.pass(), self.lengths, purpose)?;
-        let ends = Semiring::Sum.ends(&self.pass(), &segments, warm_up)?;
-        Ok((segments, ends))
+        Plan::new(&self.pass(), self.lengths, purpose)
     }
 
     /// Writes the log-likelihood of each sequence, and returns their sum.
     pub fn log_likelihoods(&self, out: &mut [f64]) -> Result<f64> {
-        let (segments, ends) = self.sweep()?;
+        let Plan { segments, warm_up } = self.plan_sweep()?;
+        if let (&[rows @ (8192..)], None) = (self.lengths, warm_up) {
+            out[0] = meet_in_the_middle(&self.pass(), rows)?;
+            return Ok(out[0]);
+        }
+        let ends = Semiring::Sum.ends(&self.pass(), &segments, warm_up)?;
         out.fill(0.0);
         let mut sequence = 0;
         for (segment, end) in segments.iter().zip(ends) {
@@ -71,7 +74,8 @@ impl<'a> Inference<'a> {
 
     /// Writes, for each sequence, the log-probabilities of the state after its last row.
     pub fn log_predictions(&self, out: &mut [f64]) -> Result<()> {
-        let (segments, ends) = self.sweep()?;
+        let Plan { segments, warm_up } = self.plan_sweep()?;
+        let ends = Semiring::Sum.ends(&self.pass(), &segments, warm_up)?;
         let left_open = |(index, segment): (usize, &Segment)| Leg {
             rows: segment.rows.clone(),
             start: (!segment.opens).then(|| &ends[index - 1].next[..]),

@@ -54,6 +54,7 @@ impl Workspace {
     pub fn with<T>(&self, work: impl FnOnce(&mut Scratch) -> Result<T>) -> Result<T> {
         let spares = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let mut scratch = spares().pop().unwrap_or_default();
+        scratch.scaled.discouraged = false;
         let outcome = work(&mut scratch)?;
         spares().push(scratch);
         Ok(outcome)
@@ -74,9 +75,10 @@ impl Pass<'_> {
         1 + self.chain.quads + self.chain.quads.pow(2) * 2 / 3 + self.emission.row_nanos()
     }
 
-    /// The steps in a tile, which stays in the first-level cache while states are few.
+    /// The steps in a tile, which stays in the first-level cache while states are few. They
+    /// fill whole batches of the emissions' kernels.
     pub fn tile_steps(&self) -> usize {
-        (128 / self.chain.quads).max(16)
+        (96 / self.chain.quads).max(12).next_multiple_of(12)
     }
 
     /// Checks for Ctrl-C often enough, without reading the clock for every cheap tile.

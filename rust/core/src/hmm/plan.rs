@@ -120,6 +120,7 @@ fn segment_size(
     }
     let most = if purpose.stores { roomy.min(total / 8) } else { total / 8 };
     let patience = (longest.len() / 16).min(most / 2).min(1 << 14);
+    let patience = if pass.chain.is_left_to_right() { 0 } else { patience };
     let warm_up = steps_to_forget(pass, purpose.semiring, longest.clone(), patience)?
         .map(|steps| (2 * steps) << purpose.misses.min(16))
         .filter(|&steps| steps <= most);

@@ -13,7 +13,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{f64x2, f64x4, f64x8};
 
 use crate::numeric::Buffer;
-use crate::numeric::elementary::exp_flushed;
+use crate::numeric::elementary::exp_each;
 use crate::{Result, dispatch};
 
 pub type Quad = [f64; 4];
@@ -23,6 +23,9 @@ pub const NEVER: f64 = f64::NEG_INFINITY;
 
 /// Likelihoods this far below a row's best (2⁻⁶⁰⁰) become 0, which keeps products from subnormals.
 const FLUSH_BELOW: f64 = -416.0;
+
+/// Vectors whose exponentials are worked out together.
+pub const AT_ONCE: usize = 3;
 
 /// The length of a row: one quad, or whole pairs of them.
 pub fn quads_for(states: usize) -> usize {
@@ -157,80 +160,129 @@ pub fn fill_rows(tile: &mut [Quad], stride: usize, quads: usize, value: f64) {
 /// Turns `count` rows of logarithms into likelihoods whose largest in each row is 1. Returns the sum
 /// of the logarithms of what they were divided by.
 pub fn exponentiate(tile: &mut [Quad], stride: usize, count: usize, states: usize) -> f64 {
+    let tile = &mut tile[..(count - 1) * stride + quads_for(states)];
     match states {
-        ..=2 => dispatch!(simd => exponentiate_pairs(simd, tile, stride, count)),
-        3..=4 => dispatch!(simd => exponentiate_quads(simd, tile, stride, count)),
-        _ => dispatch!(simd => exponentiate_rows(simd, tile, stride, count, quads_for(states))),
-    }
-}
-
-#[inline(always)]
-fn relative_likelihood<S: Simd>(logs: f64x8<S>, top: f64x8<S>) -> f64x8<S> {
-    let shifted = logs - top;
-    shifted.simd_ge(FLUSH_BELOW).select(exp_flushed(shifted), f64x8::splat(logs.token(), 0.0))
-}
-
-/// Two states: four rows share a vector.
-#[inline(always)]
-fn exponentiate_pairs<S: Simd>(simd: S, tile: &mut [Quad], stride: usize, count: usize) -> f64 {
-    let zero = f64x2::splat(simd, 0.0);
-    let mut total = f64x8::splat(simd, 0.0);
-    for first in (0..count).step_by(4) {
-        let mut pairs = [zero; 4];
-        for row in 0..4 {
-            if first + row < count {
-                pairs[row] = load(simd, &tile[(first + row) * stride]).split().0;
+        ..=2 => dispatch!(simd => exponentiate_small::<_, 4>(simd, tile, stride, count)),
+        3..=4 => dispatch!(simd => exponentiate_small::<_, 2>(simd, tile, stride, count)),
+        _ => dispatch!(simd => {
+            let (quads, whole, mut total) = (quads_for(states), count - count % AT_ONCE, 0.0);
+            for first in (0..whole).step_by(AT_ONCE) {
+                total += exponentiate_large::<_, AT_ONCE>(simd, &mut tile[first * stride..], stride, quads);
             }
-        }
-        let logs = pairs[0].combine(pairs[1]).combine(pairs[2].combine(pairs[3]));
-        let top = logs.max(swap_neighbours(logs));
-        total += top;
-        let (low, high) = relative_likelihood(logs, top).split();
-        let pairs = [low.split().0, low.split().1, high.split().0, high.split().1];
-        for row in 0..4 {
-            if first + row < count {
-                pairs[row].combine(zero).store_array(&mut tile[(first + row) * stride]);
+            for row in whole..count {
+                total += exponentiate_large::<_, 1>(simd, &mut tile[row * stride..], stride, quads);
             }
-        }
+            total
+        }),
     }
-    (total[0] + total[2]) + (total[4] + total[6])
 }
 
-/// Three or four states: two rows share a vector.
+/// `eˣ` for `x ≤ 0`, flushed; also 0 for NaN, which is what an impossible row less its best is.
 #[inline(always)]
-fn exponentiate_quads<S: Simd>(simd: S, tile: &mut [Quad], stride: usize, count: usize) -> f64 {
-    let mut total = f64x8::splat(simd, 0.0);
-    for first in (0..count).step_by(2) {
-        let (at, paired) = (first * stride, first + 1 < count);
-        let low = load(simd, &tile[at]);
-        let high = if paired { load(simd, &tile[at + stride]) } else { splat(simd, 0.0) };
-        let top = spread_max(low).combine(spread_max(high));
-        total += top;
-        let (low, high) = relative_likelihood(low.combine(high), top).split();
-        low.store_array(&mut tile[at]);
-        if paired {
-            high.store_array(&mut tile[at + stride]);
-        }
+pub fn relative_likelihoods<S: Simd, const N: usize>(logs: [f64x8<S>; N]) -> [f64x8<S>; N] {
+    let mut values = exp_each(logs);
+    for i in 0..N {
+        let zero = f64x8::splat(logs[i].token(), 0.0);
+        values[i] = logs[i].simd_ge(FLUSH_BELOW).select(values[i], zero);
     }
-    total[0] + total[4]
+    values
 }
 
+/// `ROWS` rows share a vector: four with two states, or two with four.
 #[inline(always)]
-fn exponentiate_rows<S: Simd>(
+fn exponentiate_small<S: Simd, const ROWS: usize>(
     simd: S,
     tile: &mut [Quad],
     stride: usize,
     count: usize,
+) -> f64 {
+    let (mut total, mut first) = (f64x8::splat(simd, 0.0), 0);
+    while first + AT_ONCE * ROWS <= count {
+        total += exponentiate_vectors::<S, ROWS, AT_ONCE>(
+            simd,
+            &mut tile[first * stride..],
+            stride,
+            usize::MAX,
+        );
+        first += AT_ONCE * ROWS;
+    }
+    while first < count {
+        total += exponentiate_vectors::<S, ROWS, 1>(
+            simd,
+            &mut tile[first * stride..],
+            stride,
+            count - first,
+        );
+        first += ROWS;
+    }
+    if ROWS == 4 { (total[0] + total[2]) + (total[4] + total[6]) } else { total[0] + total[4] }
+}
+
+/// Takes `N` vectors of rows, or `count` rows if that is fewer. Returns the sums of their maxima.
+#[inline(always)]
+fn exponentiate_vectors<S: Simd, const ROWS: usize, const N: usize>(
+    simd: S,
+    tile: &mut [Quad],
+    stride: usize,
+    count: usize,
+) -> f64x8<S> {
+    let mut total = f64x8::splat(simd, 0.0);
+    let mut logs = [total; N];
+    for i in 0..N {
+        let mut rows = [splat(simd, 0.0); 4];
+        for row in 0..ROWS {
+            if i * ROWS + row < count {
+                rows[row] = load(simd, &tile[(i * ROWS + row) * stride]);
+            }
+        }
+        let [a, b, c, d] = rows;
+        let (values, top) = if ROWS == 4 {
+            let values = a.split().0.combine(b.split().0).combine(c.split().0.combine(d.split().0));
+            (values, values.max(swap_neighbours(values)))
+        } else {
+            (a.combine(b), spread_max(a).combine(spread_max(b)))
+        };
+        logs[i] = values - top;
+        total += top;
+    }
+    let (values, zero) = (relative_likelihoods(logs), f64x2::splat(simd, 0.0));
+    for i in 0..N {
+        let (low, high) = values[i].split();
+        let ((a, b), (c, d)) = (low.split(), high.split());
+        for row in 0..ROWS {
+            if i * ROWS + row < count {
+                let quad =
+                    if ROWS == 4 { [a, b, c, d][row].combine(zero) } else { [low, high][row] };
+                quad.store_array(&mut tile[(i * ROWS + row) * stride]);
+            }
+        }
+    }
+    total
+}
+
+/// Takes `N` rows, and returns the sum of their maxima.
+#[inline(always)]
+fn exponentiate_large<S: Simd, const N: usize>(
+    simd: S,
+    tile: &mut [Quad],
+    stride: usize,
     quads: usize,
 ) -> f64 {
-    let mut total = 0.0;
-    for row in tile.chunks_mut(stride).take(count) {
-        let row = &mut row[..quads];
-        let top = row_max(simd, row);
-        total += top[0];
-        for octet in octets_mut(row) {
-            relative_likelihood(f64x8::load_array_ref(simd, octet), top.combine(top))
-                .store_array(octet);
+    let (mut tops, mut total) = ([splat(simd, 0.0); N], 0.0);
+    for row in 0..N {
+        tops[row] = row_max(simd, &tile[row * stride..][..quads]);
+        total += tops[row][0];
+    }
+    let tile = octets_mut(tile);
+    for octet in 0..quads / 2 {
+        let mut logs = [f64x8::splat(simd, 0.0); N];
+        for row in 0..N {
+            let own = f64x8::load_array_ref(simd, &tile[row * (stride / 2) + octet]);
+            logs[row] = own - tops[row].combine(tops[row]);
+        }
+        let values = relative_likelihoods(logs);
+        for row in 0..N {
+            values[row].store_array(&mut tile[row * (stride / 2) + octet]);
         }
     }
     total

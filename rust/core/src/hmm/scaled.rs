@@ -2,7 +2,7 @@
 //!
 //! Predictions are rescaled by a power of two to about 2³⁰⁰. Whatever one step drops, by underflow
 //! or as a flushed likelihood, is then below 2⁻³⁰⁰. While the next prediction is at least 2⁻²²⁰ in
-//! every state that can be entered, the loss is far below that entry's rounding error, whatever data
+//! every state that can be reached, the loss is far below that entry's rounding error, whatever data
 //! come later. A leg that fails this test is given up, for `wide` to run.
 //!
 //! The powers of two are folded into the stored likelihoods. The backward pass then keeps
@@ -40,12 +40,17 @@ pub struct Scaled {
     seeds: Vec<f64>,
     /// For each stream, the prediction past its leg's end.
     exits: Quads,
+    /// Once a whole group has been given up, the rest of its job is not tried.
+    pub discouraged: bool,
 }
 
 /// The state of the streams between tiles.
 struct Front<'a> {
     matrix: &'a Packed,
+    opening: &'a [Quad],
     entered: &'a [Quad],
+    /// 1 for each state whose prediction is not known to be exactly 0.
+    live: &'a [Quad],
     predicted: &'a mut [Quad],
     /// The true prediction is the stored one times two to this power.
     exponents: [i64; STREAMS],
@@ -62,13 +67,10 @@ impl Scaled {
     ) -> Result<[Option<End>; STREAMS]> {
         let (chain, quads, streams) = (pass.chain, pass.chain.quads, streams_for(legs));
         let mut ends: [Option<End>; STREAMS] = Default::default();
-        let mut lost = [true; STREAMS];
-        for (lost, leg) in lost.iter_mut().zip(legs) {
-            *lost = leg.start.is_none() && !chain.spreads_at_once;
-        }
-        if lost == [true; STREAMS] {
+        if self.discouraged {
             return Ok(ends);
         }
+        let lost = std::array::from_fn(|r| r >= legs.len());
         let stride = streams * quads;
         let stored = if keep { longest(legs) + 2 } else { pass.tile_steps().min(longest(legs)) };
         let likelihoods = self.likelihoods.first(stored * stride)?;
@@ -85,7 +87,11 @@ impl Scaled {
             row.iter_mut().for_each(|value| *value *= HIGH);
         }
         let (matrix, exponents) = (chain.packed()?, [-HIGH_EXPONENT; STREAMS]);
-        let mut front = Front { matrix, entered: &chain.entered, predicted, exponents, lost };
+        let all_open = legs.iter().all(|leg| leg.start.is_none());
+        let (opening, entered) =
+            (if all_open { &chain.opening[..] } else { &[] }, &chain.entered[..]);
+        let mut front =
+            Front { matrix, opening, entered, live: entered, predicted, exponents, lost };
         let mut log_scales = [0.0; STREAMS];
         for (index, steps) in pass.tiles(legs).enumerate() {
             pass.check_at_tile(index)?;
@@ -102,7 +108,7 @@ impl Scaled {
                 }
             }
             let alphas = if keep { &mut alphas[cells] } else { &mut alphas[..] };
-            by_shape!(chain.states, streams, advance(&mut front, tile, alphas, index == 0));
+            by_shape!(chain.states, streams, advance(&mut front, tile, alphas, steps.start));
             let last = &alphas[alphas.len() - stride..];
             for (r, leg) in legs.iter().enumerate() {
                 let own = r * quads..(r + 1) * quads;
@@ -121,6 +127,7 @@ impl Scaled {
                 break;
             }
         }
+        self.discouraged = ends.iter().all(Option::is_none);
         Ok(ends)
     }
 
@@ -173,7 +180,7 @@ impl Scaled {
             }
         }
         let (ahead, behind) = (chain.packed()?, chain.reversed()?.packed()?);
-        let tile_steps = (pass.tile_steps() / 2).max(16).min(steps);
+        let tile_steps = pass.tile_steps().clamp(16, 48).min(steps);
         let posteriors = self.posteriors.first(tile_steps * stride)?;
         for (index, back) in blocks(steps, tile_steps).enumerate() {
             pass.check_at_tile(index)?;
@@ -213,21 +220,21 @@ fn exponent_of(positive: f64) -> i64 {
 impl Front<'_> {
     #[inline(always)]
     fn is_sound(&self, stream: usize) -> bool {
-        let quads = self.entered.len();
+        let quads = self.live.len();
         let row = self.predicted[stream * quads..][..quads].as_flattened();
-        let entries = row.iter().zip(self.entered.as_flattened());
-        entries.fold(true, |sound, (p, entered)| sound & (*p >= entered * GIVE_UP_BELOW))
+        let entries = row.iter().zip(self.live.as_flattened());
+        entries.fold(true, |sound, (p, live)| sound & (*p >= live * GIVE_UP_BELOW))
     }
 
     /// Folds into the next likelihoods the powers of two that bring each stream back to the top.
     #[inline(always)]
     fn rescale<S: Simd, const N: usize, const R: usize>(&mut self, simd: S, next: &mut [Quad]) {
-        let quads = if N > 0 { 1 } else { self.entered.len() };
+        let quads = if N > 0 { 1 } else { self.live.len() };
         for r in 0..R {
             let row = &mut self.predicted[r * quads..][..quads];
             let mut sound = true;
-            for (quad, entered) in row.iter().zip(self.entered) {
-                sound &= load(simd, quad).simd_ge(load(simd, entered) * GIVE_UP_BELOW).all_true();
+            for (quad, live) in row.iter().zip(self.live) {
+                sound &= load(simd, quad).simd_ge(load(simd, live) * GIVE_UP_BELOW).all_true();
             }
             if !sound {
                 self.lost[r] = true;
@@ -235,8 +242,9 @@ impl Front<'_> {
             }
             let shift = HIGH_EXPONENT - exponent_of(row_max(simd, row)[0]);
             self.exponents[r] -= shift;
-            for quad in &mut next[r * quads..][..quads] {
-                (load(simd, quad) * power_of_two(shift)).store_array(quad);
+            for (quad, live) in next[r * quads..][..quads].iter_mut().zip(self.live) {
+                // Nothing bounds the future of a state that cannot be reached, so it is cleared.
+                (load(simd, quad) * (load(simd, live) * power_of_two(shift))).store_array(quad);
             }
         }
     }
@@ -251,7 +259,7 @@ impl Front<'_> {
         alpha_step: usize,
     ) -> usize {
         let matrix = self.matrix.in_registers(simd);
-        let limit = load(simd, &self.entered[0]) * RESCALE_BELOW;
+        let limit = load(simd, &self.live[0]) * RESCALE_BELOW;
         let mut predicted = [limit; R];
         for r in 0..R {
             predicted[r] = load(simd, &self.predicted[r]);
@@ -286,7 +294,7 @@ impl Front<'_> {
         alphas: &mut [Quad],
         alpha_step: usize,
     ) -> usize {
-        let (stride, entered) = (self.predicted.len(), octets(self.entered));
+        let (stride, live) = (self.predicted.len(), octets(self.live));
         let (predicted, mut done) = (octets_mut(self.predicted), 0);
         for likelihoods in likelihoods.chunks_exact(stride) {
             let alphas = &mut alphas[done * alpha_step * stride..][..stride];
@@ -302,8 +310,8 @@ impl Front<'_> {
                 alphas,
                 #[inline(always)]
                 |r, panel, product| {
-                    product.store_array(&mut predicted[r * entered.len() + panel]);
-                    let limit = f64x8::load_array_ref(simd, &entered[panel]) * RESCALE_BELOW;
+                    product.store_array(&mut predicted[r * live.len() + panel]);
+                    let limit = f64x8::load_array_ref(simd, &live[panel]) * RESCALE_BELOW;
                     margin = margin.min(product - limit);
                 },
             );
@@ -317,23 +325,28 @@ impl Front<'_> {
 }
 
 /// Runs one tile forward. `alphas` has room for every step, or for one, which is then the last.
-/// The start of a leg is exact as given, so the first step of the `first` tile is not tested.
 fn advance<const N: usize, const R: usize>(
     front: &mut Front,
     likelihoods: &mut [Quad],
     alphas: &mut [Quad],
-    first: bool,
+    first_step: usize,
 ) {
-    let stride = front.predicted.len();
+    let (stride, quads) = (front.predicted.len(), front.entered.len());
     let alpha_step = usize::from(alphas.len() > stride);
     dispatch!(simd => {
-        let mut at = 0;
-        while at < likelihoods.len() {
-            let (likelihoods, alphas) = (&mut likelihoods[at..], &mut alphas[at * alpha_step..]);
-            if at > 0 || !first {
+        let mut done = 0;
+        while done * stride < likelihoods.len() {
+            let (step, at) = (first_step + done, done * stride);
+            let (mut likelihoods, alphas) = (&mut likelihoods[at..], &mut alphas[at * alpha_step..]);
+            // The start of a leg is exact as given.
+            if step > 0 {
                 front.rescale::<_, N, R>(simd, likelihoods);
             }
-            at += stride * if N > 0 {
+            front.live = front.entered;
+            if let Some(live) = front.opening.get(step * quads..(step + 1) * quads) {
+                (front.live, likelihoods) = (live, &mut likelihoods[..stride]);
+            }
+            done += if N > 0 {
                 front.run_small::<_, N, R>(simd, likelihoods, alphas, alpha_step)
             } else {
                 front.run_large::<_, R>(simd, likelihoods, alphas, alpha_step)

@@ -8,15 +8,18 @@
 
 use std::f64::consts::{LN_2, LOG2_E};
 
-use fearless_simd::f64x4;
 use fearless_simd::prelude::*;
+use fearless_simd::{f64x4, f64x8};
 
 use super::chain::Chain;
 use super::pass::{End, Leg, Pass};
-use super::quad::{NEVER, Quad, Quads, add_to, largest, load, row_max, splat, spread_max};
+use super::quad::{
+    AT_ONCE, NEVER, Quad, Quads, add_to, centre, exponentiate, largest, load, octets_mut, row_max,
+    splat, spread_max,
+};
 use super::sink::Sink;
 use crate::numeric::buffer::reserve;
-use crate::numeric::elementary::{exp_flushed, ln};
+use crate::numeric::elementary::{exp_each, ln};
 use crate::runtime::blocks;
 use crate::{Result, dispatch};
 
@@ -25,6 +28,9 @@ const SHIFT_BELOW: f64 = -1e6;
 
 /// A posterior below this is dropped rather than left to turn subnormal.
 const NEGLIGIBLE: f64 = 1e-280;
+
+/// The quads that [`split`] takes at a time.
+const BLOCK: usize = 2 * AT_ONCE;
 
 /// Four entries of a diagonal: lane `l` leads from state `source + l − 4` into lane `l` of a quad.
 struct Piece {
@@ -105,6 +111,12 @@ impl<'a> Operand<'a> {
         let mantissa = f64x4::from_slice(simd, &self.mantissas.as_flattened()[at.clone()]);
         (mantissa, f64x4::from_slice(simd, &self.exponents.as_flattened()[at]))
     }
+
+    #[inline(always)]
+    fn times<S: Simd>(&self, simd: S, piece: &Piece) -> (f64x4<S>, f64x4<S>) {
+        let (mantissa, exponent) = self.read(simd, piece);
+        (mantissa * load(simd, &piece.mantissa), exponent + load(simd, &piece.exponent))
+    }
 }
 
 /// `2ⁿ` for a whole `n` that is at most a little above 0; 0 if it is tiny, −∞ or NaN.
@@ -115,13 +127,41 @@ fn power_of_two<S: Simd>(n: f64x4<S>) -> f64x4<S> {
     n.simd_ge(-1000.0).select(power, splat(n.token(), 0.0))
 }
 
-/// `eˣ` as a mantissa and an exponent.
-#[inline(always)]
-fn from_logarithm<S: Simd>(x: f64x4<S>) -> (f64x4<S>, f64x4<S>) {
-    let exponent = (x * LOG2_E).round_ties_even();
-    let rest = exponent.mul_add_precise(-LN_2, x);
-    // Where the rest is larger, `x` is infinite or too large to have a fractional part.
-    (exp_flushed(rest.abs().simd_le(1.0).select(rest, splat(x.token(), 0.0))), exponent)
+/// Turns logarithms into mantissas, and writes their exponents. Both have whole blocks.
+fn split(logs: &mut [Quad], exponents: &mut [Quad]) {
+    let logs = octets_mut(logs).as_chunks_mut::<AT_ONCE>().0;
+    let exponents = octets_mut(exponents).as_chunks_mut::<AT_ONCE>().0;
+    dispatch!(simd => for (logs, exponents) in logs.iter_mut().zip(exponents) {
+        let zero = f64x8::splat(simd, 0.0);
+        let mut rests = [zero; AT_ONCE];
+        for i in 0..AT_ONCE {
+            let log = f64x8::load_array_ref(simd, &logs[i]);
+            let exponent = (log * LOG2_E).round_ties_even();
+            exponent.store_array(&mut exponents[i]);
+            let rest = exponent.mul_add_precise(-LN_2, log);
+            // Where the rest is larger, the logarithm is infinite or has no fractional part left.
+            rests[i] = rest.abs().simd_le(1.0).select(rest, zero);
+        }
+        let mantissas = exp_each(rests);
+        for i in 0..AT_ONCE {
+            mantissas[i].store_array(&mut logs[i]);
+        }
+    });
+}
+
+/// Takes each row's largest out of it, and returns their sum.
+fn centre_rows(logs: &mut [Quad], quads: usize) -> f64 {
+    dispatch!(simd => {
+        let mut total = 0.0;
+        for row in logs.chunks_exact_mut(quads) {
+            let top = row_max(simd, row);
+            total += top[0];
+            for quad in row {
+                (load(simd, quad) - top).store_array(quad);
+            }
+        }
+        total
+    })
 }
 
 /// The same number with its mantissa in [1, 2).
@@ -149,7 +189,8 @@ impl Wide {
     pub fn forward(&mut self, pass: &Pass, leg: &Leg, keep: bool) -> Result<End> {
         let (chain, quads, len) = (pass.chain, pass.chain.quads, leg.rows.len());
         let (diagonals, tile_steps) = (chain.diagonals()?, pass.tile_steps().min(len));
-        let tile = self.tile.first(tile_steps * quads)?;
+        let room = (tile_steps * quads).next_multiple_of(BLOCK);
+        let (tile, exponents) = self.tile.first(2 * room)?.split_at_mut(room);
         let stored = if keep { len } else { 1 };
         let history = self.history.first(4 * stored * quads)?.as_chunks_mut::<4>().0;
         let predicted = self.predicted.first(2 * quads)?.as_chunks_mut::<2>().0;
@@ -158,25 +199,24 @@ impl Wide {
         if let Some(start) = leg.start {
             tile.as_flattened_mut()[..chain.states].copy_from_slice(start);
         }
-        dispatch!(simd => for (log, predicted) in tile.iter().zip(&mut *predicted) {
-            let (mantissa, exponent) = from_logarithm(load(simd, log));
-            *predicted = [mantissa.to_array(), exponent.to_array()];
-        });
+        split(&mut tile[..quads.next_multiple_of(BLOCK)], exponents);
+        for (quad, predicted) in predicted.iter_mut().enumerate() {
+            *predicted = [tile[quad], exponents[quad]];
+        }
         let mut log_scale = 0.0;
         for (index, steps) in blocks(len, tile_steps).enumerate() {
             pass.check_at_tile(index)?;
-            let tile = &mut tile[..steps.len() * quads];
+            let cells = steps.len() * quads;
             pass.emission.log_likelihoods(leg.rows_at(&steps), tile, quads)?;
-            log_scale += dispatch!(simd => {
-                let mut total = 0.0;
-                for (t, logs) in steps.zip(tile.chunks_exact(quads)) {
-                    let record = &mut history[if keep { t * quads } else { 0 }..][..quads];
-                    total += step_forward(simd, diagonals, logs, predicted, &mut operand, record);
-                    if total == NEVER {
-                        break;
-                    }
+            log_scale += centre_rows(&mut tile[..cells], quads);
+            split(&mut tile[..cells.next_multiple_of(BLOCK)], exponents);
+            let rows = tile.chunks_exact(quads).zip(exponents.chunks_exact(quads));
+            dispatch!(simd => for (t, row) in steps.zip(rows) {
+                if log_scale == NEVER {
+                    break;
                 }
-                total
+                let record = &mut history[if keep { t * quads } else { 0 }..][..quads];
+                log_scale += step_forward(simd, diagonals, row, predicted, &mut operand, record);
             });
             if log_scale == NEVER {
                 return Ok(End::impossible(chain.states));
@@ -185,7 +225,7 @@ impl Wide {
         let (last, logs) = (&history[(stored - 1) * quads..], &mut tile[..quads]);
         log_scale += LN_2 * logarithms(last, if leg.closes { 0 } else { 2 }, logs);
         let logs = &mut logs.as_flattened_mut()[..chain.states];
-        let log_mass = log_scale + super::quad::centre(logs);
+        let log_mass = log_scale + centre(logs);
         Ok(if leg.closes {
             let sum: f64 = logs.iter().filter(|log| **log > -50.0).map(|&log| libm::exp(log)).sum();
             End { log_mass: log_mass + libm::log(sum), next: Vec::new() }
@@ -222,7 +262,7 @@ impl Wide {
         let posterior = &mut self.predicted[..quads];
         if leg.closes {
             logarithms(&history[(len - 1) * quads..][..quads], 0, posterior);
-            super::quad::exponentiate(posterior, quads, 1, chain.states);
+            exponentiate(posterior, quads, 1, chain.states);
             let total: f64 = posterior.as_flattened().iter().sum();
             posterior.as_flattened_mut().iter_mut().for_each(|weight| *weight /= total);
         } else {
@@ -254,21 +294,18 @@ impl Wide {
 fn step_forward<S: Simd>(
     simd: S,
     diagonals: &Diagonals,
-    logs: &[Quad],
+    likelihoods: (&[Quad], &[Quad]),
     predicted: &mut [[Quad; 2]],
     alpha: &mut Operand,
     record: &mut [[Quad; 4]],
 ) -> f64 {
-    let quads = logs.len();
+    let quads = likelihoods.0.len();
     let (predicted, record) = (&mut predicted[..quads], &mut record[..quads]);
     let (mantissas, exponents) = (&mut alpha.mantissas[1..=quads], &mut alpha.exponents[1..=quads]);
-    let best = row_max(simd, logs);
-    let (mut log_scale, mut top) = (best[0], splat(simd, NEVER));
-    if log_scale == NEVER {
-        return NEVER;
-    }
+    let (mut log_scale, mut top) = (0.0, splat(simd, NEVER));
     for quad in 0..quads {
-        let (mantissa, exponent) = from_logarithm(load(simd, &logs[quad]) - best);
+        let (mantissa, exponent) =
+            (load(simd, &likelihoods.0[quad]), load(simd, &likelihoods.1[quad]));
         (mantissa * load(simd, &predicted[quad][0])).store_array(&mut mantissas[quad]);
         let exponent = exponent + load(simd, &predicted[quad][1]);
         exponent.store_array(&mut exponents[quad]);
@@ -276,22 +313,31 @@ fn step_forward<S: Simd>(
     }
     if top.simd_lt(SHIFT_BELOW).all_true() {
         let shift = spread_max(top);
-        log_scale += shift[0] * LN_2;
+        log_scale = shift[0] * LN_2;
         for exponent in exponents {
             (load(simd, exponent) - shift).store_array(exponent);
         }
     }
     for (quad, bounds) in diagonals.bounds.windows(2).enumerate().take(quads) {
         let pieces = &diagonals.pieces[bounds[0]..bounds[1]];
-        let (mut sum, mut top) = (splat(simd, 0.0), splat(simd, NEVER));
-        for piece in pieces {
-            top = top.max(alpha.read(simd, piece).1 + load(simd, &piece.exponent));
-        }
-        for piece in pieces {
-            let (mantissa, exponent) = alpha.read(simd, piece);
-            let power = power_of_two(exponent + load(simd, &piece.exponent) - top);
-            sum = (mantissa * load(simd, &piece.mantissa)).mul_add_precise(power, sum);
-        }
+        let (sum, top) = match pieces {
+            [first, second] => {
+                let (a, b) = (alpha.times(simd, first), alpha.times(simd, second));
+                let top = a.1.max(b.1);
+                (b.0.mul_add_precise(power_of_two(b.1 - top), a.0 * power_of_two(a.1 - top)), top)
+            }
+            _ => {
+                let (mut sum, mut top) = (splat(simd, 0.0), splat(simd, NEVER));
+                for piece in pieces {
+                    top = top.max(alpha.times(simd, piece).1);
+                }
+                for piece in pieces {
+                    let (mantissa, exponent) = alpha.times(simd, piece);
+                    sum = mantissa.mul_add_precise(power_of_two(exponent - top), sum);
+                }
+                (sum, top)
+            }
+        };
         let own = quad + 1;
         record[quad] = [alpha.mantissas[own], alpha.exponents[own], sum.to_array(), top.to_array()];
         let (mantissa, exponent) = normalise(sum, top);

@@ -83,11 +83,17 @@ impl Format {
     /// `eˣ = 2ⁿ eʳ` with `n = round(x / ln 2)`. Returns `n + rounder` and `eʳ`.
     #[inline(always)]
     fn split_exp<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(&self, x: V) -> (V, V) {
+        let (rounded, r) = self.reduce(x);
+        (rounded, polynomial(r, self.exp_series))
+    }
+
+    /// `n + rounder` and `r`.
+    #[inline(always)]
+    fn reduce<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(&self, x: V) -> (V, V) {
         let rounded = x.mul_add_precise(T::from_f64(LOG2_E), self.rounder::<T>());
         let n = rounded - self.rounder::<T>();
         let r = n.mul_add_precise(T::from_f64(-self.ln_2.0), x);
-        let r = n.mul_add_precise(T::from_f64(-self.ln_2.1), r);
-        (rounded, polynomial(r, self.exp_series))
+        (rounded, n.mul_add_precise(T::from_f64(-self.ln_2.1), r))
     }
 }
 
@@ -113,6 +119,29 @@ pub fn exp_flushed<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(x: V) -> V {
     let (rounded, fraction) = format.split_exp(x);
     let underflows = x.simd_lt(T::from_f64((1.0 - format.exponent_bias) * LN_2));
     underflows.select(V::splat(x.token(), T::zero()), fraction * format.power_of_two(rounded))
+}
+
+/// `eˣ` of each, for `|x| ≤ 708`; any other gives an arbitrary result. The polynomials advance in
+/// turn, so that none waits on its own last step.
+#[inline(always)]
+pub fn exp_each<S: Simd, V: SimdFloat<S, Element = f64>, const N: usize>(x: [V; N]) -> [V; N] {
+    let (highest, lower) = DOUBLE.exp_series.split_last().expect("a polynomial has a coefficient");
+    let (mut powers, mut rests, mut sums) = (x, x, x);
+    for i in 0..N {
+        let rounded;
+        (rounded, rests[i]) = DOUBLE.reduce(x[i]);
+        powers[i] = DOUBLE.power_of_two(rounded);
+        sums[i] = V::splat(x[i].token(), *highest);
+    }
+    for &coefficient in lower.iter().rev() {
+        for i in 0..N {
+            sums[i] = sums[i].mul_add_precise(rests[i], coefficient);
+        }
+    }
+    for i in 0..N {
+        sums[i] *= powers[i];
+    }
+    sums
 }
 
 /// `ln x` for every `x`.

@@ -9,9 +9,10 @@ use fearless_simd::prelude::*;
 
 use super::Emission;
 use crate::hmm::quad::{
-    NEVER, Quad, Quads, add_to, load, octets_mut, quads_for, splat, take_logarithms,
+    AT_ONCE, NEVER, Quad, Quads, add_to, load, octets_mut, quads_for, relative_likelihoods, splat,
+    take_logarithms,
 };
-use crate::numeric::elementary::{exp_flushed, ln_normal};
+use crate::numeric::elementary::ln_normal;
 use crate::{Result, dispatch};
 
 pub struct Mixture<'a> {
@@ -37,7 +38,7 @@ impl<'a> Mixture<'a> {
 
     fn shares(&self, rows: &Range<usize>) -> Result<Shares> {
         let (quads, count) = (quads_for(self.states()), self.components.len());
-        let len = (rows.len() * quads).next_multiple_of(2);
+        let len = (rows.len() * quads).next_multiple_of(2 * AT_ONCE);
         let mut cells = crate::numeric::buffer::filled([0.0; 4], (count + 2) * len)?;
         let (shares, rest) = cells.split_at_mut(count * len);
         let (tops, sums) = rest.split_at_mut(len);
@@ -51,11 +52,20 @@ impl<'a> Mixture<'a> {
                 weighted.max(load(simd, top)).store_array(top);
             });
         }
+        let (tops, sums) = (octets_mut(tops), octets_mut(sums));
         dispatch!(simd => for logs in shares.chunks_exact_mut(len) {
-            for ((log, top), sum) in octets_mut(logs).iter_mut().zip(octets_mut(tops)).zip(octets_mut(sums)) {
-                let share = exp_flushed(f64x8::load_array_ref(simd, log) - f64x8::load_array_ref(simd, top));
-                share.store_array(log);
-                (share + f64x8::load_array_ref(simd, sum)).store_array(sum);
+            for (block, logs) in octets_mut(logs).as_chunks_mut::<AT_ONCE>().0.iter_mut().enumerate() {
+                let mut shifted = [f64x8::splat(simd, 0.0); AT_ONCE];
+                for i in 0..AT_ONCE {
+                    let top = f64x8::load_array_ref(simd, &tops[block * AT_ONCE + i]);
+                    shifted[i] = f64x8::load_array_ref(simd, &logs[i]) - top;
+                }
+                let shares = relative_likelihoods(shifted);
+                for i in 0..AT_ONCE {
+                    let sum = &mut sums[block * AT_ONCE + i];
+                    shares[i].store_array(&mut logs[i]);
+                    (shares[i] + f64x8::load_array_ref(simd, sum)).store_array(sum);
+                }
             }
         });
         Ok(Shares { cells, len })

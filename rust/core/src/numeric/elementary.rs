@@ -133,7 +133,8 @@ pub fn exp_each<S: Simd, V: SimdFloat<S, Element = f64>, const N: usize>(x: [V; 
         powers[i] = DOUBLE.power_of_two(rounded);
         sums[i] = V::splat(x[i].token(), *highest);
     }
-    for &coefficient in lower.iter().rev() {
+    // Were the loop unrolled, the compiler would put the polynomials one after another again.
+    for &coefficient in std::hint::black_box(lower).iter().rev() {
         for i in 0..N {
             sums[i] = sums[i].mul_add_precise(rests[i], coefficient);
         }

@@ -65,6 +65,7 @@ def test_strings_are_symbols_and_unseen_ones_are_missing():
         model.score([0, 1])
     assert model.fit([0, 4], states=[0, 1]).n_features == 5
     assert not hasattr(model, "symbols_")
+    assert clone(model).n_features is None
 
 
 def test_counting_adds_the_prior_minus_one():

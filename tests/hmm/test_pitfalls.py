@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from statrs_py import hmm
@@ -161,6 +162,26 @@ def test_a_fit_that_stops_short_says_so():
         model = gaussian([0.5, 0.5], HALVES, [1, 2], n_iter=2).fit(regimes(1)[0])
     assert not model.converged_
     assert model.set_params(n_iter=100).fit(regimes(1)[0]).converged_
+
+
+@pytest.mark.parametrize("kind", ["categorical", "poisson", "full", "mixture diag"])
+def test_a_default_fit_with_spare_states_climbs_all_the_way(kind, monkeypatch):
+    # The shortest first round leaves most of the way to the leaps.
+    monkeypatch.setattr(hmm._search, "_FIRST_ROUND_NANOSECONDS", 0)
+    truth = random_model(kind, np.random.default_rng(0), n=2, columns=2, random_state=0, n_init=2)
+    X = truth.sample(1000)[0]
+    model = clone(truth).set_params(n_components=3).fit(X)
+    assert model.converged_
+    assert np.diff(model.monitor_.history).min() > -1e-8
+    assert model.score(X) >= model.monitor_.history[-1] > truth.score(X)
+
+
+def test_a_subclass_that_relies_on_hmmlearns_hooks_is_refused():
+    class Own(hmm.GaussianHMM):
+        def _compute_log_likelihood(self, X): ...
+
+    with pytest.raises(TypeError, match="would never be called"):
+        Own(2)
 
 
 def test_structural_zeros_stay_zero_under_priors_and_restarts():

@@ -144,6 +144,10 @@ class BaseHMM(Inference):
         inferred_name, inferred = self.__dict__.get("_inferred", (None, None))
         return None if name == inferred_name and np.array_equal(value, inferred) else value
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters as given, so that a clone keeps nothing of the training data."""
+        return {name: self._given(name) for name in super().get_params(deep)}
+
     @atomic
     def fit(self, X: Matrix, lengths: ArrayLike | None = None, states: Any = None) -> Self:
         """Estimates the parameters.

@@ -13,9 +13,14 @@ from statrs_py.hmm._arrays import Data, Model, check_prior, check_probabilities,
 from statrs_py.hmm._base import BaseHMM
 from statrs_py.hmm._search import Rules
 from statrs_py.hmm._sequences import as_numbers
-from statrs_py.hmm._starts import Start
+from statrs_py.hmm._starts import Start, k_means
 
 _MOST_PROBABILITIES = 2**27
+
+# These starts group the symbols by their neighbours in the first rows, if there are few enough.
+_CONTEXT_STARTS = (1, 3)
+_CONTEXT_ROWS = 50_000
+_MOST_TO_CLUSTER = 256
 
 
 class CategoricalHMM(BaseHMM):
@@ -157,6 +162,8 @@ implementation, n_init
         weights = np.tile(overall, (start.n_states, 1))
         if (known < 0).any():
             weights *= start.rng.gamma(2.0, size=weights.shape)
+        if start.number in _CONTEXT_STARTS and (known < 0).all() and 2 < size <= _MOST_TO_CLUSTER:
+            weights = overall * (_clusters_by_context(start, size).T + 0.1 * weights / overall)
         np.add.at(weights, (known[known >= 0], codes[known >= 0]), 0.1)
         return {"e": normalised(weights)}
 
@@ -165,6 +172,21 @@ implementation, n_init
 
     def _expected_rows(self, model: Model) -> Floats:
         return model.emission[0]
+
+
+def _clusters_by_context(start: Start, size: int) -> Floats:
+    """Memberships of the symbols, from the leading eigenvectors of the table of pairs."""
+    symbols = start.X[:_CONTEXT_ROWS, 0]
+    codes = np.where((symbols >= 0) & (symbols < size), symbols, np.int64(size)).astype(np.int64)
+    pairs = np.bincount(codes[:-1] * (size + 1) + codes[1:], minlength=(size + 1) ** 2)
+    table = pairs.reshape(size + 1, -1)[:size, :size] + 1 / size
+    table += table.T
+    roots = np.sqrt(table.sum(axis=1))
+    values, vectors = np.linalg.eigh(table / np.outer(roots, roots))
+    leading = np.argsort(-np.abs(values))[1 : start.n_states]
+    points = vectors[:, leading] * values[leading]
+    points /= np.linalg.norm(points, axis=1, keepdims=True) + 1e-12
+    return k_means(points, start.n_states, start.rng, rounds=5)
 
 
 def _holds_text(array: Array) -> bool:

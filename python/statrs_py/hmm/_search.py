@@ -1,17 +1,25 @@
 """Baum-Welch from several starts: all run for a while, and the best run on to the end."""
 
+import contextlib
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from statrs_py._statrs import hmm as _core
 from statrs_py._types import Floats, Integers
-from statrs_py.hmm._arrays import Data, Model
+from statrs_py.hmm._arrays import Data, Model, normalised
 from statrs_py.hmm._monitor import ConvergenceMonitor
 
 # The first round gives each start about this much work, reckoned from sizes and not by the clock.
 _FIRST_ROUND_NANOSECONDS = 1.5e7
 _FINALISTS = 3
+
+_ITERATIONS_PER_LEAP = 6
+_ITERATIONS_TO_SETTLE = 4
+_LONGEST_STRETCH = 256.0
+
+# Leaps take no transition below this, since a tiny one slows the recursions down.
+_SMALL_TRANSITION = 1e-12
 
 _ZERO, _ONE = np.zeros(()), np.ones(())
 
@@ -30,6 +38,11 @@ class Rules:
     scatter_weight: Floats = field(default_factory=lambda: _ZERO)
     floor: Floats = field(default_factory=lambda: _ZERO)
     tie: str = "nothing"
+
+    def is_maximum_likelihood(self) -> bool:
+        dirichlet = [prior - 1 for prior in (self.start, self.transitions, self.probabilities)]
+        others = [self.mean, self.mean_weight, self.scatter, self.scatter_weight]
+        return not any(prior.any() for prior in dirichlet + others)
 
 
 @dataclass
@@ -62,19 +75,41 @@ class Search:
             runs = sorted(runs, key=Run.merit, reverse=True)
             self._advance(runs[:_FINALISTS], 3 * first_round)
         run = max(runs, key=Run.merit)
-        is_custom = type(monitor) is not ConvergenceMonitor
-        if not (monitor.verbose or is_custom):
-            self._advance([run], self.n_iter)
-        for log_likelihood in run.history:
-            monitor.report(log_likelihood)
-        while len(run.history) < self.n_iter:
+        is_custom, stretch = type(monitor) is not ConvergenceMonitor, 1.0
+        # Leaps are judged by the likelihood, which under a prior is not the objective.
+        leaps = len(runs) > 1 and not is_custom and self.rules.is_maximum_likelihood()
+        while True:
+            for log_likelihood in run.history[len(monitor.history) :]:
+                monitor.report(log_likelihood)
             if is_custom:
                 run.converged = bool(run.history) and monitor.converged
-            if run.converged:
-                break
-            self._advance([run], len(run.history) + 1)
-            monitor.report(run.history[-1])
-        return run
+            if run.converged or len(run.history) >= self.n_iter:
+                return run
+            if leaps:
+                stretch = self._advance_and_leap(run, stretch)
+            else:
+                stepwise = is_custom or monitor.verbose
+                self._advance([run], len(run.history) + 1 if stepwise else self.n_iter)
+
+    def _advance_and_leap(self, run: Run, stretch: float) -> float:
+        """Runs a few iterations, then tries going ``stretch`` times as far again in one leap.
+
+        Baum-Welch creeps along ridges in a nearly straight line. A leap is kept, as one iteration,
+        if it has gained once it has settled. Returns the stretch to try next.
+        """
+        before = run.model
+        self._advance([run], len(run.history) + _ITERATIONS_PER_LEAP)
+        if run.converged or len(run.history) >= self.n_iter:
+            return stretch
+        trial = Run(_extrapolated(before, run.model, stretch, self.rules.letters))
+        # A leap may land on a covariance that is not positive definite.
+        with contextlib.suppress(ValueError):
+            self._advance([trial], _ITERATIONS_TO_SETTLE)
+        if len(trial.history) < 2 or not trial.merit() > run.merit():
+            return max(stretch / 4, 0.5)
+        run.model, run.degenerate = trial.model, trial.degenerate
+        run.history.append(trial.history[-1])
+        return min(2 * stretch, _LONGEST_STRETCH)
 
     def _advance(self, runs: list[Run], until: int) -> None:
         """Takes the unconverged runs, which are equally far along, to that iteration."""
@@ -101,3 +136,22 @@ def _nanoseconds_per_row(model: Model) -> float:
     if model.kind == "categorical":
         return 3 * n + n * n / 7
     return 3 * n + n * n / 7 + 4 * model.emission[0].size + model.emission[-1].size / 2
+
+
+def _extrapolated(before: Model, after: Model, stretch: float, letters: str) -> Model:
+    """Only what is learnt moves. A positive number falls at most to a quarter, so it stays so."""
+
+    def move(letter: str, old: Floats, new: Floats) -> Floats:
+        if letter not in letters:
+            return new
+        moved = new + stretch * (new - old)
+        if letter == "m" or (letter == "c" and after.kind == "full"):
+            return moved
+        moved = np.maximum(moved, new / 4)
+        return normalised(moved) if letter in "stew" else moved
+
+    own = {"poisson": "l", "diagonal": "wmc", "full": "wmc"}.get(after.kind, "e")
+    start = move("s", before.start, after.start)
+    transitions = move("t", before.transitions, after.transitions)
+    transitions = np.maximum(transitions, np.minimum(after.transitions, _SMALL_TRANSITION))
+    return Model(after.kind, start, transitions, [*map(move, own, before.emission, after.emission)])

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from statrs_py._types import Floats, Integers
+from statrs_py._types import Array, Floats, Integers
 from statrs_py.hmm._arrays import Data, normalised
 
 _SAMPLE_ROWS = 2048
@@ -25,6 +25,8 @@ class Start:
     """The sample, with NaN wherever a cell is missing or not finite."""
     known: Integers
     """For each row of the sample, its state, or -1."""
+    X: Array
+    """All the rows."""
 
     @classmethod
     def draw(
@@ -37,7 +39,7 @@ class Start:
         in_order: bool,
     ) -> "Start":
         """``in_order`` says that each sequence is expected to pass through the states in turn."""
-        size = max(_SAMPLE_ROWS, 16 * n_states)
+        size = min(max(_SAMPLE_ROWS, 16 * n_states), 8 * _SAMPLE_ROWS)
         indices = _some(np.arange(len(data.X)) if len(data.X) <= size else len(data.X), size, rng)
         known = np.full(len(indices), -1)
         if labels is not None:
@@ -50,7 +52,7 @@ class Start:
         rows = finite_rows(data.X[indices])
         # Sorted, a sample that holds all the rows is the same whatever the order of the sequences.
         order = np.lexsort([known, *rows.T[:4]])
-        return cls(number, rng, n_states, rows[order], known[order])
+        return cls(number, rng, n_states, rows[order], known[order], data.X)
 
     def transitions(self) -> Floats:
         stay = _STICKINESS[self.number % len(_STICKINESS)]

@@ -8,9 +8,10 @@ import importlib.util
 from types import ModuleType
 
 from statrs_py._config import show_config
+from statrs_py._progress import set_progress
 from statrs_py._statrs import __version__
 
-__all__ = ["__version__", "show_config"]
+__all__ = ["__version__", "set_progress", "show_config"]
 
 
 def __getattr__(name: str) -> ModuleType:

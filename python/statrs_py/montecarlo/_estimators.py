@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from statrs_py._law import Law
 from statrs_py._parameters import check_count, check_flag, check_real
+from statrs_py._progress import Bar
 from statrs_py._random import as_generator
 from statrs_py._types import RandomSource
 from statrs_py.distributions._arguments import as_floats
@@ -183,29 +184,31 @@ def _finish(
     run: IndependentRun, unit: float, size: int | None, tol: float | None, max_size: int
 ) -> Estimate:
     if tol is None:
-        run.extend_to(check_count("size", _DEFAULT_SIZE if size is None else size, 1, _MOST_DRAWS))
+        size = check_count("size", _DEFAULT_SIZE if size is None else size, 1, _MOST_DRAWS)
+        with Bar() as bar:
+            run.extend_to(size, bar, size)
     elif size is not None:
         raise ValueError("pass size or tol, not both; max_size caps a run to tol")
     else:
-        _narrow(
-            run, unit, check_real("tol", tol, 0), check_count("max_size", max_size, 1, _MOST_DRAWS)
-        )
+        max_size = check_count("max_size", max_size, 1, _MOST_DRAWS)
+        with Bar() as bar:
+            _narrow(run, unit, check_real("tol", tol, 0), max_size, bar)
     for tally in run.tallies:
         tally.warn_if_unreliable(stacklevel=3)
     return run.estimate(unit)
 
 
-def _narrow(run: IndependentRun, unit: float, tol: float, max_size: int) -> None:
+def _narrow(run: IndependentRun, unit: float, tol: float, max_size: int, bar: Bar) -> None:
     """Extends the run until every output's 95% interval is at most ``tol`` wide."""
-    run.extend_to(min(_FIRST_SIZE, max_size))
+    run.extend_to(min(_FIRST_SIZE, max_size), bar, max_size)
     while True:
         low, high = run.estimate(unit).interval()
         width = float(np.max(high - low))
         if width <= tol:
             return
         # The width falls as 1/√n, or faster; so the run at most doubles before the next look.
-        wanted = math.ceil(run.size * min(1.05 * min(width / tol, 2) ** 2, 2))
-        size = run.next_size(wanted, max_size)
+        goal = run.size * 1.05 * min(width / tol, 1e9) ** 2
+        size = run.next_size(math.ceil(min(goal, 2 * run.size)), max_size)
         if size <= run.size:
             warnings.warn(
                 f"the 95% interval is still {width:.3g} wide after {run.size} draws, not "
@@ -214,4 +217,4 @@ def _narrow(run: IndependentRun, unit: float, tol: float, max_size: int) -> None
                 stacklevel=4,
             )
             return
-        run.extend_to(size)
+        run.extend_to(size, bar, max(min(goal, max_size), size))

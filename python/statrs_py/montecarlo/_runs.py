@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from statrs_py._law import Law
+from statrs_py._progress import Bar
 from statrs_py._types import Array, Floats
 from statrs_py.distributions import Uniform
 from statrs_py.montecarlo._estimate import Estimate
@@ -40,9 +41,10 @@ class IndependentRun:
         self.tallies: list[Tally] = []
         self.output_shape: tuple[int, ...] = ()
 
-    def extend_to(self, size: int) -> None:
-        """Draws until there are at least ``size`` values."""
+    def extend_to(self, size: int, bar: Bar, goal: float) -> None:
+        """Draws until there are at least ``size`` values, showing the way to ``goal`` of them."""
         for count in self._batches(math.ceil((size - self.size) / (1 + self.antithetic))):
+            bar.show(self.size / goal)
             if not self.antithetic:
                 self._evaluate(self.law.draw(count, self.rng))
                 continue
@@ -115,11 +117,12 @@ class SobolRun(IndependentRun):
         # By set, output and column.
         self._means: list[Floats | float] = [0.0] * len(self._engines)
 
-    def extend_to(self, size: int) -> None:
+    def extend_to(self, size: int, bar: Bar, goal: float) -> None:
         least = math.ceil(size / (len(self._engines) * (1 + self.antithetic)))
         per_set = 1 << (least - 1).bit_length()
         for index, engine in enumerate(self._engines):
             for count in self._batches(per_set - engine.num_generated):
+                bar.show(self.size / goal)
                 # The middle of each cell, so never 0.
                 uniforms = engine.random(count) + 2.0 ** -(self._BITS + 1)
                 step = np.mean(self._evaluate_uniforms(uniforms), axis=-1) - self._means[index]

@@ -11,6 +11,7 @@ from statrs_py._density import Density
 from statrs_py._law import Law, show_point
 from statrs_py._parameters import check_count
 from statrs_py._pareto import pareto_shape
+from statrs_py._progress import Bar
 from statrs_py._random import as_generator
 from statrs_py._types import Array, Floats, RandomSource
 from statrs_py.distributions import Categorical
@@ -154,10 +155,11 @@ def importance_sample(
     points = law.draw(check_count("size", size, 2), as_generator(rng))
     log_weights = np.empty(len(points))
     batch = _BATCH_NUMBERS // law.dimension + 1
-    for start in range(0, len(points), batch):
-        log_weights[start : start + batch] = _log_weights(
-            target, law, points[start : start + batch]
-        )
+    with Bar() as bar:
+        for start in range(0, len(points), batch):
+            bar.show(start / len(points))
+            rows = slice(start, start + batch)
+            log_weights[rows] = _log_weights(target, law, points[rows])
     if log_weights.max() == -math.inf:
         raise ValueError(f"log_density is -inf at all {len(points)} points: the proposal misses it")
     sample = ImportanceSample(points, log_weights)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from statrs_py._density import Density
 from statrs_py._law import Law, show_point
 from statrs_py._parameters import check_real
+from statrs_py._progress import Bar
 from statrs_py._random import as_generator
 from statrs_py._statrs import sampling as _core
 from statrs_py._types import Array, Floats, Integers, RandomSource
@@ -86,23 +87,25 @@ class RejectionSampler:
         wanted, law = math.prod(shape), self._proposal
         draws = np.empty((wanted, *law.shape), self._summit.point.dtype)
         proposed = accepted = 0
-        while accepted < wanted:
-            rate = (accepted + 1) / (proposed + 1)
-            if rate < _LEAST_ACCEPTANCE:
-                raise ValueError(
-                    f"only {accepted} of {proposed} proposals were accepted: bound={self.bound:g} "
-                    "is far too high, or the proposal misses the mass of pdf"
+        with Bar() as bar:
+            while accepted < wanted:
+                bar.show(accepted / wanted)
+                rate = (accepted + 1) / (proposed + 1)
+                if rate < _LEAST_ACCEPTANCE:
+                    raise ValueError(
+                        f"only {accepted} of {proposed} proposals were accepted: "
+                        f"bound={self.bound:g} is far too high, or the proposal misses the target"
+                    )
+                count = min(
+                    int(1.1 * (wanted - accepted) / rate) + 16, _BATCH_NUMBERS // law.dimension + 1
                 )
-            count = min(
-                int(1.1 * (wanted - accepted) / rate) + 16, _BATCH_NUMBERS // law.dimension + 1
-            )
-            points = law.draw(count, generator)
-            kept = self._accept(
-                points, self._pdf(points), Uniform(0, 1).sample(count, rng=generator)
-            )
-            room = draws[accepted : accepted + len(kept)]
-            np.take(points, kept[: len(room)], axis=0, out=room, mode="clip")
-            proposed, accepted = proposed + count, accepted + len(kept)
+                points = law.draw(count, generator)
+                kept = self._accept(
+                    points, self._pdf(points), Uniform(0, 1).sample(count, rng=generator)
+                )
+                room = draws[accepted : accepted + len(kept)]
+                np.take(points, kept[: len(room)], axis=0, out=room, mode="clip")
+                proposed, accepted = proposed + count, accepted + len(kept)
         self.proposed += proposed
         self.accepted += accepted
         draws = draws.reshape((*shape, *law.shape))

@@ -1,4 +1,5 @@
-//! The one way into the core: without the GIL, open to Ctrl-C, and with errors as exceptions.
+//! The one way into the core: without the GIL, open to Ctrl-C, with a progress bar, and with
+//! errors as exceptions.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
@@ -25,20 +26,44 @@ pub fn run<T: Send>(
 ) -> PyResult<T> {
     let threads = thread_count(n_jobs)?;
     let raised = OnceLock::new();
-    let signal_handler_raised = || {
-        let outcome = Python::try_attach(|py| py.check_signals()).unwrap_or(Ok(()));
-        outcome.map_err(|error| raised.set(error)).is_err()
+    let bar = ProgressBar::default();
+    let poll = |share| {
+        let outcome =
+            Python::try_attach(|py| py.check_signals().and_then(|()| bar.show(py, share)));
+        outcome.unwrap_or(Ok(())).map_err(|error| raised.set(error)).is_err()
     };
     let outcome = py.detach(|| {
-        let context = Context::interruptible(threads, &signal_handler_raised);
+        let context = Context::interruptible(threads, &poll);
         catch_unwind(AssertUnwindSafe(|| work(&context)))
     });
+    bar.close(py)?;
     // The signal has been consumed, so its exception is raised even if the work got to its end.
     if let Some(error) = raised.into_inner() {
         return Err(error);
     }
     // PyO3 would turn a panic into a `BaseException`, which `except Exception` does not catch.
     outcome.map_err(|panic| internal_error(&*panic))?.map_err(exception)
+}
+
+/// A `statrs_py._progress.Bar`, made at the first poll so that short calls pay nothing.
+#[derive(Default)]
+struct ProgressBar(OnceLock<Py<PyAny>>);
+
+impl ProgressBar {
+    fn show(&self, py: Python<'_>, share: Option<f64>) -> PyResult<()> {
+        let bar = match self.0.get() {
+            Some(bar) => bar,
+            None => {
+                let bar = py.import("statrs_py._progress")?.call_method0("Bar")?;
+                self.0.get_or_init(|| bar.unbind())
+            }
+        };
+        bar.call_method1(py, "show", (share,)).map(drop)
+    }
+
+    fn close(self, py: Python<'_>) -> PyResult<()> {
+        self.0.into_inner().map_or(Ok(()), |bar| bar.call_method0(py, "close").map(drop))
+    }
 }
 
 fn thread_count(n_jobs: Option<isize>) -> PyResult<usize> {

@@ -1,8 +1,9 @@
-//! Threads and cancellation.
+//! Threads, cancellation and progress.
 
 mod context;
 mod parallel;
 mod pool;
+mod progress;
 
 pub use context::Context;
 pub use parallel::blocks;

@@ -57,12 +57,16 @@ impl Context<'_> {
         I: ExactSizeIterator + Send,
     {
         let threads = self.threads().min(items.len()).min(nanos / NANOS_PER_THREAD);
+        let watched = self.progress.watch_if_outermost(items.len());
         let queue = Mutex::new(Queue { items: items.enumerate(), failure: None });
         self.share(threads.saturating_sub(1), &|recruit| {
             let mut scratch = None;
             loop {
                 let Some((index, item, items_left)) = lock(&queue).pop() else { break };
                 recruit(items_left);
+                if let Some(watched) = &watched {
+                    watched.reach(index);
+                }
                 let outcome = self.check().and_then(|()| {
                     let scratch = match &mut scratch {
                         Some(scratch) => scratch,

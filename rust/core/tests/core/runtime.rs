@@ -47,7 +47,7 @@ fn nested_loops_visit_every_item() {
 
 #[test]
 fn endless_work_stops_when_asked() {
-    let context = Context::interruptible(3, &|| true);
+    let context = Context::interruptible(3, &|_| true);
     let outcome = context.for_each(0..3, LARGE, |_| {
         loop {
             context.check()?

@@ -1,0 +1,108 @@
+import io
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from matplotlib import pyplot
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+from scipy import stats
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from statrs_py import mcmc, plot
+from statrs_py.distributions import Binomial, Cauchy
+from statrs_py.hmm import CategoricalHMM, GaussianHMM
+from statrs_py.montecarlo import summarize
+from statrs_py.naive_bayes import GaussianNB
+from statrs_py.svm import SVC
+
+# Not a formula, and not a hidden legend entry.
+AWKWARD = [r"$\oops$ & <b>", "_first"]
+POINTS = np.array([[3.0, 3], [4, 3], [1, 1]])
+
+
+@pytest.fixture
+def ax():
+    yield Figure().subplots()
+    pyplot.close("all")
+
+
+def shown_text(ax):
+    """Every string in the figure, which must render."""
+    ax.figure.savefig(io.BytesIO(), format="png", dpi=30)
+    return {text.get_text() for text in ax.figure.findobj(Text)}
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("scaled", [False, True])
+def test_an_svm_shows_margins_and_support_vectors(ax, frame, scaled):
+    X, y = frame(dict(zip(AWKWARD, POINTS.T, strict=True))), [AWKWARD[0], AWKWARD[0], AWKWARD[1]]
+    model = SVC(kernel="linear", C=100)
+    model = (make_pipeline(StandardScaler(), model) if scaled else model).fit(X, y)
+    assert plot.decision_regions(model, X, y, resolution=40, ax=ax) is ax
+    assert sorted(ax.collections[-1].get_offsets().tolist()) == [[1, 1], [3, 3]]
+    assert {*AWKWARD, "margins", "support vectors"} <= shown_text(ax)
+
+
+def test_regions_have_the_colours_of_their_points(ax):
+    X, y = np.array([[0, 0], [0.1, 0.1], [5, 0], [5.1, 0.1]]), [7, 7, 9, 9]
+    plot.decision_regions(GaussianNB().fit(X, y), X, ax=ax)
+    image, points = ax.images[0].get_array(), ax.collections[0].get_facecolors()
+    np.testing.assert_allclose([image[0, 0], image[0, -1]], points[[0, 2]])
+    with pytest.raises(ValueError, match="rows of two"):
+        plot.decision_regions(GaussianNB().fit(X, y), np.ones((3, 3)))
+
+
+def test_states_change_where_the_series_does(ax):
+    series = np.repeat([0.0, 10, 0], 20) + np.random.default_rng(0).normal(size=60)
+    model = GaussianHMM(2, random_state=0).fit(series[:, None])
+    assert (
+        plot.hmm_states(model, series[:, None], times=np.arange(1900, 1960), names=AWKWARD, ax=ax)
+        is ax
+    )
+    assert ax.collections[0].get_coordinates()[0, :, 0].tolist() == [1900, 1919.5, 1939.5, 1959]
+    assert set(AWKWARD) <= shown_text(ax)
+    dated = plot.hmm_states(model, series[:, None], times=pd.date_range("2020", periods=60))
+    assert any("2020" in text for text in shown_text(dated))
+
+
+def test_symbols_and_transitions(ax):
+    symbols = np.array(AWKWARD * 10)[:, None]
+    model = CategoricalHMM(2, random_state=0).fit(symbols)
+    assert set(AWKWARD) <= shown_text(plot.hmm_states(model, symbols))
+    model.transmat_ = np.array([[0.25, 0.75], [1, 0]])
+    assert plot.transition_matrix(model, names=AWKWARD, ax=ax) is ax
+    assert {*AWKWARD, "0.750", "0"} <= shown_text(ax)
+
+
+@pytest.mark.parametrize("law", [Binomial(10, 0.5), Binomial(10**6, 0.5), Cauchy(), stats.gamma(3)])
+def test_bars_follow_the_exact_law(ax, law):
+    draws = law.sample(10**5, rng=0) if hasattr(law, "sample") else law.rvs(10**5, random_state=0)
+    assert plot.samples(draws, law, ax=ax) is ax
+    heights, edges, _ = ax.patches[0].get_data()
+    exact = np.interp((edges[1:] + edges[:-1]) / 2, *ax.lines[0].get_data())
+    np.testing.assert_allclose(heights, exact, atol=0.06 * exact.max())
+
+
+def test_a_running_estimate_ends_at_the_estimate(ax):
+    wins = np.random.default_rng(0).random(5000) < 2 / 3
+    assert plot.running_estimate(wins, truth=2 / 3, ax=ax) is ax
+    assert ax.lines[0].get_xydata()[-1] == pytest.approx([5000, wins.mean()])
+    corners = ax.collections[0].get_paths()[0].vertices
+    ends = corners[corners[:, 0] == 5000, 1]
+    assert (ends.min(), ends.max()) == pytest.approx(summarize(wins).interval())
+
+
+@pytest.mark.parametrize(
+    ("draw", "shape"), [(plot.trace, (3,)), (plot.ranks, (3,)), (plot.pairs, (2, 2))]
+)
+def test_chains(ax, draw, shape):
+    result = mcmc.metropolis(lambda x: -x @ x / 2, np.zeros(3), names=[*AWKWARD, "c"], rng=0)
+    panels = draw(result)
+    assert panels.shape == shape
+    assert {*AWKWARD, "c"} <= shown_text(panels.flat[0])
+    assert draw(result.draws, ax=ax) is ax
+    with pytest.raises(ValueError, match="'d', which is not among"):
+        draw(result, ["c", "d"])

@@ -12,9 +12,11 @@ from itertools import zip_longest
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from statrs_py._categories import is_from
+from statrs_py._state import Persistent
 from statrs_py._statrs import columns as _core
 from statrs_py._types import Floats, Matrix
 
@@ -24,6 +26,10 @@ _FLOAT_DTYPES = (np.dtype(np.float64), np.dtype(np.float32))
 
 # The number of cells from which the work per cell outweighs the work per call.
 _LARGE = 4096
+
+
+class Estimator(Persistent, BaseEstimator):
+    """The base of every estimator: scikit-learn's protocol, with our versioned state."""
 
 
 def atomic(method: Method) -> Method:

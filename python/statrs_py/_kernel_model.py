@@ -7,10 +7,10 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import scipy.sparse
-from sklearn.base import BaseEstimator
 
-from statrs_py._estimator import check_rows, require_fitted
+from statrs_py._estimator import Estimator, check_rows, require_fitted
 from statrs_py._parameters import check_choice, check_integer, check_real
+from statrs_py._state import State
 from statrs_py._statrs import kernels as _core
 from statrs_py._types import Array, Floats, Matrix
 from statrs_py.kernels import StringKernel, check_strings
@@ -27,7 +27,7 @@ _NAMES = ("linear", "poly", "rbf", "sigmoid", "precomputed")
 
 
 class Prepared:
-    """Keeps what was derived from some attributes until one is assigned. Copies start empty."""
+    """Keeps what was derived from some attributes until one is assigned."""
 
     _entry: tuple[tuple[Any, ...], Any] | None = None
 
@@ -37,11 +37,8 @@ class Prepared:
             entry = self._entry = (sources, derive())
         return entry[1]
 
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return type(self), ()
 
-
-class KernelModel(BaseEstimator):
+class KernelModel(Estimator):
     """An estimator that predicts with ``Σ dual_coef_[r, j] k(support_vectors_[j], x)``.
 
     ``fit`` calls :meth:`_check_training_input`, :meth:`_fit_kernel` and :meth:`_keep_support` in
@@ -62,6 +59,14 @@ class KernelModel(BaseEstimator):
         tags.input_tags.sparse = not (tags.input_tags.pairwise or takes_strings)
         tags.input_tags.string = tags.input_tags.one_d_array = takes_strings
         return tags
+
+    def _get_state(self) -> State:
+        return {name: value for name, value in vars(self).items() if name != "_prepared"}
+
+    def _set_state(self, state: State) -> None:
+        super()._set_state(state)
+        if "support_" in state:
+            self._prepared = Prepared()
 
     def _check_training_input(self, X: Matrix) -> Matrix:
         """``X`` as the kernel takes it. Sets ``shape_fit_``, whose first entry counts its rows."""

@@ -5,8 +5,8 @@ from itertools import repeat
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
+from statrs_py._estimator import Estimator
 from statrs_py._parameters import check_flag, check_integer, check_real
 from statrs_py._statrs import kernels as _core
 from statrs_py._types import Array, Floats
@@ -30,7 +30,7 @@ def check_strings(strings: Any, name: str = "X") -> Array:
     return array
 
 
-class StringKernel(BaseEstimator, ABC):
+class StringKernel(Estimator, ABC):
     """The base of the string kernels: callable, with ``get_params`` and ``set_params``."""
 
     length: int

@@ -9,13 +9,14 @@ import numpy as np
 
 from statrs_py._parameters import check_choice, check_integer, check_real
 from statrs_py._points import check_point_rows, check_points, check_radii
+from statrs_py._state import Persistent, State
 from statrs_py._statrs import neighbors as _core
 from statrs_py._types import Array, Floats
 
 __all__ = ["KDTree", "cKDTree"]
 
 
-class KDTree:
+class KDTree(Persistent):
     """A kd-tree for exact neighbour searches, in SciPy's shapes.
 
     Parameters
@@ -54,18 +55,18 @@ class KDTree:
         if boxsize is not None:
             raise NotImplementedError("boxsize is not supported: the tree has no periodic boxes")
         points = check_point_rows("data", data)
-        self.leafsize = check_integer("leafsize", leafsize, 1)
+        self._set_state({"points": points, "leafsize": check_integer("leafsize", leafsize, 1)})
+
+    def _get_state(self) -> State:
+        """The points stand for the tree, which loading builds again."""
+        points = self._index.rows().astype(self._dtype, copy=False)
+        return {"points": points, "leafsize": self.leafsize}
+
+    def _set_state(self, state: State) -> None:
+        points, self.leafsize = state["points"], state["leafsize"]
         self._index = _core.Index(points, "minkowski", 2.0, None, "kd_tree", 1, None)
         self._dtype = points.dtype
         self.n, self.m = points.shape
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name != "data"}
-        return state | {"_index": self._index.rows().astype(self._dtype, copy=False)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._index = _core.Index(state["_index"], "minkowski", 2.0, None, "kd_tree", 1, None)
 
     @cached_property
     def data(self) -> Floats:

@@ -7,11 +7,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
-from statrs_py._estimator import check_column_names, column_names
+from statrs_py._estimator import Estimator, check_column_names, column_names
 from statrs_py._parameters import check_choice, check_integer
 from statrs_py._random import as_generator
 from statrs_py._statrs import hmm as _core
@@ -22,7 +21,7 @@ from statrs_py.hmm._sequences import as_numbers, gather
 ALGORITHMS = ("viterbi", "map")
 
 
-class Inference(BaseEstimator, ABC):
+class Inference(Estimator, ABC):
     """In each method, ``X`` has a row for each step, and ``lengths`` splits it into sequences.
 
     ``X`` may instead be a list of sequences. Results still have one row for each step, stacked.

@@ -4,8 +4,10 @@ import math
 import sys
 from collections import deque
 
+from statrs_py._state import Persistent
 
-class ConvergenceMonitor:
+
+class ConvergenceMonitor(Persistent):
     """The log-likelihood before each iteration of a fit.
 
     To stop fits by a rule of your own, override ``converged`` and assign an instance to a model's

@@ -5,9 +5,8 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
-from statrs_py._estimator import atomic
+from statrs_py._estimator import Estimator, atomic
 from statrs_py._linear_classifier import LinearClassifierMixin
 from statrs_py._linear_solver import check_options, fit_linear
 from statrs_py._parameters import check_choice, check_flag, check_real
@@ -18,7 +17,7 @@ _SOLVERS = ("lbfgs", "gd", "liblinear", "newton-cg", "newton-cholesky", "sag", "
 _PENALTIES = ("deprecated", "l2", "l1", "elasticnet", None)
 
 
-class LogisticRegression(LinearClassifierMixin, BaseEstimator):
+class LogisticRegression(LinearClassifierMixin, Estimator):
     """Logistic regression, multinomial for more than two classes.
 
     Minimises ``C Σ wᵢ logloss + l1_ratio ‖coef‖₁ + (1 − l1_ratio) ‖coef‖² / 2``. The intercept is

@@ -3,9 +3,8 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
-from statrs_py._estimator import atomic, check_rows
+from statrs_py._estimator import Estimator, atomic, check_rows
 from statrs_py._labels import encode_known_labels, encode_labels, partial_fit_classes
 from statrs_py._linear_classifier import LinearClassifierMixin, dense_coefficients
 from statrs_py._parameters import check_choice, check_flag, check_integer, check_real
@@ -18,7 +17,7 @@ from statrs_py.linear_model import _epochs
 _DEFAULT_TOL = 1e-3
 
 
-class Perceptron(LinearClassifierMixin, BaseEstimator):
+class Perceptron(LinearClassifierMixin, Estimator):
     """A linear classifier that learns from its mistakes, one row at a time.
 
     On each row with ``y * (w @ x + b) <= 0`` it adds ``eta0 * y * x`` to ``w`` and ``eta0 * y`` to

@@ -10,7 +10,7 @@ from statrs_py._parameters import check_integer
 from statrs_py._types import RandomSource
 from statrs_py.mcmc._arguments import check_settings
 from statrs_py.mcmc._result import Result, run
-from statrs_py.mcmc._samplers import Block, Sweep
+from statrs_py.mcmc._samplers import Block, Sweep, flat
 
 
 def gibbs(
@@ -96,14 +96,10 @@ def gibbs(
     elif args:
         raise ValueError("args are for log_density, which is None; conditionals take only (x, rng)")
     else:
-        density = Density(_flat, vectorized=False)
+        density = Density(flat, vectorized=False)
     advice = "If that is not enough, put parameters that are correlated in one block."
     sampler = Sweep(density, settings, rng, blocks, advice)
     return run(sampler, settings, usual_draws=2000, has_density=log_density is not None)
-
-
-def _flat(point: Any) -> float:
-    return 0.0
 
 
 def _blocks(conditionals: Any, names: tuple[str, ...]) -> list[Block]:

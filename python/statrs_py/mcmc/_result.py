@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statrs_py._parameters import check_integer
+from statrs_py._state import Persistent, State
 from statrs_py._types import Floats
 from statrs_py.mcmc._arguments import Settings
 from statrs_py.mcmc._convergence import ConvergenceWarning, Verdict
 from statrs_py.mcmc._diagnostics import Summary
-from statrs_py.mcmc._samplers import Sampler
+from statrs_py.mcmc._samplers import Sampler, flat, resume
 
 # Where the user leaves the number of draws open, a run that has not converged is doubled, at most
 # this often and only while it is smaller than this.
@@ -21,10 +22,11 @@ _MOST_DOUBLINGS = 5
 _MOST_BYTES_TO_DOUBLE = 100e6
 
 
-class Result:
+class Result(Persistent):
     """The draws of :func:`metropolis`, :func:`nuts` or :func:`gibbs`.
 
-    It can be pickled, and still extended afterwards if the user's functions can be pickled too.
+    It can be saved or pickled. To extend it afterwards, :meth:`attach` its functions again, unless
+    pickle could carry them.
 
     Attributes
     ----------
@@ -82,6 +84,25 @@ class Result:
         self._run(check_integer("draws", draws), doublings=0, stacklevel=3)
         return self
 
+    def attach(self, log_density: Any, *functions: Any, args: tuple[Any, ...] = ()) -> Self:
+        """Give a loaded run its functions again, so that it can be extended. Returns this result.
+
+        Parameters
+        ----------
+        log_density : callable or None
+            The same function that the run had; None if :func:`gibbs` had none.
+        *functions : callable
+            Its ``proposal`` function, or its conditionals in their order, if it had any.
+        args : tuple
+            As in the run.
+        """
+        if (log_density is not None) != self._has_density:
+            had = "had a" if self._has_density else "had no"
+            raise TypeError(f"this run {had} log_density, but attach got {log_density!r}")
+        density = flat if log_density is None else log_density
+        self._sampler = resume(self._get_state()["sampler"], density, args, functions)
+        return self
+
     def to_arviz(self) -> Any:
         """The draws in ArviZ's container, with one variable for each parameter. Needs ArviZ."""
         import arviz
@@ -98,18 +119,33 @@ class Result:
         state = "converged" if self.converged else "not converged"
         return f"<Result: {chains} chains of {draws} draws of {parameters} parameters, {state}>"
 
-    def __getstate__(self) -> dict[str, Any]:
+    def _get_state(self) -> State:
+        state = dict(vars(self))
+        sampler, described = state.pop("_sampler"), state.pop("_described_sampler", None)
+        return state | {"sampler": sampler.describe() if sampler else described}
+
+    def _set_state(self, state: State) -> None:
+        vars(self).update(state, _sampler=None)
+        self._described_sampler = vars(self).pop("sampler")
+
+    def __getstate__(self) -> State:
+        pickled = super().__getstate__()
+        if self._sampler is None:
+            return pickled
+        density, blocks = self._sampler.density, self._sampler.blocks
+        functions = [density.function if self._has_density else None]
+        functions += [function for _, _, function in blocks if function is not None]
         try:
-            pickle.dumps(self._sampler)
+            pickle.dumps((functions, density.args))
         except (pickle.PicklingError, AttributeError, TypeError, ValueError):
             # The draws are worth saving even where the density, a lambda say, cannot be.
-            return vars(self) | {"_sampler": None}
-        return vars(self)
+            return pickled
+        return pickled | {"functions": functions, "args": density.args}
 
-    def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        return twin
+    def __setstate__(self, pickled: State) -> None:
+        super().__setstate__(pickled)
+        if "functions" in pickled:
+            self.attach(*pickled["functions"], args=pickled["args"])
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = copy.copy(self)
@@ -120,7 +156,9 @@ class Result:
     def _run(self, draws: int, doublings: int, stacklevel: int) -> None:
         """Samples, doubles the run while that is allowed and helps, and warns of what is wrong."""
         if self._sampler is None:
-            raise ValueError("this result cannot be extended: its functions could not be pickled")
+            raise ValueError(
+                "this result was saved without its functions: give them to attach() first"
+            )
         try:
             self._append(self._sampler, draws)
             verdict = Verdict.of(self.draws)

@@ -9,6 +9,7 @@ import numpy as np
 
 from statrs_py._density import Density
 from statrs_py._random import as_generator, draw_seed
+from statrs_py._state import State
 from statrs_py._statrs import mcmc as _core
 from statrs_py._types import Floats, RandomSource
 from statrs_py.mcmc._arguments import Settings
@@ -29,6 +30,9 @@ class Sampler(ABC):
     advice: str
     """What to try when the chains mix slowly."""
 
+    blocks: Sequence[Block] = ()
+    generators: Sequence[np.random.Generator] = ()
+
     def __init__(self, density: Density, settings: Settings, rng: RandomSource) -> None:
         self.density, self.bounds, self.thin = density, settings.bounds, settings.thin
         with _allowing_overflow():
@@ -42,6 +46,14 @@ class Sampler(ABC):
             report = successor._sample(draws)
         successor.state = report["state"]
         return report, successor
+
+    def describe(self) -> State:
+        """All that :func:`resume` needs, but for the user's functions."""
+        return {name: getattr(self, name) for name in _CARRIED} | {
+            "kind": next(kind for kind, cls in _KINDS.items() if cls is type(self)),
+            "vectorized": self.density.vectorized,
+            "blocks": [(indices, rule, f is not None) for indices, rule, f in self.blocks],
+        }
 
     @property
     def target(self) -> tuple[Any, Floats]:
@@ -136,3 +148,35 @@ class Sweep(Sampler):
         self.generators = copy.deepcopy(self.generators)
         moves = self.blocks, self.generators
         return _core.sample_sweep(self.target, self.kernel, self.state, draws, self.thin, moves)
+
+
+_KINDS: dict[str, type[Sampler]] = {
+    "metropolis": AdaptiveMetropolis,
+    "nuts": NoUTurn,
+    "sweep": Sweep,
+}
+_CARRIED = ("advice", "bounds", "generators", "kernel", "state", "thin", "warmup")
+
+
+def resume(saved: State, log_density: Any, args: Any, functions: Sequence[Any]) -> Sampler:
+    """The sampler that :meth:`Sampler.describe` described, with its functions put back."""
+    needed = sum(has_function for _, _, has_function in saved["blocks"])
+    if len(functions) != needed or not all(map(callable, functions)):
+        raise TypeError(
+            f"this run had {needed} proposal or conditional function(s), which must follow "
+            f"log_density; got {functions!r}"
+        )
+    sampler, remaining = object.__new__(_KINDS[saved["kind"]]), iter(functions)
+    vars(sampler).update({name: saved[name] for name in _CARRIED})
+    sampler.blocks = [
+        (i, rule, next(remaining) if has else None) for i, rule, has in saved["blocks"]
+    ]
+    sampler.density = Density(
+        log_density, vectorized=saved["vectorized"], args=args, gradient=saved["kind"] == "nuts"
+    )
+    return sampler
+
+
+def flat(point: Any) -> float:
+    """The log-density of a Gibbs run that was given none."""
+    return 0.0

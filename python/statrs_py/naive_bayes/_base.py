@@ -5,10 +5,10 @@ from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from scipy.special import log_softmax, softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 
 from statrs_py._categories import Codes
-from statrs_py._estimator import atomic, check_sample_weight
+from statrs_py._estimator import Estimator, atomic, check_sample_weight
 from statrs_py._labels import encode_known_labels, encode_labels, partial_fit_classes
 from statrs_py._parameters import check_real
 from statrs_py._statrs import naive_bayes as _core
@@ -51,7 +51,7 @@ class Terms(NamedTuple):
         )
 
 
-class BaseNB(ClassifierMixin, BaseEstimator, ABC):
+class BaseNB(ClassifierMixin, Estimator, ABC):
     """A model says how it reads ``X``, what it learns from a chunk, and what its terms are."""
 
     prior_alpha: float

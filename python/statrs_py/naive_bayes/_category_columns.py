@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from statrs_py._categories import factorize, look_up
+from statrs_py._state import State
 from statrs_py._statrs import naive_bayes as _core
 from statrs_py._types import Array, Floats, Integers, Matrix
 from statrs_py.naive_bayes._base import Labels, Terms
@@ -89,8 +90,20 @@ class CategoryColumns:
         self._totals = totals + added * self.n_categories_
         self._log_probs = _core.log(counts + added.repeat(sizes, axis=1))
         self._log_probs -= _core.log(self._totals).repeat(sizes, axis=1)
+        self._index_categories()
+
+    def _index_categories(self) -> None:
+        sizes = np.array([len(known) for known in self._categories], dtype=np.int64)
         self._slots_of_codes = _slots(_codes_in_turn(sizes), sizes)
-        self._slots_of_values = _slots_of_values(categories, sizes)
+        self._slots_of_values = _slots_of_values(self._categories, sizes)
+
+    def _get_state(self) -> State:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_slots")}
+
+    def _set_state(self, state: State) -> None:
+        vars(self).update(state)
+        if "_categories" in state:
+            self._index_categories()
 
     def _categorical_term(self, X: Columns) -> tuple[Matrix, Integers, Integers, Floats]:
         matrix = X.numeric_matrix()

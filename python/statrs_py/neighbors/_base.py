@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn import get_config
-from sklearn.base import BaseEstimator, MultiOutputMixin
+from sklearn.base import MultiOutputMixin
 from sklearn.utils import assert_all_finite
 
-from statrs_py._estimator import check_rows, require_fitted
+from statrs_py._estimator import Estimator, check_rows, require_fitted
 from statrs_py._parameters import check_choice, check_integer, check_real
 from statrs_py._points import check_radii
+from statrs_py._state import State
 from statrs_py._types import Matrix
-from statrs_py.neighbors._distance import Metric, check_distance
+from statrs_py.neighbors._distance import Distance, Metric, check_distance
 from statrs_py.neighbors._searcher import Lists, Searcher
 
 # Neighbours held at once by a prediction, which works through its queries in runs.
@@ -25,7 +26,7 @@ TYPICAL_K = 10
 _GRAPH_MODES = ("connectivity", "distance")
 
 
-class NeighborsBase(MultiOutputMixin, BaseEstimator):
+class NeighborsBase(MultiOutputMixin, Estimator):
     def __init__(
         self,
         algorithm: str,
@@ -41,6 +42,21 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         self.metric = metric
         self.metric_params = metric_params
         self.n_jobs = n_jobs
+
+    def _get_state(self) -> State:
+        """The rows stand for their index, which loading builds again."""
+        state = dict(vars(self))
+        if searcher := state.pop("_searcher", None):
+            state["points"], state["search_settings"] = searcher.X, searcher.settings
+            state["distance"] = dict(vars(searcher.distance))
+        return state
+
+    def _set_state(self, state: State) -> None:
+        own = dict(state)
+        if "points" in state:
+            points, distance = own.pop("points"), Distance(**own.pop("distance"))
+            self._searcher = Searcher(points, distance, *own.pop("search_settings"))
+        super()._set_state(own)
 
     def _fit_rows(self, X: Matrix, k: int) -> None:
         """Indexes ``X`` for searches of about ``k`` neighbours."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
@@ -43,7 +43,7 @@ class Lists(NamedTuple):
 
 
 class Searcher:
-    """Searches checked rows. A pickle holds the rows alone, and loading it builds the index again.
+    """Searches checked rows.
 
     ``first_row`` says that the queries are the fitted rows from that one on, so that each is left
     out of its own list.
@@ -55,15 +55,12 @@ class Searcher:
         # The core reads dense rows at every search, and must not convert them each time.
         self.X = X if issparse(X) else np.require(X, requirements=["C", "A"])
         self.distance = distance
-        self._settings = (algorithm, k, n_jobs)
+        self.settings = (algorithm, k, n_jobs)
         if distance.in_core:
-            self.index = distance.index(self.X, *self._settings)
+            self.index = distance.index(self.X, *self.settings)
         else:
             self._check_for_scipy(X)
-            self.index = Distance("precomputed").index(np.zeros((1, len(X))), *self._settings)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Searcher, (self.X, self.distance, *self._settings)
+            self.index = Distance("precomputed").index(np.zeros((1, len(X))), *self.settings)
 
     def nearest(self, queries: Matrix, k: int, first_row: int | None, n_jobs: int | None) -> Lists:
         if self.distance.in_core:

@@ -6,12 +6,13 @@ from typing import Any
 
 from statrs_py._parameters import check_integer
 from statrs_py._points import check_point_rows, check_radii
+from statrs_py._state import Persistent, State
 from statrs_py._types import Array
-from statrs_py.neighbors._distance import check_distance
+from statrs_py.neighbors._distance import Distance, check_distance
 from statrs_py.neighbors._searcher import Lists
 
 
-class KDTree:
+class KDTree(Persistent):
     """A kd-tree for exact neighbour searches. Any number of threads may query it at once.
 
     Parameters
@@ -54,17 +55,18 @@ class KDTree:
         if distance.name in ("cosine", "haversine"):
             # Such a tree holds points on the sphere, and measures distances on the rows themselves.
             points = points.copy()
-        self._index = distance.index(points, "kd_tree", 1, None)
-        self._distance, self._dtype, self._n_samples = distance, points.dtype, len(points)
+        self._set_state({"points": points, "distance": vars(distance)})
         distance.warn_of_degrees(points)
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name != "data"}
-        return state | {"_index": self._index.rows().astype(self._dtype, copy=False)}
+    def _get_state(self) -> State:
+        """The points stand for the tree, which loading builds again."""
+        points = self._index.rows().astype(self._dtype, copy=False)
+        return {"points": points, "distance": dict(vars(self._distance))}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._index = self._distance.index(state["_index"], "kd_tree", 1, None)
+    def _set_state(self, state: State) -> None:
+        points, distance = state["points"], Distance(**state["distance"])
+        self._index = distance.index(points, "kd_tree", 1, None)
+        self._distance, self._dtype, self._n_samples = distance, points.dtype, len(points)
 
     @cached_property
     def data(self) -> Array:

@@ -28,7 +28,7 @@ def new_grid(rows: int, columns: int, size: tuple[float, float] | None, **sharin
     # Only here, so that a server that brings its own figure never starts a back end.
     from matplotlib import pyplot
 
-    options = {"figsize": size, "layout": "constrained", "squeeze": False}
+    options: dict[str, Any] = {"figsize": size, "layout": "constrained", "squeeze": False}
     return pyplot.subplots(rows, columns, **options, **sharing)[1]
 
 

@@ -2,16 +2,14 @@
 
 from typing import Any, Self
 
-from sklearn.base import BaseEstimator
-
-from statrs_py._estimator import atomic
+from statrs_py._estimator import Estimator, atomic
 from statrs_py._linear_classifier import LinearClassifierMixin
 from statrs_py._linear_solver import check_options, fit_linear
 from statrs_py._parameters import check_choice, check_flag, check_real
 from statrs_py._types import Matrix, RandomSource
 
 
-class LinearSVC(LinearClassifierMixin, BaseEstimator):
+class LinearSVC(LinearClassifierMixin, Estimator):
     """A linear support vector classifier for millions of rows or columns.
 
     Minimises ``C Σ wᵢ loss + ‖coef‖² / 2``, or ``+ ‖coef‖₁``. The intercept is not penalised.

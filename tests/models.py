@@ -1,0 +1,88 @@
+"""One small fitted example of every model, for the tests that hold for them all."""
+
+import numpy as np
+
+from statrs_py import hmm, kernels, linear_model, mcmc, naive_bayes, neighbors, spatial, svm
+
+# Whole numbers, so that every model takes them and every dtype holds them exactly.
+_GRID = np.arange(36)
+Y = _GRID % 3
+X = np.column_stack([4 * (k == Y) + _GRID * (k + 2) // 3 % 3 for k in range(3)]).astype(float)
+QUERIES = X[::5, ::-1].copy()
+WORDS = [["cart", "dogs", "bird"][k] + "aeiou"[i % 5] for i, k in enumerate(Y)]
+
+# By saved name: unfitted estimators that take rows of numbers.
+ESTIMATORS = {
+    "neighbors.NearestNeighbors": neighbors.NearestNeighbors(n_neighbors=3),
+    "neighbors.KNeighborsClassifier": neighbors.KNeighborsClassifier(weights="distance"),
+    "neighbors.KNeighborsClassifierCV": neighbors.KNeighborsClassifierCV(n_neighbors=range(1, 6)),
+    "neighbors.KNeighborsRegressor": neighbors.KNeighborsRegressor(p=1),
+    "neighbors.RadiusNeighborsClassifier": neighbors.RadiusNeighborsClassifier(radius=4),
+    "neighbors.RadiusNeighborsRegressor": neighbors.RadiusNeighborsRegressor(radius=4),
+    "svm.SVC": svm.SVC(probability=True, random_state=0),
+    "svm.SVR": svm.SVR(kernel="poly"),
+    "svm.OneClassSVM": svm.OneClassSVM(),
+    "svm.LinearSVC": svm.LinearSVC(),
+    "linear_model.LogisticRegression": linear_model.LogisticRegression(),
+    "linear_model.Perceptron": linear_model.Perceptron(random_state=0),
+    "linear_model.KernelPerceptron": linear_model.KernelPerceptron(random_state=0),
+    "naive_bayes.GaussianNB": naive_bayes.GaussianNB(),
+    "naive_bayes.CategoricalNB": naive_bayes.CategoricalNB(),
+    "naive_bayes.MultinomialNB": naive_bayes.MultinomialNB(),
+    "naive_bayes.BernoulliNB": naive_bayes.BernoulliNB(binarize=2),
+    "naive_bayes.ComplementNB": naive_bayes.ComplementNB(),
+    "naive_bayes.MixedNB": naive_bayes.MixedNB(kinds={0: "categorical"}),
+}
+
+HMMS = {
+    "hmm.CategoricalHMM": hmm.CategoricalHMM(2, random_state=0),
+    "hmm.GaussianHMM": hmm.GaussianHMM(2, "full", random_state=0),
+    "hmm.PoissonHMM": hmm.PoissonHMM(2, random_state=0),
+    "hmm.MultinomialHMM": hmm.MultinomialHMM(2, random_state=0),
+    "hmm.GMMHMM": hmm.GMMHMM(2, 2, random_state=0),
+}
+
+
+def log_density(x):
+    return -x @ x / 2
+
+
+OTHERS = {
+    "neighbors.KDTree": lambda: neighbors.KDTree(X),
+    "neighbors.BallTree": lambda: neighbors.BallTree(X, metric="manhattan"),
+    "spatial.KDTree": lambda: spatial.KDTree(X.astype(np.float32)),
+    "kernels.SpectrumKernel": lambda: svm.SVC(kernel=kernels.SpectrumKernel(2)).fit(WORDS, Y),
+    "kernels.SubsequenceKernel": lambda: svm.SVR(kernel=kernels.SubsequenceKernel(2)).fit(WORDS, Y),
+    "mcmc.Result": lambda: mcmc.metropolis(log_density, [0.0], chains=2, draws=800, rng=0),
+}
+
+NAMES = [*ESTIMATORS, *HMMS, *OTHERS]
+
+
+def columns_for(model, rows):
+    """A categorical HMM takes only the first column."""
+    return rows[:, :1] if isinstance(model, hmm.CategoricalHMM) else rows
+
+
+def fit(model, rows, labels=Y):
+    return model.fit(rows) if hasattr(model, "monitor_") else model.fit(rows, labels)
+
+
+def fitted(name):
+    from sklearn.base import clone
+
+    if name in OTHERS:
+        return OTHERS[name]()
+    model = clone((ESTIMATORS | HMMS)[name])
+    return fit(model, columns_for(model, X))
+
+
+def answers(model, queries=None):
+    """Everything that the model says about some queries, by method."""
+    if isinstance(model, mcmc.Result):
+        return {"draws": model.draws, "acceptance_rate": model.acceptance_rate}
+    if queries is None:
+        takes_words = isinstance(getattr(model, "kernel", None), kernels.StringKernel)
+        queries = ["cat", "dog", "birds", ""] if takes_words else columns_for(model, QUERIES)
+    methods = ("predict", "predict_proba", "decision_function", "kneighbors", "query")
+    return {m: np.asarray(getattr(model, m)(queries)) for m in methods if hasattr(model, m)}

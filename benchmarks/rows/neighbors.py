@@ -60,7 +60,8 @@ def pykdtree_tree(X):
 def napf_tree(X):
     import napf
 
-    tree = napf.KDT(X, metric=2, nthread=-1)
+    # Its threaded build is the slower one.
+    tree = napf.KDT(X, metric=2, nthread=1)
     return lambda Q, k: np.sqrt(tree.knn_search(Q, k, nthread=-1)[0])
 
 

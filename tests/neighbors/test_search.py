@@ -220,6 +220,14 @@ def test_auto_follows_the_data_and_not_its_width():
     assert fit("auto", rng.random((30_000, 14)))._fit_method == "brute"
 
 
+def test_answers_stay_the_same_as_auto_moves_on_to_the_screen():
+    X = np.random.default_rng(8).random((20_000, 7))
+    model = fit("auto", X)
+    first = model.kneighbors(X[:50])
+    assert_array_equal(np.array(model.kneighbors(X))[:, :50], first)
+    assert_array_equal(model.kneighbors(X[:50]), first)
+
+
 def test_sparse_rows_in_any_form():
     X = sparse.random_array((60, 2**30), density=3e-9, rng=0).tocsr()
     X.indices //= 2**27

@@ -50,12 +50,13 @@ struct Part {
 pub struct Ragged(Vec<Part>);
 
 impl Index {
+    /// The search, and the index to run it on.
     fn checked<'a>(
         &'a self,
         context: &'a Context,
         request: Request<'a>,
         k: usize,
-    ) -> Result<Search<'a>> {
+    ) -> Result<(&'a Self, Search<'a>)> {
         let Request { queries, data, radii, .. } = request;
         let (n_cols, found) = (self.n_cols(), queries.n_cols());
         ensure!(found == n_cols, "the queries have {found} columns, but the data has {n_cols}");
@@ -72,7 +73,11 @@ impl Index {
         let data = if self.needs_data() { data.filter(fits) } else { Some(queries) };
         let data = data.ok_or_else(|| invalid!("the fitted rows have changed shape: fit again"))?;
         queries.check_finite(context, "the query array X")?;
-        Ok(Search { context, filter: &self.filter, data, queries, k, radii, count_only: false })
+        let index = self.for_batch(context, data, queries.n_rows())?;
+        Ok((
+            index,
+            Search { context, filter: &index.filter, data, queries, k, radii, count_only: false },
+        ))
     }
 
     /// Writes `k` neighbours per query, nearest first. Where fewer are found the rest have an
@@ -86,21 +91,21 @@ impl Index {
     ) -> Result<()> {
         ensure!(k > 0, "k must be at least 1");
         let wanted = (k + usize::from(request.skip != Skip::Nothing)).min(self.n_rows);
-        let search = self.checked(context, request, wanted)?;
+        let (index, search) = self.checked(context, request, wanted)?;
         let n_queries = request.queries.n_rows();
-        let (chunk_len, nanos) = self.plan(n_queries, context.threads());
+        let (chunk_len, nanos) = index.batching(n_queries, context.threads());
         let outputs = distances.chunks_mut(chunk_len * k).zip(indices.chunks_mut(chunk_len * k));
         let chunks = blocks(n_queries, chunk_len).zip(outputs);
         context.for_each(chunks, nanos + 15 * k * n_queries, |(queries, (distances, indices))| {
             let first = queries.start;
-            self.search(&search, queries, &mut |query, found, _| {
+            index.search(&search, queries, &mut |query, found, _| {
                 let distances = &mut distances[(query - first) * k..][..k];
                 let indices = &mut indices[(query - first) * k..][..k];
                 let mut kept = found.iter().filter(|neighbor| request.skip.keeps(query, neighbor));
                 let missing = Neighbor { distance: f64::INFINITY, index: self.n_rows as u32 };
-                for (distance, index) in distances.iter_mut().zip(indices) {
+                for (distance, row) in distances.iter_mut().zip(indices) {
                     let neighbor = kept.next().unwrap_or(&missing);
-                    (*distance, *index) = (neighbor.distance, neighbor.index.into());
+                    (*distance, *row) = (neighbor.distance, neighbor.index.into());
                 }
                 Ok(())
             })
@@ -109,12 +114,13 @@ impl Index {
 
     /// Writes the number of rows within each query's radius. Nothing is skipped.
     pub fn count(&self, context: &Context, request: Request, counts: &mut [i64]) -> Result<()> {
-        let search = Search { count_only: true, ..self.checked(context, request, ALL)? };
-        let (chunk_len, nanos) = self.plan(counts.len(), context.threads());
+        let (index, search) = self.checked(context, request, ALL)?;
+        let search = Search { count_only: true, ..search };
+        let (chunk_len, nanos) = index.batching(counts.len(), context.threads());
         let chunks = blocks(counts.len(), chunk_len).zip(counts.chunks_mut(chunk_len));
         context.for_each(chunks, 2 * nanos, |(queries, counts)| {
             let first = queries.start;
-            self.search(&search, queries, &mut |query, _, counted| {
+            index.search(&search, queries, &mut |query, _, counted| {
                 counts[query - first] = counted as i64;
                 Ok(())
             })
@@ -129,14 +135,14 @@ impl Index {
         with_distances: bool,
         by_distance: bool,
     ) -> Result<Ragged> {
-        let search = self.checked(context, request, ALL)?;
+        let (index, search) = self.checked(context, request, ALL)?;
         let n_queries = request.queries.n_rows();
-        let (chunk_len, nanos) = self.plan(n_queries, context.threads());
+        let (chunk_len, nanos) = index.batching(n_queries, context.threads());
         let parts = context.map(blocks(n_queries, chunk_len), 4 * nanos, |queries| {
             let first = queries.start;
             let spans = filled((0, 0), queries.len())?;
             let mut part = Part { spans, indices: vec![], distances: vec![] };
-            self.search(&search, queries, &mut |query, found, _| {
+            index.search(&search, queries, &mut |query, found, _| {
                 let start = part.indices.len();
                 if by_distance {
                     found.sort_unstable_by_key(Neighbor::rank);

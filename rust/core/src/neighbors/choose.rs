@@ -3,9 +3,14 @@
 //! The number of columns says little: wide data near a surface suits a tree. Trees on two samples
 //! predict the cost of the full tree, which is built, and then tried too, only if it may win.
 
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use super::grouping::sampled_rows;
 use super::index::{Index, Path};
 use super::metric::{Metric, load_row};
+use super::scan;
+use super::screen::Plan;
 use super::search::Search;
 use crate::numeric::buffer::filled;
 use crate::numeric::{Dense, Matrix};
@@ -20,12 +25,46 @@ const THINNING: usize = 6;
 /// The fewest rows whose tree says anything about a larger one.
 const SMALLEST_SAMPLE: usize = 128;
 
-/// A tree is quicker to build, so it is chosen even if its queries take this much longer.
-const TREE_HANDICAP: f64 = 1.25;
+/// A tree that is much quicker to build than the screen is kept while its queries take up to this
+/// many times as long, and has the screen as its [`Successor`].
+const MOST_SLOWDOWN: f64 = 2.0;
+
+/// The screen, built once there have been enough queries to repay it.
+pub struct Successor {
+    repaid_after: usize,
+    queries_seen: AtomicUsize,
+    index: OnceLock<Index>,
+}
+
+impl Index {
+    /// The index that should answer the next `n_queries`. Both give the same answers.
+    pub(super) fn for_batch(
+        &self,
+        context: &Context,
+        data: Matrix,
+        n_queries: usize,
+    ) -> Result<&Self> {
+        let Some(successor) = &self.successor else { return Ok(self) };
+        let before = successor.queries_seen.fetch_add(n_queries, Ordering::Relaxed);
+        // Only the batch that crosses the line builds it, so no caller waits for another.
+        if (before..before + n_queries).contains(&successor.repaid_after) {
+            let metric = self.filter.metric.clone();
+            let plan = Plan::new(context, &metric, data)?;
+            let index = Self::brute(context, data, metric, plan)?;
+            return Ok(successor.index.get_or_init(|| index));
+        }
+        Ok(successor.index.get().unwrap_or(self))
+    }
+}
+
+/// Processor cycles to build a tree, for each row.
+fn build_cycles(n_dims: usize) -> f64 {
+    120.0 + 16.0 * n_dims as f64
+}
 
 /// Processor cycles to reach and estimate one leaf.
 pub fn leaf_cycles(n_dims: usize) -> f64 {
-    9.0 * n_dims as f64 + 80.0
+    12.0 * n_dims as f64 + 65.0
 }
 
 pub fn tree_if_faster(
@@ -33,11 +72,15 @@ pub fn tree_if_faster(
     data: Matrix,
     metric: &Metric,
     k: usize,
-    brute_cycles: f64,
+    plan: Option<&Plan>,
 ) -> Result<Option<Index>> {
     let (n_rows, n_dims) = (data.n_rows(), metric.n_dims());
     // Brute force also pays for the many candidates that it meets before the near ones.
-    let affordable = TREE_HANDICAP * (brute_cycles + 400.0 * k as f64) / leaf_cycles(n_dims);
+    let brute_cycles =
+        plan.map_or(scan::cycles(n_rows, n_dims), |plan| plan.cycles(n_rows)) + 400.0 * k as f64;
+    let screen_build = plan.map_or(0.0, Plan::build_cycles);
+    let slowdown = if screen_build > 1.5 * build_cycles(n_dims) { MOST_SLOWDOWN } else { 1.0 };
+    let affordable = slowdown * brute_cycles / leaf_cycles(n_dims);
     let trials = sample(data, n_rows.min(32))?;
     let trials = Dense::from_slice(&trials, metric.n_cols);
     let leaves_in_sample = |n_sampled: usize| {
@@ -57,8 +100,14 @@ pub fn tree_if_faster(
             return Ok(None);
         }
     }
-    let index = Index::tree(context, data, metric.clone())?;
+    let mut index = Index::tree(context, data, metric.clone())?;
     let leaves = mean_leaves(context, &index, data, trials, k, affordable)?;
+    let excess = leaves * leaf_cycles(n_dims) - brute_cycles;
+    if excess > 0.0 {
+        let repaid_after = (screen_build * n_rows as f64 / excess) as usize;
+        let successor = Successor { repaid_after, queries_seen: 0.into(), index: OnceLock::new() };
+        index.successor = Some(successor.into());
+    }
     Ok((leaves <= affordable).then_some(index))
 }
 

@@ -40,6 +40,7 @@ pub struct Index {
     pub(super) filter: Filter,
     pub(super) path: Arc<Path>,
     pub(super) n_rows: usize,
+    pub(super) successor: Option<Box<choose::Successor>>,
 }
 
 impl Index {
@@ -56,7 +57,8 @@ impl Index {
         ensure!(n_cols == metric.n_cols, "X has {n_cols} columns, not {}", metric.n_cols);
         data.check_finite(context, "X")?;
         if metric.kind == Kind::Precomputed {
-            return Ok(Self::precomputed(metric));
+            // Queries list their distances to as many rows as `data` has columns.
+            return Ok(Self::on(Path::Precomputed, Filter::new(metric, Norm::Sum), n_cols));
         }
         if data.is_sparse() {
             ensure!(metric.kind != Kind::Haversine, "the haversine distance needs a dense X");
@@ -65,33 +67,37 @@ impl Index {
             let filter = Filter::new(metric, norm.unwrap_or(Norm::Squares));
             let index = InvertedIndex::new(context, &filter, data)?;
             let path = Path::Sparse(index, Copies::new(context, data)?);
-            return Ok(Self { filter, path: path.into(), n_rows });
+            return Ok(Self::on(path, filter, n_rows));
         }
         let is_narrow = metric.n_dims() <= choose::ALWAYS_TREE_DIMS;
         if algorithm == Algorithm::Tree || (algorithm != Algorithm::Brute && is_narrow) {
             return Self::tree(context, data, metric);
         }
-        let is_euclidean = metric.kind == Kind::Minkowski(2.0) || metric.is_spherical();
-        let plan = if is_euclidean { Plan::new(context, &metric, data)? } else { None };
-        if let Algorithm::Auto { k } = algorithm {
-            let scan_cycles = scan::cycles(n_rows, metric.n_dims());
-            let cycles = plan.as_ref().map_or(scan_cycles, |plan| plan.cycles(n_rows));
-            if let Some(tree) = choose::tree_if_faster(context, data, &metric, k, cycles)? {
-                return Ok(tree);
-            }
+        let plan = Plan::new(context, &metric, data)?;
+        if let Algorithm::Auto { k } = algorithm
+            && let Some(tree) = choose::tree_if_faster(context, data, &metric, k, plan.as_ref())?
+        {
+            return Ok(tree);
         }
+        Self::brute(context, data, metric, plan)
+    }
+
+    fn on(path: impl Into<Arc<Path>>, filter: Filter, n_rows: usize) -> Self {
+        Self { filter, path: path.into(), n_rows, successor: None }
+    }
+
+    pub(super) fn brute(
+        context: &Context,
+        data: Matrix,
+        metric: Metric,
+        plan: Option<Plan>,
+    ) -> Result<Self> {
         let (copies, norm) = (Copies::new(context, data)?, Norm::closest_to(&metric));
         let path = match plan {
             Some(plan) => Path::Screen(plan.build(context, data, &copies)?.into(), copies),
             None => Path::Scan(copies),
         };
-        Ok(Self { filter: Filter::new(metric, norm), path: path.into(), n_rows })
-    }
-
-    /// For queries that list their distances to `metric.n_cols` rows.
-    fn precomputed(metric: Metric) -> Self {
-        let n_rows = metric.n_cols;
-        Self { filter: Filter::new(metric, Norm::Sum), path: Path::Precomputed.into(), n_rows }
+        Ok(Self::on(path, Filter::new(metric, norm), data.n_rows()))
     }
 
     pub(super) fn tree(context: &Context, data: Matrix, metric: Metric) -> Result<Self> {
@@ -113,14 +119,17 @@ impl Index {
         {
             norm = Norm::Largest;
         }
-        Self { filter: Filter::new(metric, norm), path, n_rows }
+        Self::on(path, Filter::new(metric, norm), n_rows)
     }
 
     /// The same tree under another Minkowski distance.
     pub fn with_p(&self, p: f64) -> Result<Self> {
         let Metric { kind, factors, n_cols, .. } = &self.filter.metric;
         ensure!(
-            self.is_tree() && matches!(kind, Kind::Minkowski(_)) && factors.is_empty(),
+            self.is_tree()
+                && !self.needs_data()
+                && matches!(kind, Kind::Minkowski(_))
+                && factors.is_empty(),
             "only a tree under an unweighted Minkowski distance can change its p"
         );
         let metric = Metric::new(Kind::Minkowski(p), None, *n_cols)?;
@@ -150,7 +159,9 @@ impl Index {
     /// Whether searches read the indexed rows, which the caller must then keep.
     pub fn needs_data(&self) -> bool {
         match &*self.path {
-            Path::TreeF32(_) | Path::TreeF64(_) => self.filter.metric.is_spherical(),
+            Path::TreeF32(_) | Path::TreeF64(_) => {
+                self.filter.metric.is_spherical() || self.successor.is_some()
+            }
             Path::Screen(..) | Path::Scan(_) => true,
             Path::Sparse(..) | Path::Precomputed => false,
         }
@@ -169,7 +180,7 @@ impl Index {
 
     /// How many queries to search together, and roughly the nanoseconds for all of them. Results
     /// do not depend on the former, so it may follow the number of threads.
-    pub(super) fn plan(&self, n_queries: usize, threads: usize) -> (usize, usize) {
+    pub(super) fn batching(&self, n_queries: usize, threads: usize) -> (usize, usize) {
         let n_dims = self.filter.metric.n_dims();
         let (most, cycles) = match &*self.path {
             Path::TreeF32(_) | Path::TreeF64(_) => {

@@ -21,7 +21,7 @@ use super::collect::{Collector, Neighbor};
 use super::copies::Copies;
 use super::filter::BLOCK;
 use super::grouping::Grouping;
-use super::metric::{Metric, Pair};
+use super::metric::{Kind, Metric, Pair};
 use super::search::{Emit, Search};
 use crate::numeric::Matrix;
 use crate::numeric::buffer::reserve;
@@ -39,8 +39,11 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// `None` where 16 bits cannot serve.
+    /// `None` where Euclidean distances do not rank the rows, or 16 bits cannot serve.
     pub fn new(context: &Context, metric: &Metric, data: Matrix) -> Result<Option<Self>> {
+        if metric.kind != Kind::Minkowski(2.0) && !metric.is_spherical() {
+            return Ok(None);
+        }
         let Some(frame) = Frame::new(metric, data)? else { return Ok(None) };
         Ok(Some(Self { pivots: Pivots::new(context, &frame, data)?, frame }))
     }
@@ -55,6 +58,12 @@ impl Plan {
                     + pivots.len() as f64 * (2.0 * per_row + 6.0)
             }
         }
+    }
+
+    /// Processor cycles to build the screen, for each row.
+    pub fn build_cycles(&self) -> f64 {
+        let pass = 150.0 + 8.0 * self.frame.depth() as f64;
+        self.pivots.as_ref().map_or(pass, |pivots| 2.5 * pass + 2.0 * pivots.len() as f64)
     }
 
     pub fn build(self, context: &Context, data: Matrix, copies: &Copies) -> Result<Screen> {

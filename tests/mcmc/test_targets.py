@@ -130,6 +130,16 @@ def test_chains_in_different_modes_warn(sampler, starts):
     assert caught[0].filename == __file__
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_a_mode_is_not_forgotten_when_its_only_chain_hops_out(seed):
+    def near_modes(x):
+        return standard_normal(abs(x) - [5.5, 0])
+
+    initial = [[-5.5, 0]] + [[5.5, 0]] * 3
+    with pytest.warns(mcmc.ConvergenceWarning, match=r"x\[0\] has R-hat"):
+        mcmc.metropolis(near_modes, initial, vectorized=True, draws=500, warmup=5000, rng=seed)
+
+
 @pytest.mark.parametrize("proposal", [None, 1.0])
 def test_chains_that_never_move_warn(proposal):
     def spike(x):

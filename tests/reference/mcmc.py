@@ -39,7 +39,7 @@ def generate(kernel, latent):
     for index, location, scale, growths in kernel["warps"]:
         y = point[index]
         growth = growths[int(y > 0)]
-        curved = min(abs(y), 3.5 if growth > 0 else 2.5)
+        curved = min(abs(y), 3.5 if growth > 0 else 1.5)
         distance = math.expm1(growth * curved) / growth
         distance += math.exp(growth * curved) * (abs(y) - curved)
         point[index] = location + scale * math.copysign(distance, y)

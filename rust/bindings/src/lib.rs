@@ -14,6 +14,7 @@ pub mod seed;
 // Families.
 mod distributions;
 mod hmm;
+mod hmm;
 mod linear;
 mod mcmc;
 mod montecarlo;

@@ -30,6 +30,8 @@ pub struct Peak {
     pub centre: Vec<f64>,
     /// One axis per row, each a standard deviation long: `AᵀA` is the covariance.
     pub axes: Vec<f64>,
+    /// Whether it is a true local maximum, rather than where a climb gave up.
+    pub is_summit: bool,
 }
 
 /// The density at both ends of an axis, less that at the centre.
@@ -84,17 +86,17 @@ pub fn survey(probe: Probe, start: &[f64], height: f64) -> Result<Peak> {
         let (sections, kept_lengths) = survey.calibrate()?;
         let lengths: Vec<f64> = sections.iter().map(|s| s.curvature().sqrt().recip()).collect();
         let mass = survey.height + survey.log_volume + lengths.iter().map(|l| l.ln()).sum::<f64>();
+        let rise: f64 = sections.iter().map(|s| s.slope().powi(2) / s.curvature()).sum();
+        let is_summit = iteration > 0 && kept_lengths && rise < 0.1 * (d as f64).sqrt();
         if best.is_none() || mass > best_mass - 0.5 {
             let rows = survey.axes.chunks(d).zip(&lengths);
             let axes = rows.flat_map(|(axis, length)| axis.iter().map(move |a| a * length));
-            best = Some(Peak { centre: survey.centre.clone(), axes: axes.collect() });
+            best = Some(Peak { centre: survey.centre.clone(), axes: axes.collect(), is_summit });
         }
         stalls = if mass > best_mass + 0.3 { 0 } else { stalls + 1 };
         best_mass = best_mass.max(mass);
-        let rise: f64 = sections.iter().map(|s| s.slope().powi(2) / s.curvature()).sum();
-        let is_there = iteration > 0 && kept_lengths && rise < 0.1 * (d as f64).sqrt();
         let is_lost = mass < best_mass - 10.0 - 1e-3 * best_mass.abs();
-        if is_there || is_lost || stalls == 3 || !survey.newton_step(&sections)? {
+        if is_summit || is_lost || stalls == 3 || !survey.newton_step(&sections)? {
             break;
         }
     }

@@ -6,7 +6,7 @@
 
 use super::latent::Defended;
 use super::shapes::{Bend, Warp};
-use crate::mcmc::chain::add_scaled;
+use crate::mcmc::chain::{Position, add_scaled};
 use crate::mcmc::triangle::Triangle;
 use crate::numeric::linalg::solve_lower;
 use crate::{Result, ensure};
@@ -43,6 +43,13 @@ impl FlowParts {
         let log_volumes = rows.chunks_mut(self.centre.len()).map(straighten).collect();
         self.whiten(rows);
         log_volumes
+    }
+
+    /// Brings a position's latent form and log-volume into line with its free form.
+    pub(super) fn locate(&self, position: &mut Position) {
+        let parts = position.parts_mut();
+        parts.extra.copy_from_slice(parts.free);
+        *parts.log_volume = self.invert(parts.extra)[0];
     }
 
     /// Undoes the linear part alone.

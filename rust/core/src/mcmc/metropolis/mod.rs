@@ -13,6 +13,7 @@
 
 mod fit;
 mod flow;
+mod gather;
 mod latent;
 mod shapes;
 mod warmup;
@@ -24,6 +25,7 @@ pub use warmup::warm_up;
 use super::chain::{Chain, Position, Step, Walker, chance, check_log_density, dot};
 use super::space::Space;
 use super::step_size::StepTuner;
+use crate::random::Generator;
 use crate::{Result, ensure};
 
 const INDEPENDENT: usize = 0;
@@ -159,6 +161,12 @@ impl Metropolis<'_> {
     }
 }
 
+/// Half the time, a shorter step: where the target narrows, only a short one frees a chain.
+#[inline]
+fn vary(step: f64, generator: &mut Generator) -> f64 {
+    step * (0.2 + 1.6 * generator.uniform()).min(1.0)
+}
+
 impl Chain for Metropolis<'_> {
     #[inline]
     fn begin(&mut self) -> Result<Step> {
@@ -170,10 +178,11 @@ impl Chain for Metropolis<'_> {
         let (kept, spread) = match self.chosen {
             INDEPENDENT => (0.0, flow.latent.draw_scale(generator)),
             CRANK => {
+                let step = vary(self.crank_step, generator);
                 let scale = flow.latent.fitted.draw_scale_given(self.squared_radius, generator);
-                ((1.0 - self.crank_step.powi(2)).sqrt(), self.crank_step * scale)
+                ((1.0 - step * step).sqrt(), step * scale)
             }
-            _ => (1.0, self.walk_step),
+            _ => (1.0, vary(self.walk_step, generator)),
         };
         let proposal = self.proposal.parts_mut();
         for (new, old) in proposal.extra.iter_mut().zip(position.extra()) {

@@ -51,10 +51,11 @@ pub struct Warp {
 }
 
 impl Warp {
-    /// The `|y|` from which a side goes straight on.
+    /// The `|y|` from which a side goes straight on. A short side does so early, since a chain sticks
+    /// wherever the proposal's tail is too short.
     #[inline]
     fn knot(growth: f64) -> f64 {
-        if growth > 0.0 { 3.5 } else { 2.5 }
+        if growth > 0.0 { 3.5 } else { 1.5 }
     }
 
     /// Returns the log-slope, less `ln scale`.

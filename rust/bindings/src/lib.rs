@@ -14,7 +14,6 @@ pub mod seed;
 // Families.
 mod distributions;
 mod hmm;
-mod hmm;
 mod linear;
 mod mcmc;
 mod montecarlo;

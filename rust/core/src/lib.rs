@@ -16,7 +16,6 @@ pub use runtime::Context;
 // Families.
 pub mod distributions;
 pub mod hmm;
-pub mod hmm;
 pub mod linear;
 pub mod mcmc;
 pub mod montecarlo;

@@ -110,3 +110,11 @@ def test_a_weak_l1_penalty_on_wide_data_keeps_fewer_columns_than_rows():
     X, y = make(40, 600)
     model = LinearSVC("l1").fit(1000 * X, y)
     assert np.count_nonzero(model.coef_) < 40
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_nearly_hard_squared_hinge_lets_rows_leave_the_margin(seed):
+    X, y = make(40, 250, seed=seed)
+    X = np.exp(X) * np.logspace(0, 4, 250)
+    model, hard = (LinearSVC(loss=loss).fit(X, y) for loss in ("squared_hinge", "hinge"))
+    assert_allclose(np.linalg.norm(model.coef_), np.linalg.norm(hard.coef_), rtol=1e-3)

@@ -53,6 +53,12 @@ impl Data<'_> {
         self.weights.map_or(1.0, |weights| weights[row])
     }
 
+    /// The smallest positive weight.
+    pub fn least_weight(&self) -> f64 {
+        let positive = self.weights.unwrap_or(&[1.0]).iter().filter(|&&weight| weight > 0.0);
+        positive.fold(f64::INFINITY, |least, &weight| weight.min(least))
+    }
+
     /// Calls `visit(column, value)` on the stored, shifted values of a row.
     #[inline(always)]
     pub fn for_each_entry(&self, row: usize, mut visit: impl FnMut(usize, f64)) {

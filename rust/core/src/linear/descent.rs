@@ -22,6 +22,7 @@ const MOST_MISSES: usize = 2;
 
 /// A relative curvature that weakly correlated columns do not reach.
 const SHARP: f64 = 8.0;
+const MOST_DOUBT: f64 = 1e6;
 
 /// When to stop.
 #[derive(Clone, Copy)]
@@ -187,18 +188,26 @@ impl Descent {
         }
     }
 
-    /// The factor by which the gap may exceed what is promised. A few directions of great curvature
-    /// leave the others flat, as do a hinge's few rows among many columns, and steps without a Hessian
-    /// have no idea how flat.
+    /// The factor by which the gap may exceed what is promised.
     fn doubt(&self, objective: &Objective, point: &Point, promised: f64) -> f64 {
-        let is_underdetermined = !matches!(objective.loss, Loss::Logistic)
-            && objective.width() > objective.data.labels.len();
-        let doubt =
-            if is_underdetermined { f64::INFINITY } else { (self.sharpest / SHARP).powi(4) };
-        if doubt <= 1.0 || objective.lasso > 0.0 || !matches!(self.curvature, Curvature::Diagonal) {
-            return 1.0;
+        let mut doubt: f64 = 1.0;
+        if matches!(self.curvature, Curvature::Diagonal) && objective.lasso == 0.0 {
+            // A few directions of great curvature leave the others flat, as do a hinge's few rows
+            // among many columns. Steps without a Hessian have no idea how flat.
+            let has_few_rows = objective.width() > objective.data.labels.len()
+                && !matches!(objective.loss, Loss::Logistic);
+            doubt = if has_few_rows {
+                MOST_DOUBT
+            } else {
+                (self.sharpest / SHARP).powi(4).min(MOST_DOUBT)
+            };
         }
-        doubt.min(1e6).min(objective.gap_bound(point) / promised).max(1.0)
+        if matches!(objective.loss, Loss::SquaredHinge) {
+            // Near a hard margin, a row that is about to leave it lends a curvature that ends at once.
+            doubt =
+                doubt.max(point.penalty / (point.value - point.penalty).max(NOISE * point.value));
+        }
+        if doubt <= 1.0 { 1.0 } else { doubt.min(objective.gap_bound(point) / promised).max(1.0) }
     }
 
     fn memory(&self, objective: &Objective) -> usize {

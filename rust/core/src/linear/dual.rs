@@ -21,13 +21,19 @@ use crate::runtime::blocks;
 use crate::{Context, Result, dispatch, with_rows};
 
 /// Narrower data has a cheap Hessian.
-const LEAST_COLUMNS: usize = 300;
+const LEAST_COLUMNS: usize = 200;
 
 /// Progress is judged after this many epochs' worth of rows, and each time that has doubled.
 const FIRST_REVIEW: usize = 24;
 
 /// By how much the duality gap must fall from one review to the next.
 const LEAST_PROGRESS: f64 = 2.5;
+
+/// So many epochs are slow, however steady the progress.
+const MANY_EPOCHS: usize = 1000;
+
+/// So many values are read, in some tens of milliseconds, before slow progress is held against it.
+const PATIENCE: usize = 50_000_000;
 
 /// Rows that stay together when many are shuffled: a jump in memory costs as much as a sparse row.
 const NEIGHBOURS: usize = 16;
@@ -136,6 +142,8 @@ struct Solver<'a> {
 struct Tally {
     loss: f64,
     gap: f64,
+    /// The largest shortfall of a margin.
+    worst: f64,
     /// The largest derivative that a bound did not excuse.
     steepest: f64,
 }
@@ -184,6 +192,8 @@ pub fn fit(
         true => Goal::new(tol, baseline).violation(gap, value),
         false => gap / hinge::unit_gap(value, baseline),
     };
+    let n_stored = with_rows!(problem.x, x => x.values().len());
+    let patience = PATIENCE / (n_stored + 50 * n_rows);
     let everyone: Vec<usize> = (0..n_rows).collect();
     let mut generator = Generator::new(Seed([0; 4]), 0);
     let (mut visits, mut review_at, mut reviewed_gap) =
@@ -210,26 +220,30 @@ pub fn fit(
             }
         }
         let tally = solver.sweep(context, problem, &mut variables, &everyone, None)?;
-        value = tally.loss + solver.penalty();
-        let gap = tally.gap.abs() + solver.imbalance_gap(softness);
+        let (stretch, saving) = hinge::stretch(tally.worst, tally.loss, solver.penalty());
+        value = tally.loss + solver.penalty() - saving;
+        let gap = (tally.gap - saving).abs() + solver.imbalance_gap(softness);
         let violation = violation_of(gap, value);
         let n_iter = visits.div_ceil(n_rows).min(settings.max_iter);
-        if violation <= tol || n_iter == settings.max_iter {
-            let outcome = if violation <= tol { Outcome::Converged } else { Outcome::OutOfSteps };
-            let (coefficients, intercept) = solver.model();
+        if violation <= tol {
+            let (coefficients, intercept) = solver.model(stretch);
             let intercepts = vec![intercept];
             return Ok(Some(Fit {
                 coefficients,
                 intercepts,
-                outcome,
+                outcome: Outcome::Converged,
                 n_iter,
                 violation,
                 curve: Vec::new(),
             }));
         }
 
+        if n_iter == settings.max_iter {
+            return Ok(None);
+        }
         if visits >= review_at {
-            if gap.is_nan() || gap * LEAST_PROGRESS >= reviewed_gap {
+            let is_slow = gap * LEAST_PROGRESS >= reviewed_gap || n_iter >= MANY_EPOCHS;
+            if gap.is_nan() || (is_slow && n_iter >= patience) {
                 return Ok(None);
             }
             (review_at, reviewed_gap) = (2 * review_at, gap);
@@ -288,6 +302,7 @@ impl Solver<'_> {
                 false => (variable.cost * short, 0.0, variable.cost),
             };
             tally.loss += loss;
+            tally.worst = tally.worst.max(short);
             tally.gap += loss - alpha * (shortfall - 0.5 * softening * alpha);
             let Some(margin) = margin else { continue };
             let pull = shortfall - softening * alpha;
@@ -328,9 +343,12 @@ impl Solver<'_> {
         self.stiffness * self.imbalance * self.imbalance / softness
     }
 
-    fn model(&self) -> (Vec<f64>, f64) {
+    fn model(&self, stretch: f64) -> (Vec<f64>, f64) {
         let pairs = self.sum.iter().zip(self.geometry.mean.iter());
-        (pairs.map(|(sum, mean)| sum - self.imbalance * mean).collect(), self.score(0.0, 0.0))
+        (
+            pairs.map(|(sum, mean)| stretch * (sum - self.imbalance * mean)).collect(),
+            stretch * self.score(0.0, 0.0),
+        )
     }
 }
 

@@ -158,10 +158,7 @@ fn minimise(
     let mut outcome = Outcome::Converged;
     if objective.ridge == 0.0 && objective.lasso == 0.0 {
         // A row on the wrong side alone would lose more than this.
-        let weights =
-            objective.data.weights.unwrap_or(&[1.0]).iter().filter(|&&weight| weight > 0.0);
-        let floor =
-            LN_2 * weights.fold(f64::INFINITY, |least, &weight| weight.min(least)) / point.weight;
+        let floor = LN_2 * objective.data.least_weight() / point.weight;
         let goal = Goal { floor: 0.5 * floor, ..Goal::new(SEPARATION_TOL, baseline) };
         outcome = descent.run(objective, &mut point, goal)?;
         if outcome == Outcome::Converged

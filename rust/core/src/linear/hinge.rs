@@ -28,6 +28,14 @@ pub fn unit_gap(value: f64, baseline: f64) -> f64 {
     0.1 * Goal::new(1.0, baseline).scale(value).max(1e-3 * value)
 }
 
+/// Under a huge `C` the last rounding errors of the margins outweigh the penalty. Stretching the
+/// model removes the loss if no shortfall exceeds `worst`. Returns the factor and what it saves.
+pub fn stretch(worst: f64, loss: f64, penalty: f64) -> (f64, f64) {
+    let factor = 1.0 / (1.0 - worst.min(0.5) - 1e-13);
+    let saving = loss - penalty * (factor * factor - 1.0);
+    if worst < 0.5 && saving > 0.0 { (factor, saving) } else { (1.0, 0.0) }
+}
+
 pub fn minimise(
     objective: &Objective,
     theta: &mut Vec<f64>,
@@ -38,10 +46,10 @@ pub fn minimise(
     let len = (objective.data.labels.len() + LONGEST_RUN) * objective.n_outputs();
     let mut derivatives = filled(0.0, len)?;
     let (mut stiffness, mut value, mut gap) = (1.0, baseline, baseline);
-    let allowed = |value: f64, tol: f64| (tol * unit_gap(value, baseline)).max(RESOLUTION);
+    let allowed = |value: f64, tol: f64| tol.max(1e-11) * unit_gap(value, baseline);
     let aim = if smooth::is_tiny(objective) { tol * 1e-4 } else { tol };
-    let mut on_kink = f64::MIN_POSITIVE;
-    for round in 0..MOST_ROUNDS {
+    let (mut on_kink, least_weight) = (f64::MIN_POSITIVE, objective.data.least_weight());
+    for round in 0..=MOST_ROUNDS {
         let loss = Loss::Hinge(Multipliers { derivatives: &derivatives, stiffness });
         let smoothed = Objective { loss, ..*objective };
         // An error in the scores of the rows on the kink counts fully in the hinge, but only by its
@@ -64,14 +72,19 @@ pub fn minimise(
         let (updated, totals) = update_multipliers(&smoothed, &point.theta)?;
         let last_gap = gap;
         on_kink = point.curvatures.iter().sum::<f64>() / stiffness;
-        value = totals.unsmoothed / totals.weight + point.penalty;
-        gap = (totals.unsmoothed - totals.loss) / totals.weight + descent.gap;
+        let hinge_loss = totals.unsmoothed / totals.weight;
+        let (factor, saving) = stretch(totals.unsmoothed / least_weight, hinge_loss, point.penalty);
+        value = hinge_loss + point.penalty - saving;
+        gap = (value - point.value).abs() + descent.gap;
         (derivatives, *theta) = (updated, point.theta);
         derivatives.resize(len, 0.0);
         descent.violation = gap / unit_gap(value, baseline);
-        let is_stuck =
-            outcome != Outcome::Converged || (stiffness == MOST_STIFFNESS && gap >= last_gap);
-        if gap <= allowed(value, if is_stuck { tol.max(1e-8) } else { aim }) {
+        let is_stuck = round == MOST_ROUNDS
+            || outcome != Outcome::Converged
+            || (stiffness == MOST_STIFFNESS && gap >= last_gap);
+        let at_worst = allowed(value, tol.max(1e-8)).max(RESOLUTION);
+        if gap <= if is_stuck { at_worst } else { allowed(value, aim) } {
+            theta.iter_mut().for_each(|entry| *entry *= factor);
             return Ok(Outcome::Converged);
         }
         if outcome == Outcome::OutOfSteps {
@@ -81,7 +94,7 @@ pub fn minimise(
             stiffness = (stiffness * STIFFENING).min(MOST_STIFFNESS);
         }
     }
-    Ok(if gap <= allowed(value, tol.max(1e-8)) { Outcome::Converged } else { Outcome::Stalled })
+    Ok(Outcome::Stalled)
 }
 
 fn update_multipliers(objective: &Objective, theta: &[f64]) -> Result<(Vec<f64>, Totals)> {

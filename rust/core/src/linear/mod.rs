@@ -1,8 +1,10 @@
-//! Logistic regression and linear support vector machines, on one primal solver.
+//! Logistic regression and linear support vector machines, on one primal solver; wide
+//! machines try the dual first.
 //!
 //! ```text
 //! fit ─ hinge ─ smooth ─ descent ─┬ quasi_newton, lasso ─ hessian ─ grams
-//!     └ separation                └ line_search ─ objective ─ loss, columns, data
+//!     ├ separation                └ line_search ─ objective ─ loss, columns, data
+//!     └ dual
 //! ```
 
 mod columns;

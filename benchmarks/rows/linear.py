@@ -84,7 +84,7 @@ def reached(loss, l1_ratio):
 
 
 def logistic(work, shape, data, target, peers, tol=1e-4, l1_ratio=0.0):
-    """``tol`` is the loosest power of ten that takes L-BFGS within 1e-5 of the minimum."""
+    """``tol`` is for L-BFGS and Newton-CG, whose default stops well short on the harder rows."""
     name, settings = "LogisticRegression", {"l1_ratio": l1_ratio, "max_iter": 10_000}
     contenders = {OURS: fitting("statrs_py.linear_model", name, **settings)}
     for peer in peers.split():

@@ -32,7 +32,8 @@ def surface(n_rows, n_cols, n_queries):
 
 
 def cities_in_radians():
-    return [np.radians(points) for points in datasets.world_cities()]
+    train, test = datasets.world_cities()
+    return np.radians(train), np.radians(test[::20])
 
 
 def close(ours, theirs):
@@ -220,7 +221,9 @@ ROWS = [
     metric("letter, manhattan", letter, p=1),
     metric("letter, cosine", letter, metric="cosine"),
     metric("uniform 5e3x20, 500, p=3", partial(labelled, uniform, 5000, 20, 500), p=3),
-    metric("world_cities, haversine", partial(labelled, cities_in_radians), metric="haversine"),
+    metric(
+        "world_cities, 2e3, haversine", partial(labelled, cities_in_radians), metric="haversine"
+    ),
     metric("sms_spam, sparse cosine", messages, metric="cosine"),
     one_row("letter", letter),
     one_row("world_cities", partial(labelled, datasets.world_cities)),

@@ -259,8 +259,16 @@ impl<'a> Collector<'a> {
 #[inline(always)]
 pub fn best(neighbors: &mut [Neighbor], k: usize, radius: f64) -> &mut [Neighbor] {
     if !neighbors.is_sorted_by(|a, b| a.distance < b.distance) {
-        // A stable sort is the one that is quick on sorted runs.
-        neighbors.sort_by_key(Neighbor::rank);
+        if neighbors.len() > MOST_KEYS {
+            neighbors.sort_unstable_by_key(Neighbor::rank);
+        }
+        // An insertion sort, since the few that are out of place have only a step to go.
+        for mut i in 1..neighbors.len() {
+            while i > 0 && neighbors[i].rank() < neighbors[i - 1].rank() {
+                neighbors.swap(i, i - 1);
+                i -= 1;
+            }
+        }
     }
     let mut count = neighbors.len().min(k);
     while count > 0 && neighbors[count - 1].distance > radius {

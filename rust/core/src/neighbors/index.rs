@@ -192,7 +192,10 @@ impl Index {
             Path::Sparse(index, _) => (64, index.cycles()),
             Path::Precomputed => ((1 << 20) / self.n_rows, self.n_rows as f64),
         };
-        let share = n_queries.div_ceil(if threads == 1 { 1 } else { 2 * threads });
+        // In a narrow tree, denser batches are worth more than a finer balance between threads.
+        let is_dense = self.is_tree() && n_dims <= choose::ALWAYS_TREE_DIMS;
+        let share =
+            n_queries.div_ceil(if threads == 1 || is_dense { threads } else { 2 * threads });
         // Whole tiles.
         (
             share.next_multiple_of(6).min(most).max(1),

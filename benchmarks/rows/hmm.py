@@ -132,11 +132,15 @@ def dynamax(job, problem):
 
     given = {name: jax.numpy.asarray(value) for name, value in problem.attributes.items()}
     n, columns = len(given["startprob_"]), problem.X.shape[1]
+    # As flat as dynamax's Dirichlet priors can be.
+    flat = 1 + 1e-9
+    priors = {"initial_probs_concentration": flat, "transition_matrix_concentration": flat}
     if problem.estimator == "CategoricalHMM":
-        model = models.CategoricalHMM(n, 1, given["emissionprob_"].shape[1])
+        priors["emission_prior_concentration"] = flat
+        model = models.CategoricalHMM(n, 1, given["emissionprob_"].shape[1], **priors)
         emissions = {"emission_probs": given["emissionprob_"][:, None]}
     else:
-        model = models.DiagonalGaussianHMM(n, columns)
+        model = models.DiagonalGaussianHMM(n, columns, **priors)
         emissions = {
             "emission_means": given["means_"],
             "emission_scale_diags": given["covars_"] ** 0.5,
@@ -184,10 +188,10 @@ def answer(problem, result):
 def agrees(job, our, their):
     if job == "sample":
         return abs(our - their) < 0.05
-    # dynamax's default priors, and hmmlearn's update of mixtures, climb a little more slowly.
-    return our >= their - 1e-9 * abs(their) and (
-        job == "baum-welch" or our <= their + 1e-9 * abs(their)
-    )
+    if job == "baum-welch":
+        # dynamax's Gaussian prior moves its fit a little; hmmlearn's mixtures climb more slowly.
+        return our >= their - 1e-6 * abs(their)
+    return abs(our - their) <= 1e-9 * abs(their)
 
 
 TARGETS = {"score": 15, "viterbi": 8, "baum-welch": 25}
@@ -231,6 +235,7 @@ ROWS = [
     synthetic_row("baum-welch", "categorical", 8, 50, sequences=2000),
     synthetic_row("baum-welch", "categorical", 32, 10**5),
     synthetic_row("baum-welch", "diag", 8, 100, sequences=1000, columns=13, left_to_right=True),
+    synthetic_row("baum-welch", "categorical", 4, 10**5, left_to_right=True),
     synthetic_row("baum-welch", "full", 4, 10**5, columns=5),
     synthetic_row("baum-welch", "mixture", 4, 10**5, columns=3),
     synthetic_row("baum-welch", "poisson", 3, 10**5),

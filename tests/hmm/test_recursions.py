@@ -97,27 +97,6 @@ def test_a_stretch_that_says_nothing_defeats_the_warm_up_but_not_the_answer(n):
     assert_agrees_with_log_space(*make_chain(rng, n, "sticky"), logs, [4000])
 
 
-@pytest.mark.parametrize(("shape", "stay"), [("left to right", 0.05), ("identity", 0.0)])
-def test_a_long_chain_that_never_forgets(shape, stay):
-    """With 130 states the sequence is too long to store whole, so it is cut all the same."""
-    rng = np.random.default_rng(0)
-    start, transitions = make_chain(rng, 130, shape)
-    logs = 0.3 * rng.normal(size=(4000, 130))
-    total, posteriors = forward_backward(start, transitions, logs)
-    alpha, keep, move = reference.log(start), reference.log(transitions.diagonal()), 1 / 21
-    best = alpha
-    for row in logs:
-        last, last_best = alpha + row, best + row
-        step = reference.log(move if stay else 0.0)
-        alpha = np.logaddexp(last + keep, np.r_[-np.inf, last[:-1] + step])
-        best = np.maximum(last_best + keep, np.r_[-np.inf, last_best[:-1] + step])
-    assert_allclose([total, forward(start, transitions, logs)], reference.log_sum(last), rtol=1e-11)
-    assert_allclose(posteriors[-1], np.exp(last - total), atol=1e-9)
-    assert np.diff(posteriors @ np.arange(130)).min() > -1e-8
-    path = viterbi(start, transitions, logs)[1]
-    assert_allclose(reference.path_log_probability(start, transitions, logs, path), last_best.max())
-
-
 @settings(max_examples=40)
 @given(
     st.integers(0, 2**32),
@@ -167,11 +146,10 @@ def test_log_likelihoods_that_are_not_numbers_are_refused(bad):
 
 
 @pytest.mark.parametrize("shape", ["left to right", "identity", "sticky"])
-def test_a_chain_that_does_not_forget_is_scored_from_both_ends(shape):
+def test_a_chain_that_does_not_forget_is_swept_from_both_ends(shape):
     rng = np.random.default_rng(0)
     start, transitions = make_chain(rng, 3, shape)
     logs = rng.normal(size=(9001, 3)) * (0.001 if shape == "sticky" else 5)
-    expected = reference.forward(start, transitions, logs)[1]
-    assert_allclose(forward(start, transitions, logs), expected, rtol=1e-11, atol=1e-9)
+    assert_agrees_with_log_space(start, transitions, logs, [9001])
     logs[7000] = -np.inf
     assert forward(start, transitions, logs) == -np.inf

@@ -140,7 +140,9 @@ implementation, n_init
             self.__dict__.pop("symbols_", None)
             data = self._encode(data)
             largest = float(np.fmax.reduce(data.X, axis=None))
-            found = int(min(largest, 2**53)) + 1 if largest > 0 else 1
+            if largest == np.inf:
+                raise ValueError("X must hold symbols, or NaN where missing; got inf")
+            found = int(largest) + 1 if largest > 0 else 1
         if size is None:
             self._infer("n_features", found)
         if check_integer("n_features", self.n_features, 1) * self._n_states() > _MOST_PROBABILITIES:

@@ -12,6 +12,7 @@ from statrs_py.hmm._starts import fill_missing, finite_rows
 _RELATIVE_FLOOR = 1e-6
 _LEAST_VARIANCE = 1e-300
 _SAMPLE_ROWS = 1024
+_WIDENING = 1.5
 _MOST_ENTRIES = 2**27
 
 
@@ -86,14 +87,19 @@ def _typical_variances(X: Array) -> Floats:
 
 
 def initial_covariances(rows: Floats, members: Floats, floor: Floats, matrices: bool) -> Floats:
-    """Each cluster's covariance, drawn towards their average so that a small cluster is usable."""
+    """Each cluster's covariance, drawn towards their average so that a small cluster is usable.
+
+    Hard clusters cut off the tails where states overlap, so the result is widened.
+    """
     sizes, scatters = members.sum(axis=0), []
     for member in members.T:
         own = rows[member > 0]
         own = own - own.mean(axis=0) if len(own) else own
         scatters.append(own.T @ own if matrices else np.einsum("ij,ij->j", own, own))
     pull = 1 + rows.shape[1] * matrices
-    covariances = (scatters + pull * np.sum(scatters, axis=0) / len(rows)).T / (sizes + pull)
+    covariances = (
+        _WIDENING * (scatters + pull * np.sum(scatters, axis=0) / len(rows)).T / (sizes + pull)
+    )
     if not matrices:
         return covariances.T + floor
     return covariances.T + np.eye(rows.shape[1]) * (floor + 1e-6 * covariances.T)

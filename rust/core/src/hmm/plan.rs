@@ -126,7 +126,8 @@ fn segment_size(
         .filter(|&steps| steps <= most);
     Ok(match warm_up {
         Some(steps) => (wanted.max(12 * steps).min(most), warm_up),
-        None if longest.len() <= roomy => UNCUT,
+        // Exact cuts cost a sweep from each end, which only a lone long sequence repays.
+        None if longest.len() <= roomy.min((total / 2).max(8192)) => UNCUT,
         None => (wanted, None),
     })
 }

@@ -78,8 +78,11 @@ class Law:
             for value in (self.distribution.mean, self.distribution.cov)
         )
         # Largest variance first, where Sobol points are most even. Singular covariances work too.
-        variances, axes = np.linalg.eigh(covariance)
-        factor = (axes * np.sqrt(variances.clip(0)))[:, ::-1]
+        # The axes are those of the correlations, or a small unit would be lost beside a large one.
+        sds = np.sqrt(np.diagonal(covariance))
+        units = np.where(sds > 0, sds, 1)
+        variances, axes = np.linalg.eigh(covariance / units / units[:, None])
+        factor = sds[:, None] * (axes * np.sqrt(variances.clip(0)))[:, ::-1]
         return (mean + Normal(0, 1).ppf(uniforms) @ factor.T).reshape(-1, *self.shape)
 
 

@@ -151,3 +151,11 @@ def test_doubtful_results_warn():
 def test_bad_arguments_are_refused(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("option", ["antithetic", "sobol"])
+def test_the_units_of_a_multivariate_normal_do_not_matter(option):
+    sds = np.array([1e6, 1e-6, 1, 1e5])
+    law = MultivariateNormal(np.zeros(4), (0.5 + 0.5 * np.eye(4)) * np.outer(sds, sds))
+    estimate = expectation(lambda x: (x / sds) ** 2, law, 2**14, rng=0, **{option: True})
+    np.testing.assert_allclose(estimate.mean, 1, atol=0.06)

@@ -1,9 +1,12 @@
 """One face on our distributions and SciPy's frozen ones, for the samplers and estimators."""
 
+import contextlib
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from statrs_py._density import Density
 from statrs_py._types import Array, Floats
 
 
@@ -32,6 +35,17 @@ class Law:
     @property
     def dimension(self) -> int:
         return self.shape[0] if self.shape else 1
+
+    @cached_property
+    def is_discrete(self) -> bool:
+        return self.draw(2, np.random.default_rng(0)).dtype.kind in "iu"
+
+    def target(self, function: Any, vectorized: bool, name: str) -> Density:
+        """A user's density, to be called on this law's points."""
+        density = Density(function, vectorized=vectorized, name=name)
+        if density.is_compiled or not self.is_discrete:
+            return density
+        return Density(partial(call_on_counts, function), vectorized=vectorized, name=name)
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """Shape (count,) or (count, dimension)."""
@@ -62,7 +76,8 @@ class Law:
     def from_uniforms(self, uniforms: Floats) -> Array:
         """Maps rows of independent uniforms, shape (count, dimension), to draws."""
         if self.ppf:
-            return np.asarray(self.ppf(uniforms.reshape(-1, *self.shape)))
+            points = np.asarray(self.ppf(uniforms.reshape(-1, *self.shape)))
+            return points.astype(np.int64) if self.is_discrete else points
         if type(self.distribution).__name__ not in (
             "MultivariateNormal",
             "multivariate_normal_frozen",
@@ -90,6 +105,20 @@ def _method(distribution: Any, *names: str) -> Any:
     return next(
         (getattr(distribution, name) for name in names if hasattr(distribution, name)), None
     )
+
+
+def call_on_counts(function: Any, counts: Any) -> Any:
+    """A user's function of a whole number, or of an array of them.
+
+    An array is passed as floats, because ``k**3`` wraps round in int64 without a word. A function
+    that needs integers, such as ``table[k]``, says so by an exception, and then gets them.
+    """
+    if not isinstance(counts, np.ndarray):
+        return function(int(counts))
+    if np.abs(counts).max(initial=0) <= 2**53:
+        with contextlib.suppress(IndexError, TypeError):
+            return function(counts.astype(np.float64))
+    return function(counts.astype(np.int64))
 
 
 def show_point(point: Any) -> str:

@@ -159,3 +159,13 @@ def test_the_units_of_a_multivariate_normal_do_not_matter(option):
     law = MultivariateNormal(np.zeros(4), (0.5 + 0.5 * np.eye(4)) * np.outer(sds, sds))
     estimate = expectation(lambda x: (x / sds) ** 2, law, 2**14, rng=0, **{option: True})
     np.testing.assert_allclose(estimate.mean, 1, atol=0.06)
+
+
+@pytest.mark.parametrize("options", [{}, {"sobol": True}, {"antithetic": True}])
+def test_counts_neither_wrap_round_nor_fail_as_indices(options):
+    def mean(f, law, **more):
+        return expectation(f, law, 4096, rng=0, **options, **more).mean
+
+    assert mean(lambda k: k**3, Poisson(1e7)) == pytest.approx(1e21, rel=1e-3)
+    assert mean(lambda k: np.arange(99)[k], Poisson(3)) == pytest.approx(3, abs=0.1)
+    assert mean(math.isqrt, Poisson(1e4), vectorized=False) == pytest.approx(99.5, abs=0.1)

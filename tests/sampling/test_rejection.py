@@ -100,3 +100,12 @@ def test_a_bad_target_is_refused(pdf, message):
 def test_a_hopeless_run_ends():
     with pytest.raises(ValueError, match="far too high"):
         RejectionSampler(np.ones_like, ours.Uniform(0, 1), bound=1e30).sample(1)
+
+
+@pytest.mark.parametrize(
+    ("pmf", "vectorized"),
+    [(lambda k: np.array([1, 3, 3, 1])[k], True), (lambda k: math.comb(3, k), False)],
+)
+def test_a_target_that_needs_integers(pmf, vectorized):
+    sampler = RejectionSampler(pmf, ours.Binomial(3, 0.4), vectorized=vectorized)
+    assert sampler.sample(5000, rng=0).mean() == pytest.approx(1.5, abs=0.05)

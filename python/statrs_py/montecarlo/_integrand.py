@@ -1,11 +1,12 @@
 """The function whose mean is wanted: like a density, but it may have several outputs."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from statrs_py._density import Density
-from statrs_py._law import show_point
+from statrs_py._law import call_on_counts, show_point
 from statrs_py._types import Array, Floats
 from statrs_py.distributions._arguments import as_floats
 
@@ -17,20 +18,20 @@ class Integrand:
         self._density = Density(function, vectorized=vectorized, name=name)
 
     def __call__(self, points: Array) -> Floats:
-        """Finite values, one number or array per point. Whole-numbered points stay integers."""
-        density, name = self._density, self._density.name
+        """Finite values, one number or array per point."""
+        density, name, function = self._density, self._density.name, self._density.function
+        if points.dtype.kind in "iu":
+            function = partial(call_on_counts, function)
         if density.is_compiled:
             result: Any = density(points)
         elif density.vectorized:
             try:
-                result = density.function(points.copy())
+                result = function(points.copy())
             except (TypeError, ValueError) as error:
                 error.add_note(f"{name} was called on a batch of points. {_BATCH_HINT}")
                 raise
         else:
-            result = list(
-                map(density.function, points.tolist() if points.ndim == 1 else points.copy())
-            )
+            result = list(map(function, points.tolist() if points.ndim == 1 else points.copy()))
         values = as_floats(f"what {name} returns", result)
         if values.shape[:1] != (len(points),):
             raise ValueError(

@@ -150,8 +150,8 @@ def importance_sample(
     >>> round(sample.estimate(lambda x: x**2).mean, 1), round(sample.normalizing_constant.mean, 1)
     (1.0, 2.5)
     """
-    target = Density(log_density, vectorized=vectorized, name="log_density")
     law = Law(proposal, "proposal")
+    target = law.target(log_density, vectorized, "log_density")
     points = law.draw(check_count("size", size, 2), as_generator(rng))
     log_weights = np.empty(len(points))
     batch = _BATCH_NUMBERS // law.dimension + 1

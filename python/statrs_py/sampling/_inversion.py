@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import LowLevelCallable
 
 from statrs_py._density import Density
+from statrs_py._law import call_on_counts
 from statrs_py._parameters import check_flag
 from statrs_py._statrs import sampling as _core
 from statrs_py._types import Array, Floats, RandomSource
@@ -174,6 +176,8 @@ class _Table:
             function = Density(pmf, vectorized=vectorized, name="pmf")
             if not (vectorized or function.is_compiled):
                 function = Density(lambda k: float(pmf(int(k))), vectorized=False, name="pmf")
+            elif not function.is_compiled:
+                function = Density(partial(call_on_counts, pmf), vectorized=True, name="pmf")
             with overflow_as_nan(function) as probe:
                 self.first, masses, self.u_error = tabulate_pmf(probe, *domain, points)
         else:

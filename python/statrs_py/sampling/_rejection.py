@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statrs_py._density import Density
 from statrs_py._law import Law, show_point
 from statrs_py._parameters import check_real
 from statrs_py._progress import Bar
@@ -62,8 +61,8 @@ class RejectionSampler:
     def __init__(
         self, pdf: Any, proposal: Any, bound: float | None = None, *, vectorized: bool = True
     ) -> None:
-        self._pdf = Density(pdf, vectorized=vectorized, name="pdf")
         self._proposal = Law(proposal, "proposal")
+        self._pdf = self._proposal.target(pdf, vectorized, "pdf")
         if bound is not None:
             bound = check_real("bound", bound, 0)
         with overflow_as_nan(self._pdf) as probe:

@@ -169,3 +169,16 @@ def test_counts_neither_wrap_round_nor_fail_as_indices(options):
     assert mean(lambda k: k**3, Poisson(1e7)) == pytest.approx(1e21, rel=1e-3)
     assert mean(lambda k: np.arange(99)[k], Poisson(3)) == pytest.approx(3, abs=0.1)
     assert mean(math.isqrt, Poisson(1e4), vectorized=False) == pytest.approx(99.5, abs=0.1)
+
+
+@pytest.mark.parametrize("height", [1, 100])
+@pytest.mark.parametrize(
+    "options", [{"antithetic": True}, {"sobol": True}, {"controls": (lambda x: x < 0.5, 0.5)}]
+)
+def test_a_step_that_cancels_by_luck_keeps_its_error(options, height):
+    covered = 0
+    for seed in range(20):
+        estimate = expectation(lambda x: height * (x < 0.5002), UNIT, 1024, rng=seed, **options)
+        low, high = estimate.interval()
+        covered += low < height * 0.5002 < high < low + height * 0.02
+    assert covered >= 19

@@ -78,7 +78,7 @@ class Estimate:
 
         hits, misses = self.events, self.size - self.events
         is_rare = np.minimum(hits, misses) < _FEW_EVENTS
-        is_binomial = (hits >= 0) & (self._is_plain | is_rare | (self.stderr == 0))
+        is_binomial = (hits >= 0) & (self._is_plain | is_rare)
         if np.any(is_binomial):
             least = np.where(hits > 0, special.betaincinv(hits, misses + 1, tail), 0)
             most = np.where(misses > 0, special.betainccinv(hits + 1, misses, tail), 1)

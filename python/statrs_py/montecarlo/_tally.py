@@ -15,6 +15,9 @@ from statrs_py.montecarlo._estimate import Estimate, MonteCarloWarning
 _MOST_TAIL_SAMPLE = 1 << 14
 _LEAST_TAIL_SAMPLE = 500
 
+# An event never seen in n draws may have a probability of 3.7 / n: two standard errors of this.
+_UNSEEN_STEPS = 1.85
+
 
 class Tally:
     """The running summary of one output, and of the controls beside it.
@@ -27,14 +30,12 @@ class Tally:
         self.control_means = np.array(control_means, dtype=np.float64)
         self.values = _core.Moments()
         self.replicates = self.values
-        self._tail_sample: Floats | None = None
+        self._tail_sample: Floats = np.empty(0)
 
     def add_values(self, columns: Sequence[Array]) -> None:
         """Takes the output's values, followed by each control's."""
         self.values.add(columns)
-        if self._tail_sample is None or len(self._tail_sample) < min(
-            len(columns[0]), _MOST_TAIL_SAMPLE
-        ):
+        if len(self._tail_sample) < min(len(columns[0]), _MOST_TAIL_SAMPLE):
             self._tail_sample = columns[0][:_MOST_TAIL_SAMPLE].astype(np.float64)
 
     def add_replicates(self, columns: Sequence[Array], *, replace: bool = False) -> None:
@@ -66,6 +67,8 @@ class Tally:
 
         size = self.values.count
         frequency, _, least, most, binary = self.values.columns[0]
+        if controls or self.replicates is not self.values:
+            stderr = max(stderr, _UNSEEN_STEPS * self._step() / size)
         return Estimate(
             mean=float(mean * unit),
             stderr=stderr * unit,
@@ -76,6 +79,18 @@ class Tally:
             is_constant=least == most,
         )
 
+    def _step(self) -> float:
+        """The largest jump of a function whose values mostly repeat; 0 for any other.
+
+        Variance reduction can cancel a jump in every replicate but a rare one. The replicates then
+        agree exactly, though their mean is off.
+        """
+        _, _, least, most, _ = self.values.columns[0]
+        levels = np.unique(self._tail_sample)
+        if len(levels) > len(self._tail_sample) / 2:
+            return 0.0
+        return float(np.diff(levels).max()) if len(levels) > 1 else most - least
+
     def warn_if_unreliable(self, stacklevel: int) -> None:
         for doubt in (self._heavy_tail(), self._wrong_control()):
             if doubt:
@@ -85,7 +100,7 @@ class Tally:
         """Whether single values dominate the variance, which then may not exist."""
         size, sample = self.values.count, self._tail_sample
         mean, scale, least, most, binary = self.values.columns[0]
-        if sample is None or size < _LEAST_TAIL_SAMPLE or binary == size or least == most:
+        if size < _LEAST_TAIL_SAMPLE or binary == size or least == most:
             return None
         share = (max(most - mean, mean - least) / scale) ** 2 / self.values.products[0]
         if share < 0.02:

@@ -109,3 +109,22 @@ def test_a_hopeless_run_ends():
 def test_a_target_that_needs_integers(pmf, vectorized):
     sampler = RejectionSampler(pmf, ours.Binomial(3, 0.4), vectorized=vectorized)
     assert sampler.sample(5000, rng=0).mean() == pytest.approx(1.5, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("pdf", "vectorized", "least_bound"),
+    [
+        (lambda x: -x * math.log(x), False, 1 / math.e),
+        (lambda x: x**3 / (np.exp(x) - 1), True, 1 / (math.e - 1)),
+        (ours.Normal(0.3, 1e-5).pdf, True, 1e5 / math.sqrt(2 * math.pi)),
+    ],
+)
+def test_an_awkward_end_or_a_narrow_peak_has_a_bound(pdf, vectorized, least_bound):
+    sampler = RejectionSampler(pdf, ours.Uniform(0, 1), vectorized=vectorized)
+    assert least_bound <= sampler.bound < 1.01 * least_bound
+
+
+@pytest.mark.parametrize("power", [-0.2, -0.5])
+def test_a_pole_has_no_bound(power):
+    with pytest.raises(ValueError, match="no usable bound"):
+        RejectionSampler(lambda x: x**power, ours.Uniform(0, 1))

@@ -10,6 +10,10 @@ from statrs_py._law import Law
 from statrs_py._types import Array, Floats
 
 _DRAWS = 4096
+_MOST_DRAWS = 1 << 20
+
+# A ratio stands out from others when it is ten times as large.
+_RISE = math.log(10)
 
 # The best few places are climbed side by side, with this many tries each in a round.
 _CLIMBERS = 16
@@ -40,7 +44,10 @@ def find_summit(pdf: Density, proposal: Law) -> Summit:
     draws = proposal.draw(_DRAWS, rng)
     points = np.concatenate([draws, *_outskirts(proposal, draws, rng)])
     ratios = _log_ratios(pdf, proposal, points)
-    log_mean_ratio = float(np.logaddexp.reduce(ratios[:_DRAWS])) - math.log(_DRAWS)
+    drawn = ratios[:_DRAWS]
+    # Beside an end, x / (exp(x) - 1) is infinite by rounding. A true pole rises on the way there.
+    if points.ndim == 1 and ratios[ratios < np.inf].max(initial=-np.inf) < drawn.max() + _RISE:
+        ratios[(ratios == np.inf) & ((points < draws.min()) | (points > draws.max()))] = -np.inf
 
     starts = _best_places(points, ratios)
     best, heights = points[starts], ratios[starts]
@@ -55,9 +62,15 @@ def find_summit(pdf: Density, proposal: Law) -> Summit:
         rose = ratios[climbers, winners] > heights
         best[rose], heights[rose] = tries[climbers, winners][rose], ratios[climbers, winners][rose]
     top = heights.argmax()
-    return Summit(
-        best[top], float(pdf(best[top : top + 1])[0]), float(heights[top]), log_mean_ratio
-    )
+    point, height = best[top : top + 1], float(heights[top])
+
+    # If the proposal does visit the summit, the draws may only have missed a narrow peak.
+    log_sum, count = float(np.logaddexp.reduce(drawn)), _DRAWS
+    if height < np.inf and proposal.log_density(point)[0] >= proposal.log_density(draws).min():
+        while log_sum < height - _RISE and count < _MOST_DRAWS:
+            more = _log_ratios(pdf, proposal, proposal.draw(_DRAWS, rng))
+            log_sum, count = float(np.logaddexp.reduce(more, initial=log_sum)), count + _DRAWS
+    return Summit(point[0], float(pdf(point)[0]), height, log_sum - math.log(count))
 
 
 def _outskirts(proposal: Law, draws: Array, rng: np.random.Generator) -> list[Array]:
@@ -73,6 +86,10 @@ def _outskirts(proposal: Law, draws: Array, rng: np.random.Generator) -> list[Ar
         grid = proposal.ppf(
             np.concatenate([[0], tail, np.linspace(0, 1, 16385)[1:-1], 1 - tail, [1]])
         )
+        if not proposal.is_discrete:
+            # A formula such as math.log(x) has no value at the very end, where no draw falls.
+            grid = grid.clip(np.nextafter(grid[0], np.inf), np.nextafter(grid[-1], -np.inf))
+            grid = grid[np.abs(grid) < 1e308]
         places.append(_like(draws, grid[np.isfinite(grid)]))
     return places
 

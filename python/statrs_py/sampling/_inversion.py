@@ -140,7 +140,7 @@ class _Polynomials:
             )
         elif self.u_error > _PROMISED_U_ERROR:
             self.doubt = (
-                f"the u-error is about {self.u_error:.0e}, not {_PROMISED_U_ERROR:.0e}, and mass "
+                f"the u-error is about {self.u_error:.1e}, not {_PROMISED_U_ERROR:.0e}, and mass "
                 f"may have been missed: {function.name} is too rough, or has too few correct "
                 "digits. Compute it in float64, or pass a tighter domain="
             )

@@ -132,6 +132,8 @@ def test_doubtful_results_warn():
         expectation(np.exp, UNIT, 10_000, rng=0, controls=(lambda x: x, 0.6))
     with pytest.warns(MonteCarloWarning, match="may be infinite"):
         integrate(lambda x: 1 / x, (0, 1), rng=0)
+    with pytest.warns(MonteCarloWarning, match="infinite region"):
+        integrate(Normal(1e4, 1).pdf, (-math.inf, math.inf), rng=0)
 
 
 @pytest.mark.parametrize(

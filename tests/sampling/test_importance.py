@@ -93,3 +93,9 @@ def test_vectors():
 def test_a_bad_density_is_refused(value, message):
     with pytest.raises(ValueError, match=message):
         importance_sample(lambda x: value, ours.Normal(0, 1), 9, vectorized=False)
+
+
+def test_a_mean_that_does_not_exist_warns():
+    sample = importance_sample(stats.cauchy.logpdf, ours.Cauchy(0, 2), 5000, rng=0)
+    with pytest.warns(MonteCarloWarning, match="may be infinite"):
+        sample.estimate(np.abs)

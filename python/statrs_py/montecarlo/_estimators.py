@@ -151,7 +151,15 @@ def integrate(
     ]
     integrand = region.pull_back(Integrand(f, vectorized, "f"))
     run = _start(integrand, region.law, known, antithetic, sobol, rng)
-    return _finish(run, region.volume, size, tol, max_size)
+    estimate = _finish(run, region.volume, size, tol, max_size)
+    if not region.is_bounded and np.any(estimate.is_constant & (estimate.mean == 0)):
+        warnings.warn(
+            f"f is 0 at all {estimate.size} points, which says nothing of an infinite region: "
+            "most points fall near 0 or a finite end. Pass finite bounds around the mass of f",
+            MonteCarloWarning,
+            stacklevel=2,
+        )
+    return estimate
 
 
 def _controls(controls: Any, vectorized: bool) -> list[tuple[Integrand, float]]:

@@ -24,6 +24,7 @@ class Region:
         if not np.all(self._low < self._high):
             raise ValueError(f"each low in bounds must be below its high, got {bounds!r}")
         self._is_finite = np.isfinite(ends).all(axis=-1)
+        self.is_bounded = bool(self._is_finite.all())
         low, high = (
             np.where(self._is_finite, self._low, 0),
             np.where(self._is_finite, self._high, 1),
@@ -35,7 +36,7 @@ class Region:
 
     def pull_back(self, f: Callable[[Array], Floats]) -> Callable[[Array], Floats]:
         """The function whose mean under ``law``, times ``volume``, is the integral of ``f``."""
-        if self._is_finite.all():
+        if self.is_bounded:
             return f
 
         def with_jacobian(points: Array) -> Floats:

@@ -84,12 +84,16 @@ class ImportanceSample:
         if not weights.all():
             points, weights = points[weights > 0], weights[weights > 0]
         values = points if f is None else Integrand(f, vectorized, "f")(points)
-        outputs = [
-            self._weighted_mean(column, weights) for column in values.reshape(len(points), -1).T
-        ]
+        outputs = []
+        for column in values.reshape(len(points), -1).T:
+            estimate, terms = self._weighted_mean(column, weights)
+            # Uneven weights have had their own warning, but f may have a heavy tail by itself.
+            if not self._is_doubtful:
+                terms.warn_if_unreliable(stacklevel=2)
+            outputs.append(estimate)
         return Estimate._stack(outputs, values.shape[1:])
 
-    def _weighted_mean(self, values: Array, weights: Floats) -> Estimate:
+    def _weighted_mean(self, values: Array, weights: Floats) -> tuple[Estimate, Tally]:
         size, count = len(self.weights), len(weights)
         # Measured from a typical value, so that a large offset costs no digits.
         pivot = float(values[weights.argmax()])
@@ -99,7 +103,7 @@ class ImportanceSample:
         tally.add_values([np.multiply(terms - offset, weights, out=terms)])
         spread = tally.estimate()
         # An event never seen may have a probability of about 1 / ess, not 1 / size.
-        return Estimate(
+        estimate = Estimate(
             mean=pivot + offset,
             stderr=spread.stderr * count,
             size=size,
@@ -107,6 +111,13 @@ class ImportanceSample:
             unit=size / self.ess,
             is_constant=spread.is_constant,
         )
+        return estimate, tally
+
+    @property
+    def _is_doubtful(self) -> bool:
+        # Nearly equal weights can have a tail of any shape, and it does not matter.
+        is_uneven = self.ess < 0.95 * len(self.points)
+        return bool(is_uneven and (self.pareto_k > _HEAVY or self.ess < _FEW_EFFECTIVE))
 
     def resample(self, size: Size = None, rng: RandomSource = None) -> Any:
         """Points drawn with replacement by weight: unweighted, approximate draws of the target."""
@@ -163,9 +174,7 @@ def importance_sample(
     if log_weights.max() == -math.inf:
         raise ValueError(f"log_density is -inf at all {len(points)} points: the proposal misses it")
     sample = ImportanceSample(points, log_weights)
-    # Nearly equal weights can have a tail of any shape, and it does not matter.
-    is_uneven = sample.ess < 0.95 * len(points)
-    if is_uneven and (sample.pareto_k > _HEAVY or sample.ess < _FEW_EFFECTIVE):
+    if sample._is_doubtful:
         warnings.warn(
             f"the importance weights are too uneven to trust: their Pareto shape is "
             f"{sample.pareto_k:.2f} (it should be below {_HEAVY}) and the effective size is "

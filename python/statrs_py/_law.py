@@ -55,7 +55,10 @@ class Law:
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
         if hasattr(self.distribution, "rvs"):
             return np.asarray(self.distribution.rvs(size=size, random_state=rng))
-        return np.asarray(self.distribution.sample(size, rng=rng))
+        draws = np.asarray(self.distribution.sample(size, rng=rng))
+        # SciPy's newer discrete laws draw floats.
+        is_count = any(c.__name__ == "DiscreteDistribution" for c in type(self.distribution).mro())
+        return draws.astype(np.int64) if is_count else draws
 
     def log_density(self, points: Array) -> Floats:
         """The logarithm of the density or mass at each point; −inf outside the support."""

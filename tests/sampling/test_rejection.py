@@ -54,7 +54,9 @@ def test_a_simplex(proposal):
     np.testing.assert_allclose(draws.mean(axis=0), [0.5, 0.25, 0.25], atol=0.01)
 
 
-@pytest.mark.parametrize("proposal", [ours.Poisson(5), stats.poisson(5), stats.Binomial(n=12, p=0.4)])
+@pytest.mark.parametrize(
+    "proposal", [ours.Poisson(5), stats.poisson(5), stats.Binomial(n=12, p=0.4)]
+)
 def test_integers(proposal):
     draws = RejectionSampler(stats.binom(10, 0.5).pmf, proposal).sample(20_000, rng=0)
     assert draws.dtype.kind == "i"

@@ -54,9 +54,7 @@ def test_a_simplex(proposal):
     np.testing.assert_allclose(draws.mean(axis=0), [0.5, 0.25, 0.25], atol=0.01)
 
 
-@pytest.mark.parametrize(
-    "proposal", [ours.Poisson(5), stats.poisson(5), stats.Binomial(n=12, p=0.4)]
-)
+@pytest.mark.parametrize("proposal", [ours.Poisson(5), stats.poisson(5)])
 def test_integers(proposal):
     draws = RejectionSampler(stats.binom(10, 0.5).pmf, proposal).sample(20_000, rng=0)
     assert draws.dtype.kind == "i"
@@ -130,3 +128,8 @@ def test_an_awkward_end_or_a_narrow_peak_has_a_bound(pdf, vectorized, least_boun
 def test_a_pole_has_no_bound(power):
     with pytest.raises(ValueError, match="no usable bound"):
         RejectionSampler(lambda x: x**power, ours.Uniform(0, 1))
+
+
+@pytest.mark.skipif(not hasattr(stats, "Binomial"), reason="needs SciPy 1.16")
+def test_a_proposal_that_draws_counts_as_floats():
+    test_integers(stats.Binomial(n=12, p=0.4))

@@ -124,10 +124,10 @@ def test_an_awkward_end_or_a_narrow_peak_has_a_bound(pdf, vectorized, least_boun
     assert least_bound <= sampler.bound < 1.01 * least_bound
 
 
-@pytest.mark.parametrize("power", [-0.2, -0.5])
-def test_a_pole_has_no_bound(power):
+@pytest.mark.parametrize("pdf", [lambda x: x**-0.2, stats.beta(0.5, 0.5).pdf])
+def test_a_pole_has_no_bound(pdf):
     with pytest.raises(ValueError, match="no usable bound"):
-        RejectionSampler(lambda x: x**power, ours.Uniform(0, 1))
+        RejectionSampler(pdf, ours.Uniform(0, 1))
 
 
 @pytest.mark.skipif(not hasattr(stats, "Binomial"), reason="needs SciPy 1.16")

@@ -20,6 +20,9 @@ _CLIMBERS = 16
 _TRIES = 32
 _ROUNDS = 30
 
+# Far enough from 0 that SciPy's densities with a pole there do not raise an overflow.
+_NEAR_ZERO = 1e-100
+
 # A density this small has lost digits to underflow.
 _LEAST_DENSITY = 1e-290
 
@@ -88,8 +91,8 @@ def _outskirts(proposal: Law, draws: Array, rng: np.random.Generator) -> list[Ar
         )
         if not proposal.is_discrete:
             # A formula such as math.log(x) has no value at the very end, where no draw falls.
-            grid = grid.clip(np.nextafter(grid[0], np.inf), np.nextafter(grid[-1], -np.inf))
-            grid = grid[np.abs(grid) < 1e308]
+            for end, inward in ((grid[0], 1), (grid[-1], -1)):
+                grid = np.where(grid == end, end + inward * max(math.ulp(end), _NEAR_ZERO), grid)
         places.append(_like(draws, grid[np.isfinite(grid)]))
     return places
 

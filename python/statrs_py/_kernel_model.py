@@ -140,7 +140,7 @@ class KernelModel(Estimator):
         return [(coefficients.shape[1], list(range(len(coefficients))))]
 
     def _coefficients(self) -> Floats:
-        coefficients = _dense(self.dual_coef_)
+        coefficients = as_dense(self.dual_coef_)
         if coefficients.ndim != 2:
             raise ValueError(f"dual_coef_ must be a matrix, got shape {coefficients.shape}")
         return coefficients
@@ -153,7 +153,7 @@ class KernelModel(Estimator):
     def _call_kernel(self, X: Matrix) -> Floats:
         """The user's function between ``X`` and the training input."""
         assert self._function is not None
-        gram = _dense(self._function(X, self._training))
+        gram = as_dense(self._function(X, self._training))
         expected = (_shape(X)[0], self.shape_fit_[0])
         if gram.shape != expected:
             raise ValueError(f"kernel must return a matrix of shape {expected}, got {gram.shape}")
@@ -166,7 +166,7 @@ def _shape(X: Matrix) -> tuple[int, ...]:
     return X.shape if hasattr(X, "shape") else (len(X),)
 
 
-def _dense(matrix: Matrix) -> Floats:
+def as_dense(matrix: Matrix) -> Floats:
     values = matrix.toarray() if scipy.sparse.issparse(matrix) else matrix
     return np.asarray(values, dtype=np.float64)
 

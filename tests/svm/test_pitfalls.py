@@ -6,6 +6,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer
+from sklearn.exceptions import ConvergenceWarning
 
 from statrs_py.svm import SVC, SVR, OneClassSVM
 from tests.svm.optimality import assert_optimal, blobs, dense, gram_of
@@ -44,6 +45,19 @@ def test_linear_kernel_on_unscaled_columns(scale):
     assert square / 2 + hinge == pytest.approx(
         np.abs(model.dual_coef_).sum() - square / 2, rel=1e-5
     )
+
+
+@pytest.mark.parametrize("storage", [np.asarray, scipy.sparse.csr_matrix])
+@pytest.mark.parametrize(("scale", "C"), [(1e7, 1), (1e12, 1), (1e7, 1000)])
+@pytest.mark.parametrize("kind", [SVC, SVR])
+def test_linear_kernel_on_a_column_too_wide_for_the_multipliers(kind, scale, C, storage):
+    X, score = incomes(600, 1)
+    y = np.digitize(score, [3, 4.5]) if kind is SVC else score
+    wide, narrow = X * [scale, 1, 1] + [1.7e9, 0, 0], X * [1e3, 1, 1]
+    model = kind(kernel="linear", C=C).fit(storage(wide), y)
+    expected = kind(kernel="linear", C=C).fit(narrow, y)
+    assert_allclose(dense(model.coef_) * [scale, 1, 1], expected.coef_ * [1e3, 1, 1], atol=0.01)
+    assert_allclose(model.predict(storage(wide)), expected.predict(narrow), atol=0.02)
 
 
 def test_linear_regression_on_unscaled_columns():
@@ -160,3 +174,11 @@ def test_weights_are_repeats(model):
 def test_identical_rows_give_the_majority():
     model = SVC().fit(np.full((1000, 2), 0.1), np.arange(1000) < 700)
     assert model.predict([[0.1, 0.1], [5, 5]]).all()
+
+
+@pytest.mark.parametrize(("scale", "C"), [(1e7, 1), (1e7, 1000), (1e6, 1000)])
+def test_a_kernel_beyond_double_precision_is_given_up_soon(scale, C):
+    X, score = incomes(600, scale)
+    model = SVC(kernel="poly", degree=1, gamma=1, C=C, max_iter=1_000_000)
+    with pytest.warns(ConvergenceWarning, match="rounding"):
+        model.fit(X, np.digitize(score, [3, 4.5]))

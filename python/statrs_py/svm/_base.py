@@ -1,17 +1,27 @@
 """What the kernel machines share: the solver's settings, its result, and the linear shortcut."""
 
 import warnings
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from statrs_py._estimator import require_fitted
-from statrs_py._kernel_model import LINEAR, KernelModel
+from statrs_py._kernel_model import LINEAR, Kernel, KernelModel, as_dense
 from statrs_py._parameters import check_flag, check_integer, check_real
 from statrs_py._statrs import kernels, predictor
-from statrs_py._types import Floats, Matrix
+from statrs_py._types import Array, Floats, Matrix
+
+Data: TypeAlias = tuple[Kernel, Matrix]
+Solution: TypeAlias = dict[str, Any]
+
+# The largest multiplier times a column's squared spread that double precision handles with ease.
+_EASY_LEVERAGE = 1e10
+
+# Columns are narrowed to that only if one is this many times too wide.
+_LEAST_EXCESS = 10
 
 _REMEDIES = {
     "StepLimit": "it reached max_iter. Raise max_iter, or standardise X",
@@ -47,8 +57,55 @@ class KernelMachine(KernelModel):
             None if max_iter == -1 else max_iter,
         )
 
-    def _keep_solution(self, X: Matrix, solution: dict[str, Any]) -> None:
-        """Sets the attributes that every machine has, and warns if the solver stopped short."""
+    def _solve(
+        self, X: Matrix, data: Data, bounds: Floats, solve: Callable[[Data], Solution]
+    ) -> None:
+        """Fits by ``solve(data)``, and warns if the solver stopped short."""
+        solution = self._solve_narrowed(X, bounds, solve)
+        if solution is None:
+            solution = solve(data)
+            self._keep_solution(X, solution, None)
+        name, violation = type(self).__name__, f"violation of {self.violation_:.3g}"
+        if self.verbose:
+            steps, count = solution["steps"].sum(), len(self.support_)
+            print(f"{name}: {steps} steps, {count} support vectors, {violation}")
+        if not self.converged_:
+            cause = _REMEDIES[solution["failure"]]
+            message = f"{name} stopped with a {violation}, above tol={self.tol:g}, because {cause}."
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+
+    def _solve_narrowed(
+        self, X: Matrix, bounds: Floats, solve: Callable[[Data], Solution]
+    ) -> Solution | None:
+        """Fits a linear problem with its widest columns scaled down, if that changes nothing.
+
+        On a column as wide as a year in seconds, the last bit of a multiplier outweighs ``tol``.
+        But such a column's weight is so small that its penalty counts for nothing, and still does
+        when the column is far narrower. The factors are powers of two, so they add no rounding.
+        """
+        if self._kernel != LINEAR or not self._balanced or not 0 < bounds.max() < np.inf:
+            return None
+        widest = np.sqrt(_EASY_LEVERAGE / bounds.max())
+        values = X.data if scipy.sparse.issparse(X) else X
+        if not _LEAST_EXCESS * widest < max(values.max(initial=0), -values.min(initial=0)) < np.inf:
+            return None
+        rows = X[bounds > 0].astype(np.float64, copy=False)
+        spreads = (as_dense(rows.max(axis=0)) - as_dense(rows.min(axis=0))).ravel()
+        if spreads.max() <= _LEAST_EXCESS * widest:
+            return None
+        factors = np.ldexp(1.0, -np.frexp(spreads / widest)[1].clip(0))
+        narrowed = X.multiply(factors).tocsr() if scipy.sparse.issparse(X) else X * factors
+        solution = solve((LINEAR, narrowed))
+        self._keep_solution(X, solution, factors)
+        added_penalties = ((self._weights() / factors)[:, factors < 1] ** 2).sum(axis=1)
+        # The objective is at least half the sum of the multipliers.
+        objectives = np.array([abs(values).sum() for _, values in self._terms()])
+        is_same = self.converged_ and (added_penalties <= 1e-7 * objectives).all()
+        return solution if is_same else None
+
+    def _keep_solution(self, X: Matrix, solution: Solution, factors: Floats | None) -> None:
+        """Sets the attributes that every machine has. ``factors`` scaled the solver's columns."""
+        self._column_factors = factors
         support, failure = solution["support"], solution["failure"]
         self._keep_support(X, support)
         self.n_support_ = solution.get("counts", np.array([len(support)], dtype=np.int32))
@@ -65,18 +122,6 @@ class KernelMachine(KernelModel):
         self.violation_ = float(solution["gaps"].max())
         self.converged_ = failure is None
         self.fit_status_ = int(not self.converged_)
-        name = type(self).__name__
-        if self.verbose:
-            steps, count = solution["steps"].sum(), len(support)
-            print(
-                f"{name}: {steps} steps, {count} support vectors, violation {self.violation_:.3g}"
-            )
-        if failure is not None:
-            message = (
-                f"{name} stopped with a violation of {self.violation_:.3g}, "
-                f"above tol={self.tol:g}, because {_REMEDIES[failure]}."
-            )
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
     @property
     def coef_(self) -> Matrix:
@@ -91,7 +136,8 @@ class KernelMachine(KernelModel):
     def _weights(self) -> Floats:
         return self._prepared.get(self._sources(), self._build_weights)
 
-    def _build_weights(self) -> Floats:
+    def _terms(self) -> list[tuple[Array, ...]]:
+        """Each machine's support vectors, by index, and their coefficients."""
         coefficients = self._coefficients()
         groups = self._groups(coefficients)
         shape = (len(groups[0][1]), sum(count for count, _ in groups))
@@ -104,12 +150,17 @@ class KernelMachine(KernelModel):
                 used = np.flatnonzero(line).astype(np.uint32)
                 terms.setdefault(output, []).append((used + start, line[used]))
             start += count
+        return [tuple(map(np.concatenate, zip(*terms[i], strict=True))) for i in range(len(terms))]
+
+    def _build_weights(self) -> Floats:
+        terms = self._terms()
         weights = np.empty((len(terms), np.shape(self.support_vectors_)[-1]))
-        for output, parts in terms.items():
-            rows, values = map(np.concatenate, zip(*parts, strict=True))
+        for output, (rows, values) in enumerate(terms):
             # Assigned coefficients need not be balanced.
             balanced = self._balanced and abs(values.sum()) <= 1e-3 * abs(values).sum()
             weights[output] = kernels.combine_rows(self.support_vectors_, rows, values, balanced)
+        if self._column_factors is not None:
+            weights *= self._column_factors**2
         weights.flags.writeable = False
         return weights
 

@@ -15,7 +15,7 @@ from statrs_py._parameters import check_choice, check_flag
 from statrs_py._random import as_generator
 from statrs_py._statrs import svm as _core
 from statrs_py._types import Array, Floats, Matrix, RandomSource
-from statrs_py.svm._base import KernelMachine, multiplier_bounds
+from statrs_py.svm._base import Data, KernelMachine, Solution, multiplier_bounds
 
 
 def _has_probabilities(model: "SVC") -> bool:
@@ -144,15 +144,21 @@ class SVC(ClassifierMixin, KernelMachine):
         if check_flag("probability", self.probability):
             rng = as_generator(self.random_state, "random_state")
             calibration = (np.ones(n_rows) if weights is None else weights, rng)
-        data = self._fit_kernel(X, sample_weight)
-        solution = _core.classify(data, settings, codes, bounds, calibration)
-        if len(self.classes_) == 2:
-            # Every pair is positive for its first class, but a lone pair for its second.
-            solution["coefficients"] *= -1
-            solution["intercepts"] *= -1
-        self.probA_, self.probB_ = solution["sigmoids"].reshape(-1, 2).T.copy()
-        self._keep_solution(X, solution)
+
+        def solve(data: Data) -> Solution:
+            solution = _core.classify(data, settings, codes, bounds, calibration)
+            if len(self.classes_) == 2:
+                # Every pair is positive for its first class, but a lone pair for its second.
+                solution["coefficients"] *= -1
+                solution["intercepts"] *= -1
+            return solution
+
+        self._solve(X, self._fit_kernel(X, sample_weight), bounds, solve)
         return self
+
+    def _keep_solution(self, X: Matrix, solution: Solution, factors: Floats | None) -> None:
+        super()._keep_solution(X, solution, factors)
+        self.probA_, self.probB_ = solution["sigmoids"].reshape(-1, 2).T.copy()
 
     def _fit_classes(
         self, y: Any, weights: Floats | None, n_rows: int

@@ -307,7 +307,8 @@ impl<'a, T: Real> Descent<'a, T> {
         {
             (history.rounds, history.reviewed_steps) = (0, self.progress.steps);
             let (objective, before) = (variables.objective(), history.reviewed);
-            if objective <= before.0 && history.best_gap >= before.1 {
+            let gains = objective > before.0 + variables.objective_noise(self.noise());
+            if !gains && history.best_gap >= 0.9 * before.1 {
                 self.halt = Some(Status::Rounding);
             }
             history.reviewed = (objective.max(before.0), history.best_gap);

@@ -73,9 +73,10 @@ pub(super) struct Progress {
 
 impl Progress {
     pub fn verdict(&self, settings: &Settings, variables: &Variables) -> Option<Status> {
-        let total = || variables.beta.iter().map(|beta| beta.abs()).sum::<f64>();
         match settings.max_steps {
-            _ if self.limit.is_finite() && total() >= self.limit => Some(Status::Unbounded),
+            _ if self.limit.is_finite() && variables.mass() >= self.limit => {
+                Some(Status::Unbounded)
+            }
             Some(most) => (self.steps >= most).then_some(Status::StepLimit),
             None => (self.work > self.most_work).then_some(Status::WorkLimit),
         }
@@ -120,7 +121,7 @@ pub(super) fn solve(
         halt = descent.halt.filter(|&status| status != Status::Rounding);
     }
 
-    let (mut setbacks, mut best) = (0, (f64::NEG_INFINITY, f64::INFINITY));
+    let (mut setbacks, mut noise, mut best) = (0, 0.0, (f64::NEG_INFINITY, f64::INFINITY));
     loop {
         let slopes = variables.slopes();
         // The far residuals need only stay far, but they also serve as held-out predictions.
@@ -133,7 +134,8 @@ pub(super) fn solve(
         }
         let (gap, objective) = (slopes.gap(), variables.objective());
         ensure!(objective.is_finite(), "the solution overflows: lower C, or rescale the data");
-        if gap > best.1 / 2.0 && objective <= best.0 + 1e-6 * best.0.abs() {
+        let least_gain = (1e-6 * objective.abs()).max(variables.objective_noise(noise));
+        if gap > best.1 / 2.0 && objective <= best.0 + least_gain {
             setbacks += 1;
         }
         best = (objective.max(best.0), gap.min(best.1));
@@ -153,7 +155,8 @@ pub(super) fn solve(
             best = (f64::NEG_INFINITY, f64::INFINITY);
         }
         descent.run(variables, start.take())?;
-        doubts.iter_mut().for_each(|doubt| *doubt += descent.noise());
+        noise = descent.noise();
+        doubts.iter_mut().for_each(|doubt| *doubt += noise);
         halt = descent.halt.filter(|&status| status != Status::Rounding);
     }
 }

@@ -92,6 +92,16 @@ impl Variables {
         pairs.filter(|&(_, beta)| beta != 0.0).unzip()
     }
 
+    /// `Σ|β|`.
+    pub fn mass(&self) -> f64 {
+        self.beta.iter().map(|beta| beta.abs()).sum()
+    }
+
+    /// How far the objective can drift by chance, given the largest error of a residual.
+    pub fn objective_noise(&self, noise: f64) -> f64 {
+        noise * self.mass() / 10.0
+    }
+
     pub fn objective(&self) -> f64 {
         let term = |i: usize| {
             let beta = self.beta[i];

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,17 @@ class Options(NamedTuple):
     tol: float
     max_iter: int
     n_jobs: int | None
+
+
+class Remote(NamedTuple):
+    """Rows that lie in partitions elsewhere, for the logistic loss."""
+
+    n_rows: int
+    n_stored: int
+    class_weights: list[float]
+    least_weight: float
+    relay: Callable[[list[Floats], bool], Floats]
+    """The sum of the partitions' answers to a question; or, if the flag is set, their maximum."""
 
 
 def check_options(
@@ -55,6 +67,20 @@ def fit_linear(
     weights = row_weights(sample_weight, model.class_weight, classes, codes)
     if weights is not None:
         classes, codes = _without_weightless_classes(classes, codes, weights)
+    return solve_linear(model, classes, (X, codes, weights), options, warm=warm)
+
+
+def solve_linear(
+    model: Any,
+    classes: Array,
+    rows: tuple[Matrix, Array, Floats | None],
+    options: Options,
+    *,
+    warm: bool,
+    remote: Remote | None = None,
+) -> tuple[int, Floats]:
+    """`fit_linear` on checked rows, codes and weights. With ``remote``, a few rows are enough."""
+    X, codes, weights = rows
     if len(classes) < 2:
         where = "y" if weights is None else "the rows of non-zero weight"
         raise ValueError(
@@ -63,7 +89,7 @@ def fit_linear(
         )
     start = _previous_fit(model, classes, X.shape[1]) if warm else None
     coef, intercept, outcome, n_iter, violation, curve = _core.fit(
-        X, codes, len(classes), weights, start, options
+        X, codes, len(classes), weights, start, options, remote
     )
     model.classes_ = classes
     model.coef_, model.intercept_ = coef.reshape(len(intercept), -1), intercept
@@ -73,7 +99,7 @@ def fit_linear(
         print(f"{type(model).__name__}: {outcome.replace('_', ' ')} {summary}")
     if not model.converged_:
         message = f"{type(model).__name__} did not converge: {_cause(outcome, summary, options)}"
-        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        warnings.warn(message, ConvergenceWarning, stacklevel=5)
     return n_iter, curve
 
 

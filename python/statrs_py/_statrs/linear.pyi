@@ -1,4 +1,4 @@
-from statrs_py._linear_solver import Options
+from statrs_py._linear_solver import Options, Remote
 from statrs_py._types import Array, Floats, Matrix
 
 def fit(
@@ -8,4 +8,8 @@ def fit(
     weights: Floats | None,
     start: tuple[Floats, Floats] | None,
     options: Options,
+    remote: Remote | None,
 ) -> tuple[Floats, Floats, str, int, float, Floats]: ...
+def answer(
+    x: Matrix, labels: Array, weights: Floats | None, question: list[Floats], n_jobs: int | None
+) -> Floats: ...

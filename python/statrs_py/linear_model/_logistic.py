@@ -8,7 +8,7 @@ import numpy as np
 
 from statrs_py._estimator import Estimator, atomic
 from statrs_py._linear_classifier import LinearClassifierMixin
-from statrs_py._linear_solver import check_options, fit_linear
+from statrs_py._linear_solver import Options, check_options, fit_linear
 from statrs_py._parameters import check_choice, check_flag, check_real
 from statrs_py._statrs import predictor as _core
 from statrs_py._types import Floats, Matrix, RandomSource
@@ -130,10 +130,7 @@ class LogisticRegression(LinearClassifierMixin, Estimator):
         -------
         self
         """
-        check_flag("dual", self.dual)
-        solver = check_choice("solver", self.solver, _SOLVERS)
-        options = check_options(self, "logistic", *self._penalty(), gradient_descent=solver == "gd")
-        warm = check_flag("warm_start", self.warm_start)
+        options, warm = self._options(), check_flag("warm_start", self.warm_start)
         n_iter, self.loss_curve_ = fit_linear(self, X, y, sample_weight, options, warm=warm)
         self.n_iter_ = np.array([n_iter], dtype=np.int32)
         return self
@@ -164,6 +161,11 @@ class LogisticRegression(LinearClassifierMixin, Estimator):
         """
         return _core.probabilities(*self._linear_terms(X), self.n_jobs, True)
 
+    def _options(self) -> Options:
+        check_flag("dual", self.dual)
+        solver = check_choice("solver", self.solver, _SOLVERS)
+        return check_options(self, "logistic", *self._penalty(), gradient_descent=solver == "gd")
+
     def _penalty(self) -> tuple[float, float]:
         """``C`` and ``l1_ratio``, after ``penalty`` has had its say."""
         penalty = check_choice("penalty", self.penalty, _PENALTIES)
@@ -173,7 +175,7 @@ class LogisticRegression(LinearClassifierMixin, Estimator):
         given = 0.0 if self.l1_ratio is None else check_real("l1_ratio", self.l1_ratio, 0, 1, "[]")
         ratio = {"l2": 0.0, "l1": 1.0, None: 0.0}.get(penalty, given)
         if given not in (0.0, ratio):
-            warnings.warn(f"penalty={penalty!r} overrides l1_ratio={given:g}", stacklevel=4)
+            warnings.warn(f"penalty={penalty!r} overrides l1_ratio={given:g}", stacklevel=5)
         if penalty is None and c not in (1.0, math.inf):
-            warnings.warn(f"penalty=None overrides C={c:g}", stacklevel=4)
+            warnings.warn(f"penalty=None overrides C={c:g}", stacklevel=5)
         return math.inf if penalty is None else c, ratio

@@ -19,7 +19,7 @@ const TYPICAL_ROWS: usize = 16;
 /// A standard deviation this many typical deviations is the work of outliers.
 const OUTLYING: f64 = 1e4;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Column {
     pub index: usize,
     /// Of the shifted values.
@@ -121,18 +121,23 @@ fn typical_deviations(data: Data, landmarks: &[usize], pivots: &[f64]) -> Result
 }
 
 /// Weighted sums over each column's stored values `x`.
-struct Moments {
-    weight: f64,
+pub struct Moments {
+    pub weight: f64,
     /// `Σ w (x − pivot)`, `Σ w (x − pivot)²` and `Σ w`: column by column if sparse. If dense, sum by
     /// sum, and the last leaves out values equal to the pivot.
-    sums: Buffer<f64>,
+    pub sums: Buffer<f64>,
     sparse: bool,
 }
 
 impl Moments {
-    fn of(context: &Context, data: Data, pivots: &[f64], stride: usize) -> Result<Self> {
+    pub fn of(context: &Context, data: Data, pivots: &[f64], stride: usize) -> Result<Self> {
         let sparse = data.x.is_sparse();
         let result_len = 3 * pivots.len();
+        if let Some(remote) = data.remote {
+            let sums = remote.moments(pivots)?;
+            let (weight, sums) = (sums[result_len], Buffer::from_slice(&sums[..result_len])?);
+            return Ok(Self { weight, sums, sparse });
+        }
         let nanos = (data.n_stored() / stride) as f64 * if sparse { 2.0 } else { 0.5 };
         data.fold(
             context,

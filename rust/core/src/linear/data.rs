@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::Remote;
 use crate::numeric::buffer::reserve;
 use crate::numeric::product::run_length;
 use crate::numeric::{Csr, Dense, Matrix, Real, Row, Rows};
@@ -14,6 +15,8 @@ pub struct Data<'a> {
     pub weights: Option<&'a [f64]>,
     /// Subtracted from each column's stored values as they are read. Empty for none.
     pub shift: &'a [f64],
+    /// If set, passes go there, and `x` holds just a few rows: too few runs to take samples of.
+    pub remote: Option<&'a Remote<'a>>,
 }
 
 /// A few consecutive rows, which stay in the cache while they are used several times.
@@ -36,8 +39,20 @@ pub struct Pass {
 }
 
 impl Data<'_> {
+    pub fn n_rows(&self) -> usize {
+        self.remote.map_or(self.labels.len(), |remote| remote.n_rows)
+    }
+
     pub fn n_stored(&self) -> usize {
-        with_rows!(self.x, rows => rows.values().len())
+        let here = with_rows!(self.x, rows => rows.values().len());
+        self.remote.map_or(here, |remote| remote.n_stored)
+    }
+
+    /// Of a row, other than 0.
+    pub fn least_weight(&self) -> f64 {
+        let weights = self.weights.unwrap_or(&[1.0]).iter().filter(|&&weight| weight > 0.0);
+        let here = weights.fold(f64::INFINITY, |least, &weight| weight.min(least));
+        self.remote.map_or(here, |remote| remote.least_weight)
     }
 
     pub fn run_length(&self) -> usize {

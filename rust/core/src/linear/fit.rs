@@ -19,7 +19,10 @@ const SEPARATION_TOL: f64 = 1e-4;
 
 pub fn fit(context: &Context, problem: Problem, settings: Settings) -> Result<Fit> {
     let Problem { x, labels, n_classes, weights, loss, l1_ratio, fit_intercept, .. } = problem;
-    let class_weights = class_weights(problem)?;
+    let class_weights = match problem.remote {
+        Some(remote) => remote.class_weights.to_vec(),
+        None => class_weights(problem)?,
+    };
     let total_weight: f64 = class_weights.iter().sum();
     let strength = 1.0 / (problem.c * total_weight);
     ensure!(
@@ -36,7 +39,7 @@ pub fn fit(context: &Context, problem: Problem, settings: Settings) -> Result<Fi
         _ => (0..n_classes as i32).map(Target::Class).collect(),
     };
     let shares: Vec<f64> = class_weights.iter().map(|weight| weight / total_weight).collect();
-    let data = Data { x, labels, weights, shift: &[] };
+    let data = Data { x, labels, weights, shift: &[], remote: problem.remote };
     let nanos = 10 * data.n_stored() * targets.len();
 
     let geometry = Geometry::if_suitable(context, problem)?;

@@ -5,7 +5,7 @@
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
-use super::data::NO_SLOT;
+use super::data::{NO_SLOT, Pass};
 use super::hessian::Plan;
 use super::loss::Workspace;
 use super::objective::{Objective, Point};
@@ -24,9 +24,9 @@ pub fn n_groups(n_outputs: usize, coupled: bool) -> usize {
 /// For each group, the lower triangle of the sum, over scaled rows with the intercept's 1 appended.
 pub struct Grams {
     reader: Reader,
-    sums: Buffer<f64>,
+    pub sums: Buffer<f64>,
     /// The weight of the rows that were looked at.
-    weight: f64,
+    pub weight: f64,
 }
 
 /// What turns a row of the data into the solver's coordinates.
@@ -54,13 +54,29 @@ struct Partial {
 
 impl Grams {
     pub fn sample(objective: &Objective, point: &Point, plan: Plan) -> Result<Self> {
-        let (data, outputs) = (&objective.data, objective.n_outputs());
-        let (reader, model) = (Reader::new(objective), objective.model_for_pass(&point.theta)?);
-        let n_groups = n_groups(outputs, plan.coupled);
         // A pair's term counts towards the curvature of both its outputs.
-        let repeats = if plan.coupled && outputs > 1 { 2.0 } else { 1.0 };
+        let repeats = if plan.coupled && objective.n_outputs() > 1 { 2.0 } else { 1.0 };
         let weight = point.weight * objective.stride as f64 / plan.pass.stride as f64;
         let threshold = point.curvatures.iter().sum::<f64>() * weight / repeats / plan.budget;
+        let Some(remote) = objective.data.remote else {
+            return Self::sum(objective, &point.theta, threshold, plan.coupled, plan.pass);
+        };
+        let mut sums = remote.grams(objective, &point.theta, threshold, plan)?;
+        let weight = sums.pop().unwrap_or_default();
+        Ok(Self { reader: Reader::new(objective), sums: Buffer::from_slice(&sums)?, weight })
+    }
+
+    /// Over the rows that are here. Terms below `threshold` are sampled.
+    pub fn sum(
+        objective: &Objective,
+        theta: &[f64],
+        threshold: f64,
+        coupled: bool,
+        pass: Pass,
+    ) -> Result<Self> {
+        let (data, outputs) = (&objective.data, objective.n_outputs());
+        let (reader, model) = (Reader::new(objective), objective.model_for_pass(theta)?);
+        let n_groups = n_groups(outputs, coupled);
         let new = || {
             Ok(Partial {
                 workspace: Workspace::new(data, outputs)?,
@@ -72,14 +88,14 @@ impl Grams {
         };
         let mut total = data.fold(
             objective.context,
-            plan.pass,
+            pass,
             new,
             |partial, run| {
                 partial.workspace.score(data, &run, &model);
                 partial.workspace.apply(objective.loss, objective.target, run.rows.start);
                 let Partial { workspace, sampler, sums, pending, batch } = partial;
                 for (i, row) in run.rows.enumerate() {
-                    sampler.terms_of_row(workspace, i, plan.coupled, |group, size| {
+                    sampler.terms_of_row(workspace, i, coupled, |group, size| {
                         pending[group].push((row, size));
                         if pending[group].len() == BATCH {
                             reader.add(objective, group, &mut pending[group], batch, sums);

@@ -51,7 +51,7 @@ impl Plan {
         if !coupled && (objective.lasso > 0.0 || width > largest.min(room.isqrt())) {
             return None;
         }
-        let n_rows = data.labels.len() as f64;
+        let n_rows = data.n_rows() as f64;
         let order = if coupled { outputs * width } else { width };
         let n_groups = n_groups(outputs, coupled) as f64;
         let per_term = 20.0
@@ -155,8 +155,8 @@ impl Hessian {
     pub fn cover_rare_columns(&mut self, objective: &Objective, point: &Point, plan: Plan) {
         let n_blocks = self.order / objective.width();
         let curvature = point.curvatures.iter().sum::<f64>() / objective.n_outputs() as f64;
-        let missed = 1.0
-            - plan.budget / (plan.participation * (objective.data.labels.len() * n_blocks) as f64);
+        let missed =
+            1.0 - plan.budget / (plan.participation * (objective.data.n_rows() * n_blocks) as f64);
         let columns = objective.columns.iter().map(Some).chain([None]).cycle();
         for (entry, column) in self.diagonal().zip(columns) {
             let Some(column) = column else { continue };

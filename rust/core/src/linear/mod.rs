@@ -20,11 +20,13 @@ mod line_search;
 mod loss;
 mod objective;
 mod quasi_newton;
+mod remote;
 mod separation;
 mod smooth;
 mod vector;
 
 pub use fit::fit;
+pub use remote::{Merge, Remote, answer};
 
 use crate::numeric::Matrix;
 
@@ -38,6 +40,8 @@ pub struct Problem<'a> {
     pub labels: &'a [i32],
     pub n_classes: usize,
     pub weights: Option<&'a [f64]>,
+    /// The rows, if they lie elsewhere. Those above are then a few from among them.
+    pub remote: Option<&'a Remote<'a>>,
     pub loss: LossKind,
     /// Infinite for no penalty.
     pub c: f64,

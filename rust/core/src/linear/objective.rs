@@ -8,7 +8,8 @@
 
 use super::columns::Column;
 use super::data::{Data, Pass};
-use super::loss::{Loss, Model, Target, Workspace};
+use super::loss::{Loss, Model, Target, Totals, Workspace};
+use super::remote::ROUND_TRIP_NANOS;
 use super::vector::add_to;
 use crate::numeric::Buffer;
 use crate::numeric::buffer::filled;
@@ -83,8 +84,9 @@ impl Objective<'_> {
     pub fn pass(&self) -> Pass {
         let (x, outputs) = (self.data.x, self.n_outputs() as f64);
         let per_value = if x.is_sparse() { 1.2 + 0.3 * outputs } else { 0.35 + 0.1 * outputs };
-        let nanos =
-            self.data.n_stored() as f64 * per_value + x.n_rows() as f64 * (3.0 + 3.0 * outputs);
+        let nanos = self.data.n_stored() as f64 * per_value
+            + self.data.n_rows() as f64 * (3.0 + 3.0 * outputs)
+            + self.data.remote.map_or(0.0, |_| ROUND_TRIP_NANOS);
         let result_len = Layout::best_for(x, self.n_outputs()).size();
         Pass { stride: self.stride, nanos: nanos / self.stride as f64, result_len }
     }
@@ -110,9 +112,16 @@ impl Objective<'_> {
         self.model(theta, Layout::best_for(self.data.x, self.n_outputs()))
     }
 
-    /// The value and the gradient, from one trip through the data.
-    pub fn evaluate(&self, theta: Vec<f64>) -> Result<Point> {
-        let (data, model) = (&self.data, self.model_for_pass(&theta)?);
+    /// The loss's totals, and `Σ wᵢ loss′ xᵢ` in the layout for a pass.
+    pub fn sums(&self, theta: &[f64]) -> Result<(Totals, Buffer<f64>)> {
+        if let Some(remote) = self.data.remote {
+            let (all, n) = (remote.loss(self, theta)?, self.n_outputs());
+            let (derivatives, curvatures) = (all[2..][..n].to_vec(), all[2 + n..][..n].to_vec());
+            let totals =
+                Totals { weight: all[0], loss: all[1], unsmoothed: 0.0, derivatives, curvatures };
+            return Ok((totals, Buffer::from_slice(&all[2 + 2 * n..])?));
+        }
+        let (data, model) = (&self.data, self.model_for_pass(theta)?);
         let layout = model.layout;
         let (workspace, sums) = data.fold(
             self.context,
@@ -129,7 +138,13 @@ impl Objective<'_> {
                 add_to(&mut total.1, &part.1);
             },
         )?;
-        let totals = workspace.totals();
+        Ok((workspace.totals(), sums))
+    }
+
+    /// The value and the gradient, from one trip through the data.
+    pub fn evaluate(&self, theta: Vec<f64>) -> Result<Point> {
+        let (data, layout) = (&self.data, Layout::best_for(self.data.x, self.n_outputs()));
+        let (totals, sums) = self.sums(&theta)?;
         // A sample may hold no weight at all.
         let per_weight = if totals.weight > 0.0 { 1.0 / totals.weight } else { 0.0 };
         let (mut gradient, mut penalty) = (filled(0.0, theta.len())?, 0.0);

@@ -11,8 +11,8 @@ use super::line_search::{Direction, search};
 use super::loss::{Target, Workspace};
 use super::objective::{Objective, Point};
 use super::vector::{difference, dot};
-use crate::Result;
 use crate::numeric::buffer::filled;
+use crate::{Context, Result};
 
 const MOST_STEPS: usize = 25;
 
@@ -75,11 +75,11 @@ pub fn is_separated(
 
 /// What a direction does to the margins.
 #[derive(Default)]
-struct Changes {
-    rise: f64,
-    fall: f64,
+pub struct Changes {
+    pub rise: f64,
+    pub fall: f64,
     /// The largest margin before it.
-    widest: f64,
+    pub widest: f64,
 }
 
 impl Changes {
@@ -95,13 +95,17 @@ impl Changes {
 }
 
 /// The rise of a margin beyond `horizon` is not counted.
-fn margin_changes(
+pub fn margin_changes(
     objective: &Objective,
     theta: &[f64],
     step: &[f64],
     horizon: f64,
 ) -> Result<Changes> {
     let (data, outputs) = (&objective.data, objective.n_outputs());
+    if let Some(remote) = data.remote {
+        let largest = remote.margins(objective, theta, step, horizon)?;
+        return Ok(Changes { rise: largest[0], fall: largest[1], widest: largest[2] });
+    }
     let (model, change) = (objective.model_for_pass(theta)?, objective.model_for_pass(step)?);
     let (_, _, changes) = data.fold(
         objective.context,
@@ -131,20 +135,30 @@ fn margin_changes(
     Ok(changes)
 }
 
-/// The commonest kind, found without a Hessian: a column whose sign alone tells one class from the
-/// rest wherever it is not 0, such as a word that one class never uses.
-fn has_separating_column(objective: &Objective) -> Result<bool> {
-    const POSITIVE: u8 = 1;
-    const NEGATIVE: u8 = 2;
-    let (data, n_classes) = (Data { shift: &[], ..objective.data }, objective.n_outputs().max(2));
+const POSITIVE: u8 = 1;
+const NEGATIVE: u8 = 2;
+
+/// For each column and class, the signs that its values take.
+pub fn signs_by_class(context: &Context, data: Data, n_classes: usize) -> Result<Vec<u8>> {
+    if let Some(remote) = data.remote {
+        return remote.signs(n_classes);
+    }
     let mut signs = filled(0u8, n_classes * data.x.n_cols())?;
     for row in (0..data.labels.len()).filter(|&row| data.weight(row) > 0.0) {
-        objective.context.check()?;
+        context.check()?;
         data.for_each_entry(row, |column, value| {
             let sign = u8::from(value > 0.0) * POSITIVE + u8::from(value < 0.0) * NEGATIVE;
             signs[column * n_classes + data.labels[row] as usize] |= sign;
         });
     }
+    Ok(signs)
+}
+
+/// The commonest kind, found without a Hessian: a column whose sign alone tells one class from the
+/// rest wherever it is not 0, such as a word that one class never uses.
+fn has_separating_column(objective: &Objective) -> Result<bool> {
+    let (data, n_classes) = (Data { shift: &[], ..objective.data }, objective.n_outputs().max(2));
+    let signs = signs_by_class(objective.context, data, n_classes)?;
     // A class's coefficient can grow for ever if only its rows go `up`, and none of them `down`.
     let separates = |signs: &[u8]| {
         let count = |sign: u8| signs.iter().filter(|&signs| signs & sign != 0).count();

@@ -34,7 +34,7 @@ pub fn warm_up(
     descent: &mut Descent,
     baseline: f64,
 ) -> Result<Point> {
-    let n_rows = objective.data.labels.len();
+    let n_rows = objective.data.n_rows();
     let widest = (n_rows / (ROWS_PER_PARAMETER * objective.n_parameters()))
         .min(objective.data.n_runs() / LEAST_RUNS);
     // A column that a sample barely holds would run away, unless a penalty holds it.
@@ -72,7 +72,7 @@ pub fn warm_up(
 /// With about as many parameters as rows, a weak lasso term is nearly a linear programme, on which
 /// steps from afar zigzag. So it is approached through stronger ones.
 fn follow_path(objective: &Objective, mut point: Point, descent: &Descent) -> Result<Point> {
-    if objective.lasso == 0.0 || 4 * objective.n_parameters() < objective.data.labels.len() {
+    if objective.lasso == 0.0 || 4 * objective.n_parameters() < objective.data.n_rows() {
         return Ok(point);
     }
     let pulls =
@@ -165,7 +165,7 @@ fn working_set(objective: &Objective, point: &Point, least_size: usize) -> (Vec<
         }
     }
     // No more columns than rows are in use at a minimum.
-    let growth = kept.len().min(objective.data.labels.len() / 3);
+    let growth = kept.len().min(objective.data.n_rows() / 3);
     let room = (kept.len() + growth).max(least_size) - kept.len();
     if waiting.len() > room {
         waiting.select_nth_unstable_by(room, |a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
@@ -190,9 +190,9 @@ fn descend_within(
         .iter()
         .map(|column| if data.x.is_sparse() { column.density } else { 1.0 })
         .sum::<f64>()
-        * data.labels.len() as f64;
+        * data.n_rows() as f64;
     let copy;
-    if !kept.is_empty() && n_stored < 0.4 * data.n_stored() as f64 {
+    if data.remote.is_none() && !kept.is_empty() && n_stored < 0.4 * data.n_stored() as f64 {
         let indices: Vec<usize> = columns.iter().map(|column| column.index).collect();
         copy = data.copy_columns(objective.context, &indices, n_stored as usize)?;
         data = Data { x: copy.matrix(objective.context, kept.len())?, shift: &[], ..data };

@@ -162,14 +162,18 @@ class BaseHMM(Inference):
             The state at each step, or -1 where it is unknown. If all are known, the estimate is
             found by counting.
         """
+        n, fresh = self._n_states(), self._letters_to_initialise()
+        data = self._adopt(gather(X, lengths, self._preset_columns(fresh)), fresh)
+        check_column_names(self, column_names(X), reset=True)
+        labels = None if states is None else gather_states(states, data, n)
+        return self._learn(data, labels, fresh, Search)
+
+    def _learn(self, data: Data, labels: Integers | None, fresh: str, search: type[Search]) -> Self:
+        """``fit`` on adopted data. Only ``search`` reads more than a sample of the rows."""
         n, n_iter = self._n_states(), check_integer("n_iter", self.n_iter)
         n_init = check_integer("n_init", self.n_init, 1, _MOST_STARTS)
         check_choice("algorithm", self.algorithm, ALGORITHMS)
         check_choice("implementation", self.implementation, ("log", "scaling"))
-        fresh = self._letters_to_initialise()
-        data = self._adopt(gather(X, lengths, self._preset_columns(fresh)), fresh)
-        check_column_names(self, column_names(X), reset=True)
-        labels = None if states is None else gather_states(states, data, n)
         tol = max(_LEAST_TOL, _TOL_PER_ROW * len(data.X)) if self.tol is None else self.tol
         tol = check_real("tol", tol, ends="[]")
         rules = Rules(
@@ -185,7 +189,7 @@ class BaseHMM(Inference):
         if type(self.monitor_) is ConvergenceMonitor:
             self.monitor_ = ConvergenceMonitor(tol, n_iter, self.verbose)
         self.monitor_._reset()
-        run = Search(data, labels, rules, n_iter, tol).best(starts, self.monitor_)
+        run = search(data, labels, rules, n_iter, tol).best(starts, self.monitor_)
 
         _, self.startprob_, self.transmat_, emission = run.model
         self._store_emission(emission)
@@ -199,7 +203,7 @@ class BaseHMM(Inference):
                 f"Baum-Welch did not converge in n_iter={n_iter} iterations{moved}. Raise n_iter "
                 "or tol, or try fewer states.",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
         return self
 

@@ -21,6 +21,9 @@ _LONGEST_STRETCH = 256.0
 # Leaps take no transition below this, since a tiny one slows the recursions down.
 _SMALL_TRANSITION = 1e-12
 
+# A run's flat arrays, its further log-likelihoods, and whether it is converged and degenerate.
+Outcome = tuple[list[Floats], list[float], bool, bool]
+
 _ZERO, _ONE = np.zeros(()), np.ones(())
 
 
@@ -117,8 +120,7 @@ class Search:
         iterations = min(until, self.n_iter) - len(runs[0].history) if runs else 0
         if iterations <= 0:
             return
-        models = [run.model for run in runs]
-        outcomes = _core.fit(models, self.data, self.labels, self.rules, iterations, self.tol)
+        outcomes = self._iterate(runs, iterations)
         for run, (arrays, history, converged, degenerate) in zip(runs, outcomes, strict=True):
             kind, start, transitions, emission = run.model
             before = [start, transitions, *emission]
@@ -128,6 +130,10 @@ class Search:
             run.converged = converged or (
                 len(run.history) > 1 and abs(run.history[-1] - run.history[-2]) < self.tol
             )
+
+    def _iterate(self, runs: list[Run], iterations: int) -> list[Outcome]:
+        models = [run.model for run in runs]
+        return _core.fit(models, self.data, self.labels, self.rules, iterations, self.tol)
 
 
 def _nanoseconds_per_row(model: Model) -> float:

@@ -11,7 +11,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use statrs_py_core::Error;
 use statrs_py_core::hmm::emission::{Table, Values};
-use statrs_py_core::hmm::learn::{Prior, Rules, Tie, Training};
+use statrs_py_core::hmm::learn::{self, Prior, Rules, Tie, Training};
 use statrs_py_core::hmm::{self, Inference, Kind, Model, Observations};
 
 use crate::arrays::{Input1, Input2, InputDyn, Output};
@@ -259,13 +259,41 @@ fn fit<'py>(
     let (data, labels) = (&data.observations()?, labels.as_ref().map(Input1::slice));
     let training = Training { data, labels, rules: rules.rules(), iterations, tolerance };
     let runs = run(py, None, |context| training.fit(context, starts))?;
-    let outputs = runs.into_iter().map(|run| {
-        let Model { start, transitions, emission, .. } = &run.model;
-        let arrays = [start, transitions].into_iter().chain(emission);
-        let arrays = arrays.map(|array| PyArray1::from_slice(py, array)).collect();
-        (arrays, run.history, run.converged, run.degenerate)
-    });
+    let outputs = runs
+        .into_iter()
+        .map(|run| (arrays(py, &run.model), run.history, run.converged, run.degenerate));
     Ok(outputs.collect())
+}
+
+fn arrays<'py>(py: Python<'py>, model: &Model) -> Vec<Bound<'py, PyArray1<f64>>> {
+    let arrays = [&model.start, &model.transitions].into_iter().chain(&model.emission);
+    arrays.map(|array| PyArray1::from_slice(py, array)).collect()
+}
+
+#[pyfunction]
+fn statistics<'py>(
+    py: Python<'py>,
+    model: ModelInput,
+    data: DataInput,
+    first: bool,
+) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    let (model, data) = (model.model()?, data.observations()?);
+    let statistics = run(py, None, |context| learn::statistics(context, &model, &data, first))?;
+    Ok(PyArray1::from_vec(py, statistics))
+}
+
+/// One iteration of `fit`, from the sum of `statistics` over the partitions.
+#[pyfunction]
+fn update<'py>(
+    py: Python<'py>,
+    model: ModelInput,
+    rules: RulesInput,
+    statistics: Input1<f64>,
+) -> PyResult<RunOutput<'py>> {
+    let (mut model, rules, statistics) = (model.model()?, rules.rules(), statistics.slice());
+    let degenerate =
+        run(py, None, |context| learn::update(context, &mut model, &rules, statistics))?;
+    Ok((arrays(py, &model), vec![statistics[0]], false, degenerate))
 }
 
 #[pyfunction]
@@ -283,5 +311,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(sample_paths, module)?)?;
     module.add_function(wrap_pyfunction!(sample, module)?)?;
     module.add_function(wrap_pyfunction!(fit, module)?)?;
+    module.add_function(wrap_pyfunction!(statistics, module)?)?;
+    module.add_function(wrap_pyfunction!(update, module)?)?;
     module.add_function(wrap_pyfunction!(first_improper_row, module)?)
 }

@@ -2,8 +2,10 @@
 
 mod counting;
 mod gaussian;
+mod partitioned;
 
 pub(super) use counting::path_log_probability;
+pub use partitioned::{statistics, update};
 
 use super::boundary::impossibility;
 use super::emission::{Emission, Labelled};
@@ -166,7 +168,8 @@ impl Training<'_> {
             }
             drop(plain);
             let least_transition = if path.is_some() { 0.0 } else { LEAST_TRANSITION };
-            run.degenerate = self.maximise(context, &mut run.model, &expected, least_transition)?;
+            run.degenerate =
+                self.rules.maximise(context, &mut run.model, &expected, least_transition)?;
             let now = expected.log_likelihood;
             let change = |&before: &f64| if before == now { 0.0 } else { (now - before).abs() };
             run.converged =
@@ -175,7 +178,9 @@ impl Training<'_> {
         }
         Ok(run)
     }
+}
 
+impl Rules<'_> {
     /// Updates the model, and returns whether it is degenerate.
     fn maximise(
         &self,
@@ -184,7 +189,7 @@ impl Training<'_> {
         expected: &Expected,
         least_transition: f64,
     ) -> Result<bool> {
-        let (rules, states, columns) = (&self.rules, model.states(), self.data.table.columns);
+        let (rules, states, columns) = (self, model.states(), model.columns()?);
         let learns = |letter| rules.letters.contains(letter);
         if learns('s') {
             normalise_counts(model.start.to_mut(), 1, |_, j| expected.start[j], rules.start, 0.0);

@@ -1,0 +1,48 @@
+//! The two halves of an iteration, for sequences that lie on several machines.
+//!
+//! The statistics are one vector, and those of the partitions add up: the log-likelihood, then the
+//! expected starts, transitions and emission statistics.
+
+use super::{Expected, LEAST_TRANSITION, Rules, expect};
+use crate::hmm::boundary::impossibility;
+use crate::hmm::model::{Model, Observations};
+use crate::hmm::pass::{Pass, Workspace};
+use crate::hmm::quad::{NEVER, Quads};
+use crate::{Context, Result, ensure};
+
+/// The expectation step. In the `first` one, data that the model cannot produce are an error.
+pub fn statistics(
+    context: &Context,
+    model: &Model,
+    data: &Observations,
+    first: bool,
+) -> Result<Vec<f64>> {
+    let ((chain, emission), workspace) = (model.bind(context, data)?, Workspace::default());
+    let pass = Pass { context, chain: &chain, emission: &*emission, workspace: &workspace };
+    let expected = expect(&pass, &data.lengths, &mut 0)?;
+    if first && expected.log_likelihood == NEVER {
+        return Err(impossibility(&pass, &data.lengths));
+    }
+    let (start, emission) = (&expected.start[..model.states()], expected.emission.as_flattened());
+    Ok([&[expected.log_likelihood], start, &expected.transitions, emission].concat())
+}
+
+/// The maximisation step. Returns whether the model is degenerate.
+pub fn update(
+    context: &Context,
+    model: &mut Model,
+    rules: &Rules,
+    statistics: &[f64],
+) -> Result<bool> {
+    rules.check(model)?;
+    let states = model.states();
+    ensure!(statistics.len() > states * (states + 1), "the statistics do not fit the model");
+    let (start, rest) = statistics[1..].split_at(states);
+    let (transitions, rest) = rest.split_at(states * states);
+    let quads = rest.as_chunks().0;
+    let mut emission = Quads::zeros(quads.len())?;
+    emission.copy_from_slice(quads);
+    let (start, transitions) = (start.to_vec(), transitions.to_vec());
+    let expected = Expected { log_likelihood: statistics[0], start, transitions, emission };
+    rules.maximise(context, model, &expected, LEAST_TRANSITION)
+}

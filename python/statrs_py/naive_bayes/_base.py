@@ -13,6 +13,7 @@ from statrs_py._labels import encode_known_labels, encode_labels, partial_fit_cl
 from statrs_py._parameters import check_real
 from statrs_py._statrs import naive_bayes as _core
 from statrs_py._types import Array, Floats, Integers, Matrix
+from statrs_py.naive_bayes._statistics import Statistics
 
 Answer: TypeAlias = Literal["scores", "log probabilities", "probabilities", "classes"]
 
@@ -64,7 +65,10 @@ class BaseNB(ClassifierMixin, Estimator, ABC):
         """``X`` checked, as something with a ``shape``."""
 
     @abstractmethod
-    def _learn(self, X: Any, labels: Labels, *, first: bool) -> None:
+    def _summarise(self, X: Any, labels: Labels) -> Statistics: ...
+
+    @abstractmethod
+    def _learn(self, chunk: Statistics, *, first: bool) -> None:
         """Adds the chunk to the statistics, and derives the parameters from them."""
 
     @abstractmethod
@@ -179,11 +183,13 @@ class BaseNB(ClassifierMixin, Estimator, ABC):
 
     def _add(self, X: Any, codes: Codes, sample_weight: Any, *, first: bool) -> None:
         labels = codes, check_sample_weight(sample_weight, len(codes)), len(self.classes_)
-        totals = _core.class_totals(labels)
+        self._count_classes(_core.class_totals(labels), first=first)
+        self._learn(self._summarise(X, labels), first=first)
+
+    def _count_classes(self, totals: Floats, *, first: bool) -> None:
         self.class_count_ = totals if first else add_counts(self, "class_count_", totals)
         if not self.class_count_.max() < MOST_WEIGHT:
             raise ValueError(f"sample_weight must add up to less than {MOST_WEIGHT:g} per class")
-        self._learn(X, labels, first=first)
 
     def _frequencies(self, candidates: Array) -> Floats:
         """The classes' shares of the rows, with ``prior_alpha`` more rows for each candidate."""

@@ -7,9 +7,10 @@ import numpy as np
 from statrs_py._parameters import check_integer
 from statrs_py._types import Integers, Matrix
 from statrs_py.naive_bayes._base import Labels, Terms
-from statrs_py.naive_bayes._category_columns import CategoryColumns
+from statrs_py.naive_bayes._category_columns import CategoryColumns, count_categories
 from statrs_py.naive_bayes._columns import Columns, read_columns
 from statrs_py.naive_bayes._discrete import DiscreteNB
+from statrs_py.naive_bayes._statistics import Statistics
 
 _MOST_DECLARED_CATEGORIES = 10**7
 
@@ -80,9 +81,13 @@ class CategoricalNB(CategoryColumns, DiscreteNB):
     def _read(self, X: Matrix, *, reset: bool) -> Columns:
         return read_columns(self, X, reset=reset)
 
-    def _learn(self, X: Columns, labels: Labels, *, first: bool) -> None:
+    def _summarise(self, X: Columns, labels: Labels) -> Statistics:
+        return Statistics(categories=count_categories(X, labels))
+
+    def _learn(self, chunk: Statistics, *, first: bool) -> None:
+        assert chunk.categories is not None
         alpha, least = self._checked_alpha(), self._checked_min_categories()
-        self._learn_categories(X, labels, alpha, least, first=first)
+        self._learn_categories(chunk.categories, alpha, least, first=first)
 
     def _checked_min_categories(self) -> Integers:
         n_columns = self.n_features_in_

@@ -19,6 +19,7 @@ from statrs_py._types import Array, Floats, Integers, Matrix
 from statrs_py.naive_bayes._base import Labels, Terms
 from statrs_py.naive_bayes._columns import FEW_ROWS, Columns
 from statrs_py.naive_bayes._discrete import split_limit
+from statrs_py.naive_bayes._statistics import CategoryCounts, is_text, require_same_type, split
 
 # Whole numbers below this, and their differences, are exact as floats.
 _LARGEST_WHOLE = 2**50
@@ -56,7 +57,7 @@ class CategoryColumns:
         self._log_probs = self._side_by_side("feature_log_prob_", tables)
 
     def _by_column(self, table: Floats) -> tuple[Floats, ...]:
-        return _split(table, self._categories)
+        return split(table, self._categories)
 
     def _side_by_side(self, name: str, tables: Sequence[Floats]) -> Floats:
         shapes = [np.shape(table) for table in tables]
@@ -66,16 +67,14 @@ class CategoryColumns:
         return np.hstack([self._counts[:, :0], *tables])
 
     def _learn_categories(
-        self, X: Columns, labels: Labels, alpha: Floats, least: Integers, *, first: bool
+        self, chunk: CategoryCounts, alpha: Floats, least: Integers, *, first: bool
     ) -> None:
         """``alpha`` and ``least``, the fewest categories, have one entry per column."""
-        categories, counts = _count(X, labels)
-        if not first or least.any():
-            tables = list(_split(counts, categories))
-            for j, earlier in enumerate([] if first else self.category_count_):
-                categories[j], tables[j] = _merge(
-                    (self._categories[j], earlier), (categories[j], tables[j]), X.name(j)
-                )
+        if not first:
+            chunk = CategoryCounts(chunk.names, self._categories, self._counts).merged(chunk)
+        _, categories, counts = chunk
+        if least.any():
+            tables = list(split(counts, categories))
             for j in np.flatnonzero(least).tolist():
                 categories[j], tables[j] = _fill_numbering(categories[j], tables[j], least[j])
             counts = np.hstack([counts[:, :0], *tables])
@@ -118,15 +117,10 @@ class CategoryColumns:
         return terms.in_the_limit(*split_limit(self._log_probs, totals), terms.offsets)
 
 
-def _split(table: Floats, categories: list[Array]) -> tuple[Floats, ...]:
-    bounds = np.cumsum([0, *map(len, categories)]).tolist()
-    return tuple(table[:, start:end] for start, end in pairwise(bounds))
-
-
-def _count(X: Columns, labels: Labels) -> tuple[list[Array], Floats]:
+def count_categories(X: Columns, labels: Labels) -> CategoryCounts:
     """Each column's categories of non-zero weight, and their counts side by side."""
     if X.shape[1] == 0:
-        return [], np.zeros((labels[2], 0))
+        return CategoryCounts([], [], np.zeros((labels[2], 0)))
     candidates, counts = _count_whole_numbers(X, labels) or _count_codes(X, labels)
     ends = _last_slots(np.array([len(values) for values in candidates]))
     occurs = counts.max(axis=0) > 0
@@ -135,7 +129,8 @@ def _count(X: Columns, labels: Labels) -> tuple[list[Array], Floats]:
         values[occurs[end - len(values) : end]]
         for values, end in zip(candidates, ends.tolist(), strict=True)
     ]
-    return categories, counts.compress(occurs, axis=1)
+    names = [X.name(index) for index in range(X.shape[1])]
+    return CategoryCounts(names, categories, counts.compress(occurs, axis=1))
 
 
 def _last_slots(sizes: Integers) -> Integers:
@@ -177,7 +172,7 @@ def _count_codes(X: Columns, labels: Labels) -> tuple[list[Array], Floats]:
     codes, categories = [], []
     for index in range(X.shape[1]):
         values, column = factorize(X.column(index), X.name(index))
-        if values.dtype.kind == "O" and not _is_text(values):
+        if values.dtype.kind == "O" and not is_text(values):
             # As a list, numbers held as objects get a dtype of their own.
             values, _ = factorize(values.tolist(), X.name(index))
         if values.dtype.kind == "f" and np.isinf(values).any():
@@ -187,34 +182,6 @@ def _count_codes(X: Columns, labels: Labels) -> tuple[list[Array], Floats]:
         codes.append(column.astype(np.int8) if len(values) < 128 else column)
     ranges = np.array([(0, len(values)) for values in categories])
     return categories, _core.count_slots(codes, ranges, labels)
-
-
-def _is_text(values: Array) -> bool:
-    return len(values) > 0 and isinstance(values[0], str | bytes)
-
-
-def _require_same_type(known: Array, values: Array, name: str) -> None:
-    """Numbers for strings, or the reverse, would all count as new categories."""
-    if len(known) > 0 and len(values) > 0 and _is_text(known) != _is_text(values):
-        (new,), (old,) = values[:1].tolist(), known[:1].tolist()
-        raise ValueError(f"{name} holds values such as {new!r}, but was fitted on such as {old!r}")
-
-
-def _merge(old: tuple[Array, Floats], new: tuple[Array, Floats], name: str) -> tuple[Array, Floats]:
-    """One column's categories and counts from two chunks."""
-    if old[0].tolist() == new[0].tolist():
-        return old[0], old[1] + new[1]
-    # Categories that only ``min_categories`` declared are declared afresh.
-    occurs = old[1].any(axis=0)
-    known, earlier = old[0][occurs], old[1][:, occurs]
-    if len(known) == 0 or len(new[0]) == 0:
-        return (known, earlier) if len(known) > 0 else new
-    _require_same_type(known, new[0], name)
-    categories, places = factorize(np.concatenate([known, new[0]]), name)
-    counts = np.zeros((len(earlier), len(categories)))
-    counts[:, places[: len(known)]] = earlier
-    counts[:, places[len(known) :]] += new[1]
-    return categories, counts
 
 
 def _fill_numbering(categories: Array, counts: Floats, least: int) -> tuple[Array, Floats]:
@@ -288,7 +255,7 @@ def _column_codes(X: Columns, index: int, known: Array) -> Array:
     column, name = X.column(index), X.name(index)
     codes = look_up(column, known, name)
     if codes.max() < 0:
-        _require_same_type(known, factorize(column, name)[0], name)
+        require_same_type(known, factorize(column, name)[0], name)
     return codes.astype(np.int8) if len(known) < 128 else codes
 
 

@@ -11,6 +11,7 @@ from statrs_py._parameters import check_flag, check_real
 from statrs_py._statrs import naive_bayes as _core
 from statrs_py._types import Array, Floats, Matrix
 from statrs_py.naive_bayes._base import MOST_WEIGHT, BaseNB, Labels, Reading, add_counts
+from statrs_py.naive_bayes._statistics import Statistics
 
 _LEAST_UNFORCED_ALPHA = 1e-10
 
@@ -69,9 +70,12 @@ class ColumnSumNB(DiscreteNB):
     def _read(self, X: Matrix, *, reset: bool) -> Matrix:
         return check_numbers(self, X, reset=reset)
 
-    def _learn(self, X: Matrix, labels: Labels, *, first: bool) -> None:
-        alpha = self._checked_alpha()
-        sums = _core.sum_features(X, self._reading(X), labels)
+    def _summarise(self, X: Matrix, labels: Labels) -> Statistics:
+        return Statistics(sums=_core.sum_features(X, self._reading(X), labels))
+
+    def _learn(self, chunk: Statistics, *, first: bool) -> None:
+        alpha, sums = self._checked_alpha(), chunk.sums
+        assert sums is not None
         self.feature_count_ = sums if first else add_counts(self, "feature_count_", sums)
         if not self.feature_count_.max() < MOST_WEIGHT:
             raise ValueError(f"the columns of X must add up to less than {MOST_WEIGHT:g}")

@@ -8,7 +8,8 @@ from statrs_py._estimator import check_numbers
 from statrs_py._parameters import check_real
 from statrs_py._statrs import naive_bayes as _core
 from statrs_py._types import Array, Floats, Matrix
-from statrs_py.naive_bayes._base import BaseNB, Labels, Reading, Terms
+from statrs_py.naive_bayes._base import BaseNB, Labels, Terms
+from statrs_py.naive_bayes._statistics import Statistics
 
 # Keeps a class that is constant in a column from having a density without bound.
 _LEAST_SMOOTHING = 1e-30
@@ -22,15 +23,14 @@ class GaussianColumns:
     var_: Floats
     epsilon_: Floats
 
-    def _learn_moments(self, X: Matrix, reading: Reading, labels: Labels, *, first: bool) -> None:
+    def _learn_moments(self, chunk: Floats, *, first: bool) -> None:
         smoothing = check_real("var_smoothing", self.var_smoothing, 0, ends="[)")
         if first:
-            n_columns = len(X) if isinstance(X, list) else X.shape[1]
-            earlier = np.zeros((labels[2], n_columns, 3))
+            earlier = np.zeros_like(chunk)
         else:
             variances = np.maximum(self.var_ - self.epsilon_, 0.0)
             earlier = np.stack([self._moment_weights, self.theta_, variances], axis=-1)
-        moments, pooled = _core.add_moments(X, reading, labels, earlier)
+        moments, pooled = _core.merge_moments(earlier, chunk)
         self._moment_weights: Floats = moments[..., 0].copy()
         # A class that has had no value in a column takes after all classes together.
         is_known = self._moment_weights > 0
@@ -88,8 +88,12 @@ class GaussianNB(GaussianColumns, BaseNB):
     def _read(self, X: Matrix, *, reset: bool) -> Matrix:
         return check_numbers(self, X, reset=reset, sparse=False)
 
-    def _learn(self, X: Matrix, labels: Labels, *, first: bool) -> None:
-        self._learn_moments(X, "number", labels, first=first)
+    def _summarise(self, X: Matrix, labels: Labels) -> Statistics:
+        return Statistics(moments=_core.class_moments(X, "number", labels))
+
+    def _learn(self, chunk: Statistics, *, first: bool) -> None:
+        assert chunk.moments is not None
+        self._learn_moments(chunk.moments, first=first)
 
     def _set_prior(self, candidates: Array) -> None:
         self.class_prior_ = self._frequencies(candidates)

@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from statrs_py._categories import Codes
 from statrs_py._parameters import check_choice
+from statrs_py._statrs import naive_bayes as _core
 from statrs_py._types import Array, Matrix
 from statrs_py.naive_bayes._base import Labels, Terms
-from statrs_py.naive_bayes._category_columns import CategoryColumns
+from statrs_py.naive_bayes._category_columns import CategoryColumns, count_categories
 from statrs_py.naive_bayes._columns import Columns, read_columns
 from statrs_py.naive_bayes._discrete import DiscreteNB
 from statrs_py.naive_bayes._gaussian import GaussianColumns
+from statrs_py.naive_bayes._statistics import Statistics
 
 _KINDS = ("gaussian", "categorical", "bernoulli")
 
@@ -121,22 +124,32 @@ class MixedNB(GaussianColumns, CategoryColumns, DiscreteNB):
             X.select([j for j, kind in enumerate(kinds) if kind != "gaussian"]),
         )
 
-    def _learn(self, X: Columns, labels: Labels, *, first: bool) -> None:
-        alpha = np.broadcast_to(self._checked_alpha(), X.shape[1])
-        numeric, discrete = self._by_kind(X)
+    def _add(self, X: Columns, codes: Codes, sample_weight: Any, *, first: bool) -> None:
         if not first:
-            self._require_no_late_numbers(X, discrete)
+            self._require_no_late_numbers(X, self._by_kind(X)[1])
+        super()._add(X, codes, sample_weight, first=first)
+
+    def _summarise(self, X: Columns, labels: Labels) -> Statistics:
+        numeric, discrete = self._by_kind(X)
+        moments = None
         if numeric.chosen:
-            self._learn_moments(numeric.numbers(), "number or missing", labels, first=first)
+            moments = _core.class_moments(numeric.numbers(), "number or missing", labels)
+        return Statistics(moments=moments, categories=count_categories(discrete, labels))
+
+    def _learn(self, chunk: Statistics, *, first: bool) -> None:
+        assert chunk.categories is not None
+        alpha = np.broadcast_to(self._checked_alpha(), self.n_features_in_)
+        if chunk.moments is not None:
+            self._learn_moments(chunk.moments, first=first)
         else:
             self.theta_, self.var_ = np.zeros((2, len(self.classes_), 0))
             self.epsilon_ = np.zeros(0)
-        chosen = list(discrete.chosen)
+        chosen = self.kinds_ != "gaussian"
         least = np.where(self.kinds_[chosen] == "bernoulli", 2, 0)
-        self._learn_categories(discrete, labels, alpha[chosen], least, first=first)
+        self._learn_categories(chunk.categories, alpha[chosen], least, first=first)
         for j in np.flatnonzero((least == 2) & (self.n_categories_ > 2)).tolist():
             raise ValueError(
-                f"{discrete.name(j)} is modelled as Bernoulli, "
+                f"{chunk.categories.names[j]} is modelled as Bernoulli, "
                 f"but has {self.n_categories_[j]} distinct values"
             )
 

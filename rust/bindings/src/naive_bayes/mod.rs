@@ -20,24 +20,35 @@ fn class_totals<'py>(py: Python<'py>, labels: LabelsInput<'py>) -> PyResult<Outp
     Ok(output)
 }
 
-/// The moments of each class and column with the data added, and those of each column.
+/// The weight, mean and variance of each class and column.
 #[pyfunction]
-fn add_moments<'py>(
+fn class_moments<'py>(
     py: Python<'py>,
     data: DataInput<'py>,
     reading: ReadingInput,
     labels: LabelsInput<'py>,
-    earlier: Input<'py, f64, Ix3>,
-) -> PyResult<(Output<'py, f64, Ix3>, Output<'py, f64, Ix2>)> {
+) -> PyResult<Output<'py, f64, Ix3>> {
+    let n_classes = labels.2;
     let (table, labels) = (data.table().map_err(exception)?, labels.labels().map_err(exception)?);
+    let mut output = Output::new(py, (n_classes, table.shape().1, 3))?;
+    let moments = output.slice_mut().as_chunks_mut().0;
+    run(py, None, |context| bayes::class_moments(context, &table, reading.0, labels, moments))?;
+    Ok(output)
+}
+
+/// The moments of each class and column over two sets of rows, and those of each column.
+#[pyfunction]
+fn merge_moments<'py>(
+    py: Python<'py>,
+    earlier: Input<'py, f64, Ix3>,
+    later: Input<'py, f64, Ix3>,
+) -> PyResult<(Output<'py, f64, Ix3>, Output<'py, f64, Ix2>)> {
     let mut by_class = Output::new(py, earlier.view().raw_dim())?;
-    let mut by_column = Output::new(py, (table.shape().1, 3))?;
+    let mut by_column = Output::new(py, (later.shape()[1], 3))?;
     by_class.slice_mut().copy_from_slice(earlier.slice());
     let moments = by_class.slice_mut().as_chunks_mut().0;
-    let pooled = by_column.slice_mut().as_chunks_mut().0;
-    run(py, None, |context| {
-        bayes::add_moments(context, &table, reading.0, labels, moments, pooled)
-    })?;
+    let (later, pooled) = (later.slice().as_chunks().0, by_column.slice_mut().as_chunks_mut().0);
+    run(py, None, |_| bayes::merge_moments(moments, later, pooled))?;
     Ok((by_class, by_column))
 }
 
@@ -180,7 +191,8 @@ fn predict<'py>(
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(class_totals, module)?)?;
-    module.add_function(wrap_pyfunction!(add_moments, module)?)?;
+    module.add_function(wrap_pyfunction!(class_moments, module)?)?;
+    module.add_function(wrap_pyfunction!(merge_moments, module)?)?;
     module.add_function(wrap_pyfunction!(sum_features, module)?)?;
     module.add_function(wrap_pyfunction!(whole_number_ranges, module)?)?;
     module.add_function(wrap_pyfunction!(count_slots, module)?)?;

@@ -33,19 +33,40 @@ fn merge(total: &mut Moments, [weight, mean, variance]: Moments) {
     }
 }
 
-/// Merges the table into `moments` (classes × columns), and those into `pooled` (columns).
-pub fn add_moments(
+const OVERFLOW: &str = "the variance of a column of X overflows: rescale it";
+
+/// Merges `other` into `moments` (both classes × columns), and those into `pooled` (columns).
+pub fn merge_moments(
+    moments: &mut [Moments],
+    other: &[Moments],
+    pooled: &mut [Moments],
+) -> Result<()> {
+    ensure!(
+        moments.len() == other.len() && !pooled.is_empty(),
+        "the fitted moments do not match X"
+    );
+    moments.iter_mut().zip(other).for_each(|(total, &share)| merge(total, share));
+    pooled.fill([0.0; 3]);
+    for class in moments.chunks(pooled.len()) {
+        pooled.iter_mut().zip(class).for_each(|(total, &share)| merge(total, share));
+    }
+    ensure!(pooled.as_flattened().iter().all(|value| value.is_finite()), "{OVERFLOW}");
+    Ok(())
+}
+
+/// Writes the table's `moments` (classes × columns).
+pub fn class_moments(
     context: &Context,
     table: &Table,
     reading: Reading,
     labels: Labels,
     moments: &mut [Moments],
-    pooled: &mut [Moments],
 ) -> Result<()> {
     let (n_rows, n_cols) = table.shape();
     labels.require_rows(n_rows)?;
     let len = labels.n_classes * n_cols;
-    ensure!(moments.len() == len && pooled.len() == n_cols, "the fitted moments do not match X");
+    ensure!(moments.len() == len, "the moments do not match X");
+    moments.fill([0.0; 3]);
     let gather = |rows| {
         let mut sums = ShiftedSums::new(labels.n_classes, n_cols, reading)?;
         table.for_each_block(context, rows, &mut |first, block| {
@@ -70,13 +91,9 @@ pub fn add_moments(
         (moments, true),
         merge_share,
     )?;
-    pooled.fill([0.0; 3]);
-    for class in moments.chunks(n_cols) {
-        pooled.iter_mut().zip(class).for_each(|(total, &share)| merge(total, share));
-    }
-    if !finite || !pooled.as_flattened().iter().all(|value| value.is_finite()) {
+    if !finite || !moments.as_flattened().iter().all(|value| value.is_finite()) {
         table.check(context, reading)?;
-        return Err(invalid!("the variance of a column of X overflows: rescale it"));
+        return Err(invalid!("{OVERFLOW}"));
     }
     Ok(())
 }

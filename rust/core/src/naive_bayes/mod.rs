@@ -25,7 +25,7 @@ pub use categories::{Slots, count_slots, whole_number_ranges};
 pub use cells::{Cells, Reading};
 pub use counts::{Features, sum_features};
 pub use fit::Labels;
-pub use gaussian::{Moments, add_moments};
+pub use gaussian::{Moments, class_moments, merge_moments};
 pub use predict::{Term, predict};
 pub use smoothing::{Counts, bernoulli_logs, log_shares, logarithms};
 pub use sparse::{Indices, Sparse};

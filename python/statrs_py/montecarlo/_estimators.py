@@ -106,9 +106,14 @@ def expectation(
     """
     law = Law(distribution, "distribution")
     run = _start(
-        Integrand(f, vectorized, "f"), law, _controls(controls, vectorized), antithetic, sobol, rng
+        Integrand(f, vectorized, "f"),
+        law,
+        check_controls(controls, vectorized),
+        antithetic,
+        sobol,
+        rng,
     )
-    return _finish(run, 1.0, size, tol, max_size)
+    return finish(run, 1.0, size, tol, max_size)
 
 
 def integrate(
@@ -147,11 +152,11 @@ def integrate(
     region = Region(bounds)
     known = [
         (region.pull_back(g), integral / region.volume)
-        for g, integral in _controls(controls, vectorized)
+        for g, integral in check_controls(controls, vectorized)
     ]
     integrand = region.pull_back(Integrand(f, vectorized, "f"))
     run = _start(integrand, region.law, known, antithetic, sobol, rng)
-    estimate = _finish(run, region.volume, size, tol, max_size)
+    estimate = finish(run, region.volume, size, tol, max_size)
     if not region.is_bounded and np.any(estimate.is_constant & (estimate.mean == 0)):
         warnings.warn(
             f"f is 0 at all {estimate.size} points, which says nothing of an infinite region: "
@@ -162,7 +167,7 @@ def integrate(
     return estimate
 
 
-def _controls(controls: Any, vectorized: bool) -> list[tuple[Integrand, float]]:
+def check_controls(controls: Any, vectorized: bool) -> list[tuple[Integrand, float]]:
     if not isinstance(controls, tuple | list):
         raise TypeError(
             f"controls must be a (function, mean) pair or a list of them, got {controls!r}"
@@ -188,7 +193,7 @@ def _start(
     return kind(f, law, controls, check_flag("antithetic", antithetic), as_generator(rng))
 
 
-def _finish(
+def finish(
     run: IndependentRun, unit: float, size: int | None, tol: float | None, max_size: int
 ) -> Estimate:
     if tol is None:

@@ -119,7 +119,11 @@ class SobolRun(IndependentRun):
 
     def extend_to(self, size: int, bar: Bar, goal: float) -> None:
         least = math.ceil(size / (len(self._engines) * (1 + self.antithetic)))
-        per_set = 1 << (least - 1).bit_length()
+        self._extend_sets(1 << (least - 1).bit_length())
+        for tally, columns in zip(self.tallies, np.stack(self._means, axis=-1), strict=True):
+            tally.add_replicates(list(columns), replace=True)
+
+    def _extend_sets(self, per_set: int) -> None:
         for index, engine in enumerate(self._engines):
             for count in self._batches(per_set - engine.num_generated):
                 bar.show(self.size / goal)
@@ -127,8 +131,6 @@ class SobolRun(IndependentRun):
                 uniforms = engine.random(count) + 2.0 ** -(self._BITS + 1)
                 step = np.mean(self._evaluate_uniforms(uniforms), axis=-1) - self._means[index]
                 self._means[index] += step * (count / engine.num_generated)
-        for tally, columns in zip(self.tallies, np.stack(self._means, axis=-1), strict=True):
-            tally.add_replicates(list(columns), replace=True)
 
     def next_size(self, wanted: int, most: int) -> int:
         return 2 * self.size if 2 * self.size <= most else self.size

@@ -1,5 +1,6 @@
 """From a stream of values to an estimate, in constant memory."""
 
+import copy
 import math
 import warnings
 from collections.abc import Sequence
@@ -43,6 +44,16 @@ class Tally:
         if replace or self.replicates is self.values:
             self.replicates = _core.Moments()
         self.replicates.add(columns)
+
+    def merged(self, other: "Tally") -> "Tally":
+        """The tally of both sets of draws, which are independent of each other."""
+        both = copy.copy(self)
+        both.values = both.replicates = self.values.merged(other.values)
+        if self.replicates is not self.values:
+            both.replicates = self.replicates.merged(other.replicates)
+        samples = [tally._tail_sample for tally in (self, other) if tally._tail_sample is not None]
+        both._tail_sample = np.concatenate(samples)[:_MOST_TAIL_SAMPLE].copy()
+        return both
 
     def estimate(self, unit: float = 1.0) -> Estimate:
         """The mean, times ``unit``. With controls c it is the regression's value at their known

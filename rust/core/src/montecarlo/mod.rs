@@ -18,8 +18,8 @@ const BLOCK: usize = 4096;
 #[derive(Clone, Copy, Debug)]
 pub struct Column {
     /// The mean is `pivot + offset`. The pivot is the first value, so the offset keeps its digits.
-    pivot: f64,
-    offset: f64,
+    pub pivot: f64,
+    pub offset: f64,
     pub least: f64,
     pub most: f64,
     /// How many values are exactly 0 or 1.
@@ -87,7 +87,8 @@ impl Moments {
         Self { count: parts[0].len() as u64, columns, products }
     }
 
-    fn merge(&mut self, other: Self) {
+    /// Takes in other rows of the same columns.
+    pub fn merge(&mut self, other: Self) {
         if self.count == 0 {
             *self = other;
             return;

@@ -119,11 +119,11 @@ class SobolRun(IndependentRun):
 
     def extend_to(self, size: int, bar: Bar, goal: float) -> None:
         least = math.ceil(size / (len(self._engines) * (1 + self.antithetic)))
-        self._extend_sets(1 << (least - 1).bit_length())
+        self._extend_sets(1 << (least - 1).bit_length(), bar, goal)
         for tally, columns in zip(self.tallies, np.stack(self._means, axis=-1), strict=True):
             tally.add_replicates(list(columns), replace=True)
 
-    def _extend_sets(self, per_set: int) -> None:
+    def _extend_sets(self, per_set: int, bar: Bar, goal: float) -> None:
         for index, engine in enumerate(self._engines):
             for count in self._batches(per_set - engine.num_generated):
                 bar.show(self.size / goal)

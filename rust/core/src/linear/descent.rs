@@ -194,7 +194,7 @@ impl Descent {
         if matches!(self.curvature, Curvature::Diagonal) && objective.lasso == 0.0 {
             // A few directions of great curvature leave the others flat, as do a hinge's few rows
             // among many columns. Steps without a Hessian have no idea how flat.
-            let has_few_rows = objective.width() > objective.data.labels.len()
+            let has_few_rows = objective.width() > objective.data.n_rows()
                 && !matches!(objective.loss, Loss::Logistic);
             doubt = if has_few_rows {
                 MOST_DOUBT

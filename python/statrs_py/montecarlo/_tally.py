@@ -51,7 +51,7 @@ class Tally:
         both.values = both.replicates = self.values.merged(other.values)
         if self.replicates is not self.values:
             both.replicates = self.replicates.merged(other.replicates)
-        samples = [tally._tail_sample for tally in (self, other) if tally._tail_sample is not None]
+        samples = [self._tail_sample, other._tail_sample]
         both._tail_sample = np.concatenate(samples)[:_MOST_TAIL_SAMPLE].copy()
         return both
 

@@ -48,13 +48,6 @@ impl Data<'_> {
         self.remote.map_or(here, |remote| remote.n_stored)
     }
 
-    /// Of a row, other than 0.
-    pub fn least_weight(&self) -> f64 {
-        let weights = self.weights.unwrap_or(&[1.0]).iter().filter(|&&weight| weight > 0.0);
-        let here = weights.fold(f64::INFINITY, |least, &weight| weight.min(least));
-        self.remote.map_or(here, |remote| remote.least_weight)
-    }
-
     pub fn run_length(&self) -> usize {
         run_length(self.x)
     }
@@ -71,7 +64,8 @@ impl Data<'_> {
     /// The smallest positive weight.
     pub fn least_weight(&self) -> f64 {
         let positive = self.weights.unwrap_or(&[1.0]).iter().filter(|&&weight| weight > 0.0);
-        positive.fold(f64::INFINITY, |least, &weight| weight.min(least))
+        let here = positive.fold(f64::INFINITY, |least, &weight| weight.min(least));
+        self.remote.map_or(here, |remote| remote.least_weight)
     }
 
     /// Calls `visit(column, value)` on the stored, shifted values of a row.

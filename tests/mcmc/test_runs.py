@@ -117,7 +117,7 @@ def test_the_draws_of_a_lambda_can_be_pickled():
     result = mcmc.metropolis(lambda x: -abs(x), [0], draws=10)
     loaded = pickle.loads(pickle.dumps(result))
     assert_array_equal(loaded.draws, result.draws)
-    with pytest.raises(ValueError, match="cannot be extended"):
+    with pytest.raises(ValueError, match="attach"):
         loaded.extend(1)
 
 

@@ -1,7 +1,6 @@
 """R-hat, effective sample size and Monte Carlo error of any array of draws."""
 
 import math
-from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -9,20 +8,7 @@ from numpy.typing import ArrayLike
 
 from statrs_py._parameters import check_choice
 from statrs_py._statrs import mcmc as _core
-from statrs_py._types import Floats
 from statrs_py.mcmc._arguments import as_floats
-
-_FORMATS = {
-    "mean": ".5g",
-    "sd": ".4g",
-    "q5": ".5g",
-    "q50": ".5g",
-    "q95": ".5g",
-    "mcse": ".2g",
-    "ess_bulk": ".0f",
-    "ess_tail": ".0f",
-    "rhat": ".3f",
-}
 
 
 def rhat(draws: ArrayLike) -> Any:
@@ -109,42 +95,3 @@ def _per_parameter(draws: ArrayLike, statistic: str) -> Any:
     chains, length, *shape = np.atleast_2d(array).shape
     values = _core.describe(array.reshape(chains, length, math.prod(shape)), [statistic])
     return values.reshape(shape) if shape else values.item()
-
-
-class Summary(dict[str, Floats]):
-    """A dictionary with one array per statistic, which prints as a table.
-
-    The keys are ``mean``, ``sd``, the quantiles ``q5``, ``q50`` and ``q95``, ``mcse`` (of the
-    mean), ``ess_bulk``, ``ess_tail`` and ``rhat``.
-
-    Parameters
-    ----------
-    draws : array of shape (chains, draws, parameters)
-    names : sequence of str
-
-    Attributes
-    ----------
-    names : tuple of str
-        The parameters, so that ``pandas.DataFrame(summary, index=summary.names)`` is the table.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from statrs_py import mcmc
-    >>> mcmc.Summary(np.arange(8.0).reshape(2, 4, 1), ["a"])["q50"]
-    array([3.5])
-    """
-
-    def __init__(self, draws: ArrayLike, names: Sequence[str]) -> None:
-        super().__init__(zip(_FORMATS, _core.describe(draws, list(_FORMATS)).T, strict=True))
-        self.names = tuple(names)
-
-    def __repr__(self) -> str:
-        columns = [["", *self.names]]
-        for key, values in self.items():
-            columns.append([key, *(format(value, _FORMATS.get(key, "")) for value in values)])
-        widths = [max(map(len, column)) for column in columns]
-        return "\n".join(
-            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
-            for row in zip(*columns, strict=True)
-        )

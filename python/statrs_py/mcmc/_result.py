@@ -13,13 +13,16 @@ from statrs_py._state import Persistent, State
 from statrs_py._types import Floats
 from statrs_py.mcmc._arguments import Settings
 from statrs_py.mcmc._convergence import ConvergenceWarning, Verdict
-from statrs_py.mcmc._diagnostics import Summary
 from statrs_py.mcmc._samplers import Sampler, flat, resume
+from statrs_py.mcmc._summary import Summary
 
 # Where the user leaves the number of draws open, a run that has not converged is doubled, at most
 # this often and only while it is smaller than this.
 _MOST_DOUBLINGS = 5
 _MOST_BYTES_TO_DOUBLE = 100e6
+
+# A result prints the statistics of this many parameters.
+_MOST_SHOWN = 20
 
 
 class Result(Persistent):
@@ -115,9 +118,27 @@ class Result(Persistent):
         return arviz.from_dict(**groups) if is_before_1 else arviz.from_dict(groups)
 
     def __repr__(self) -> str:
+        return f"{self._headline()}\n{self._first_rows()!r}"
+
+    def _repr_html_(self) -> str:
+        return f"<div><p>{self._headline()}</p>{self._first_rows()._repr_html_()}</div>"
+
+    def _first_rows(self) -> Summary:
+        return Summary(self.draws[:, :, :_MOST_SHOWN], self.names[:_MOST_SHOWN])
+
+    def _headline(self) -> str:
         chains, draws, parameters = self.draws.shape
-        state = "converged" if self.converged else "not converged"
-        return f"<Result: {chains} chains of {draws} draws of {parameters} parameters, {state}>"
+        state = "converged" if self.converged else "NOT converged"
+        if self.interrupted:
+            state = "interrupted, and not checked"
+        if self.divergences:
+            state += f", {_counted(self.divergences, 'divergence')}"
+        if parameters > _MOST_SHOWN:
+            state += f". The first {_MOST_SHOWN} follow; summary() has all"
+        return (
+            f"{_counted(chains, 'chain')} of {_counted(draws, 'draw')} of "
+            f"{_counted(parameters, 'parameter')}: {state}."
+        )
 
     def _get_state(self) -> State:
         state = dict(vars(self))
@@ -217,6 +238,10 @@ class Result(Persistent):
                 "0 somewhere; otherwise raise target_accept, or reparameterise."
             )
         return complaints
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def run(sampler: Sampler, settings: Settings, usual_draws: int, has_density: bool = True) -> Result:

@@ -196,6 +196,17 @@ def test_bad_arguments(options, error, message):
         mcmc.metropolis(**{"log_density": standard_normal, "initial": [0, 0], "rng": 0} | options)
 
 
+def test_counts_may_be_written_as_floats():
+    result = mcmc.metropolis(standard_normal, [0], draws=1e2, warmup=1e1).extend(1e1)
+    assert (result.draws.shape, result.warmup) == ((4, 110, 1), 10)
+
+
+def test_names_that_arviz_would_drop_are_refused():
+    result = mcmc.metropolis(standard_normal, [0, 0], names=["win", "draw"], draws=5)
+    with pytest.raises(ValueError, match="'draw'"):
+        result.to_arviz()
+
+
 def test_storage_of_the_start_does_not_matter():
     starts = np.array([[1, 2], [3, -1], [0, 1]])
     run = partial(mcmc.metropolis, standard_normal, draws=5, warmup=20, rng=0)

@@ -160,6 +160,26 @@ def test_an_improper_density_warns(sampler):
         sample(sampler, both, [0, 0], chains=8, draws=300, **options)
 
 
+@each_sampler
+def test_mass_nearer_to_a_bound_than_any_float_warns(sampler):
+    def beta(shape):
+        return lambda x: ((shape - 1) * np.log(x * (1 - x)), (shape - 1) * (1 / x - 1 / (1 - x)))
+
+    with pytest.warns(mcmc.ConvergenceWarning, match="p has mass nearer to its bound 1 "):
+        sample(sampler, beta(0.05), [0.3], bounds=[(0, 1)], names=["p"], draws=300)
+    assert_mean(sample(sampler, beta(0.5), [0.3], bounds=[(0, 1)]).draws, 0.5)
+
+
+def test_a_bound_so_far_that_it_rounds_the_draws_warns():
+    options = {"vectorized": True, "rng": 0}
+    with pytest.warns(mcmc.ConvergenceWarning, match=r"bounds of x\[0\] are so far"):
+        mcmc.metropolis(standard_normal, [1], bounds=[(-1e14, None)], **options)
+    for bounds in [(-1e10, None), (-1e20, 1e20), (-1e6, 1e20)]:
+        assert_standard_normal(
+            mcmc.metropolis(standard_normal, [1], bounds=bounds, **options).draws
+        )
+
+
 def test_divergences_are_reported():
     def both(x):
         return np.where(x[:, 0] > 0, standard_normal(x), -np.inf), -x

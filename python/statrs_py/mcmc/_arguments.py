@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from statrs_py._parameters import check_integer
+from statrs_py._parameters import check_count, check_integer
 from statrs_py._types import Floats
 
 MOST_CHAINS = 100_000
@@ -45,8 +45,8 @@ def check_settings(
         initial=points,
         bounds=_bounds(bounds, points.shape[1]),
         names=_names(names, points.shape[1]),
-        draws=None if draws is None else check_integer("draws", draws, 1),
-        warmup=None if warmup is None else check_integer("warmup", warmup, 0, 2**48),
+        draws=None if draws is None else check_count("draws", draws, 1),
+        warmup=None if warmup is None else check_count("warmup", warmup, 0, 2**48),
         thin=check_integer("thin", thin, 1),
     )
     # A request too large for memory is refused now, rather than after warm-up.

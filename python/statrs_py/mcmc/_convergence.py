@@ -12,6 +12,14 @@ from statrs_py._types import Floats
 LEAST_SIZE = 400
 _MOST_NAMED = 5
 
+# If more than this share of the draws is within so many floats of a bound, about as much mass again
+# is nearer than any float, where no chain can go.
+_MOST_AT_BOUND = 0.002
+_FLOATS_FROM_BOUND = 16
+
+# At this many standard deviations from a bound, its transform moves in steps of a twentieth of one.
+_FARTHEST_BOUND = 1e13
+
 
 class ConvergenceWarning(UserWarning):
     """The draws may not represent the target."""
@@ -80,3 +88,28 @@ class Verdict:
             f"{name} has R-hat {self.rhat[index]:.3f} and "
             f"effective sample size {self.size[index]:.0f}"
         )
+
+
+def rounding_complaints(draws: Floats, bounds: Floats, names: Sequence[str]) -> list[str]:
+    """Where rounding in the bounds' transform distorts all chains alike, so that R-hat is blind."""
+    complaints = []
+    some_draws = draws[:, :: max(1, draws.shape[0] * draws.shape[1] // 4000)]
+    for index in np.flatnonzero(np.isfinite(bounds).any(axis=1)):
+        values, name = some_draws[:, :, index], names[index]
+        ends = [end for end in bounds[index].tolist() if math.isfinite(end)]
+        for end in ends:
+            reach = _FLOATS_FROM_BOUND * math.ulp(end)
+            if np.mean((end - reach <= values) & (values <= end + reach)) > _MOST_AT_BOUND:
+                complaints.append(
+                    f"{name} has mass nearer to its bound {end:g} than a float can be, which the "
+                    "draws miss. Write the density in the logarithm or the logit of that distance."
+                )
+        # The transform measures from the nearest of the ends and their middle.
+        least, most = float(values.min()), float(values.max())
+        distance = min(abs(least - origin) for origin in [*ends, ends[0] / 2 + ends[-1] / 2])
+        if least < most and distance > _FARTHEST_BOUND * (most - least) / 7:
+            complaints.append(
+                f"The bounds of {name} are so far from its draws that those are coarsely rounded. "
+                "Make such a bound infinite."
+            )
+    return complaints[:_MOST_NAMED]

@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from statrs_py._parameters import check_integer
+from statrs_py._parameters import check_count
 from statrs_py._state import Persistent, State
 from statrs_py._types import Floats
 from statrs_py.mcmc._arguments import Settings
-from statrs_py.mcmc._convergence import ConvergenceWarning, Verdict
+from statrs_py.mcmc._convergence import ConvergenceWarning, Verdict, rounding_complaints
 from statrs_py.mcmc._samplers import Sampler, flat, resume
 from statrs_py.mcmc._summary import Summary
 
@@ -84,7 +84,7 @@ class Result(Persistent):
 
         Returns this result, which is changed in place, and warns again if it has not converged.
         """
-        self._run(check_integer("draws", draws), doublings=0, stacklevel=3)
+        self._run(check_count("draws", draws), doublings=0, stacklevel=3)
         return self
 
     def attach(self, log_density: Any, *functions: Any, args: tuple[Any, ...] = ()) -> Self:
@@ -108,6 +108,8 @@ class Result(Persistent):
 
     def to_arviz(self) -> Any:
         """The draws in ArviZ's container, with one variable for each parameter. Needs ArviZ."""
+        if reserved := sorted({"chain", "draw"}.intersection(self.names)):
+            raise ValueError(f"ArviZ keeps {reserved} for its axes: change this result's names")
         import arviz
 
         groups: dict[str, Any] = {
@@ -194,6 +196,8 @@ class Result(Persistent):
                 sizes.append(verdict.size.min())
             complaints = verdict.complaints(self.names, self.draws.shape[1], self._sampler.advice)
             complaints += self._other_complaints()
+            if self._sampler.transforms_bounds:
+                complaints += rounding_complaints(self.draws, self._sampler.bounds, self.names)
             self.interrupted = False
         except KeyboardInterrupt:
             if self.draws.size == 0:

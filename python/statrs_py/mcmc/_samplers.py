@@ -30,6 +30,7 @@ class Sampler(ABC):
     advice: str
     """What to try when the chains mix slowly."""
 
+    transforms_bounds = True
     blocks: Sequence[Block] = ()
     generators: Sequence[np.random.Generator] = ()
 
@@ -120,6 +121,7 @@ class Sweep(Sampler):
     """Updates blocks in turn. ``steps`` are those of a fixed walk, for each parameter."""
 
     USUAL_WARMUP = 1000
+    transforms_bounds = False
 
     def __init__(
         self,

@@ -94,7 +94,7 @@ def rounding_complaints(draws: Floats, bounds: Floats, names: Sequence[str]) -> 
     """Where rounding in the bounds' transform distorts all chains alike, so that R-hat is blind."""
     complaints = []
     some_draws = draws[:, :: max(1, draws.shape[0] * draws.shape[1] // 4000)]
-    for index in np.flatnonzero(np.isfinite(bounds).any(axis=1)):
+    for index in np.flatnonzero(np.isfinite(bounds).any(axis=1)).tolist():
         values, name = some_draws[:, :, index], names[index]
         ends = [end for end in bounds[index].tolist() if math.isfinite(end)]
         for end in ends:

@@ -190,3 +190,10 @@ def test_a_refused_fit_leaves_the_model_as_it_was(model, X, options, message):
     with pytest.raises(ValueError, match=message):
         model.fit(X, **options)
     assert vars(model) == before
+
+
+def test_a_fit_of_many_short_steps_shows_a_bar(capsys, monkeypatch):
+    monkeypatch.setattr("statrs_py._progress._DELAY", 0)
+    monkeypatch.setattr("statrs_py._progress._choice", True)
+    box_and_ball().fit([0, 1, 1, 0, 1, 1, 1])
+    assert "CategoricalHMM.fit: working" in capsys.readouterr().err

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from statrs_py._progress import Bar
 from statrs_py._statrs import hmm as _core
 from statrs_py._types import Floats, Integers
 from statrs_py.hmm._arrays import Data, Model, normalised
@@ -70,9 +71,12 @@ class Search:
 
     def best(self, starts: list[Model], monitor: ConvergenceMonitor) -> Run:
         """The winning run, whose iterations are reported to ``monitor``."""
-        runs = [Run(model) for model in starts]
+        with Bar() as bar:
+            return self._best([Run(model) for model in starts], monitor, bar)
+
+    def _best(self, runs: list[Run], monitor: ConvergenceMonitor, bar: Bar) -> Run:
         if len(runs) > 1:
-            work = len(self.data.X) * _nanoseconds_per_row(starts[0])
+            work = len(self.data.X) * _nanoseconds_per_row(runs[0].model)
             first_round = int(np.clip(_FIRST_ROUND_NANOSECONDS / work, 10, 200))
             self._advance(runs, first_round)
             runs = sorted(runs, key=Run.merit, reverse=True)
@@ -88,6 +92,9 @@ class Search:
                 run.converged = bool(run.history) and monitor.converged
             if run.converged or len(run.history) >= self.n_iter:
                 return run
+            # A verbose fit prints its own progress, which a bar would cut into.
+            if not monitor.verbose:
+                bar.show(None)
             if leaps:
                 stretch = self._advance_and_leap(run, stretch)
             else:

@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from statrs_py import neighbors
+from statrs_py import _progress, neighbors
 from statrs_py.neighbors import (
     KNeighborsClassifier,
     KNeighborsClassifierCV,
@@ -22,6 +22,7 @@ from statrs_py.neighbors import (
     RadiusNeighborsClassifier,
     RadiusNeighborsRegressor,
     _base,
+    _searcher,
 )
 from tests.reference import neighbors as reference
 
@@ -78,6 +79,26 @@ def test_predictions_equal_scikit_learns_in_runs_of_any_length(name, y, weights,
             assert_allclose(ours.predict(queries), theirs.predict(queries), atol=1e-14)
             if "Classifier" in name:
                 assert_allclose(ours.predict_proba(queries), theirs.predict_proba(queries))
+
+
+@pytest.mark.parametrize(
+    ("model", "method"),
+    [
+        (KNeighborsClassifier(), "predict"),
+        (RadiusNeighborsRegressor(9), "predict"),
+        (NearestNeighbors(metric="canberra"), "kneighbors"),
+    ],
+)
+def test_runs_show_their_progress_and_a_lone_row_makes_no_bar(model, method, monkeypatch):
+    shares = []
+    monkeypatch.setattr(_base, "_NEIGHBORS_AT_ONCE", 50)
+    monkeypatch.setattr(_searcher, "_PAIRWISE_CELLS", 1)
+    monkeypatch.setattr(_progress.Bar, "show", lambda _, share: shares.append(share))
+    call = getattr(model.fit(X, Y[:, 0]), method)
+    call(Q[:1])
+    assert not any(shares)
+    call(Q)
+    assert 0.75 < max(filter(None, shares)) < 1
 
 
 def test_a_mean_does_not_depend_on_the_size_of_the_batch():

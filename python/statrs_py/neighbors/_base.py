@@ -1,7 +1,7 @@
 """What the estimators share: fitting an index, and searching it by count or by radius."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +15,10 @@ from statrs_py._points import check_radii
 from statrs_py._state import State
 from statrs_py._types import Matrix
 from statrs_py.neighbors._distance import Distance, Metric, check_distance
+from statrs_py.neighbors._runs import Run, in_runs
 from statrs_py.neighbors._searcher import Lists, Searcher
+
+T = TypeVar("T")
 
 # Neighbours held at once by a prediction, which works through its queries in runs.
 _NEIGHBORS_AT_ONCE = 1 << 21
@@ -141,14 +144,17 @@ class KNeighborsMixin(NeighborsBase):
             )
         return k
 
-    def _neighborhoods(self, X: Matrix | None, k: int | None = None) -> Iterator[Lists]:
-        """The neighbours of successive runs of queries."""
+    def _map_nearest(
+        self, X: Matrix | None, use: Callable[[Lists, slice], T], k: int | None = None
+    ) -> list[T]:
+        """What ``use`` makes of the neighbours and the rows of successive runs of queries."""
         queries, first_row = self._queries(X)
         k = self._check_k(k, first_row)
-        step = _NEIGHBORS_AT_ONCE // k + 1
-        for start in range(0, queries.shape[0], step):
-            run, row = _run(queries, first_row, start, step)
-            yield self._searcher.nearest(run, k, row, self.n_jobs)
+
+        def work(run: Run) -> T:
+            return use(self._searcher.nearest(run.queries, k, run.first_row, self.n_jobs), run.rows)
+
+        return in_runs(queries, first_row, lambda: _NEIGHBORS_AT_ONCE // k + 1, work)
 
 
 class RadiusNeighborsMixin(NeighborsBase):
@@ -196,28 +202,20 @@ class RadiusNeighborsMixin(NeighborsBase):
         layout = {"with_distances": with_distances, "by_distance": by_distance}
         return self._searcher.within(queries, radii, first_row, self.n_jobs, **layout)
 
-    def _neighborhoods_within(self, X: Matrix | None, with_distances: bool) -> Iterator[Lists]:
-        """The neighbours of successive runs of queries, each sized by the density of the last."""
+    def _map_within(
+        self, X: Matrix | None, use: Callable[[Lists, slice], T], with_distances: bool
+    ) -> list[T]:
+        """As ``_map_nearest``, with each run sized by the density of the last."""
         queries, first_row = self._queries(X)
         radii = np.array([self._check_radius()])
-        start, step = 0, _NEIGHBORS_AT_ONCE // self._searcher.X.shape[0] + 1
-        while start < queries.shape[0]:
-            run, row = _run(queries, first_row, start, step)
+        length = _NEIGHBORS_AT_ONCE // self._searcher.X.shape[0] + 1
+
+        def work(run: Run) -> T:
+            nonlocal length
             lists = self._searcher.within(
-                run, radii, row, self.n_jobs, with_distances=with_distances
+                run.queries, radii, run.first_row, self.n_jobs, with_distances=with_distances
             )
-            yield lists
-            start += step
-            step = min(4 * step, step * _NEIGHBORS_AT_ONCE // (lists.indices.size + 1) + 1)
+            length = min(4 * length, length * _NEIGHBORS_AT_ONCE // (lists.indices.size + 1) + 1)
+            return use(lists, run.rows)
 
-
-def _run(
-    queries: Matrix, first_row: int | None, start: int, length: int
-) -> tuple[Matrix, int | None]:
-    """Some of the queries, and their ``first_row``."""
-    if start == 0 and length >= queries.shape[0]:
-        return queries, first_row
-    if start == 0:
-        # The core would find a NaN too, but number its row within the run.
-        assert_all_finite(queries, input_name="X")
-    return queries[start : start + length], None if first_row is None else start
+        return in_runs(queries, first_row, lambda: length, work)

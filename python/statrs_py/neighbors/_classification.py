@@ -1,7 +1,6 @@
 """Classification by the votes of neighbours."""
 
 import warnings
-from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -48,17 +47,12 @@ class VotingClassifier(ClassifierMixin, NeighborsBase):
             for codes, classes in zip(self._codes, self._classes(), strict=True)
         ]
 
-    def _winners(self, runs: Iterator[Lists]) -> list[NDArray[np.int32]]:
+    def _winners(self, lists: Lists, _: slice) -> list[NDArray[np.int32]]:
         """Each query's class number, or -1 if it got no vote."""
-        return _join(
-            [
-                [_core.winners(b, _WHOLE_LIST, self.n_jobs)[:, 0] for b in self._ballots(lists)]
-                for lists in runs
-            ]
-        )
+        return [_core.winners(b, _WHOLE_LIST, self.n_jobs)[:, 0] for b in self._ballots(lists)]
 
-    def _shares(self, runs: Iterator[Lists]) -> list[Floats]:
-        return _join([[_core.shares(b, self.n_jobs) for b in self._ballots(run)] for run in runs])
+    def _shares(self, lists: Lists, _: slice) -> list[Floats]:
+        return [_core.shares(ballots, self.n_jobs) for ballots in self._ballots(lists)]
 
     def _labels(self, winners: list[NDArray[np.int32]]) -> list[Array]:
         return [np.asarray(c)[codes] for c, codes in zip(self._classes(), winners, strict=True)]
@@ -135,12 +129,12 @@ class KNeighborsClassifier(KNeighborsMixin, VotingClassifier):
 
     def predict(self, X: Matrix | None) -> Array:
         """Each row's class. None predicts each fitted row from the others."""
-        labels = self._labels(self._winners(self._neighborhoods(X)))
+        labels = self._labels(_join(self._map_nearest(X, self._winners)))
         return np.column_stack(labels) if self.outputs_2d_ else labels[0]
 
     def predict_proba(self, X: Matrix | None) -> Any:
         """Each class's share of the votes; for several outputs, a list of such matrices."""
-        shares = self._shares(self._neighborhoods(X))
+        shares = _join(self._map_nearest(X, self._shares))
         return shares if self.outputs_2d_ else shares[0]
 
 
@@ -197,7 +191,7 @@ class RadiusNeighborsClassifier(RadiusNeighborsMixin, VotingClassifier):
 
     def predict(self, X: Matrix | None) -> Array:
         """Each row's class. None predicts each fitted row from the others."""
-        winners = self._winners(self._neighborhoods_within(X, not is_uniform(self.weights)))
+        winners = _join(self._map_within(X, self._winners, not is_uniform(self.weights)))
         labels = self._labels(winners)
         if (outliers := winners[0] < 0).any():
             for output, label in enumerate(self._labels_for(outliers)):
@@ -209,7 +203,7 @@ class RadiusNeighborsClassifier(RadiusNeighborsMixin, VotingClassifier):
 
         A row without votes has a 1 for ``outlier_label``, or only zeros if that is not a class.
         """
-        shares = self._shares(self._neighborhoods_within(X, not is_uniform(self.weights)))
+        shares = _join(self._map_within(X, self._shares, not is_uniform(self.weights)))
         if (outliers := shares[0].sum(axis=1) == 0).any():
             for output, label in enumerate(self._labels_for(outliers)):
                 shares[output][outliers] = is_label = self._classes()[output] == label

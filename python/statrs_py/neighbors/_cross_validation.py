@@ -1,6 +1,7 @@
 """The number of neighbours, chosen by leave-one-out."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -84,29 +85,23 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
         if self.n_neighbors is None:
             candidates = candidates[: max(self.n_samples_fit_ - 1, 1)]
         rising, positions = np.unique(candidates, return_inverse=True)
-        right, start = np.zeros(len(rising), dtype=np.int64), 0
-        for lists in self._neighborhoods(None, int(rising[-1])):
-            right += self._count_right(lists, start, rising.tolist())
-            start += len(lists.indices)
-        self.candidates_, self.scores_ = candidates, right[positions] / start
-        self.n_neighbors_, self.best_score_ = (
-            int(rising[right.argmax()]),
-            float(right.max() / start),
-        )
+        count = partial(self._count_right, rising=rising.tolist())
+        scores = np.sum(self._map_nearest(None, count, rising[-1]), axis=0) / self.n_samples_fit_
+        self.candidates_, self.scores_ = candidates, scores[positions]
+        self.n_neighbors_, self.best_score_ = int(rising[scores.argmax()]), float(scores.max())
         return self
 
     def _default_k(self) -> int:
         return check_integer("n_neighbors_", self.n_neighbors_, 1)
 
-    def _count_right(self, lists: Lists, start: int, rising: list[int]) -> Integers:
-        """For each candidate, how many of the rows from ``start`` on it gets right."""
+    def _count_right(self, lists: Lists, rows: slice, rising: list[int]) -> Integers:
+        """For each candidate, how many of these fitted rows it gets right."""
         if callable(self.weights) and len(rising) > 1:
             # A function may weigh a neighbour by the rest of its list.
             prefixes = (
                 (Lists(lists.distances[:, :k].copy(), lists.indices[:, :k]), k) for k in rising
             )
-            return np.concatenate([self._count_right(prefix, start, [k]) for prefix, k in prefixes])
-        rows = slice(start, start + len(lists.indices))
+            return np.concatenate([self._count_right(prefix, rows, [k]) for prefix, k in prefixes])
         right = [
             _core.winners(ballots, rising, self.n_jobs) == codes[rows, None]
             for ballots, codes in zip(self._ballots(lists), self._codes, strict=True)

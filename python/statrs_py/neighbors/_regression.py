@@ -1,7 +1,6 @@
 """Regression by the weighted mean of neighbours."""
 
 import warnings
-from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -44,12 +43,11 @@ class AveragingRegressor(RegressorMixin, NeighborsBase):
                 f"X has {self.n_samples_fit_} rows, y has {len(self._y)}"
             )
 
-    def _means(self, runs: Iterator[Lists]) -> Floats:
-        """NaN for a query whose neighbours have no weight."""
-        means = np.concatenate([self._run_means(lists) for lists in runs])
-        return means.reshape(-1, *self._y.shape[1:])
+    def _join(self, runs: list[Floats]) -> Floats:
+        return np.concatenate(runs).reshape(-1, *self._y.shape[1:])
 
-    def _run_means(self, lists: Lists) -> Floats:
+    def _means(self, lists: Lists, _: slice) -> Floats:
+        """NaN for a query whose neighbours have no weight."""
         targets = self._y.reshape(self._searcher.X.shape[0], -1)
         weights = weigh(self.weights, lists)
         if weights is None:
@@ -102,7 +100,7 @@ class KNeighborsRegressor(KNeighborsMixin, AveragingRegressor):
 
     def predict(self, X: Matrix | None) -> Floats:
         """Each row's targets. None predicts each fitted row from the others."""
-        return self._means(self._neighborhoods(X))
+        return self._join(self._map_nearest(X, self._means))
 
 
 class RadiusNeighborsRegressor(RadiusNeighborsMixin, AveragingRegressor):
@@ -145,7 +143,7 @@ class RadiusNeighborsRegressor(RadiusNeighborsMixin, AveragingRegressor):
 
     def predict(self, X: Matrix | None) -> Floats:
         """Each row's targets; NaN, with a warning, for a row without neighbours."""
-        means = self._means(self._neighborhoods_within(X, not is_uniform(self.weights)))
+        means = self._join(self._map_within(X, self._means, not is_uniform(self.weights)))
         if np.isnan(means).any():
             message = "One or more samples have no neighbors within the radius; predicting NaN."
             warnings.warn(message, stacklevel=2)

@@ -1,8 +1,8 @@
 """The fitted rows and their index."""
 
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy.sparse import issparse
@@ -10,6 +10,9 @@ from sklearn.utils import assert_all_finite
 
 from statrs_py._types import Array, Floats, Integers, Matrix
 from statrs_py.neighbors._distance import Distance
+from statrs_py.neighbors._runs import Run, in_runs
+
+T = TypeVar("T")
 
 # Distances held at once for a metric that SciPy computes. One call cannot be interrupted.
 _PAIRWISE_CELLS = 1 << 20
@@ -66,10 +69,11 @@ class Searcher:
         if self.distance.in_core:
             lists = Lists(*self.index.nearest(queries, k, math.inf, first_row, n_jobs))
         else:
-            parts = [
-                self.index.nearest(distances, k, math.inf, row, n_jobs)
-                for _, row, distances in self._pairwise(queries, first_row)
-            ]
+            parts = self._map_pairwise(
+                queries,
+                first_row,
+                lambda matrix, run: self.index.nearest(matrix, k, math.inf, run.first_row, n_jobs),
+            )
             lists = Lists(*map(np.concatenate, zip(*parts, strict=True)))
         if self.distance.name == "precomputed":
             found = (lists.indices < self.X.shape[0]).sum(axis=1).min()
@@ -91,24 +95,28 @@ class Searcher:
         if self.distance.in_core:
             return Lists(*self.index.within(queries, radii, n_jobs, first_row=first_row, **layout))
         radii = np.broadcast_to(radii, queries.shape[0])
-        parts = [
-            self.index.within(distances, radii[rows], n_jobs, first_row=row, **layout)
-            for rows, row, distances in self._pairwise(queries, first_row)
-        ]
+        parts = self._map_pairwise(
+            queries,
+            first_row,
+            lambda matrix, run: self.index.within(
+                matrix, radii[run.rows], n_jobs, first_row=run.first_row, **layout
+            ),
+        )
         distances, indices, offsets = zip(*parts, strict=True)
         counts = np.concatenate([[0], *map(np.diff, offsets)])
         return Lists(np.concatenate(distances), np.concatenate(indices), counts.cumsum())
 
-    def _pairwise(
-        self, queries: Matrix, first_row: int | None
-    ) -> Iterator[tuple[slice, int | None, Floats]]:
-        """Runs of queries, each with its ``first_row`` and its distances to all rows."""
+    def _map_pairwise(
+        self, queries: Matrix, first_row: int | None, search: Callable[[Floats, Run], T]
+    ) -> list[T]:
+        """What ``search`` finds in the distances from successive runs of queries to all rows."""
         self._check_for_scipy(queries)
-        step = max(_PAIRWISE_CELLS // self.X.size, 16)
-        for start in range(0, len(queries), step):
-            rows = slice(start, start + step)
-            row = None if first_row is None else first_row + start
-            yield rows, row, self.distance.pairwise(queries[rows], self.X)
+        return in_runs(
+            queries,
+            first_row,
+            lambda: max(_PAIRWISE_CELLS // self.X.size, 16),
+            lambda run: search(self.distance.pairwise(run.queries, self.X), run),
+        )
 
     def _check_for_scipy(self, X: Matrix) -> None:
         if issparse(X):

@@ -1,0 +1,39 @@
+"""Working through many queries a run at a time, to bound memory."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+from sklearn.utils import assert_all_finite
+
+from statrs_py._progress import Bar
+from statrs_py._types import Matrix
+
+T = TypeVar("T")
+
+
+class Run(NamedTuple):
+    """Some of the queries, their ``first_row``, and their place among all."""
+
+    queries: Matrix
+    first_row: int | None
+    rows: slice
+
+
+def in_runs(
+    queries: Matrix, first_row: int | None, length: Callable[[], int], work: Callable[[Run], T]
+) -> list[T]:
+    """The results of ``work`` on successive runs. ``length`` is asked before each."""
+    n_queries = queries.shape[0]
+    if length() >= n_queries:
+        return [work(Run(queries, first_row, slice(0, n_queries)))]
+    # The core would find a NaN too, but number its row within the run.
+    assert_all_finite(queries, input_name="X")
+    results, start = [], 0
+    with Bar() as bar:
+        while start < n_queries:
+            bar.show(start / n_queries)
+            rows = slice(start, min(start + length(), n_queries))
+            row = None if first_row is None else first_row + start
+            results.append(work(Run(queries[rows], row, rows)))
+            start = rows.stop
+    return results

@@ -206,6 +206,30 @@ def test_shift_storage_and_pickling_change_nothing(algorithm):
         assert_array_equal(restored.predict_proba(convert(queries)), expected)
 
 
+@pytest.mark.parametrize("layout", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
+def test_changing_the_data_after_fit_changes_nothing(algorithm, metric, layout):
+    rows, y = layout(np.hstack([X, X**2, X**3])), (Y[:, 0] + 1).astype(np.int32)
+    model = KNeighborsClassifier(weights="distance", algorithm=algorithm, metric=metric)
+    expected = model.fit(rows, y).predict_proba(None)
+    (rows.data if sparse.issparse(rows) else rows)[::2] += 3
+    y[:] = 0
+    assert_array_equal(model.predict_proba(None), expected)
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(None), expected)
+
+
+def test_changing_data_too_large_to_copy_is_an_error(monkeypatch):
+    monkeypatch.setattr(_searcher, "_MOST_BYTES_COPIED", 0)
+    rows = X.copy()
+    model = NearestNeighbors().fit(rows)
+    assert_array_equal(model.kneighbors(X, 1)[1].ravel(), np.arange(len(X)))
+    rows[:, 2] *= 2
+    for call in (model.kneighbors, model.radius_neighbors, lambda _: pickle.dumps(model)):
+        with pytest.raises(ValueError, match="has been changed"):
+            call(Q)
+
+
 def test_in_a_grid_search():
     grid = {"kneighborsclassifier__n_neighbors": [1, 7], "kneighborsclassifier__p": [1, 2]}
     ours, theirs = (

@@ -50,6 +50,7 @@ class NeighborsBase(MultiOutputMixin, Estimator):
         """The rows stand for their index, which loading builds again."""
         state = dict(vars(self))
         if searcher := state.pop("_searcher", None):
+            searcher.check_unchanged()
             state["points"], state["search_settings"] = searcher.X, searcher.settings
             state["distance"] = dict(vars(searcher.distance))
         return state

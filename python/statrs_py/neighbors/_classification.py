@@ -123,7 +123,7 @@ class KNeighborsClassifier(KNeighborsMixin, VotingClassifier):
 
     @atomic
     def fit(self, X: Matrix, y: Any) -> Self:
-        """Indexes ``X``, which must not be changed afterwards. ``y`` has a column per output."""
+        """Indexes ``X`` as :meth:`NearestNeighbors.fit` does. ``y`` has a column per output."""
         self._fit_votes(X, y, self._default_k())
         return self
 
@@ -183,7 +183,7 @@ class RadiusNeighborsClassifier(RadiusNeighborsMixin, VotingClassifier):
 
     @atomic
     def fit(self, X: Matrix, y: Any) -> Self:
-        """Indexes ``X``, which must not be changed afterwards. ``y`` has a column per output."""
+        """Indexes ``X`` as :meth:`NearestNeighbors.fit` does. ``y`` has a column per output."""
         self._check_radius()
         self._fit_votes(X, y, TYPICAL_K)
         self.outlier_label_ = None if self.outlier_label is None else self._outlier_labels()

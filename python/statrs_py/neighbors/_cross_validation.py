@@ -74,7 +74,7 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
 
     @atomic
     def fit(self, X: Matrix, y: Any) -> Self:
-        """Indexes ``X``, which must not be changed afterwards, and scores the candidates."""
+        """Indexes ``X`` as :meth:`NearestNeighbors.fit` does, and scores the candidates."""
         given = range(1, 31) if self.n_neighbors is None else self.n_neighbors
         if not hasattr(given, "__len__") or len(given) == 0:
             raise ValueError(f"n_neighbors must list candidates, as range(1, 31) does; got {given}")

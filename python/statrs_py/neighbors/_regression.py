@@ -94,7 +94,7 @@ class KNeighborsRegressor(KNeighborsMixin, AveragingRegressor):
 
     @atomic
     def fit(self, X: Matrix, y: Any) -> Self:
-        """Indexes ``X``, which must not be changed afterwards. ``y`` has a column per output."""
+        """Indexes ``X`` as :meth:`NearestNeighbors.fit` does. ``y`` has a column per output."""
         self._fit_means(X, y, self._default_k())
         return self
 
@@ -136,7 +136,7 @@ class RadiusNeighborsRegressor(RadiusNeighborsMixin, AveragingRegressor):
 
     @atomic
     def fit(self, X: Matrix, y: Any) -> Self:
-        """Indexes ``X``, which must not be changed afterwards. ``y`` has a column per output."""
+        """Indexes ``X`` as :meth:`NearestNeighbors.fit` does. ``y`` has a column per output."""
         self._check_radius()
         self._fit_means(X, y, TYPICAL_K)
         return self

@@ -17,6 +17,11 @@ T = TypeVar("T")
 # Distances held at once for a metric that SciPy computes. One call cannot be interrupted.
 _PAIRWISE_CELLS = 1 << 20
 
+# Dense rows are copied up to this size. Beyond it a copy would cost much of a search's time and
+# most of its memory, so about this many rows are watched for changes instead.
+_MOST_BYTES_COPIED = 1 << 23
+_ROWS_WATCHED = 64
+
 
 class Lists(NamedTuple):
     """Each query's neighbours: the rows of two matrices, or with offsets, as in a CSR matrix."""
@@ -55,8 +60,10 @@ class Searcher:
     def __init__(
         self, X: Matrix, distance: Distance, algorithm: str, k: int, n_jobs: int | None
     ) -> None:
+        is_copied = issparse(X) or X.nbytes <= _MOST_BYTES_COPIED
         # The core reads dense rows at every search, and must not convert them each time.
-        self.X = X if issparse(X) else np.require(X, requirements=["C", "A"])
+        self.X = X.copy() if is_copied else np.require(X, requirements=["C", "A"])
+        self._watched = None if is_copied else self._sample()
         self.distance = distance
         self.settings = (algorithm, k, n_jobs)
         if distance.in_core:
@@ -65,7 +72,19 @@ class Searcher:
             self._check_for_scipy(X)
             self.index = Distance("precomputed").index(np.zeros((1, len(X))), *self.settings)
 
+    def check_unchanged(self) -> None:
+        """An index of other rows than those that it measures would find wrong neighbours."""
+        if self._watched is not None and self._watched != self._sample():
+            raise ValueError(
+                "the X given to fit has been changed since, and a model keeps no copy of one so "
+                "large: fit again, on X.copy() if X is to change"
+            )
+
+    def _sample(self) -> bytes:
+        return self.X[:: max(len(self.X) // _ROWS_WATCHED, _ROWS_WATCHED) + 1].tobytes()
+
     def nearest(self, queries: Matrix, k: int, first_row: int | None, n_jobs: int | None) -> Lists:
+        self.check_unchanged()
         if self.distance.in_core:
             lists = Lists(*self.index.nearest(queries, k, math.inf, first_row, n_jobs))
         else:
@@ -92,6 +111,7 @@ class Searcher:
         n_jobs: int | None,
         **layout: bool,
     ) -> Lists:
+        self.check_unchanged()
         if self.distance.in_core:
             return Lists(*self.index.within(queries, radii, n_jobs, first_row=first_row, **layout))
         radii = np.broadcast_to(radii, queries.shape[0])

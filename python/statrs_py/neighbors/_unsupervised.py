@@ -66,7 +66,7 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
 
     @atomic
     def fit(self, X: Matrix, y: Any = None) -> Self:
-        """Indexes ``X``, dense or sparse, which must not be changed afterwards."""
+        """Indexes ``X``. A dense one over 8 MB is not copied, and must not change afterwards."""
         if self.radius is not None:
             self._check_radius()
         self._fit_rows(X, TYPICAL_K if self.n_neighbors is None else self._default_k())

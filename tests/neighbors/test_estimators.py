@@ -230,6 +230,12 @@ def test_changing_data_too_large_to_copy_is_an_error(monkeypatch):
             call(Q)
 
 
+@pytest.mark.parametrize(("dtype", "label"), [("u1", -1), ("i1", 300), ("u4", -1), ("u1", 9)])
+def test_an_outlier_label_is_not_wrapped_into_the_type_of_the_classes(dtype, label):
+    model = RadiusNeighborsClassifier(outlier_label=label).fit([[0], [5]], np.array([0, 1], dtype))
+    assert model.predict([[5], [9]]).tolist() == [1, label]
+
+
 def test_in_a_grid_search():
     grid = {"kneighborsclassifier__n_neighbors": [1, 7], "kneighborsclassifier__p": [1, 2]}
     ours, theirs = (

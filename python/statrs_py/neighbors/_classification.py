@@ -73,6 +73,15 @@ def _outputs(y: Any) -> list[Any]:
     return list(np.ma.asarray(y).T if np.ma.is_masked(y) else np.asarray(y).T)
 
 
+def _typed(label: Any, labels: Array) -> Any:
+    """``label`` in a type that holds it. NumPy would wrap -1 to 255 to suit labels of uint8."""
+    if isinstance(label, int) and labels.dtype.kind in "iu":
+        limits = np.iinfo(labels.dtype)
+        if not limits.min <= label <= limits.max:
+            return np.asarray(label)
+    return label
+
+
 def _join(runs: list[list[Array]]) -> list[Array]:
     """From results by run and output to results by output."""
     return runs[0] if len(runs) == 1 else list(map(np.concatenate, zip(*runs, strict=True)))
@@ -195,7 +204,7 @@ class RadiusNeighborsClassifier(RadiusNeighborsMixin, VotingClassifier):
         labels = self._labels(winners)
         if (outliers := winners[0] < 0).any():
             for output, label in enumerate(self._labels_for(outliers)):
-                labels[output] = np.where(outliers, label, labels[output])
+                labels[output] = np.where(outliers, _typed(label, labels[output]), labels[output])
         return np.column_stack(labels) if self.outputs_2d_ else labels[0]
 
     def predict_proba(self, X: Matrix | None) -> Any:

@@ -236,6 +236,29 @@ def test_an_outlier_label_is_not_wrapped_into_the_type_of_the_classes(dtype, lab
     assert model.predict([[5], [9]]).tolist() == [1, label]
 
 
+def test_a_metric_function_may_round_below_zero_or_be_infinite():
+    def metric(x, y):
+        return np.inf if x[0] * y[0] < 0 else abs(x - y).sum() - 1e-16
+
+    model = NearestNeighbors(n_neighbors=3, metric=metric).fit([[-1], [2], [1]])
+    assert_allclose(model.kneighbors([[1]]), [[[0, 1, np.inf]], [[2, 1, 0]]])
+    assert model.radius_neighbors([[1]], 1e300)[1][0].tolist() == [1, 2]
+    with pytest.raises(ValueError, match=r"gives -1\.0 between a query and fitted row 0"):
+        model.set_params(metric=lambda x, y: x @ y).fit([[-1], [2], [1]]).kneighbors([[1]])
+
+
+@pytest.mark.parametrize("metric", ["braycurtis", "dice", "sokalsneath", "jaccard"])
+def test_two_rows_of_zeros_are_at_distance_zero(metric):
+    model = NearestNeighbors(n_neighbors=2, metric=metric).fit([[1, 0], [0, 0]])
+    assert_array_equal(model.kneighbors([[0, 0]]), [[[0, 1]], [[1, 0]]])
+
+
+@pytest.mark.parametrize("estimator", [KNeighborsClassifier, KNeighborsRegressor])
+def test_the_number_of_neighbours_may_be_left_to_the_search(estimator):
+    found = estimator(None).fit(X, Y[:, 0]).kneighbors(Q, 3)
+    assert_array_equal(found, NearestNeighbors().fit(X).kneighbors(Q, 3))
+
+
 def test_in_a_grid_search():
     grid = {"kneighborsclassifier__n_neighbors": [1, 7], "kneighborsclassifier__p": [1, 2]}
     ours, theirs = (
@@ -259,6 +282,9 @@ def test_in_a_grid_search():
         ({"metric": "nearest"}, X, "metric must be"),
         ({"metric": "haversine"}, X, "2 columns"),
         ({"metric": "seuclidean"}, X, "'V'"),
+        ({"metric": "mahalanobis", "metric_params": {"VI": np.eye(2)}}, X, "VI has shape"),
+        ({"metric": "mahalanobis", "metric_params": {"V": np.eye(4)}}, X, "VI has shape"),
+        ({"metric": "precomputed"}, sparse.eye_array(120), "'dia' format"),
         ({"metric_params": {"w": [1, 2]}}, X, "w has 2 weights"),
         ({"metric_params": {"w": [1, -2, 1]}}, X, "weight in w"),
         ({"metric_params": {"V": 1}}, X, "does not take"),

@@ -70,6 +70,8 @@ class NeighborsBase(MultiOutputMixin, Estimator):
         if self.n_jobs is not None:
             check_integer("n_jobs", self.n_jobs, -(2**62))
         distance = check_distance(self.metric, self.p, self.metric_params)
+        if distance.name == "precomputed":
+            _check_graph_format(X)
         X = check_rows(self, X, reset=True)
         self._searcher = Searcher(X, distance, algorithm, k, self.n_jobs)
         if distance.name == "precomputed":
@@ -90,9 +92,11 @@ class NeighborsBase(MultiOutputMixin, Estimator):
         if X is None:
             require_fitted(self)
             return self._searcher.X, 0
-        if self.metric == "precomputed" and type(X) is np.ndarray:
-            # scikit-learn's checks want to hear of a NaN before a wrong shape.
-            assert_all_finite(X, input_name="X")
+        if self.metric == "precomputed":
+            _check_graph_format(X)
+            if type(X) is np.ndarray:
+                # scikit-learn's checks want to hear of a NaN before a wrong shape.
+                assert_all_finite(X, input_name="X")
         return check_rows(self, X, reset=False), None
 
     def _graph(self, lists: Lists, mode: str) -> Any:
@@ -106,6 +110,14 @@ class NeighborsBase(MultiOutputMixin, Estimator):
         tags.input_tags.sparse = True
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         return tags
+
+
+def _check_graph_format(X: Matrix) -> None:
+    if sparse.issparse(X) and X.format not in ("csr", "csc", "coo", "lil"):
+        raise ValueError(
+            f"a sparse precomputed X in {X.format!r} format cannot tell a distance of 0 from a "
+            "missing one: build it in 'csr' format"
+        )
 
 
 class KNeighborsMixin(NeighborsBase):
@@ -134,6 +146,10 @@ class KNeighborsMixin(NeighborsBase):
 
     def _default_k(self) -> int:
         return check_integer("n_neighbors", self.n_neighbors, 1)
+
+    def _planned_k(self) -> int:
+        """The number to fit for. With None, each search must name its own."""
+        return TYPICAL_K if self.n_neighbors is None else self._default_k()
 
     def _check_k(self, k: int | None, first_row: int | None) -> int:
         k = self._default_k() if k is None else check_integer("n_neighbors", k, 1)
@@ -199,7 +215,8 @@ class RadiusNeighborsMixin(NeighborsBase):
         self, X: Matrix | None, radius: Any, with_distances: bool, by_distance: bool
     ) -> Lists:
         queries, first_row = self._queries(X)
-        radii = check_radii("radius", self.radius if radius is None else radius, queries.shape[:1])
+        radius = self._check_radius() if radius is None else radius
+        radii = check_radii("radius", radius, queries.shape[:1])
         layout = {"with_distances": with_distances, "by_distance": by_distance}
         return self._searcher.within(queries, radii, first_row, self.n_jobs, **layout)
 

@@ -133,7 +133,7 @@ class KNeighborsClassifier(KNeighborsMixin, VotingClassifier):
     @atomic
     def fit(self, X: Matrix, y: Any) -> Self:
         """Indexes ``X`` as :meth:`NearestNeighbors.fit` does. ``y`` has a column per output."""
-        self._fit_votes(X, y, self._default_k())
+        self._fit_votes(X, y, self._planned_k())
         return self
 
     def predict(self, X: Matrix | None) -> Array:

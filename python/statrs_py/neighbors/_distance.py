@@ -1,6 +1,7 @@
 """From scikit-learn's ``metric``, ``p`` and ``metric_params`` to one description of a distance."""
 
 import math
+import sys
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -43,6 +44,14 @@ _IN_SCIPY = {
     "yule": None,
 }
 _BOOLEAN = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
+# These divide 0 by 0 for two rows of zeros.
+_RATIOS = ("braycurtis", "dice", "sokalsneath")
+
+# How far below 0 rounding may take a distance such as 1 - cos, in float32 too.
+_ROUNDING = 1e-6
+
+# Stands for an infinite distance in the core, which takes only finite ones.
+FARTHEST = sys.float_info.max
 
 
 @dataclass(frozen=True)
@@ -79,15 +88,31 @@ class Distance:
             )
 
     def pairwise(self, queries: Array, rows: Array) -> Floats:
-        """All distances between two dense sets, for a distance that the core does not know."""
+        """All distances between two dense sets, for a distance that the core does not know.
+
+        An infinite one is given as ``FARTHEST``.
+        """
         from scipy.spatial.distance import cdist
 
         if self.name in _BOOLEAN:
             queries, rows = queries != 0, rows != 0
         distances = cdist(queries, rows, self.name, **self.options)
-        if not (np.isfinite(distances) & (distances >= 0)).all():
-            raise ValueError(f"metric={self.name!r} gives a NaN, infinite or negative distance")
-        return distances
+        if self.name in _RATIOS:
+            distances[np.ix_(~queries.any(axis=1), ~rows.any(axis=1))] = 0
+        if not (valid := distances >= -_ROUNDING).all():
+            query, row = np.unravel_index(valid.argmin(), valid.shape)
+            raise ValueError(
+                f"metric={self.name!r} gives {distances[query, row]} between a query and fitted "
+                f"row {row}, but a distance must be at least 0"
+            )
+        return distances.clip(0, FARTHEST, out=distances)
+
+    def check_options(self, n_columns: int) -> None:
+        """SciPy reads past the end of a ``VI`` that is too small."""
+        if isinstance(self.name, str) and (name := _IN_SCIPY.get(self.name)):
+            shape, needed = np.shape(self.options[name]), (n_columns,) * (2 if name == "VI" else 1)
+            if shape != needed:
+                raise ValueError(f"{name} has shape {shape}, but X has {n_columns} columns")
 
 
 def check_distance(metric: Any, p: Any, params: Any) -> Distance:

@@ -95,7 +95,7 @@ class KNeighborsRegressor(KNeighborsMixin, AveragingRegressor):
     @atomic
     def fit(self, X: Matrix, y: Any) -> Self:
         """Indexes ``X`` as :meth:`NearestNeighbors.fit` does. ``y`` has a column per output."""
-        self._fit_means(X, y, self._default_k())
+        self._fit_means(X, y, self._planned_k())
         return self
 
     def predict(self, X: Matrix | None) -> Floats:

@@ -9,7 +9,7 @@ from scipy.sparse import issparse
 from sklearn.utils import assert_all_finite
 
 from statrs_py._types import Array, Floats, Integers, Matrix
-from statrs_py.neighbors._distance import Distance
+from statrs_py.neighbors._distance import FARTHEST, Distance
 from statrs_py.neighbors._runs import Run, in_runs
 
 T = TypeVar("T")
@@ -70,6 +70,7 @@ class Searcher:
             self.index = distance.index(self.X, *self.settings)
         else:
             self._check_for_scipy(X)
+            distance.check_options(X.shape[1])
             self.index = Distance("precomputed").index(np.zeros((1, len(X))), *self.settings)
 
     def check_unchanged(self) -> None:
@@ -93,7 +94,8 @@ class Searcher:
                 first_row,
                 lambda matrix, run: self.index.nearest(matrix, k, math.inf, run.first_row, n_jobs),
             )
-            lists = Lists(*map(np.concatenate, zip(*parts, strict=True)))
+            distances, indices = zip(*parts, strict=True)
+            lists = Lists(_join_distances(distances), np.concatenate(indices))
         if self.distance.name == "precomputed":
             found = (lists.indices < self.X.shape[0]).sum(axis=1).min()
             if found < k:
@@ -124,7 +126,7 @@ class Searcher:
         )
         distances, indices, offsets = zip(*parts, strict=True)
         counts = np.concatenate([[0], *map(np.diff, offsets)])
-        return Lists(np.concatenate(distances), np.concatenate(indices), counts.cumsum())
+        return Lists(_join_distances(distances), np.concatenate(indices), counts.cumsum())
 
     def _map_pairwise(
         self, queries: Matrix, first_row: int | None, search: Callable[[Floats, Run], T]
@@ -142,3 +144,9 @@ class Searcher:
         if issparse(X):
             raise ValueError(f"metric={self.distance.name!r} needs a dense X, got a sparse one")
         assert_all_finite(X, input_name="X")
+
+
+def _join_distances(parts: tuple[Floats, ...]) -> Floats:
+    distances = np.concatenate(parts)
+    distances[distances == FARTHEST] = math.inf
+    return distances

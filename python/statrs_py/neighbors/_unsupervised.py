@@ -5,7 +5,7 @@ from typing import Any, Self
 from statrs_py._estimator import atomic
 from statrs_py._parameters import check_flag
 from statrs_py._types import Matrix
-from statrs_py.neighbors._base import TYPICAL_K, KNeighborsMixin, RadiusNeighborsMixin
+from statrs_py.neighbors._base import KNeighborsMixin, RadiusNeighborsMixin
 from statrs_py.neighbors._distance import Metric
 
 
@@ -69,7 +69,7 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
         """Indexes ``X``. A dense one over 8 MB is not copied, and must not change afterwards."""
         if self.radius is not None:
             self._check_radius()
-        self._fit_rows(X, TYPICAL_K if self.n_neighbors is None else self._default_k())
+        self._fit_rows(X, self._planned_k())
         return self
 
 

@@ -16,7 +16,10 @@ def check_points(name: str, points: Any) -> Array:
     array = np.asarray(points)
     if array.dtype.kind not in "biufO":
         raise TypeError(f"{name} must hold real numbers, got dtype {array.dtype}")
-    array = array.astype(np.float32 if array.dtype.char == "f" else np.float64, "C", copy=False)
+    try:
+        array = array.astype(np.float32 if array.dtype.char == "f" else np.float64, "C", copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} has a missing value or one that is no number: {error}") from None
     return array if array.flags.aligned else array.copy()
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from statrs_py._parameters import check_choice, check_integer, check_real
+from statrs_py._parameters import check_choice, check_count, check_integer, check_real
 from statrs_py._points import check_point_rows, check_points, check_radii
 from statrs_py._state import Persistent, State
 from statrs_py._statrs import neighbors as _core
@@ -92,7 +92,7 @@ class KDTree(Persistent):
         eps: float = 0.0,
         p: float = 2.0,
         distance_upper_bound: float = math.inf,
-        workers: int = -1,
+        workers: int | None = -1,
     ) -> tuple[Any, Any]:
         """The nearest points to each of ``x``, nearest first, and the lower index among equals.
 
@@ -107,8 +107,8 @@ class KDTree(Persistent):
             The Minkowski exponent, from 1 to infinity.
         distance_upper_bound : float
             Only points strictly nearer than this are returned.
-        workers : int
-            The number of threads; -1 is all.
+        workers : int or None
+            The number of threads; -1 or None is all.
 
         Returns
         -------
@@ -118,7 +118,7 @@ class KDTree(Persistent):
         """
         index, (queries, shape) = self._under(p, eps), self._queries(x)
         one_count = type(k) is int or np.ndim(k) == 0
-        ranks = [check_integer("k", rank, 1) for rank in ([k] if one_count else k)]
+        ranks = [check_count("k", rank, 1) for rank in ([k] if one_count else k)]
         if not ranks:
             raise ValueError("k must be an integer or a non-empty sequence of integers")
         bound = check_real("distance_upper_bound", distance_upper_bound, 0, ends="[]")
@@ -140,7 +140,7 @@ class KDTree(Persistent):
         r: Any,
         p: float = 2.0,
         eps: float = 0.0,
-        workers: int = -1,
+        workers: int | None = -1,
         return_sorted: bool | None = None,
         return_length: bool = False,
     ) -> Any:
@@ -186,7 +186,9 @@ class KDTree(Persistent):
         return points.reshape(-1, self.m), points.shape[:-1]
 
 
-def _threads(workers: int) -> int:
+def _threads(workers: int | None) -> int | None:
+    if workers is None:
+        return None
     if check_integer("workers", workers, -1) == 0:
         raise ValueError("workers must not be 0: use 1 for one thread, -1 for all")
     return int(workers)

@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.spatial
 import sklearn.neighbors
@@ -118,3 +119,12 @@ def test_world_cities_on_the_sphere(real_data):
         m.BallTree(train[::9], metric="haversine") for m in (neighbors, sklearn.neighbors)
     )
     assert_allclose(ours.query(test, 3)[0][::99], theirs.query(test[::99], 3)[0], 1e-12)
+
+
+def test_scipys_looser_arguments():
+    assert spatial.KDTree([[0], [3], [1]]).query([0], k=2.0, workers=None)[1].tolist() == [0, 2]
+
+
+def test_a_missing_value_in_a_frame_is_named():
+    with pytest.raises(ValueError, match="X has a missing value"):
+        neighbors.KDTree(pd.DataFrame({"a": [1, None], "b": [0.5, 1]}).convert_dtypes())

@@ -68,6 +68,13 @@ def test_bad_attributes_are_named(attribute, value, message):
         model.predict(np.ones((2, 5)))
 
 
+@pytest.mark.parametrize("intercept", [2, np.float32(2), np.array(2.0), [2]])
+def test_one_intercept_serves_every_class(intercept):
+    model = Model(np.ones((3, 5)), 0.0)
+    model.intercept_ = intercept
+    assert model.decision_function(np.ones((1, 5))).tolist() == [[7, 7, 7]]
+
+
 def test_nan_is_found_under_a_zero_coefficient():
     X = np.ones((200, 5))
     X[150, 4] = np.nan

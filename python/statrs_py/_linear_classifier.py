@@ -73,7 +73,7 @@ class LinearClassifierMixin(ClassifierMixin):
         coef, intercept = self.coef_, self.intercept_
         if type(coef) is not np.ndarray:
             coef = dense_coefficients(coef)
-        if type(intercept) is not np.ndarray:
+        if type(intercept) is not np.ndarray or not intercept.ndim:
             intercept = np.broadcast_to(intercept, len(coef))
         if (len(coef) if len(coef) > 2 else 2) != len(self.classes_):
             raise ValueError(

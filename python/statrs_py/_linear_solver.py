@@ -91,6 +91,11 @@ def solve_linear(
     coef, intercept, outcome, n_iter, violation, curve = _core.fit(
         X, codes, len(classes), weights, start, options, remote
     )
+    # The solver centres the columns, so it cannot see what the scores of raw ones lose by
+    # cancelling against the intercept. The objective loses about a tenth of the square of that.
+    rounding = 0.1 * math.ulp(np.abs(intercept).max())
+    if outcome != "separated" and options.c == math.inf and rounding > max(options.tol, 1e-4):
+        outcome, violation = "cancelled", max(violation, rounding)
     model.classes_ = classes
     model.coef_, model.intercept_ = coef.reshape(len(intercept), -1), intercept
     model.converged_, model.violation_ = outcome == "converged", violation
@@ -135,7 +140,12 @@ def _cause(outcome: str, summary: str, options: Options) -> str:
             "or quasi-complete separation). The size of the coefficients is arbitrary. "
             "Use a finite C."
         )
+    if outcome == "cancelled":
+        return (
+            "the intercept is so large that rounding errors spoil the scores. Columns far from 0 "
+            "are nearly constant or nearly collinear. Drop the redundant ones, or use a finite C."
+        )
     if outcome == "stalled":
         return f"rounding errors stopped it {summary} (tol={options.tol:g}). Raise tol or lower C."
-    other_solver = ", or use solver='lbfgs'" if options.gradient_descent else ""
-    return f"it reached max_iter {summary} (tol={options.tol:g}). Raise max_iter{other_solver}."
+    remedy = "use solver='lbfgs'" if options.gradient_descent else "lower C"
+    return f"it reached max_iter {summary} (tol={options.tol:g}). Raise max_iter, or {remedy}."

@@ -135,6 +135,17 @@ def test_collinear_and_constant_columns_need_no_penalty(n_rows):
     assert_allclose(found, expected, atol=1e-3)
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_scores_lost_to_rounding_are_reported(n_classes):
+    X, y = make(300, 3, n_classes)
+    # Only its rounding errors tell the copy from the column, and the optimum magnifies them.
+    copied = np.column_stack([X, X[:, 0] + 1.7e9])
+    with pytest.warns(ConvergenceWarning, match="nearly collinear"):
+        assert not LogisticRegression(C=np.inf).fit(copied, y).converged_
+    assert LogisticRegression().fit(copied, y).converged_
+    assert LogisticRegression(C=np.inf).fit(copied[:, 1:], y).converged_
+
+
 def separable(kind, n_rows):
     X, y = make(n_rows, 3, 3 if kind == "one class" else 2)
     if kind == "complete":

@@ -37,7 +37,7 @@ def main() -> None:
             threads_per_worker=1,
             memory_limit="400MB",
             host="127.0.0.1",
-            dashboard_address=None,
+            dashboard_address="127.0.0.1:0",
         ) as cluster,
         Client(cluster) as client,
     ):

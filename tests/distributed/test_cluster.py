@@ -96,6 +96,16 @@ def test_a_bad_partition_is_named_and_leaves_the_model_as_it_was(model):
     assert all(vars(fitted)[name] is value for name, value in before.items())
 
 
+def test_the_workers_keep_nothing_after_a_fit_even_while_its_traceback_lives(client):
+    X, y = table()
+    before = set(client.futures)
+    distributed.fit(GaussianHMM(2, n_iter=1, tol=0, n_init=1), bag_of([X]))
+    with pytest.raises(ValueError, match="at least 2 classes") as raised:
+        distributed.fit(LogisticRegression(), *spread(X, y == "eel"))
+    assert raised.traceback
+    assert set(client.futures) <= before
+
+
 class OwnFit(GaussianNB):
     def fit(self, X, y):
         return self

@@ -4,14 +4,16 @@ Everything is a task of a graph, and nothing is scattered, so the scheduler can 
 whatever a lost worker held. Tasks therefore never change their arguments.
 """
 
+import asyncio
 import copy
+import threading
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack
 from functools import reduce
 from typing import Any, NamedTuple, TypeVar
 
 from dask.delayed import Delayed, delayed
-from distributed import Client, get_client, wait
+from distributed import Client, Future, futures_of, get_client
 from sklearn.base import clone
 
 from statrs_py._progress import Bar
@@ -82,17 +84,32 @@ def compute(*tasks: Any) -> Any:
     """The results of the tasks, or of the lists of tasks, which run as one graph."""
     client = current_client()
     future = client.compute(delayed(tasks), optimize_graph=False)
-    with Bar() as bar:
-        while not future.done():
-            bar.show(None)
-            with suppress(TimeoutError):
-                wait(future, timeout=0.25)
-    return client.gather(future)
+    try:
+        done = threading.Event()
+        future.add_done_callback(lambda _: done.set())
+        with Bar() as bar:
+            while not done.wait(0.25) and not future.done():
+                bar.show(None)
+        return client.gather(future)
+    finally:
+        _release(client, [future])
 
 
-def persist(tasks: Sequence[Delayed]) -> list[Delayed]:
-    """The same tasks, whose results the workers keep for as long as these are referred to."""
-    return list(current_client().persist(list(tasks), optimize_graph=False))
+def persist(tasks: Sequence[Delayed], scope: ExitStack) -> list[Delayed]:
+    """The same tasks, whose results the workers keep until ``scope`` closes.
+
+    Left to the garbage collector, they would fill the workers for as long as a traceback lives.
+    """
+    kept = list(current_client().persist(list(tasks), optimize_graph=False))
+    scope.callback(_release, current_client(), futures_of(kept))
+    return kept
+
+
+def _release(client: Client, futures: list["Future[Any]"]) -> None:
+    for future in futures:
+        future.release()
+    # Lets the message leave before the user's next graph, which may have the same keys, optimised.
+    client.sync(asyncio.sleep, 0)
 
 
 class Blueprint(NamedTuple):

@@ -1,5 +1,6 @@
 """Which models can be fitted on a cluster, and how."""
 
+from contextlib import ExitStack
 from typing import Any, TypeVar
 
 from statrs_py._estimator import atomic
@@ -40,7 +41,8 @@ def fit(model: Model, X: Any, y: Any = None, sample_weight: Any = None) -> Model
     >>> from statrs_py import distributed
     >>> from statrs_py.naive_bayes import GaussianNB
     >>> X = da.arange(100, chunks=30)[:, None]
-    >>> with Client(processes=False, dashboard_address=None):
+    >>> local = {"host": "tcp://127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    >>> with Client(processes=False, **local):
     ...     model = distributed.fit(GaussianNB(), X, X[:, 0] >= 50)
     >>> model.theta_.tolist()
     [[24.5], [74.5]]
@@ -54,15 +56,15 @@ def fit(model: Model, X: Any, y: Any = None, sample_weight: Any = None) -> Model
     if type(model).fit not in (BaseNB.fit, LogisticRegression.fit, BaseHMM.fit):
         raise TypeError(f"{name} overrides fit, which a fit on a cluster would not call")
     current_client()
-    with Bar():
+    with Bar(), ExitStack() as scope:
         if isinstance(model, BaseNB):
             atomic(fit_naive_bayes)(model, X, y, sample_weight)
         elif isinstance(model, LogisticRegression):
-            atomic(fit_logistic)(model, X, y, sample_weight)
+            atomic(fit_logistic)(model, X, y, sample_weight, scope)
         elif y is not None:
             raise ValueError(f"y must be None: on a cluster {name} takes no states or lengths")
         elif sample_weight is not None:
             raise ValueError(f"sample_weight must be None: {name} has no weights")
         else:
-            atomic(fit_hmm)(model, X)
+            atomic(fit_hmm)(model, X, scope)
     return model

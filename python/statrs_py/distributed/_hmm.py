@@ -1,5 +1,6 @@
 """Baum-Welch: the expectation step on the workers, and the rest of the model's own fit here."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NoReturn, cast
@@ -20,7 +21,7 @@ from statrs_py.hmm._search import Outcome, Run, Search
 from statrs_py.hmm._sequences import as_array, as_numbers, gather
 
 
-def fit_hmm(model: BaseHMM, bag: Any) -> None:
+def fit_hmm(model: BaseHMM, bag: Any, scope: ExitStack) -> None:
     if not isinstance(bag, db.Bag):
         raise TypeError(
             f"X must be a Dask bag with one sequence in each item, got a {type(bag).__name__}"
@@ -28,7 +29,8 @@ def fit_hmm(model: BaseHMM, bag: Any) -> None:
     if isinstance(model, MultinomialHMM) and np.size(model._given("n_trials")) > 1:
         raise ValueError("n_trials with an entry for each row cannot be distributed")
     fresh = model._letters_to_initialise()
-    parts = persist(each(partial(_read, model._preset_columns(fresh)), partitions(bag)))
+    unencoded = scope.enter_context(ExitStack())
+    parts = persist(each(partial(_read, model._preset_columns(fresh)), partitions(bag)), unencoded)
     sizes, telling = compute(
         each(lambda data: 0 if data is None else len(data.X), parts),
         merged(partial(_join_telling_rows, type(model)), each(partial(_tell, type(model)), parts)),
@@ -40,7 +42,8 @@ def fit_hmm(model: BaseHMM, bag: Any) -> None:
     if isinstance(model, MultinomialHMM) and np.asarray(model.n_trials).size > 1:
         # The totals of all the rows would be as long as the data.
         model.n_trials = None
-    parts = persist(each(partial(_encode, Blueprint.of(model, "symbols_"), trials), parts))
+    parts = persist(each(partial(_encode, Blueprint.of(model, "symbols_"), trials), parts), scope)
+    unencoded.close()
 
     # Only the start of a chain whose transitions are preset looks at the lengths.
     lengths = None

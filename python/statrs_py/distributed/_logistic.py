@@ -1,6 +1,7 @@
 """Logistic regression: the solver runs here, and its passes over the data on the workers."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -25,13 +26,16 @@ Labels = tuple[Codes, Floats | None]
 _LANDMARKS = 16
 
 
-def fit_logistic(model: LogisticRegression, X: Any, y: Any, sample_weight: Any) -> None:
+def fit_logistic(
+    model: LogisticRegression, X: Any, y: Any, sample_weight: Any, scope: ExitStack
+) -> None:
     options, warm = model._options(), check_flag("warm_start", model.warm_start)
     table = read_table(model, X, y, sample_weight)
     classes, n_parts = model.classes_, len(table.X)
     kept = persist(
         each(partial(_read_rows, Blueprint.of(model, *SCHEMA)), table.X)
-        + each(partial(read_labels, classes), table.y, table.weights)
+        + each(partial(read_labels, classes), table.y, table.weights),
+        scope,
     )
     rows, labels = kept[:n_parts], kept[n_parts:]
 
@@ -44,7 +48,7 @@ def fit_logistic(model: LogisticRegression, X: Any, y: Any, sample_weight: Any) 
     # A row of weight 0 is a row left out, so a class of such rows is no class.
     present = totals > 0
     renumbered = np.maximum(present.cumsum(dtype=np.int32) - 1, 0)
-    labels = persist(each(partial(_reweigh, factors, renumbered), labels))
+    labels = persist(each(partial(_reweigh, factors, renumbered), labels), scope)
 
     (census,) = compute(each(_census, rows, labels))
     n_stored, n_weighted, least_weights, forms = zip(*census, strict=True)

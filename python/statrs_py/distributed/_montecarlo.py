@@ -54,7 +54,8 @@ def expectation(
     >>> from dask.distributed import Client
     >>> from statrs_py import distributed
     >>> from statrs_py.distributions import Normal
-    >>> with Client(processes=False, dashboard_address=None):
+    >>> local = {"host": "tcp://127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    >>> with Client(processes=False, **local):
     ...     estimate = distributed.expectation(lambda x: x**2, Normal(0, 1), 10**6, rng=0)
     >>> round(estimate.mean, 1)
     1.0

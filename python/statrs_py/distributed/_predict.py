@@ -54,7 +54,8 @@ def predict(model: Any, X: Any, method: str = "predict") -> Any:
     >>> from statrs_py import distributed
     >>> from statrs_py.naive_bayes import GaussianNB
     >>> model = GaussianNB().fit([[0], [1], [4], [5]], ["low", "low", "high", "high"])
-    >>> with Client(processes=False, dashboard_address=None):
+    >>> local = {"host": "tcp://127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    >>> with Client(processes=False, **local):
     ...     distributed.predict(model, da.arange(1, 5, chunks=2)[:, None]).compute().tolist()
     ['low', 'low', 'high', 'high']
     """

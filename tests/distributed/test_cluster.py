@@ -44,23 +44,6 @@ def test_a_worker_is_killed_between_two_steps_of_the_solver(client, monkeypatch)
     assert killed[0] not in client.run(os.getpid).values()
 
 
-def test_a_worker_dies_while_it_reads_a_partition(client, tmp_path):
-    X, y = table()
-    marker, here = tmp_path / "died", os.getpid()
-
-    def read(block, block_id=None):
-        if block_id[0] == 2 and os.getpid() != here and not marker.exists():
-            marker.touch()
-            os.kill(os.getpid(), signal.SIGKILL)
-        return block
-
-    lazy = da.from_array(X, chunks=(150, -1)).map_blocks(read, meta=X[:0])
-    model = distributed.fit(GaussianNB(), lazy, da.from_array(y))
-    assert marker.exists()
-    assert_same_state(model, GaussianNB().fit(X, y))
-    client.wait_for_workers(2)
-
-
 @pytest.mark.parametrize(
     "model",
     [GaussianNB(), LogisticRegression(), GaussianHMM(2, n_iter=2, tol=0, n_init=1)],

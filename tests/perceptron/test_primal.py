@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.optimize import linprog
 from sklearn import linear_model
 from sklearn.datasets import load_digits, load_iris, load_wine
 from sklearn.exceptions import ConvergenceWarning
@@ -160,6 +161,27 @@ def test_says_so_when_the_classes_overlap(data):
     assert model.n_iter_ * len(data[1]) < 2**26
 
 
+@may_not_converge
+@given(
+    seed=st.integers(0, 999),
+    n_cols=st.integers(1, 12),
+    fit_intercept=st.booleans(),
+    unit=st.sampled_from([1, 1e3]),
+)
+def test_gives_up_early_only_on_classes_that_overlap(seed, n_cols, fit_intercept, unit):
+    # With twice as many rows as columns, about half of all labellings are separable.
+    rng = np.random.default_rng(seed)
+    n_rows = 2 * n_cols + 2
+    X, y = rng.integers(-4, 5, (n_rows, n_cols)), rng.permutation(n_rows) % 2
+    margins = np.c_[X, np.full(n_rows, fit_intercept)] * (2 * y - 1)[:, None]
+    separable = linprog(np.zeros(n_cols + 1), -margins, -np.ones(n_rows), bounds=(None, None))
+    model = Perceptron(fit_intercept=fit_intercept).fit(X * unit, y)
+    assert model.converged_ == separable.success
+    assert model.converged_ or model.n_iter_ <= 144
+    twin = Perceptron(fit_intercept=fit_intercept).fit(sparse.csr_array(X * unit), y)
+    assert_same_weights(twin, model)
+
+
 def test_says_so_when_out_of_epochs():
     with pytest.warns(ConvergenceWarning, match="After 2 epochs.*limit of epochs"):
         assert not Perceptron(max_iter=2).fit(TABLE, [1, 1, 1, 0]).converged_
@@ -167,6 +189,14 @@ def test_says_so_when_out_of_epochs():
 
 def test_a_row_of_weight_zero_is_no_mistake():
     assert Perceptron().fit(TABLE, [0, 1, 1, 0], sample_weight=[1, 1, 1, 0]).converged_
+
+
+@pytest.mark.parametrize("filler", [0, 1e9])
+def test_a_row_of_weight_zero_does_not_set_the_scale(filler):
+    X = np.random.default_rng(0).normal(size=(60, 4)) + 1e4
+    y = X[:, 0] > 1e4
+    model = Perceptron().fit(np.r_[[[filler] * 4], X], np.r_[0, y], sample_weight=[0] + [1] * 60)
+    assert model.score(X, y) == 1
 
 
 def test_early_stopping_never_learns_from_the_rows_held_out():

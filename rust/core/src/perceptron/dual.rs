@@ -49,13 +49,7 @@ pub fn fit(
     let outputs = coefficients.chunks_mut(len).zip(intercepts).enumerate();
     outputs
         .map(|(output, (coefficients, intercept))| {
-            let (label, steps) =
-                (targets.positive_label(output), targets.steps(output, settings.rate));
-            let step = |(row, &other): (usize, &i32)| {
-                steps[usize::from(other == label)]
-                    * targets.weights.map_or(1.0, |weights| weights[row])
-            };
-            let steps: Vec<_> = targets.labels.iter().enumerate().map(step).collect();
+            let steps: Vec<_> = targets.row_steps(output, settings.rate).collect();
             learner.learn(context, &steps, coefficients, intercept)
         })
         .collect()

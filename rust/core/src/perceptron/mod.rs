@@ -6,6 +6,7 @@ mod batch;
 pub mod dual;
 mod gram_rows;
 mod order;
+mod overlap;
 mod pass;
 pub mod primal;
 mod relay;
@@ -41,6 +42,14 @@ impl Targets<'_> {
     fn steps(&self, output: usize, rate: f64) -> [f64; 2] {
         let [negative, positive] = self.class_weights[output];
         [-rate * negative, rate * positive]
+    }
+
+    /// Each row's signed step.
+    fn row_steps(&self, output: usize, rate: f64) -> impl Iterator<Item = f64> {
+        let (positive, steps) = (self.positive_label(output), self.steps(output, rate));
+        self.labels.iter().enumerate().map(move |(row, &label)| {
+            steps[usize::from(label == positive)] * self.weights.map_or(1.0, |weights| weights[row])
+        })
     }
 
     fn check(&self, n_rows: usize) -> Result<()> {

@@ -3,10 +3,10 @@
 use super::batch::Batch;
 use super::pass::Pass;
 use super::scaling::{self, ColumnScale};
-use super::stopping::{Epoch, Limits, Monitor, Report};
+use super::stopping::{Epoch, LEAST_EPOCHS, Limits, Monitor, Report};
 pub use super::team::Rule;
 use super::team::{TEAM_SIZE, Tally, Team};
-use super::{OVERFLOW, Targets};
+use super::{OVERFLOW, Targets, overlap};
 use crate::numeric::Matrix;
 use crate::numeric::rows::first_non_finite;
 use crate::random::Seed;
@@ -31,7 +31,8 @@ pub struct Model<T> {
 /// Learns from `start`, and writes all of `fitted`. The rows are shuffled if there is a seed.
 ///
 /// A fit from 0 with no limits is asked only to separate the classes. If a fair trial has not done
-/// so and the columns are badly scaled, it starts again on standardised ones.
+/// so and the columns are badly scaled, it starts again on standardised ones. Proof that some
+/// classes overlap cuts the trial short.
 pub fn fit(
     context: &Context,
     examples: Examples,
@@ -44,18 +45,25 @@ pub fn fit(
     let mut learner = Learner::new(context, examples, settings, &start, None)?;
     let mut on_trial =
         limits.are_open() && start.coef.iter().chain(start.intercept).all(|&w| w == 0.0);
+    let measure =
+        || scaling::measure(context, examples.x, examples.targets.weights, rule.fit_intercept);
+    let mut epochs = 0;
     while !learner.epoch(context, &mut fitted)? {
-        let Some(trial) =
-            learner.monitors.iter().find_map(Monitor::trial_epochs).filter(|_| on_trial)
-        else {
+        epochs += 1;
+        if on_trial && epochs == LEAST_EPOCHS && examples.x.n_cols() <= overlap::MOST_COLUMNS {
+            learner.find_overlaps(context, examples, &measure()?.0)?;
+        }
+        if !on_trial || !learner.monitors.iter().any(Monitor::had_trial) {
             continue;
-        };
+        }
         on_trial = false;
-        if let Some(scales) = scaling::if_badly_scaled(context, examples.x, rule.fit_intercept)? {
+        if let (scales, true) = measure()? {
+            let overlaps: Vec<_> = learner.monitors.iter().map(|m| m.overlaps).collect();
             drop(learner);
             let mut learner = Learner::new(context, examples, settings, &start, Some(&scales))?;
+            learner.monitors.iter_mut().zip(overlaps).for_each(|(m, known)| m.overlaps = known);
             while !learner.epoch(context, &mut fitted)? {}
-            let later = |report: Report| Report { epochs: trial + report.epochs, ..report };
+            let later = |report: Report| Report { epochs: epochs + report.epochs, ..report };
             return Ok(learner.reports.into_iter().flatten().map(later).collect());
         }
     }
@@ -108,6 +116,22 @@ impl<'a> Learner<'a> {
             tallies: vec![Tally::default(); n_outputs],
             held_out: vec![Tally::default(); n_outputs],
         })
+    }
+
+    /// Tells each unfinished output's monitor if its classes can be shown to overlap.
+    fn find_overlaps(
+        &mut self,
+        context: &Context,
+        Examples { x, targets, .. }: Examples,
+        scales: &[ColumnScale],
+    ) -> Result<()> {
+        for output in (0..self.reports.len()).filter(|&output| self.reports[output].is_none()) {
+            let sign = |step: f64| if step == 0.0 { 0.0 } else { step.signum() };
+            let signs: Vec<_> = targets.row_steps(output, 1.0).map(sign).collect();
+            self.monitors[output].overlaps =
+                overlap::is_proven(context, (x, scales), &signs, self.rule.fit_intercept)?;
+        }
+        Ok(())
     }
 
     /// Runs one epoch, and writes the outputs that end with it. Returns whether all have ended.

@@ -29,17 +29,24 @@ impl ColumnScale {
     }
 }
 
-/// A scale for each column, or `None` if none is badly scaled. Sparse rows must be canonical.
-pub fn if_badly_scaled(
+/// A scale for each column, and whether any is badly scaled. Rows of weight 0 are left out, and
+/// sparse rows must be canonical.
+pub fn measure(
     context: &Context,
     x: Matrix,
+    weights: Option<&[f64]>,
     centred: bool,
-) -> Result<Option<Vec<ColumnScale>>> {
+) -> Result<(Vec<ColumnScale>, bool)> {
+    let counts = |row: usize| weights.is_none_or(|weights| weights[row] > 0.0);
+    let n_rows = (0..x.n_rows()).filter(|&row| counts(row)).count();
     // Sums are taken about each column's first value, which keeps their digits.
     let mut moments = filled([0.0; 4], x.n_cols())?;
     with_rows!(x, x => for row in 0..x.n_rows() {
         if row % 64 == 0 {
             context.check()?;
+        }
+        if !counts(row) {
+            continue;
         }
         x.row(row).for_each(|column, value| {
             let (value, [count, first, sum, squares]) = (value.as_f64(), &mut moments[column]);
@@ -53,7 +60,7 @@ pub fn if_badly_scaled(
     let mut needed = false;
     let scale = |[count, first, sum, squares]: [f64; 4]| {
         let (mean, variance) = (first + sum / count, squares / count - (sum / count).powi(2));
-        let centre = if centred && count == x.n_rows() as f64 { mean } else { 0.0 };
+        let centre = if centred && count == n_rows as f64 { mean } else { 0.0 };
         let spread = (variance + (mean - centre).powi(2)).sqrt();
         if !spread.is_finite() || spread <= LEAST_RELATIVE_SPREAD * centre.abs() {
             needed |= centre.abs() > SPREAD_FACTOR;
@@ -64,7 +71,7 @@ pub fn if_badly_scaled(
         ColumnScale { centre, factor: spread.recip() }
     };
     let scales = moments.into_iter().map(scale).collect();
-    Ok(needed.then_some(scales))
+    Ok((scales, needed))
 }
 
 /// From weights on the standardised columns to the same function of the original ones.

@@ -9,7 +9,10 @@ const LEAST_VISITS: usize = 1 << 21;
 const MOST_VISITS: usize = 1 << 28;
 
 /// Large data gets this many epochs, even where that takes more visits.
-const LEAST_EPOCHS: usize = 16;
+pub const LEAST_EPOCHS: usize = 16;
+
+/// The most epochs for classes that are known to overlap.
+const OVERLAP_EPOCHS: usize = 128;
 
 /// Starting an epoch costs about as much as this many visits.
 const VISITS_PER_START: usize = 32;
@@ -46,7 +49,7 @@ pub enum Outcome {
     Separated,
     /// The user's [`Plateau`] was reached.
     Levelled,
-    /// The weights stopped moving away.
+    /// The weights stopped moving away, or the classes are known to overlap.
     Stalled,
     OutOfEpochs,
 }
@@ -75,6 +78,8 @@ pub struct Epoch {
 pub struct Monitor {
     limits: Limits,
     ample_epochs: usize,
+    /// Whether the classes are known to overlap, so that waiting is in vain.
+    pub overlaps: bool,
     epochs: usize,
     visits: usize,
     best_objective: f64,
@@ -90,6 +95,7 @@ impl Monitor {
         Self {
             limits,
             ample_epochs,
+            overlaps: false,
             epochs: 0,
             visits: 0,
             best_objective: f64::INFINITY,
@@ -121,9 +127,9 @@ impl Monitor {
         Some(Report { outcome, epochs: self.epochs, mistakes: epoch.mistakes })
     }
 
-    /// The epochs so far, once they amount to a fair trial. That comes before any stall.
-    pub fn trial_epochs(&self) -> Option<usize> {
-        (2 * self.epochs >= LEAST_EPOCHS && 2 * self.visits >= LEAST_VISITS).then_some(self.epochs)
+    /// Whether the epochs so far amount to a fair trial. That comes before any stall.
+    pub fn had_trial(&self) -> bool {
+        self.overlaps || (2 * self.epochs >= LEAST_EPOCHS && 2 * self.visits >= LEAST_VISITS)
     }
 
     fn has_levelled(&mut self, objective: f64) -> bool {
@@ -148,6 +154,10 @@ impl Monitor {
         let mean = std::mem::take(&mut self.mean);
         let grew = mean > GROWTH * self.record;
         self.record = self.record.max(mean);
-        !grew && self.epochs >= LEAST_EPOCHS && self.visits >= LEAST_VISITS
+        let is_spent = match self.overlaps {
+            true => !grew || self.epochs >= OVERLAP_EPOCHS,
+            false => !grew && self.visits >= LEAST_VISITS,
+        };
+        is_spent && self.epochs >= LEAST_EPOCHS
     }
 }

@@ -6,6 +6,7 @@ use fearless_simd::prelude::*;
 use super::table::transpose_pairs;
 use super::tile::{LANES, Lanes};
 use crate::numeric::elementary::{exp_flushed, ln_normal};
+use crate::numeric::predictor::gap;
 
 /// What to compute, and where to put it. All but the classes are rows × classes.
 pub enum Answer<'a> {
@@ -88,13 +89,6 @@ impl Answer<'_> {
         }
         regular.all_true()
     }
-}
-
-/// `score − best`, but never so near 0 that a lower score would get the best one's probability.
-#[inline(always)]
-fn gap<S: Simd>(score: f64x8<S>, best: f64x8<S>) -> f64x8<S> {
-    let least = f64x8::splat(best.token(), -2.0 * f64::EPSILON);
-    score.simd_lt(best).select((score - best).min(least), f64x8::splat(best.token(), 0.0))
 }
 
 /// The commonest case needs only one exponential per row.

@@ -162,16 +162,20 @@ fn best<S: Simd>(simd: S, scores: &[f64], stride: usize) -> (f64x8<S>, f64x8<S>)
     (top, classes)
 }
 
+/// `score − best`, but never so near 0 that a lower score would get the best one's probability.
+#[inline(always)]
+pub(crate) fn gap<S: Simd>(score: f64x8<S>, best: f64x8<S>) -> f64x8<S> {
+    let least = f64x8::splat(best.token(), -2.0 * f64::EPSILON);
+    score.simd_lt(best).select((score - best).min(least), f64x8::splat(best.token(), 0.0))
+}
+
 #[inline(always)]
 fn softmax<S: Simd>(simd: S, scores: &mut [f64], stride: usize, log: bool) {
     let (top, _) = best(simd, scores, stride);
-    let zero = f64x8::splat(simd, 0.0);
-    // A lower score must give a lower probability, however close it is.
-    let least_gap = f64x8::splat(simd, -2.0 * f64::EPSILON);
-    let mut total = zero;
+    let mut total = f64x8::splat(simd, 0.0);
     for scores in scores.chunks_mut(stride) {
         let score = f64x8::from_slice(simd, &scores[..8]);
-        let gap = score.simd_eq(top).select(zero, (score - top).min(least_gap));
+        let gap = gap(score, top);
         let odds = exp(gap);
         total += odds;
         if log { gap } else { odds }.store_slice(&mut scores[..8]);

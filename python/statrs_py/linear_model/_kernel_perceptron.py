@@ -32,7 +32,7 @@ class KernelPerceptron(ClassifierMixin, KernelModel):
     fit_intercept : bool, default=True
     max_iter : int or None, default=None
         The most epochs. None goes on while the model makes progress, within a budget of at least
-        100 epochs that is larger for fewer rows.
+        16 epochs that is larger for fewer rows and fewer mistakes.
     shuffle : bool, default=True
         Whether each epoch takes the rows in a new random order.
     eta0 : float, default=1.0

@@ -5,7 +5,7 @@
 
 use super::gram_rows::GramRows;
 use super::order::Order;
-use super::stopping::{Epoch, Limits, Monitor, Report};
+use super::stopping::{Epoch, LEAST_EPOCHS, Limits, Monitor, Report};
 use super::{OVERFLOW, Targets};
 use crate::kernels::Source;
 use crate::random::Seed;
@@ -13,6 +13,10 @@ use crate::{Context, Result, ensure};
 
 /// An epoch's cost grows with the square of the rows, so far fewer are ample than in the primal.
 const AMPLE_EPOCHS: usize = 100;
+
+/// While more than one row in this many is a mistake, epochs are at their dearest and separation is
+/// far off, so only the least number of them is ample.
+const ROWS_PER_MISTAKE: usize = 16;
 
 /// Computing and adding this many kernel values takes as long as the primal form's visit to one row.
 const SCORES_PER_VISIT: usize = 8;
@@ -103,6 +107,8 @@ impl Learner<'_> {
                     context.check()?;
                 }
             }
+            let errs_often = mistakes * ROWS_PER_MISTAKE > len;
+            monitor.ample_epochs = if errs_often { LEAST_EPOCHS } else { AMPLE_EPOCHS };
             let visits = len + mistakes * len.div_ceil(SCORES_PER_VISIT);
             let epoch = Epoch { mistakes, visits, penalised: false, objective: 0.0 };
             let squared_norm = || {

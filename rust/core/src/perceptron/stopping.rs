@@ -77,7 +77,7 @@ pub struct Epoch {
 #[derive(Clone, Debug)]
 pub struct Monitor {
     limits: Limits,
-    ample_epochs: usize,
+    pub ample_epochs: usize,
     /// Whether the classes are known to overlap, so that waiting is in vain.
     pub overlaps: bool,
     epochs: usize,

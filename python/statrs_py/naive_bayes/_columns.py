@@ -30,13 +30,15 @@ class Columns:
     source: Any
     names: list[Any] | None
     chosen: Sequence[int]
+    # A pandas frame's columns, which are several times slower to get one by one.
+    series: list[Any]
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.source.shape[0], len(self.chosen)
 
     def select(self, indices: Sequence[int]) -> "Columns":
-        return Columns(self.source, self.names, indices)
+        return Columns(self.source, self.names, indices, self.series)
 
     def name(self, index: int) -> str:
         """For messages."""
@@ -49,7 +51,7 @@ class Columns:
             return self.source[:, position]
         if is_from("polars", self.source, "DataFrame"):
             return self.source.to_series(position)
-        return self.source.iloc[:, position]
+        return self.series[position]
 
     def numeric_matrix(self) -> Array | None:
         """The whole table, if it is meant and is an array of numbers."""
@@ -148,7 +150,8 @@ def read_columns(estimator: Any, X: Matrix, *, reset: bool) -> Columns:
     if type(source) is np.ndarray and source.dtype.kind == "c":
         raise ValueError("Complex data not supported in X")
     check_column_count(estimator, shape[1], reset=reset)
-    return Columns(source, names, range(shape[1]))
+    series = [column for _, column in source.items()] if hasattr(source, "items") else []
+    return Columns(source, names, range(shape[1]), series)
 
 
 def _array_or_frame(X: Matrix, *, keeps_types: bool) -> Any:

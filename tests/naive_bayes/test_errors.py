@@ -106,6 +106,21 @@ def test_column_that_changes_type_is_named(n_rows):
         MixedNB().fit(frame.assign(day=pd.Timestamp("2020-01-01")), y)
 
 
+@pytest.mark.parametrize("n_rows", [1, 300])
+@pytest.mark.parametrize(
+    ("fitted", "given"),
+    [
+        (y.astype("S"), y.astype(str)),
+        (pd.cut(y, 3), y),
+        (y, y.astype("datetime64[s]")),
+    ],
+)
+def test_categories_of_another_type_are_not_taken_as_new(fitted, given, n_rows):
+    model = CategoricalNB().fit(pd.DataFrame({"band": fitted}), y)
+    with pytest.raises(ValueError, match="'band' of X holds values such as"):
+        model.predict(pd.DataFrame({"band": given[:n_rows]}))
+
+
 def test_numbers_in_a_column_that_began_empty():
     model = MixedNB().partial_fit([[1.0, None]], [0], classes=[0, 1])
     with pytest.raises(ValueError, match="column 1 of X had no values"):

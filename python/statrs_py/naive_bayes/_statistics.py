@@ -1,6 +1,7 @@
 """What a model needs to know of some rows, and how two such summaries become one."""
 
 from itertools import pairwise
+from numbers import Number
 from typing import NamedTuple
 
 import numpy as np
@@ -56,9 +57,18 @@ def is_text(values: Array) -> bool:
     return len(values) > 0 and isinstance(values[0], str | bytes)
 
 
+def _type_of(values: Array) -> type:
+    """Values of two of these types are never equal."""
+    if values.dtype.kind in "mM":
+        return object
+    if isinstance(values[0], Number | np.bool_):
+        return Number
+    return next(kind for kind in (str, bytes, object) if isinstance(values[0], kind))
+
+
 def require_same_type(known: Array, values: Array, name: str) -> None:
-    """Numbers for strings, or the reverse, would all count as new categories."""
-    if len(known) > 0 and len(values) > 0 and is_text(known) != is_text(values):
+    """Numbers for strings or intervals, or strings for bytes, would all count as new categories."""
+    if len(known) > 0 and len(values) > 0 and _type_of(known) is not _type_of(values):
         (new,), (old,) = values[:1].tolist(), known[:1].tolist()
         raise ValueError(f"{name} holds values such as {new!r}, but was fitted on such as {old!r}")
 

@@ -8,7 +8,10 @@ export PYO3_PYTHON := $(VIRTUAL_ENV)/bin/python
 export PYO3_BUILD_EXTENSION_MODULE := 1
 unexport CONDA_PREFIX
 
-.PHONY: demo test lint format bench build
+MODULES := $(addprefix statrs_py.,$(filter-out _% py,$(basename $(notdir $(wildcard python/statrs_py/*)))))
+PORTABLE := $(if $(filter Linux,$(shell uname -s)),--zig --compatibility manylinux2014)
+
+.PHONY: demo test lint format bench docs dist build
 
 demo: build
 	$(BIN)/python examples/tour.py
@@ -33,6 +36,18 @@ format: $(VENV)/test.installed
 # `make bench FILTER=kdtree` runs the rows whose name matches that regular expression.
 bench: build $(VENV)/bench.installed
 	$(BIN)/python -m benchmarks $(BENCH_FLAGS) '$(FILTER)'
+
+# The API reference, from the docstrings.
+docs: build $(VENV)/docs.installed
+	$(BIN)/pdoc --docformat numpy --output-directory target/docs statrs_py $(MODULES)
+	@echo "Open target/docs/index.html"
+
+# On Linux, zig links against an old glibc, so that the wheel runs wherever manylinux2014 does.
+dist: $(VENV)/dist.installed
+	rm -rf dist
+	PATH="$(VIRTUAL_ENV)/bin:$$PATH" maturin build --release --out dist $(PORTABLE)
+	$(BIN)/maturin sdist --out dist
+	env -u VIRTUAL_ENV -u PYO3_PYTHON $(BIN)/python scripts/check_install.py dist/*
 
 build: $(VENV)/build.installed
 	$(BIN)/maturin develop --release

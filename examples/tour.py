@@ -7,10 +7,10 @@ from pydoc_data.topics import topics
 
 import numpy as np
 from sklearn.datasets import load_digits
-from statrs_py.hmm import CategoricalHMM
 
 import statrs_py
 from statrs_py.distributions import Binomial
+from statrs_py.hmm import CategoricalHMM
 from statrs_py.neighbors import KNeighborsClassifier
 from statrs_py.svm import SVC
 

@@ -27,14 +27,13 @@ def classify_digits():
 
 
 def discover_vowels():
-    prose = " ".join(topics[name] for name in ("objects", "execmodel", "exceptions"))
+    prose = " ".join(topics[name] for name in ("objects", "execmodel", "types", "compound"))
     text = re.sub("[^a-z]+", " ", prose.lower())
     alphabet, symbols = np.unique(list(text), return_inverse=True)
     model = CategoricalHMM(2, random_state=0).fit(symbols.reshape(-1, 1))
     print(f"\nA two-state HMM, knowing no English, reads {len(text):,} letters of Python's manual")
-    likelier_state = model.emissionprob_.argmax(axis=0)
-    for state in range(2):
-        print(f"  state {state} prefers:", *alphabet[(likelier_state == state) & (alphabet != " ")])
+    for state, (own, other) in enumerate([model.emissionprob_, model.emissionprob_[::-1]]):
+        print(f"  state {state} prefers:", *alphabet[(own > 3 * other) & (alphabet != " ")])
 
 
 def draw_binomials():

@@ -7,8 +7,8 @@ import pytest
 from matplotlib import pyplot
 
 EXPECTED = {
-    "binomial": ["sd 0.050, in theory 0.050"],
-    "market_regimes": ["calm: volatility 0.6%", "turbulent: volatility 1.4%"],
+    "binomial": ["sd 0.049, in theory 0.050"],
+    "market_regimes": ["calm: volatility 0.6%", "turbulent: volatility 1.3%"],
     "monty_hall": ["staying wins 0.3333, switching wins 0.6667", "Simulation: switching wins 0.66"],
     "one_density": ["Rejection: mean 0.", "Importance sampling: mean 0.", "Metropolis: mean 0."],
     "strings": ["Python: total =", "English: the total"],

@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statrs_py._progress import Bar
 from statrs_py._statrs import distributions as _core
 from statrs_py._types import Floats, RandomSource
 from statrs_py.distributions._arguments import (
@@ -44,8 +45,10 @@ def in_runs(formula: Callable[..., Values], *operands: Values) -> Values:
         order="C",
         buffersize=_RUN_LENGTH,
     )
-    with runs, np.errstate(all="ignore"):
+    with runs, np.errstate(all="ignore"), Bar() as bar:
         for *inputs, out in runs:
+            if runs.iterindex:
+                bar.show(runs.iterindex / runs.itersize)
             for i, run in zip(varying, inputs, strict=True):
                 arguments[i] = run
             out[...] = formula(*arguments)

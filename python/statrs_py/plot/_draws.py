@@ -50,6 +50,13 @@ def samples(
     fence = 6 * (third - first) or np.inf
     low, high = max(values.min(), first - fence), min(values.max(), third + fence)
     if is_discrete:
+        if hasattr(law, "ppf"):
+            # A small sample may not reach values that the law makes likely.
+            likely = law.ppf([0.0005, 0.9995])
+            low, high = (
+                min(low, max(likely[0], first - fence)),
+                max(high, min(likely[1], third + fence)),
+            )
         low, high = np.floor(low), np.ceil(high)
         step = 1 if high - low < _MOST_BARS else np.ceil((high - low) / bins)
         edges = np.arange(low, high + step + 1, step) - 0.5
@@ -71,7 +78,7 @@ def samples(
     if is_discrete:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set_ylabel("probability" if is_discrete else "density")
-    legend(ax, handles, labels)
+    legend(ax, handles, labels, "best")
     return ax
 
 
@@ -107,7 +114,7 @@ def running_estimate(
         handles.append(ax.axhline(truth, color="k", linestyle="--", linewidth=1))
         labels.append("truth")
     ax.set(xscale="log", xlabel="draws", ylabel="mean")
-    legend(ax, handles, labels)
+    legend(ax, handles, labels, "best")
     return ax
 
 

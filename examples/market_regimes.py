@@ -1,6 +1,6 @@
 """A two-state Gaussian HMM tells calm markets from turbulent ones.
 
-Pass a text file with one daily return, in per cent, on each line. Without one, returns are simulated.
+Pass a text file with one daily return, in per cent, per line; otherwise returns are simulated.
 """
 
 import sys

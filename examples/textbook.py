@@ -1,4 +1,4 @@
-"""Worked examples from Li Hang's *Statistical Learning Methods*, and one from Lodhi and co-authors."""
+"""Worked examples from Li Hang's *Statistical Learning Methods* and from Lodhi et al."""
 
 import math
 

@@ -61,7 +61,7 @@ def write_archive(path: str | os.PathLike[str], tree: Any, arrays: list[Array]) 
 
 
 def read_archive(file: BinaryIO) -> tuple[int, Any, list[Array]]:
-    """The format version, the model's tree and its arrays. Allocates no more than the file holds."""
+    """The format version, the model's tree and its arrays, which are no larger than the file."""
     if not zipfile.is_zipfile(file):
         raise ValueError("it is truncated, or was not written by statrs_py.save")
     with zipfile.ZipFile(file) as archive:

@@ -1,6 +1,6 @@
 """A model's state as JSON and a list of arrays, and back.
 
-None, booleans, integers, finite floats, strings and lists stand as they are. Every other value is an
+None, booleans, integers, finite floats, strings and lists stand as they are. Any other value is an
 object with one key, which says what it is.
 """
 

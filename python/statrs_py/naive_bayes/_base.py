@@ -1,9 +1,11 @@
 """Fitting and prediction as every naive Bayes model does them."""
 
 from abc import ABC, abstractmethod
+from functools import partial
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
+from scipy.sparse import issparse
 from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin
 
@@ -13,6 +15,7 @@ from statrs_py._labels import encode_known_labels, encode_labels, partial_fit_cl
 from statrs_py._parameters import check_real
 from statrs_py._statrs import naive_bayes as _core
 from statrs_py._types import Array, Floats, Integers, Matrix
+from statrs_py.naive_bayes._blocks import DenseBlocks
 from statrs_py.naive_bayes._statistics import Statistics
 
 Answer: TypeAlias = Literal["scores", "log probabilities", "probabilities", "classes"]
@@ -60,6 +63,8 @@ class BaseNB(ClassifierMixin, Estimator, ABC):
     class_count_: Floats
     n_features_in_: int
 
+    _reads_sparse = False
+
     @abstractmethod
     def _read(self, X: Matrix, *, reset: bool) -> Any:
         """``X`` checked, as something with a ``shape``."""
@@ -97,7 +102,7 @@ class BaseNB(ClassifierMixin, Estimator, ABC):
         -------
         self
         """
-        X = self._read(X, reset=True)
+        X = self._open(X, reset=True)
         self.classes_, codes = encode_labels(y, X.shape[0])
         self._add(X, codes, sample_weight, first=True)
         self._set_prior(self.class_count_ > 0)
@@ -123,7 +128,7 @@ class BaseNB(ClassifierMixin, Estimator, ABC):
         """
         first = "classes_" not in self.__dict__
         self.classes_ = partial_fit_classes(self, classes)
-        X = self._read(X, reset=first)
+        X = self._open(X, reset=first)
         self._add(X, encode_known_labels(y, X.shape[0], self.classes_), sample_weight, first=first)
         self._set_prior(np.ones(len(self.classes_), dtype=bool))
         return self
@@ -181,8 +186,30 @@ class BaseNB(ClassifierMixin, Estimator, ABC):
         """
         return self._answer(X, "scores")
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _open(self, X: Matrix, *, reset: bool) -> Any:
+        """What `_read` gives, or blocks of that for a sparse matrix that it does not take."""
+        if self._reads_sparse or type(X) is np.ndarray or not issparse(X) or X.ndim != 2:
+            return self._read(X, reset=reset)
+        blocks = DenseBlocks(X, partial(self._read, reset=False))
+        self._read(blocks.first_row(), reset=reset)
+        return blocks
+
     def _add(self, X: Any, codes: Codes, sample_weight: Any, *, first: bool) -> None:
-        labels = codes, check_sample_weight(sample_weight, len(codes)), len(self.classes_)
+        weights = check_sample_weight(sample_weight, len(codes))
+        if type(X) is DenseBlocks:
+            for rows in X.runs():
+                if weights is None or weights[rows].any():
+                    with X.reading(rows) as block:
+                        part = None if weights is None else weights[rows]
+                        self._add(block, codes[rows], part, first=first)
+                    first = False
+            return
+        labels = codes, weights, len(self.classes_)
         self._count_classes(_core.class_totals(labels), first=first)
         self._learn(self._summarise(X, labels), first=first)
 
@@ -211,7 +238,17 @@ class BaseNB(ClassifierMixin, Estimator, ABC):
         return prior
 
     def _answer(self, X: Matrix, answer: Answer) -> Array:
-        terms = self._terms(self._read(X, reset=False))
+        X = self._open(X, reset=False)
+        if type(X) is not DenseBlocks:
+            return self._answer_for(X, answer)
+        parts = []
+        for rows in X.runs():
+            with X.reading(rows) as block:
+                parts.append(self._answer_for(block, answer))
+        return np.concatenate(parts)
+
+    def _answer_for(self, X: Any, answer: Answer) -> Array:
+        terms = self._terms(X)
         if len(terms.offsets) != len(self.classes_):
             raise ValueError(
                 f"the prior has {len(terms.offsets)} entries, but classes_ has {len(self.classes_)}"

@@ -57,6 +57,8 @@ class DiscreteNB(BaseNB):
 class ColumnSumNB(DiscreteNB):
     """A model whose statistics are each class's column sums, and whose scores are linear."""
 
+    _reads_sparse = True
+
     feature_count_: Floats
     feature_log_prob_: Floats
 
@@ -83,7 +85,6 @@ class ColumnSumNB(DiscreteNB):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
         tags.classifier_tags.poor_score = True
         return tags
 

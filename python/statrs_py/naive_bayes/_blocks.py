@@ -1,0 +1,36 @@
+"""Sparse input for the models in which a zero is a value like any other."""
+
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from statrs_py._types import Array, Matrix
+
+_CELLS_PER_BLOCK = 1 << 20
+
+
+class DenseBlocks:
+    """A sparse matrix that is written out, and read by a model, a few rows at a time."""
+
+    def __init__(self, X: Matrix, read: Callable[[Array], Any]) -> None:
+        # SciPy trusts the indices when it writes rows out. Its check rebinds attributes, so it gets
+        # a shallow copy.
+        self._matrix, self._read, self.shape = copy.copy(X.tocsr()), read, X.shape
+        self._matrix.check_format(full_check=True)
+
+    def first_row(self) -> Array:
+        return self._matrix[:1].toarray()
+
+    def runs(self) -> list[slice]:
+        step = _CELLS_PER_BLOCK // self.shape[1] + 1
+        return [slice(start, start + step) for start in range(0, self.shape[0], step)]
+
+    @contextmanager
+    def reading(self, rows: slice) -> Iterator[Any]:
+        try:
+            yield self._read(self._matrix[rows].toarray())
+        except ValueError as error:
+            if not rows.start:
+                raise
+            raise ValueError(f"{error} (counting rows from row {rows.start} of X)") from error

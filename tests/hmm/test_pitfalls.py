@@ -195,3 +195,20 @@ def test_structural_zeros_stay_zero_under_priors_and_restarts():
     assert_array_equal(model.transmat_ == 0, truth.transmat_ == 0)
     assert_array_equal(model.startprob_, [1, 0, 0])
     assert_allclose(model.means_, truth.means_, atol=0.4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_default_fit_finds_mixtures_whose_components_interleave(seed):
+    rng = np.random.default_rng(seed)
+    states = np.tile(np.repeat([0, 1, 2], 20), 10)
+    X = rng.normal(10 * states + 30 * rng.integers(2, size=600))
+    means = hmm.GMMHMM(3, n_mix=2, random_state=seed).fit(X).means_[:, :, 0]
+    assert_allclose(sorted(np.sort(means).tolist()), [[0, 30], [10, 40], [20, 50]], atol=0.5)
+
+
+@pytest.mark.parametrize(("scale", "constant"), [(1e-6, 0), (1e-3, 1.7e9)])
+def test_a_constant_column_does_not_set_the_floor_of_a_spherical_variance(scale, constant):
+    X, states = regimes(1)
+    model = hmm.GaussianHMM(2, "spherical").fit(np.c_[X * scale, [constant] * 160], states=states)
+    expected = [X[states == state].var() / 2 for state in (0, 1)]
+    assert_allclose(model.covars_[:, 0, 0] / scale**2, expected)

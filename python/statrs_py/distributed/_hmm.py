@@ -45,9 +45,9 @@ def fit_hmm(model: BaseHMM, bag: Any, scope: ExitStack) -> None:
     parts = persist(each(partial(_encode, Blueprint.of(model, "symbols_"), trials), parts), scope)
     unencoded.close()
 
-    # Only the start of a chain whose transitions are preset looks at the lengths.
+    # Only the making of starts looks at the lengths.
     lengths = None
-    if fresh and "t" not in fresh:
+    if fresh:
         (own,) = compute(each(lambda data: [] if data is None else data.lengths, parts))
         lengths = np.concatenate(own).astype(np.int64)
     rows = _StackedRows(parts, np.cumsum([0, *sizes]), telling.shape[1])

@@ -13,14 +13,13 @@ from statrs_py.hmm._arrays import Data, Model, check_prior, check_probabilities,
 from statrs_py.hmm._base import BaseHMM
 from statrs_py.hmm._search import Rules
 from statrs_py.hmm._sequences import as_numbers
-from statrs_py.hmm._starts import Start, k_means
+from statrs_py.hmm._starts import MOST_TO_GROUP, Start
 
 _MOST_PROBABILITIES = 2**27
 
 # These starts group the symbols by their neighbours in the first rows, if there are few enough.
 _CONTEXT_STARTS = (1, 3)
 _CONTEXT_ROWS = 50_000
-_MOST_TO_CLUSTER = 256
 
 
 class CategoricalHMM(BaseHMM):
@@ -122,7 +121,14 @@ implementation, n_init
                 numbers = as_numbers("X", data.X)
                 if not np.isnan(numbers).all():
                     raise ValueError("X holds numbers, but the model's symbols_ are strings")
-            return _with_codes(data, look_up(data.X[:, 0], known, "X"))
+            codes = look_up(data.X[:, 0], known, "X")
+            if (
+                codes.max() < 0
+                and _holds_text(data.X)
+                and _holds_bytes(data.X) != _holds_bytes(known)
+            ):
+                raise ValueError("X and the model's symbols_ must both be str, or both be bytes")
+            return _with_codes(data, codes)
         if _holds_text(data.X):
             raise ValueError("X holds strings, but the model has no symbols_: fit it on strings")
         return super()._encode(data)
@@ -164,7 +170,7 @@ implementation, n_init
         weights = np.tile(overall, (start.n_states, 1))
         if (known < 0).any():
             weights *= start.rng.gamma(2.0, size=weights.shape)
-        if start.number in _CONTEXT_STARTS and (known < 0).all() and 2 < size <= _MOST_TO_CLUSTER:
+        if start.number in _CONTEXT_STARTS and (known < 0).all() and 2 < size <= MOST_TO_GROUP:
             weights = overall * (_clusters_by_context(start, size).T + 0.1 * weights / overall)
         np.add.at(weights, (known[known >= 0], codes[known >= 0]), 0.1)
         return {"e": normalised(weights)}
@@ -177,24 +183,20 @@ implementation, n_init
 
 
 def _clusters_by_context(start: Start, size: int) -> Floats:
-    """Memberships of the symbols, from the leading eigenvectors of the table of pairs."""
     symbols = start.X[:_CONTEXT_ROWS, 0]
     codes = np.where((symbols >= 0) & (symbols < size), symbols, np.int64(size)).astype(np.int64)
     pairs = np.bincount(codes[:-1] * (size + 1) + codes[1:], minlength=(size + 1) ** 2)
-    table = pairs.reshape(size + 1, -1)[:size, :size] + 1 / size
-    table += table.T
-    roots = np.sqrt(table.sum(axis=1))
-    values, vectors = np.linalg.eigh(table / np.outer(roots, roots))
-    leading = np.argsort(-np.abs(values))[1 : start.n_states]
-    points = vectors[:, leading] * values[leading]
-    points /= np.linalg.norm(points, axis=1, keepdims=True) + 1e-12
-    return k_means(points, start.n_states, start.rng, rounds=5)
+    return start.group_by_context(pairs.reshape(size + 1, -1)[:size, :size])
 
 
 def _holds_text(array: Array) -> bool:
     if array.dtype.kind == "O":
         return any(isinstance(value, str | bytes) for value in array.flat)
     return array.dtype.kind in "UST"
+
+
+def _holds_bytes(array: Array) -> bool:
+    return any(isinstance(value, bytes) for value in array.flat)
 
 
 def _with_codes(data: Data, codes: Array) -> Data:

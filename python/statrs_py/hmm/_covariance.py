@@ -61,15 +61,18 @@ def variance_floor(X: Array, min_covar: float | None, covariance_type: str) -> F
     """The least variance of each column: ``min_covar``, or a millionth of the column's own."""
     if min_covar is not None and check_real("min_covar", min_covar, 0, ends="[)") > 0:
         return np.asarray(float(min_covar))
-    variances = _typical_variances(X)
+    variances, is_constant = _typical_variances(X)
     if covariance_type == "spherical":
-        variances = variances.mean()
+        variances = (variances if is_constant.all() else variances[~is_constant]).mean()
     share = _RELATIVE_FLOOR if min_covar is None else _RELATIVE_FLOOR**3
     return np.asarray(np.maximum(share * variances, _LEAST_VARIANCE))
 
 
-def _typical_variances(X: Array) -> Floats:
-    """Outliers and far-apart states inflate a variance, so the usual step between rows caps it."""
+def _typical_variances(X: Array) -> tuple[Floats, Array]:
+    """Each column's variance, and whether the column is constant, so that this is made up.
+
+    Outliers and far-apart states inflate a variance, so the usual step between rows caps it.
+    """
     # Multiples of the golden ratio spread evenly without falling in step with periodic data.
     spread = np.arange(_SAMPLE_ROWS) * 0.6180339887498949 % 1
     first = np.arange(len(X)) if len(X) <= _SAMPLE_ROWS else (spread * len(X)).astype(np.int64)
@@ -79,11 +82,13 @@ def _typical_variances(X: Array) -> Floats:
     quartile = steps[np.isfinite(steps).sum(axis=0) // 4, np.arange(X.shape[1])]
     rows = fill_missing(rows)
     variances = np.minimum((rows - rows[0]).var(axis=0), (5 * quartile) ** 2)
-    for column in np.flatnonzero(variances == 0):
+    is_constant = variances == 0
+    for column in np.flatnonzero(is_constant):
         ends = [extreme.reduce(X[:, column]) for extreme in (np.fmin, np.fmax)]
         low, high = np.nan_to_num(finite_rows(np.array(ends)))
         variances[column] = (high - low) ** 2 / len(X) or max(1, 1e-12 * high**2)
-    return variances
+        is_constant[column] = high == low
+    return variances, is_constant
 
 
 def initial_covariances(rows: Floats, members: Floats, floor: Floats, matrices: bool) -> Floats:

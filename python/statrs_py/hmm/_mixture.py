@@ -12,7 +12,14 @@ from statrs_py.hmm import _covariance as covariance
 from statrs_py.hmm._arrays import Data, Model, check_prior, check_probabilities, check_shape
 from statrs_py.hmm._base import BaseHMM
 from statrs_py.hmm._search import Rules
-from statrs_py.hmm._starts import Start, cluster_means, fill_missing, k_means, standardised
+from statrs_py.hmm._starts import (
+    MOST_TO_GROUP,
+    Start,
+    cluster_means,
+    fill_missing,
+    k_means,
+    standardised,
+)
 
 _MOST_COMPONENTS = 4096
 
@@ -189,7 +196,18 @@ implementation, n_init
         rows = fill_missing(start.rows)
         features = standardised(rows)
         members, means = np.zeros((len(rows), k, m)), np.empty((k, m, rows.shape[1]))
-        for state, member in enumerate(start.memberships(features).T > 0):
+        # A state's components may lie far apart, with those of other states between them.
+        n_cells = 2 * k * m
+        if (
+            start.number % 2
+            and min(k, m) > 1
+            and n_cells <= MOST_TO_GROUP
+            and start.known.max() < 0
+        ):
+            states = start.memberships_by_context(n_cells)
+        else:
+            states = start.memberships(features)
+        for state, member in enumerate(states.T > 0):
             own = member if member.any() else np.ones_like(member)
             components = k_means(features[own], m, start.rng, rounds=3)
             means[state] = cluster_means(rows[own], components)

@@ -10,6 +10,9 @@ from statrs_py.hmm._arrays import Data, normalised
 _SAMPLE_ROWS = 2048
 _LLOYD_ROUNDS = 6
 
+# The most symbols, or small clusters, that are grouped by their context.
+MOST_TO_GROUP = 256
+
 # The extra probability of staying in a state, for successive starts.
 _STICKINESS = (0.5, 0.0, 0.9, 0.0, 0.99)
 
@@ -27,6 +30,8 @@ class Start:
     """For each row of the sample, its state, or -1."""
     X: Array
     """All the rows."""
+    successors: Integers
+    """For each row of the sample, the index in ``X`` of the next in its sequence, or its own."""
 
     @classmethod
     def draw(
@@ -42,17 +47,18 @@ class Start:
         size = min(max(_SAMPLE_ROWS, 16 * n_states), 8 * _SAMPLE_ROWS)
         indices = _some(np.arange(len(data.X)) if len(data.X) <= size else len(data.X), size, rng)
         known = np.full(len(indices), -1)
+        edges = np.r_[0, len(data.X) if data.lengths is None else np.cumsum(data.lengths)]
         if labels is not None:
             indices = np.union1d(indices, _some(np.flatnonzero(labels >= 0), size, rng))
             known = labels[indices]
         elif in_order and number % 2 == 0:
-            edges = np.r_[0, len(data.X) if data.lengths is None else np.cumsum(data.lengths)]
             position = np.interp(indices + 0.5, edges, np.arange(len(edges))) % 1
             known = (position * n_states).astype(np.int64)
         rows = finite_rows(data.X[indices])
         # Sorted, a sample that holds all the rows is the same whatever the order of the sequences.
         order = np.lexsort([known, *rows.T[:4]])
-        return cls(number, rng, n_states, rows[order], known[order], data.X)
+        successors = indices + ~np.isin(indices + 1, np.r_[edges, len(data.X)])
+        return cls(number, rng, n_states, rows[order], known[order], data.X, successors[order])
 
     def transitions(self) -> Floats:
         stay = _STICKINESS[self.number % len(_STICKINESS)]
@@ -66,6 +72,24 @@ class Start:
         # Every third start skips the polish, which would make them all alike.
         rounds = 0 if self.number % 3 == 2 else _LLOYD_ROUNDS
         return k_means(features, self.n_states, self.rng, rounds, self.known)
+
+    def memberships_by_context(self, n_cells: int) -> Floats:
+        """The same from small clusters, grouped by which follow which and not by where they lie."""
+        both = np.vstack([self.rows, finite_rows(self.X[self.successors])])
+        cells = k_means(standardised(fill_missing(both)), n_cells, self.rng, rounds=3)
+        own, following = np.split(cells, 2)
+        return own @ self.group_by_context(own.T @ following)
+
+    def group_by_context(self, pairs: Array) -> Floats:
+        """Memberships of symbols, from the leading eigenvectors of the table of their pairs."""
+        table = pairs + 1 / len(pairs)
+        table += table.T
+        roots = np.sqrt(table.sum(axis=1))
+        values, vectors = np.linalg.eigh(table / np.outer(roots, roots))
+        leading = np.argsort(-np.abs(values))[1 : self.n_states]
+        points = vectors[:, leading] * values[leading]
+        points /= np.linalg.norm(points, axis=1, keepdims=True) + 1e-12
+        return k_means(points, self.n_states, self.rng, rounds=5)
 
 
 def _some(population: Integers | int, size: int, rng: np.random.Generator) -> Integers:

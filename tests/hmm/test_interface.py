@@ -197,3 +197,35 @@ def test_a_fit_of_many_short_steps_shows_a_bar(capsys, monkeypatch):
     monkeypatch.setattr("statrs_py._progress._choice", True)
     box_and_ball().fit([0, 1, 1, 0, 1, 1, 1])
     assert "CategoricalHMM.fit: working" in capsys.readouterr().err
+
+
+def test_the_columns_of_a_list_of_frames_are_checked():
+    frame = pd.DataFrame({"a": [1, 2, 3], "b": [10, 20, 30]})
+    swapped = frame[["b", "a"]]
+    with pytest.raises(ValueError, match="sequence 1 of X has the columns"):
+        hmm.PoissonHMM().fit([frame, swapped])
+    model = hmm.PoissonHMM().fit([frame, frame])
+    assert list(model.feature_names_in_) == ["a", "b"]
+    with pytest.raises(ValueError, match="same order"):
+        model.score([swapped])
+    assert model.fit([frame[["a"]], frame[["b"]]]).lambdas_ == pytest.approx(11)
+
+
+def test_a_state_is_logarithms_and_not_probabilities():
+    model, row = box_and_ball(), [np.nan]
+    assert_allclose(model.filter(row, state=np.log([0.8, 0.1, 0.1])), [[0.8, 0.1, 0.1]])
+    for state in ([0.8, 0.1, 0.1], [1, 0, 0], [0, np.nan, 0], [-np.inf] * 3, [0], "text"):
+        with pytest.raises(ValueError, match="state must"):
+            model.filter(row, state=state)
+
+
+def test_bytes_are_not_taken_for_unseen_strings():
+    model = hmm.CategoricalHMM().fit("abba")
+    assert model.score(["c"]) == 0
+    with pytest.raises(ValueError, match="both be bytes"):
+        model.score(np.array([b"a", b"b"]))
+
+
+def test_a_number_of_symbols_that_fit_found_can_be_made_binding():
+    model = hmm.CategoricalHMM().fit([0, 3]).set_params(n_features=4)
+    assert clone(model).n_features == model.fit([0, 1]).n_features == 4

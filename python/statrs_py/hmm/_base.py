@@ -12,14 +12,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from statrs_py._estimator import atomic, check_column_names, column_names
+from statrs_py._estimator import atomic, check_column_names
 from statrs_py._parameters import check_choice, check_integer, check_real
 from statrs_py._types import Floats, Integers, Matrix, RandomSource
 from statrs_py.hmm._arrays import Data, Model, as_floats, check_prior
 from statrs_py.hmm._inference import ALGORITHMS, Inference
 from statrs_py.hmm._monitor import ConvergenceMonitor
 from statrs_py.hmm._search import Rules, Search
-from statrs_py.hmm._sequences import gather, gather_states
+from statrs_py.hmm._sequences import gather, gather_states, shared_column_names
 from statrs_py.hmm._starts import Start
 
 _log = logging.getLogger("statrs_py.hmm")
@@ -148,6 +148,13 @@ class BaseHMM(Inference):
         """The parameters as given, so that a clone keeps nothing of the training data."""
         return {name: self._given(name) for name in super().get_params(deep)}
 
+    def set_params(self, **params: Any) -> Self:
+        """A value that ``fit`` had filled in counts as given once it is set here."""
+        super().set_params(**params)
+        if self.__dict__.get("_inferred", (None,))[0] in params:
+            del self._inferred
+        return self
+
     @atomic
     def fit(self, X: Matrix, lengths: ArrayLike | None = None, states: Any = None) -> Self:
         """Estimates the parameters.
@@ -164,7 +171,7 @@ class BaseHMM(Inference):
         """
         n, fresh = self._n_states(), self._letters_to_initialise()
         data = self._adopt(gather(X, lengths, self._preset_columns(fresh)), fresh)
-        check_column_names(self, column_names(X), reset=True)
+        check_column_names(self, shared_column_names(X), reset=True)
         labels = None if states is None else gather_states(states, data, n)
         return self._learn(data, labels, fresh, Search)
 

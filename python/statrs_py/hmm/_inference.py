@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
-from statrs_py._estimator import Estimator, check_column_names, column_names
+from statrs_py._estimator import Estimator, check_column_names
 from statrs_py._parameters import check_choice, check_integer
 from statrs_py._random import as_generator
 from statrs_py._statrs import hmm as _core
 from statrs_py._types import Array, Floats, Integers, Matrix, RandomSource
-from statrs_py.hmm._arrays import Data, Model, check_probabilities
-from statrs_py.hmm._sequences import as_numbers, gather
+from statrs_py.hmm._arrays import Data, Model, check_probabilities, check_shape
+from statrs_py.hmm._sequences import as_numbers, gather, shared_column_names
 
 ALGORITHMS = ("viterbi", "map")
 
@@ -78,7 +78,7 @@ class Inference(Estimator, ABC):
 
     def _problem(self, X: Matrix, lengths: ArrayLike | None) -> tuple[Model, Data]:
         model = self._check()
-        if "feature_names_in_" in self.__dict__ and (names := column_names(X)) is not None:
+        if (names := shared_column_names(X)) is not None and "feature_names_in_" in self.__dict__:
             check_column_names(self, names, reset=False)
         return model, self._encode(gather(X, lengths, self._columns(model)))
 
@@ -188,6 +188,13 @@ class Inference(Estimator, ABC):
         model, data = self._problem(X, lengths)
         if state is not None and data.lengths is not None and len(data.lengths) > 1:
             raise ValueError(f"state continues one sequence, but X has {len(data.lengths)}")
+        if state is not None:
+            logs = check_shape("state", state, model.start.shape)
+            if np.isnan(logs).any() or abs(np.logaddexp.reduce(logs)) > 1e-4:
+                raise ValueError(
+                    "state must hold the logarithms of probabilities that sum to 1, as from "
+                    f"filter(..., return_state=True), got {logs}"
+                )
         return model, data
 
     def sample(

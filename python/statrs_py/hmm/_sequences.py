@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from statrs_py._categories import is_from
+from statrs_py._estimator import column_names
 from statrs_py._types import Array, Integers
 from statrs_py.hmm._arrays import Data
 
@@ -48,6 +49,24 @@ def as_integers(name: str, value: Any) -> Integers:
     if array.ndim > 1 and array.size != len(array):
         raise ValueError(f"{name} must be one-dimensional, got shape {array.shape}")
     return array.astype(np.int64, copy=False).ravel()
+
+
+def shared_column_names(X: Any) -> list[Any] | None:
+    """The names of a frame's columns, or those of a list of frames, which must agree."""
+    if not isinstance(X, list | tuple) or not X:
+        return column_names(X)
+    names = column_names(X[0])
+    if names is None:
+        return None
+    for number, own in enumerate(map(column_names, X)):
+        if own not in (None, names):
+            # Lone columns cannot be mixed up, and may well be named after their sequences.
+            if len(names) == 1:
+                return None
+            raise ValueError(
+                f"sequence {number} of X has the columns {own}, but sequence 0 has {names}"
+            )
+    return names
 
 
 def gather(X: Any, lengths: Any, columns: int | None, name: str = "X") -> Data:

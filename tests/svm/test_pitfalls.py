@@ -108,6 +108,28 @@ def test_hard_margin_on_barely_separable_real_data():
     assert_optimal(SVC(kernel="linear", C=np.inf).fit(X, y), X @ X.T, y)
 
 
+def test_hard_margin_on_unscaled_real_data():
+    X, y = load_breast_cancer(return_X_y=True)
+    model = SVC(kernel="linear", C=np.inf).fit(X, y)
+    margins = np.where(y, 1, -1) * model.decision_function(X)
+    assert margins.min() == pytest.approx(1, abs=1e-3)
+    assert_allclose(margins[model.support_], 1, atol=1e-3)
+    assert (model.coef_**2).sum() == pytest.approx(np.abs(model.dual_coef_).sum(), rel=1e-3)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("scale", [1e7, 1e12])
+def test_hard_margin_beside_a_timestamp(scale, n_classes, storage):
+    X, y = blobs(200, 3, n_classes)
+    X[:, 0] = y + np.tanh(X[:, 0]) / 3
+    wide, narrow = X * [1, scale, 1] + [0, 1.7e9, 0], X * [1, 1e3, 1]
+    model = SVC(kernel="linear", C=np.inf, tol=1e-4).fit(storage(wide), y)
+    expected = SVC(kernel="linear", C=1e3, tol=1e-4).fit(narrow, y)
+    assert_allclose(dense(model.coef_) * [1, scale, 1], expected.coef_ * [1, 1e3, 1], atol=0.01)
+    assert_array_equal(model.predict(wide), y)
+
+
 def test_hard_margin_with_the_gaussian_kernel_fits_noise():
     X, y = blobs(500, 5)
     model = SVC(C=np.inf).fit(X, y)

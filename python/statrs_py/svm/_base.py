@@ -15,6 +15,8 @@ from statrs_py._statrs import kernels, predictor
 from statrs_py._types import Array, Floats, Matrix
 
 Data: TypeAlias = tuple[Kernel, Matrix]
+# (tol, shrinking, cache bytes, most steps)
+Settings: TypeAlias = tuple[float, bool, int, int | None]
 Solution: TypeAlias = dict[str, Any]
 
 # The largest multiplier times a column's squared spread that double precision handles with ease.
@@ -46,7 +48,7 @@ class KernelMachine(KernelModel):
     # Whether each machine's multipliers sum to 0.
     _balanced = True
 
-    def _settings(self) -> tuple[float, bool, int, int | None]:
+    def _settings(self) -> Settings:
         if not isinstance(self.verbose, bool | np.bool_):
             check_integer("verbose", self.verbose)
         max_iter = check_integer("max_iter", self.max_iter, -1)
@@ -89,13 +91,11 @@ class KernelMachine(KernelModel):
         values = X.data if scipy.sparse.issparse(X) else X
         if not _LEAST_EXCESS * widest < max(values.max(initial=0), -values.min(initial=0)) < np.inf:
             return None
-        rows = X[bounds > 0].astype(np.float64, copy=False)
-        spreads = (as_dense(rows.max(axis=0)) - as_dense(rows.min(axis=0))).ravel()
+        spreads = column_spreads(X, bounds)
         if spreads.max() <= _LEAST_EXCESS * widest:
             return None
         factors = np.ldexp(1.0, -np.frexp(spreads / widest)[1].clip(0))
-        narrowed = X.multiply(factors).tocsr() if scipy.sparse.issparse(X) else X * factors
-        solution = solve((LINEAR, narrowed))
+        solution = solve((LINEAR, scale_columns(X, factors)))
         self._keep_solution(X, solution, factors)
         added_penalties = ((self._weights() / factors)[:, factors < 1] ** 2).sum(axis=1)
         # The objective is at least half the sum of the multipliers.
@@ -170,6 +170,17 @@ class KernelMachine(KernelModel):
         if self._kernel == LINEAR:
             return predictor.scores(X, self._weights(), self.intercept_, None)
         return self._expansion().values(X, self.intercept_)
+
+
+def column_spreads(X: Matrix, bounds: Floats) -> Floats:
+    """Each column's range over the rows that count. It is not finite where the data are not."""
+    rows = X[bounds > 0].astype(np.float64, copy=False)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return (as_dense(rows.max(axis=0)) - as_dense(rows.min(axis=0))).ravel()
+
+
+def scale_columns(X: Matrix, factors: Floats) -> Matrix:
+    return X.multiply(factors).tocsr() if scipy.sparse.issparse(X) else X * factors
 
 
 def multiplier_bounds(C: Any, weights: Floats | None, n_rows: int) -> Floats:

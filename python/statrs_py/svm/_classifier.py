@@ -15,7 +15,18 @@ from statrs_py._parameters import check_choice, check_flag
 from statrs_py._random import as_generator
 from statrs_py._statrs import svm as _core
 from statrs_py._types import Array, Floats, Matrix, RandomSource
-from statrs_py.svm._base import Data, KernelMachine, Solution, multiplier_bounds
+from statrs_py.svm._base import (
+    Data,
+    KernelMachine,
+    Settings,
+    Solution,
+    column_spreads,
+    multiplier_bounds,
+    scale_columns,
+)
+
+# Columns whose spreads differ by more than this can hide a margin from the solver.
+_UNEVEN_SPREADS = 100
 
 
 def _has_probabilities(model: "SVC") -> bool:
@@ -144,6 +155,9 @@ class SVC(ClassifierMixin, KernelMachine):
         if check_flag("probability", self.probability):
             rng = as_generator(self.random_state, "random_state")
             calibration = (np.ones(n_rows) if weights is None else weights, rng)
+        data = self._fit_kernel(X, sample_weight)
+        if self._kernel == LINEAR and np.isinf(bounds.max()):
+            bounds = self._hard_margin_bounds(X, settings, codes, bounds)
 
         def solve(data: Data) -> Solution:
             solution = _core.classify(data, settings, codes, bounds, calibration)
@@ -153,8 +167,29 @@ class SVC(ClassifierMixin, KernelMachine):
                 solution["intercepts"] *= -1
             return solution
 
-        self._solve(X, self._fit_kernel(X, sample_weight), bounds, solve)
+        self._solve(X, data, bounds, solve)
         return self
+
+    def _hard_margin_bounds(
+        self, X: Matrix, settings: Settings, codes: Array, bounds: Floats
+    ) -> Floats:
+        """Finite bounds that the multipliers of a linear hard margin do not reach, if needed.
+
+        Whether the classes are separable does not depend on the columns' units, so it is settled
+        on columns of equal spread. The separator ``w`` found there is no shorter than the best one,
+        whose squared length is twice the sum of either class's multipliers.
+        """
+        spreads = column_spreads(X, bounds)
+        narrowest = spreads.min(where=spreads > 0, initial=np.inf)
+        if not (narrowest > 1e-100 and narrowest < spreads.max() / _UNEVEN_SPREADS < 1e100):
+            return bounds
+        factors = np.ldexp(1.0, -np.frexp(spreads)[1])
+        data = (LINEAR, scale_columns(X, factors))
+        solution = _core.classify(data, (0.1, *settings[1:]), codes, bounds, None)
+        if solution["failure"] is not None:
+            return bounds
+        self._keep_solution(X, solution, factors)
+        return np.minimum(bounds, (self._weights() ** 2).sum(axis=1).max())
 
     def _keep_solution(self, X: Matrix, solution: Solution, factors: Floats | None) -> None:
         super()._keep_solution(X, solution, factors)

@@ -228,3 +228,18 @@ def test_bad_input_is_named_and_changes_nothing(options, X, y, message):
 def test_verbose_prints_a_summary(capsys):
     SVR(verbose=True).fit([[0], [1]], [0, 1])
     assert "2 support vectors" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("storage", [np.asarray, scipy.sparse.csr_array])
+def test_changes_in_place_are_refused_rather_than_ignored(storage):
+    X, y = blobs(40, 3)
+    fitted = SVC().fit(storage(X), y)
+    for model in (fitted, pickle.loads(pickle.dumps(fitted, protocol=4))):
+        for matrix in (model.dual_coef_, model.support_vectors_):
+            with pytest.raises(ValueError, match="read-only"):
+                matrix *= 2
+
+
+def test_regression_on_string_targets():
+    with pytest.raises(ValueError, match="y must hold numbers"):
+        SVR().fit([[0], [1]], ["a", "b"])

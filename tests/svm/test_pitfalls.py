@@ -1,5 +1,7 @@
 """Ordinary inputs on which a plain SMO hangs or answers wrongly."""
 
+import pickle
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -58,6 +60,26 @@ def test_linear_kernel_on_a_column_too_wide_for_the_multipliers(kind, scale, C, 
     expected = kind(kernel="linear", C=C).fit(narrow, y)
     assert_allclose(dense(model.coef_) * [scale, 1, 1], expected.coef_ * [1e3, 1, 1], atol=0.01)
     assert_allclose(model.predict(storage(wide)), expected.predict(narrow), atol=0.02)
+    assert_array_equal(output(pickle.loads(pickle.dumps(model)), wide), output(model, wide))
+
+
+@pytest.mark.parametrize("storage", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("code", [1e10, 1e12, 1e30])
+def test_outliers_do_not_hide_their_column_from_the_linear_kernel(code, storage):
+    X, _ = blobs(400, 3)
+    y = X[:, 0] + X[:, 1] / 3 + np.sin(100 * X[:, 2]) / 2 > 0
+    outliers = np.flatnonzero(y)[:3]
+    X[outliers, 0] = 100
+    expected = SVC(kernel="linear").fit(X, y)
+    X[outliers, 0] = code
+    assert_allclose(dense(SVC(kernel="linear").fit(storage(X), y).coef_), expected.coef_, atol=0.02)
+
+
+def test_a_signal_between_two_wide_columns_is_not_lost_in_silence():
+    X, y = blobs(400, 2, spread=3)
+    start = np.random.default_rng(0).uniform(0, 1e12, 400)
+    with pytest.warns(ConvergenceWarning, match="Standardise"):
+        SVC(kernel="linear").fit(np.column_stack([start, start + X[:, 0], X[:, 1]]), y)
 
 
 def test_linear_regression_on_unscaled_columns():

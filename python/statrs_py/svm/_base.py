@@ -11,16 +11,19 @@ from sklearn.exceptions import ConvergenceWarning
 from statrs_py._estimator import require_fitted
 from statrs_py._kernel_model import LINEAR, Kernel, KernelModel, as_dense
 from statrs_py._parameters import check_flag, check_integer, check_real
+from statrs_py._state import State
 from statrs_py._statrs import kernels, predictor
 from statrs_py._types import Array, Floats, Matrix
+from statrs_py.svm._scaling import NEGLIGIBLE_SHARE, can_absorb, column_spreads, scale_columns
 
 Data: TypeAlias = tuple[Kernel, Matrix]
 # (tol, shrinking, cache bytes, most steps)
 Settings: TypeAlias = tuple[float, bool, int, int | None]
 Solution: TypeAlias = dict[str, Any]
 
-# The largest multiplier times a column's squared spread that double precision handles with ease.
-_EASY_LEVERAGE = 1e10
+# The largest multiplier times a column's squared spread that double precision handles with ease,
+# and then the largest that it handles at all.
+_LEVERAGES = (1e10, 1e13)
 
 # Columns are narrowed to that only if one is this many times too wide.
 _LEAST_EXCESS = 10
@@ -63,8 +66,11 @@ class KernelMachine(KernelModel):
         self, X: Matrix, data: Data, bounds: Floats, solve: Callable[[Data], Solution]
     ) -> None:
         """Fits by ``solve(data)``, and warns if the solver stopped short."""
-        solution = self._solve_narrowed(X, bounds, solve)
-        if solution is None:
+        for leverage in _LEVERAGES:
+            solution = self._solve_narrowed(X, bounds, leverage, solve)
+            if solution is not None:
+                break
+        else:
             solution = solve(data)
             self._keep_solution(X, solution, None)
         name, violation = type(self).__name__, f"violation of {self.violation_:.3g}"
@@ -77,7 +83,7 @@ class KernelMachine(KernelModel):
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
     def _solve_narrowed(
-        self, X: Matrix, bounds: Floats, solve: Callable[[Data], Solution]
+        self, X: Matrix, bounds: Floats, leverage: float, solve: Callable[[Data], Solution]
     ) -> Solution | None:
         """Fits a linear problem with its widest columns scaled down, if that changes nothing.
 
@@ -87,21 +93,36 @@ class KernelMachine(KernelModel):
         """
         if self._kernel != LINEAR or not self._balanced or not 0 < bounds.max() < np.inf:
             return None
-        widest = np.sqrt(_EASY_LEVERAGE / bounds.max())
+        widest = np.sqrt(leverage / bounds.max())
         values = X.data if scipy.sparse.issparse(X) else X
         if not _LEAST_EXCESS * widest < max(values.max(initial=0), -values.min(initial=0)) < np.inf:
             return None
         spreads = column_spreads(X, bounds)
-        if spreads.max() <= _LEAST_EXCESS * widest:
+        if not _LEAST_EXCESS * widest < spreads.max() < 1e140 * widest:
             return None
         factors = np.ldexp(1.0, -np.frexp(spreads / widest)[1].clip(0))
         solution = solve((LINEAR, scale_columns(X, factors)))
         self._keep_solution(X, solution, factors)
-        added_penalties = ((self._weights() / factors)[:, factors < 1] ** 2).sum(axis=1)
-        # The objective is at least half the sum of the multipliers.
-        objectives = np.array([abs(values).sum() for _, values in self._terms()])
-        is_same = self.converged_ and (added_penalties <= 1e-7 * objectives).all()
-        return solution if is_same else None
+        return solution if self.converged_ and self._ignores_narrowing(bounds, factors) else None
+
+    def _ignores_narrowing(self, bounds: Floats, factors: Floats) -> bool:
+        """Whether the rows on the margin, and not the raised penalty, hold the narrowed weights.
+
+        A small added penalty alone does not show that. Where a column is wide only through an
+        outlier, or two wide columns differ by little, narrowing hides what the optimum would use.
+        """
+        narrowed = np.flatnonzero(factors < 1)
+        factors, vectors = factors[narrowed], self.support_vectors_[:, narrowed]
+        for weights, (rows, values) in zip(self._weights(), self._terms(), strict=True):
+            scaled, total = weights[narrowed] / factors, abs(values).sum()
+            if scaled @ scaled > NEGLIGIBLE_SHARE * total:
+                return False
+            limits = bounds[self.support_[rows]]
+            is_free = abs(values) < limits
+            free = (values[is_free], limits[is_free])
+            if not can_absorb(as_dense(vectors[rows[is_free]]), scaled / factors, free, total):
+                return False
+        return True
 
     def _keep_solution(self, X: Matrix, solution: Solution, factors: Floats | None) -> None:
         """Sets the attributes that every machine has. ``factors`` scaled the solver's columns."""
@@ -112,16 +133,28 @@ class KernelMachine(KernelModel):
         coefficients = solution["coefficients"]
         coefficients = coefficients.reshape(max(len(self.n_support_) - 1, 1), len(support))
         if isinstance(self.support_vectors_, np.ndarray):
-            # Predictions use a prepared copy, which would miss a change made in place.
-            self.support_vectors_.flags.writeable = coefficients.flags.writeable = False
             self.dual_coef_ = coefficients
         else:
+            self.support_vectors_.sum_duplicates()
             self.dual_coef_ = type(X)(coefficients)
+        self._freeze_support()
         self.intercept_: Floats = solution["intercepts"]
         self.n_iter_ = solution["steps"] if "counts" in solution else int(solution["steps"][0])
         self.violation_ = float(solution["gaps"].max())
         self.converged_ = failure is None
         self.fit_status_ = int(not self.converged_)
+
+    def _set_state(self, state: State) -> None:
+        super()._set_state(state)
+        if "support_" in state:
+            self._freeze_support()
+
+    def _freeze_support(self) -> None:
+        """Predictions use a prepared copy, which would miss a change made in place."""
+        for matrix in (self.support_vectors_, self.dual_coef_):
+            values = matrix.data if scipy.sparse.issparse(matrix) else matrix
+            if isinstance(values, np.ndarray):
+                values.flags.writeable = False
 
     @property
     def coef_(self) -> Matrix:
@@ -170,17 +203,6 @@ class KernelMachine(KernelModel):
         if self._kernel == LINEAR:
             return predictor.scores(X, self._weights(), self.intercept_, None)
         return self._expansion().values(X, self.intercept_)
-
-
-def column_spreads(X: Matrix, bounds: Floats) -> Floats:
-    """Each column's range over the rows that count. It is not finite where the data are not."""
-    rows = X[bounds > 0].astype(np.float64, copy=False)
-    with np.errstate(over="ignore", invalid="ignore"):
-        return (as_dense(rows.max(axis=0)) - as_dense(rows.min(axis=0))).ravel()
-
-
-def scale_columns(X: Matrix, factors: Floats) -> Matrix:
-    return X.multiply(factors).tocsr() if scipy.sparse.issparse(X) else X * factors
 
 
 def multiplier_bounds(C: Any, weights: Floats | None, n_rows: int) -> Floats:

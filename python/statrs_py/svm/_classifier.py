@@ -15,15 +15,8 @@ from statrs_py._parameters import check_choice, check_flag
 from statrs_py._random import as_generator
 from statrs_py._statrs import svm as _core
 from statrs_py._types import Array, Floats, Matrix, RandomSource
-from statrs_py.svm._base import (
-    Data,
-    KernelMachine,
-    Settings,
-    Solution,
-    column_spreads,
-    multiplier_bounds,
-    scale_columns,
-)
+from statrs_py.svm._base import Data, KernelMachine, Settings, Solution, multiplier_bounds
+from statrs_py.svm._scaling import column_spreads, scale_columns
 
 # Columns whose spreads differ by more than this can hide a margin from the solver.
 _UNEVEN_SPREADS = 100

@@ -78,6 +78,8 @@ class SVR(RegressorMixin, KernelMachine):
         targets = check_target(y, n_rows)
         if np.iscomplexobj(targets):
             raise ValueError("Complex data not supported: y must be real")
+        if targets.dtype.kind in "SUT":
+            raise ValueError("y must hold numbers, got strings: for classes, use SVC")
         weights = check_sample_weight(sample_weight, n_rows)
         bounds = multiplier_bounds(self.C, weights, n_rows)
         data = self._fit_kernel(X, weights)

@@ -49,6 +49,10 @@ pub fn minimise(
     let allowed = |value: f64, tol: f64| tol.max(1e-11) * unit_gap(value, baseline);
     let aim = if smooth::is_tiny(objective) { tol * 1e-4 } else { tol };
     let (mut on_kink, least_weight) = (f64::MIN_POSITIVE, objective.data.least_weight());
+    // Outliers that several columns share make a valley too narrow for a Hessian to see, so the
+    // estimate of the gap is blind to it. The gradient is not.
+    let has_outliers = objective.columns.iter().any(|column| column.strictness > 1.0);
+    let steepest = if has_outliers { tol.max(1e-6) } else { f64::INFINITY };
     for round in 0..=MOST_ROUNDS {
         let loss = Loss::Hinge(Multipliers { derivatives: &derivatives, stiffness });
         let smoothed = Objective { loss, ..*objective };
@@ -59,7 +63,7 @@ pub fn minimise(
         let goal = Goal {
             // Without a ridge the objective can be flat for a long way, and its gap is then
             // in proportion to the gradient, not to its square.
-            gradient: if objective.ridge == 0.0 { 0.5 * error } else { f64::INFINITY },
+            gradient: if objective.ridge == 0.0 { 0.5 * error } else { steepest },
             gap: (inner_gap / value).min(0.01),
             ..Goal::new(tol, f64::INFINITY)
         };
@@ -70,7 +74,7 @@ pub fn minimise(
         };
         let outcome = smooth::descend(&smoothed, &mut point, descent, goal)?;
         let (updated, totals) = update_multipliers(&smoothed, &point.theta)?;
-        let last_gap = gap;
+        let (last_gap, inner_violation) = (gap, descent.violation);
         on_kink = point.curvatures.iter().sum::<f64>() / stiffness;
         let hinge_loss = totals.unsmoothed / totals.weight;
         let (factor, saving) = stretch(totals.unsmoothed / least_weight, hinge_loss, point.penalty);
@@ -83,7 +87,10 @@ pub fn minimise(
             || outcome != Outcome::Converged
             || (stiffness == MOST_STIFFNESS && gap >= last_gap);
         let at_worst = allowed(value, tol.max(1e-8)).max(RESOLUTION);
-        if gap <= if is_stuck { at_worst } else { allowed(value, aim) } {
+        let is_credible = outcome == Outcome::Converged || !has_outliers;
+        if !is_credible {
+            descent.violation = descent.violation.max(inner_violation);
+        } else if gap <= if is_stuck { at_worst } else { allowed(value, aim) } {
             theta.iter_mut().for_each(|entry| *entry *= factor);
             return Ok(Outcome::Converged);
         }

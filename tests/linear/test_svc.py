@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import optimize, sparse
+from scipy import linalg, optimize, sparse
 from sklearn import svm
 
 from statrs_py.svm import LinearSVC
@@ -93,6 +93,32 @@ def test_the_intercept_is_not_penalised(loss):
     model = LinearSVC(loss=loss).fit(X, [0, 0, 1, 1])
     assert model.predict(X).tolist() == [0, 0, 1, 1]
     assert_allclose(model.decision_function([[102]]), 0, atol=1e-6)
+
+
+def test_the_hinge_sees_past_a_code_for_missing_values_in_several_columns():
+    X, y = make(12_000, 6, seed=2)
+    X[np.random.default_rng(0).integers(0, len(X), 20), :3] = -999_999_999
+    # The same problem, with the outliers in one column.
+    rotated = X @ linalg.block_diag(linalg.helmert(3, full=True).T, np.eye(3))
+    found, best = (objective(LinearSVC(loss="hinge").fit(Z, y), Z, y) for Z in (X, rotated))
+    assert_allclose(found, best, rtol=2e-5)
+
+
+@pytest.mark.parametrize("loss", ["squared_hinge", "hinge"])
+def test_wide_columns_of_very_different_sizes_get_the_maximum_margin(loss):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(30, 1200)) * np.exp(rng.normal(3, 3, 1200)), np.arange(30) % 2
+    model = LinearSVC(loss=loss, max_iter=1000).fit(X, y)
+    # The shortest coefficients that put every row on its margin, with no negative multiplier.
+    margins = (2 * y - 1) * model.decision_function(X)
+    on = margins < 1 + 1e-4
+    centred, signs = X[on] - X[on].mean(axis=0), 2 * y[on] - 1
+    multipliers = np.linalg.lstsq(centred.T, model.coef_[0])[0]
+    assert margins.min() > 1 - 1e-4
+    assert (signs * multipliers > 0).all()
+    assert np.linalg.norm(centred.T @ multipliers - model.coef_) < 1e-3 * np.linalg.norm(
+        model.coef_
+    )
 
 
 def test_a_large_c_gives_the_maximum_margin():

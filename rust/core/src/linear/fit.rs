@@ -8,6 +8,7 @@ use super::descent::{Descent, Goal};
 use super::dual::{self, Geometry};
 use super::loss::{Loss, Target};
 use super::objective::Objective;
+use super::row_space::RowSpace;
 use super::vector::centre_rows;
 use super::{Fit, LossKind, Method, Outcome, Problem, Settings, hinge, separation, smooth};
 use crate::numeric::buffer::filled;
@@ -17,7 +18,25 @@ use crate::{Context, Result, ensure};
 /// The tolerance at which separation shows best: settled, but with curvature left to measure.
 const SEPARATION_TOL: f64 = 1e-4;
 
+/// A fit that fails within fewer iterations was cut short, and is not worth a [`RowSpace`].
+const FAIR_TRIAL: usize = 1000;
+
 pub fn fit(context: &Context, problem: Problem, settings: Settings) -> Result<Fit> {
+    let first = fit_columns(context, problem, settings)?;
+    if first.outcome != Outcome::Converged
+        && settings.max_iter >= FAIR_TRIAL
+        && RowSpace::suits(problem)
+        && let Some(space) = RowSpace::of(context, problem)?
+    {
+        let second = fit_columns(context, Problem { x: space.matrix(), ..problem }, settings)?;
+        if second.violation < first.violation || second.outcome == Outcome::Converged {
+            return space.restore(second);
+        }
+    }
+    Ok(first)
+}
+
+fn fit_columns(context: &Context, problem: Problem, settings: Settings) -> Result<Fit> {
     let Problem { x, labels, n_classes, weights, loss, l1_ratio, fit_intercept, .. } = problem;
     let class_weights = match problem.remote {
         Some(remote) => remote.class_weights.to_vec(),

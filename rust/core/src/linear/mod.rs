@@ -4,7 +4,7 @@
 //! ```text
 //! fit ─ hinge ─ smooth ─ descent ─┬ quasi_newton, lasso ─ hessian ─ grams
 //!     ├ separation                └ line_search ─ objective ─ loss, columns, data
-//!     └ dual
+//!     └ dual, row_space
 //! ```
 
 mod columns;
@@ -21,6 +21,7 @@ mod loss;
 mod objective;
 mod quasi_newton;
 mod remote;
+mod row_space;
 mod separation;
 mod smooth;
 mod vector;

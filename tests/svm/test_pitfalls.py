@@ -75,6 +75,21 @@ def test_outliers_do_not_hide_their_column_from_the_linear_kernel(code, storage)
     assert_allclose(dense(SVC(kernel="linear").fit(storage(X), y).coef_), expected.coef_, atol=0.02)
 
 
+@pytest.mark.parametrize("storage", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("probability", [False, True])
+def test_a_timestamp_that_separates_only_some_pairs_of_classes(probability, storage):
+    X, y = blobs(300, 3, 3)
+    X[:, 0] = 1.7e9 + 1e8 * (X[:, 0] + 20 * (y == 1))
+    model = SVC(kernel="linear", tol=1e-4, probability=probability, decision_function_shape="ovo")
+    model = pickle.loads(pickle.dumps(model.fit(storage(X), y)))
+    assert_array_equal(y[model.support_], np.repeat([0, 1, 2], model.n_support_))
+    for values, other in zip(model.decision_function(X).T, [2, 1, 0], strict=True):
+        alone = SVC(kernel="linear", tol=1e-4).fit(X[y != other], y[y != other])
+        assert_allclose(values, -alone.decision_function(X), atol=0.01)
+    if probability:
+        assert_array_equal(model.predict_proba(X).argmax(axis=1), model.predict(X))
+
+
 def test_a_signal_between_two_wide_columns_is_not_lost_in_silence():
     X, y = blobs(400, 2, spread=3)
     start = np.random.default_rng(0).uniform(0, 1e12, 400)

@@ -9,24 +9,17 @@ import scipy.sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from statrs_py._estimator import require_fitted
-from statrs_py._kernel_model import LINEAR, Kernel, KernelModel, as_dense
+from statrs_py._kernel_model import LINEAR, Kernel, KernelModel
 from statrs_py._parameters import check_flag, check_integer, check_real
 from statrs_py._state import State
 from statrs_py._statrs import kernels, predictor
 from statrs_py._types import Array, Floats, Matrix
-from statrs_py.svm._scaling import NEGLIGIBLE_SHARE, can_absorb, column_spreads, scale_columns
+from statrs_py.svm._scaling import is_harmless, merge_pairs, narrowings, scale_columns
 
 Data: TypeAlias = tuple[Kernel, Matrix]
 # (tol, shrinking, cache bytes, most steps)
 Settings: TypeAlias = tuple[float, bool, int, int | None]
 Solution: TypeAlias = dict[str, Any]
-
-# The largest multiplier times a column's squared spread that double precision handles with ease,
-# and then the largest that it handles at all.
-_LEVERAGES = (1e10, 1e13)
-
-# Columns are narrowed to that only if one is this many times too wide.
-_LEAST_EXCESS = 10
 
 _REMEDIES = {
     "StepLimit": "it reached max_iter. Raise max_iter, or standardise X",
@@ -66,13 +59,7 @@ class KernelMachine(KernelModel):
         self, X: Matrix, data: Data, bounds: Floats, solve: Callable[[Data], Solution]
     ) -> None:
         """Fits by ``solve(data)``, and warns if the solver stopped short."""
-        for leverage in _LEVERAGES:
-            solution = self._solve_narrowed(X, bounds, leverage, solve)
-            if solution is not None:
-                break
-        else:
-            solution = solve(data)
-            self._keep_solution(X, solution, None)
+        solution = self._solve_at_best_scale(X, data, bounds, solve)
         name, violation = type(self).__name__, f"violation of {self.violation_:.3g}"
         if self.verbose:
             steps, count = solution["steps"].sum(), len(self.support_)
@@ -82,51 +69,51 @@ class KernelMachine(KernelModel):
             message = f"{name} stopped with a {violation}, above tol={self.tol:g}, because {cause}."
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
-    def _solve_narrowed(
-        self, X: Matrix, bounds: Floats, leverage: float, solve: Callable[[Data], Solution]
-    ) -> Solution | None:
-        """Fits a linear problem with its widest columns scaled down, if that changes nothing.
+    def _solve_at_best_scale(
+        self, X: Matrix, data: Data, bounds: Floats, solve: Callable[[Data], Solution]
+    ) -> Solution:
+        """Fits each linear machine with the widest columns scaled down, if that changes nothing.
 
         On a column as wide as a year in seconds, the last bit of a multiplier outweighs ``tol``.
         But such a column's weight is so small that its penalty counts for nothing, and still does
         when the column is far narrower. The factors are powers of two, so they add no rounding.
         """
-        if self._kernel != LINEAR or not self._balanced or not 0 < bounds.max() < np.inf:
-            return None
-        widest = np.sqrt(leverage / bounds.max())
-        values = X.data if scipy.sparse.issparse(X) else X
-        if not _LEAST_EXCESS * widest < max(values.max(initial=0), -values.min(initial=0)) < np.inf:
-            return None
-        spreads = column_spreads(X, bounds)
-        if not _LEAST_EXCESS * widest < spreads.max() < 1e140 * widest:
-            return None
-        factors = np.ldexp(1.0, -np.frexp(spreads / widest)[1].clip(0))
-        solution = solve((LINEAR, scale_columns(X, factors)))
-        self._keep_solution(X, solution, factors)
-        return solution if self.converged_ and self._ignores_narrowing(bounds, factors) else None
+        may_narrow = self._kernel == LINEAR and self._balanced
+        kept: Solution = {}
+        settled = np.zeros(1, dtype=bool)
+        for factors in [*(narrowings(X, bounds) if may_narrow else ()), None]:
+            solution = solve(data if factors is None else (LINEAR, scale_columns(X, factors)))
+            if settled.any():
+                solution = merge_pairs(kept, solution, settled, self.tol)
+                others = 1.0 if factors is None else factors
+                factors = np.where(settled[:, None], self._column_factors, others)
+            self._keep_solution(X, solution, factors)
+            if factors is None:
+                break
+            kept, settled = (
+                solution,
+                (solution["gaps"] <= self.tol) & self._ignore_narrowing(bounds),
+            )
+            if settled.all():
+                break
+        return solution
 
-    def _ignores_narrowing(self, bounds: Floats, factors: Floats) -> bool:
-        """Whether the rows on the margin, and not the raised penalty, hold the narrowed weights.
-
-        A small added penalty alone does not show that. Where a column is wide only through an
-        outlier, or two wide columns differ by little, narrowing hides what the optimum would use.
-        """
-        narrowed = np.flatnonzero(factors < 1)
-        factors, vectors = factors[narrowed], self.support_vectors_[:, narrowed]
-        for weights, (rows, values) in zip(self._weights(), self._terms(), strict=True):
-            scaled, total = weights[narrowed] / factors, abs(values).sum()
-            if scaled @ scaled > NEGLIGIBLE_SHARE * total:
-                return False
-            limits = bounds[self.support_[rows]]
-            is_free = abs(values) < limits
-            free = (values[is_free], limits[is_free])
-            if not can_absorb(as_dense(vectors[rows[is_free]]), scaled / factors, free, total):
-                return False
-        return True
+    def _ignore_narrowing(self, bounds: Floats) -> Array:
+        """For each machine, whether its scaled columns' weights are those of the unscaled ones."""
+        weights, verdicts = self._weights(), []
+        all_factors = np.broadcast_to(self._column_factors, weights.shape)
+        for line, factors, (rows, values) in zip(weights, all_factors, self._terms(), strict=True):
+            narrowed, limits = np.flatnonzero(factors < 1), bounds[self.support_[rows]]
+            vectors = self.support_vectors_[np.ix_(rows[abs(values) < limits], narrowed)]
+            verdicts.append(is_harmless(line[narrowed], factors[narrowed], vectors, values, limits))
+        return np.array(verdicts)
 
     def _keep_solution(self, X: Matrix, solution: Solution, factors: Floats | None) -> None:
-        """Sets the attributes that every machine has. ``factors`` scaled the solver's columns."""
-        self._column_factors = factors
+        """Sets the attributes that every machine has.
+
+        ``factors`` scaled the solver's columns, for all machines or with a row for each.
+        """
+        self._column_factors: Any = factors
         support, failure = solution["support"], solution["failure"]
         self._keep_support(X, support)
         self.n_support_ = solution.get("counts", np.array([len(support)], dtype=np.int32))

@@ -75,10 +75,13 @@ class Start:
 
     def memberships_by_context(self, n_cells: int) -> Floats:
         """The same from small clusters, grouped by which follow which and not by where they lie."""
-        both = np.vstack([self.rows, finite_rows(self.X[self.successors])])
-        cells = k_means(standardised(fill_missing(both)), n_cells, self.rng, rounds=3)
-        own, following = np.split(cells, 2)
-        return own @ self.group_by_context(own.T @ following)
+        rows = fill_missing(self.rows)
+        features = standardised(rows)
+        cells = k_means(features, n_cells, self.rng, rounds=3)
+        centres = cluster_means(features, cells)
+        following = np.nan_to_num(standardised(finite_rows(self.X[self.successors]), like=rows))
+        nearest = (np.sum(centres**2, axis=1) - 2 * following @ centres.T).argmin(axis=1)
+        return cells @ self.group_by_context(cells.T @ np.eye(n_cells)[nearest])
 
     def group_by_context(self, pairs: Array) -> Floats:
         """Memberships of symbols, from the leading eigenvectors of the table of their pairs."""
@@ -114,11 +117,12 @@ def fill_missing(rows: Floats) -> Floats:
     return np.where(missing, means, rows)
 
 
-def standardised(rows: Floats) -> Floats:
-    centred = rows - rows[0]
-    centred -= centred.mean(axis=0)
-    scale = np.sqrt(np.mean(centred**2, axis=0))
-    return centred / np.where(scale > 0, scale, 1)
+def standardised(rows: Floats, like: Floats | None = None) -> Floats:
+    """The rows less their mean and over their spread, or those of ``like``."""
+    like = rows if like is None else like
+    offsets = like - like[0]
+    scale = offsets.std(axis=0)
+    return (rows - like[0] - offsets.mean(axis=0)) / np.where(scale > 0, scale, 1)
 
 
 def cluster_means(rows: Floats, members: Floats, pull: float = 1e-3) -> Floats:

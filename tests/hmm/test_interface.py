@@ -229,3 +229,9 @@ def test_bytes_are_not_taken_for_unseen_strings():
 def test_a_number_of_symbols_that_fit_found_can_be_made_binding():
     model = hmm.CategoricalHMM().fit([0, 3]).set_params(n_features=4)
     assert clone(model).n_features == model.fit([0, 1]).n_features == 4
+
+
+@pytest.mark.parametrize("n_iter", [0, 1])
+def test_known_states_are_counted_whatever_n_iter(n_iter):
+    model = hmm.CategoricalHMM(2, n_iter=n_iter).fit([[0], [1], [1], [0]], states=[0, 1, 1, 1])
+    np.testing.assert_allclose(model.emissionprob_, [[1, 0], [1 / 3, 2 / 3]])

@@ -28,6 +28,8 @@ _log = logging.getLogger("statrs_py.hmm")
 _LEAST_TOL = 1e-5
 _TOL_PER_ROW = 1e-8
 
+_PASSES_TO_COUNT = 3
+
 _MOST_STARTS = 10_000
 
 # A subclass written for hmmlearn overrides these, and must not be silently ignored.
@@ -191,6 +193,9 @@ class BaseHMM(Inference):
         self._add_priors(rules, data)
 
         counted = labels is not None and labels.min() >= 0 and self._is_counted_when_labelled()
+        if counted:
+            # Counting is not an iteration to be rationed: one pass counts, and the next ones agree.
+            n_iter = max(n_iter, _PASSES_TO_COUNT)
         n_starts = n_init if fresh.strip("s") and n_iter and n > 1 - ("w" in fresh) else 1
         starts = self._starts(1 if counted else n_starts, fresh, data, labels, rules)
         if type(self.monitor_) is ConvergenceMonitor:

@@ -145,7 +145,8 @@ class RejectionSampler:
             # Calling it unguarded lets the function's own exception through.
             value = self._pdf(summit.point[None])[0]
             raise ValueError(
-                f"pdf is nowhere positive where the proposal draws: it is {value} {where}"
+                f"pdf is nowhere positive where the proposal draws: it is {value} {where}. "
+                "Values under 1e-290 count as 0, so rescale a pdf that is that small"
             )
         if not summit.log_mean_ratio - summit.log_ratio > math.log(_LEAST_ACCEPTANCE):
             raise ValueError(

@@ -39,7 +39,7 @@ bench: build $(VENV)/bench.installed
 
 # The API reference, from the docstrings.
 docs: build $(VENV)/docs.installed
-	$(BIN)/pdoc --docformat numpy --output-directory target/docs statrs_py $(MODULES)
+	$(BIN)/pdoc --docformat numpy --template-directory docs/api -o target/docs statrs_py $(MODULES)
 	@echo "Open target/docs/index.html"
 
 # On Linux, zig links against an old glibc, so that the wheel runs wherever manylinux2014 does.

@@ -5,22 +5,17 @@ Each family is a module of its own, such as ``statrs_py.svm``, loaded on first u
 
 import importlib
 import importlib.util
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from statrs_py._config import show_config
 from statrs_py._progress import set_progress
+from statrs_py._saving import load, save
 from statrs_py._statrs import __version__
-
-if TYPE_CHECKING:
-    from statrs_py._saving import load, save
 
 __all__ = ["__version__", "load", "save", "set_progress", "show_config"]
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("load", "save"):
-        # They know every class, and so bring in scikit-learn.
-        return getattr(importlib.import_module("statrs_py._saving"), name)
     if name.isidentifier() and importlib.util.find_spec(f"{__name__}.{name}"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

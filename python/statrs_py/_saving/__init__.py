@@ -1,10 +1,11 @@
-"""``save`` and ``load``. The format is described in docs/saving.md."""
+"""``save`` and ``load``. The format is described in docs/saving.md.
+
+Each imports the rest of this package only when called, because that loads every family.
+"""
 
 import os
 from typing import Any
 
-from statrs_py._saving._archive import read_archive, write_archive
-from statrs_py._saving._values import Decoder, Encoder
 from statrs_py._state import Persistent
 
 
@@ -33,6 +34,9 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     ...     statrs_py.load(pathlib.Path(folder, "model.npz")).predict([[0.9]]).tolist()
     ['yes']
     """
+    from statrs_py._saving._archive import write_archive
+    from statrs_py._saving._values import Encoder
+
     if not isinstance(model, Persistent):
         raise TypeError(
             f"model must be a model, tree or MCMC run of statrs_py, got a {type(model).__name__}; "
@@ -50,6 +54,9 @@ def load(path: str | os.PathLike[str]) -> Any:
     ValueError
         If the file is not such a file, is truncated or altered, or comes from a newer release.
     """
+    from statrs_py._saving._archive import read_archive
+    from statrs_py._saving._values import Decoder
+
     with open(os.fspath(path), "rb") as file:
         try:
             version, tree, arrays = read_archive(file)

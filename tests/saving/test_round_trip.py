@@ -5,13 +5,17 @@ import inspect
 import pickle
 import pickletools
 import pkgutil
+from collections import Counter
 from decimal import Decimal
+from uuid import UUID
 
 import joblib
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import scipy.sparse
+import sklearn
 
 import statrs_py
 from statrs_py import _state, mcmc
@@ -98,6 +102,10 @@ def test_a_pickle_names_only_public_classes(name):
         np.array(["2020", "2021", "2022"], dtype="M8[D]"),
         np.array([datetime.date(2020, 1, day) for day in (1, 2, 3)]),
         np.array([Decimal(1), Decimal(2), Decimal(3)]),
+        np.array([datetime.time(hour, 30) for hour in (1, 2, 3)]),
+        np.array([UUID(int=number) for number in (1, 2, 3)]),
+        pd.period_range("2020", periods=3, freq="Q").to_numpy(),
+        pd.date_range("2020", periods=3, tz="dateutil/America/St_Johns").to_numpy(),
     ],
 )
 def test_labels_keep_their_type(labels, reloaded):
@@ -115,6 +123,8 @@ def test_a_frame_of_many_kinds(reloaded):
             "band": pd.cut(X[:, 1], 3),
             "word": models.WORDS,
             "day": pd.Categorical(days[Y]),
+            "wait": pd.Series(list((days - days[0])[Y]), dtype=object),
+            "lag": pd.Series([datetime.timedelta(k, 5, 7) for k in Y.tolist()], dtype=object),
         }
     )
     model = MixedNB().fit(frame, Y)
@@ -131,6 +141,16 @@ def test_a_frame_of_many_kinds(reloaded):
         (KNeighborsClassifier(metric="cosine"), scipy.sparse.csr_matrix(X)),
         (KNeighborsClassifier(metric_params={"w": [1, 2, 3]}), np.asfortranarray(X, np.float32)),
         (LogisticRegression(C=np.float32(0.5), random_state=np.random.RandomState(0)), X),
+        (SVC(kernel="linear"), np.column_stack([X, 3e9 * (np.arange(36) % 7)])),
+        (MixedNB(), X > 1),
+        (MixedNB(kinds=pd.Series(["categorical"] * 3)), X),
+        (GaussianNB(priors=pl.Series([0.2, 0.3, 0.5])), X),
+        (
+            KNeighborsClassifier(metric="mahalanobis", metric_params={"VI": pd.DataFrame(X).cov()}),
+            X,
+        ),
+        (SVC(class_weight=Counter([0, 0, 1])), X),
+        (Perceptron(random_state=np.random.SeedSequence(1)), X),
     ],
 )
 def test_other_options(model, rows, reloaded):
@@ -138,6 +158,13 @@ def test_other_options(model, rows, reloaded):
     twin = reloaded(model)
     np.testing.assert_equal(answers(twin, rows), answers(model, rows))
     np.testing.assert_equal(answers(twin.fit(rows, Y), rows), answers(model, rows))
+
+
+def test_routing_requests_do_not_prevent_saving(reloaded):
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = GaussianNB().set_fit_request(sample_weight=True).fit(X, Y)
+    np.testing.assert_equal(answers(reloaded(model)), answers(model))
+    assert model.get_metadata_routing().fit.requests["sample_weight"]
 
 
 def test_learning_and_drawing_go_on_where_they_stopped(reloaded):

@@ -95,6 +95,8 @@ def _expansion(entries: Entries, coefficient_rows: int, outputs: int) -> int:
     count = entries.indices("support_", entries["support_"], None, entries["shape_fit_"][0])
     entries.shape("dual_coef_", coefficient_rows, count)
     entries.shape("intercept_", outputs)
+    if (factors := entries.state.get("_column_factors")) is not None:
+        entries.shape("_column_factors", *[outputs][: np.ndim(factors) - 1], entries.columns())
     kernel = entries["_kernel"]
     if isinstance(kernel, Persistent):
         entries.shape("support_vectors_", count, kinds="OUT")
@@ -141,8 +143,10 @@ def _bayes(entries: Entries, prior: str) -> int:
 
 
 def _gaussian_columns(entries: Entries, classes: int, columns: int | None) -> None:
-    for name in ("theta_", "var_", "_moment_weights"):
+    for name in ("theta_", "var_"):
         entries.shape(name, classes, columns)
+    if columns != 0:
+        entries.shape("_moment_weights", classes, columns)
 
 
 def _category_columns(entries: Entries, classes: int, columns: int | None) -> None:

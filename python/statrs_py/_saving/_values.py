@@ -6,15 +6,17 @@ object with one key, which says what it is.
 
 import datetime
 import math
-from collections import deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from decimal import Decimal
 from itertools import pairwise
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import scipy.sparse
 
+from statrs_py._categories import is_from
 from statrs_py._saving._archive import PLAIN_KINDS
 from statrs_py._saving._classes import find_class, saved_name
 from statrs_py._state import Persistent, migrate
@@ -37,8 +39,16 @@ _SIMPLE: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "decimal": (Decimal, str, Decimal),
     "date": (datetime.date, str, datetime.date.fromisoformat),
     "datetime": (datetime.datetime, str, datetime.datetime.fromisoformat),
+    "time": (datetime.time, str, datetime.time.fromisoformat),
+    "timedelta": (
+        datetime.timedelta,
+        lambda value: [value.days, value.seconds, value.microseconds],
+        lambda parts: datetime.timedelta(*parts),
+    ),
+    "uuid": (UUID, str, UUID),
 }
 _TAGS = {kind: tag for tag, (kind, _, _) in _SIMPLE.items()}
+_TAGS |= dict.fromkeys((Counter, OrderedDict, defaultdict), "dict")
 
 _SPARSE = {"csr_array": scipy.sparse.csr_array, "csr_matrix": scipy.sparse.csr_matrix}
 
@@ -67,10 +77,17 @@ class Encoder:
             return [self.encode(item, where) for item in value]
         if isinstance(value, Persistent):
             name, state = saved_name(kind), value._get_state()
+            # scikit-learn's own object, which only tells a pipeline or a search what to pass on.
+            state.pop("_metadata_request", None)
             # Whatever is saved can be loaded.
             find_class(name).check(state)
             entries = {key: self.encode(item, f"{where}.{key}") for key, item in state.items()}
             return {"object": [name, entries]}
+        if is_from("pandas", value, "Series", "DataFrame", "Index") or is_from(
+            "polars", value, "Series", "DataFrame"
+        ):
+            # A parameter such as ``priors=y.value_counts(...)``, which models read as an array.
+            value = np.asarray(value)
         if isinstance(value, np.ndarray) and value.dtype.kind in PLAIN_KINDS:
             self.arrays.append(np.asarray(value))
             return {"array": len(self.arrays) - 1}
@@ -103,14 +120,28 @@ def _take_apart(value: Any, where: str) -> tuple[str, Any]:
         return "generator", value.bit_generator.state
     if kind is np.random.RandomState:
         return "random_state", value.get_state(legacy=False)
-    if kind.__module__.partition(".")[0] == "pandas" and kind.__name__ == "Interval":
+    if kind is np.random.SeedSequence:
+        return "seed_sequence", value.state
+    if is_from("pandas", value, "Interval"):
         return "interval", [value.left, value.right, value.closed]
-    if kind.__module__.partition(".")[0] == "pandas" and kind.__name__ == "Timestamp":
-        return "timestamp", [value.to_datetime64(), None if value.tz is None else str(value.tz)]
+    if is_from("pandas", value, "Timestamp"):
+        return "timestamp", [value.to_datetime64(), _zone_name(value)]
+    if is_from("pandas", value, "Period"):
+        return "period", [value.ordinal, value.freqstr]
+    if is_from("pandas", value, "Timedelta"):
+        return "duration", value.to_timedelta64()
     what = "a function" if callable(value) else f"of type {kind.__name__}"
     raise TypeError(
         f"cannot save {where}: it is {what}, and a saved model holds only data; use pickle"
     )
+
+
+def _zone_name(stamp: Any) -> str | None:
+    """A zone without a name, such as one of dateutil's, is kept as its offset at that instant."""
+    if stamp.tz is None:
+        return None
+    name = getattr(stamp.tz, "key", None) or getattr(stamp.tz, "zone", None)
+    return name or str(datetime.timezone(stamp.utcoffset()))
 
 
 class Decoder:
@@ -183,17 +214,23 @@ def _random_state(state: dict[str, Any]) -> np.random.RandomState:
     return random_state
 
 
-def _interval(parts: list[Any]) -> Any:
+def _seed_sequence(state: dict[str, Any]) -> np.random.SeedSequence:
+    # Mixing the pool takes time as the square of its size.
+    if state["pool_size"] > 1024:
+        raise ValueError("it has a seed sequence with a pool of over 1,024 words")
+    return np.random.SeedSequence(**state)
+
+
+def _pandas() -> Any:
+    """Needed only for a model that has its labels."""
     import pandas
 
-    return pandas.Interval(*parts)
+    return pandas
 
 
 def _timestamp(parts: list[Any]) -> Any:
-    import pandas
-
     instant, zone = parts
-    stamp = pandas.Timestamp(instant)
+    stamp = _pandas().Timestamp(instant)
     return stamp if zone is None else stamp.tz_localize("UTC").tz_convert(zone)
 
 
@@ -204,6 +241,9 @@ _PUT_TOGETHER: dict[str, Callable[[Any], Any]] = {
     "sparse": _sparse,
     "generator": lambda state: np.random.Generator(_bit_generator(state)),
     "random_state": _random_state,
-    "interval": _interval,
+    "seed_sequence": _seed_sequence,
+    "interval": lambda parts: _pandas().Interval(*parts),
+    "period": lambda parts: _pandas().Period(ordinal=parts[0], freq=parts[1]),
+    "duration": lambda span: _pandas().Timedelta(span),
     "timestamp": _timestamp,
 }

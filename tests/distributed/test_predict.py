@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.pipeline import make_pipeline
 
 from statrs_py import distributed
 from statrs_py.hmm import GaussianHMM
@@ -39,8 +40,9 @@ def test_equals_the_model_s_own_answer(model, method):
     )
 
 
-def test_the_result_does_not_follow_a_later_fit():
-    model = Perceptron().fit([[-1], [1]], [0, 1])
+@pytest.mark.parametrize("model", [Perceptron(), make_pipeline(Perceptron())])
+def test_the_result_does_not_follow_a_later_fit(model):
+    model.fit([[-1], [1]], [0, 1])
     lazy = distributed.predict(model, da.from_array([[-2], [2]]))
     model.fit([[-1], [1]], [1, 0])
     assert lazy.compute().tolist() == [0, 1]

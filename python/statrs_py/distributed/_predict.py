@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from statrs_py._estimator import check_column_names, column_names
 from statrs_py._parameters import check_choice
+from statrs_py._state import Persistent
 from statrs_py._types import Array
 from statrs_py.distributed._cluster import compute, current_client, each, partitions
 from statrs_py.distributed._hmm import as_sequences
@@ -69,8 +70,10 @@ def predict(model: Any, X: Any, method: str = "predict") -> Any:
             f"data in memory, call the model's own {method}"
         )
     current_client()
-    # The result is lazy, and must not follow a later fit of the model.
-    answer = getattr(copy.copy(model), method)
+    # The result is lazy, and must not follow a later fit. Our models rebind their attributes, but
+    # a pipeline fits its steps in place.
+    snapshot = copy.copy(model) if isinstance(model, Persistent) else copy.deepcopy(model)
+    answer = getattr(snapshot, method)
     if is_chain:
         return _predict_steps(model, answer, X)
     check_is_fitted(model)

@@ -106,3 +106,28 @@ def test_chains(ax, draw, shape):
     assert draw(result.draws, ax=ax) is ax
     with pytest.raises(ValueError, match="'d', which is not among"):
         draw(result, ["c", "d"])
+
+
+def test_a_continuous_law_that_also_has_a_pmf_is_drawn_by_its_density(ax):
+    plot.samples(np.random.default_rng(0).normal(size=1000), stats.Normal(), ax=ax)
+    x, density = ax.lines[0].get_data()
+    np.testing.assert_allclose(density, stats.norm.pdf(x))
+
+
+def test_a_distant_mode_is_not_taken_for_outliers(ax):
+    draws = np.repeat([0, 30], [900, 100]) + np.random.default_rng(0).normal(size=1000)
+    heights, edges, _ = plot.samples(draws, ax=ax).patches[0].get_data()
+    assert heights @ np.diff(edges) == pytest.approx(1)
+
+
+def test_states_of_several_sequences_and_of_monthly_data_with_gaps(ax):
+    series = np.repeat([0.0, 10, 0], 20) + np.random.default_rng(0).normal(size=60)
+    model = GaussianHMM(2, random_state=0).fit(series)
+    plot.hmm_states(model, [series[:25], series[25:]], ax=ax)
+    np.testing.assert_equal(ax.lines[0].get_ydata(), series)
+    series[3] = np.nan
+    months = pd.period_range("2020", periods=60, freq="M")
+    frame = pd.DataFrame({0: series}).convert_dtypes().astype(object)
+    dated = plot.hmm_states(model, frame, times=months)
+    np.testing.assert_equal(dated.lines[0].get_ydata(), series)
+    assert any("2022" in text for text in shown_text(dated))

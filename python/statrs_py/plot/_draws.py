@@ -36,27 +36,25 @@ def samples(
     ax : matplotlib.axes.Axes, optional
     """
     values = _finite_vector("draws", draws)
-    exact = getattr(law, "pmf", None) or getattr(law, "pdf", law)
+    # SciPy's newer random variables have both, and the continuous ones a mass of 0 everywhere.
+    has_masses = hasattr(law, "pmf") and (not hasattr(law, "pdf") or law.pmf(law.median()) > 0)
+    exact = law.pmf if has_masses else getattr(law, "pdf", law)
     if exact is not None and not callable(exact):
         raise TypeError(f"law must have a pdf or pmf, or be a function; got {law!r}")
-    is_discrete = hasattr(law, "pmf") or (law is None and bool(np.all(values % 1 == 0)))
+    is_discrete = has_masses or (law is None and bool(np.all(values % 1 == 0)))
     bins = (
         int(np.clip(2 * len(values) ** (1 / 3), 8, 100))
         if bins is None
         else check_integer("bins", bins, 1, 10_000)
     )
 
-    first, third = np.quantile(values, [0.25, 0.75])
-    fence = 6 * (third - first) or np.inf
-    low, high = max(values.min(), first - fence), min(values.max(), third + fence)
+    least, most = _fences(values)
+    low, high = max(values.min(), least), min(values.max(), most)
     if is_discrete:
         if hasattr(law, "ppf"):
             # A small sample may not reach values that the law makes likely.
             likely = law.ppf([0.0005, 0.9995])
-            low, high = (
-                min(low, max(likely[0], first - fence)),
-                max(high, min(likely[1], third + fence)),
-            )
+            low, high = min(low, max(likely[0], least)), max(high, min(likely[1], most))
         low, high = np.floor(low), np.ceil(high)
         step = 1 if high - low < _MOST_BARS else np.ceil((high - low) / bins)
         edges = np.arange(low, high + step + 1, step) - 0.5
@@ -80,6 +78,13 @@ def samples(
     ax.set_ylabel("probability" if is_discrete else "density")
     legend(ax, handles, labels, "best")
     return ax
+
+
+def _fences(values: Floats) -> tuple[float, float]:
+    """Where outliers begin: far from the quartiles, and past any mode with 4% of the draws."""
+    left, first, third, right = np.quantile(values, [0.04, 0.25, 0.75, 0.96])
+    far, margin = 6 * (third - first) or np.inf, (right - left) / 2
+    return min(first - far, left - margin), max(third + far, right + margin)
 
 
 def running_estimate(

@@ -8,8 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
+from statrs_py._categories import is_from
 from statrs_py._estimator import column_names, require_fitted
 from statrs_py._parameters import check_integer
+from statrs_py.hmm import CategoricalHMM
+from statrs_py.hmm._sequences import as_numbers, gather
 from statrs_py.plot._canvas import LITERAL, axes_or_new, colours, legend
 
 # With more states than this, names and numbers would overlap.
@@ -25,7 +28,7 @@ def hmm_states(
     X: Any,
     lengths: ArrayLike | None = None,
     *,
-    times: ArrayLike | None = None,
+    times: Any = None,
     column: int = 0,
     names: Sequence[Any] | None = None,
     ax: Axes | None = None,
@@ -36,7 +39,7 @@ def hmm_states(
     ----------
     model
         A fitted model of ``statrs_py.hmm``.
-    X : array of shape (n,) or (n, d)
+    X : array of shape (n,) or (n, d), or list of sequences
     lengths : array, optional
         Of the sequences in ``X``.
     times : array of shape (n,), optional
@@ -49,8 +52,12 @@ def hmm_states(
     """
     states = np.asarray(model.predict(X, lengths))
     labels = _state_names(model, names)
-    table = np.asarray(X).reshape(len(states), -1)
+    table = gather(X, lengths, model._columns(model._check())).X
+    if not isinstance(model, CategoricalHMM):
+        table = as_numbers("X", table)
     series = table[:, check_integer("column", column, 0, table.shape[1] - 1)]
+    if is_from("pandas", times, "PeriodIndex"):
+        times = times.to_timestamp()
     times = np.arange(len(states)) if times is None else np.asarray(times)
     if times.shape != states.shape:
         raise ValueError(f"times has shape {times.shape}, but X has {len(states)} rows")

@@ -182,6 +182,7 @@ impl<'a> Driver<'a> {
             let growth = (ROUND_NANOS / started.elapsed().as_nanos() as f64).min(32.0);
             round = ((round as f64 * growth) as usize).clamp(1, wanted);
             draws.made = kept.end;
+            self.context.report_progress(draws.made as f64 / wanted as f64);
         }
         Ok(())
     }

@@ -11,6 +11,8 @@
 //!
 //! Each product is summed over the columns in order, so its bits do not depend on the tile's shape.
 
+#[cfg(target_arch = "x86_64")]
+use std::arch::x86_64::{__m512i, _mm512_dpwssds_epi32};
 use std::ops::Range;
 
 use bytemuck::Pod;
@@ -48,7 +50,7 @@ impl<T: Real> Element for T {
 }
 
 /// Two adjacent columns as 16-bit integers, which multiply at twice the rate of `f32`. The caller
-/// keeps the sums within `i32`.
+/// keeps the sums, and those on the way to them, within `i32`.
 #[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C, align(4))]
 pub struct I16Pair(pub [i16; 2]);
@@ -60,9 +62,24 @@ impl Element for I16Pair {
     fn multiply_add<S: Simd>(sums: i32x16<S>, value: Self, column: &[Self]) -> i32x16<S> {
         let simd = sums.token();
         let value: i16x32<S> = i32x16::splat(simd, bytemuck::cast(value)).bitcast();
-        sums + i16x32::from_slice(simd, bytemuck::cast_slice(column)).pairwise_dot_product(value)
+        let column = i16x32::from_slice(simd, bytemuck::cast_slice(column));
+        #[cfg(target_arch = "x86_64")]
+        if let Some(avx512) = simd.level().as_avx512() {
+            let sums = add_pair_products(avx512, sums.into(), column.into(), value.into());
+            return sums.simd_into(simd);
+        }
+        sums + column.pairwise_dot_product(value)
     }
 }
+
+#[cfg(target_arch = "x86_64")]
+fearless_simd::kernel!(
+    /// One instruction. It is the saturating form because the compiler splits the other in two.
+    #[inline(always)]
+    fn add_pair_products(_avx512: Avx512, sums: __m512i, a: __m512i, b: __m512i) -> __m512i {
+        _mm512_dpwssds_epi32(sums, a, b)
+    }
+);
 
 /// Rows packed for [`for_each_tile`]. The last panel is padded with rows of zeros.
 #[derive(Debug, Default)]

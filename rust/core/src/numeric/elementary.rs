@@ -17,6 +17,24 @@ pub fn polynomial<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(x: V, coeffici
     sum
 }
 
+/// [`polynomial`] of each. They advance in turn, so that none waits on its own last step.
+#[inline(always)]
+pub fn polynomial_each<S: Simd, T: Real, V: SimdFloat<S, Element = T>, const N: usize>(
+    x: [V; N],
+    coefficients: &[T],
+) -> [V; N] {
+    let (highest, lower) = coefficients.split_last().expect("a polynomial has a coefficient");
+    let mut sums = [V::splat(x[0].token(), *highest); N];
+    // Were the loop unrolled, the compiler would put the polynomials one after another again.
+    let lower = if N > 1 { std::hint::black_box(lower) } else { lower };
+    for &coefficient in lower.iter().rev() {
+        for i in 0..N {
+            sums[i] = sums[i].mul_add_precise(x[i], coefficient);
+        }
+    }
+    sums
+}
+
 /// What [`exp`] needs to know of a floating-point format.
 struct Format {
     mantissa_bits: u32,
@@ -121,24 +139,16 @@ pub fn exp_flushed<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(x: V) -> V {
     underflows.select(V::splat(x.token(), T::zero()), fraction * format.power_of_two(rounded))
 }
 
-/// `eˣ` of each, for `|x| ≤ 708`; any other gives an arbitrary result. The polynomials advance in
-/// turn, so that none waits on its own last step.
+/// `eˣ` of each, for `|x| ≤ 708`; any other gives an arbitrary result.
 #[inline(always)]
 pub fn exp_each<S: Simd, V: SimdFloat<S, Element = f64>, const N: usize>(x: [V; N]) -> [V; N] {
-    let (highest, lower) = DOUBLE.exp_series.split_last().expect("a polynomial has a coefficient");
-    let (mut powers, mut rests, mut sums) = (x, x, x);
+    let (mut powers, mut rests) = (x, x);
     for i in 0..N {
         let rounded;
         (rounded, rests[i]) = DOUBLE.reduce(x[i]);
         powers[i] = DOUBLE.power_of_two(rounded);
-        sums[i] = V::splat(x[i].token(), *highest);
     }
-    // Were the loop unrolled, the compiler would put the polynomials one after another again.
-    for &coefficient in std::hint::black_box(lower).iter().rev() {
-        for i in 0..N {
-            sums[i] = sums[i].mul_add_precise(rests[i], coefficient);
-        }
-    }
+    let mut sums = polynomial_each(rests, DOUBLE.exp_series);
     for i in 0..N {
         sums[i] *= powers[i];
     }

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -14,6 +15,7 @@ from sklearn.exceptions import DataConversionWarning
 from statrs_py._categories import factorize, look_up
 from statrs_py._estimator import check_rows
 from statrs_py._labels import encode_known_labels, encode_labels, partial_fit_classes
+from statrs_py._sparse import densified
 
 WORDS = ["pear", "fig", "pear", "apple"]
 NUMBERS = [7, 2, 7, -1]
@@ -170,3 +172,11 @@ def test_wrong_columns_are_named(library):
         check_rows(model, np.ones((1, 3)), reset=False)
     check_rows(model, np.ones((1, 2)), reset=True)
     assert not hasattr(model, "feature_names_in_")
+
+
+@pytest.mark.parametrize("form", ["csr", "csc", "bsr", "coo"])
+def test_an_index_out_of_range_never_reaches_scipys_routines(form):
+    matrix = scipy.sparse.csr_array(np.eye(4)).asformat(form)
+    (matrix.col if form == "coo" else matrix.indices)[-1] = 10**9
+    with pytest.raises(ValueError, match="X is a malformed sparse matrix"):
+        densified("X", matrix)

@@ -12,10 +12,12 @@ from itertools import zip_longest
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from statrs_py._categories import is_from
+from statrs_py._sparse import checked_csr
 from statrs_py._state import Persistent
 from statrs_py._statrs import columns as _core
 from statrs_py._types import Floats, Matrix
@@ -81,18 +83,26 @@ def check_numbers(estimator: Any, X: Matrix, *, reset: bool, sparse: bool = True
     check_column_names(estimator, names, reset=reset)
     numbers = X if names is None else _frame_values(X)
     if not _is_clean(numbers, sparse):
-        if np.ma.is_masked(X):
-            raise ValueError("X has masked entries: fill or drop them")
-        numbers = check_array(
-            X,
-            accept_sparse="csr" if sparse else False,
-            dtype=_FLOAT_DTYPES,
-            ensure_all_finite=False,
-            estimator=estimator,
-            input_name="X",
-        )
+        numbers = _convert(estimator, X, sparse)
     check_column_count(estimator, numbers.shape[1], reset=reset)
     return numbers
+
+
+def _convert(estimator: Any, X: Matrix, sparse: bool) -> Matrix:
+    if sparse and issparse(X) and X.ndim == 2:
+        X = checked_csr("X", X)
+        if _is_clean(X, sparse):
+            return X
+    if np.ma.is_masked(X):
+        raise ValueError("X has masked entries: fill or drop them")
+    return check_array(
+        X,
+        accept_sparse="csr" if sparse else False,
+        dtype=_FLOAT_DTYPES,
+        ensure_all_finite=False,
+        estimator=estimator,
+        input_name="X",
+    )
 
 
 def column_names(X: Matrix) -> list[Any] | None:

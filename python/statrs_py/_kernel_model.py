@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-import scipy.sparse
 
 from statrs_py._estimator import Estimator, check_rows, require_fitted
 from statrs_py._parameters import check_choice, check_integer, check_real
+from statrs_py._sparse import densified
 from statrs_py._state import State
 from statrs_py._statrs import kernels as _core
 from statrs_py._types import Array, Floats, Matrix
@@ -167,8 +167,7 @@ def _shape(X: Matrix) -> tuple[int, ...]:
 
 
 def as_dense(matrix: Matrix) -> Floats:
-    values = matrix.toarray() if scipy.sparse.issparse(matrix) else matrix
-    return np.asarray(values, dtype=np.float64)
+    return np.asarray(densified("X", matrix), dtype=np.float64)
 
 
 def _resolve_gamma(gamma: float | str, X: Matrix, weights: Floats | None) -> float:

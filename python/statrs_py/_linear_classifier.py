@@ -7,6 +7,7 @@ from scipy import sparse
 from sklearn.base import ClassifierMixin
 
 from statrs_py._estimator import check_rows, require_fitted
+from statrs_py._sparse import densified
 from statrs_py._statrs import predictor as _core
 from statrs_py._types import Array, Floats, Matrix
 
@@ -89,4 +90,4 @@ class LinearClassifierMixin(ClassifierMixin):
 
 def dense_coefficients(coef: Matrix) -> Floats:
     """``coef_`` as an array, whether or not it has been made sparse."""
-    return np.asarray(coef.toarray() if sparse.issparse(coef) else coef, dtype=np.float64)
+    return np.asarray(densified("coef_", coef), dtype=np.float64)

@@ -19,6 +19,7 @@ import scipy.sparse
 from statrs_py._categories import is_from
 from statrs_py._saving._archive import PLAIN_KINDS
 from statrs_py._saving._classes import find_class, saved_name
+from statrs_py._sparse import checked_csr
 from statrs_py._state import Persistent, migrate
 from statrs_py._types import Array
 
@@ -193,9 +194,7 @@ def _strings(parts: list[Any]) -> Array:
 
 def _sparse(parts: list[Any]) -> Any:
     name, shape, *arrays = parts
-    matrix = _SPARSE[name](tuple(arrays), shape=tuple(shape))
-    matrix.check_format(full_check=True)
-    return matrix
+    return checked_csr("an entry", _SPARSE[name](tuple(arrays), shape=tuple(shape)))
 
 
 def _bit_generator(state: dict[str, Any]) -> np.random.BitGenerator:

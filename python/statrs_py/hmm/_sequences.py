@@ -7,6 +7,7 @@ import numpy as np
 
 from statrs_py._categories import is_from
 from statrs_py._estimator import column_names
+from statrs_py._sparse import densified
 from statrs_py._types import Array, Integers
 from statrs_py.hmm._arrays import Data
 
@@ -18,9 +19,7 @@ def as_array(value: Any) -> Array:
     if np.ma.isMaskedArray(value):
         wider = np.result_type(value.dtype, np.float32) if value.dtype.kind in "biuf" else object
         return np.ma.filled(value.astype(wider), np.nan) if np.ma.is_masked(value) else value.data
-    if hasattr(value, "toarray"):
-        return value.toarray()
-    array = np.asarray(value)
+    array = np.asarray(densified("X", value))
     if array.dtype.kind == "O" and is_from("pandas", value, "Series", "DataFrame"):
         return value.to_numpy(dtype=object, na_value=np.nan)
     if array.dtype.kind in "US" and isinstance(value, list | tuple):

@@ -1,10 +1,10 @@
 """Sparse input for the models in which a zero is a value like any other."""
 
-import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from statrs_py._sparse import checked_csr
 from statrs_py._types import Array, Matrix
 
 _CELLS_PER_BLOCK = 1 << 20
@@ -14,10 +14,7 @@ class DenseBlocks:
     """A sparse matrix that is written out, and read by a model, a few rows at a time."""
 
     def __init__(self, X: Matrix, read: Callable[[Array], Any]) -> None:
-        # SciPy trusts the indices when it writes rows out. Its check rebinds attributes, so it gets
-        # a shallow copy.
-        self._matrix, self._read, self.shape = copy.copy(X.tocsr()), read, X.shape
-        self._matrix.check_format(full_check=True)
+        self._matrix, self._read, self.shape = checked_csr("X", X), read, X.shape
 
     def first_row(self) -> Array:
         return self._matrix[:1].toarray()

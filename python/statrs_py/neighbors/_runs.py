@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
+from scipy.sparse import issparse
 from sklearn.utils import assert_all_finite
 
 from statrs_py._progress import Bar
+from statrs_py._sparse import checked_csr
 from statrs_py._types import Matrix
 
 T = TypeVar("T")
@@ -26,6 +28,8 @@ def in_runs(
     n_queries = queries.shape[0]
     if length() >= n_queries:
         return [work(Run(queries, first_row, slice(0, n_queries)))]
+    if issparse(queries):
+        queries = checked_csr("X", queries)
     # The core would find a NaN too, but number its row within the run.
     assert_all_finite(queries, input_name="X")
     results, start = [], 0

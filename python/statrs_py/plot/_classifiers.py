@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from scipy.sparse import issparse
 
 from statrs_py._estimator import column_names, require_fitted
 from statrs_py._labels import encode_known_labels
 from statrs_py._parameters import check_integer
+from statrs_py._sparse import densified
 from statrs_py._types import Floats, Matrix
 from statrs_py.distributions._arguments import as_floats
 from statrs_py.plot._canvas import LITERAL, axes_or_new, colours, legend
@@ -96,4 +96,4 @@ def _support_points(model: Any, final: SVC, points: Floats) -> Floats | None:
 
 
 def _dense(name: str, matrix: Matrix) -> Floats:
-    return as_floats(name, matrix.toarray() if issparse(matrix) else matrix)
+    return as_floats(name, densified(name, matrix))

@@ -1,0 +1,45 @@
+"""Sparse input on its way to SciPy's own routines, which crash on an index that is out of range.
+
+The core checks a CSR matrix for itself, so one that goes straight there needs none of this.
+"""
+
+from typing import Any
+
+from scipy.sparse import issparse
+
+
+def checked_csr(name: str, matrix: Any) -> Any:
+    """A SciPy sparse matrix of any format as a well-formed CSR one. Nothing is changed in place."""
+    try:
+        twin = _rebuilt(matrix)
+        return twin if twin.format == "csr" else twin.tocsr()
+    except (ValueError, TypeError, IndexError, OverflowError) as error:
+        raise ValueError(f"{name} is a malformed sparse matrix: {error}") from None
+
+
+def densified(name: str, matrix: Any) -> Any:
+    """A sparse matrix as an array, and anything else as it is."""
+    return checked_csr(name, matrix).toarray() if issparse(matrix) else matrix
+
+
+def _rebuilt(matrix: Any) -> Any:
+    """A checked matrix on the same arrays. SciPy's constructors do most of the checking."""
+    kind, shape = type(matrix), matrix.shape
+    if matrix.format == "coo":
+        return kind((matrix.data, matrix.coords), shape=shape)
+    if matrix.format == "dia":
+        return kind((matrix.data, matrix.offsets), shape=shape)
+    if matrix.format == "lil":
+        lengths = list(map(len, matrix.rows))
+        if len(lengths) != shape[0] or lengths != list(map(len, matrix.data)):
+            raise ValueError("its rows and data do not match")
+    if matrix.format in ("lil", "dok"):
+        return _rebuilt(matrix.tocsr())
+    twin = kind((matrix.data, matrix.indices, matrix.indptr), shape=shape)
+    # SciPy's own check leaves out the first of these, and the second when the last offset is 0.
+    if matrix.format == "bsr" and (shape[0] % twin.blocksize[0] or shape[1] % twin.blocksize[1]):
+        raise ValueError("its blocks do not fill its shape")
+    if (twin.indptr[1:] < twin.indptr[:-1]).any():
+        raise ValueError("indptr must not fall")
+    twin.check_format(full_check=True)
+    return twin

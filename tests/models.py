@@ -1,6 +1,7 @@
 """One small fitted example of every model, for the tests that hold for them all."""
 
 import numpy as np
+from sklearn.base import clone
 
 from statrs_py import hmm, kernels, linear_model, mcmc, naive_bayes, neighbors, spatial, svm
 
@@ -42,6 +43,21 @@ HMMS = {
     "hmm.GMMHMM": hmm.GMMHMM(2, 2, random_state=0),
 }
 
+TRAINABLE = ESTIMATORS | HMMS
+
+# Settings that take another path through the core.
+VARIANTS = {
+    "brute force": neighbors.KNeighborsClassifier(algorithm="brute"),
+    "cosine neighbours": neighbors.KNeighborsRegressor(metric="cosine", weights="distance"),
+    "linear SVC": svm.SVC(kernel="linear"),
+    "Gaussian SVR": svm.SVR(),
+    "hinge": svm.LinearSVC(loss="hinge"),
+    "elastic net": linear_model.LogisticRegression(l1_ratio=0.5),
+    "penalised perceptron": linear_model.Perceptron(penalty="elasticnet", max_iter=50, tol=1e-3),
+    "diagonal HMM": hmm.GaussianHMM(3, random_state=0),
+    "tied mixtures": hmm.GMMHMM(2, 2, covariance_type="tied", random_state=0),
+}
+
 
 def log_density(x):
     return -x @ x / 2
@@ -56,7 +72,8 @@ OTHERS = {
     "mcmc.Result": lambda: mcmc.metropolis(log_density, [0.0], chains=2, draws=800, rng=0),
 }
 
-NAMES = [*ESTIMATORS, *HMMS, *OTHERS]
+NAMES = [*TRAINABLE, *OTHERS]
+ALL_NAMES = [*NAMES, *VARIANTS]
 
 
 def columns_for(model, rows):
@@ -69,12 +86,15 @@ def fit(model, rows, labels=Y):
 
 
 def fitted(name):
-    from sklearn.base import clone
-
     if name in OTHERS:
         return OTHERS[name]()
-    model = clone((ESTIMATORS | HMMS)[name])
+    model = clone((TRAINABLE | VARIANTS)[name])
     return fit(model, columns_for(model, X))
+
+
+def queries_for(model):
+    takes_words = isinstance(getattr(model, "kernel", None), kernels.StringKernel)
+    return ["cat", "dog", "birds", ""] if takes_words else columns_for(model, QUERIES)
 
 
 def answers(model, queries=None):
@@ -82,7 +102,6 @@ def answers(model, queries=None):
     if isinstance(model, mcmc.Result):
         return {"draws": model.draws, "acceptance_rate": model.acceptance_rate}
     if queries is None:
-        takes_words = isinstance(getattr(model, "kernel", None), kernels.StringKernel)
-        queries = ["cat", "dog", "birds", ""] if takes_words else columns_for(model, QUERIES)
+        queries = queries_for(model)
     methods = ("predict", "predict_proba", "decision_function", "kneighbors", "query")
     return {m: np.asarray(getattr(model, m)(queries)) for m in methods if hasattr(model, m)}

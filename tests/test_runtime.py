@@ -2,11 +2,8 @@
 
 import multiprocessing
 import os
-import signal
 import subprocess
 import sys
-import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -14,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 import statrs_py
 from statrs_py._statrs import runtime
+from tests.interrupts import assert_ctrl_c_stops
 from tests.workloads import collect, fingerprint
 
 each_workload = pytest.mark.parametrize("name", collect("REPEATABLE"))
@@ -62,25 +60,7 @@ def test_same_bits_after_fork(name):
 
 @pytest.mark.parametrize("name", collect("ENDLESS"))
 def test_ctrl_c_stops_a_long_call(name):
-    call = collect("ENDLESS")[name]()
-    sent_at = []
-
-    def interrupt():
-        sent_at.append(time.process_time())
-        signal.raise_signal(signal.SIGINT)
-
-    # That the timer's thread runs at all shows that the call has released the GIL.
-    timer = threading.Timer(0.3, interrupt)
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        timer.start()
-        with threadpool_limits(2), pytest.raises(KeyboardInterrupt):
-            call()
-    finally:
-        timer.cancel()
-        signal.signal(signal.SIGINT, previous)
-    # Processor time, on two threads: a busy machine cannot fail this, an unstoppable call does.
-    assert time.process_time() - sent_at[0] < 2.0
+    assert_ctrl_c_stops(collect("ENDLESS")[name](), after=0.3)
 
 
 def test_environment_sets_simd_level_and_threads():

@@ -12,7 +12,7 @@ from sklearn.base import clone, is_classifier
 from tests import models
 from tests.models import QUERIES, X, Y, answers
 
-MODELS = models.ESTIMATORS | models.HMMS
+MODELS = models.TRAINABLE
 CLASSIFIERS = [name for name, model in models.ESTIMATORS.items() if is_classifier(model)]
 
 

@@ -1,0 +1,1 @@
+"""What holds for every model in ``tests/models.py``. Copies are tested in ``tests/saving``."""

@@ -35,6 +35,8 @@ def check_point_rows(name: str, points: Any) -> Array:
 
 def check_radii(name: str, radius: Any, shape: tuple[int, ...]) -> Floats:
     """One radius for all queries, or a flat array with one for each query of that shape."""
+    if type(radius) is float and radius >= 0:
+        return np.array([radius])
     radii = check_points(name, radius).astype(np.float64, copy=False)
     if not (radii >= 0).all():
         raise ValueError(f"{name} must be at least 0, got {radii.min()}")

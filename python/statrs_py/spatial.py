@@ -155,8 +155,10 @@ class KDTree(Persistent):
         if return_length:
             return index.count(queries, radii, _threads(workers)).reshape(shape)[()]
         _, indices, offsets = index.within(queries, radii, _threads(workers))
+        if not shape:
+            return indices.tolist()
         lists = (indices[start:end].tolist() for start, end in pairwise(offsets.tolist()))
-        return np.fromiter(lists, object, len(queries)).reshape(shape)[()]
+        return np.fromiter(lists, object, len(queries)).reshape(shape)
 
     def query_pairs(
         self, r: float, p: float = 2.0, eps: float = 0.0, output_type: str = "set"

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -22,6 +23,7 @@ from statrs_py.neighbors import (
     RadiusNeighborsClassifier,
     RadiusNeighborsRegressor,
     _base,
+    _distance,
     _searcher,
 )
 from tests.reference import neighbors as reference
@@ -86,7 +88,7 @@ def test_predictions_equal_scikit_learns_in_runs_of_any_length(name, y, weights,
     [
         (KNeighborsClassifier(), "predict"),
         (RadiusNeighborsRegressor(9), "predict"),
-        (NearestNeighbors(metric="canberra"), "kneighbors"),
+        (NearestNeighbors(metric="jaccard"), "kneighbors"),
     ],
 )
 def test_runs_show_their_progress_and_a_lone_row_makes_no_bar(model, method, monkeypatch):
@@ -127,6 +129,35 @@ def test_metrics_and_graphs_equal_scikit_learns(metric, params):
             found, expected = (getattr(m, method)(queries, mode=mode) for m in (ours, theirs))
             assert type(found) is type(expected)
             assert_allclose(found.toarray(), expected.toarray(), atol=1e-12)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    "metric",
+    [
+        *("dice", "jaccard", "rogerstanimoto", "russellrao", "yule"),
+        *("braycurtis", "canberra", "correlation", "sqeuclidean"),
+    ],
+)
+def test_scipys_metrics_equal_its_own(metric, weighted):
+    rng = np.random.default_rng(0)
+    rows = rng.integers(0, 3, (70, 41)) * rng.normal(size=(70, 41))
+    params = {"w": rng.random(41)} if weighted else {}
+    given = rows != 0 if metric in _distance._BOOLEAN else rows
+    matrix = cdist(given[:9], given, metric, **params)
+    model = NearestNeighbors(n_neighbors=4, metric=metric, metric_params=params).fit(rows)
+    distances, indices = model.kneighbors(rows[:9])
+    assert_allclose(distances, np.sort(matrix)[:, :4], atol=1e-13)
+    assert_allclose(distances, np.take_along_axis(matrix, indices, 1), atol=1e-13)
+
+
+def test_the_mahalanobis_distance_in_any_units_and_far_from_the_origin():
+    rows = X @ (np.eye(3) + 0.7) * [1e-6, 1, 1e6] + [0, 1.7e9, 0]
+    params = {"VI": np.linalg.inv(np.cov(rows.T))}
+    model = NearestNeighbors(metric="mahalanobis", metric_params=params).fit(rows)
+    expected = np.sort(cdist(rows, rows, "mahalanobis", **params))[:, :5]
+    assert_allclose(model.kneighbors(rows)[0], expected, 1e-11)
+    assert model.kneighbors(rows[:1])[0][0, 0] == 0
 
 
 def test_graph_functions():
@@ -219,15 +250,41 @@ def test_changing_the_data_after_fit_changes_nothing(algorithm, metric, layout):
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(None), expected)
 
 
-def test_changing_data_too_large_to_copy_is_an_error(monkeypatch):
+def test_a_tree_needs_no_copy_of_large_data(monkeypatch):
     monkeypatch.setattr(_searcher, "_MOST_BYTES_COPIED", 0)
     rows = X.copy()
     model = NearestNeighbors().fit(rows)
-    assert_array_equal(model.kneighbors(X, 1)[1].ravel(), np.arange(len(X)))
-    rows[:, 2] *= 2
-    for call in (model.kneighbors, model.radius_neighbors, lambda _: pickle.dumps(model)):
-        with pytest.raises(ValueError, match="has been changed"):
-            call(Q)
+    expected = model.kneighbors()
+    rows[:] = 0
+    assert_array_equal(model.kneighbors(), expected)
+    assert_array_equal(pickle.loads(pickle.dumps(model)).kneighbors(), expected)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(
+    "settings",
+    [{"algorithm": "brute", "p": p} for p in (1, 2, 3)] + [{"metric": "cosine"}],
+)
+def test_a_change_to_one_row_of_large_data_is_an_error_or_has_no_effect(
+    settings, dtype, monkeypatch
+):
+    monkeypatch.setattr(_searcher, "_MOST_BYTES_COPIED", 0)
+    rows = X.astype(dtype)
+    model = NearestNeighbors(**settings).fit(rows)
+    query = rows[7:8].copy()
+    expected = model.kneighbors(query)
+    nearest, farthest = model.kneighbors(query, len(rows))[1][0, [0, -1]]
+    for changed in (np.nextafter(query[0], 9), query[0, ::-1], query[0] * [-1, -1, 1], np.nan):
+        rows[nearest] = changed
+        for call in (model.kneighbors, model.radius_neighbors, lambda _: pickle.dumps(model)):
+            with pytest.raises(ValueError, match="has been changed"):
+                call(query)
+    rows[[nearest, farthest]] = query
+    with pytest.raises(ValueError, match="has been changed"):
+        model.kneighbors()
+    # The scan reads every row.
+    if settings.get("p") != 3:
+        assert_array_equal(model.kneighbors(query), expected)
 
 
 @pytest.mark.parametrize(("dtype", "label"), [("u1", -1), ("i1", 300), ("u4", -1), ("u1", 9)])
@@ -282,6 +339,10 @@ def test_in_a_grid_search():
         ({"metric": "nearest"}, X, "metric must be"),
         ({"metric": "haversine"}, X, "2 columns"),
         ({"metric": "seuclidean"}, X, "'V'"),
+        ({"metric": "seuclidean", "metric_params": {"V": [1, 0, 1]}}, X, "variance in V"),
+        ({"metric": "mahalanobis", "metric_params": {"VI": -np.eye(3)}}, X, "semi-definite"),
+        ({"metric": "correlation"}, X * 0 + 0.1, "constant row"),
+        ({"metric": "canberra"}, sparse.csr_array(X), "needs a dense X"),
         ({"metric": "mahalanobis", "metric_params": {"VI": np.eye(2)}}, X, "VI has shape"),
         ({"metric": "mahalanobis", "metric_params": {"V": np.eye(4)}}, X, "VI has shape"),
         ({"metric": "precomputed"}, sparse.eye_array(120), "'dia' format"),

@@ -50,7 +50,9 @@ def problems(draw):
     if metric == "haversine":
         points = np.fmod(points, np.array([1.5, 3.1], points.dtype))
     if metric == "minkowski":
-        distance["p"] = rng.choice([1, 1.2, 1.5, 2, 2, 2, 3, 7, np.inf])
+        # The reference's powers must not overflow.
+        large = [] if layout == "heavy" else [15.5, 20]
+        distance["p"] = rng.choice([1, 1, 1.2, 1.5, 2, 2, 2, 3, 7, *large, np.inf])
         distance["w"] = rng.integers(0, 4, n_cols) if rng.random() < 0.3 else None
     k = min(rng.choice([1, 2, 4, 7, 8, 15, 31, 40, 63, 64, 290]), n_rows)
     whole = layout in ("ties", "copies") and distance.get("p", 1) in (1, 2, 3, np.inf)
@@ -147,6 +149,24 @@ def test_packets_and_cells_agree_with_single_queries(layout, n_cols):
         radii = singly[0, :, 3]
         found = [model.radius_neighbors(Q[:30], radii[:30], False) for model in (tree, brute)]
         assert_same_lists(*found)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cosine", "manhattan"])
+@pytest.mark.parametrize("layout", ["normal", "offset", "ties"])
+@pytest.mark.parametrize("n_cols", [18, 67])
+def test_coarse_screens_lose_no_neighbour_among_outliers_and_near_copies(n_cols, layout, metric):
+    rng = np.random.default_rng(9)
+    X = LAYOUTS[layout](rng, (8000, n_cols)) * 1.0
+    X[:6] *= [[30], [1e8], [1e20], [1e160], [1e-30], [0]]
+    X[6:12, 0] += [20, 21, 90, 91, 1e3, 1.1e3]
+    X[12:20] = X[20] + rng.normal(size=(8, n_cols)) * 1e-3
+    Q = np.vstack([X[:21], X[21:50] + rng.normal(size=(29, n_cols))])
+    tree, brute = fit("kd_tree", X, metric), fit("brute", X, metric)
+    expected = np.array(tree.kneighbors(Q, 400))
+    for k in (1, 5, 70, 400):
+        assert_array_equal(brute.kneighbors(Q, k), expected[..., :k])
+    radii = expected[0, :, 200]
+    assert_same_lists(*(model.radius_neighbors(Q, radii, False) for model in (tree, brute)))
 
 
 @each_path

@@ -15,9 +15,9 @@ def tree():
 
 
 def brute_force():
-    X = points(700, 40)
+    X = points(2000, 40)
     model = KNeighborsClassifier(weights="distance", algorithm="brute").fit(X, X[:, 0] > 0)
-    return [*model.kneighbors(), model.predict_proba(X[:100] + 1)]
+    return [*model.kneighbors(X[:300]), model.predict_proba(X[:100] + 1)]
 
 
 def other_metrics():

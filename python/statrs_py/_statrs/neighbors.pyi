@@ -19,6 +19,7 @@ class Index:
         algorithm: str,
         k: int,
         n_jobs: int | None,
+        may_change: bool = False,
     ) -> Self: ...
     @property
     def tree_bytes(self) -> int | None: ...

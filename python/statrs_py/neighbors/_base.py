@@ -50,8 +50,7 @@ class NeighborsBase(MultiOutputMixin, Estimator):
         """The rows stand for their index, which loading builds again."""
         state = dict(vars(self))
         if searcher := state.pop("_searcher", None):
-            searcher.check_unchanged()
-            state["points"], state["search_settings"] = searcher.X, searcher.settings
+            state["points"], state["search_settings"] = searcher.rows(), searcher.settings
             state["distance"] = dict(vars(searcher.distance))
         return state
 
@@ -91,7 +90,7 @@ class NeighborsBase(MultiOutputMixin, Estimator):
         """The checked queries and their ``first_row``. None stands for the fitted rows."""
         if X is None:
             require_fitted(self)
-            return self._searcher.X, 0
+            return self._searcher.rows(), 0
         if self.metric == "precomputed":
             _check_graph_format(X)
             if type(X) is np.ndarray:
@@ -103,7 +102,7 @@ class NeighborsBase(MultiOutputMixin, Estimator):
         values = lists.distances if mode == "distance" else np.ones(lists.indices.size)
         wants_array = get_config().get("sparse_interface") == "sparray"
         layout = sparse.csr_array if wants_array else sparse.csr_matrix
-        return layout(lists.as_csr(values), shape=(lists.n_queries, self._searcher.X.shape[0]))
+        return layout(lists.as_csr(values), shape=(lists.n_queries, self._searcher.n_rows))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -153,7 +152,7 @@ class KNeighborsMixin(NeighborsBase):
 
     def _check_k(self, k: int | None, first_row: int | None) -> int:
         k = self._default_k() if k is None else check_integer("n_neighbors", k, 1)
-        n_rows = self._searcher.X.shape[0]
+        n_rows = self._searcher.n_rows
         if k > (n_rows if first_row is None else n_rows - 1):
             raise ValueError(
                 f"Expected n_neighbors {'<=' if first_row is None else '<'} n_samples_fit, but "
@@ -226,7 +225,7 @@ class RadiusNeighborsMixin(NeighborsBase):
         """As ``_map_nearest``, with each run sized by the density of the last."""
         queries, first_row = self._queries(X)
         radii = np.array([self._check_radius()])
-        length = _NEIGHBORS_AT_ONCE // self._searcher.X.shape[0] + 1
+        length = _NEIGHBORS_AT_ONCE // self._searcher.n_rows + 1
 
         def work(run: Run) -> T:
             nonlocal length

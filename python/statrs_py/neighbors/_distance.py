@@ -13,6 +13,7 @@ from statrs_py._parameters import check_choice, check_real
 from statrs_py._points import check_points
 from statrs_py._statrs import neighbors as _core
 from statrs_py._types import Array, Floats, Matrix
+from statrs_py.neighbors import _images
 
 Metric: TypeAlias = str | Callable[..., float]
 
@@ -28,22 +29,28 @@ _EXPONENTS = {
 _USUAL_NAMES = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
 _IN_CORE = ("minkowski", "cosine", "haversine", "hamming", "precomputed")
 
-# Left to SciPy's cdist, with the parameters that it would otherwise estimate from each batch.
-_IN_SCIPY = {
-    "braycurtis": None,
-    "canberra": None,
-    "correlation": None,
-    "dice": None,
-    "jaccard": None,
-    "mahalanobis": "VI",
-    "rogerstanimoto": None,
-    "russellrao": None,
-    "seuclidean": "V",
-    "sokalsneath": None,
-    "sqeuclidean": None,
-    "yule": None,
+# SciPy's distances that the core measures, on dense rows or their images, and its names for them.
+# With the column weights w, they are left to SciPy's cdist.
+_FROM_SCIPY = {
+    "braycurtis": "braycurtis",
+    "canberra": "canberra",
+    "correlation": "cosine",
+    "mahalanobis": "minkowski",
+    "seuclidean": "minkowski",
+    "sqeuclidean": "sqeuclidean",
 }
-_BOOLEAN = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
+_NEEDED = {"mahalanobis": "VI", "seuclidean": "V"}
+
+# Each as a fraction, from the numbers of columns that are true in both rows, in only the first, in
+# only the second, and in neither.
+_BOOLEAN: dict[str, Callable[[Floats, Floats, Floats, Floats], tuple[Floats, Floats]]] = {
+    "dice": lambda both, a, b, _: (a + b, a + b + 2 * both),
+    "jaccard": lambda both, a, b, _: (a + b, a + b + both),
+    "rogerstanimoto": lambda both, a, b, neither: (2 * (a + b), 2 * (a + b) + both + neither),
+    "russellrao": lambda both, a, b, neither: (a + b + neither, a + b + both + neither),
+    "sokalsneath": lambda both, a, b, _: (2 * (a + b), 2 * (a + b) + both),
+    "yule": lambda both, a, b, neither: (2 * a * b, a * b + both * neither),
+}
 # These divide 0 by 0 for two rows of zeros.
 _RATIOS = ("braycurtis", "dice", "sokalsneath")
 
@@ -65,7 +72,22 @@ class Distance:
 
     @property
     def in_core(self) -> bool:
+        """Whether :meth:`index` serves. Any other distance is computed by :meth:`pairwise`."""
+        if isinstance(self.name, str) and self.name in _FROM_SCIPY:
+            return self.name in _NEEDED or not self.options
         return self.name in _IN_CORE
+
+    @property
+    def takes_sparse_rows(self) -> bool:
+        return self.in_core and self.name in (*_IN_CORE, "seuclidean", "sqeuclidean")
+
+    def mapper(self, X: Array) -> _images.Mapper | None:
+        """The map from rows like ``X`` to the images that are measured in their place, if any."""
+        if self.name == "correlation" and self.in_core:
+            return _images.centred
+        if self.name == "mahalanobis":
+            return _images.whitener(self._parameter(X.shape[1]), X)
+        return _images.truths if self.name in tuple(_BOOLEAN) else None
 
     def describe(self) -> tuple[Metric, dict[str, Any]]:
         """scikit-learn's ``effective_metric_`` and ``effective_metric_params_``."""
@@ -75,9 +97,18 @@ class Distance:
             return _USUAL_NAMES[self.p], {}
         return self.name, {"p": self.p, "w": self.weights}
 
-    def index(self, X: Matrix, algorithm: str, k: int, n_jobs: int | None) -> "_core.Index":
-        """The core's index of ``X``, for a distance that it knows."""
-        return _core.Index(X, str(self.name), self.p, self.weights, algorithm, k, n_jobs)
+    def index(
+        self, X: Matrix, algorithm: str, k: int, n_jobs: int | None, may_change: bool = False
+    ) -> "_core.Index":
+        """The core's index of ``X``, which holds images if there is a :meth:`mapper`."""
+        name, weights = _FROM_SCIPY.get(str(self.name), str(self.name)), self.weights
+        if self.name == "seuclidean":
+            variances = self._parameter(X.shape[1])
+            if not (valid := (variances >= 1e-100) & (variances <= 1e100)).all():
+                found = variances[~valid][0]
+                raise ValueError(f"each variance in V must be from 1e-100 to 1e100, got {found}")
+            weights = 1 / variances
+        return _core.Index(X, name, self.p, weights, algorithm, k, n_jobs, may_change)
 
     def warn_of_degrees(self, X: Matrix) -> None:
         if self.name == "haversine" and (largest := abs(X[:, 0]).max()) > math.pi:
@@ -94,8 +125,11 @@ class Distance:
         """
         from scipy.spatial.distance import cdist
 
-        if self.name in _BOOLEAN:
-            queries, rows = queries != 0, rows != 0
+        if isinstance(self.name, str) and self.name in _BOOLEAN and not self.options:
+            both, in_queries = queries @ rows.T, queries.sum(axis=1, keepdims=True)
+            a, b = in_queries - both, rows @ np.ones(rows.shape[1]) - both
+            part, whole = _BOOLEAN[self.name](both, a, b, (rows.shape[1] - in_queries) - b)
+            return part / np.maximum(whole, 1)
         distances = cdist(queries, rows, self.name, **self.options)
         if self.name in _RATIOS:
             distances[np.ix_(~queries.any(axis=1), ~rows.any(axis=1))] = 0
@@ -107,12 +141,15 @@ class Distance:
             )
         return distances.clip(0, FARTHEST, out=distances)
 
-    def check_options(self, n_columns: int) -> None:
-        """SciPy reads past the end of a ``VI`` that is too small."""
-        if isinstance(self.name, str) and (name := _IN_SCIPY.get(self.name)):
-            shape, needed = np.shape(self.options[name]), (n_columns,) * (2 if name == "VI" else 1)
-            if shape != needed:
-                raise ValueError(f"{name} has shape {shape}, but X has {n_columns} columns")
+    def _parameter(self, n_columns: int) -> Floats:
+        """The ``V`` or ``VI`` that the distance needs."""
+        name = _NEEDED[str(self.name)]
+        values = check_points(name, self.options[name]).astype(np.float64)
+        if values.shape != (n_columns,) * (2 if name == "VI" else 1):
+            raise ValueError(f"{name} has shape {values.shape}, but X has {n_columns} columns")
+        if not np.isfinite(values).all():
+            raise ValueError(f"{name} contains NaN or infinity")
+        return values
 
 
 def check_distance(metric: Any, p: Any, params: Any) -> Distance:
@@ -121,13 +158,17 @@ def check_distance(metric: Any, p: Any, params: Any) -> Distance:
     options = dict(params or {})
     if callable(metric):
         return Distance(metric, options=options)
-    name = check_choice("metric", metric, [*_IN_CORE, *_EXPONENTS, "p", *_IN_SCIPY])
-    if name in _IN_SCIPY:
+    name = check_choice("metric", metric, [*_IN_CORE, *_EXPONENTS, "p", *_FROM_SCIPY, *_BOOLEAN])
+    if name in _FROM_SCIPY or name in _BOOLEAN:
         if name == "mahalanobis" and "V" in options:
             options["VI"] = np.linalg.inv(options.pop("V"))
-        if (needed := _IN_SCIPY[name]) and needed not in options:
+        needed = _NEEDED.get(name)
+        if needed and needed not in options:
             raise ValueError(f"metric={name!r} needs the parameter {needed!r} in metric_params")
-        return Distance(name, options=options)
+        if unknown := sorted(options.keys() - {needed or "w"}):
+            raise ValueError(f"metric={name!r} does not take the parameter {unknown[0]!r}")
+        # Copies, which the caller cannot change.
+        return Distance(name, options={key: np.array(value) for key, value in options.items()})
     distance = Distance(name)
     if name in ("minkowski", "p", *_EXPONENTS):
         p = _EXPONENTS[name] if name in _EXPONENTS else options.pop("p", p)

@@ -48,7 +48,7 @@ class AveragingRegressor(RegressorMixin, NeighborsBase):
 
     def _means(self, lists: Lists, _: slice) -> Floats:
         """NaN for a query whose neighbours have no weight."""
-        targets = self._y.reshape(self._searcher.X.shape[0], -1)
+        targets = self._y.reshape(self._searcher.n_rows, -1)
         weights = weigh(self.weights, lists)
         if weights is None:
             weights = np.ones(lists.indices.shape)

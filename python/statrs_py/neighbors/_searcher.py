@@ -14,13 +14,12 @@ from statrs_py.neighbors._runs import Run, in_runs
 
 T = TypeVar("T")
 
-# Distances held at once for a metric that SciPy computes. One call cannot be interrupted.
+# Distances held at once for a metric that the core does not know. One call cannot be interrupted.
 _PAIRWISE_CELLS = 1 << 20
 
 # Dense rows are copied up to this size. Beyond it a copy would cost much of a search's time and
-# most of its memory, so about this many rows are watched for changes instead.
+# most of its memory, so the core checks each row that it reads for changes instead.
 _MOST_BYTES_COPIED = 1 << 23
-_ROWS_WATCHED = 64
 
 
 class Lists(NamedTuple):
@@ -60,32 +59,32 @@ class Searcher:
     def __init__(
         self, X: Matrix, distance: Distance, algorithm: str, k: int, n_jobs: int | None
     ) -> None:
-        is_copied = issparse(X) or X.nbytes <= _MOST_BYTES_COPIED
-        # The core reads dense rows at every search, and must not convert them each time.
-        self.X = X.copy() if is_copied else np.require(X, requirements=["C", "A"])
-        self._watched = None if is_copied else self._sample()
+        self.n_rows, self._dtype = X.shape[0], X.dtype
         self.distance = distance
         self.settings = (algorithm, k, n_jobs)
+        self._check_dense(X)
+        self._mapper = distance.mapper(X)
+        if distance.in_core and self._mapper is None:
+            may_change = not issparse(X) and X.nbytes > _MOST_BYTES_COPIED
+            # The core reads dense rows at every search, and must not convert them each time.
+            X = np.require(X, requirements=["C", "A"]) if may_change else X.copy()
+            self._rows, self.index = None, distance.index(X, *self.settings, may_change)
+            return
+        self._rows = X.copy()
+        self._images = self._mapper(X) if self._mapper else self._rows
         if distance.in_core:
-            self.index = distance.index(self.X, *self.settings)
+            self.index = distance.index(self._images, *self.settings)
         else:
-            self._check_for_scipy(X)
-            distance.check_options(X.shape[1])
             self.index = Distance("precomputed").index(np.zeros((1, len(X))), *self.settings)
 
-    def check_unchanged(self) -> None:
-        """An index of other rows than those that it measures would find wrong neighbours."""
-        if self._watched is not None and self._watched != self._sample():
-            raise ValueError(
-                "the X given to fit has been changed since, and a model keeps no copy of one so "
-                "large: fit again, on X.copy() if X is to change"
-            )
-
-    def _sample(self) -> bytes:
-        return self.X[:: max(len(self.X) // _ROWS_WATCHED, _ROWS_WATCHED) + 1].tobytes()
+    def rows(self) -> Matrix:
+        """The rows as they were fitted."""
+        if self._rows is not None:
+            return self._rows
+        return self.index.rows().astype(self._dtype, copy=False)
 
     def nearest(self, queries: Matrix, k: int, first_row: int | None, n_jobs: int | None) -> Lists:
-        self.check_unchanged()
+        queries = self._images_of(queries)
         if self.distance.in_core:
             lists = Lists(*self.index.nearest(queries, k, math.inf, first_row, n_jobs))
         else:
@@ -97,7 +96,7 @@ class Searcher:
             distances, indices = zip(*parts, strict=True)
             lists = Lists(_join_distances(distances), np.concatenate(indices))
         if self.distance.name == "precomputed":
-            found = (lists.indices < self.X.shape[0]).sum(axis=1).min()
+            found = (lists.indices < self.n_rows).sum(axis=1).min()
             if found < k:
                 raise ValueError(
                     f"{k} neighbors per sample are required, but a row of the precomputed graph "
@@ -113,7 +112,7 @@ class Searcher:
         n_jobs: int | None,
         **layout: bool,
     ) -> Lists:
-        self.check_unchanged()
+        queries = self._images_of(queries)
         if self.distance.in_core:
             return Lists(*self.index.within(queries, radii, n_jobs, first_row=first_row, **layout))
         radii = np.broadcast_to(radii, queries.shape[0])
@@ -132,15 +131,20 @@ class Searcher:
         self, queries: Matrix, first_row: int | None, search: Callable[[Floats, Run], T]
     ) -> list[T]:
         """What ``search`` finds in the distances from successive runs of queries to all rows."""
-        self._check_for_scipy(queries)
         return in_runs(
             queries,
             first_row,
-            lambda: max(_PAIRWISE_CELLS // self.X.size, 16),
-            lambda run: search(self.distance.pairwise(run.queries, self.X), run),
+            lambda: max(_PAIRWISE_CELLS // self._images.size, 16),
+            lambda run: search(self.distance.pairwise(run.queries, self._images), run),
         )
 
-    def _check_for_scipy(self, X: Matrix) -> None:
+    def _images_of(self, queries: Matrix) -> Matrix:
+        self._check_dense(queries)
+        return self._mapper(queries) if self._mapper else queries
+
+    def _check_dense(self, X: Matrix) -> None:
+        if self.distance.takes_sparse_rows:
+            return
         if issparse(X):
             raise ValueError(f"metric={self.distance.name!r} needs a dense X, got a sparse one")
         assert_all_finite(X, input_name="X")

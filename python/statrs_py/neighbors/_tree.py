@@ -23,11 +23,13 @@ class KDTree(Persistent):
         Accepted for scikit-learn's sake. It changes no result, and the tree chooses its own.
     metric : str
         "minkowski", "euclidean", "manhattan", "chebyshev" or an alias of one; "cosine",
-        "haversine" or "hamming".
+        "haversine", "hamming", "seuclidean" or "sqeuclidean". "canberra" and "braycurtis" are
+        searched by brute force.
     sample_weight : array-like, optional
         Accepted for scikit-learn's sake. No search depends on it.
     **kwargs
-        For the Minkowski distance, the exponent ``p`` and the column weights ``w``.
+        For the Minkowski distance, the exponent ``p`` and the column weights ``w``. For
+        "seuclidean", the variances ``V``.
 
     Examples
     --------
@@ -49,11 +51,11 @@ class KDTree(Persistent):
     ) -> None:
         check_integer("leaf_size", leaf_size, 1)
         distance = check_distance(metric, 2, kwargs)
-        if not distance.in_core or distance.name == "precomputed":
-            raise ValueError(f"a tree cannot search under metric={metric!r}: use NearestNeighbors")
         points = check_point_rows("X", X)
-        if distance.name in ("cosine", "haversine"):
-            # Such a tree holds points on the sphere, and measures distances on the rows themselves.
+        if not distance.in_core or distance.name == "precomputed" or distance.mapper(points):
+            raise ValueError(f"a tree cannot search under metric={metric!r}: use NearestNeighbors")
+        if distance.name != "minkowski":
+            # Most other distances are measured on the rows themselves.
             points = points.copy()
         self._set_state({"points": points, "distance": vars(distance)})
         distance.warn_of_degrees(points)

@@ -17,7 +17,7 @@ type Integers<'py> = Output<'py, i64, Ix1>;
 #[pyclass(frozen, module = "statrs_py._statrs.neighbors")]
 struct Index {
     index: core::Index,
-    /// The indexed rows, where searches read them.
+    /// The indexed rows, unless the index has its own copy.
     data: Option<Py<PyAny>>,
 }
 
@@ -36,7 +36,8 @@ impl Arrays<'_> {
 
 impl Index {
     fn arrays<'py>(&self, py: Python<'py>, queries: MatrixInput<'py>) -> PyResult<Arrays<'py>> {
-        let data = self.data.as_ref().map(|data| data.bind(py).extract()).transpose()?;
+        let data = self.data.as_ref().filter(|_| self.index.needs_data());
+        let data = data.map(|data| data.bind(py).extract()).transpose()?;
         Ok(Arrays { queries: queries.canonical()?, data })
     }
 }
@@ -44,6 +45,8 @@ impl Index {
 #[pymethods]
 impl Index {
     #[new]
+    #[pyo3(signature = (rows, metric, p, weights, algorithm, k, n_jobs, may_change=false))]
+    #[allow(clippy::too_many_arguments)]
     fn new(
         rows: Bound<'_, PyAny>,
         metric: &str,
@@ -52,9 +55,13 @@ impl Index {
         algorithm: &str,
         k: usize,
         n_jobs: Option<isize>,
+        may_change: bool,
     ) -> PyResult<Self> {
         let kind = match metric {
             "minkowski" => Kind::Minkowski(p),
+            "sqeuclidean" => Kind::SquaredEuclidean,
+            "canberra" => Kind::Canberra,
+            "braycurtis" => Kind::BrayCurtis,
             "cosine" => Kind::Cosine,
             "haversine" => Kind::Haversine,
             "hamming" => Kind::Hamming,
@@ -62,7 +69,7 @@ impl Index {
             _ => return Err(PyValueError::new_err(format!("unknown metric {metric:?}"))),
         };
         let algorithm = match algorithm {
-            "auto" => Algorithm::Auto { k },
+            "auto" => Algorithm::Auto,
             "brute" => Algorithm::Brute,
             _ => Algorithm::Tree,
         };
@@ -70,9 +77,9 @@ impl Index {
         let (matrix, weights) = (input.matrix()?, weights.as_ref().map(Input1::slice));
         let index = run(rows.py(), n_jobs, |context| {
             let metric = Metric::new(kind, weights, matrix.n_cols())?;
-            core::Index::new(context, matrix, metric, algorithm)
+            core::Index::new(context, (matrix, may_change), metric, (algorithm, k))
         })?;
-        Ok(Self { data: index.needs_data().then(|| rows.unbind()), index })
+        Ok(Self { data: (!index.holds_rows()).then(|| rows.unbind()), index })
     }
 
     #[getter]
@@ -84,9 +91,12 @@ impl Index {
         Ok(Self { index: self.index.with_p(p).map_err(exception)?, data: None })
     }
 
-    /// The rows of a tree.
+    /// The rows as they were indexed.
     fn rows<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         if let Some(data) = &self.data {
+            let input: MatrixInput = data.bind(py).extract()?;
+            let matrix = input.matrix()?;
+            run(py, None, |context| self.index.check_unchanged(context, matrix))?;
             return Ok(data.bind(py).clone());
         }
         let mut rows = Output::new(py, [self.index.n_rows(), self.index.n_cols()])?;

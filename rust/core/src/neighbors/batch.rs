@@ -1,12 +1,14 @@
 //! Checks a batch of queries, shares it among threads, and lays out the answers.
 
-use super::collect::{ALL, Neighbor};
+use std::sync::atomic::AtomicBool;
+
+use super::collect::{ALL, Neighbor, keep};
 use super::index::Index;
 use super::search::Search;
 use crate::numeric::Matrix;
 use crate::numeric::buffer::{filled, reserve};
 use crate::runtime::blocks;
-use crate::{Context, Result, ensure, invalid};
+use crate::{Context, Result, dispatch, ensure, invalid};
 
 /// Which neighbours to leave out when the queries are indexed rows, starting at the given one.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,6 +25,14 @@ impl Skip {
             Self::Nothing => true,
             Self::Itself(first) => neighbor.index as usize != first + query,
             Self::ItselfAndEarlier(first) => neighbor.index as usize > first + query,
+        }
+    }
+
+    /// Those that are kept.
+    fn apply(self, query: usize, found: &mut [Neighbor]) -> &mut [Neighbor] {
+        match self {
+            Self::Nothing => found,
+            _ => keep(found, |neighbor| self.keeps(query, neighbor)),
         }
     }
 }
@@ -46,6 +56,56 @@ struct Part {
     distances: Vec<f64>,
 }
 
+impl Part {
+    fn append_by_sorting(&mut self, found: &mut [Neighbor], distances: bool, by_distance: bool) {
+        if by_distance {
+            found.sort_unstable_by_key(Neighbor::rank);
+        } else if distances {
+            found.sort_unstable_by_key(|neighbor| neighbor.index);
+        }
+        let start = self.indices.len();
+        self.indices.extend(found.iter().map(|neighbor| neighbor.index));
+        if distances {
+            self.distances.extend(found.iter().map(|neighbor| neighbor.distance));
+        } else if !by_distance {
+            self.indices[start..].sort_unstable();
+        }
+    }
+
+    /// Appends a long list by rising index: each row's place is the number of marked rows before it.
+    fn append_by_marking(
+        &mut self,
+        found: &[Neighbor],
+        distances: bool,
+        n_rows: usize,
+        marks: &mut Vec<(u64, usize)>,
+    ) -> Result<()> {
+        marks.clear();
+        reserve(marks, n_rows.div_ceil(64))?;
+        marks.resize(n_rows.div_ceil(64), (0, 0));
+        for neighbor in found {
+            marks[neighbor.index as usize / 64].0 |= 1 << (neighbor.index % 64);
+        }
+        let mut end = self.indices.len();
+        dispatch!(_ => {
+            for (bits, place) in marks.iter_mut() {
+                (*place, end) = (end, end + bits.count_ones() as usize);
+            }
+            self.indices.resize(end, 0);
+            self.distances.resize(if distances { end } else { 0 }, 0.0);
+            for &Neighbor { distance, index } in found {
+                let (bits, first) = marks[index as usize / 64];
+                let place = first + (bits & ((1 << (index % 64)) - 1)).count_ones() as usize;
+                self.indices[place] = index;
+                if distances {
+                    self.distances[place] = distance;
+                }
+            }
+        });
+        Ok(())
+    }
+}
+
 /// Lists of neighbours of any lengths.
 pub struct Ragged(Vec<Part>);
 
@@ -56,6 +116,7 @@ impl Index {
         context: &'a Context,
         request: Request<'a>,
         k: usize,
+        data_changed: &'a AtomicBool,
     ) -> Result<(&'a Self, Search<'a>)> {
         let Request { queries, data, radii, .. } = request;
         let (n_cols, found) = (self.n_cols(), queries.n_cols());
@@ -69,15 +130,24 @@ impl Index {
         if let Some(radius) = radii.iter().find(|radius| radius.is_nan() || **radius < 0.0) {
             return Err(invalid!("the radius must be at least 0, got {radius}"));
         }
-        let fits = |data: &Matrix| (data.n_rows(), data.n_cols()) == (self.n_rows, n_cols);
-        let data = if self.needs_data() { data.filter(fits) } else { Some(queries) };
-        let data = data.ok_or_else(|| invalid!("the fitted rows have changed shape: fit again"))?;
+        let data = data.unwrap_or(queries);
+        if self.needs_data() {
+            self.check_shape(data)?;
+        }
         queries.check_finite(context, "the query array X")?;
         let index = self.for_batch(context, data, queries.n_rows())?;
-        Ok((
-            index,
-            Search { context, filter: &index.filter, data, queries, k, radii, count_only: false },
-        ))
+        let search = Search {
+            context,
+            filter: &index.filter,
+            data,
+            fingerprints: &self.fingerprints,
+            data_changed,
+            queries,
+            k,
+            radii,
+            count_only: false,
+        };
+        Ok((index, search))
     }
 
     /// Writes `k` neighbours per query, nearest first. Where fewer are found the rest have an
@@ -91,7 +161,8 @@ impl Index {
     ) -> Result<()> {
         ensure!(k > 0, "k must be at least 1");
         let wanted = (k + usize::from(request.skip != Skip::Nothing)).min(self.n_rows);
-        let (index, search) = self.checked(context, request, wanted)?;
+        let data_changed = AtomicBool::new(false);
+        let (index, search) = self.checked(context, request, wanted, &data_changed)?;
         let n_queries = request.queries.n_rows();
         let (chunk_len, nanos) = index.batching(n_queries, context.threads());
         let outputs = distances.chunks_mut(chunk_len * k).zip(indices.chunks_mut(chunk_len * k));
@@ -114,7 +185,8 @@ impl Index {
 
     /// Writes the number of rows within each query's radius. Nothing is skipped.
     pub fn count(&self, context: &Context, request: Request, counts: &mut [i64]) -> Result<()> {
-        let (index, search) = self.checked(context, request, ALL)?;
+        let data_changed = AtomicBool::new(false);
+        let (index, search) = self.checked(context, request, ALL, &data_changed)?;
         let search = Search { count_only: true, ..search };
         let (chunk_len, nanos) = index.batching(counts.len(), context.threads());
         let chunks = blocks(counts.len(), chunk_len).zip(counts.chunks_mut(chunk_len));
@@ -135,28 +207,24 @@ impl Index {
         with_distances: bool,
         by_distance: bool,
     ) -> Result<Ragged> {
-        let (index, search) = self.checked(context, request, ALL)?;
+        let data_changed = AtomicBool::new(false);
+        let (index, search) = self.checked(context, request, ALL, &data_changed)?;
         let n_queries = request.queries.n_rows();
         let (chunk_len, nanos) = index.batching(n_queries, context.threads());
         let parts = context.map(blocks(n_queries, chunk_len), 4 * nanos, |queries| {
             let first = queries.start;
             let spans = filled((0, 0), queries.len())?;
             let mut part = Part { spans, indices: vec![], distances: vec![] };
+            let mut marks = Vec::new();
             index.search(&search, queries, &mut |query, found, _| {
                 let start = part.indices.len();
-                if by_distance {
-                    found.sort_unstable_by_key(Neighbor::rank);
-                } else if with_distances {
-                    found.sort_unstable_by_key(|neighbor| neighbor.index);
-                }
-                let kept = found.iter().filter(|neighbor| request.skip.keeps(query, neighbor));
+                let found = request.skip.apply(query, found);
                 reserve(&mut part.indices, found.len())?;
-                part.indices.extend(kept.clone().map(|neighbor| neighbor.index));
-                if with_distances {
-                    reserve(&mut part.distances, found.len())?;
-                    part.distances.extend(kept.map(|neighbor| neighbor.distance));
-                } else if !by_distance {
-                    part.indices[start..].sort_unstable();
+                reserve(&mut part.distances, if with_distances { found.len() } else { 0 })?;
+                if !by_distance && found.len() >= 32 + self.n_rows / 256 {
+                    part.append_by_marking(found, with_distances, self.n_rows, &mut marks)?;
+                } else {
+                    part.append_by_sorting(found, with_distances, by_distance);
                 }
                 part.spans[query - first] = (start, part.indices.len() - start);
                 Ok(())

@@ -31,6 +31,7 @@ const MOST_SLOWDOWN: f64 = 2.0;
 
 /// The screen, built once there have been enough queries to repay it.
 pub struct Successor {
+    k: usize,
     repaid_after: usize,
     queries_seen: AtomicUsize,
     index: OnceLock<Index>,
@@ -48,8 +49,9 @@ impl Index {
         let before = successor.queries_seen.fetch_add(n_queries, Ordering::Relaxed);
         // Only the batch that crosses the line builds it, so no caller waits for another.
         if (before..before + n_queries).contains(&successor.repaid_after) {
+            self.check_unchanged(context, data)?;
             let metric = self.filter.metric.clone();
-            let plan = Plan::new(context, &metric, data)?;
+            let plan = Plan::new(context, &metric, data, successor.k)?;
             let index = Self::brute(context, data, metric, plan)?;
             return Ok(successor.index.get_or_init(|| index));
         }
@@ -77,7 +79,7 @@ pub fn tree_if_faster(
     let (n_rows, n_dims) = (data.n_rows(), metric.n_dims());
     // Brute force also pays for the many candidates that it meets before the near ones.
     let brute_cycles =
-        plan.map_or(scan::cycles(n_rows, n_dims), |plan| plan.cycles(n_rows)) + 400.0 * k as f64;
+        plan.map_or(scan::cycles(n_rows, metric), |plan| plan.cycles) + 400.0 * k as f64;
     let screen_build = plan.map_or(0.0, Plan::build_cycles);
     let slowdown = if screen_build > 1.5 * build_cycles(n_dims) { MOST_SLOWDOWN } else { 1.0 };
     let affordable = slowdown * brute_cycles / leaf_cycles(n_dims);
@@ -105,7 +107,8 @@ pub fn tree_if_faster(
     let excess = leaves * leaf_cycles(n_dims) - brute_cycles;
     if excess > 0.0 {
         let repaid_after = (screen_build * n_rows as f64 / excess) as usize;
-        let successor = Successor { repaid_after, queries_seen: 0.into(), index: OnceLock::new() };
+        let successor =
+            Successor { k, repaid_after, queries_seen: 0.into(), index: OnceLock::new() };
         index.successor = Some(successor.into());
     }
     Ok((leaves <= affordable).then_some(index))
@@ -133,8 +136,17 @@ fn mean_leaves(
     let queries = Matrix::DenseF64(trials);
     // One more, because a trial may find itself.
     let k = k.saturating_add(1).min(index.n_rows);
-    let (filter, radii) = (&index.filter, &[f64::INFINITY]);
-    let search = Search { context, filter, data, queries, k, radii, count_only: false };
+    let search = Search {
+        context,
+        filter: &index.filter,
+        data,
+        fingerprints: &index.fingerprints,
+        data_changed: &false.into(),
+        queries,
+        k,
+        radii: &[f64::INFINITY],
+        count_only: false,
+    };
     let (mut visited, mut tried) = (0, 0);
     // In strides, so that the first few already come from all over the data.
     for trial in (0..4).flat_map(|offset| (offset..queries.n_rows()).step_by(4)) {

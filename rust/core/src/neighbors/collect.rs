@@ -8,7 +8,8 @@
 //!
 //! by vector minima and maxima, without a branch. The k-th key bounds the estimates still worth
 //! offering. At the end only the candidates under that bound are measured, mostly just `k`, and the
-//! keys give them nearly in order. A full pool is measured at once.
+//! keys give them nearly in order. A full pool spills into a longer list, where selection does the
+//! work of the keys. That list is measured early only if estimates cannot thin it.
 
 use fearless_simd::prelude::*;
 use fearless_simd::u32x8;
@@ -52,6 +53,8 @@ pub struct Collector<'a> {
     /// 0 if `k` is too large for the keys.
     key_vectors: usize,
     slack: Slack,
+    /// For each position, what its estimate may lack. Empty if none lacks anything.
+    pub doubts: &'a [f32],
     radius: f64,
     /// No row with a larger estimate can be a neighbour.
     pub limit: f64,
@@ -62,7 +65,8 @@ pub struct Collector<'a> {
     pooled: usize,
     pool: [Neighbor; POOL],
     /// Whether the pool has been emptied, which voids the slots in the keys.
-    settled: bool,
+    spilled: bool,
+    waiting: Vec<Neighbor>,
     /// The length at which `found` is next cut to the best `k`.
     trim_at: usize,
     found: Vec<Neighbor>,
@@ -77,6 +81,7 @@ impl<'a> Collector<'a> {
             count_only,
             key_vectors: if k < MOST_KEYS { (k / 8 + 1).next_power_of_two() } else { 0 },
             slack: filter.slack,
+            doubts: &[],
             radius: 0.0,
             limit: 0.0,
             certain: 0.0,
@@ -84,7 +89,8 @@ impl<'a> Collector<'a> {
             keys: [[0; 8]; MOST_KEYS / 8],
             pooled: 0,
             pool: [Neighbor::default(); POOL],
-            settled: false,
+            spilled: false,
+            waiting: Vec::new(),
             trim_at: 0,
             found: Vec::new(),
             failure: None,
@@ -95,7 +101,7 @@ impl<'a> Collector<'a> {
     #[inline(always)]
     pub fn start(&mut self, radius: f64, slack: Slack) {
         (self.slack, self.radius, self.limit) = (slack, radius, f64::INFINITY);
-        (self.counted, self.pooled, self.settled, self.trim_at) = (0, 0, false, self.k);
+        (self.counted, self.pooled, self.spilled, self.trim_at) = (0, 0, false, self.k);
         self.keys = [[u32::MAX; 8]; MOST_KEYS / 8];
         self.found.clear();
         if radius < f64::INFINITY {
@@ -112,10 +118,10 @@ impl<'a> Collector<'a> {
         self.limit = self.limit.min(self.slack.widen(estimate));
     }
 
-    /// Takes note that `k` rows have estimates of at most `estimate`.
+    /// Takes note that `k` rows have estimates of at most `estimate`, their own doubts included.
     #[inline(always)]
     pub fn tighten(&mut self, estimate: f64) {
-        let limit = self.slack.widen(estimate) * self.filter.spread;
+        let limit = self.slack.widen(estimate + self.slack.doubt) * self.filter.spread;
         self.limit = if limit < self.limit { limit } else { self.limit };
     }
 
@@ -154,7 +160,7 @@ impl<'a> Collector<'a> {
         measure: Measure,
     ) {
         if self.pooled > POOL - BLOCK {
-            self.settle(measure);
+            self.spill(measure);
         }
         match self.key_vectors {
             0 => self.insert::<S, 0>(simd, estimates, lanes, first),
@@ -181,8 +187,10 @@ impl<'a> Collector<'a> {
         while lanes != 0 {
             let lane = lanes.trailing_zeros();
             lanes &= lanes - 1;
-            let estimate = estimates[lane as usize % BLOCK];
-            self.pool[slot % POOL] = Neighbor { distance: estimate, index: first + lane };
+            let candidate =
+                Neighbor { distance: estimates[lane as usize % BLOCK], index: first + lane };
+            self.pool[slot % POOL] = candidate;
+            let estimate = with_doubt(&candidate, self.doubts);
             let key = (estimate.to_bits() >> KEY_SHIFT) as u32 & !SLOT | slot as u32;
             slot += 1;
             // Each place takes the median of its own key, the one before it, and the new one.
@@ -204,13 +212,56 @@ impl<'a> Collector<'a> {
         }
     }
 
-    /// Measures the pool and empties it.
+    /// Moves the pool's candidates to `waiting`.
+    fn empty_pool(&mut self) {
+        let kept = keep_within(&mut self.pool[..self.pooled], self.limit);
+        (self.pooled, self.spilled) = (0, true);
+        match reserve(&mut self.waiting, kept.len()) {
+            Ok(()) => self.waiting.extend_from_slice(kept),
+            Err(error) => (self.failure, self.limit) = (Some(error), -1.0),
+        }
+    }
+
     #[inline(never)]
+    fn spill(&mut self, measure: Measure) {
+        self.empty_pool();
+        if self.k == ALL {
+            self.settle(measure);
+        } else if self.waiting.len() > self.k + self.k / 2 {
+            self.thin();
+            if self.waiting.len() > self.k + self.k / 4 + POOL / 2 {
+                self.settle(measure);
+            }
+        }
+    }
+
+    /// Of more than `k` that wait, puts the `k` likeliest first, and drops those that they rule out.
+    fn thin(&mut self) {
+        let (k, doubts) = (self.k, self.doubts);
+        let highest = |candidate: &Neighbor| with_doubt(candidate, doubts).to_bits();
+        let kth = highest(self.waiting.select_nth_unstable_by_key(k - 1, highest).1);
+        self.tighten(f64::from_bits(kth));
+        let kept = keep_within(&mut self.waiting[k..], self.limit).len();
+        self.waiting.truncate(k + kept);
+    }
+
+    /// Measures those that wait: the first `k`, and then any that those do not rule out.
     fn settle(&mut self, measure: Measure) {
-        let waiting = keep_within(&mut self.pool[..self.pooled], self.limit);
-        measure(waiting);
-        let measured = keep_within(waiting, self.radius);
-        (self.pooled, self.settled) = (0, true);
+        let mut waiting = std::mem::take(&mut self.waiting);
+        let len = waiting.len().min(self.k);
+        let (likeliest, rest) = waiting.split_at_mut(len);
+        self.take_in(likeliest, measure);
+        let rest = keep_within(rest, self.limit);
+        if !rest.is_empty() {
+            self.take_in(rest, measure);
+        }
+        waiting.clear();
+        self.waiting = waiting;
+    }
+
+    fn take_in(&mut self, candidates: &mut [Neighbor], measure: Measure) {
+        measure(candidates);
+        let measured = keep_within(candidates, self.radius);
         if self.count_only {
             self.counted += measured.len();
         } else if let Err(error) = reserve(&mut self.found, measured.len()) {
@@ -232,7 +283,8 @@ impl<'a> Collector<'a> {
     pub fn finish(&mut self, measure: Measure) -> Result<(&mut [Neighbor], usize)> {
         let keys = &self.keys.as_flattened()[..8 * self.key_vectors];
         let last_key = (self.limit.to_bits() >> KEY_SHIFT) as u32 | SLOT;
-        if self.settled || keys.last().is_none_or(|&key| key <= last_key) {
+        let keys_fall_short = keys.last().is_none_or(|&key| key <= last_key);
+        if self.spilled || keys_fall_short || !self.doubts.is_empty() {
             return self.finish_from_pool(measure);
         }
         // The keys hold every candidate under the limit.
@@ -246,6 +298,10 @@ impl<'a> Collector<'a> {
     }
 
     fn finish_from_pool(&mut self, measure: Measure) -> Result<(&mut [Neighbor], usize)> {
+        self.empty_pool();
+        if self.waiting.len() > self.k {
+            self.thin();
+        }
         self.settle(measure);
         if self.k != ALL {
             self.found.sort_unstable_by_key(Neighbor::rank);
@@ -253,6 +309,12 @@ impl<'a> Collector<'a> {
         }
         self.failure.take().map_or(Ok((&mut self.found, self.counted)), Err)
     }
+}
+
+#[inline(always)]
+fn with_doubt(candidate: &Neighbor, doubts: &[f32]) -> f64 {
+    let doubt = doubts.get(candidate.index as usize);
+    doubt.map_or(candidate.distance, |&doubt| candidate.distance + f64::from(doubt))
 }
 
 /// The `k` best within `radius`, in order, of neighbours that mostly are in order already.
@@ -277,13 +339,17 @@ pub fn best(neighbors: &mut [Neighbor], k: usize, radius: f64) -> &mut [Neighbor
     &mut neighbors[..count]
 }
 
-/// Moves those at most `limit` away to the front, and returns them.
 fn keep_within(neighbors: &mut [Neighbor], limit: f64) -> &mut [Neighbor] {
+    keep(neighbors, |neighbor| neighbor.distance <= limit)
+}
+
+/// Moves those that are wanted to the front, and returns them.
+pub fn keep(neighbors: &mut [Neighbor], is_wanted: impl Fn(&Neighbor) -> bool) -> &mut [Neighbor] {
     let mut kept = 0;
     for i in 0..neighbors.len() {
         let neighbor = neighbors[i];
         neighbors[kept] = neighbor;
-        kept += usize::from(neighbor.distance <= limit);
+        kept += usize::from(is_wanted(&neighbor));
     }
     &mut neighbors[..kept]
 }

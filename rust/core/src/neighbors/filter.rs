@@ -1,6 +1,6 @@
 //! Cheap estimates of distance, and how far they can be trusted.
 //!
-//! Every metric is estimated by one of four norms, without its root. With `c = d^|1/p − 1/q|`, the
+//! A tree estimates every metric by one of four norms, without its root. With `c = d^|1/p − 1/q|`, the
 //! Minkowski norms `p` and `q` in `d` dimensions are within a factor `c` of each other.
 
 use std::f64::consts::PI;
@@ -8,11 +8,14 @@ use std::f64::consts::PI;
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
-use super::metric::{Kind, Metric, SAFE_SUMS, SEQUENTIAL_COLUMNS};
+use super::metric::{Kind, Metric, SAFE_SUMS, SEQUENTIAL_COLUMNS, power, share};
 use crate::numeric::Real;
 
 /// Points estimated at once.
 pub const BLOCK: usize = 32;
+
+/// Larger powers overflow and underflow too readily to serve as estimates.
+const LARGEST_POWER: f64 = 16.0;
 
 pub type Estimates<S> = [f64x8<S>; BLOCK / 8];
 
@@ -22,6 +25,10 @@ pub enum Norm {
     Squares,
     Largest,
     Count,
+    /// The rest are the metric's own sums, for brute force.
+    Power(f64),
+    Canberra,
+    BrayCurtis,
 }
 
 impl Norm {
@@ -30,17 +37,28 @@ impl Norm {
             Kind::Minkowski(..1.34) | Kind::Precomputed => Self::Sum,
             Kind::Minkowski(4.0..) => Self::Largest,
             Kind::Hamming => Self::Count,
+            Kind::Canberra => Self::Canberra,
+            Kind::BrayCurtis => Self::BrayCurtis,
             _ => Self::Squares,
         }
     }
 
-    /// What a gap in one column contributes.
+    pub fn for_brute_force(metric: &Metric) -> Self {
+        match metric.kind {
+            Kind::Minkowski(p) if p != 1.0 && p != 2.0 && p <= LARGEST_POWER => Self::Power(p),
+            _ => Self::closest_to(metric),
+        }
+    }
+
+    /// The least that a gap in one column contributes.
     #[inline(always)]
     pub fn term(self, gap: f64) -> f64 {
         match self {
             Self::Sum | Self::Largest => gap.abs(),
             Self::Squares => gap * gap,
             Self::Count => f64::from(gap != 0.0),
+            Self::Power(p) => libm::pow(gap.abs(), p),
+            Self::Canberra | Self::BrayCurtis => 0.0,
         }
     }
 }
@@ -53,6 +71,8 @@ pub struct Slack {
     pub floor: f64,
     pub margin: f64,
     pub ceiling: f64,
+    /// What must be added to an estimate, with its row's own doubt, before it counts as `e`.
+    pub doubt: f64,
     /// The estimates are of distances multiplied by this.
     pub scale: f64,
 }
@@ -103,6 +123,7 @@ impl Filter {
             let (q, power) = match norm {
                 Norm::Squares => (2.0, 2),
                 Norm::Largest => (f64::INFINITY, 1),
+                Norm::Power(q) => (q, 1),
                 _ => (1.0, 1),
             };
             let factor = libm::pow(n_cols, (p.recip() - q.recip()).abs());
@@ -116,6 +137,7 @@ impl Filter {
             floor: if metric.is_spherical() { rounding } else { f64::MIN_POSITIVE },
             margin: 0.0,
             ceiling: f64::MAX,
+            doubt: 0.0,
             scale: 1.0,
         };
         Self { metric, norm, slack, spread, stretch, is_exact }
@@ -130,10 +152,11 @@ impl Filter {
     pub fn estimate_at(&self, distance: f64, scale: f64) -> f64 {
         match self.metric.kind {
             Kind::Minkowski(_) => self.norm.term(distance * scale * self.stretch),
+            Kind::SquaredEuclidean => distance * scale * scale,
             Kind::Cosine => 2.0 * distance * scale * scale,
             Kind::Haversine => (2.0 * libm::sin(0.5 * distance.min(PI)) * scale).powi(2),
             Kind::Hamming => distance * self.metric.n_cols as f64,
-            Kind::Precomputed => distance,
+            Kind::Canberra | Kind::BrayCurtis | Kind::Precomputed => distance,
         }
     }
 
@@ -146,6 +169,7 @@ impl Filter {
             Norm::Sum => SAFE_SUMS.contains(&estimate).then_some(estimate),
             Norm::Largest => Some(estimate),
             Norm::Count => Some(estimate / self.metric.n_cols as f64),
+            _ => None,
         }
     }
 
@@ -157,7 +181,7 @@ impl Filter {
     }
 
     /// The estimates of the [`BLOCK`] points whose column `j` starts at `points[j * stride]`.
-    /// `PLAIN` promises [`is_plain`](Self::is_plain).
+    /// The norm is one of a tree's, and `PLAIN` promises [`is_plain`](Self::is_plain).
     #[inline(always)]
     pub fn estimate<S: Simd, T: Real, const PLAIN: bool>(
         &self,
@@ -185,7 +209,47 @@ impl Filter {
                 Norm::Sum => update!(|sum, gap| sum + (gap * factor).abs()),
                 Norm::Squares => update!(|sum, gap| sum + (gap * factor) * (gap * factor)),
                 Norm::Largest => update!(|sum, gap| sum.max((gap * factor).abs())),
-                Norm::Count => update!(|sum, gap| sum + gap.simd_eq(0.0).select(zero, zero + 1.0)),
+                _ => update!(|sum, gap| sum + gap.simd_eq(0.0).select(zero, zero + 1.0)),
+            }
+        }
+        sums
+    }
+
+    /// As [`estimate`](Self::estimate), under any norm, for points that are stored block by block.
+    #[inline(always)]
+    pub fn estimate_block<S: Simd>(&self, simd: S, query: &[f64], block: &[f64]) -> Estimates<S> {
+        if matches!(self.norm, Norm::Sum | Norm::Squares | Norm::Largest | Norm::Count) {
+            return self.estimate::<S, f64, false>(simd, query, block, BLOCK);
+        }
+        let [mut sums, mut wholes] = [[f64x8::splat(simd, 0.0); BLOCK / 8]; 2];
+        let shrinkage = self.metric.shrinkage();
+        for (column, (&y, values)) in query.iter().zip(block.as_chunks().0).enumerate() {
+            let (values, factor) = (load(simd, values), self.metric.factor(column));
+            macro_rules! update {
+                (|$i:ident, $x:ident| $body:expr) => {
+                    for $i in 0..BLOCK / 8 {
+                        let $x = values[$i];
+                        $body;
+                    }
+                };
+            }
+            match self.norm {
+                _ if factor == 0.0 => {}
+                Norm::Power(p) => update!(|i, x| sums[i] += power(((x - y) * factor).abs(), p)),
+                Norm::Canberra => update!(|i, x| {
+                    let (x, y) = (x * shrinkage, y * shrinkage);
+                    sums[i] += share((x - y).abs(), x.abs() + y.abs());
+                }),
+                _ => update!(|i, x| {
+                    let (x, y) = (x * shrinkage, y * shrinkage);
+                    sums[i] += (x - y).abs();
+                    wholes[i] += (x + y).abs();
+                }),
+            }
+        }
+        if self.norm == Norm::BrayCurtis {
+            for (sum, whole) in sums.iter_mut().zip(wholes) {
+                *sum = share(*sum, whole);
             }
         }
         sums

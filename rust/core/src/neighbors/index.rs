@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::copies::Copies;
 use super::filter::{Filter, Norm};
+use super::fingerprints::{Fingerprints, changed_error};
 use super::metric::{Kind, Metric};
 use super::screen::{Plan, Screen};
 use super::search::{Emit, Search};
@@ -19,10 +21,8 @@ const MOST_ROWS: usize = i32::MAX as usize;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Algorithm {
-    /// Whichever should answer queries for about `k` neighbours sooner.
-    Auto {
-        k: usize,
-    },
+    /// Whichever should answer queries sooner.
+    Auto,
     Tree,
     Brute,
 }
@@ -40,41 +40,66 @@ pub struct Index {
     pub(super) filter: Filter,
     pub(super) path: Arc<Path>,
     pub(super) n_rows: usize,
+    pub(super) fingerprints: Fingerprints,
     pub(super) successor: Option<Box<choose::Successor>>,
 }
 
 impl Index {
-    /// Sparse rows are always searched by brute force. Their columns must rise within each row.
+    /// An index for searches of about `k` neighbours. Sparse rows are always searched by brute
+    /// force, and their columns must rise within each row. If dense rows `may_change`, searches that
+    /// read them notice when they have.
     pub fn new(
         context: &Context,
-        data: Matrix,
+        (data, may_change): (Matrix, bool),
         metric: Metric,
-        algorithm: Algorithm,
+        (algorithm, k): (Algorithm, usize),
     ) -> Result<Self> {
         let (n_rows, n_cols) = (data.n_rows(), data.n_cols());
         ensure!(n_rows > 0 && n_cols > 0, "X is empty: it has {n_rows} rows and {n_cols} columns");
         ensure!(n_rows <= MOST_ROWS, "X has {n_rows} rows, but the limit is {MOST_ROWS}");
         ensure!(n_cols == metric.n_cols, "X has {n_cols} columns, not {}", metric.n_cols);
-        data.check_finite(context, "X")?;
+        let algorithm = match algorithm {
+            _ if data.is_sparse() || metric.is_ratio() => Algorithm::Brute,
+            _ if metric.kind == Kind::Precomputed => Algorithm::Brute,
+            Algorithm::Auto if metric.n_dims() <= choose::ALWAYS_TREE_DIMS => Algorithm::Tree,
+            _ => algorithm,
+        };
+        let is_copied = algorithm == Algorithm::Tree && !metric.is_spherical();
+        let fingerprints = if may_change && !is_copied && !data.is_sparse() {
+            Fingerprints::new(context, data)?
+        } else {
+            data.check_finite(context, "X").map(|()| Fingerprints::default())?
+        };
+        let index = Self::build(context, data, metric, algorithm, k.max(1))?;
+        Ok(if index.holds_rows() { index } else { Self { fingerprints, ..index } })
+    }
+
+    fn build(
+        context: &Context,
+        data: Matrix,
+        metric: Metric,
+        algorithm: Algorithm,
+        k: usize,
+    ) -> Result<Self> {
+        let (n_rows, n_cols) = (data.n_rows(), data.n_cols());
         if metric.kind == Kind::Precomputed {
             // Queries list their distances to as many rows as `data` has columns.
             return Ok(Self::on(Path::Precomputed, Filter::new(metric, Norm::Sum), n_cols));
         }
         if data.is_sparse() {
             ensure!(metric.kind != Kind::Haversine, "the haversine distance needs a dense X");
-            // The largest gap is not a sum over columns.
-            let norm = Some(Norm::closest_to(&metric)).filter(|&norm| norm != Norm::Largest);
-            let filter = Filter::new(metric, norm.unwrap_or(Norm::Squares));
+            ensure!(!metric.is_ratio(), "the Canberra and Bray-Curtis distances need a dense X");
+            let norm = Norm::for_brute_force(&metric);
+            let filter = Filter::new(metric, norm);
             let index = InvertedIndex::new(context, &filter, data)?;
             let path = Path::Sparse(index, Copies::new(context, data)?);
             return Ok(Self::on(path, filter, n_rows));
         }
-        let is_narrow = metric.n_dims() <= choose::ALWAYS_TREE_DIMS;
-        if algorithm == Algorithm::Tree || (algorithm != Algorithm::Brute && is_narrow) {
+        if algorithm == Algorithm::Tree {
             return Self::tree(context, data, metric);
         }
-        let plan = Plan::new(context, &metric, data)?;
-        if let Algorithm::Auto { k } = algorithm
+        let plan = Plan::new(context, &metric, data, k)?;
+        if algorithm == Algorithm::Auto
             && let Some(tree) = choose::tree_if_faster(context, data, &metric, k, plan.as_ref())?
         {
             return Ok(tree);
@@ -83,7 +108,8 @@ impl Index {
     }
 
     fn on(path: impl Into<Arc<Path>>, filter: Filter, n_rows: usize) -> Self {
-        Self { filter, path: path.into(), n_rows, successor: None }
+        let fingerprints = Fingerprints::default();
+        Self { filter, path: path.into(), n_rows, fingerprints, successor: None }
     }
 
     pub(super) fn brute(
@@ -92,9 +118,9 @@ impl Index {
         metric: Metric,
         plan: Option<Plan>,
     ) -> Result<Self> {
-        let (copies, norm) = (Copies::new(context, data)?, Norm::closest_to(&metric));
+        let (copies, norm) = (Copies::new(context, data)?, Norm::for_brute_force(&metric));
         let path = match plan {
-            Some(plan) => Path::Screen(plan.build(context, data, &copies)?.into(), copies),
+            Some(plan) => Path::Screen(Screen::new(context, plan, data, &copies)?.into(), copies),
             None => Path::Scan(copies),
         };
         Ok(Self::on(path, Filter::new(metric, norm), data.n_rows()))
@@ -126,10 +152,7 @@ impl Index {
     pub fn with_p(&self, p: f64) -> Result<Self> {
         let Metric { kind, factors, n_cols, .. } = &self.filter.metric;
         ensure!(
-            self.is_tree()
-                && !self.needs_data()
-                && matches!(kind, Kind::Minkowski(_))
-                && factors.is_empty(),
+            self.holds_rows() && matches!(kind, Kind::Minkowski(_)) && factors.is_empty(),
             "only a tree under an unweighted Minkowski distance can change its p"
         );
         let metric = Metric::new(Kind::Minkowski(p), None, *n_cols)?;
@@ -167,9 +190,25 @@ impl Index {
         }
     }
 
-    /// Writes out the rows of a tree that does not [need them kept](Self::needs_data).
+    /// Whether the index has its own copy of the rows, and no use for the caller's.
+    pub fn holds_rows(&self) -> bool {
+        self.is_tree() && !self.needs_data()
+    }
+
+    pub(super) fn check_shape(&self, data: Matrix) -> Result<()> {
+        let fits = (data.n_rows(), data.n_cols()) == (self.n_rows, self.n_cols());
+        if fits { Ok(()) } else { Err(changed_error()) }
+    }
+
+    /// Fails unless `data` is still what was indexed.
+    pub fn check_unchanged(&self, context: &Context, data: Matrix) -> Result<()> {
+        self.check_shape(data)?;
+        self.fingerprints.check_all(context, data)
+    }
+
+    /// Writes out the rows of an index that [holds them](Self::holds_rows).
     pub fn copy_rows(&self, out: &mut [f64]) -> Result<()> {
-        let fits = !self.needs_data() && out.len() == self.n_rows * self.n_cols();
+        let fits = self.holds_rows() && out.len() == self.n_rows * self.n_cols();
         match &*self.path {
             Path::TreeF32(tree) if fits => tree.copy_points(out),
             Path::TreeF64(tree) if fits => tree.copy_points(out),
@@ -188,7 +227,7 @@ impl Index {
                 ((1 << 20) / n_dims.max(4), leaves as f64 * choose::leaf_cycles(n_dims))
             }
             Path::Screen(screen, _) => (screen.batch_len(), screen.cycles),
-            Path::Scan(_) => (scan::QUERY_BLOCK, scan::cycles(self.n_rows, n_dims)),
+            Path::Scan(_) => (scan::QUERY_BLOCK, scan::cycles(self.n_rows, &self.filter.metric)),
             Path::Sparse(index, _) => (64, index.cycles()),
             Path::Precomputed => ((1 << 20) / self.n_rows, self.n_rows as f64),
         };
@@ -216,7 +255,8 @@ impl Index {
                 })
             }
             _ => self.search_path(search, queries, emit),
-        }
+        }?;
+        if search.data_changed.load(Ordering::Relaxed) { Err(changed_error()) } else { Ok(()) }
     }
 
     fn search_path(&self, search: &Search, queries: Range<usize>, emit: Emit) -> Result<()> {

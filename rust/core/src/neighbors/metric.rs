@@ -26,12 +26,18 @@ const LARGEST_WHOLE_POWER: f64 = 64.0;
 pub enum Kind {
     /// `(Σ wⱼ |xⱼ − yⱼ|ᵖ)^(1/p)`.
     Minkowski(f64),
+    /// `Σ (xⱼ − yⱼ)²`.
+    SquaredEuclidean,
     /// `1 − x·y / (‖x‖ ‖y‖)`, and 1 if either row is zero.
     Cosine,
     /// The angle between two (latitude, longitude) pairs in radians.
     Haversine,
     /// The share of columns that differ.
     Hamming,
+    /// `Σ |xⱼ − yⱼ| / (|xⱼ| + |yⱼ|)`, where 0 / 0 is 0.
+    Canberra,
+    /// `Σ |xⱼ − yⱼ| / Σ |xⱼ + yⱼ|`, where 0 / 0 is 0.
+    BrayCurtis,
     /// Each query lists its distances to the rows.
     Precomputed,
 }
@@ -84,6 +90,17 @@ impl Metric {
     /// Whether rows are searched as points on the unit sphere, where chords rank them.
     pub(super) fn is_spherical(&self) -> bool {
         matches!(self.kind, Kind::Cosine | Kind::Haversine)
+    }
+
+    /// Whether the distance is a ratio, which no gap in a column bounds.
+    pub(super) fn is_ratio(&self) -> bool {
+        matches!(self.kind, Kind::Canberra | Kind::BrayCurtis)
+    }
+
+    /// A power of two that keeps the sums of a [ratio](Self::is_ratio) from overflowing.
+    #[inline(always)]
+    pub(super) fn shrinkage(&self) -> f64 {
+        0.25 / self.n_cols.next_power_of_two() as f64
     }
 
     /// The length of the points that [`embed`](Self::embed) writes.
@@ -155,6 +172,30 @@ pub fn power_of_two(value: f64) -> f64 {
     libm::ldexp(0.5, libm::frexp(value).1)
 }
 
+/// `gapᵖ`.
+#[inline(always)]
+pub fn power<S: Simd>(gap: f64x8<S>, p: f64) -> f64x8<S> {
+    if !is_whole_power(p) {
+        return exp(ln(gap) * p);
+    }
+    let mut power = gap;
+    for _ in 1..p as u32 {
+        power *= gap;
+    }
+    power
+}
+
+#[inline(always)]
+pub fn is_whole_power(p: f64) -> bool {
+    p <= LARGEST_WHOLE_POWER && f64::from(p as u32) == p
+}
+
+/// `part / whole`, and 0 where the part is.
+#[inline(always)]
+pub fn share<S: Simd>(part: f64x8<S>, whole: f64x8<S>) -> f64x8<S> {
+    part.simd_eq(0.0).select(part, part / whole)
+}
+
 fn root(value: f64, p: f64) -> f64 {
     match p {
         1.0 => value,
@@ -224,6 +265,8 @@ impl<'a> Pair<'a> {
                 sum if SAFE_SUMS.contains(&sum) => root(sum, p),
                 _ => self.rescaled_minkowski(p),
             },
+            Kind::SquaredEuclidean => self.sum_of_powers(2.0),
+            Kind::Canberra | Kind::BrayCurtis => self.ratio(),
             Kind::Cosine => self.cosine(),
             Kind::Haversine => self.haversine(),
             Kind::Hamming => {
@@ -261,17 +304,21 @@ impl<'a> Pair<'a> {
     fn sum_of_powers(&self, p: f64) -> f64 {
         dispatch!(simd => match p {
             2.0 => self.sum(simd, #[inline(always)] |x, y| (x - y) * (x - y)),
-            _ if p <= LARGEST_WHOLE_POWER && p.fract() == 0.0 => {
-                self.sum(simd, #[inline(always)] |x, y| {
-                    let gap = (x - y).abs();
-                    let mut power = gap;
-                    for _ in 1..p as u32 {
-                        power *= gap;
-                    }
-                    power
-                })
-            }
-            _ => self.sum(simd, #[inline(always)] |x, y| exp(ln((x - y).abs()) * p)),
+            1.0 => self.sum(simd, #[inline(always)] |x, y| (x - y).abs()),
+            _ => self.sum(simd, #[inline(always)] |x, y| power((x - y).abs(), p)),
+        })
+    }
+
+    fn ratio(&self) -> f64 {
+        let c = self.metric.shrinkage();
+        dispatch!(simd => if self.metric.kind == Kind::Canberra {
+            self.sum(simd, #[inline(always)] |x, y| {
+                share((x * c - y * c).abs(), (x * c).abs() + (y * c).abs())
+            })
+        } else {
+            let part = self.sum(simd, #[inline(always)] |x, y| (x * c - y * c).abs());
+            let whole = self.sum(simd, #[inline(always)] |x, y| (x * c + y * c).abs());
+            if part == 0.0 { 0.0 } else { part / whole }
         })
     }
 

@@ -9,6 +9,7 @@ mod choose;
 mod collect;
 mod copies;
 mod filter;
+mod fingerprints;
 mod grouping;
 mod index;
 mod metric;

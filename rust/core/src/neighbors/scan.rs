@@ -7,8 +7,8 @@ use fearless_simd_macros::simd;
 
 use super::collect::{Collector, Neighbor};
 use super::copies::Copies;
-use super::filter::{BLOCK, first};
-use super::metric::Pair;
+use super::filter::{BLOCK, Norm, first};
+use super::metric::{Metric, Pair, is_whole_power};
 use super::search::{Emit, Search};
 use crate::numeric::Buffer;
 use crate::runtime::blocks;
@@ -18,8 +18,14 @@ use crate::{Result, dispatch};
 pub const QUERY_BLOCK: usize = 128;
 
 /// Processor cycles to compare one query with every row.
-pub fn cycles(n_rows: usize, n_dims: usize) -> f64 {
-    n_rows as f64 * (0.3 * n_dims as f64 + 0.8)
+pub fn cycles(n_rows: usize, metric: &Metric) -> f64 {
+    let per_value = match Norm::for_brute_force(metric) {
+        Norm::Power(p) if is_whole_power(p) => 0.3 + 0.1 * p,
+        Norm::Power(_) => 5.0,
+        Norm::Canberra => 0.8,
+        _ => 0.3,
+    };
+    n_rows as f64 * (per_value * metric.n_dims() as f64 + 0.8)
 }
 
 pub fn search(search: &Search, copies: &Copies, queries: Range<usize>, emit: Emit) -> Result<()> {
@@ -45,6 +51,7 @@ pub fn search(search: &Search, copies: &Copies, queries: Range<usize>, emit: Emi
         if number % blocks_per_check == 0 {
             search.context.check()?;
         }
+        search.fingerprints.check(search.data, rows.clone())?;
         let lanes = first(rows.len()) & copies.kept_in(number);
         if lanes == 0 {
             continue;
@@ -78,7 +85,7 @@ fn offer<S: Simd>(
     let (filter, (block, lanes, start)) = (search.filter, transposed);
     let points = points.chunks_exact(filter.metric.n_dims());
     for (i, (point, collector)) in points.zip(collectors).enumerate() {
-        let estimates = filter.estimate::<S, f64, false>(simd, point, block, BLOCK);
+        let estimates = filter.estimate_block(simd, point, block);
         collector.offer(&estimates, lanes, start, &mut |found| measure(i, found));
     }
 }

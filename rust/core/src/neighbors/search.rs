@@ -2,14 +2,19 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::collect::{Collector, Neighbor};
 use super::filter::Filter;
+use super::fingerprints::Fingerprints;
 use super::metric::{Pair, load_row};
 use crate::numeric::buffer::filled;
 use crate::numeric::simd::prefetch;
 use crate::numeric::{Matrix, Rows};
-use crate::{Context, Result, with_rows};
+use crate::{Context, Result, dispatch, with_rows};
+
+/// How many candidates ahead of the one being measured are fetched.
+const ROWS_AHEAD: usize = 4;
 
 /// Receives a query's number, its neighbours, and the number of those that were only counted.
 pub type Emit<'a> = &'a mut dyn FnMut(usize, &mut [Neighbor], usize) -> Result<()>;
@@ -21,6 +26,9 @@ pub struct Search<'a> {
     pub filter: &'a Filter,
     /// The indexed rows, for the paths that keep no exact copy of them.
     pub data: Matrix<'a>,
+    pub fingerprints: &'a Fingerprints,
+    /// Set when a row of `data` is found to have changed, which voids the answers.
+    pub data_changed: &'a AtomicBool,
     pub queries: Matrix<'a>,
     pub k: usize,
     /// One for all queries, or one each.
@@ -54,15 +62,38 @@ impl<'a> Search<'a> {
 
     /// Measures candidates whose positions are row numbers of `data`.
     pub fn measure_rows(&self, pair: &mut Pair, query: usize, candidates: &mut [Neighbor]) {
-        load_row(self.queries, query, &mut pair.query);
-        let n_cols = self.filter.metric.n_cols;
-        for candidate in &*candidates {
-            let start = candidate.index as usize * n_cols;
-            with_rows!(self.data, rows => rows.values().get(start).map_or((), prefetch));
-        }
-        for candidate in candidates {
-            load_row(self.data, candidate.index as usize, &mut pair.point);
-            candidate.distance = pair.distance();
-        }
+        let prefetch_row = |candidate: Option<&Neighbor>| {
+            if let Some(candidate) = candidate {
+                prefetch_row(self.data, candidate.index as usize);
+            }
+        };
+        (0..ROWS_AHEAD).for_each(|i| prefetch_row(candidates.get(i)));
+        dispatch!(_ => {
+            load_row(self.queries, query, &mut pair.query);
+            for i in 0..candidates.len() {
+                prefetch_row(candidates.get(i + ROWS_AHEAD));
+                let row = candidates[i].index as usize;
+                candidates[i].distance = if self.fingerprints.matches(self.data, row) {
+                    load_row(self.data, row, &mut pair.point);
+                    pair.distance()
+                } else {
+                    self.data_changed.store(true, Ordering::Relaxed);
+                    0.0
+                };
+            }
+        });
     }
+}
+
+/// Asks for the start of a dense row, if there is such a row.
+#[inline(always)]
+pub fn prefetch_row(data: Matrix, row: usize) {
+    let n_cols = data.n_cols();
+    let bytes: &[u8] = with_rows!(&data, rows => {
+        bytemuck::cast_slice(rows.values().get(row * n_cols..(row + 1) * n_cols).unwrap_or_default())
+    });
+    for line in bytes[..bytes.len().min(1024)].chunks(64) {
+        prefetch(&line[0]);
+    }
+    bytes.last().into_iter().for_each(prefetch);
 }

@@ -13,7 +13,8 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x16, u32x16};
 
-use super::frame::{Frame, SINGLE_ERROR};
+use super::coding::SINGLE_ERROR;
+use super::frame::Frame;
 use super::packed::{PANEL, Packed, Rounded};
 use crate::neighbors::grouping::{Grouping, sampled_rows};
 use crate::numeric::Matrix;
@@ -55,7 +56,7 @@ impl Pivots {
         let rows: Vec<u32> = sampled_rows(len, data.n_rows()).map(|row| row as u32).collect();
         let mut rounded = Rounded::new(frame)?;
         rounded.load(frame, data, rows.iter().map(|&row| row as usize))?;
-        let squares: Vec<f32> = rounded.sizes.iter().map(|size| size.square as f32).collect();
+        let squares: Vec<f32> = rounded.sizes.iter().map(|size| size.base as f32).collect();
         let packed = Packed::new(context, frame, data, rows)?;
         let mut spans = vec![0.0; len * len];
         packed.closeness(&rounded, &mut spans);
@@ -96,7 +97,7 @@ impl Pivots {
             self.compare(&rounded, &mut closeness);
             for (i, closeness) in closeness.chunks_exact(self.len()).enumerate() {
                 let home = nearest(closeness);
-                visit(home, rounded.sizes[i].square as f32, closeness);
+                visit(home, rounded.sizes[i].base as f32, closeness);
                 homes[i] = home as u32;
             }
         }

@@ -1,73 +1,79 @@
-//! Brute force for Euclidean distances, screened in 16-bit integers.
+//! Brute force for Euclidean and Manhattan distances, screened in small integers.
 //!
-//! `frame` rounds the rows and bounds the error. Where the data has structure, `cells` lets a query
+//! `frame` and `coding` round the rows, as the `plan` says.
+//! Where the data has structure, `cells` lets a query
 //! pass over most rows; otherwise all rows form one cell. A block of queries visits the cells in
 //! turn, and those that need a cell sweep it together while it is in cache.
 
 mod cells;
+mod coding;
 mod frame;
 mod packed;
+mod plan;
 
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{f32x16, mask32x8};
+use fearless_simd::{f32x16, i32x16, mask32x16};
 use fearless_simd_macros::simd;
 
-use self::cells::{Cells, Pivots};
-use self::frame::{Frame, SINGLE_ERROR};
-use self::packed::{PADDING, PANEL, Packed, Rounded};
+use self::cells::Cells;
+use self::coding::SINGLE_ERROR;
+use self::frame::Frame;
+use self::packed::{Coded, CodedPanels, PADDING, PANEL, Packed, Rounded, with_panels};
+pub use self::plan::Plan;
 use super::collect::{Collector, Neighbor};
 use super::copies::Copies;
 use super::filter::BLOCK;
 use super::grouping::Grouping;
-use super::metric::{Kind, Metric, Pair};
+use super::metric::Pair;
 use super::search::{Emit, Search};
 use crate::numeric::Matrix;
 use crate::numeric::buffer::reserve;
-use crate::numeric::tile::TILE_ROWS;
+use crate::numeric::tile::{Panels, TILE_ROWS};
 use crate::runtime::blocks;
 use crate::{Context, Result, dispatch};
 
 /// The most packed rows, and the most rounded queries, that meet while they stay in cache.
 const SWEEP_BYTES: usize = 128 << 10;
 
-/// The little that is needed to foresee a screen's speed.
-pub struct Plan {
+pub struct Screen {
     frame: Frame,
-    pivots: Option<Pivots>,
+    packed: Packed,
+    cells: Option<Cells>,
+    /// The first panel of each cell, and the end of the last.
+    starts: Vec<usize>,
+    pub cycles: f64,
 }
 
-impl Plan {
-    /// `None` where Euclidean distances do not rank the rows, or 16 bits cannot serve.
-    pub fn new(context: &Context, metric: &Metric, data: Matrix) -> Result<Option<Self>> {
-        if metric.kind != Kind::Minkowski(2.0) && !metric.is_spherical() {
-            return Ok(None);
-        }
-        let Some(frame) = Frame::new(metric, data)? else { return Ok(None) };
-        Ok(Some(Self { pivots: Pivots::new(context, &frame, data)?, frame }))
-    }
+/// One query on its way through the rows.
+struct Lane<'a> {
+    number: usize,
+    /// `1 − δ` times its base.
+    base: f64,
+    collector: Collector<'a>,
+}
 
-    /// Processor cycles for one query.
-    pub fn cycles(&self, n_rows: usize) -> f64 {
-        let per_row = 0.08 * self.frame.depth() as f64 + 0.25;
-        match &self.pivots {
-            None => n_rows as f64 * per_row,
-            Some(pivots) => {
-                1.2 * n_rows as f64 * pivots.visited * per_row
-                    + pivots.len() as f64 * (2.0 * per_row + 6.0)
-            }
-        }
+impl Lane<'_> {
+    /// The least closeness, `base − estimate`, of a candidate.
+    #[inline(always)]
+    fn threshold(&self) -> f32 {
+        let exact = self.base - self.collector.limit;
+        ((exact - exact.abs() * SINGLE_ERROR) as f32).max(f32::MIN)
     }
+}
 
-    /// Processor cycles to build the screen, for each row.
-    pub fn build_cycles(&self) -> f64 {
-        let pass = 150.0 + 8.0 * self.frame.depth() as f64;
-        self.pivots.as_ref().map_or(pass, |pivots| 2.5 * pass + 2.0 * pivots.len() as f64)
-    }
+/// Queries that go through the cells together.
+struct Block<'a> {
+    rounded: Rounded,
+    lanes: Vec<Lane<'a>>,
+    /// Measures the candidates of the query with the given number.
+    measure: &'a mut dyn FnMut(usize, &mut [Neighbor]),
+}
 
-    pub fn build(self, context: &Context, data: Matrix, copies: &Copies) -> Result<Screen> {
-        let (cycles, Self { frame, pivots }) = (self.cycles(data.n_rows()), self);
+impl Screen {
+    pub fn new(context: &Context, plan: Plan, data: Matrix, copies: &Copies) -> Result<Self> {
+        let Plan { frame, pivots, cycles } = plan;
         let (mut rows, mut starts) = (Vec::new(), vec![0]);
         let mut add_cell = |members: &mut dyn ExactSizeIterator<Item = u32>| {
             reserve(&mut rows, members.len() + PANEL)?;
@@ -86,51 +92,10 @@ impl Plan {
             add_cell(&mut (0..data.n_rows() as u32))?;
             None
         };
-        Ok(Screen {
-            packed: Packed::new(context, &frame, data, rows)?,
-            frame,
-            cells,
-            starts,
-            cycles,
-        })
+        let packed = Packed::new(context, &frame, data, rows)?;
+        Ok(Self { frame, packed, cells, starts, cycles })
     }
-}
 
-pub struct Screen {
-    frame: Frame,
-    packed: Packed,
-    cells: Option<Cells>,
-    /// The first panel of each cell, and the end of the last.
-    starts: Vec<usize>,
-    pub cycles: f64,
-}
-
-/// One query on its way through the rows.
-struct Lane<'a> {
-    number: usize,
-    /// `(1 − δ) ‖v̂‖²`
-    square: f64,
-    collector: Collector<'a>,
-}
-
-impl Lane<'_> {
-    /// The least closeness, `square − estimate`, of a candidate.
-    #[inline(always)]
-    fn threshold(&self) -> f32 {
-        let exact = self.square - self.collector.limit;
-        ((exact - exact.abs() * SINGLE_ERROR) as f32).max(f32::MIN)
-    }
-}
-
-/// Queries that go through the cells together.
-struct Block<'a> {
-    rounded: Rounded,
-    lanes: Vec<Lane<'a>>,
-    /// Measures the candidates of the query with the given number.
-    measure: &'a mut dyn FnMut(usize, &mut [Neighbor]),
-}
-
-impl Screen {
     fn block_len(&self) -> usize {
         TILE_ROWS * (SWEEP_BYTES / (TILE_ROWS * 4 * self.frame.depth())).clamp(4, 16)
     }
@@ -163,12 +128,13 @@ impl Screen {
         for members in order.chunks(self.block_len()) {
             let numbers = members.iter().map(|&i| queries.start + i as usize);
             block.rounded.load(&self.frame, search.queries, numbers.clone())?;
-            let new_lane = || Lane { number: 0, square: 0.0, collector: search.collector() };
+            let new_lane = || Lane { number: 0, base: 0.0, collector: search.collector() };
             block.lanes.resize_with(members.len(), new_lane);
             for ((lane, number), &size) in
                 block.lanes.iter_mut().zip(numbers).zip(&block.rounded.sizes)
             {
-                (lane.number, lane.square) = (number, size.square * (1.0 - SINGLE_ERROR));
+                (lane.number, lane.base) = (number, size.base * (1.0 - SINGLE_ERROR));
+                lane.collector.doubts = &self.packed.doubts;
                 lane.collector.start(search.radius(number), self.frame.slack(search.filter, size));
             }
             self.visit_cells(search.context, &mut block, &mut bounds)?;
@@ -194,7 +160,7 @@ impl Screen {
         cells.pivots.compare(&block.rounded, bounds);
         let mut homes = Vec::with_capacity(n_lanes);
         for (size, bounds) in block.rounded.sizes.iter().zip(bounds.chunks_exact_mut(n_cells)) {
-            let home = cells.bound(size.square, bounds);
+            let home = cells.bound(size.base, bounds);
             homes.push(home);
             // NaN is within no limit.
             bounds[home] = f32::NAN;
@@ -232,11 +198,11 @@ impl Screen {
             let panels = first + panels.start..first + panels.end;
             for group in visitors.chunks(TILE_ROWS) {
                 for group in group.chunks(if group.len() > 2 { TILE_ROWS } else { 1 }) {
-                    let (packed, panels) = (&self.packed, panels.clone());
-                    dispatch!(simd => match group.len() {
-                        1 => sweep::<_, 1>(simd, packed, panels, block, group),
-                        _ => sweep::<_, TILE_ROWS>(simd, packed, panels, block, group),
-                    });
+                    let (packed, range) = (&self.packed, panels.clone());
+                    with_panels!(&packed.panels, all => dispatch!(simd => match group.len() {
+                        1 => sweep::<_, _, 1>(simd, packed, (all, range), block, group),
+                        _ => sweep::<_, _, TILE_ROWS>(simd, packed, (all, range), block, group),
+                    }));
                 }
             }
         }
@@ -246,10 +212,10 @@ impl Screen {
 
 /// Offers some panels to a group of at most `ROWS` queries.
 #[simd]
-fn sweep<S: Simd, const ROWS: usize>(
+fn sweep<S: Simd, E: Coded<Sums<S> = i32x16<S>>, const ROWS: usize>(
     simd: S,
     packed: &Packed,
-    panels: Range<usize>,
+    panels: (&Panels<E>, Range<usize>),
     block: &mut Block,
     group: &[usize],
 ) {
@@ -264,14 +230,15 @@ fn sweep<S: Simd, const ROWS: usize>(
         (rounded, queries),
         #[inline(always)]
         |panel, closeness| {
-            let mut stored = [[0.0; PANEL]; ROWS];
-            let mut any = mask32x8::splat(simd, false);
+            let mut any = mask32x16::splat(simd, false);
             for r in 0..ROWS {
-                closeness[r].store_array(&mut stored[r]);
-                let (low, high) = closeness[r].split();
-                any |= low.max(high).simd_ge(thresholds[r]);
+                any |= closeness[r].simd_ge(thresholds[r]);
             }
             if any.any_true() {
+                let mut stored = [[0.0; PANEL]; ROWS];
+                for r in 0..ROWS {
+                    closeness[r].store_array(&mut stored[r]);
+                }
                 admit(simd, (lanes, &queries, &mut thresholds), &stored, panel, *measure);
             }
         },
@@ -301,7 +268,7 @@ fn admit<S: Simd>(
                 hits &= hits - 1;
                 let lane = &mut lanes[queries[r]];
                 for (estimate, &closeness) in estimates.iter_mut().zip(&closeness[r]) {
-                    let difference = lane.square - f64::from(closeness);
+                    let difference = lane.base - f64::from(closeness);
                     *estimate = if difference > 0.0 { difference } else { 0.0 };
                 }
                 let measure = &mut |found: &mut [Neighbor]| measure(lane.number, found);

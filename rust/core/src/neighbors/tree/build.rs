@@ -42,7 +42,7 @@ impl<T: Real> Tree<T> {
         let bucket_len = (BUCKET_BYTES / (n_dims * size_of::<T>())).max(512);
         let n_sampled = ((n_rows / bucket_len).min(MOST_BUCKETS) * 24).max(1);
         let sampled = sampled_rows(n_sampled, n_rows);
-        let sample: Vec<T> = sampled.flat_map(|row| data.row_slice(row)).copied().collect();
+        let sample = sampled.map(|row| data.row_slice(row)).collect::<Vec<_>>().concat();
         let top = Splitter::default().split(context, metric, &sample)?;
 
         let router = Router::new(&top, n_sampled, 0);

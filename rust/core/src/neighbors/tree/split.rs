@@ -24,6 +24,29 @@ pub fn grow<T: Copy + Default>(values: &mut Vec<T>, len: usize) -> Result<()> {
     Ok(())
 }
 
+/// The extents of `points`. Narrow ones are read several at a time, to fill the vectors.
+fn measure_all<T: Real>(points: &[T], extents: &mut [Extent]) {
+    let n_dims = extents.len();
+    let width = if n_dims < 16 { 16 * n_dims } else { n_dims };
+    let (mut lows, mut highs) = (vec![T::infinity(); width], vec![T::neg_infinity(); width]);
+    dispatch!(_ => for values in points.chunks(width) {
+        include(values, &mut lows, &mut highs);
+    });
+    for (lows, highs) in lows.chunks(n_dims).zip(highs.chunks(n_dims)) {
+        for (extent, (low, high)) in extents.iter_mut().zip(lows.iter().zip(highs)) {
+            *extent = [extent[0].min(low.as_f64()), extent[1].max(high.as_f64())];
+        }
+    }
+}
+
+#[inline(always)]
+fn include<T: Real>(values: &[T], lows: &mut [T], highs: &mut [T]) {
+    for ((low, high), &value) in lows.iter_mut().zip(highs).zip(values) {
+        *low = if value < *low { value } else { *low };
+        *high = if value > *high { value } else { *high };
+    }
+}
+
 /// The number of points on the left of a cut, and the values on either side.
 struct Cut {
     left: usize,
@@ -58,7 +81,7 @@ impl Splitter {
         }
         self.order.iter_mut().zip(0..len as u32).for_each(|(to, i)| *to = i);
         let mut shape = Shape { extents: vec![EMPTY; n_dims], ..Shape::default() };
-        self.measure_cell(points, 0..len, &mut shape.extents);
+        measure_all(points, &mut shape.extents);
         // Cells wait as (positions, parent and side, depth), with their extents on a second stack.
         // Extents are inherited, so may be too wide.
         let mut waiting = vec![(0..len, None::<(usize, usize)>, 0)];
@@ -110,11 +133,7 @@ impl Splitter {
         let n_dims = extents.len();
         let (mut lows, mut highs) = (vec![T::infinity(); n_dims], vec![T::neg_infinity(); n_dims]);
         for &point in &self.order[cell] {
-            let point = &points[point as usize * n_dims..][..n_dims];
-            for ((low, high), &value) in lows.iter_mut().zip(&mut highs).zip(point) {
-                *low = if value < *low { value } else { *low };
-                *high = if value > *high { value } else { *high };
-            }
+            include(&points[point as usize * n_dims..][..n_dims], &mut lows, &mut highs);
         }
         for (j, extent) in extents.iter_mut().enumerate() {
             *extent = [lows[j].as_f64(), highs[j].as_f64()];

@@ -7,7 +7,9 @@
 //! ```
 //!
 //! where the last sum is over just the columns that both rows store. Its rounding is relative to
-//! `T(x) + T(y)`, and `T(x)` is at most twice `T(y)` plus twice the estimate.
+//! `T(x) + T(y)`, and `T(x)` is at most `2ᵖ⁻¹` times `T(y)` plus the estimate.
+
+mod largest;
 
 use std::ops::Range;
 
@@ -17,7 +19,7 @@ use fearless_simd::prelude::*;
 use super::collect::{Collector, Measure, Neighbor};
 use super::copies::Copies;
 use super::filter::{BLOCK, Filter, Norm, Slack, first, load};
-use super::metric::{Kind, Pair, normalise};
+use super::metric::{Kind, Pair, normalise, power};
 use super::search::{Emit, Search};
 use crate::numeric::buffer::{filled, reserve};
 use crate::numeric::{Matrix, Real, Rows};
@@ -53,6 +55,14 @@ impl Entries {
         }));
     }
 
+    /// Replaces the entries with those of one row.
+    fn load(&mut self, matrix: Matrix, row: usize) -> (&[u32], &[f64]) {
+        self.columns.clear();
+        self.values.clear();
+        self.append(matrix, row);
+        (&self.columns, &self.values)
+    }
+
     fn get(&self, range: Range<usize>) -> (&[u32], &[f64]) {
         (&self.columns[range.clone()], &self.values[range])
     }
@@ -61,7 +71,7 @@ impl Entries {
 pub struct InvertedIndex {
     entries: Entries,
     row_starts: Vec<usize>,
-    /// `T` of each row, padded to whole blocks.
+    /// `T` of each row, or under [`Norm::Largest`] its largest term; padded to whole blocks.
     totals: Vec<f64>,
     overflows: bool,
     /// Columns share a list if they are equal in their low bits, so that a billion empty columns
@@ -79,9 +89,11 @@ fn embed(filter: &Filter, (columns, values): (&[u32], &[f64]), embedded: &mut Ve
         // Rows of zeros too, which puts them at a right angle to all rows.
         return 1.0;
     }
-    for (value, &column) in embedded.iter_mut().zip(columns) {
-        *value *= filter.metric.factor(column as usize);
+    let factors = columns.iter().map(|&column| filter.metric.factor(column as usize));
+    if filter.norm == Norm::Largest {
+        return factors.zip(values).map(|(factor, x)| factor * x.abs()).fold(0.0, f64::max);
     }
+    embedded.iter_mut().zip(factors).for_each(|(value, factor)| *value *= factor);
     embedded.iter().map(|&value| filter.norm.term(value)).sum()
 }
 
@@ -142,22 +154,19 @@ impl InvertedIndex {
         emit: Emit,
     ) -> Result<()> {
         let filter = search.filter;
+        if filter.norm == Norm::Largest {
+            return self.search_by_largest_gap(search, copies, queries, emit);
+        }
         let (mut collector, mut pair) = (search.collector(), Pair::sparse(&filter.metric));
         let mut shared = filled(UNTOUCHED, self.totals.len())?;
         let (mut entries, mut embedded) = (Entries::default(), vec![]);
         for query in queries {
             search.context.check()?;
-            entries.columns.clear();
-            entries.values.clear();
-            entries.append(search.queries, query);
-            let stored = (&entries.columns[..], &entries.values[..]);
+            let stored = entries.load(search.queries, query);
             let total = embed(filter, stored, &mut embedded);
             let measure = &mut |candidates: &mut [Neighbor]| {
                 for candidate in candidates {
-                    let row = candidate.index as usize;
-                    let point = self.entries.get(self.row_starts[row]..self.row_starts[row + 1]);
-                    pair.merge(point, stored);
-                    candidate.distance = pair.distance();
+                    candidate.distance = self.distance(&mut pair, candidate.index as usize, stored);
                 }
             };
             if self.overflows || total > LARGEST_TOTAL {
@@ -165,11 +174,15 @@ impl InvertedIndex {
                     .start(search.radius(query), Slack { floor: f64::INFINITY, ..filter.slack });
                 self.offer_all(copies, &mut collector, measure);
             } else {
-                let rounding = 16.0 * (filter.metric.n_cols + 16) as f64 * f64::EPSILON;
+                let n_terms = filter.metric.n_cols.min(self.postings.len() + stored.0.len());
+                let mut rounding = 16.0 * (n_terms + 16) as f64 * f64::EPSILON;
+                if let Norm::Power(p) = filter.norm {
+                    rounding = (rounding + 1e-12) * libm::exp2(p - 1.0);
+                }
                 let (ratio, floor) = (filter.slack.ratio + rounding, filter.slack.floor);
                 let slack = Slack { ratio, floor: floor + rounding * total, ..filter.slack };
                 collector.start(search.radius(query), slack);
-                for (&column, &value) in entries.columns.iter().zip(&embedded) {
+                for (&column, &value) in stored.0.iter().zip(&embedded) {
                     self.add_column(filter.norm, column, value, &mut shared);
                 }
                 self.offer((search, copies), total, &mut shared, &mut collector, measure);
@@ -180,10 +193,31 @@ impl InvertedIndex {
         Ok(())
     }
 
-    fn add_column(&self, norm: Norm, column: u32, y: f64, shared: &mut [f64]) {
+    fn distance(&self, pair: &mut Pair, row: usize, query: (&[u32], &[f64])) -> f64 {
+        pair.merge(self.entries.get(self.row_starts[row]..self.row_starts[row + 1]), query);
+        pair.distance()
+    }
+
+    /// The postings of a column, among those of any others that share its list.
+    fn list(&self, column: u32) -> &[Posting] {
         let list = column as usize & (self.list_starts.len() - 2);
-        let postings = &self.postings[self.list_starts[list]..self.list_starts[list + 1]];
-        for posting in postings.iter().filter(|posting| posting.column == column) {
+        &self.postings[self.list_starts[list]..self.list_starts[list + 1]]
+    }
+
+    fn add_column(&self, norm: Norm, column: u32, y: f64, shared: &mut [f64]) {
+        if let Norm::Power(p) = norm {
+            let own = norm.term(y);
+            return dispatch!(simd => for postings in self.list(column).chunks(8) {
+                let x = f64x8::from_fn(simd, |i| postings[i.min(postings.len() - 1)].value);
+                let terms = power(x.abs(), p) + own - power((x - y).abs(), p);
+                for (posting, term) in postings.iter().zip(terms.to_array()) {
+                    if posting.column == column {
+                        shared[posting.row as usize] += term;
+                    }
+                }
+            });
+        }
+        for posting in self.list(column).iter().filter(|posting| posting.column == column) {
             let x = posting.value;
             shared[posting.row as usize] += match norm {
                 Norm::Squares => 2.0 * x * y,

@@ -1,11 +1,14 @@
 """Times one contender on one row, in a fresh process."""
 
 import multiprocessing
+import os
 import re
 import time
 import traceback
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -37,10 +40,29 @@ class UnavailableError(Exception):
     """The contender is not installed, or the data set is absent."""
 
 
-def measure(row_name: str, contender: str, limit: float) -> Measurement:
-    """Stops the contender if one run takes more than ``limit`` seconds."""
+def measure(row_name: str, contender: str, limit: float, simd_level: str = "") -> Measurement:
+    return measure_call(partial(_prepare_row, row_name, contender, simd_level), limit)
+
+
+def _prepare_row(row_name, contender, simd_level):
+    if simd_level:
+        from statrs_py._statrs import runtime
+
+        runtime.limit_simd_level(simd_level)
+        # For the workers of a grid search.
+        os.environ["STATRS_PY_SIMD"] = simd_level
+    row = all_rows()[row_name]
+    data = row.data()
+    return row.contenders[contender](data), partial(row.answer, data)
+
+
+def measure_call(prepare: Callable[[], tuple[Callable, Callable]], limit: float) -> Measurement:
+    """``prepare`` returns the call to time, and a function from its result to an answer.
+
+    The call is stopped if one run takes more than ``limit`` seconds.
+    """
     receiver, sender = _PROCESSES.Pipe(duplex=False)
-    process = _PROCESSES.Process(target=_serve, args=(row_name, contender, sender))
+    process = _PROCESSES.Process(target=_serve, args=(prepare, sender))
     process.start()
     sender.close()
     try:
@@ -61,18 +83,16 @@ def measure(row_name: str, contender: str, limit: float) -> Measurement:
     return message
 
 
-def _serve(row_name, contender, sender):
+def _serve(prepare, sender):
     warnings.simplefilter("ignore")
     try:
-        row = all_rows()[row_name]
-        data = row.data()
-        call = row.contenders[contender](data)
+        call, summarise = prepare()
         sender.send("started")
         resident = _reset_peak_memory()
         first, result = _timed(call)
         peak = None if resident is None else _memory("VmHWM") - resident
         sender.send("ran once")
-        answer = row.answer(data, result)
+        answer = summarise(result)
         del result
         runs, best, total = 1, first, first
         while total < BUDGET_SECONDS and (runs < LEAST_RUNS or total - first < LEAST_SECONDS):

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.optimize import linprog
 from sklearn import linear_model
-from sklearn.datasets import load_digits, load_iris, load_wine
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -129,6 +129,35 @@ def test_separates_narrow_margins(shape):
     assert Perceptron().fit(X, y).score(X, y) == 1
 
 
+@pytest.mark.parametrize("margin", [1e-3, 1e-6, 1e-9])
+@pytest.mark.parametrize("shape", [(300, 2), (5000, 9), (1500, 90)])
+def test_tells_a_thin_gap_from_a_thin_overlap(shape, margin):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=shape), np.arange(shape[0]) < shape[0] // 2
+    X[:, 0] = np.where(y, 1, -1) * np.where(rng.random(len(y)) < 0.5, margin, abs(X[:, 0]))
+    rotation = np.linalg.qr(rng.normal(size=(shape[1], shape[1])))[0]
+    model = Perceptron().fit(X @ rotation + 1, y)
+    assert model.converged_
+    assert model.score(X @ rotation + 1, y) == 1
+    X[:, 0] -= 2 * margin * np.sign(X[:, 0])
+    with pytest.warns(ConvergenceWarning, match="always would"):
+        assert Perceptron().fit(X @ rotation + 1, y).n_iter_ < 100
+
+
+def test_an_unshuffled_fit_keeps_to_the_rule_for_longer():
+    X = np.random.default_rng(3).normal(size=(400, 6))
+    y = X.sum(axis=1) > 0.5
+    model = Perceptron(shuffle=False).fit(X, y)
+    assert model.n_iter_ * len(X) > 20_000
+    assert_same_weights(model, Perceptron(shuffle=False, max_iter=10**6).fit(X, y))
+
+
+def test_wide_data_that_overlaps_stalls():
+    X = sparse.csr_array(np.tile(np.eye(1100), (2, 1)))
+    with pytest.warns(ConvergenceWarning, match="stopped making progress"):
+        Perceptron().fit(X, np.arange(2200) < 1100)
+
+
 @pytest.mark.parametrize(
     ("offset", "unit"), [(100, 1), (1.7e9, 1), (0, 1e-6), (0, 1e6), (5, [1e-3, 1, 1e5])]
 )
@@ -144,8 +173,9 @@ def test_separates_whatever_the_offsets_and_units(offset, unit):
 
 
 def test_separates_real_data():
-    X, y = load_wine(return_X_y=True)
-    assert Perceptron().fit(X, y).score(X, y) == 1
+    for load in (load_wine, load_breast_cancer):
+        X, y = load(return_X_y=True)
+        assert Perceptron().fit(X, y).score(X, y) == 1
     X, y = load_digits(return_X_y=True)
     X, y = X[y < 8], y[y < 8]
     assert Perceptron().fit(X, y).score(X, y) == 1
@@ -177,7 +207,7 @@ def test_gives_up_early_only_on_classes_that_overlap(seed, n_cols, fit_intercept
     separable = linprog(np.zeros(n_cols + 1), -margins, -np.ones(n_rows), bounds=(None, None))
     model = Perceptron(fit_intercept=fit_intercept).fit(X * unit, y)
     assert model.converged_ == separable.success
-    assert model.converged_ or model.n_iter_ <= 144
+    assert model.n_iter_ * n_rows < 2**15
     twin = Perceptron(fit_intercept=fit_intercept).fit(sparse.csr_array(X * unit), y)
     assert_same_weights(twin, model)
 

@@ -13,8 +13,14 @@ def primal(shape, storage=np.asarray, **options):
     return [model.coef_, model.intercept_]
 
 
-def dual():
-    X, y = noisy(300, 40, 3)
+def solved():
+    X, _ = noisy(9000, 21)
+    model = Perceptron().fit(X + 100, X.sum(axis=1) > 0.5)
+    return [model.coef_, model.intercept_]
+
+
+def dual(shape):
+    X, y = noisy(*shape)
     model = KernelPerceptron().fit(X, y)
     return [model.alpha_, model.decision_function(X)]
 
@@ -28,7 +34,9 @@ REPEATABLE = {
     "binary": partial(primal, (35_000, 6)),
     "elastic net": partial(primal, (3000, 30, 9), penalty="elasticnet"),
     "sparse": partial(primal, (9000, 30, 9), sparse.csr_array),
-    "dual": dual,
+    "solved": solved,
+    "dual": partial(dual, (300, 40, 3)),
+    "dual in blocks": partial(dual, (1500, 12)),
 }
 ENDLESS = {
     "primal": partial(endless, Perceptron(max_iter=10**9), 50_000),

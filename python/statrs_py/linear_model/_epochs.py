@@ -18,6 +18,13 @@ Targets = tuple[Array, Floats | None, Floats]
 Reports = list[tuple[str, int, int]]
 """Per output: how it ended, after how many epochs, and with how many mistakes in the last."""
 
+_CAUSES = {
+    "overlapping": "always would: the classes are not separable",
+    "stalled": "had stopped making progress: the classes are not separable, "
+    "or only by a tiny margin",
+    "out of epochs": "reached its limit of epochs: the classes may not be separable",
+}
+
 
 def count_outputs(classes: Array) -> int:
     """One for two classes, and otherwise one per class."""
@@ -56,17 +63,15 @@ def record_ending(estimator: Any, reports: Reports) -> None:
 def warn_unless_converged(estimator: Any, reports: Reports, other_model: str) -> None:
     if estimator.converged_:
         return
-    stalled = any(outcome == "stalled" for outcome, _, _ in reports)
-    cause = (
-        "had stopped making progress: the classes are not separable, or only by a tiny margin"
-        if stalled
-        else "reached its limit of epochs: the classes may not be separable"
+    outcomes = {outcome for outcome, _, _ in reports}
+    cause = next(text for outcome, text in _CAUSES.items() if outcome in outcomes)
+    remedy = (
+        "Use" if "overlapping" in outcomes else "Standardise X and set a higher max_iter, or use"
     )
     warnings.warn(
         f"{type(estimator).__name__} did not converge. After {estimator.n_iter_} epochs it still "
         f"made {sum(mistakes for _, _, mistakes in reports)} mistakes per epoch, and {cause}. "
-        f"Standardise X and set a higher max_iter, or use {other_model}, which allows classes to "
-        "overlap.",
+        f"{remedy} {other_model}, which allows classes to overlap.",
         ConvergenceWarning,
         stacklevel=4,
     )

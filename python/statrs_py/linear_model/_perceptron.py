@@ -34,9 +34,10 @@ class Perceptron(LinearClassifierMixin, Estimator):
         The share of L1 in ``penalty="elasticnet"``.
     fit_intercept : bool, default=True
     max_iter : int or None, default=None
-        The most epochs. None goes on while the weights make progress, within a budget of at least
-        1,000 epochs that is larger for less data. If badly scaled columns hold it up, it starts
-        again on standardised ones; ``coef_`` is always in the units of ``X``.
+        The most epochs. With None, a fit that a short trial leaves unfinished starts again on
+        standardised columns if they are badly scaled, and then solves for separating weights or
+        proves that there are none. On wide data it goes on while the weights make progress.
+        ``coef_`` is always in the units of ``X``.
     tol : float or None, default=None
         If given, the fit also ends once ``n_iter_no_change`` epochs in a row have not improved the
         mean loss by ``tol``. None stands for 0.001 with ``early_stopping``, or with a penalty and

@@ -23,6 +23,7 @@ fn describe(reports: Vec<Report>) -> Reports {
         Outcome::Separated => "separated",
         Outcome::Levelled => "levelled",
         Outcome::Stalled => "stalled",
+        Outcome::Overlapping => "overlapping",
         Outcome::OutOfEpochs => "out of epochs",
     };
     reports.iter().map(|report| (name(report.outcome), report.epochs, report.mistakes)).collect()

@@ -2,14 +2,17 @@
 //!
 //! On a row with `yᵢ f(xᵢ) ≤ 0`, both `αᵢ` and `yᵢ b` grow by the row's step. Every row's score is kept
 //! up to date, so a right answer costs nothing and a mistake costs one row of the Gram matrix.
+//!
+//! A row of the cache is added at once. Any other goes at first only to the block of points that is
+//! being visited, and reaches the rest with many more in one parallel product.
 
-use super::gram_rows::GramRows;
 use super::order::Order;
 use super::stopping::{Epoch, LEAST_EPOCHS, Limits, Monitor, Report};
 use super::{OVERFLOW, Targets};
-use crate::kernels::Source;
+use crate::kernels::{Gram, RowCache, Source, add_product, padded};
+use crate::numeric::{Buffer, Row};
 use crate::random::Seed;
-use crate::{Context, Result, ensure};
+use crate::{Context, Result, dispatch, ensure};
 
 /// An epoch's cost grows with the square of the rows, so far fewer are ample than in the primal.
 const AMPLE_EPOCHS: usize = 100;
@@ -21,8 +24,17 @@ const ROWS_PER_MISTAKE: usize = 16;
 /// Computing and adding this many kernel values takes as long as the primal form's visit to one row.
 const SCORES_PER_VISIT: usize = 8;
 
-/// How far ahead to look for rows that will probably be mistakes too.
-const LOOKAHEAD: usize = 512;
+/// The points that are visited together, and the mistakes that make a product with all points.
+const BLOCK: usize = 256;
+const PRODUCT_TERMS: usize = 96;
+
+/// Values that take this long are always worth keeping. Others are only while an epoch's mistakes
+/// need so few that they stay in the processor's cache.
+const COSTLY_NANOS: f64 = 2.0;
+const FEW_VALUES: usize = 1 << 20;
+
+/// Computing a row is mostly reading the columns, which this many rows can do together.
+const BAND: usize = 6;
 
 #[derive(Clone, Copy)]
 pub struct Settings {
@@ -45,66 +57,68 @@ pub fn fit(
     let len = source.n_points();
     targets.check(len)?;
     let gram = source.double(context)?;
-    let mut learner = Learner {
-        rows: GramRows::new(context, gram, len, settings.cache_bytes)?,
-        rounding: (0..len as u32).map(|point| 4.0 * gram.rounding(point)).collect(),
-        settings,
-    };
+    let rows = (settings.cache_bytes / size_of::<f64>() / padded::<f64>(len)).min(len);
+    let mut storage = Buffer::zeros_2d(rows, padded::<f64>(len))?;
+    let mut cache = RowCache::new(gram, &mut storage);
+    cache.reset((0..len as u32).collect());
+    let rounding = (0..len as u32).map(|point| 4.0 * gram.rounding(point)).collect();
+    let mut learner = Learner { gram, cache, rounding, settings };
     let outputs = coefficients.chunks_mut(len).zip(intercepts).enumerate();
     outputs
         .map(|(output, (coefficients, intercept))| {
             let steps: Vec<_> = targets.row_steps(output, settings.rate).collect();
-            learner.learn(context, &steps, coefficients, intercept)
+            let (report, function) = learner.learn(context, &steps)?;
+            coefficients.copy_from_slice(&function.coefficients);
+            *intercept = function.intercept;
+            Ok(report)
         })
         .collect()
 }
 
 /// What the outputs share.
 struct Learner<'a> {
-    rows: GramRows<'a>,
+    gram: &'a dyn Gram<f64>,
+    cache: RowCache<'a, f64>,
     /// The error in each row's score per unit of `Σ α`.
     rounding: Vec<f64>,
     settings: Settings,
 }
 
+/// One output's `f`.
+#[derive(Default)]
+struct Function {
+    coefficients: Vec<f64>,
+    intercept: f64,
+    total_alpha: f64,
+    /// Each point's score, without the intercept and the pending steps.
+    sums: Vec<f64>,
+    pending: (Vec<u32>, Vec<f64>),
+}
+
 impl Learner<'_> {
     /// One output, given each row's step with the sign of its `y`.
-    fn learn(
-        &mut self,
-        context: &Context,
-        steps: &[f64],
-        coefficients: &mut [f64],
-        intercept: &mut f64,
-    ) -> Result<Report> {
-        let Settings { fit_intercept, max_epochs, seed, .. } = self.settings;
+    fn learn(&mut self, context: &Context, steps: &[f64]) -> Result<(Report, Function)> {
+        let Settings { max_epochs, seed, .. } = self.settings;
         let len = steps.len();
         let mut order = Order::new(len, seed)?;
         let mut monitor = Monitor::new(Limits { max_epochs, plateau: None }, AMPLE_EPOCHS);
-        let (mut sums, mut points, mut total_alpha) = (vec![0.0; len], Vec::new(), 0.0);
-        coefficients.fill(0.0);
-        *intercept = 0.0;
+        let zeros = vec![0.0; len];
+        let mut f = Function { coefficients: zeros.clone(), sums: zeros, ..Function::default() };
+        let is_costly = self.gram.nanos_per_value() > COSTLY_NANOS && !self.gram.has_product();
+        let (mut points, mut mistakes) = (Vec::new(), len);
         loop {
-            context.check()?;
             order.start_epoch();
             order.list(0..len, &mut points);
-            let (mut mistakes, mut rest) = (0, points.iter().copied());
-            loop {
-                // A margin within rounding of 0 is a mistake, or prediction might get the row wrong.
-                let is_mistake = |&point: &u32| {
-                    let (step, score) = (steps[point as usize], sums[point as usize] + *intercept);
-                    score * step.signum() <= self.rounding[point as usize] * total_alpha
-                        && step != 0.0
-                };
-                let Some(point) = rest.find(is_mistake) else { break };
-                self.rows.load(context, point, rest.clone().take(LOOKAHEAD).filter(is_mistake))?;
-                let step = steps[point as usize];
-                self.rows.add(point, step, &mut sums);
-                coefficients[point as usize] += step;
-                *intercept += if fit_intercept { step } else { 0.0 };
-                total_alpha += step.abs();
-                mistakes += 1;
-                if mistakes % 64 == 0 {
-                    context.check()?;
+            let keeps = is_costly || mistakes * len <= FEW_VALUES;
+            mistakes = 0;
+            for (index, block) in points.chunks(BLOCK).enumerate() {
+                context.check()?;
+                mistakes += self.visit(context, block, steps, keeps, &mut f)?;
+                let (terms, is_last) = (&mut f.pending, (index + 1) * BLOCK >= len);
+                if terms.0.len() >= if is_last { 1 } else { PRODUCT_TERMS } {
+                    let all = self.cache.points();
+                    add_product(context, self.gram, all, (&terms.0, &terms.1), &mut f.sums)?;
+                    f.pending = Default::default();
                 }
             }
             let errs_often = mistakes * ROWS_PER_MISTAKE > len;
@@ -112,17 +126,69 @@ impl Learner<'_> {
             let visits = len + mistakes * len.div_ceil(SCORES_PER_VISIT);
             let epoch = Epoch { mistakes, visits, penalised: false, objective: 0.0 };
             let squared_norm = || {
-                let terms =
-                    coefficients.iter().zip(&sums).map(|(coefficient, sum)| coefficient * sum);
-                terms.sum::<f64>() + intercept.powi(2)
+                dispatch!(simd => Row::Dense(&f.coefficients).dot(simd, &f.sums))
+                    + f.intercept.powi(2)
             };
             if let Some(report) = monitor.after(epoch, squared_norm) {
                 ensure!(
-                    total_alpha.is_finite() && sums.iter().all(|sum| sum.is_finite()),
+                    f.total_alpha.is_finite() && f.sums.iter().all(|sum| sum.is_finite()),
                     "{OVERFLOW}"
                 );
-                return Ok(report);
+                return Ok((report, f));
             }
+        }
+    }
+
+    /// Learns from a block of points, and returns its mistakes. Their rows join the cache if `keeps`.
+    fn visit(
+        &mut self,
+        context: &Context,
+        block: &[u32],
+        steps: &[f64],
+        keeps: bool,
+        f: &mut Function,
+    ) -> Result<usize> {
+        // What the pending steps add to the block's scores.
+        let mut late = [0.0; BLOCK];
+        if !f.pending.0.is_empty() {
+            let terms = (&f.pending.0[..], &f.pending.1[..]);
+            add_product(context, self.gram, block, terms, &mut late[..block.len()])?;
+        }
+        let (mut mistakes, mut places, mut columns) = (0, 0..block.len(), None);
+        loop {
+            // A margin within rounding of 0 is a mistake, or prediction might get the row wrong.
+            let is_mistake = |&place: &usize| {
+                let point = block[place] as usize;
+                let (step, score) = (steps[point], f.sums[point] + late[place] + f.intercept);
+                score * step.signum() <= self.rounding[point] * f.total_alpha && step != 0.0
+            };
+            let Some(place) = places.find(is_mistake) else { return Ok(mistakes) };
+            let (point, cache) = (block[place], &mut self.cache);
+            if keeps && !cache.contains(point as usize) && cache.room() > 0 {
+                let likely = [place].into_iter().chain(places.clone().filter(is_mistake));
+                let absent = likely.map(|at| block[at]).filter(|&p| !cache.contains(p as usize));
+                let points: Vec<_> = absent.take(BAND.min(cache.room())).collect();
+                cache.fetch(context, &points)?;
+            }
+            let step = steps[point as usize];
+            if cache.contains(point as usize) {
+                let row = Row::Dense(cache.row(point as usize));
+                dispatch!(_ => row.add_scaled_to(step, &mut f.sums));
+            } else {
+                let fill = match &columns {
+                    Some(fill) => fill,
+                    None => columns.insert(self.gram.columns(context, block)?),
+                };
+                let line = &mut [0.0; BLOCK][..padded::<f64>(block.len())];
+                fill(context, &[point], line)?;
+                dispatch!(_ => Row::Dense(line).add_scaled_to(step, &mut late));
+                f.pending.0.push(point);
+                f.pending.1.push(step);
+            }
+            f.coefficients[point as usize] += step;
+            f.intercept += if self.settings.fit_intercept { step } else { 0.0 };
+            f.total_alpha += step.abs();
+            mistakes += 1;
         }
     }
 }

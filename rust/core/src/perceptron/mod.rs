@@ -4,13 +4,12 @@
 
 mod batch;
 pub mod dual;
-mod gram_rows;
 mod order;
-mod overlap;
 mod pass;
 pub mod primal;
 mod relay;
 mod scaling;
+mod separation;
 mod stopping;
 mod team;
 

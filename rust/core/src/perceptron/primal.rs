@@ -3,16 +3,26 @@
 use super::batch::Batch;
 use super::pass::Pass;
 use super::scaling::{self, ColumnScale};
-use super::stopping::{Epoch, LEAST_EPOCHS, Limits, Monitor, Report};
+use super::separation::{self, Verdict};
+use super::stopping::{Epoch, Limits, Monitor, Report};
 pub use super::team::Rule;
 use super::team::{TEAM_SIZE, Tally, Team};
-use super::{OVERFLOW, Targets, overlap};
+use super::{OVERFLOW, Targets};
 use crate::numeric::Matrix;
 use crate::numeric::rows::first_non_finite;
 use crate::random::Seed;
 use crate::{Context, Result, ensure};
 
 const AMPLE_EPOCHS: usize = 1000;
+
+/// The rule's trial takes at least this many epochs and visits. Whoever fixes the order of the rows
+/// wants the rule's own run, which therefore gets longer.
+const TRIAL_EPOCHS: usize = 6;
+const TRIAL_VISITS: usize = 1 << 14;
+const UNSHUFFLED_TRIAL_VISITS: usize = 1 << 18;
+
+/// Separation is decided once that would take at most this many times as long as the epochs so far.
+const DECISION_COST_RATIO: usize = 3;
 
 #[derive(Clone, Copy)]
 pub struct Examples<'a> {
@@ -30,9 +40,9 @@ pub struct Model<T> {
 
 /// Learns from `start`, and writes all of `fitted`. The rows are shuffled if there is a seed.
 ///
-/// A fit from 0 with no limits is asked only to separate the classes. If a fair trial has not done
-/// so and the columns are badly scaled, it starts again on standardised ones. Proof that some
-/// classes overlap cuts the trial short.
+/// A fit from 0 with no limits is asked only to separate the classes. If a trial has not done so
+/// and the columns are badly scaled, it starts again on standardised ones. Each output that is
+/// still unfinished then gets a separating hyperplane, or proof that there is none.
 pub fn fit(
     context: &Context,
     examples: Examples,
@@ -41,33 +51,32 @@ pub fn fit(
     mut fitted: Model<&mut [f64]>,
 ) -> Result<Vec<Report>> {
     examples.check(&start)?;
-    let (rule, limits, _) = settings;
+    let (Examples { x, targets, .. }, (rule, limits, seed)) = (examples, settings);
     let mut learner = Learner::new(context, examples, settings, &start, None)?;
-    let mut on_trial =
-        limits.are_open() && start.coef.iter().chain(start.intercept).all(|&w| w == 0.0);
-    let measure =
-        || scaling::measure(context, examples.x, examples.targets.weights, rule.fit_intercept);
-    let mut epochs = 0;
-    while !learner.epoch(context, &mut fitted)? {
-        epochs += 1;
-        if on_trial && epochs == LEAST_EPOCHS && examples.x.n_cols() <= overlap::MOST_COLUMNS {
-            learner.find_overlaps(context, examples, &measure()?.0)?;
-        }
-        if !on_trial || !learner.monitors.iter().any(Monitor::had_trial) {
-            continue;
-        }
-        on_trial = false;
-        if let (scales, true) = measure()? {
-            let overlaps: Vec<_> = learner.monitors.iter().map(|m| m.overlaps).collect();
-            drop(learner);
-            let mut learner = Learner::new(context, examples, settings, &start, Some(&scales))?;
-            learner.monitors.iter_mut().zip(overlaps).for_each(|(m, known)| m.overlaps = known);
-            while !learner.epoch(context, &mut fitted)? {}
-            let later = |report: Report| Report { epochs: epochs + report.epochs, ..report };
-            return Ok(learner.reports.into_iter().flatten().map(later).collect());
-        }
+    if !limits.are_open() || start.coef.iter().chain(start.intercept).any(|&w| w != 0.0) {
+        return learner.finish(context, &mut fitted);
     }
-    Ok(learner.reports.into_iter().flatten().collect())
+    let visits = if seed.is_some() { TRIAL_VISITS } else { UNSHUFFLED_TRIAL_VISITS };
+    if learner.run(context, &mut fitted, (TRIAL_EPOCHS, visits))? {
+        return learner.finish(context, &mut fitted);
+    }
+    let survey = scaling::survey(context, x, targets.weights, rule.fit_intercept)?;
+    let (mut learner, mut earlier_epochs) = (learner, 0);
+    if let Some(scales) = &survey.scales {
+        earlier_epochs = learner.epochs;
+        drop(learner);
+        learner = Learner::new(context, examples, settings, &start, Some(scales))?;
+    }
+    if x.n_cols() <= separation::MOST_COLUMNS {
+        // Zeros do not count, so that dense and sparse rows decide at the same epoch.
+        let epoch_nanos = 8 * x.n_rows() + survey.n_nonzero / 4;
+        let epochs = separation::cost(x.n_cols()) / (DECISION_COST_RATIO * epoch_nanos);
+        learner.run(context, &mut fitted, (epochs.max(TRIAL_EPOCHS), TRIAL_VISITS))?;
+        learner.decide_separation(context, examples)?;
+    }
+    let mut reports = learner.finish(context, &mut fitted)?;
+    reports.iter_mut().for_each(|report| report.epochs += earlier_epochs);
+    Ok(reports)
 }
 
 /// A fit in progress.
@@ -80,6 +89,7 @@ struct Learner<'a> {
     validation: Option<Pass<'a>>,
     teams: Vec<Team>,
     buffers: Vec<Batch>,
+    epochs: usize,
     /// The rest is per output.
     monitors: Vec<Monitor>,
     reports: Vec<Option<Report>>,
@@ -111,6 +121,7 @@ impl<'a> Learner<'a> {
             validation: validation.transpose()?,
             teams,
             buffers: (0..threads).map(|_| Batch::default()).collect(),
+            epochs: 0,
             monitors: vec![Monitor::new(limits, AMPLE_EPOCHS); n_outputs],
             reports: vec![None; n_outputs],
             tallies: vec![Tally::default(); n_outputs],
@@ -118,24 +129,56 @@ impl<'a> Learner<'a> {
         })
     }
 
-    /// Tells each unfinished output's monitor if its classes can be shown to overlap.
-    fn find_overlaps(
+    /// Goes on until there have been so many epochs and visits. Returns whether all outputs ended.
+    fn run(
         &mut self,
         context: &Context,
-        Examples { x, targets, .. }: Examples,
-        scales: &[ColumnScale],
-    ) -> Result<()> {
-        for output in (0..self.reports.len()).filter(|&output| self.reports[output].is_none()) {
-            let sign = |step: f64| if step == 0.0 { 0.0 } else { step.signum() };
-            let signs: Vec<_> = targets.row_steps(output, 1.0).map(sign).collect();
-            self.monitors[output].overlaps =
-                overlap::is_proven(context, (x, scales), &signs, self.rule.fit_intercept)?;
+        fitted: &mut Model<&mut [f64]>,
+        (epochs, visits): (usize, usize),
+    ) -> Result<bool> {
+        while self.reports.contains(&None) {
+            if self.epochs >= epochs && self.monitors.iter().any(|m| m.visits >= visits) {
+                return Ok(false);
+            }
+            self.epoch(context, fitted)?;
+        }
+        Ok(true)
+    }
+
+    fn finish(mut self, context: &Context, fitted: &mut Model<&mut [f64]>) -> Result<Vec<Report>> {
+        self.run(context, fitted, (usize::MAX, 0))?;
+        Ok(self.reports.into_iter().flatten().collect())
+    }
+
+    /// Prepares each unfinished output to end with its next epoch, which also checks a hyperplane.
+    fn decide_separation(&mut self, context: &Context, examples: Examples) -> Result<()> {
+        let (Examples { x, targets, .. }, scales, rule) = (examples, self.scales, self.rule);
+        let outputs: Vec<_> =
+            (0..self.reports.len()).filter(|&output| self.reports[output].is_none()).collect();
+        let nanos = outputs.len() * (20_000 + separation::cost(self.n_cols));
+        let verdicts = context.map(outputs.iter(), nanos, |&output| {
+            let steps = (0..).zip(targets.row_steps(output, 1.0)).filter(|(_, step)| *step != 0.0);
+            let examples: Vec<_> = steps.map(|(row, step)| (row, step > 0.0)).collect();
+            separation::decide(context, (x, scales), &examples, rule.fit_intercept)
+        })?;
+        for (output, verdict) in outputs.into_iter().zip(verdicts) {
+            let (team, member) = (&mut self.teams[output / TEAM_SIZE], output % TEAM_SIZE);
+            match verdict {
+                Verdict::Separable(mut weights, intercept) => {
+                    weights.iter_mut().for_each(|weight| *weight *= rule.rate);
+                    team.set_weights(member, &weights);
+                    team.intercepts[member] = intercept * rule.rate;
+                }
+                Verdict::Overlapping => self.monitors[output].overlaps = true,
+                Verdict::Unknown => {}
+            }
         }
         Ok(())
     }
 
-    /// Runs one epoch, and writes the outputs that end with it. Returns whether all have ended.
-    fn epoch(&mut self, context: &Context, fitted: &mut Model<&mut [f64]>) -> Result<bool> {
+    /// Runs one epoch, and writes the outputs that end with it.
+    fn epoch(&mut self, context: &Context, fitted: &mut Model<&mut [f64]>) -> Result<()> {
+        self.epochs += 1;
         let (rule, n_cols, n_rows) = (self.rule, self.n_cols, self.training.n_rows);
         // Judged by the shape alone, so that dense and sparse rows stop at the same epoch.
         let active_teams = self.teams.iter().filter(|team| team.active != 0).count();
@@ -171,7 +214,7 @@ impl<'a> Learner<'a> {
                 team.active &= !(1 << member);
             }
         }
-        Ok(!self.reports.contains(&None))
+        Ok(())
     }
 }
 

@@ -3,9 +3,12 @@
 //! The rule's mistakes grow with the square of the rows' length over the margin, which an offset or
 //! a mix of units inflates without making the classes any less separable.
 
+use fearless_simd::prelude::*;
+
 use crate::numeric::buffer::filled;
-use crate::numeric::{Matrix, Real, Rows};
-use crate::{Context, Result, with_rows};
+use crate::numeric::{Matrix, Real, Row, Rows};
+use crate::runtime::blocks;
+use crate::{Context, Result, dispatch, with_rows};
 
 /// A column is badly scaled if its spread is further than this factor from the intercept's 1, or if
 /// it lies more than this many spreads from 0.
@@ -29,34 +32,54 @@ impl ColumnScale {
     }
 }
 
-/// A scale for each column, and whether any is badly scaled. Rows of weight 0 are left out, and
-/// sparse rows must be canonical.
-pub fn measure(
+pub struct Survey {
+    /// A scale for each column, if any is badly scaled.
+    pub scales: Option<Vec<ColumnScale>>,
+    pub n_nonzero: usize,
+}
+
+/// Of the non-zero values in eight columns: how many, the first, and the sums of the deviations
+/// from that and of their squares.
+type Moments = [[f64; 8]; 4];
+
+#[inline(always)]
+fn include(moments: &mut Moments, lane: usize, value: f64) {
+    let [count, first, sum, squares] = moments;
+    let is_zero = value == 0.0;
+    first[lane] = if count[lane] == 0.0 { value } else { first[lane] };
+    let deviation = if is_zero { 0.0 } else { value - first[lane] };
+    count[lane] += if is_zero { 0.0 } else { 1.0 };
+    sum[lane] += deviation;
+    squares[lane] += deviation * deviation;
+}
+
+/// Rows of weight 0 are left out, and sparse rows must be canonical.
+pub fn survey(
     context: &Context,
     x: Matrix,
     weights: Option<&[f64]>,
     centred: bool,
-) -> Result<(Vec<ColumnScale>, bool)> {
-    let counts = |row: usize| weights.is_none_or(|weights| weights[row] > 0.0);
-    let n_rows = (0..x.n_rows()).filter(|&row| counts(row)).count();
-    // Sums are taken about each column's first value, which keeps their digits.
-    let mut moments = filled([0.0; 4], x.n_cols())?;
-    with_rows!(x, x => for row in 0..x.n_rows() {
-        if row % 64 == 0 {
-            context.check()?;
-        }
-        if !counts(row) {
-            continue;
-        }
-        x.row(row).for_each(|column, value| {
-            let (value, [count, first, sum, squares]) = (value.as_f64(), &mut moments[column]);
-            if value != 0.0 {
-                *first = if *count == 0.0 { value } else { *first };
-                let deviation = value - *first;
-                (*count, *sum, *squares) = (*count + 1.0, *sum + deviation, *squares + deviation * deviation);
+) -> Result<Survey> {
+    let counts = |row: &usize| weights.is_none_or(|weights| weights[*row] > 0.0);
+    let n_rows = (0..x.n_rows()).filter(counts).count();
+    let mut moments = filled(Moments::default(), x.n_cols().div_ceil(8))?;
+    for rows in blocks(x.n_rows(), 64) {
+        context.check()?;
+        with_rows!(x, x => dispatch!(simd => for row in rows.filter(counts) {
+            let Row::Dense(values) = x.row(row) else {
+                x.row(row).for_each(|j, value| include(&mut moments[j / 8], j % 8, value.as_f64()));
+                continue;
+            };
+            let (vectors, tail) = values.as_chunks();
+            for (moments, vector) in moments.iter_mut().zip(vectors) {
+                let values = Real::load_f64x8(simd, vector).to_array();
+                (0..8).for_each(|lane| include(moments, lane, values[lane]));
             }
-        });
-    });
+            for (lane, value) in tail.iter().enumerate() {
+                include(&mut moments[vectors.len()], lane, value.as_f64());
+            }
+        }));
+    }
     let mut needed = false;
     let scale = |[count, first, sum, squares]: [f64; 4]| {
         let (mean, variance) = (first + sum / count, squares / count - (sum / count).powi(2));
@@ -70,8 +93,10 @@ pub fn measure(
             spread.max(spread.recip()) > SPREAD_FACTOR || centre.abs() > OFFSET_SPREADS * spread;
         ColumnScale { centre, factor: spread.recip() }
     };
-    let scales = moments.into_iter().map(scale).collect();
-    Ok((scales, needed))
+    let columns = (0..x.n_cols()).map(|j| moments[j / 8].map(|moment| moment[j % 8]));
+    let scales = columns.clone().map(scale).collect();
+    let n_nonzero = columns.map(|[count, ..]| count as usize).sum();
+    Ok(Survey { scales: needed.then_some(scales), n_nonzero })
 }
 
 /// From weights on the standardised columns to the same function of the original ones.

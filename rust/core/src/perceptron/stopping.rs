@@ -11,9 +11,6 @@ const MOST_VISITS: usize = 1 << 28;
 /// Large data gets this many epochs, even where that takes more visits.
 pub const LEAST_EPOCHS: usize = 16;
 
-/// The most epochs for classes that are known to overlap.
-const OVERLAP_EPOCHS: usize = 128;
-
 /// Starting an epoch costs about as much as this many visits.
 const VISITS_PER_START: usize = 32;
 
@@ -49,8 +46,10 @@ pub enum Outcome {
     Separated,
     /// The user's [`Plateau`] was reached.
     Levelled,
-    /// The weights stopped moving away, or the classes are known to overlap.
+    /// The weights stopped moving away.
     Stalled,
+    /// No hyperplane separates the classes.
+    Overlapping,
     OutOfEpochs,
 }
 
@@ -81,7 +80,7 @@ pub struct Monitor {
     /// Whether the classes are known to overlap, so that waiting is in vain.
     pub overlaps: bool,
     epochs: usize,
-    visits: usize,
+    pub visits: usize,
     best_objective: f64,
     stale_epochs: usize,
     /// Of the squared distance: the mean so far over this doubling, and the largest earlier mean.
@@ -115,6 +114,8 @@ impl Monitor {
         };
         let outcome = if epoch.mistakes == 0 && (out_of_epochs || !epoch.penalised) {
             Outcome::Separated
+        } else if self.overlaps {
+            Outcome::Overlapping
         } else if self.has_levelled(epoch.objective) {
             Outcome::Levelled
         } else if self.has_stalled(squared_distance) {
@@ -125,11 +126,6 @@ impl Monitor {
             return None;
         };
         Some(Report { outcome, epochs: self.epochs, mistakes: epoch.mistakes })
-    }
-
-    /// Whether the epochs so far amount to a fair trial. That comes before any stall.
-    pub fn had_trial(&self) -> bool {
-        self.overlaps || (2 * self.epochs >= LEAST_EPOCHS && 2 * self.visits >= LEAST_VISITS)
     }
 
     fn has_levelled(&mut self, objective: f64) -> bool {
@@ -154,10 +150,6 @@ impl Monitor {
         let mean = std::mem::take(&mut self.mean);
         let grew = mean > GROWTH * self.record;
         self.record = self.record.max(mean);
-        let is_spent = match self.overlaps {
-            true => !grew || self.epochs >= OVERLAP_EPOCHS,
-            false => !grew && self.visits >= LEAST_VISITS,
-        };
-        is_spent && self.epochs >= LEAST_EPOCHS
+        !grew && self.visits >= LEAST_VISITS && self.epochs >= LEAST_EPOCHS
     }
 }

@@ -114,11 +114,15 @@ impl Team {
         })
     }
 
-    /// Before the first step, gives one output its weights.
+    /// Gives one output its weights, at the start or where there is no penalty.
     pub fn set_weights(&mut self, output: usize, weights: &[f64]) {
-        for (column, &weight) in weights.iter().enumerate().filter(|(_, weight)| **weight != 0.0) {
-            self.weights[place(self.sparse, self.size, column, output)] = weight;
-            self.largest_weight = self.largest_weight.max(weight.abs());
+        for (column, &weight) in weights.iter().enumerate() {
+            let held = &mut self.weights[place(self.sparse, self.size, column, output)];
+            // Pages of zeros stay untouched.
+            if *held != weight {
+                *held = weight;
+                self.largest_weight = self.largest_weight.max(weight.abs());
+            }
         }
     }
 

@@ -52,6 +52,9 @@ class KernelModel(Estimator):
     coef0: float
     dual_coef_: Matrix
 
+    # Whether predictions need only the signs of the outputs.
+    _predicts_by_sign = False
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         takes_strings = isinstance(self.kernel, StringKernel)
@@ -148,7 +151,8 @@ class KernelModel(Estimator):
     def _build_expansion(self) -> "_core.Expansion":
         support = self.support_ if self._kernel == PRECOMPUTED else self.support_vectors_
         coefficients = self._coefficients()
-        return _core.Expansion(self._kernel, support, coefficients, self._groups(coefficients))
+        groups = self._groups(coefficients)
+        return _core.Expansion(self._kernel, support, coefficients, groups, self._predicts_by_sign)
 
     def _call_kernel(self, X: Matrix) -> Floats:
         """The user's function between ``X`` and the training input."""

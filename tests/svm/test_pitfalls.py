@@ -214,6 +214,20 @@ def test_a_code_for_missing_values_does_not_blur_the_gaussian_kernel(code, stora
     assert_array_equal(model.predict(storage(X)), expected > 0)
 
 
+@pytest.mark.parametrize("storage", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("offset", [30, 1e3, 1.7e9])
+def test_a_large_value_in_a_column_that_is_mostly_zero(offset, storage):
+    rng = np.random.default_rng(0)
+    X, y = blobs(400, 3)
+    X = np.hstack([X, np.eye(60)[rng.integers(0, 60, 400)] * rng.normal(offset, 1, (400, 1))])
+    model = SVC(gamma=0.3).fit(storage(X), y)
+    K = gram_of(model, X, X)
+    assert_optimal(model, K, y)
+    expected = K[:, model.support_] @ dense(model.dual_coef_)[0] + model.intercept_
+    assert_allclose(model.decision_function(storage(X)), expected, atol=1e-5)
+    assert_array_equal(model.predict(storage(X)), expected > 0)
+
+
 @pytest.mark.parametrize(
     "model",
     [SVC(class_weight="balanced"), SVC(kernel="linear"), SVR(), OneClassSVM(nu=0.3)],

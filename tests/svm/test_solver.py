@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from statrs_py.svm import SVC, SVR, OneClassSVM
 from tests.reference import svm as reference
-from tests.svm.optimality import assert_optimal, blobs, gram_of, machines
+from tests.svm.optimality import assert_optimal, blobs, dense, gram_of, machines
 
 KERNELS = ["linear", "poly", "rbf", "sigmoid"]
 
@@ -85,15 +85,16 @@ def test_kept_rows_give_the_optimum_at_any_cache_size(cache_size, n_classes):
     assert_optimal(model, gram_of(model, X, X), y)
 
 
+@pytest.mark.parametrize("storage", [np.asarray, scipy.sparse.csr_matrix])
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_sparse_rows_with_common_and_rare_columns(kernel):
+def test_rows_with_common_and_rare_columns(kernel, storage):
     rng = np.random.default_rng(0)
-    X = rng.normal(1, size=(600, 60)) * (rng.random((600, 60)) < np.geomspace(1, 0.003, 60))
+    X = rng.normal(1, size=(600, 60)) * (rng.random((600, 60)) < np.geomspace(1, 0.0003, 60))
     y = X[:, ::2].sum(axis=1) > X[:, 1::2].sum(axis=1)
-    model = SVC(kernel=kernel).fit(scipy.sparse.csr_matrix(X), y)
+    model = SVC(kernel=kernel).fit(storage(X), y)
     K = gram_of(model, X, X)
     assert_optimal(model, K, y)
-    expected = K[:, model.support_] @ model.dual_coef_.toarray()[0] + model.intercept_
+    expected = K[:, model.support_] @ dense(model.dual_coef_)[0] + model.intercept_
     for queries in (X, scipy.sparse.csc_array(X)):
         assert_allclose(model.decision_function(queries), expected, atol=1e-10)
 

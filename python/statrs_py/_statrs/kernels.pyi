@@ -14,6 +14,7 @@ class Expansion:
         support: Matrix,
         coefficients: Floats,
         groups: list[tuple[int, list[int]]],
+        for_signs: bool,
     ) -> Expansion: ...
     def values(self, x: Matrix, intercepts: Floats) -> Floats: ...
 

@@ -191,6 +191,13 @@ class KernelMachine(KernelModel):
             return predictor.scores(X, self._weights(), self.intercept_, None)
         return self._expansion().values(X, self.intercept_)
 
+    def _decisions(self, X: Matrix) -> Any:
+        """The machines' decision values, or what the core needs to compute them as it counts."""
+        if self.__dict__.get("_kernel") == LINEAR:
+            return self._values(X)
+        X = self._check_queries(X)
+        return self._expansion(), X, self.intercept_
+
 
 def multiplier_bounds(C: Any, weights: Floats | None, n_rows: int) -> Floats:
     """``C`` times each row's weight. Weight 0 gives 0 even where ``C`` is infinite."""

@@ -98,6 +98,8 @@ class SVC(ClassifierMixin, KernelMachine):
     array([-1,  1])
     """
 
+    _predicts_by_sign = True
+
     def __init__(
         self,
         *,
@@ -248,13 +250,6 @@ class SVC(ClassifierMixin, KernelMachine):
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         return bool(self.break_ties)
-
-    def _decisions(self, X: Matrix) -> Any:
-        """The pairs' decision values, or what the core needs to compute them as it counts."""
-        if self.__dict__.get("_kernel") == LINEAR:
-            return self._values(X)
-        X = self._check_queries(X)
-        return self._expansion(), X, self.intercept_
 
     def _sources(self) -> tuple[Any, ...]:
         return self.support_, self.support_vectors_, self.dual_coef_, self.n_support_

@@ -11,6 +11,8 @@ from statrs_py._statrs import svm as _core
 from statrs_py._types import Floats, Integers, Matrix
 from statrs_py.svm._base import KernelMachine
 
+_SIDES = np.array([-1, 1])
+
 
 class OneClassSVM(OutlierMixin, KernelMachine):
     """Novelty detection: a region that holds all but a share ``nu`` of the training rows.
@@ -41,6 +43,7 @@ class OneClassSVM(OutlierMixin, KernelMachine):
     """
 
     _balanced = False
+    _predicts_by_sign = True
 
     def __init__(
         self,
@@ -90,4 +93,4 @@ class OneClassSVM(OutlierMixin, KernelMachine):
 
     def predict(self, X: Matrix) -> Integers:
         """1 for each row inside the region, and -1 for each outside."""
-        return np.where(self.decision_function(X) >= 0, 1, -1)
+        return _SIDES.take(_core.winners(self._decisions(X), 2, False))

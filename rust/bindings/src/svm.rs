@@ -4,7 +4,7 @@ use ndarray::{Ix1, Ix2};
 use numpy::{Element, PyArray1};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use statrs_py_core::kernels::{Finish, Screen, Source};
+use statrs_py_core::kernels::{self, Finish, Queries, Source};
 use statrs_py_core::svm::{self, Ballot, Machine, Report, Settings};
 use statrs_py_core::{Context, Error, ensure};
 
@@ -114,13 +114,21 @@ enum Decisions<'py> {
 }
 
 impl<'py> Decisions<'py> {
-    /// `allocate` makes the result for a number of rows, which `count` then fills.
+    /// `allocate` makes the result for a number of rows, which `finish` fills from ready values,
+    /// and `evaluate` from pending ones.
     fn count<T: Element + Send, D: ndarray::Dimension>(
         &self,
         py: Python<'py>,
         ballot: Ballot,
         allocate: impl FnOnce(usize) -> PyResult<Output<'py, T, D>>,
-        rules: (Option<Screen<T>>, Finish<T>),
+        finish: Finish<T>,
+        evaluate: impl FnOnce(
+            &Context,
+            &kernels::Expansion,
+            (Queries, &[f64]),
+            &mut [T],
+        ) -> Result<(), Error>
+        + Send,
     ) -> PyResult<Output<'py, T, D>> {
         let check = |found: usize| {
             ensure!(found == ballot.n_pairs(), "classes_ does not match the {found} machines");
@@ -136,13 +144,13 @@ impl<'py> Decisions<'py> {
                 let arguments = (input.take()?, intercepts.slice());
                 result = allocate(arguments.0.n_rows())?;
                 let out = result.slice_mut();
-                run(py, None, |context| expansion.model.evaluate(context, arguments, rules, out))?;
+                run(py, None, |context| evaluate(context, &expansion.model, arguments, out))?;
             }
             Self::Ready(values) => {
                 check(values.shape()[1]).map_err(exception)?;
                 result = allocate(values.shape()[0])?;
                 let (values, out) = (values.slice(), result.slice_mut());
-                run(py, None, |context| ballot.count_rows(context, values, rules.1, out))?;
+                run(py, None, |context| ballot.count_rows(context, values, finish, out))?;
             }
         }
         Ok(result)
@@ -157,11 +165,14 @@ fn winners<'py>(
     break_ties: bool,
 ) -> PyResult<Output<'py, i64, Ix1>> {
     let ballot = Ballot::new(n_classes, break_ties).map_err(exception)?;
-    let screen = |values: &[f64], errors: &[f64], out: &mut [i64]| {
-        ballot.sure_winner(values, errors).map(|winner| out[0] = winner as i64).is_some()
-    };
     let finish = |values: &[f64], out: &mut [i64]| out[0] = ballot.winner(values) as i64;
-    decisions.count(py, ballot, |n_rows| Output::new(py, n_rows), (Some(&screen), &finish))
+    decisions.count(
+        py,
+        ballot,
+        |n_rows| Output::new(py, n_rows),
+        &finish,
+        |context, model, arguments, out| model.decide(context, arguments, &ballot, out),
+    )
 }
 
 #[pyfunction]
@@ -172,7 +183,13 @@ fn scores<'py>(
 ) -> PyResult<Output<'py, f64, Ix2>> {
     let ballot = Ballot::new(n_classes, true).map_err(exception)?;
     let finish = |values: &[f64], out: &mut [f64]| ballot.scores(values, out);
-    decisions.count(py, ballot, |n_rows| Output::new(py, (n_rows, n_classes)), (None, &finish))
+    decisions.count(
+        py,
+        ballot,
+        |n_rows| Output::new(py, (n_rows, n_classes)),
+        &finish,
+        |context, model, arguments, out| model.evaluate(context, arguments, &finish, out),
+    )
 }
 
 #[pyfunction]
@@ -187,7 +204,13 @@ fn probabilities<'py>(
     let sigmoids = (sigmoids.0.slice(), sigmoids.1.slice());
     ballot.check_sigmoids(sigmoids).map_err(exception)?;
     let finish = |values: &[f64], out: &mut [f64]| ballot.probabilities(values, sigmoids, out);
-    decisions.count(py, ballot, |n_rows| Output::new(py, (n_rows, n_classes)), (None, &finish))
+    decisions.count(
+        py,
+        ballot,
+        |n_rows| Output::new(py, (n_rows, n_classes)),
+        &finish,
+        |context, model, arguments, out| model.evaluate(context, arguments, &finish, out),
+    )
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -110,6 +110,7 @@ impl Expansion {
         support: &Bound<'_, PyAny>,
         coefficients: Input2<'_, f64>,
         groups: Vec<(usize, Vec<usize>)>,
+        for_signs: bool,
     ) -> PyResult<Self> {
         let py = support.py();
         let (columns, mut data): (Input1<i64>, _);
@@ -122,8 +123,9 @@ impl Expansion {
         };
         let groups = groups.into_iter().map(|(len, outputs)| Group { len, outputs }).collect();
         let coefficients = coefficients.view();
-        let build =
-            |context: &Context| kernels::Expansion::new(context, support, coefficients, groups);
+        let build = |context: &Context| {
+            kernels::Expansion::new(context, support, coefficients, groups, for_signs)
+        };
         Ok(Self { kernel, model: run(py, None, build)? })
     }
 
@@ -137,7 +139,7 @@ impl Expansion {
         let mut values = Output::new(x.py(), (arguments.0.n_rows(), self.model.n_outputs()))?;
         let out = values.slice_mut();
         let copy = |values: &[f64], out: &mut [f64]| out.copy_from_slice(values);
-        run(x.py(), None, |context| self.model.evaluate(context, arguments, (None, &copy), out))?;
+        run(x.py(), None, |context| self.model.evaluate(context, arguments, &copy, out))?;
         Ok(values)
     }
 }

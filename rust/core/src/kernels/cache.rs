@@ -55,7 +55,7 @@ impl<'a, T: Real> RowCache<'a, T> {
 
     /// Forgets every row, and turns to another set.
     pub fn reset(&mut self, points: Vec<u32>) {
-        let width = if points.len() < 2048 { 256 } else { 512 };
+        let width = self.gram.most_columns().min(if points.len() < 2048 { 256 } else { 512 });
         let segment = |range: Range<usize>| Segment {
             computed: (0..range.len() as u32).collect(),
             range,

@@ -5,7 +5,8 @@ use std::f64::consts::LOG2_E;
 use fearless_simd::prelude::*;
 
 use crate::numeric::Real;
-use crate::numeric::elementary::polynomial;
+use crate::numeric::elementary::polynomial_each;
+use crate::numeric::simd::has_wide_registers;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum VectorKernel {
@@ -20,14 +21,8 @@ pub enum VectorKernel {
 }
 
 /// `2ʳ` on `|r| ≤ ½`, to about a unit in the last place of each format.
-const SINGLE_SERIES: &[f64] = &[
-    1.0,
-    0.6931469775984723,
-    0.24022242084919232,
-    0.05550733744244496,
-    0.009671512660563115,
-    0.0013264726899079975,
-];
+const SINGLE_SERIES: &[f32] =
+    &[1.0, std::f32::consts::LN_2 - 2e-7, 0.24022242, 0.05550734, 0.009671513, 0.0013264727];
 const DOUBLE_SERIES: &[f64] = &[
     1.0,
     std::f64::consts::LN_2,
@@ -43,19 +38,80 @@ const DOUBLE_SERIES: &[f64] = &[
     4.45410341058704e-10,
 ];
 
+/// The same with one term fewer, and its relative error.
+pub(super) const COARSE_SERIES: &[f32] =
+    &[0.9999993, 0.6931218, 0.24024744, 0.055917863, 0.009570102];
+pub(super) const COARSE_ERROR: f32 = 3e-6;
+
+#[inline(always)]
+fn full_series<T: Real>() -> &'static [T] {
+    match size_of::<T>() {
+        4 => bytemuck::cast_slice(SINGLE_SERIES),
+        _ => bytemuck::cast_slice(DOUBLE_SERIES),
+    }
+}
+
 /// `2ˣ` for `x` up to about 0. It takes half the multiplications of a general `exp`, which is most
 /// of a Gaussian kernel on few columns. It levels off far above the subnormals, which are slow.
 #[inline(always)]
+pub(super) fn exp2_each<S: Simd, T: Real, V: SimdFloat<S, Element = T>, const N: usize>(
+    mut x: [V; N],
+    series: &[T],
+) -> [V; N] {
+    let (mantissa_bits, floor) = if size_of::<T>() == 4 { (23, -90.0) } else { (52, -900.0) };
+    // Adding this rounds to an integer `n`, and leaves `n` in the low bits.
+    let rounder = T::from_f64(1.5 * (1u64 << mantissa_bits) as f64);
+    let mut exponents = [x[0].to_bits(); N];
+    for i in 0..N {
+        x[i] = x[i].max(T::from_f64(floor));
+        let rounded = x[i] + rounder;
+        x[i] -= rounded - rounder;
+        exponents[i] = rounded.to_bits() << mantissa_bits;
+    }
+    let mut values = polynomial_each(x, series);
+    for i in 0..N {
+        values[i] = V::from_bits(values[i].to_bits() + exponents[i]);
+    }
+    values
+}
+
+#[inline(always)]
 pub(super) fn exp2<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(x: V) -> V {
-    let (mantissa_bits, bias, floor, series) = match size_of::<T>() {
-        4 => (23, 127.0, -90.0, SINGLE_SERIES),
-        _ => (52, 1023.0, -900.0, DOUBLE_SERIES),
-    };
-    // Adding this rounds to an integer `n`, and leaves `n + bias` in the low bits.
-    let rounder = T::from_f64(1.5 * (1u64 << mantissa_bits) as f64 + bias);
-    let x = x.max(T::from_f64(floor));
-    let rounded = x + rounder;
-    polynomial(x - (rounded - rounder), series) * V::from_bits(rounded.to_bits() << mantissa_bits)
+    exp2_each([x], full_series())[0]
+}
+
+/// Raises 2 to each value of a line, plus a bias for all and its own.
+#[inline(always)]
+fn exp2_line<S: Simd, T: Real>(simd: S, line: &mut [T], biases: (T, &[T])) {
+    let mut done = 0;
+    if has_wide_registers(simd) {
+        done = exp2_groups::<S, T, 8>(simd, (line, done), biases);
+    }
+    done = exp2_groups::<S, T, 3>(simd, (line, done), biases);
+    exp2_groups::<S, T, 1>(simd, (line, done), biases);
+}
+
+/// Takes `N` vectors at a time from `start`, and returns where it stopped.
+#[inline(always)]
+fn exp2_groups<S: Simd, T: Real, const N: usize>(
+    simd: S,
+    (line, mut start): (&mut [T], usize),
+    (bias, biases): (T, &[T]),
+) -> usize {
+    for group in line[start..].chunks_exact_mut(N * T::LANES) {
+        let biases = &biases[start..][..N * T::LANES];
+        let mut x = [T::Vector::<S>::splat(simd, bias); N];
+        for i in 0..N {
+            x[i] += T::Vector::<S>::from_slice(simd, &biases[i * T::LANES..][..T::LANES]);
+            x[i] += T::Vector::<S>::from_slice(simd, &group[i * T::LANES..][..T::LANES]);
+        }
+        let values = exp2_each(x, full_series());
+        for i in 0..N {
+            values[i].store_slice(&mut group[i * T::LANES..][..T::LANES]);
+        }
+        start += N * T::LANES;
+    }
+    start
 }
 
 /// The rounding error of one operation, relative to its result.
@@ -83,7 +139,10 @@ impl VectorKernel {
         match self {
             Self::Linear => square,
             Self::Polynomial { coef0, degree, .. } => {
-                libm::pow(square + coef0.abs(), degree.into())
+                let bits =
+                    (0..u32::BITS - degree.leading_zeros()).rev().map(|bit| degree >> bit & 1);
+                let factors = [1.0, square + coef0.abs()];
+                bits.fold(1.0, |power, bit| power * power * factors[bit as usize])
             }
             Self::Gaussian { .. } | Self::Sigmoid { .. } => 1.0,
         }
@@ -108,36 +167,44 @@ impl VectorKernel {
         operations * roundoff::<T>()
     }
 
+    /// How many times its [`rounding`](Self::rounding) beside a point of length 1 the error of a
+    /// value is beside a point of this squared length.
+    pub(super) fn rounding_factor(self, square: f64) -> f64 {
+        match self {
+            Self::Gaussian { .. } => 1.0,
+            Self::Sigmoid { .. } => square.sqrt().max(1.0),
+            _ => (self.magnitude(square) / self.magnitude(1.0)).sqrt().max(1e-6),
+        }
+    }
+
     /// Turns one point's dot products into kernel values. A bias is `−|x|² / 2`.
     #[inline(always)]
     pub(super) fn apply<S: Simd, T: Real>(self, simd: S, bias: T, biases: &[T], line: &mut [T]) {
         let one = T::Vector::<S>::splat(simd, T::one());
-        let vectors = line.chunks_exact_mut(T::LANES);
         match self {
             Self::Linear => {}
-            Self::Gaussian { .. } => {
-                for (values, biases) in vectors.zip(biases.chunks_exact(T::LANES)) {
-                    let biases = T::Vector::<S>::from_slice(simd, biases) + bias;
-                    exp2(T::Vector::<S>::from_slice(simd, values) + biases).store_slice(values);
-                }
-            }
+            Self::Gaussian { .. } => exp2_line(simd, line, (bias, biases)),
             Self::Polynomial { coef0, degree, .. } => {
-                for values in vectors {
-                    let mut base = T::Vector::<S>::from_slice(simd, values) + T::from_f64(coef0);
-                    let mut power = if degree & 1 == 1 { base } else { one };
-                    let mut bits = degree >> 1;
-                    while bits > 0 {
-                        base = base * base;
-                        if bits & 1 == 1 {
-                            power *= base;
+                let (coef0, bits) = (T::from_f64(coef0), u32::BITS - degree.leading_zeros());
+                for values in line.chunks_exact_mut(T::LANES) {
+                    let base = T::Vector::<S>::from_slice(simd, values) + coef0;
+                    let power = match degree {
+                        2 => base * base,
+                        3 => base * base * base,
+                        _ => {
+                            let mut power = one;
+                            for bit in (0..bits).rev() {
+                                power =
+                                    power * power * if degree >> bit & 1 == 1 { base } else { one };
+                            }
+                            power
                         }
-                        bits >>= 1;
-                    }
+                    };
                     power.store_slice(values);
                 }
             }
             Self::Sigmoid { coef0, .. } => {
-                for values in vectors {
+                for values in line.chunks_exact_mut(T::LANES) {
                     let z = T::Vector::<S>::from_slice(simd, values) + T::from_f64(coef0);
                     let decay = exp2(z.abs() * T::from_f64(-2.0 * LOG2_E));
                     ((one - decay) / (one + decay)).copysign(z).store_slice(values);

@@ -14,7 +14,7 @@ mod source;
 pub mod strings;
 
 pub use cache::RowCache;
-pub use expansion::{Expansion, Finish, Group, Queries, Screen, Support};
+pub use expansion::{Expansion, Finish, Group, Queries, Rule, Support};
 pub use function::{VectorKernel, roundoff};
 pub use moments::{combine_rows, total_variance};
 pub use packed::padded;

@@ -16,6 +16,7 @@ pub fn total_variance(context: &Context, x: Matrix, weights: Option<&[f64]>) -> 
         n_rows > 0 && weights.is_none_or(|w| w.len() == n_rows),
         "one weight per row is needed"
     );
+    ensure!(n_cols > 0, "X must have a column");
     let weight = |row: usize| weights.map_or(1.0, |weights| weights[row]);
     // Moments about a row of the data lose no digits to an offset.
     let heaviest = (0..n_rows).rev().max_by(|&a, &b| weight(a).total_cmp(&weight(b))).unwrap_or(0);

@@ -7,11 +7,8 @@ use super::function::{exp2, far_square};
 use super::points::Points;
 use crate::numeric::Real;
 use crate::numeric::buffer::filled;
-use crate::numeric::tile::{Panels, TILE_ROWS, for_each_tile, write_row};
+use crate::numeric::tile::{Panels, TILE_ROWS, for_each_tile};
 use crate::{Result, dispatch};
-
-/// Columns packed at a time.
-const STRIP: usize = 128;
 
 /// The length of a line of `count` kernel values: whole vectors. The padding is finite.
 pub fn padded<T: Real>(count: usize) -> usize {
@@ -25,27 +22,32 @@ pub(super) struct Packed<T> {
     biases: Vec<T>,
     tail_biases: Vec<T>,
     tails: Postings<T>,
+    /// The tails that are too long for their products to give a distance, by lane.
+    long_tails: Vec<(usize, Vec<(u32, T)>)>,
 }
 
 impl<T: Real> Packed<T> {
     pub fn new(kernel: VectorKernel, points: &Points<T>, chosen: &[u32]) -> Result<Self> {
-        let mut heads = Panels::zeros(chosen.len(), points.depth)?;
+        let heads = points.head_panels(chosen)?;
         let mut biases = vec![T::zero(); padded::<T>(chosen.len())];
         let mut tail_biases = biases.clone();
-        for (panel, members) in heads.chunks_mut(1).zip(chosen.chunks(T::LANES)) {
-            // A strip of the panel at a time, which stays in the L1 cache.
-            for (strip, values) in panel.chunks_mut(STRIP * T::LANES).enumerate() {
-                for (lane, &point) in members.iter().enumerate() {
-                    let head = &points.head(point)[strip * STRIP..];
-                    write_row(values, values.len() / T::LANES, lane, head.iter().copied());
-                }
-            }
-        }
+        let mut long_tails = Vec::new();
         for (lane, &point) in chosen.iter().enumerate() {
             biases[lane] = points.bias(point);
-            tail_biases[lane] = points.tail_bias(point);
+            let square = points.tail_square(point);
+            tail_biases[lane] = T::from_f64(-0.5 * square);
+            if square > far_square::<T>() && matches!(kernel, VectorKernel::Gaussian { .. }) {
+                long_tails.push((lane, points.tail(point).to_vec()));
+            }
         }
-        Ok(Self { kernel, heads, biases, tail_biases, tails: Postings::new(points, chosen)? })
+        Ok(Self {
+            kernel,
+            heads,
+            biases,
+            tail_biases,
+            tails: Postings::new(points, chosen)?,
+            long_tails,
+        })
     }
 
     /// Writes one [`padded`] line of kernel values for each of `rows`.
@@ -84,9 +86,12 @@ impl<T: Real> Packed<T> {
         out: &mut [T],
     ) {
         let stride = self.biases.len();
-        let mut heads = [&[][..]; ROWS];
+        let (mut heads, mut rest) = ([&[][..]; ROWS], out);
+        // Lines of one length share their bounds checks.
+        let mut lines: [&mut [T]; ROWS] = std::array::from_fn(|_| Default::default());
         for r in 0..ROWS {
             heads[r] = points.head(rows[r]);
+            (lines[r], rest) = rest.split_at_mut(stride);
         }
         for_each_tile(
             simd,
@@ -96,7 +101,7 @@ impl<T: Real> Packed<T> {
             #[inline(always)]
             |panel, sums| {
                 for r in 0..ROWS {
-                    sums[r].store_slice(&mut out[r * stride + panel * T::LANES..][..T::LANES]);
+                    sums[r].store_slice(&mut lines[r][panel * T::LANES..][..T::LANES]);
                 }
             },
         );
@@ -105,22 +110,54 @@ impl<T: Real> Packed<T> {
     /// The Gaussian kernel of a point far from the origin, from the differences of coordinates.
     #[inline(always)]
     fn fill_far<S: Simd>(&self, simd: S, points: &Points<T>, row: u32, line: &mut [T]) {
-        line.fill(T::zero());
-        self.tails.add_products(points.tail(row), line);
-        let tail_bias = points.tail_bias(row);
-        let lanes = line.chunks_exact_mut(T::LANES).zip(self.tail_biases.chunks_exact(T::LANES));
-        for (panel, (values, biases)) in lanes.enumerate() {
+        self.tail_exponents(points, row, line);
+        for (panel, values) in line.chunks_exact_mut(T::LANES).enumerate() {
             let mut square = T::Vector::<S>::splat(simd, T::zero());
             for (column, &x) in self.heads.panel(panel).chunks_exact(T::LANES).zip(points.head(row))
             {
                 let difference = T::Vector::<S>::from_slice(simd, column) - x;
                 square = difference.mul_add_precise(difference, square);
             }
-            let biases = T::Vector::<S>::from_slice(simd, biases) + tail_bias;
-            let tails = (T::Vector::<S>::from_slice(simd, values) + biases).min(T::zero());
+            let tails = T::Vector::<S>::from_slice(simd, values);
             exp2(square.mul_add_precise(T::from_f64(-0.5), tails)).store_slice(values);
         }
     }
+
+    /// `−|x − y|² / 2` over the tails alone.
+    #[inline(never)]
+    fn tail_exponents(&self, points: &Points<T>, row: u32, line: &mut [T]) {
+        line.fill(T::zero());
+        if self.tails.entries.is_empty() && points.tail(row).is_empty() {
+            return;
+        }
+        self.tails.add_products(points.tail(row), line);
+        let bias = T::from_f64(-0.5 * points.tail_square(row));
+        for (value, &other) in line.iter_mut().zip(&self.tail_biases) {
+            *value = (*value + (other + bias)).min(T::zero());
+        }
+        for (lane, tail) in &self.long_tails {
+            // Most pairs are far apart beyond any rounding, and their value is 0.
+            let is_apart = line[*lane] < (bias + self.tail_biases[*lane]) / T::from_f64(2.0);
+            if !is_apart {
+                line[*lane] = T::from_f64(-0.5 * squared_distance(points.tail(row), tail));
+            }
+        }
+    }
+}
+
+/// Between two sparse vectors whose columns increase.
+fn squared_distance<T: Real>(mut x: &[(u32, T)], mut y: &[(u32, T)]) -> f64 {
+    let mut sum = 0.0;
+    while let Some(column) = x.first().into_iter().chain(y.first()).map(|entry| entry.0).min() {
+        let take = |entries: &mut &[(u32, T)]| match entries.first() {
+            Some(entry) if entry.0 == column => {
+                entries.split_off_first().map_or(0.0, |e| e.1.as_f64())
+            }
+            _ => 0.0,
+        };
+        sum += (take(&mut x) - take(&mut y)).powi(2);
+    }
+    sum
 }
 
 /// The entries of the tails, in buckets by a hash of their column. So its size does not depend on

@@ -1,19 +1,26 @@
 //! Rows of a data matrix as the kernels want them: centred, scaled, and in one precision.
 //!
-//! A point has a dense *head*, which goes through the tile product, and a sparse *tail*. Dense data
-//! is all head. Of sparse data the head takes the columns that many rows use: those are quicker
-//! dense, and they are the only ones that can have an offset worth removing.
+//! A point has a dense *head*, which goes through the tile product, and a sparse *tail*. The head
+//! takes the columns that many rows use: those are quicker dense, and they are the only ones that
+//! can have an offset worth removing. Dense data is all head unless it is mostly zeros, as one-hot
+//! columns are.
 
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
 use super::VectorKernel;
+use super::product::MOST_COLUMNS;
 use crate::numeric::buffer::{filled, reserve};
+use crate::numeric::tile::Panels;
 use crate::numeric::{Buffer, Matrix, Real, Row, Rows};
 use crate::{Context, Result, dispatch, ensure, with_rows};
 
-/// A sparse column belongs to the head if at least one row in so many has it.
+/// A column belongs to the head if at least one row in so many has it.
 const HEAD_SPARSITY: usize = 6;
+
+/// Dense data is judged by so many rows, and is all head unless that is this many times narrower.
+const DENSE_SAMPLE: usize = 128;
+const LEAST_NARROWING: usize = 3;
 
 /// The origin is the median of so many rows, which no outlier can drag away from the rest.
 const ORIGIN_SAMPLE: usize = 31;
@@ -32,6 +39,7 @@ impl Embedding {
     pub fn new(kernel: VectorKernel, x: Matrix, centred: bool) -> Result<Self> {
         let (n_rows, n_cols) = (x.n_rows(), x.n_cols());
         ensure!(n_rows.max(n_cols) <= 1 << 31, "X must have at most 2**31 rows and columns");
+        ensure!(n_cols > 0, "X must have a column");
         let head_columns = with_rows!(x, rows => frequent_columns(rows)?);
         let depth = head_columns.len().max(1);
         let mut embedding = Self { kernel, n_cols, head_columns, origin: filled(0.0, depth)? };
@@ -52,6 +60,10 @@ impl Embedding {
         Ok(embedding)
     }
 
+    pub fn has_tails(&self) -> bool {
+        self.head_columns.len() < self.n_cols
+    }
+
     pub fn depth(&self) -> usize {
         self.origin.len()
     }
@@ -62,12 +74,15 @@ impl Embedding {
         terms.map(|(&column, origin)| weights[column as usize] * origin).sum()
     }
 
-    /// Calls `visit(slot in the head, column, value)` on each entry.
+    /// Calls `visit(slot in the head, column, value)` on each entry that is not 0.
     #[inline(always)]
     fn split<V: Real>(&self, row: Row<V>, mut visit: impl FnMut(Option<usize>, usize, f64)) {
         let heads = &self.head_columns[..];
         let mut slot = 0;
         row.for_each(|column, value| {
+            if value.is_zero() {
+                return;
+            }
             if heads.get(slot).is_some_and(|&head| (head as usize) < column) {
                 slot += heads[slot..].partition_point(|&head| (head as usize) < column);
             }
@@ -83,6 +98,12 @@ impl Embedding {
             Row::Dense(values) if self.head_columns.len() == self.n_cols => {
                 for ((out, value), origin) in head.iter_mut().zip(values).zip(&self.origin) {
                     *out = T::from_f64((value.as_f64() - origin) * scale);
+                }
+            }
+            Row::Dense(values) => {
+                let columns = self.head_columns.iter().zip(&self.origin);
+                for (out, (&column, origin)) in head.iter_mut().zip(columns) {
+                    *out = T::from_f64((values[column as usize].as_f64() - origin) * scale);
                 }
             }
             _ => self.scatter_head(row, scale, head),
@@ -104,7 +125,8 @@ impl Embedding {
     /// The given rows of `x` as points.
     pub fn points<T: Real>(&self, context: &Context, x: Matrix, rows: &[u32]) -> Result<Points<T>> {
         let (depth, scale) = (self.depth(), self.kernel.scale());
-        let mut heads = Buffer::zeros_2d(rows.len(), depth)?;
+        // A whole vector can be loaded from anywhere in a head.
+        let mut heads = Buffer::zeros_2d(rows.len() + T::LANES.div_ceil(depth), depth)?;
         let mut squares = filled(0.0, rows.len())?;
         let run = (16_384 / depth).max(1);
         let runs = rows.chunks(run).zip(heads.chunks_mut(run * depth)).zip(squares.chunks_mut(run));
@@ -118,7 +140,7 @@ impl Embedding {
             Ok(())
         })?;
         let mut points = Points { depth, heads, squares, tail_starts: vec![], tails: vec![] };
-        if self.head_columns.len() < self.n_cols {
+        if self.has_tails() {
             with_rows!(x, x => self.add_tails(context, x, rows, &mut points)?);
         }
         Ok(points)
@@ -141,7 +163,7 @@ impl Embedding {
             let (Row::Dense(values) | Row::Sparse { values, .. }) = row;
             reserve(&mut points.tails, values.len())?;
             self.split(row, |slot, column, value| {
-                if slot.is_none() && value != 0.0 {
+                if slot.is_none() {
                     let value = T::from_f64(value * scale);
                     points.tails.push((column as u32, value));
                     points.squares[index] += value.as_f64() * value.as_f64();
@@ -153,19 +175,32 @@ impl Embedding {
     }
 }
 
+/// The most points to arrange as columns at once, so that they stay within the L2 cache.
+pub(super) fn most_columns<T: Real>(depth: usize) -> usize {
+    let panels = (1 << 19) / (64 * depth) / 4 * 4;
+    (panels.max(8) * T::LANES).min(MOST_COLUMNS)
+}
+
 fn frequent_columns<R: Rows>(x: R) -> Result<Vec<u32>> {
-    if !R::SPARSE {
-        return Ok((0..x.n_cols() as u32).collect());
+    let step = if R::SPARSE { 1 } else { (x.n_rows() / DENSE_SAMPLE) | 1 };
+    let all = || Ok((0..x.n_cols() as u32).collect());
+    if !R::SPARSE && x.n_cols() < 16 * LEAST_NARROWING {
+        return all();
     }
     let mut counts = Buffer::<u32>::zeros(x.n_cols())?;
-    let (mut frequent, enough) = (Vec::new(), x.n_rows().div_ceil(HEAD_SPARSITY) as u32);
-    for row in 0..x.n_rows() {
-        x.row(row).for_each(|column, _| {
-            counts[column] += 1;
-            if counts[column] == enough {
+    let enough = x.n_rows().div_ceil(step).div_ceil(HEAD_SPARSITY) as u32;
+    let mut frequent = Vec::new();
+    for row in (0..x.n_rows()).step_by(step) {
+        x.row(row).for_each(|column, value| {
+            let is_used = value.as_f64() != 0.0;
+            counts[column] += u32::from(is_used);
+            if is_used & (counts[column] == enough) {
                 frequent.push(column as u32);
             }
         });
+        if !R::SPARSE && LEAST_NARROWING * frequent.len() > x.n_cols() {
+            return all();
+        }
     }
     frequent.sort_unstable();
     Ok(frequent)
@@ -203,6 +238,41 @@ impl<T: Real> Points<T> {
         &self.heads[point as usize * self.depth..][..self.depth]
     }
 
+    /// The heads of the `chosen`, packed for the tile product.
+    pub fn head_panels(&self, chosen: &[u32]) -> Result<Panels<T>> {
+        let mut panels = Panels::zeros(chosen.len(), self.depth)?;
+        dispatch!(simd => for (panel, members) in panels.chunks_mut(1).zip(chosen.chunks(T::LANES)) {
+            for (strip, columns) in panel.chunks_mut(T::LANES * T::LANES).enumerate() {
+                self.transpose(simd, members, strip * T::LANES, columns);
+            }
+        });
+        Ok(panels)
+    }
+
+    /// Writes up to a vector's worth of columns, from `first`, of as many points.
+    #[inline(always)]
+    fn transpose<S: Simd>(&self, simd: S, members: &[u32], first: usize, columns: &mut [T]) {
+        let mut square = [T::Vector::<S>::splat(simd, T::zero()); 16];
+        for lane in 0..T::LANES {
+            if let Some(&point) = members.get(lane) {
+                let values = &self.heads[point as usize * self.depth + first..][..T::LANES];
+                square[lane] = T::Vector::<S>::from_slice(simd, values);
+            }
+        }
+        // As many perfect shuffles as an index has bits swap the row's index with the column's.
+        for _ in 0..T::LANES.ilog2() {
+            let before = square;
+            for i in 0..T::LANES / 2 {
+                (square[2 * i], square[2 * i + 1]) = before[i].interleave(before[i + T::LANES / 2]);
+            }
+        }
+        for lane in 0..T::LANES {
+            if let Some(column) = columns.get_mut(lane * T::LANES..(lane + 1) * T::LANES) {
+                square[lane].store_slice(column);
+            }
+        }
+    }
+
     /// Columns and values.
     #[inline(always)]
     pub fn tail(&self, point: u32) -> &[(u32, T)] {
@@ -218,10 +288,9 @@ impl<T: Real> Points<T> {
         T::from_f64(-0.5 * self.squares[point as usize])
     }
 
-    /// The tail's part of the bias, rounded just as the tail's product with itself is.
-    pub fn tail_bias(&self, point: u32) -> T {
-        let square = self.tail(point).iter().fold(T::zero(), |sum, &(_, v)| sum + v * v);
-        square * T::from_f64(-0.5)
+    /// The squared length of the tail.
+    pub fn tail_square(&self, point: u32) -> f64 {
+        self.tail(point).iter().map(|(_, value)| value.as_f64().powi(2)).sum()
     }
 
     pub fn largest_square(&self) -> f64 {

@@ -7,14 +7,15 @@ use crate::numeric::{Buffer, Real};
 use crate::{Context, Result};
 
 /// The most columns arranged at once: a tile's lines of them stay within the L1 cache.
-const SEGMENT: usize = 512;
+pub(super) const MOST_COLUMNS: usize = 512;
 
 /// The most rows per fill.
 const BAND: usize = 48;
 
-/// The length that cuts `count` columns into the fewest, even segments of whole vectors.
-pub(super) fn segment_len(count: usize) -> usize {
-    count.div_ceil(count.div_ceil(SEGMENT).max(1)).max(1).next_multiple_of(16)
+/// The length that cuts `count` columns into the fewest, even segments of whole tiles.
+pub(super) fn segment_len(count: usize, most: usize) -> usize {
+    let even = count.div_ceil(count.div_ceil(most).max(1)).max(1);
+    even.next_multiple_of(if count > most { 64 } else { 16 })
 }
 
 /// `sums += K[rows, points] coefficients`.
@@ -28,7 +29,7 @@ pub fn add_product<T: Real>(
     if gram.has_product() {
         return gram.add_product(context, rows, terms, sums);
     }
-    let width = segment_len(terms.0.len());
+    let width = segment_len(terms.0.len(), gram.most_columns());
     for (points, coefficients) in terms.0.chunks(width).zip(terms.1.chunks(width)) {
         let (fill, stride) = (gram.columns(context, points)?, padded::<T>(points.len()));
         let mut coefficients: Vec<T> = coefficients.iter().map(|&c| T::from_f64(c)).collect();

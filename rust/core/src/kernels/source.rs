@@ -6,7 +6,8 @@ use super::VectorKernel;
 use super::function::roundoff;
 use super::moments::combine_rows;
 use super::packed::{Packed, padded};
-use super::points::{Embedding, Points};
+use super::points::{Embedding, Points, most_columns};
+use super::product::MOST_COLUMNS;
 use super::strings::{PreparedStrings, StringColumns, StringKernel, Strings};
 use crate::numeric::{Dense, Matrix, Real, Rows};
 use crate::{Context, Result, dispatch, ensure, invalid, with_rows};
@@ -25,6 +26,11 @@ pub type Filler<'a, T> = Box<dyn Fn(&Context, &[u32], &mut [T]) -> Result<()> + 
 pub trait Gram<T>: Sync {
     /// Arranges some points, at least one and best a few hundred, as columns.
     fn columns(&self, context: &Context, columns: &[u32]) -> Result<Filler<'_, T>>;
+
+    /// The most points that are best arranged at once.
+    fn most_columns(&self) -> usize {
+        MOST_COLUMNS
+    }
 
     /// A bound on the values.
     fn magnitude(&self) -> f64;
@@ -173,6 +179,10 @@ impl<T: Real> Gram<T> for VectorGram<'_, T> {
             packed.fill(&self.points, rows, out);
             Ok(())
         }))
+    }
+
+    fn most_columns(&self) -> usize {
+        most_columns::<T>(self.points.depth)
     }
 
     fn magnitude(&self) -> f64 {

@@ -122,6 +122,7 @@ impl<'a, T: Real> Descent<'a, T> {
             whole_work: None,
         };
         loop {
+            self.context.check()?;
             variables.update_slopes(&mut slopes);
             let (gap, target) = (slopes.gap(), self.target().max(floor));
             if gap <= target || self.halt.is_some() {

@@ -110,10 +110,17 @@ impl<T: Real> Block<'_, T> {
             let diagonals = load::<S, T>(simd, diagonal) + own;
             let curvature = load::<S, T>(simd, row).mul_add_precise(T::from_f64(-2.0), diagonals);
             gap = gap.max(excess);
-            best.offer(excess * excess / curvature.max(least), places);
+            best.offer(excess * excess * rough_reciprocal(curvature.max(least)), places);
         }
         (gap.reduce_max(), best.winner().1)
     }
+}
+
+/// Within an eighth of `1 / x`, for a positive `x` in the normal range, by negating its exponent.
+#[inline(always)]
+fn rough_reciprocal<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(x: V) -> V {
+    let one = V::splat(x.token(), T::one()).to_bits();
+    V::from_bits(one + one - x.to_bits())
 }
 
 #[inline(always)]

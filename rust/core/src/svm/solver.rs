@@ -94,6 +94,7 @@ pub(super) fn solve(
     mut start: Option<&[f64]>,
 ) -> Result<Report> {
     let (len, tol) = (variables.len(), settings.tol);
+    ensure!(tol > 0.0, "tol must be positive, got {tol}");
     let most_work = MOST_WORK.0 + MOST_WORK.1 * len as f64;
     let mut progress = Progress { steps: 0, work: 0.0, most_work, limit: f64::INFINITY };
     let widest =

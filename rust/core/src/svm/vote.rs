@@ -4,7 +4,7 @@ use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
 use super::classify::MOST_CLASSES;
-use crate::kernels::{Finish, Group};
+use crate::kernels::{Finish, Group, Rule};
 use crate::numeric::elementary::exp;
 use crate::numeric::linalg::{cholesky, solve_lower, solve_lower_transposed};
 use crate::{Context, Result, dispatch, ensure};
@@ -87,24 +87,6 @@ impl Ballot {
         }
     }
 
-    /// The winner of values that are off by at most `errors`, unless that could change it.
-    pub fn sure_winner(self, values: &[f64], errors: &[f64]) -> Option<usize> {
-        if self.n_classes == 2 {
-            return (values[0].abs() > errors[0]).then_some(usize::from(values[0] > 0.0));
-        }
-        // The votes that each class surely has, and surely lacks.
-        let mut counts = vec![(0, 0); self.n_classes];
-        self.for_each_pair(|a, b, pair| {
-            let first = usize::from(values[pair] > errors[pair]);
-            let second = usize::from(values[pair] < -errors[pair]);
-            counts[a] = (counts[a].0 + first, counts[a].1 + second);
-            counts[b] = (counts[b].0 + second, counts[b].1 + first);
-        });
-        let (winner, &(votes, _)) = counts.iter().enumerate().max_by_key(|(_, count)| count.0)?;
-        let beats = |class: usize| class == winner || self.n_classes - 1 - counts[class].1 < votes;
-        (0..self.n_classes).all(beats).then_some(winner)
-    }
-
     pub fn winner(self, values: &[f64]) -> usize {
         if self.n_classes == 2 {
             return usize::from(values[0] >= 0.0);
@@ -175,6 +157,43 @@ impl Ballot {
         }
         out.iter_mut().for_each(|p| *p = p.max(f64::EPSILON));
         normalise(out);
+    }
+}
+
+impl Rule for Ballot {
+    fn decide(&self, values: &[f64]) -> usize {
+        self.winner(values)
+    }
+
+    fn decide_by_signs<const N: usize>(&self, signs: &[[i8; N]]) -> [Option<usize>; N] {
+        if self.n_classes == 2 {
+            return signs[0].map(|sign| (sign != 0).then_some(usize::from(sign > 0)));
+        }
+        // The fewest and the most votes that each class can have.
+        let mut votes = vec![[[0; N], [self.n_classes as i16 - 1; N]]; self.n_classes];
+        let mut signs = signs.iter();
+        for a in 0..self.n_classes {
+            let [mut fewest, mut most] = votes[a];
+            for ([other_fewest, other_most], signs) in votes[a + 1..].iter_mut().zip(&mut signs) {
+                for row in 0..N {
+                    let (won, lost) = (i16::from(signs[row] > 0), i16::from(signs[row] < 0));
+                    (fewest[row], other_most[row]) = (fewest[row] + won, other_most[row] - won);
+                    (most[row], other_fewest[row]) = (most[row] - lost, other_fewest[row] + lost);
+                }
+            }
+            votes[a] = [fewest, most];
+        }
+        let (mut best, mut contenders, mut winners) = ([0; N], [0; N], [0; N]);
+        for [fewest, _] in &votes {
+            (0..N).for_each(|row| best[row] = fewest[row].max(best[row]));
+        }
+        for (class, [_, most]) in (0i16..).zip(&votes) {
+            for row in 0..N {
+                contenders[row] += i16::from(most[row] >= best[row]);
+                winners[row] = if most[row] >= best[row] { class } else { winners[row] };
+            }
+        }
+        std::array::from_fn(|row| (contenders[row] == 1).then_some(winners[row] as usize))
     }
 }
 

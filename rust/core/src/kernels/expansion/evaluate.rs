@@ -1,9 +1,10 @@
 //! The outputs of an [`Expansion`] at new points, a band of rows at a time.
 
-use super::{Basis, Expansion};
+use super::{Basis, Expansion, points_of};
 use crate::kernels::packed::{dot_lines, padded};
 use crate::kernels::source::{fill_strings, gather};
 use crate::kernels::strings::{StringSet, Strings};
+use crate::numeric::rows::first_non_finite;
 use crate::numeric::tile::TILE_ROWS;
 use crate::numeric::{Buffer, Matrix, Real};
 use crate::runtime::blocks;
@@ -30,10 +31,6 @@ impl Queries<'_> {
 /// From one row's outputs to its part of the result.
 pub type Finish<'a, O> = &'a (dyn Fn(&[f64], &mut [O]) + Sync);
 
-/// As [`Finish`], from rough outputs and a bound on each one's error. Returns false if they do not
-/// settle the result, which is then computed exactly.
-pub type Screen<'a, O> = &'a (dyn Fn(&[f64], &[f64], &mut [O]) -> bool + Sync);
-
 impl Expansion {
     pub fn n_outputs(&self) -> usize {
         self.n_outputs
@@ -44,56 +41,46 @@ impl Expansion {
         &self,
         context: &Context,
         (queries, intercepts): (Queries, &[f64]),
-        (screen, finish): (Option<Screen<O>>, Finish<O>),
+        finish: Finish<O>,
         out: &mut [O],
     ) -> Result<()> {
-        let (n_rows, n_outputs) = (queries.n_rows(), self.n_outputs);
-        ensure!(
-            intercepts.len() == n_outputs && intercepts.iter().all(|b| b.is_finite()),
-            "intercept_ must be {n_outputs} finite number(s)"
-        );
-        ensure!(n_rows < 1 << 32, "X must have under 2**32 rows");
+        let n_rows = queries.n_rows();
+        let queries = self.admit(context, queries, intercepts)?;
         let Some(width) = out.len().checked_div(n_rows) else { return Ok(()) };
-        let queries = self.admit(context, queries)?;
-        let by_time = (100_000.0 / self.row_nanos) as usize;
-        let band = by_time.clamp(4 * TILE_ROWS, MOST_BAND_ROWS).min((1 << 20) / n_outputs).max(1);
-        let band = band.next_multiple_of(TILE_ROWS);
+        let band = self.band(n_rows);
         let bands = blocks(n_rows, band).zip(out.chunks_mut(band * width));
-        context.for_each(bands, (self.row_nanos * n_rows as f64) as usize, |(band, out)| {
-            let mut rows: Vec<u32> = band.clone().map(|row| row as u32).collect();
-            let part = |row: u32| (row as usize - band.start) * width..;
-            if let (Some(screen), Basis::Vectors(embedding, _, Some(rough)), Admitted::Rows(x)) =
-                (screen, &self.basis, &queries)
-            {
-                let points = embedding.points::<f32>(context, *x, &rows)?;
-                let fill = |segment: usize, rows: &[u32], lines: &mut [f32]| {
-                    rough.packs[segment].fill(&points, rows, lines);
-                    Ok(())
-                };
-                let values =
-                    self.sum(context, rows.len(), (&rough.coefficients, intercepts), &fill)?;
-                let mut each = values.chunks(n_outputs).zip(&points.squares);
-                rows.retain(|&row| {
-                    let settles = |(values, &square): (&[f64], &f64)| {
-                        square < 1e20 && screen(values, &rough.errors, &mut out[part(row)][..width])
-                    };
-                    !each.next().is_some_and(settles)
-                });
-            }
-            if !rows.is_empty() {
-                let values = self.exact(context, &queries, &rows, intercepts)?;
-                for (&row, values) in rows.iter().zip(values.chunks(n_outputs)) {
-                    let is_finite = values.iter().all(|value| value.is_finite());
-                    ensure!(is_finite, "the kernel overflows on row {row} of X");
-                    finish(values, &mut out[part(row)][..width]);
-                }
-            }
+        context.for_each(bands, self.nanos(n_rows), |(rows, out)| {
+            let values = self.exact(context, &queries, &points_of(rows), intercepts)?;
+            let rows = values.chunks(self.n_outputs).zip(out.chunks_mut(width));
+            rows.for_each(|(values, out)| finish(values, out));
             Ok(())
         })
     }
 
+    pub(super) fn nanos(&self, n_rows: usize) -> usize {
+        (self.row_nanos * n_rows as f64) as usize
+    }
+
+    /// How many of `n_rows` to take at a time.
+    pub(super) fn band(&self, n_rows: usize) -> usize {
+        let band = ((100_000.0 / self.row_nanos) as usize).max(n_rows / 16);
+        let band = band.clamp(2 * TILE_ROWS, MOST_BAND_ROWS).min((1 << 20) / self.n_outputs);
+        band.max(1).next_multiple_of(TILE_ROWS)
+    }
+
     /// Checks that the queries suit the model.
-    fn admit<'a>(&self, context: &Context, queries: Queries<'a>) -> Result<Admitted<'a>> {
+    pub(super) fn admit<'a>(
+        &self,
+        context: &Context,
+        queries: Queries<'a>,
+        intercepts: &[f64],
+    ) -> Result<Admitted<'a>> {
+        let n_outputs = self.n_outputs;
+        ensure!(
+            intercepts.len() == n_outputs && intercepts.iter().all(|b| b.is_finite()),
+            "intercept_ must be {n_outputs} finite number(s)"
+        );
+        ensure!(queries.n_rows() < 1 << 32, "X must have under 2**32 rows");
         match (&self.basis, queries) {
             (Basis::Vectors(embedding, ..), Queries::Rows(x)) => {
                 let (found, expected) = (x.n_cols(), embedding.n_cols);
@@ -115,15 +102,19 @@ impl Expansion {
         }
     }
 
-    fn exact(
+    /// The outputs of some rows, in double precision.
+    pub(super) fn exact(
         &self,
         context: &Context,
         queries: &Admitted,
         rows: &[u32],
         intercepts: &[f64],
     ) -> Result<Vec<f64>> {
+        if rows.is_empty() {
+            return Ok(Vec::new());
+        }
         let terms = (&self.coefficients[..], intercepts);
-        match (&self.basis, queries) {
+        let values = match (&self.basis, queries) {
             (Basis::Vectors(embedding, packs, _), Admitted::Rows(x)) => {
                 let points = embedding.points::<f64>(context, *x, rows)?;
                 ensure!(points.largest_square() < 1e300, "the kernel overflows on X");
@@ -154,11 +145,17 @@ impl Expansion {
                 })
             }
             _ => unreachable!("the queries were admitted"),
+        }?;
+        match first_non_finite(&values) {
+            Some(at) => {
+                Err(invalid!("the kernel overflows on row {} of X", rows[at / self.n_outputs]))
+            }
+            None => Ok(values),
         }
     }
 
     /// The outputs of `count` rows, where `fill(segment, rows, lines)` gives their kernel values.
-    fn sum<T: Real>(
+    pub(super) fn sum<T: Real>(
         &self,
         context: &Context,
         count: usize,
@@ -166,7 +163,7 @@ impl Expansion {
         fill: SegmentFiller<T>,
     ) -> Result<Vec<f64>> {
         let mut values = intercepts.repeat(count);
-        let rows: Vec<u32> = (0..count as u32).collect();
+        let rows = points_of(0..count);
         let widest = self.segments.iter().map(|s| padded::<T>(s.points.len())).max().unwrap_or(0);
         let mut lines = Buffer::zeros_2d(TILE_ROWS.min(count), widest)?;
         let height = self.groups[0].outputs.len();
@@ -194,7 +191,7 @@ impl Expansion {
 
 type SegmentFiller<'a, T> = &'a dyn Fn(usize, &[u32], &mut [T]) -> Result<()>;
 
-enum Admitted<'a> {
+pub(super) enum Admitted<'a> {
     Rows(Matrix<'a>),
     Strings(Box<StringSet>),
 }

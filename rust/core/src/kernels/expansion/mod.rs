@@ -4,22 +4,33 @@
 //! groups, and each group says which output each row of the coefficients feeds. A plain model is one
 //! group; a one-against-one classifier has a group per class.
 
+mod coarse;
+mod decide;
 mod evaluate;
 
 use std::ops::Range;
 
-pub use evaluate::{Finish, Queries, Screen};
+use coarse::Coarse;
+pub use decide::Rule;
+pub use evaluate::{Finish, Queries};
 use ndarray::ArrayView2;
 
 use super::packed::{Packed, padded};
-use super::points::Embedding;
-use super::product::segment_len;
+use super::points::{Embedding, most_columns};
+use super::product::{MOST_COLUMNS, segment_len};
 use super::strings::{PreparedStrings, StringColumns};
 use super::{KernelData, VectorKernel};
 use crate::numeric::buffer::filled;
 use crate::numeric::{Matrix, Real};
 use crate::runtime::blocks;
 use crate::{Context, Result, ensure, invalid};
+
+/// Where single precision may be off by more than these, it and integers settle too few rows.
+const MOST_ROUGH_ERROR: f64 = 0.5;
+const MOST_ERROR_FOR_COARSE: f64 = 0.05;
+
+/// Covers what underflows in single precision.
+const TINY: f64 = 1e-19;
 
 /// Consecutive points, and the output that each row of their coefficients feeds.
 #[derive(Clone, Debug)]
@@ -61,21 +72,29 @@ struct Rough {
     packs: Vec<Packed<f32>>,
     coefficients: Vec<Vec<f32>>,
     errors: Vec<f64>,
+    coarse: Option<Coarse>,
 }
 
 impl Expansion {
-    /// `coefficients` has a column per point, and a row per output of a group.
+    /// `coefficients` has a column per point, and a row per output of a group. `for_signs` prepares
+    /// for [`decide`](Self::decide) to be quick.
     pub fn new(
         context: &Context,
         support: Support,
         coefficients: ArrayView2<f64>,
         groups: Vec<Group>,
+        for_signs: bool,
     ) -> Result<Self> {
         let (height, count) = coefficients.dim();
-        let n_points = match &support {
-            Support::Data(KernelData::Vectors(_, x) | KernelData::Precomputed(x)) => x.n_rows(),
-            Support::Data(KernelData::Strings(_, strings)) => strings.len(),
-            Support::Columns(columns) => columns.len(),
+        let (n_points, widest) = match &support {
+            Support::Data(KernelData::Vectors(_, x)) if !x.is_sparse() => {
+                (x.n_rows(), most_columns::<f64>(x.n_cols().max(1)))
+            }
+            Support::Data(KernelData::Vectors(_, x) | KernelData::Precomputed(x)) => {
+                (x.n_rows(), MOST_COLUMNS)
+            }
+            Support::Data(KernelData::Strings(_, strings)) => (strings.len(), MOST_COLUMNS),
+            Support::Columns(columns) => (columns.len(), MOST_COLUMNS),
         };
         let grouped = groups.iter().fold(0usize, |sum, group| sum.saturating_add(group.len));
         ensure!(
@@ -90,7 +109,8 @@ impl Expansion {
         let n_outputs = groups.iter().flat_map(|g| &g.outputs).max().map_or(0, |last| last + 1);
         let (mut segments, mut start) = (Vec::new(), 0);
         for (group, &Group { len, .. }) in groups.iter().enumerate() {
-            let runs = blocks(len, segment_len(len)).map(|run| start + run.start..start + run.end);
+            let runs =
+                blocks(len, segment_len(len, widest)).map(|run| start + run.start..start + run.end);
             segments.extend(runs.map(|points| Segment { group, points }));
             start += len;
         }
@@ -103,7 +123,7 @@ impl Expansion {
             row_nanos: 0.0,
         };
         let value_nanos;
-        (model.basis, value_nanos) = model.arrange(context, support, coefficients)?;
+        (model.basis, value_nanos) = model.arrange(context, support, coefficients, for_signs)?;
         model.row_nanos = 20.0 + count as f64 * (value_nanos + height as f64 / 24.0);
         Ok(model)
     }
@@ -114,6 +134,7 @@ impl Expansion {
         context: &Context,
         support: Support,
         coefficients: ArrayView2<f64>,
+        for_signs: bool,
     ) -> Result<(Basis, f64)> {
         Ok(match support {
             Support::Data(KernelData::Vectors(kernel, x)) => {
@@ -121,7 +142,7 @@ impl Expansion {
                 let is_gaussian = matches!(kernel, VectorKernel::Gaussian { .. });
                 let embedding = Embedding::new(kernel, x, is_gaussian)?;
                 let (packs, _, nanos) = self.pack(context, &embedding, x)?;
-                let rough = is_gaussian.then(|| self.roughen(context, &embedding, x, coefficients));
+                let rough = for_signs.then(|| self.roughen(context, &embedding, x, coefficients));
                 (Basis::Vectors(embedding, packs, rough.transpose()?.flatten()), nanos)
             }
             Support::Data(KernelData::Strings(kernel, strings)) => {
@@ -152,16 +173,15 @@ impl Expansion {
     ) -> Result<(Vec<Packed<T>>, Vec<f64>, f64)> {
         let (kernel, depth) = (embedding.kernel, embedding.depth());
         let pack = |segment: &Segment| {
-            let rows: Vec<_> = segment.points.clone().map(|point| point as u32).collect();
-            let points = embedding.points::<T>(context, x, &rows)?;
-            let packed = Packed::new(kernel, &points, &(0..rows.len() as u32).collect::<Vec<_>>())?;
+            let points = embedding.points::<T>(context, x, &points_of(segment.points.clone()))?;
+            let packed = Packed::new(kernel, &points, &points_of(0..segment.points.len()))?;
             Ok((packed, points.nanos_per_value(), points.squares))
         };
         let (mut packs, mut errors, mut nanos) = (vec![], vec![], 0.0);
         for part in context.map(self.segments.iter(), 2 * x.n_rows() * depth, pack)? {
             packs.push(part.0);
             nanos = part.1.max(nanos);
-            errors.extend(part.2.iter().map(|&square| kernel.rounding::<T>(square, square, depth)));
+            errors.extend(part.2.iter().map(|&square| kernel.rounding::<T>(square, 1.0, depth)));
         }
         Ok((packs, errors, nanos))
     }
@@ -180,13 +200,28 @@ impl Expansion {
             for (line, &output) in coefficients.rows().into_iter().zip(&self.groups[*group].outputs)
             {
                 // As if all errors had one sign, and doubled to cover the summation too.
-                let terms = points.clone().map(|point| line[point].abs() * rounding[point]);
-                errors[output] += 2.0 * terms.sum::<f64>() + f64::from(f32::MIN_POSITIVE.sqrt());
+                let terms =
+                    points.clone().map(|point| line[point].abs() * (rounding[point] + TINY));
+                errors[output] += 2.0 * terms.sum::<f64>() + TINY;
             }
         }
+        let within = |most: f64| errors.iter().all(|&error| error < most);
+        if !within(MOST_ROUGH_ERROR) {
+            return Ok(None);
+        }
+        let mut coarse = None;
+        let is_gaussian = matches!(embedding.kernel, VectorKernel::Gaussian { .. });
+        if is_gaussian && !embedding.has_tails() && within(MOST_ERROR_FOR_COARSE) {
+            let points = embedding.points(context, x, &points_of(0..x.n_rows()))?;
+            coarse = Some(Coarse::new(context, &points, coefficients, &self.groups)?);
+        }
         let coefficients = self.segments.iter().map(|s| s.lines(coefficients)).collect();
-        Ok(errors.iter().all(|&error| error < 0.5).then_some(Rough { packs, coefficients, errors }))
+        Ok(Some(Rough { packs, coefficients, errors, coarse }))
     }
+}
+
+fn points_of(range: Range<usize>) -> Vec<u32> {
+    (range.start as u32..range.end as u32).collect()
 }
 
 impl Segment {

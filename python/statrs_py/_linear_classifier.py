@@ -4,9 +4,9 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import ClassifierMixin
 
 from statrs_py._estimator import check_rows, require_fitted
+from statrs_py._scoring import ClassifierMixin
 from statrs_py._sparse import densified
 from statrs_py._statrs import predictor as _core
 from statrs_py._types import Array, Floats, Matrix

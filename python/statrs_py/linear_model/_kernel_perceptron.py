@@ -3,12 +3,12 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 
 from statrs_py._estimator import atomic, require_fitted
 from statrs_py._kernel_model import LINEAR, KernelModel
 from statrs_py._labels import encode_labels
 from statrs_py._parameters import check_flag, check_real
+from statrs_py._scoring import ClassifierMixin
 from statrs_py._statrs import perceptron as _core
 from statrs_py._types import Array, Floats, Matrix, RandomSource
 from statrs_py.linear_model import _epochs

@@ -7,12 +7,12 @@ from typing import Any, Literal, NamedTuple, Self, TypeAlias
 import numpy as np
 from scipy.sparse import issparse
 from scipy.special import log_softmax, softmax
-from sklearn.base import ClassifierMixin
 
 from statrs_py._categories import Codes
 from statrs_py._estimator import Estimator, atomic, check_sample_weight
 from statrs_py._labels import encode_known_labels, encode_labels, partial_fit_classes
 from statrs_py._parameters import check_real
+from statrs_py._scoring import ClassifierMixin
 from statrs_py._statrs import naive_bayes as _core
 from statrs_py._types import Array, Floats, Integers, Matrix
 from statrs_py.naive_bayes._blocks import DenseBlocks

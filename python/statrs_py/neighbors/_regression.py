@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import csr_array
-from sklearn.base import RegressorMixin
 from sklearn.utils import check_array
 
 from statrs_py._estimator import atomic
+from statrs_py._scoring import RegressorMixin
 from statrs_py._types import Floats, Matrix
 from statrs_py.neighbors._base import (
     TYPICAL_K,

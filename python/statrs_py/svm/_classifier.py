@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
@@ -13,6 +12,7 @@ from statrs_py._kernel_model import LINEAR
 from statrs_py._labels import encode_labels
 from statrs_py._parameters import check_choice, check_flag
 from statrs_py._random import as_generator
+from statrs_py._scoring import ClassifierMixin
 from statrs_py._statrs import svm as _core
 from statrs_py._types import Array, Floats, Matrix, RandomSource
 from statrs_py.svm._base import Data, KernelMachine, Settings, Solution, multiplier_bounds

@@ -1,5 +1,7 @@
 """kd-trees, and kNN by any path."""
 
+import importlib
+import pickle
 from functools import partial
 
 import numpy as np
@@ -11,6 +13,11 @@ from benchmarks.row import OURS, Row
 def uniform(n_rows, n_cols, n_queries, dtype="f8"):
     rng = np.random.default_rng(0)
     return rng.random((n_rows, n_cols), dtype), rng.random((n_queries, n_cols), dtype)
+
+
+def normal(n_rows, n_cols, n_queries, dtype="f8"):
+    points = np.random.default_rng(0).standard_normal((n_rows + n_queries, n_cols), dtype)
+    return points[:n_rows], points[n_rows:]
 
 
 def clustered(n_rows, n_cols, n_queries, dtype="f8"):
@@ -76,7 +83,7 @@ def scipy_tree(X):
 TREES = {OURS: our_tree, "pykdtree": pykdtree_tree, "napf": napf_tree, "SciPy": scipy_tree}
 
 
-def build_row(shape, data):
+def build_row(shape, data, work="kdtree/build", target=4):
     def set_up(build, data):
         build(data[0][:100])
         return lambda: build(data[0])
@@ -86,7 +93,7 @@ def build_row(shape, data):
     def answer(data, query):
         return query(data[1][:100], 1).mean()
 
-    return Row("kdtree/build", shape, data, contenders, answer, close, 4)
+    return Row(work, shape, data, contenders, answer, close, target)
 
 
 def query_row(shape, data, k):
@@ -97,7 +104,7 @@ def query_row(shape, data, k):
     return Row("kdtree/query", f"{shape}, k={k}", data, contenders, lambda _, d: d.mean(), close, 4)
 
 
-def radius_row(shape, data, r, count_only=False):
+def radius_row(shape, data, r, count_only=False, work="kdtree/radius", target=2):
     def ours(data):
         from statrs_py.neighbors import KDTree
 
@@ -119,7 +126,17 @@ def radius_row(shape, data, r, count_only=False):
         return sum(found if count_only else map(len, found))
 
     contenders = {OURS: ours, "SciPy": scipy, "scikit-learn": sklearn}
-    return Row("kdtree/radius", shape, data, contenders, total, close, 2)
+    return Row(work, shape, data, contenders, total, close, target)
+
+
+def scipy_row(shape, data, use, answer):
+    """``use`` is timed on a tree that is already built."""
+
+    def set_up(module, data):
+        return partial(use, importlib.import_module(f"{module}.spatial").KDTree(data[0]))
+
+    contenders = {OURS: partial(set_up, "statrs_py"), "SciPy": partial(set_up, "scipy")}
+    return Row("kdtree/other", shape, data, contenders, lambda _, found: answer(found), close)
 
 
 def labelled(make, *shape):
@@ -132,6 +149,22 @@ def letter(dtype="f8"):
     return X.astype(dtype), Q.astype(dtype), y
 
 
+def adult():
+    """Frames of standardised numbers and one-hot strings."""
+    import pandas as pd
+
+    X = datasets.frame("adult")
+    y, numbers = X.pop("income"), X.select_dtypes("number")
+    X[numbers.columns] = (numbers - numbers.mean()) / numbers.std()
+    X = pd.get_dummies(X, dtype=float)
+    return X[:32561], X[32561:34561], y[:32561]
+
+
+def magic():
+    X, Q, y, _ = datasets.magic()
+    return X, Q, y
+
+
 def messages():
     from sklearn.feature_extraction.text import TfidfVectorizer
 
@@ -141,8 +174,6 @@ def messages():
 
 
 def classifier(module, **parameters):
-    import importlib
-
     return importlib.import_module(module).KNeighborsClassifier(n_jobs=-1, **parameters)
 
 
@@ -150,6 +181,17 @@ def fit_and_predict(module, parameters, data):
     X, Q, y = data
     model = classifier(module, **parameters)
     return lambda: model.fit(X, y).predict(Q)
+
+
+def search_grid(module, data):
+    from sklearn.model_selection import GridSearchCV
+
+    X, Q, y = data
+    grid = {"n_neighbors": [5, 25], "p": [1, 2]}
+    search = GridSearchCV(classifier(module).set_params(n_jobs=None), grid, cv=3, n_jobs=2)
+    # Starts the workers.
+    search.fit(X[::50], y[::50])
+    return lambda: search.fit(X, y).predict(Q)
 
 
 def faiss_predict(data):
@@ -169,12 +211,20 @@ def mostly_equal(ours, theirs):
     return np.mean(ours == theirs) > 0.98
 
 
+MODULES = {
+    OURS: "statrs_py.neighbors",
+    "intelex": "sklearnex.neighbors",
+    "scikit-learn": "sklearn.neighbors",
+}
+
+
+def grid_row(shape, data):
+    contenders = {name: partial(search_grid, module) for name, module in MODULES.items()}
+    return Row("knn/other", shape, data, contenders, lambda _, labels: labels, mostly_equal)
+
+
 def knn_row(work, shape, data, target, **parameters):
-    modules = {OURS: "statrs_py", "intelex": "sklearnex", "scikit-learn": "sklearn"}
-    contenders = {
-        name: partial(fit_and_predict, f"{module}.neighbors", parameters)
-        for name, module in modules.items()
-    }
+    contenders = {name: partial(fit_and_predict, MODULES[name], parameters) for name in MODULES}
     if work == "knn/float32":
         contenders = {"faiss": faiss_predict} | contenders
     return Row(work, shape, data, contenders, lambda _, labels: labels, mostly_equal, target)
@@ -186,15 +236,14 @@ def one_row(shape, data):
         model = classifier(module).set_params(n_jobs=None).fit(X, y)
         return lambda: np.concatenate([model.predict(Q[i : i + 1]) for i in range(100)])
 
-    modules = {OURS: "statrs_py.neighbors", "scikit-learn": "sklearn.neighbors"}
-    contenders = {name: partial(set_up, module) for name, module in modules.items()}
-    shape = f"{shape}, 100 calls"
-    return Row("knn/one-row", shape, data, contenders, lambda _, y: y, mostly_equal, 20)
+    contenders = {name: partial(set_up, MODULES[name]) for name in (OURS, "scikit-learn")}
+    return Row("knn/one-row", shape, data, contenders, lambda _, y: y, mostly_equal, 20, len)
 
 
 float64 = partial(knn_row, "knn/float64", target=6)
 float32 = partial(knn_row, "knn/float32", target=4)
 metric = partial(knn_row, "knn/metric", target=2)
+other = partial(knn_row, "knn/other", target=1)
 
 # Shapes are rows × columns, then the number of queries.
 ROWS = [
@@ -208,9 +257,31 @@ ROWS = [
     query_row("clustered 3e5x4 float32, 5e4", partial(clustered, 300_000, 4, 50_000, "f4"), 30),
     query_row("uniform 2e5x8, 2e4", partial(uniform, 200_000, 8, 20_000), 5),
     query_row("world_cities", datasets.world_cities, 5),
+    query_row("uniform 1e6x3 float32, 1e4", partial(uniform, 10**6, 3, 10**4, "f4"), 1),
     radius_row("uniform 2e5x3, 5e4, 28 each", partial(uniform, 200_000, 3, 50_000), 0.033),
     radius_row("world_cities, counts in 1 degree", datasets.world_cities, 1.0, True),
+    build_row("build 1e3x3", partial(uniform, 1000, 3, 100), "kdtree/other", 1),
+    radius_row(
+        "1e5x2, 300, 1e4 in each radius",
+        partial(uniform, 10**5, 2, 300),
+        0.2,
+        work="kdtree/other",
+        target=1,
+    ),
+    scipy_row(
+        "5e4x3, pairs",
+        partial(uniform, 50_000, 3, 0),
+        lambda tree: tree.query_pairs(0.04, output_type="ndarray"),
+        len,
+    ),
+    scipy_row(
+        "1e5x3, pickle and load",
+        partial(uniform, 10**5, 3, 0),
+        lambda tree: pickle.loads(pickle.dumps(tree)),
+        lambda tree: tree.query([0, 0, 0])[0],
+    ),
     float64("letter", letter),
+    float64("adult, frames, 2e3", adult),
     float64("uniform 1e5x32, 2e3", partial(labelled, uniform, 10**5, 32, 2000)),
     float64("clustered 3e4x128, 2e3", partial(labelled, clustered, 30_000, 128, 2000)),
     float64("surface 5e4x50, 3e3", partial(labelled, surface, 50_000, 50, 3000)),
@@ -218,6 +289,25 @@ ROWS = [
     float32("letter", partial(letter, "f4")),
     float32("uniform 5e4x64, 3e3", partial(labelled, uniform, 50_000, 64, 3000, "f4")),
     float32("clustered 2e4x400, 2e3", partial(labelled, clustered, 20_000, 400, 2000, "f4")),
+    float32("normal 3e4x16, 3e3", partial(labelled, normal, 30_000, 16, 3000, "f4")),
+    float32("normal 1e4x784, 2e3", partial(labelled, normal, 10**4, 784, 2000, "f4")),
+    other(
+        "normal 2e4x50, 1e3, k=201", partial(labelled, normal, 20_000, 50, 1000), n_neighbors=201
+    ),
+    other("normal 200x5000, 50", partial(labelled, normal, 200, 5000, 50)),
+    other("normal 5e4x100, 1", partial(labelled, normal, 50_000, 100, 1)),
+    other(
+        "uniform 1e3x2, 30, a Python metric",
+        partial(labelled, uniform, 1000, 2, 30),
+        metric=lambda x, y: abs(x - y).sum(),
+    ),
+    grid_row("magic, GridSearchCV(n_jobs=2)", magic),
+    metric(
+        "uniform 2e4x3, 2e3, mahalanobis",
+        partial(labelled, uniform, 20_000, 3, 2000),
+        metric="mahalanobis",
+        metric_params={"VI": np.eye(3) + 0.1},
+    ),
     metric("letter, manhattan", letter, p=1),
     metric("letter, cosine", letter, metric="cosine"),
     metric("uniform 5e3x20, 500, p=3", partial(labelled, uniform, 5000, 20, 500), p=3),

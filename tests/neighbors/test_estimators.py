@@ -333,6 +333,7 @@ def test_in_a_grid_search():
         ({}, X * [1, np.nan, 1], "NaN at row 0, column 1"),
         ({}, sparse.csr_array(X * np.inf), "infinity"),
         ({}, X[:0], "0 sample"),
+        ({}, sparse.csr_array(([1.0], [2**32], [0, 1])), "entry in column 4294967296"),
         ({}, X[:9], "inconsistent numbers of samples"),
         ({"n_neighbors": 0}, X, "n_neighbors"),
         ({"p": 0.5}, X, "p must be"),

@@ -51,6 +51,8 @@ _BOOLEAN: dict[str, Callable[[Floats, Floats, Floats, Floats], tuple[Floats, Flo
     "sokalsneath": lambda both, a, b, _: (2 * (a + b), 2 * (a + b) + both),
     "yule": lambda both, a, b, neither: (2 * a * b, a * b + both * neither),
 }
+_NAMES = (*_IN_CORE, *_EXPONENTS, "p", *_FROM_SCIPY, *_BOOLEAN)
+
 # These divide 0 by 0 for two rows of zeros.
 _RATIOS = ("braycurtis", "dice", "sokalsneath")
 
@@ -83,6 +85,8 @@ class Distance:
 
     def mapper(self, X: Array) -> _images.Mapper | None:
         """The map from rows like ``X`` to the images that are measured in their place, if any."""
+        if self.name in _IN_CORE:
+            return None
         if self.name == "correlation" and self.in_core:
             return _images.centred
         if self.name == "mahalanobis":
@@ -158,7 +162,7 @@ def check_distance(metric: Any, p: Any, params: Any) -> Distance:
     options = dict(params or {})
     if callable(metric):
         return Distance(metric, options=options)
-    name = check_choice("metric", metric, [*_IN_CORE, *_EXPONENTS, "p", *_FROM_SCIPY, *_BOOLEAN])
+    name = check_choice("metric", metric, _NAMES)
     if name in _FROM_SCIPY or name in _BOOLEAN:
         if name == "mahalanobis" and "V" in options:
             options["VI"] = np.linalg.inv(options.pop("V"))
@@ -169,8 +173,7 @@ def check_distance(metric: Any, p: Any, params: Any) -> Distance:
             raise ValueError(f"metric={name!r} does not take the parameter {unknown[0]!r}")
         # Copies, which the caller cannot change.
         return Distance(name, options={key: np.array(value) for key, value in options.items()})
-    distance = Distance(name)
-    if name in ("minkowski", "p", *_EXPONENTS):
+    if name in ("minkowski", "p") or name in _EXPONENTS:
         p = _EXPONENTS[name] if name in _EXPONENTS else options.pop("p", p)
         weights = options.pop("w", None)
         if weights is not None:
@@ -178,6 +181,8 @@ def check_distance(metric: Any, p: Any, params: Any) -> Distance:
             if weights.ndim != 1:
                 raise ValueError(f"w must hold one weight per column, got shape {weights.shape}")
         distance = Distance("minkowski", check_real("p", p, 1, ends="[]"), weights)
+    else:
+        distance = Distance(name)
     if options:
         raise ValueError(f"metric={name!r} does not take the parameter {next(iter(options))!r}")
     return distance

@@ -21,6 +21,8 @@ _PAIRWISE_CELLS = 1 << 20
 # most of its memory, so the core checks each row that it reads for changes instead.
 _MOST_BYTES_COPIED = 1 << 23
 
+_MOST_COLUMNS = 1 << 31
+
 
 class Lists(NamedTuple):
     """Each query's neighbours: the rows of two matrices, or with offsets, as in a CSR matrix."""
@@ -62,9 +64,10 @@ class Searcher:
         self.n_rows, self._dtype = X.shape[0], X.dtype
         self.distance = distance
         self.settings = (algorithm, k, n_jobs)
-        self._check_dense(X)
+        self._in_core, self._takes_sparse = distance.in_core, distance.takes_sparse_rows
+        self._check_form(X)
         self._mapper = distance.mapper(X)
-        if distance.in_core and self._mapper is None:
+        if self._in_core and self._mapper is None:
             may_change = not issparse(X) and X.nbytes > _MOST_BYTES_COPIED
             # The core reads dense rows at every search, and must not convert them each time.
             X = np.require(X, requirements=["C", "A"]) if may_change else X.copy()
@@ -72,7 +75,7 @@ class Searcher:
             return
         self._rows = X.copy()
         self._images = self._mapper(X) if self._mapper else self._rows
-        if distance.in_core:
+        if self._in_core:
             self.index = distance.index(self._images, *self.settings)
         else:
             self.index = Distance("precomputed").index(np.zeros((1, len(X))), *self.settings)
@@ -85,7 +88,7 @@ class Searcher:
 
     def nearest(self, queries: Matrix, k: int, first_row: int | None, n_jobs: int | None) -> Lists:
         queries = self._images_of(queries)
-        if self.distance.in_core:
+        if self._in_core:
             lists = Lists(*self.index.nearest(queries, k, math.inf, first_row, n_jobs))
         else:
             parts = self._map_pairwise(
@@ -113,7 +116,7 @@ class Searcher:
         **layout: bool,
     ) -> Lists:
         queries = self._images_of(queries)
-        if self.distance.in_core:
+        if self._in_core:
             return Lists(*self.index.within(queries, radii, n_jobs, first_row=first_row, **layout))
         radii = np.broadcast_to(radii, queries.shape[0])
         parts = self._map_pairwise(
@@ -139,11 +142,16 @@ class Searcher:
         )
 
     def _images_of(self, queries: Matrix) -> Matrix:
-        self._check_dense(queries)
+        self._check_form(queries)
         return self._mapper(queries) if self._mapper else queries
 
-    def _check_dense(self, X: Matrix) -> None:
-        if self.distance.takes_sparse_rows:
+    def _check_form(self, X: Matrix) -> None:
+        if X.shape[1] > _MOST_COLUMNS and issparse(X) and X.indices.max(initial=0) >= _MOST_COLUMNS:
+            raise ValueError(
+                f"X has an entry in column {X.indices.max()}, but sparse columns must be below "
+                "2**31: drop the empty columns, or hash to fewer"
+            )
+        if self._takes_sparse:
             return
         if issparse(X):
             raise ValueError(f"metric={self.distance.name!r} needs a dense X, got a sparse one")

@@ -57,7 +57,7 @@ class KDTree(Persistent):
         if distance.name != "minkowski":
             # Most other distances are measured on the rows themselves.
             points = points.copy()
-        self._set_state({"points": points, "distance": vars(distance)})
+        self._build(points, distance)
         distance.warn_of_degrees(points)
 
     def _get_state(self) -> State:
@@ -66,7 +66,9 @@ class KDTree(Persistent):
         return {"points": points, "distance": dict(vars(self._distance))}
 
     def _set_state(self, state: State) -> None:
-        points, distance = state["points"], Distance(**state["distance"])
+        self._build(state["points"], Distance(**state["distance"]))
+
+    def _build(self, points: Array, distance: Distance) -> None:
         self._index = distance.index(points, "kd_tree", 1, None)
         self._distance, self._dtype, self._n_samples = distance, points.dtype, len(points)
 

@@ -26,8 +26,8 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
         The Minkowski exponent, from 1 to infinity.
     metric : str or callable
         "minkowski", "euclidean", "manhattan", "chebyshev" or an alias of one; "cosine",
-        "haversine", "hamming" or "precomputed". scikit-learn's other names, and functions of two
-        rows, run at the speed of ``scipy.spatial.distance.cdist``.
+        "haversine", "hamming", "precomputed", or one of SciPy's names that scikit-learn takes. A
+        function of two rows is called on every pair.
     metric_params : dict, optional
         Such as ``{"w": weights}``, the column weights of the Minkowski distance.
     n_jobs : int, optional
@@ -66,7 +66,7 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
 
     @atomic
     def fit(self, X: Matrix, y: Any = None) -> Self:
-        """Indexes ``X``. A dense one over 8 MB is not copied, and must not change afterwards."""
+        """Indexes ``X``. A dense one over 8 MB is not copied: reading a changed row is an error."""
         if self.radius is not None:
             self._check_radius()
         self._fit_rows(X, self._planned_k())

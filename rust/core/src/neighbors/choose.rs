@@ -19,6 +19,9 @@ use crate::{Context, Result};
 /// A tree always wins in this many dimensions or fewer.
 pub const ALWAYS_TREE_DIMS: usize = 4;
 
+/// The leaves that a query visits even on the easiest data.
+const FEWEST_LEAVES: f64 = 2.0;
+
 /// Each sample is this many times smaller than the next.
 const THINNING: usize = 6;
 
@@ -83,6 +86,9 @@ pub fn tree_if_faster(
     let screen_build = plan.map_or(0.0, Plan::build_cycles);
     let slowdown = if screen_build > 1.5 * build_cycles(n_dims) { MOST_SLOWDOWN } else { 1.0 };
     let affordable = slowdown * brute_cycles / leaf_cycles(n_dims);
+    if affordable < FEWEST_LEAVES {
+        return Ok(None);
+    }
     let trials = sample(data, n_rows.min(32))?;
     let trials = Dense::from_slice(&trials, metric.n_cols);
     let leaves_in_sample = |n_sampled: usize| {
@@ -98,7 +104,8 @@ pub fn tree_if_faster(
         let (few, more) = (leaves_in_sample(small)?, leaves_in_sample(large)?);
         // The growth slows as cells come to surround a query, so the forecast is high.
         let steps = libm::log(n_rows as f64 / large as f64) / libm::log(THINNING as f64);
-        if more * libm::pow(more / few, 0.7 * steps) > affordable {
+        let forecast = more * libm::pow(more / few, 0.7 * steps);
+        if forecast * leaf_cycles(n_dims) > MOST_SLOWDOWN * brute_cycles {
             return Ok(None);
         }
     }

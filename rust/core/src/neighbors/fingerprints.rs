@@ -62,7 +62,7 @@ impl Fingerprints {
     /// `data` has the shape that was indexed.
     #[inline(always)]
     pub fn matches(&self, data: Matrix, row: usize) -> bool {
-        self.0.get(row).is_none_or(|&expected| hash(data, row) == expected)
+        self.0.is_empty() || hash(data, row) == self.0[row]
     }
 
     pub fn check(&self, data: Matrix, rows: Range<usize>) -> Result<()> {

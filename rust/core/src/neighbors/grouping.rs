@@ -1,7 +1,7 @@
 //! A counting sort, and a way to sample rows.
 
 use crate::Result;
-use crate::numeric::buffer::filled;
+use crate::numeric::buffer::{filled, reserve};
 
 /// The items `0..keys.len()` in the order of their keys, and in rising order within each key.
 pub struct Grouping {
@@ -25,6 +25,13 @@ impl Grouping {
             *next += 1;
         }
         Ok(Self { order, starts })
+    }
+
+    pub fn of_one_key(len: usize) -> Result<Self> {
+        let mut order = Vec::new();
+        reserve(&mut order, len)?;
+        order.extend(0..len as u32);
+        Ok(Self { order, starts: vec![0, len as u32] })
     }
 
     /// The key of `order[position]`, which is known to be at least `key`.

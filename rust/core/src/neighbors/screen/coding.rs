@@ -33,10 +33,12 @@
 //! 1. Values beyond 16 bits are clamped, which only shortens distances, and adds to the doubt.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{f64x8, i16x32, i32x16, u16x32};
+use fearless_simd::{f32x16, f64x8, i16x16, i16x32, i32x16, u16x32};
 
-use crate::numeric::Row;
 use crate::numeric::tile::Element;
+
+/// Values that are rounded at once.
+pub const LANES: usize = 16;
 
 /// `δ`: eight roundings to `f32`.
 pub const SINGLE_ERROR: f64 = 4.0 * f32::EPSILON as f64;
@@ -82,76 +84,109 @@ impl Coding {
         if self == Self::Words { 1 << 20 } else { 1 << 15 }
     }
 
-    /// Writes the `m` of `point`, which it spoils. `point` is padded with zeros to whole vectors.
+    /// Writes the `m` of `u`. Both are padded to a multiple of [`LANES`] values, `u` with zeros.
     #[inline(always)]
-    pub fn round<S: Simd>(self, simd: S, point: &mut [f64], rounded: &mut [u32]) -> Size {
-        if self == Self::Minima {
-            return to_minima(simd, point, bytemuck::cast_slice_mut(rounded));
+    pub fn round<S: Simd>(self, simd: S, u: &[f64], n_dims: usize, m: &mut [u32]) -> Size {
+        let [mut squares, mut largest] = [[f64x8::splat(simd, 0.0); 2]; 2];
+        let u = u.as_chunks::<8>().0.as_chunks::<2>().0;
+        for halves in u {
+            for i in 0..2 {
+                let values = f64x8::load_array_ref(simd, &halves[i]);
+                squares[i] = values.mul_add(values, squares[i]);
+                largest[i] = largest[i].max(values.abs());
+            }
         }
-        let length = Row::Dense(point).dot(simd, point).sqrt();
-        if !(SHORTEST..LONGEST).contains(&length) {
-            rounded.fill(0);
-            let length = if length < SHORTEST { 0.0 } else { LONGEST };
-            return Size { base: length * length, length, ..Size::default() };
-        }
+        let length = (squares[0] + squares[1]).reduce_sum().sqrt();
+        let largest = largest[0].max(largest[1]).reduce_max();
         match self {
-            Self::Words => to_words(point, length, bytemuck::cast_slice_mut(rounded)),
-            _ => to_bytes(simd, point, length, bytemuck::cast_slice_mut(rounded)),
+            Self::Minima => to_minima(simd, u, (largest, n_dims), bytemuck::cast_slice_mut(m)),
+            _ if !(SHORTEST..LONGEST).contains(&length) => {
+                m[..self.depth(n_dims)].fill(0);
+                let (length, doubt) =
+                    if length < SHORTEST { (0.0, 0.0) } else { (LONGEST, f64::INFINITY) };
+                let doubt = if self == Self::Bytes { doubt } else { 0.0 };
+                Size { base: length * length, doubt, length, ..Size::default() }
+            }
+            Self::Words => to_words(simd, u, length, bytemuck::cast_slice_mut(m)),
+            Self::Bytes => to_bytes(simd, u, (largest, length), bytemuck::cast_slice_mut(m)),
         }
     }
 }
 
-/// Adding 1.5 × 2⁵² leaves the nearest integer in the low bits.
-const ROUNDER: f64 = 6_755_399_441_055_744.0;
+type Halves = [[f64; 8]; 2];
+
+/// Its rounding is far below that of any coding, whose bounds leave room for it.
+#[inline(always)]
+fn single<S: Simd>(simd: S, [low, high]: &Halves) -> f32x16<S> {
+    f64x8::load_array_ref(simd, low).narrow(f64x8::load_array_ref(simd, high))
+}
+
+/// The nearest integers, and what is left over.
+#[inline(always)]
+fn nearest_integers<S: Simd>(values: f32x16<S>) -> (i32x16<S>, f32x16<S>) {
+    // Adding 1.5 × 2²³ leaves the nearest integer in the low bits.
+    const ROUNDER: f32 = 12_582_912.0;
+    let shifted = values + ROUNDER;
+    (shifted.bitcast::<i32x16<S>>() - ROUNDER.to_bits() as i32, values - (shifted - ROUNDER))
+}
 
 #[inline(always)]
-fn to_words(point: &[f64], length: f64, rounded: &mut [i16]) -> Size {
+fn words<S: Simd>(integers: i32x16<S>) -> i16x16<S> {
+    let (low, high) = integers.split();
+    low.narrow(high)
+}
+
+#[inline(always)]
+fn to_words<S: Simd>(simd: S, u: &[Halves], length: f64, m: &mut [i16]) -> Size {
     let step = (length / WORDS_LENGTH) as f32;
-    let (per_step, mut square) = (f64::from(step).recip(), 0);
-    for (integer, value) in rounded.iter_mut().zip(point) {
-        *integer = (value * per_step + ROUNDER).to_bits() as i16;
-        square += i32::from(*integer).pow(2);
+    let (per_step, mut squares) = (step.recip(), i32x16::splat(simd, 0));
+    for (m, values) in m.as_chunks_mut::<LANES>().0.iter_mut().zip(u) {
+        let (integers, _) = nearest_integers(single(simd, values) * per_step);
+        words(integers).store_array(m);
+        squares += integers * integers;
     }
-    let base = f64::from(square) * f64::from(step).powi(2);
+    let base = f64::from(squares.reduce_sum()) * f64::from(step).powi(2);
     Size { step, base, length: base.sqrt(), ..Size::default() }
 }
 
 #[inline(always)]
-fn to_bytes<S: Simd>(simd: S, point: &mut [f64], length: f64, rounded: &mut [i8]) -> Size {
-    let mut largest = f64x8::splat(simd, 0.0);
-    for values in point.as_chunks().0 {
-        largest = largest.max(f64x8::load_array_ref(simd, values).abs());
+fn to_bytes<S: Simd>(simd: S, u: &[Halves], (largest, length): (f64, f64), m: &mut [i8]) -> Size {
+    let step = (largest / 127.0) as f32;
+    let per_step = step.recip();
+    let (mut totals, mut errors) = (i32x16::splat(simd, 0), f32x16::splat(simd, 0.0));
+    for (m, values) in m.as_chunks_mut::<LANES>().0.iter_mut().zip(u) {
+        let (integers, rest) = nearest_integers(single(simd, values) * per_step);
+        let (low, high) = words(integers).split();
+        low.narrow(high).store_array(m);
+        (totals, errors) = (totals + integers, rest.mul_add(rest, errors));
     }
-    let step = (largest.reduce_max() / 127.0) as f32;
-    let (per_step, mut total) = (f64::from(step).recip(), 0);
-    for (integer, value) in rounded.iter_mut().zip(&mut *point) {
-        let shifted = *value * per_step + ROUNDER;
-        *integer = shifted.to_bits() as i8;
-        total += shifted.to_bits() as i32;
-        *value -= (shifted - ROUNDER) * f64::from(step);
-    }
-    let error = Row::Dense(point).dot(simd, point).sqrt();
+    let error = f64::from(errors.reduce_sum().sqrt() * step);
     // A hundredth more covers the roundings to `f32`.
     let bias = 1.01 * (error * error / BYTES_ERROR + BYTES_ERROR * (length + error).powi(2));
-    Size { step, base: length * length - bias, doubt: 2.0 * bias, length, excess: 128 * total }
+    let excess = 128 * totals.reduce_sum();
+    Size { step, base: length * length - bias, doubt: 2.0 * bias, length, excess }
 }
 
 #[inline(always)]
-fn to_minima<S: Simd>(simd: S, point: &[f64], rounded: &mut [i16]) -> Size {
-    const END: f64 = i16::MAX as f64;
-    let mut clamped = f64x8::splat(simd, 0.0);
-    for values in point.as_chunks().0 {
-        clamped += (f64x8::load_array_ref(simd, values).abs() - END).max(0.0);
+fn to_minima<S: Simd>(
+    simd: S,
+    u: &[Halves],
+    (largest, n_dims): (f64, usize),
+    m: &mut [i16],
+) -> Size {
+    const END: f32 = i16::MAX as f32;
+    let [mut totals, mut magnitudes] = [i32x16::splat(simd, 0); 2];
+    for (m, values) in m.as_chunks_mut::<LANES>().0.iter_mut().zip(u) {
+        let (integers, _) = nearest_integers(single(simd, values).max(-END).min(END));
+        words(integers).store_array(m);
+        (totals, magnitudes) = (totals + integers, magnitudes + integers.max(-integers));
     }
-    let (mut total, mut magnitude) = (0, 0);
-    for (integer, value) in rounded.iter_mut().zip(point) {
-        *integer = (value.clamp(-END, END) + ROUNDER).to_bits() as i16;
-        total += i32::from(*integer);
-        magnitude += i32::from(*integer).abs();
-    }
-    let bias = 0.501 * rounded.len() as f64 + 4.0 * SINGLE_ERROR * f64::from(magnitude);
-    let doubt = 2.0 * bias + 1.001 * clamped.reduce_sum();
-    Size { step: 1.0, base: f64::from(total) - bias, doubt, ..Size::default() }
+    let beyond = |value: &f64| (value.abs() - f64::from(END)).max(0.0);
+    let values = u.as_flattened().as_flattened();
+    let clamped = if largest > END.into() { values.iter().map(beyond).sum() } else { 0.0 };
+    let bias = 0.505 * n_dims as f64 + 4.0 * SINGLE_ERROR * f64::from(magnitudes.reduce_sum());
+    let (base, doubt) = (f64::from(totals.reduce_sum()) - bias, 2.0 * bias + 1.001 * clamped);
+    Size { step: 1.0, base, doubt, ..Size::default() }
 }
 
 /// Four adjacent columns. A query's are signed; those in panels are unsigned, and 128 too large.

@@ -1,11 +1,14 @@
 //! Centres and scales rows for their `coding`, and says how far a query's estimates can be trusted.
 
-use super::coding::{Coding, LONGEST, SHORTEST, SINGLE_ERROR, Size, WORDS_LENGTH};
+use fearless_simd::f64x8;
+use fearless_simd::prelude::*;
+
+use super::coding::{Coding, LANES, LONGEST, SHORTEST, SINGLE_ERROR, Size, WORDS_LENGTH};
 use crate::neighbors::filter::{Filter, Slack};
 use crate::neighbors::grouping::sampled_rows;
 use crate::neighbors::metric::{Kind, Metric, power_of_two};
-use crate::numeric::Matrix;
 use crate::numeric::buffer::filled;
+use crate::numeric::{Matrix, Real};
 use crate::{Result, dispatch};
 
 /// The estimates of a longer query say nothing.
@@ -19,6 +22,7 @@ const TYPICAL_MINIMA: f64 = 2048.0;
 pub struct Frame {
     pub metric: Metric,
     pub coding: Coding,
+    /// Padded with zeros to whole vectors, as is `stretch`.
     centre: Vec<f64>,
     /// `scale` times each column's factor.
     stretch: Vec<f64>,
@@ -43,7 +47,7 @@ fn rough_median(points: &[f64], n_dims: usize) -> Vec<f64> {
 
 impl Frame {
     pub fn depth(&self) -> usize {
-        self.coding.depth(self.centre.len())
+        self.coding.depth(self.metric.n_dims())
     }
 
     /// Centred on the mean of a sample without its outliers. `None` if the coding cannot serve.
@@ -74,30 +78,36 @@ impl Frame {
         }
         let unit = if coding == Coding::Minima { TYPICAL_MINIMA } else { 1.0 };
         let scale = unit / power_of_two(typical);
-        let stretch: Vec<f64> = (0..n_dims).map(|j| metric.factor(j) * scale).collect();
+        let mut stretch: Vec<f64> = (0..n_dims).map(|j| metric.factor(j) * scale).collect();
         // Squared distances that overflow or underflow tie, which their estimates would not show.
         let most = if metric.kind == Kind::SquaredEuclidean { 1e100 } else { 1e280 };
         let in_range = |value: &f64| (1.0 / most..=most).contains(value);
         let usable = in_range(&typical)
             && (0..n_dims).all(|j| metric.factor(j) == 0.0 || in_range(&stretch[j]));
+        for values in [&mut centre, &mut stretch] {
+            values.resize(n_dims.next_multiple_of(LANES), 0.0);
+        }
         Ok(usable.then_some(Self { metric: metric.clone(), coding, centre, stretch, scale }))
     }
 
     /// Scratch space for [`round`](Self::round).
     pub fn new_point(&self) -> Result<Vec<f64>> {
-        filled(0.0, self.centre.len().next_multiple_of(8))
+        filled(0.0, self.centre.len())
     }
 
-    /// Writes the `m` of a row.
+    /// Writes the `m` of a row, and may spoil up to [`LANES`] values after it.
     pub fn round(&self, matrix: Matrix, row: usize, point: &mut [f64], m: &mut [u32]) -> Size {
+        let n_dims = self.metric.n_dims();
         dispatch!(simd => {
-            self.metric.embed(matrix, row, &mut point[..self.centre.len()]);
+            self.metric.embed(matrix, row, &mut point[..n_dims]);
             let is_blind = self.metric.is_zero_under_cosine(point);
-            let columns = self.centre.iter().zip(&self.stretch);
-            for (value, (centre, &stretch)) in point.iter_mut().zip(columns) {
-                *value = if stretch > 0.0 { (*value - centre) * stretch } else { 0.0 };
+            let columns = self.centre.as_chunks().0.iter().zip(self.stretch.as_chunks().0);
+            for (values, (centre, stretch)) in point.as_chunks_mut().0.iter_mut().zip(columns) {
+                let stretch = f64x8::load_array_ref(simd, stretch);
+                let offsets = f64::load_f64x8(simd, values) - f64::load_f64x8(simd, centre);
+                stretch.simd_gt(0.0).select(offsets * stretch, stretch).store_array(values);
             }
-            let size = self.coding.round(simd, point, m);
+            let size = self.coding.round(simd, point, n_dims, m);
             Size { length: if is_blind { LONGEST } else { size.length }, ..size }
         })
     }
@@ -109,13 +119,18 @@ impl Frame {
             return Slack { floor: slack.floor * self.scale, ..slack };
         }
         let embedding = if filter.metric.is_spherical() { slack.floor.sqrt() } else { 0.0 };
-        (slack.floor, slack.margin) = (0.0, 4.0 * SHORTEST + 2.0 * embedding * self.scale);
-        slack.ceiling = if query.length < LONGEST_QUERY { (0.5 * LONGEST).powi(2) } else { 0.0 };
-        if self.coding == Coding::Words {
-            let error = 0.52 * (self.centre.len() as f64).sqrt() / WORDS_LENGTH;
+        let margin = 4.0 * SHORTEST + 2.0 * embedding * self.scale;
+        let is_screened = query.length < LONGEST_QUERY;
+        if self.coding == Coding::Bytes {
+            // The margin is tiny, and `(√e + margin)² ≤ 1.0001 (e + 10⁴ margin²)` needs no root.
+            slack.ratio *= 1.0001;
+            slack.floor = if is_screened { 1e4 * margin * margin } else { f64::INFINITY };
+        } else {
+            let error = 0.52 * (self.metric.n_dims() as f64).sqrt() / WORDS_LENGTH;
             slack.ratio *= ((1.0 + error) / (1.0 - error)).powi(2) / (1.0 - 4.0 * SINGLE_ERROR);
             slack.floor = 6.0 * SINGLE_ERROR * query.base;
-            slack.margin += 4.0 * error * query.length;
+            slack.margin = margin + 4.0 * error * query.length;
+            slack.ceiling = if is_screened { (0.5 * LONGEST).powi(2) } else { 0.0 };
         }
         slack
     }

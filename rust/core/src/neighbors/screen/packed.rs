@@ -5,7 +5,7 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x16, i32x16};
 
-use super::coding::{ByteQuad, Coding, LesserPair, SINGLE_ERROR, Size};
+use super::coding::{ByteQuad, Coding, LANES, LesserPair, SINGLE_ERROR, Size};
 use super::frame::Frame;
 use crate::neighbors::search::prefetch_row;
 use crate::numeric::buffer::{filled, reserve};
@@ -37,12 +37,13 @@ impl Rounded {
         matrix: Matrix,
         rows: impl ExactSizeIterator<Item = usize>,
     ) -> Result<()> {
-        let len = rows.len() * frame.depth();
+        let len = rows.len() * frame.depth() + LANES;
         let missing = len.saturating_sub(self.values.len());
         reserve(&mut self.values, missing)?;
         self.values.resize(len, 0);
         self.sizes.clear();
-        for (row, values) in rows.zip(self.values.chunks_exact_mut(frame.depth())) {
+        for (i, row) in rows.enumerate() {
+            let values = &mut self.values[i * frame.depth()..];
             self.sizes.push(frame.round(matrix, row, &mut self.point, values));
         }
         Ok(())

@@ -29,7 +29,8 @@ pub struct Plan {
 /// Processor cycles for the tile to compare a query with one row.
 fn cycles_per_row(frame: &Frame) -> f64 {
     let per_element = match (frame.coding, ByteQuad::is_fast()) {
-        (Coding::Minima, _) => 0.1,
+        (Coding::Minima, true) => 0.11,
+        (Coding::Minima, false) => 0.17,
         (_, true) => 0.07,
         (_, false) => 0.08,
     };

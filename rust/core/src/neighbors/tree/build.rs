@@ -43,7 +43,7 @@ impl<T: Real> Tree<T> {
         let n_sampled = ((n_rows / bucket_len).min(MOST_BUCKETS) * 24).max(1);
         let sampled = sampled_rows(n_sampled, n_rows);
         let sample = sampled.map(|row| data.row_slice(row)).collect::<Vec<_>>().concat();
-        let top = Splitter::default().split(context, metric, &sample)?;
+        let top = Splitter::balanced().split(context, metric, &sample)?;
 
         let router = Router::new(&top, n_sampled, 0);
         let chunk_len = (n_rows / 64).clamp(1 << 13, 1 << 19);

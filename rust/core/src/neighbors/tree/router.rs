@@ -58,6 +58,9 @@ impl Router {
 
     pub fn group<T: Real>(&self, points: &[T]) -> Result<Grouping> {
         let (forks, n_dims) = (&self.forks[..], self.n_dims);
+        if self.cells.len() == 1 {
+            return Grouping::of_one_key(points.len() / n_dims);
+        }
         let mut keys = filled(0, points.len() / n_dims)?;
         for (keys, points) in keys.chunks_mut(ABREAST).zip(points.chunks(ABREAST * n_dims)) {
             let points: [&[T]; ABREAST] =

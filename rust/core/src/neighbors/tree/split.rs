@@ -63,9 +63,16 @@ pub struct Splitter {
     values: Vec<f64>,
     sides: [Vec<u32>; 2],
     pairs: Vec<(f64, u32)>,
+    /// Whether cuts are kept near the median, at the cost of less square cells.
+    is_balanced: bool,
 }
 
 impl Splitter {
+    /// For the top of a tree, through which every point is routed.
+    pub fn balanced() -> Self {
+        Self { is_balanced: true, ..Self::default() }
+    }
+
     /// The tree of `points`, which lie one after another.
     pub fn split<T: Real>(
         &mut self,
@@ -191,7 +198,8 @@ impl Splitter {
     /// Reorders a cell whose column has been gathered.
     fn cut(&mut self, cell: Range<usize>, [low, high]: Extent) -> Result<Cut> {
         let len = cell.len();
-        let is_lopsided = |cut: &Cut| cut.left.min(len - cut.left) < SMALLEST_LEAF.max(len / 32);
+        let fewest = SMALLEST_LEAF.max(len / if self.is_balanced { 5 } else { 32 });
+        let is_lopsided = |cut: &Cut| cut.left.min(len - cut.left) < fewest;
         let mut cut = self.partition(cell.clone(), 0.5 * low + 0.5 * high);
         if is_lopsided(&cut) {
             let mut sample: [f64; 7] =

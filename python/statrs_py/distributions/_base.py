@@ -1,7 +1,6 @@
-"""What the distributions share: parameters, sizes, broadcasting and the ends of the support.
+"""What the distributions share: parameters, sizes and broadcasting.
 
-A law of one variable supplies its formulas as methods that take a flat run of points and then each
-parameter, as a number or a run of the same length. They run with NumPy's warnings off.
+The core draws from a law of one variable, and evaluates its density, tails and quantiles.
 """
 
 from abc import ABC, abstractmethod
@@ -12,7 +11,6 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statrs_py._progress import Bar
 from statrs_py._statrs import distributions as _core
 from statrs_py._types import Floats, RandomSource
 from statrs_py.distributions._arguments import (
@@ -23,37 +21,10 @@ from statrs_py.distributions._arguments import (
     as_floats,
     common_shape,
     output_shape,
-    require,
 )
-from statrs_py.distributions._search import first_count
 
 # Temporaries of this length stay in the cache, and Ctrl-C is seen between runs.
 _RUN_LENGTH = 1 << 13
-
-# Fewer quantiles than this are found sooner one by one than from a table.
-_FEWEST_FOR_TABLE = 256
-
-
-def in_runs(formula: Callable[..., Values], *operands: Values) -> Values:
-    """``formula`` of the broadcast operands, a run at a time. Numbers are passed as they are."""
-    arguments: list[Any] = [np.float64(x) if np.ndim(x) == 0 else x for x in operands]
-    varying = [i for i, x in enumerate(operands) if i == 0 or np.ndim(x) > 0]
-    runs = np.nditer(
-        [*(operands[i] for i in varying), None],
-        flags=["external_loop", "buffered", "zerosize_ok"],
-        op_dtypes=[np.float64] * (len(varying) + 1),
-        order="C",
-        buffersize=_RUN_LENGTH,
-    )
-    with runs, np.errstate(all="ignore"), Bar() as bar:
-        for *inputs, out in runs:
-            if runs.iterindex:
-                bar.show(runs.iterindex / runs.itersize)
-            for i, run in zip(varying, inputs, strict=True):
-                arguments[i] = run
-            out[...] = formula(*arguments)
-        result = runs.operands[-1]
-    return result[()]
 
 
 class Distribution(ABC):
@@ -139,7 +110,7 @@ class Univariate(Distribution):
     """The base of the distributions of one number."""
 
     _law: ClassVar[str]
-    """The name of the sampler in the core."""
+    """Its name in the core."""
 
     def __init__(self, *values: Any) -> None:
         self._values = values
@@ -162,26 +133,40 @@ class Univariate(Distribution):
             return self._values
         return [d.lay_over(x, shape) for d, x in zip(self._domains, self._values, strict=True)]
 
-    def _operands(self) -> tuple[Values, ...]:
-        """What the formulas take after the points."""
-        return self._values
+    def _evaluate(self, function: str, name: str, points: ArrayLike) -> Any:
+        if type(points) is float and not self._shape:
+            return np.float64(_core.evaluate(self._law, function, self._values, points))
+        array = self._spread(name, points)
+        return _core.evaluate(self._law, function, self._laid_over(array.shape), array)[()]
 
-    def _evaluate(self, formula: Callable[..., Values], name: str, points: ArrayLike) -> Values:
+    def _spread(self, name: str, points: ArrayLike) -> Floats:
+        """The points, broadcast against the parameters."""
         array = as_floats(name, points)
-        if self._shape:
-            common_shape({name: array.shape, "the parameters": self._shape})
-        return in_runs(formula, array, *self._operands())
+        if not self._shape or array.shape == self._shape:
+            return array
+        shape = common_shape({name: array.shape, "the parameters": self._shape})
+        return array if array.shape == shape else np.broadcast_to(array, shape).copy()
 
     def _summary(self, formula: Callable[..., Values]) -> Values:
-        """A function of the parameters alone."""
-        return self._evaluate(lambda _, *operands: formula(*operands), "x", 0.0)
+        """A function of the parameters, each a number or a flat run, with NumPy's warnings off."""
+        with np.errstate(all="ignore"):
+            if not self._shape:
+                return np.float64(np.ravel(formula(*map(np.float64, self._values)))[0])
+            runs = np.nditer(
+                [*self._values, None],
+                flags=["external_loop", "buffered", "zerosize_ok"],
+                op_dtypes=[np.float64] * (len(self._values) + 1),
+                order="C",
+                buffersize=_RUN_LENGTH,
+            )
+            with runs:
+                for *parameters, out in runs:
+                    out[...] = formula(*parameters)
+                return runs.operands[-1]
 
     def support(self) -> tuple[Any, Any]:
         """The least and the greatest possible value, either of which may be infinite."""
-        return (
-            self._summary(lambda *operands: self._ends(*operands)[0]),
-            self._summary(lambda *operands: self._ends(*operands)[1]),
-        )
+        return self.ppf(0.0), self.ppf(1.0)
 
     def mean(self) -> Any:
         """The mean; NaN where there is none."""
@@ -193,70 +178,23 @@ class Univariate(Distribution):
 
     def cdf(self, x: ArrayLike) -> Any:
         """P(X ≤ x)."""
-        return self._evaluate(partial(self._tail_anywhere, False), "x", x)
+        return self._evaluate("cdf", "x", x)
 
     def sf(self, x: ArrayLike) -> Any:
         """P(X > x), which keeps its digits where ``1 - cdf(x)`` would not."""
-        return self._evaluate(partial(self._tail_anywhere, True), "x", x)
+        return self._evaluate("sf", "x", x)
 
     def ppf(self, q: ArrayLike) -> Any:
         """The least x in the support with ``cdf(x) >= q``, as a float."""
-        return self._invert(False, q)
+        return self._evaluate("ppf", "q", q)
 
     def isf(self, q: ArrayLike) -> Any:
         """The least x in the support with ``sf(x) <= q``, as a float."""
-        return self._invert(True, q)
+        return self._evaluate("isf", "q", q)
 
-    def _invert(self, upper: bool, q: ArrayLike) -> Values:
-        return self._evaluate(partial(self._quantile_anywhere, self._quantile, upper), "q", q)
-
-    def _tail_anywhere(self, upper: bool, x: Floats, *operands: Values) -> Floats:
-        low, high = self._ends(*operands)
-        tail = self._tail(upper, np.minimum(np.maximum(x, low), high), *operands)
-        tail[(x < low) | (x == -np.inf)] = upper
-        tail[x >= high] = not upper
-        return tail
-
-    def _quantile_anywhere(
-        self, quantile: Callable[..., Floats], upper: bool, q: Floats, *operands: Values
-    ) -> Floats:
-        if q.min() > 0 and q.max() < 1:
-            return quantile(upper, q, *operands)
-        at = np.flatnonzero(~((q > 0) & (q < 1)))
-        extreme, interior = q[at], q.copy()
-        outside = extreme[(extreme < 0) | (extreme > 1)]
-        require(outside.size == 0, "q must be in [0, 1]", *outside[:1])
-        interior[at] = 0.5
-        x = quantile(upper, interior, *operands)
-        low, high = (np.broadcast_to(end, q.shape)[at] for end in self._ends(*operands))
-        x[at] = np.where(np.isnan(extreme), np.nan, np.where(extreme == upper, low, high))
-        return x
-
-    def _density_anywhere(self, logarithm: bool, x: Floats, *operands: Values) -> Floats:
-        low, high = self._ends(*operands)
-        density = (self._log_density if logarithm else self._density)(x, *operands)
-        density[(x < low) | (x > high) | np.isinf(x)] = -np.inf if logarithm else 0.0
-        return density
-
-    # The formulas. Each law names its own parameters, so the signatures here are left open.
-
-    _log_density: Callable[..., Floats]
-    """Of ``(x, *parameters)``. What it returns outside the support is discarded."""
-
-    _tail: Callable[..., Floats]
-    """Of ``(upper, x, *parameters)``: P(X > x) if ``upper``, else P(X ≤ x), within the support."""
-
-    _quantile: Callable[..., Floats]
-    """Of ``(upper, q, *parameters)``: the inverse of that, for 0 < q < 1."""
-
+    # Each law names its own parameters, so the signatures here are left open.
     _mean: Callable[..., Values]
     _variance: Callable[..., Values]
-
-    def _ends(self, *operands: Any, **_: Any) -> tuple[Values, Values]:
-        return -np.inf, np.inf
-
-    def _density(self, x: Floats, *operands: Any, **_: Any) -> Floats:
-        return np.exp(self._log_density(x, *operands))
 
 
 class Continuous(Univariate):
@@ -268,11 +206,11 @@ class Continuous(Univariate):
 
     def pdf(self, x: ArrayLike) -> Any:
         """The density."""
-        return self._evaluate(partial(self._density_anywhere, False), "x", x)
+        return self._evaluate("pdf", "x", x)
 
     def logpdf(self, x: ArrayLike) -> Any:
         """The logarithm of the density, finite even where the density underflows."""
-        return self._evaluate(partial(self._density_anywhere, True), "x", x)
+        return self._evaluate("logpdf", "x", x)
 
 
 class Discrete(Univariate):
@@ -284,54 +222,8 @@ class Discrete(Univariate):
 
     def pmf(self, x: ArrayLike) -> Any:
         """P(X = x)."""
-        return self._evaluate(partial(self._density_anywhere, False), "x", x)
+        return self._evaluate("pdf", "x", x)
 
     def logpmf(self, x: ArrayLike) -> Any:
         """The logarithm of P(X = x), finite even where that underflows."""
-        return self._evaluate(partial(self._density_anywhere, True), "x", x)
-
-    def _at_counts(self, formula: Callable[..., Floats], x: Floats, *operands: Values) -> Floats:
-        """``formula`` at the whole part of ``x``, worked out once for each if many are alike."""
-        k = np.floor(x)
-        least, most = k.min(), k.max()
-        if self._shape or not (most - least < k.size / 2 and abs(most) < 2**52):
-            values = formula(k, *operands)
-            values[np.isnan(k)] = np.nan
-            return values
-        return formula(np.arange(least, most + 1), *operands)[(k - least).astype(np.intp)]
-
-    def _tail_anywhere(self, upper: bool, x: Floats, *operands: Values) -> Floats:
-        return self._at_counts(partial(super()._tail_anywhere, upper), x, *operands)
-
-    def _density_anywhere(self, logarithm: bool, x: Floats, *operands: Values) -> Floats:
-        density = self._at_counts(partial(super()._density_anywhere, logarithm), x, *operands)
-        density[x > np.floor(x)] = -np.inf if logarithm else 0.0
-        return density
-
-    def _invert(self, upper: bool, q: ArrayLike) -> Values:
-        levels = as_floats("q", q)
-        if self._shape or levels.size < _FEWEST_FOR_TABLE:
-            return super()._invert(upper, levels)
-        operands = map(np.float64, self._operands())
-        with np.errstate(all="ignore"):
-            x = self._quantile_anywhere(self._look_up, upper, levels.ravel(), *operands)
-        return x.reshape(levels.shape)
-
-    def _look_up(self, upper: bool, q: Floats, *operands: Values) -> Floats:
-        """Quantiles of one law, from a table of its tail over the range that ``q`` spans."""
-        first, last = np.sort(self._quantile(upper, np.array([q.min(), q.max()]), *operands))
-        if last - first > q.size / 2 or last >= 2**53:
-            return in_runs(partial(self._quantile, upper), q, *operands)
-        tail = partial(self._tail_anywhere, upper)
-        steps = in_runs(tail, np.arange(first, last + 1), *operands)
-        monotone = (np.minimum if upper else np.maximum).accumulate(steps)
-        return _core.search_steps(monotone, upper, first, q)
-
-    def _search(self, upper: bool, q: Floats, guess: Floats, *operands: Values) -> Floats:
-        """Quantiles that agree exactly with ``cdf`` and ``sf``, found outwards from a guess."""
-
-        def reaches(k: Floats, q: Floats, *operands: Values) -> Values:
-            tail = self._tail_anywhere(upper, k, *operands)
-            return tail <= q if upper else tail >= q
-
-        return first_count(reaches, guess, *self._ends(*operands), q, *operands)
+        return self._evaluate("logpdf", "x", x)

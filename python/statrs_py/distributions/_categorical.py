@@ -1,6 +1,7 @@
 """The law on 0, 1, …, k − 1 with given probabilities."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -8,27 +9,25 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from statrs_py._statrs import distributions as _core
-from statrs_py._types import Array, Floats, RandomSource
+from statrs_py._types import Floats, RandomSource
 from statrs_py.distributions._arguments import (
     Shape,
     Values,
     check_probabilities,
     count,
+    require,
     share,
 )
 from statrs_py.distributions._base import Discrete
+
+# Fewer quantiles than this are found sooner by bisection than from a guide table.
+_FEWEST_FOR_TABLE = 256
 
 
 def row_numbers(vectors: Floats) -> Values:
     """The number of each vector in a stack of them; 0 for a single vector."""
     stack = vectors.shape[:-1]
     return np.arange(math.prod(stack)).reshape(stack) if stack else 0
-
-
-def _pick(table: Array, row: Values, column: Values = 0) -> Values:
-    """Elements of a table by the floats that formulas get. A column out of range is clipped."""
-    column = np.fmin(np.fmax(column, 0), table.shape[1] - 1)
-    return table[row.astype(np.intp), column.astype(np.intp)]
 
 
 class Categorical(Discrete):
@@ -82,33 +81,47 @@ class Categorical(Discrete):
     def _draw(self, shape: Shape | None, rng: RandomSource) -> Any:
         if not self._shape or shape is None:
             return self._alias_table.sample(shape, rng)
-        rows = count("row").lay_over(*self._operands(), shape=shape)
+        rows = count("row").lay_over(row_numbers(self._values[0]), shape)
         return _core.sample_categorical_rows(self._up_to, rows, shape, rng)
 
-    def _operands(self) -> tuple[Values]:
-        return (row_numbers(self._values[0]),)
-
-    def _ends(self, row: Values) -> tuple[Values, Values]:
-        return _pick(self._possible, row, 0), _pick(self._possible, row, 1)
-
-    def _density(self, k: Floats, row: Values) -> Floats:
-        return _pick(self._masses, row, k)
-
-    def _log_density(self, k: Floats, row: Values) -> Floats:
-        return np.log(self._density(k, row))
-
-    def _tail(self, upper: bool, k: Floats, row: Values) -> Floats:
-        return _pick(self._beyond if upper else self._up_to, row, k)
+    def _evaluate(self, function: str, name: str, points: ArrayLike) -> Any:
+        x, row = self._spread(name, points), row_numbers(self._values[0])
+        if name == "q":
+            return self._quantile(function == "isf", x, row)[()]
+        table = {"cdf": "_up_to", "sf": "_beyond"}.get(function, "_masses")
+        k = np.fmin(np.fmax(x, 0), self._masses.shape[1] - 1).astype(np.intp)
+        values = np.asarray(getattr(self, table)[row, k])
+        values[k != x if table == "_masses" else x < 0] = function == "sf"
+        values[np.isnan(x)] = np.nan
+        if function == "logpdf":
+            with np.errstate(divide="ignore"):
+                np.log(values, out=values)
+        return values[()]
 
     def _quantile(self, upper: bool, q: Floats, row: Values) -> Floats:
-        if self._shape:
-            return self._search(upper, q, np.zeros(q.shape), row)
-        steps, levels = (-self._beyond[0], -q) if upper else (self._up_to[0], q)
-        return np.clip(np.searchsorted(steps, levels), *self._possible[0])
+        steps, (first, last) = self._beyond if upper else self._up_to, self._possible.T
+        if not self._shape and q.size > max(steps.size // 8, _FEWEST_FOR_TABLE):
+            ends = (last[0], first[0]) if upper else (first[0], last[0])
+            x = _core.search_steps(steps[0], upper, ends, q)
+            return x.clip(first[0], last[0], out=x)
+        outside = q[(q < 0) | (q > 1)]
+        require(outside.size == 0, "q must be in [0, 1]", *outside[:1])
+        if self._shape or upper:
+            # The count of steps that fall short of q, found a binary digit at a time.
+            k, width = np.zeros(q.shape, np.intp), steps.shape[1]
+            for digit in reversed(range(width.bit_length())):
+                step = steps[row, np.minimum(k + (1 << digit), width) - 1]
+                k += (step > q if upper else step < q) << digit
+        else:
+            k = np.asarray(steps[0].searchsorted(q))
+        x = np.where(q == 1 - upper, last[row], np.maximum(k, first[row]))
+        return np.where(np.isnan(q), q, x)
 
-    def _mean(self, row: Values) -> Values:
-        return self._masses[row.astype(np.intp)] @ np.arange(self._masses.shape[1])
+    def _summary(self, formula: Callable[..., Values]) -> Values:
+        return formula(self._values[0])
 
-    def _variance(self, row: Values) -> Values:
-        deviations = np.arange(self._masses.shape[1]) - self._mean(row)[..., None]
-        return (self._masses[row.astype(np.intp)] * deviations**2).sum(axis=-1)
+    def _mean(self, p: Floats) -> Values:
+        return p @ np.arange(p.shape[-1])
+
+    def _variance(self, p: Floats) -> Values:
+        return (p * (np.arange(p.shape[-1]) - self._mean(p)[..., None]) ** 2).sum(axis=-1)

@@ -1,17 +1,14 @@
 """The continuous laws whose tails and quantiles are elementary, or those of the normal."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 import scipy
 from numpy.polynomial.polynomial import polyval
 from numpy.typing import ArrayLike
 
-from statrs_py._types import Floats
 from statrs_py.distributions._arguments import Values, finite, positive, require
 from statrs_py.distributions._base import Continuous
-from statrs_py.distributions._special import LN_SQRT_2PI, normal_quantile
 
 
 class Uniform(Continuous):
@@ -36,22 +33,6 @@ class Uniform(Continuous):
         require(least < most, "low must be less than high", least, most)
         require(most / 2 - least / 2 < 2.0**1023, "high - low must be finite", most, least)
 
-    def _ends(self, low: Values, high: Values) -> tuple[Values, Values]:
-        return low, high
-
-    def _density(self, x: Floats, low: Values, high: Values) -> Floats:
-        return 0 * x + 1 / (high - low)
-
-    def _log_density(self, x: Floats, low: Values, high: Values) -> Floats:
-        return 0 * x - np.log(high - low)
-
-    def _tail(self, upper: bool, x: Floats, low: Values, high: Values) -> Floats:
-        return (high - x if upper else x - low) / (high - low)
-
-    def _quantile(self, upper: bool, q: Floats, low: Values, high: Values) -> Floats:
-        start, end = (high, low) if upper else (low, high)
-        return np.where(q <= 0.5, start + q * (end - start), end - (1 - q) * (end - start))
-
     def _mean(self, low: Values, high: Values) -> Values:
         return low / 2 + high / 2
 
@@ -62,19 +43,7 @@ class Uniform(Continuous):
 class _Symmetric(Continuous):
     """A law that is symmetric about 0, shifted and scaled."""
 
-    _standard_log_density: Callable[..., Floats]
-    _standard_cdf: Callable[..., Floats]
-    _standard_ppf: Callable[..., Floats]
     _standard_variance: float
-
-    def _log_density(self, x: Floats, centre: Values, scale: Values) -> Floats:
-        return self._standard_log_density((x - centre) / scale) - np.log(scale)
-
-    def _tail(self, upper: bool, x: Floats, centre: Values, scale: Values) -> Floats:
-        return self._standard_cdf((centre - x if upper else x - centre) / scale)
-
-    def _quantile(self, upper: bool, q: Floats, centre: Values, scale: Values) -> Floats:
-        return centre + (-scale if upper else scale) * self._standard_ppf(q)
 
     def _mean(self, centre: Values, scale: Values) -> Values:
         return np.nan if math.isnan(self._standard_variance) else centre
@@ -106,15 +75,6 @@ class Normal(_Symmetric):
     def __init__(self, mean: ArrayLike = 0.0, sd: ArrayLike = 1.0) -> None:
         super().__init__(mean, sd)
 
-    def _standard_log_density(self, z: Floats) -> Floats:
-        return -0.5 * z * z - LN_SQRT_2PI
-
-    def _standard_cdf(self, z: Floats) -> Floats:
-        return scipy.special.ndtr(z)
-
-    def _standard_ppf(self, q: Floats) -> Floats:
-        return scipy.special.ndtri(q)
-
 
 class Cauchy(_Symmetric):
     """The Cauchy distribution, which has no mean or variance.
@@ -137,20 +97,6 @@ class Cauchy(_Symmetric):
 
     def __init__(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0) -> None:
         super().__init__(loc, scale)
-
-    def _standard_log_density(self, z: Floats) -> Floats:
-        spread = np.log1p(z * z)
-        overflowed = spread == np.inf
-        spread[overflowed] = 2 * np.log(abs(z[overflowed]))
-        return -spread - math.log(math.pi)
-
-    def _standard_cdf(self, z: Floats) -> Floats:
-        return np.arctan2(1, -z) / np.pi
-
-    def _standard_ppf(self, q: Floats) -> Floats:
-        tail, offset = np.minimum(q, 1 - q), q - 0.5
-        tangent = np.tan(np.pi * np.minimum(tail, abs(offset)))
-        return np.copysign(np.where(tail < 0.25, 1 / tangent, tangent), offset)
 
 
 class Laplace(_Symmetric):
@@ -175,25 +121,8 @@ class Laplace(_Symmetric):
     def __init__(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0) -> None:
         super().__init__(loc, scale)
 
-    def _standard_log_density(self, z: Floats) -> Floats:
-        return -abs(z) - math.log(2)
 
-    def _standard_cdf(self, z: Floats) -> Floats:
-        tail = 0.5 * np.exp(-abs(z))
-        return np.where(z < 0, tail, 1 - tail)
-
-    def _standard_ppf(self, q: Floats) -> Floats:
-        return np.copysign(np.log(2 * np.minimum(q, 1 - q)), q - 0.5)
-
-
-class Positive(Continuous):
-    """A law on the positive numbers."""
-
-    def _ends(self, *operands: Values) -> tuple[Values, Values]:
-        return 0.0, np.inf
-
-
-class LogNormal(Positive):
+class LogNormal(Continuous):
     """The distribution of exp(X) for a normal X.
 
     Parameters
@@ -212,17 +141,6 @@ class LogNormal(Positive):
     def __init__(self, mean: ArrayLike = 0.0, sigma: ArrayLike = 1.0) -> None:
         super().__init__(mean, sigma)
 
-    def _log_density(self, x: Floats, mean: Values, sigma: Values) -> Floats:
-        log = np.log(x)
-        value = -0.5 * ((log - mean) / sigma) ** 2 - log - (np.log(sigma) + LN_SQRT_2PI)
-        return np.where(x == 0, -np.inf, value)
-
-    def _tail(self, upper: bool, x: Floats, mean: Values, sigma: Values) -> Floats:
-        return scipy.special.ndtr((np.log(x) - mean) / (-sigma if upper else sigma))
-
-    def _quantile(self, upper: bool, q: Floats, mean: Values, sigma: Values) -> Floats:
-        return np.exp(mean + sigma * normal_quantile(upper, q))
-
     def _mean(self, mean: Values, sigma: Values) -> Values:
         return np.exp(mean + sigma**2 / 2)
 
@@ -230,15 +148,7 @@ class LogNormal(Positive):
         return -np.expm1(-(sigma**2)) * np.exp(2 * (mean + sigma**2))
 
 
-def _exponential_tail(upper: bool, z: Floats) -> Floats:
-    return np.exp(-z) if upper else -np.expm1(-z)
-
-
-def exponential_quantile(upper: bool, q: Floats) -> Floats:
-    return -np.log(q) if upper else -np.log1p(-q)
-
-
-class Exponential(Positive):
+class Exponential(Continuous):
     """The exponential distribution.
 
     Parameters
@@ -257,15 +167,6 @@ class Exponential(Positive):
     def __init__(self, scale: ArrayLike = 1.0) -> None:
         super().__init__(scale)
 
-    def _log_density(self, x: Floats, scale: Values) -> Floats:
-        return -x / scale - np.log(scale)
-
-    def _tail(self, upper: bool, x: Floats, scale: Values) -> Floats:
-        return _exponential_tail(upper, x / scale)
-
-    def _quantile(self, upper: bool, q: Floats, scale: Values) -> Floats:
-        return scale * exponential_quantile(upper, q)
-
     def _mean(self, scale: Values) -> Values:
         return scale
 
@@ -273,7 +174,7 @@ class Exponential(Positive):
         return scale**2
 
 
-class Weibull(Positive):
+class Weibull(Continuous):
     """The Weibull distribution, with ``sf(x) = exp(-(x / scale) ** a)``.
 
     Parameters
@@ -292,17 +193,6 @@ class Weibull(Positive):
 
     def __init__(self, a: ArrayLike, scale: ArrayLike = 1.0) -> None:
         super().__init__(a, scale)
-
-    def _log_density(self, x: Floats, a: Values, scale: Values) -> Floats:
-        z = x / scale
-        value = scipy.special.xlogy(a - 1, z) - z**a + (np.log(a) - np.log(scale))
-        return np.where(z == np.inf, -np.inf, value)
-
-    def _tail(self, upper: bool, x: Floats, a: Values, scale: Values) -> Floats:
-        return _exponential_tail(upper, (x / scale) ** a)
-
-    def _quantile(self, upper: bool, q: Floats, a: Values, scale: Values) -> Floats:
-        return scale * exponential_quantile(upper, q) ** (1 / a)
 
     def _mean(self, a: Values, scale: Values) -> Values:
         return scale * scipy.special.gamma(1 + 1 / a)

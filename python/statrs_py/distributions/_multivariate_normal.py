@@ -1,6 +1,7 @@
 """The normal law of a vector."""
 
 import itertools
+import math
 import sys
 from functools import cached_property
 from typing import Any
@@ -21,7 +22,8 @@ from statrs_py.distributions._arguments import (
     rounding_allowance,
 )
 from statrs_py.distributions._base import Distribution
-from statrs_py.distributions._special import LN_SQRT_2PI
+
+_LN_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
 # The products for this many coordinates at a time stay in the cache.
 _RUN_LENGTH = 1 << 16
@@ -119,7 +121,7 @@ class MultivariateNormal(Distribution):
         """W with (x − mean) W standard normal, and the log-density at the mean."""
         if self._singular:
             raise ValueError("cov is singular, so the distribution has no density")
-        log_volume = np.linalg.slogdet(self._root)[1] + (np.log(self._sd) + LN_SQRT_2PI).sum(-1)
+        log_volume = np.linalg.slogdet(self._root)[1] + (np.log(self._sd) + _LN_SQRT_2PI).sum(-1)
         return np.linalg.inv(self._root).mT / self._sd[..., None], -log_volume
 
     def logpdf(self, x: ArrayLike) -> Any:

@@ -3,13 +3,13 @@
 from typing import Any
 
 import numpy as np
-import scipy
 from numpy.typing import ArrayLike
 
 from statrs_py._statrs import distributions as _core
 from statrs_py._types import Floats, RandomSource
 from statrs_py.distributions._arguments import (
     Shape,
+    Values,
     as_numbers,
     check_points,
     check_probabilities,
@@ -17,12 +17,18 @@ from statrs_py.distributions._arguments import (
     common_shape,
     concentration,
     count,
+    finite,
     rounding_allowance,
     share,
 )
-from statrs_py.distributions._base import Distribution, in_runs
+from statrs_py.distributions._base import Distribution
 from statrs_py.distributions._categorical import row_numbers
-from statrs_py.distributions._special import LARGE_SHAPE, ln_poisson
+
+
+def _log_densities(law: str, x: Values, first: Values, *rest: float) -> Floats:
+    """Of a law of one variable, whose ``first`` parameter broadcasts to the shape of ``x``."""
+    parameter = finite("first").lay_over(np.atleast_1d(first), np.shape(x) or (1,))
+    return _core.evaluate(law, "logpdf", (parameter, *rest), np.asarray(x))
 
 
 def _others(shares: Floats) -> Floats:
@@ -74,15 +80,12 @@ class Dirichlet(Distribution):
         """The log-density at points along the last axis of ``x``; −inf off the simplex."""
         given, alpha = as_numbers("x", x), self._alpha
         points, total = check_points(given, alpha.shape[-1]), alpha.sum(axis=-1)
-        common_shape({"x": points.shape, "alpha": alpha.shape})
+        shape = common_shape({"x": points.shape, "alpha": alpha.shape})
+        # Independent gamma variates, given their sum. At its mean, no term is large.
+        size = np.maximum(total, 1)
         with np.errstate(all="ignore"):
-            value = scipy.special.xlogy(alpha - 1, points).sum(axis=-1)
-            value += scipy.special.gammaln(total) - scipy.special.gammaln(alpha).sum(axis=-1)
-            if np.any(total > LARGE_SHAPE):
-                terms = in_runs(ln_poisson, alpha, total[..., None] * points)
-                exact = (terms + np.log(alpha) - np.log(points)).sum(axis=-1)
-                exact -= in_runs(ln_poisson, total, total) + np.log(total)
-                value = np.where(np.isfinite(value), exact, value)
+            value = _log_densities("gamma", size[..., None] * points, alpha, 1.0).sum(axis=-1)
+            value += (shape[-1] - 1) * np.log(size) - _log_densities("gamma", size, total, 1.0)
             # At a corner, a density that vanishes along one edge can be infinite along another.
             vanishes = ((points < 0) | ((points == 0) & (alpha > 1))).any(axis=-1)
             off = abs(points.sum(axis=-1) - 1) > rounding_allowance(given)
@@ -147,13 +150,13 @@ class Multinomial(Distribution):
     def logpmf(self, x: ArrayLike) -> Any:
         """The log-probability of counts along the last axis of ``x``."""
         counts, n = check_points(x, self._p.shape[-1]), np.asarray(self._n, np.float64)
-        common_shape({"x[..., 0]": counts.shape[:-1], "the parameters": self._shape})
+        shape = common_shape({"x[..., 0]": counts.shape[:-1], "the parameters": self._shape})
+        spread = np.broadcast_to(counts, shape + self.event_shape) if self._shape else counts
         # Independent Poisson counts, given their sum.
+        value = _log_densities("poisson", spread, self.mean()).sum(axis=-1)
+        value -= _log_densities("poisson", n, n)
         with np.errstate(all="ignore"):
-            value = in_runs(ln_poisson, counts, self.mean()).sum(axis=-1)
-            value -= in_runs(ln_poisson, n, n)
-            impossible = ((counts < 0) | (counts > np.floor(counts))).any(axis=-1)
-            impossible = impossible | (abs(counts.sum(axis=-1) - n) > 1e-15 * n)
+            impossible = abs(counts.sum(axis=-1) - n) > 1e-15 * n
         return np.where(impossible, -np.inf, value)[()]
 
     def pmf(self, x: ArrayLike) -> Any:

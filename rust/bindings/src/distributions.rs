@@ -1,4 +1,4 @@
-//! `statrs_py._statrs.distributions`. A `shape` of `None` asks for one draw, as a Python number.
+//! `statrs_py._statrs.distributions`. A `shape` of `None` asks for one value, as a Python number.
 
 use std::fmt::Debug;
 
@@ -6,7 +6,7 @@ use ndarray::{Ix1, Ix2, IxDyn};
 use numpy::Element;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::{PyFloat, PyTuple};
 use statrs_py_core::distributions::{self as core, Parameter};
 use statrs_py_core::{Context, Result, random};
 
@@ -14,8 +14,7 @@ use crate::arrays::{Input1, Input2, InputDyn, Output};
 use crate::call::{exception, run};
 use crate::seed::SeedInput;
 
-type Drawn<'py> = PyResult<Bound<'py, PyAny>>;
-type Values<'py> = PyResult<Output<'py, f64, Ix1>>;
+type Filled<'py> = PyResult<Bound<'py, PyAny>>;
 
 /// The factor, the order of its pivots, and the rank.
 type Factorisation<'py> = (Output<'py, f64, Ix2>, Output<'py, i64, Ix1>, usize);
@@ -49,19 +48,19 @@ impl<T: Element + Copy + Default + PartialOrd + Debug> ParameterInput<'_, T> {
     }
 }
 
-fn draw<'py, T: Element + Default + Copy + IntoPyObject<'py>>(
+fn fill<'py, T: Element + Default + Copy + IntoPyObject<'py>>(
     py: Python<'py>,
     shape: Option<Vec<usize>>,
-    fill: impl Fn(&Context, &mut [T]) -> Result<()> + Sync,
-) -> Drawn<'py> {
+    work: impl Fn(&Context, &mut [T]) -> Result<()> + Sync,
+) -> Filled<'py> {
     let Some(shape) = shape else {
         let mut one = [T::default()];
-        run(py, None, |context| fill(context, &mut one))?;
+        run(py, None, |context| work(context, &mut one))?;
         return one[0].into_bound_py_any(py);
     };
     let mut out = Output::<T, IxDyn>::new(py, shape)?;
     let values = out.slice_mut();
-    run(py, None, |context| fill(context, values))?;
+    run(py, None, |context| work(context, values))?;
     out.into_bound_py_any(py)
 }
 
@@ -72,10 +71,10 @@ fn sample_continuous<'py>(
     parameters: Vec<ParameterInput<'py, f64>>,
     shape: Option<Vec<usize>>,
     rng: SeedInput,
-) -> Drawn<'py> {
+) -> Filled<'py> {
     let law = law.parse().map_err(exception)?;
     let parameters: Vec<_> = parameters.iter().map(|p| p.view()).collect::<PyResult<_>>()?;
-    draw(py, shape, |context, out| core::sample_continuous(context, law, &parameters, rng.0, out))
+    fill(py, shape, |context, out| core::sample_continuous(context, law, &parameters, rng.0, out))
 }
 
 #[pyfunction]
@@ -85,10 +84,10 @@ fn sample_discrete<'py>(
     parameters: Vec<ParameterInput<'py, f64>>,
     shape: Option<Vec<usize>>,
     rng: SeedInput,
-) -> Drawn<'py> {
+) -> Filled<'py> {
     let law = law.parse().map_err(exception)?;
     let parameters: Vec<_> = parameters.iter().map(|p| p.view()).collect::<PyResult<_>>()?;
-    draw(py, shape, |context, out| core::sample_discrete(context, law, &parameters, rng.0, out))
+    fill(py, shape, |context, out| core::sample_discrete(context, law, &parameters, rng.0, out))
 }
 
 #[pyfunction]
@@ -98,9 +97,9 @@ fn sample_binomial<'py>(
     p: ParameterInput<'py, f64>,
     shape: Option<Vec<usize>>,
     rng: SeedInput,
-) -> Drawn<'py> {
+) -> Filled<'py> {
     let (n, p) = (n.view()?, p.view()?);
-    draw(py, shape, |context, out| core::sample_binomial(context, n, p, rng.0, out))
+    fill(py, shape, |context, out| core::sample_binomial(context, n, p, rng.0, out))
 }
 
 /// A categorical law, prepared for drawing.
@@ -120,8 +119,8 @@ impl AliasTable {
         py: Python<'py>,
         shape: Option<Vec<usize>>,
         rng: SeedInput,
-    ) -> Drawn<'py> {
-        draw(py, shape, |context, out| core::sample_alias(context, &self.0, 0, rng.0, out))
+    ) -> Filled<'py> {
+        fill(py, shape, |context, out| core::sample_alias(context, &self.0, 0, rng.0, out))
     }
 }
 
@@ -132,9 +131,9 @@ fn sample_categorical_rows<'py>(
     rows: ParameterInput<'py, i64>,
     shape: Option<Vec<usize>>,
     rng: SeedInput,
-) -> Drawn<'py> {
+) -> Filled<'py> {
     let (table, width, rows) = (cumulative.slice(), cumulative.shape()[1], rows.view()?);
-    draw(py, shape, |context, out| {
+    fill(py, shape, |context, out| {
         core::sample_categorical_rows(context, table, width, rows, rng.0, out)
     })
 }
@@ -145,9 +144,9 @@ fn sample_dirichlet<'py>(
     alpha: ParameterInput<'py, f64>,
     shape: Vec<usize>,
     rng: SeedInput,
-) -> Drawn<'py> {
+) -> Filled<'py> {
     let (alpha, width) = (alpha.view()?, shape.last().copied().unwrap_or(0));
-    draw(py, Some(shape), |context, out| core::sample_dirichlet(context, alpha, width, rng.0, out))
+    fill(py, Some(shape), |context, out| core::sample_dirichlet(context, alpha, width, rng.0, out))
 }
 
 #[pyfunction]
@@ -158,9 +157,9 @@ fn sample_multinomial<'py>(
     rows: ParameterInput<'py, i64>,
     shape: Vec<usize>,
     rng: SeedInput,
-) -> Drawn<'py> {
+) -> Filled<'py> {
     let (n, table, width, rows) = (n.view()?, pvals.slice(), pvals.shape()[1], rows.view()?);
-    draw(py, Some(shape), |context, out| {
+    fill(py, Some(shape), |context, out| {
         core::sample_multinomial(context, n, table, width, rows, rng.0, out)
     })
 }
@@ -173,9 +172,9 @@ fn sample_normal_vectors<'py>(
     order: Input1<i64>,
     shape: Vec<usize>,
     rng: SeedInput,
-) -> Drawn<'py> {
+) -> Filled<'py> {
     let (mean, factor, order) = (mean.slice(), factor.slice(), order.slice());
-    draw(py, Some(shape), |context, out| {
+    fill(py, Some(shape), |context, out| {
         core::sample_normal_vectors(context, mean, factor, order, rng.0, out)
     })
 }
@@ -212,32 +211,27 @@ fn rescale_probabilities<'py>(
     Ok((out, error))
 }
 
-fn evaluate(
-    py: Python<'_>,
-    len: usize,
-    fill: impl Fn(&Context, &mut [f64]) -> Result<()> + Sync,
-) -> Values<'_> {
-    let mut out = Output::new(py, len)?;
-    let values = out.slice_mut();
-    run(py, None, |context| fill(context, values))?;
-    Ok(out)
-}
-
+/// The named function of a law at `points`, which are a float or an array.
 #[pyfunction]
-fn ln_poisson<'py>(py: Python<'py>, counts: Input1<f64>, means: Input1<f64>) -> Values<'py> {
-    let (counts, means) = (counts.slice(), means.slice());
-    evaluate(py, counts.len(), |context, out| core::ln_poisson_masses(context, counts, means, out))
-}
-
-#[pyfunction]
-fn ln_binomial<'py>(
+fn evaluate<'py>(
     py: Python<'py>,
-    successes: Input1<f64>,
-    failures: Input1<f64>,
-    p: Input1<f64>,
-) -> Values<'py> {
-    let (s, f, p) = (successes.slice(), failures.slice(), p.slice());
-    evaluate(py, s.len(), |context, out| core::ln_binomial_masses(context, s, f, p, out))
+    law: &str,
+    function: &str,
+    parameters: Vec<ParameterInput<'py, f64>>,
+    points: Bound<'py, PyAny>,
+) -> Filled<'py> {
+    let (law, function) = (law.parse().map_err(exception)?, function.parse().map_err(exception)?);
+    let parameters: Vec<_> = parameters.iter().map(|p| p.view()).collect::<PyResult<_>>()?;
+    let at = |points: &[f64], shape| {
+        fill(py, shape, |context, out| {
+            core::evaluate(context, law, function, &parameters, points, out)
+        })
+    };
+    if let Ok(point) = points.cast::<PyFloat>() {
+        return at(&[point.value()], None);
+    }
+    let points: InputDyn<f64> = points.extract()?;
+    at(points.slice(), Some(points.shape().to_vec()))
 }
 
 #[pyfunction]
@@ -245,26 +239,12 @@ fn search_steps<'py>(
     py: Python<'py>,
     steps: Input1<f64>,
     falling: bool,
-    first: f64,
-    values: Input1<f64>,
-) -> Values<'py> {
-    let (steps, values) = (steps.slice(), values.slice());
-    evaluate(py, values.len(), |context, out| {
-        core::search_steps(context, steps, falling, first, values, out)
-    })
-}
-
-#[pyfunction]
-fn screen_count_quantiles<'py>(
-    py: Python<'py>,
-    means: Input1<f64>,
-    p: Input1<f64>,
-    u: Input1<f64>,
-    z: Input1<f64>,
-) -> Values<'py> {
-    let (laws, points) = ([means.slice(), p.slice()], [u.slice(), z.slice()]);
-    evaluate(py, u.slice().len(), |context, out| {
-        core::screen_count_quantiles(context, laws, points, out)
+    ends: [f64; 2],
+    levels: InputDyn<f64>,
+) -> Filled<'py> {
+    let (steps, shape, levels) = (steps.slice(), levels.shape().to_vec(), levels.slice());
+    fill(py, Some(shape), |context, out| {
+        core::search_steps(context, steps, falling, 0.0, ends, levels, out)
     })
 }
 
@@ -280,8 +260,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(pivoted_cholesky, module)?)?;
     module.add_function(wrap_pyfunction!(all_within, module)?)?;
     module.add_function(wrap_pyfunction!(rescale_probabilities, module)?)?;
-    module.add_function(wrap_pyfunction!(ln_poisson, module)?)?;
-    module.add_function(wrap_pyfunction!(ln_binomial, module)?)?;
-    module.add_function(wrap_pyfunction!(search_steps, module)?)?;
-    module.add_function(wrap_pyfunction!(screen_count_quantiles, module)?)
+    module.add_function(wrap_pyfunction!(evaluate, module)?)?;
+    module.add_function(wrap_pyfunction!(search_steps, module)?)
 }

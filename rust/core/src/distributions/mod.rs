@@ -1,4 +1,4 @@
-//! Draws from the named distributions, and the inner loops of their densities and quantiles.
+//! Draws from the named distributions, and in `functions` their densities, tails and quantiles.
 //!
 //! An output is cut into blocks, each with its own random stream, and a block into batches that
 //! stay in the L1 cache. A law fills a batch in a few short vector passes.
@@ -7,8 +7,8 @@ mod batch;
 mod continuous;
 mod counts;
 mod discrete;
-mod elementwise;
 mod finite;
+mod functions;
 mod gamma;
 mod multivariate;
 mod normal_vectors;
@@ -17,10 +17,8 @@ mod truncated_normal;
 
 pub use continuous::{Continuous, sample_continuous};
 pub use discrete::{Discrete, sample_binomial, sample_discrete};
-pub use elementwise::{
-    ln_binomial_masses, ln_poisson_masses, screen_count_quantiles, search_steps,
-};
 pub use finite::{rescale_probabilities, sample_alias, sample_categorical_rows};
+pub use functions::{Function, Law, evaluate, search_steps};
 pub use multivariate::{sample_dirichlet, sample_multinomial};
 pub use normal_vectors::{pivoted_cholesky, sample_normal_vectors};
 pub use parameter::{Parameter, all_within};

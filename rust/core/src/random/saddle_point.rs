@@ -1,22 +1,32 @@
 //! Poisson and binomial log-probabilities in Loader's saddle-point form, for real counts.
 //!
 //! The textbook forms subtract log-gammas of size `n ln n`, and lose that many ulps. Here every
-//! term is no larger than the result. The gamma, beta and negative binomial densities are these
-//! two, rescaled.
+//! term is no larger than the result.
 
 use std::f64::consts::TAU;
 
 use libm::{lgamma, log, log1p};
+
+/// `x` times the error of Stirling's formula, in powers of `1 / x²`.
+pub const STIRLING_SERIES: [f64; 8] = [
+    1.0 / 12.0,
+    -1.0 / 360.0,
+    1.0 / 1260.0,
+    -1.0 / 1680.0,
+    1.0 / 1188.0,
+    -691.0 / 360360.0,
+    1.0 / 156.0,
+    -3617.0 / 122400.0,
+];
 
 /// `ln x! − ln(√(2πx) (x/e)ˣ)`
 fn stirling_error(x: f64) -> f64 {
     if x < 12.0 {
         return lgamma(x + 1.0) - (x + 0.5) * log(x) + x - 0.5 * log(TAU);
     }
-    const SERIES: [f64; 6] =
-        [1.0 / 12.0, -1.0 / 360.0, 1.0 / 1260.0, -1.0 / 1680.0, 1.0 / 1188.0, -691.0 / 360360.0];
     let inverse = 1.0 / x;
-    inverse * SERIES.iter().rev().fold(0.0, |sum, term| sum * (inverse * inverse) + term)
+    inverse
+        * STIRLING_SERIES[..6].iter().rev().fold(0.0, |sum, term| sum * (inverse * inverse) + term)
 }
 
 /// `x ln(x / mean) − excess`, where `excess = x − mean` is known accurately.

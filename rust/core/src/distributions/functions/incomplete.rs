@@ -1,0 +1,153 @@
+//! The regularised incomplete beta and gamma functions: the tails of [`Shapes`].
+//!
+//! Each tail keeps its relative precision. A lane stops as soon as it has converged, so its result
+//! does not depend on its neighbours.
+
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+
+use super::normal::{LN_SQRT_2PI, mills_ratio};
+use super::shapes::{Point, SHIFT, Shapes};
+use super::vector::*;
+
+/// The expansion serves from this lesser shape on, up to a deviance of this share of that shape.
+const LARGE_SHAPE: f64 = 12.0;
+const EXPANSION_REACH: f64 = 0.32;
+const EXPANSION_TERMS: usize = 24;
+
+/// Well past what the series and the fraction need where they are used.
+const MOST_TERMS: u32 = 400;
+
+/// The coefficients of `C` in Temme's form of the upper tail, `Φ(−z) + φ(z) C(z)`.
+pub struct Expansion<S: Simd>([V<S>; EXPANSION_TERMS]);
+
+impl<S: Simd> Shapes<S> {
+    /// The upper or the lower tail at `x`, as [`at`](Self::at) takes it.
+    #[simd]
+    pub fn tail(&self, x: V<S>, upper: bool) -> V<S> {
+        self.tail_and_front(Mask::splat(x.token(), upper), &self.at(x)).0
+    }
+
+    #[simd]
+    #[inline(never)]
+    pub fn tail_and_front(&self, upper: Mask<S>, point: &Point<S>) -> (V<S>, V<S>) {
+        let ([a, b], [x, y]) = (self.shapes, point.shares);
+        let deviance = self.deviance(point);
+        let front = exp(self.ln_peak - deviance);
+        let (mut tail, mut left) = (front, Mask::splat(upper.token(), true));
+
+        let central = a.min(b).simd_ge(LARGE_SHAPE) & deviance.simd_le(a.min(b) * EXPANSION_REACH);
+        if central.any_true() {
+            let smaller = self.by_expansion((2.0 * deviance).sqrt().copysign(point.excess));
+            tail = (upper ^ point.excess.is_sign_positive()).select(1.0 - smaller, smaller);
+            left = !central;
+        }
+        for (side, is_own) in [!upper, upper].into_iter().enumerate() {
+            let (share, scaled) = (point.shares[side], point.scaled[side]);
+            let near =
+                left & self.shapes[side].simd_le(1.0) & share.simd_le(0.5) & scaled.simd_le(2.0);
+            if near.any_true() {
+                let log = self.ln_by_series(near, side, point);
+                tail = near.select(is_own.select(exp(log), -exp_m1(log)), tail);
+                left &= !near;
+            }
+        }
+        if left.any_true() {
+            let past_middle = point.excess.simd_gt(y - x);
+            let smaller = front / self.fraction(left, past_middle, point);
+            tail = left.select((upper ^ past_middle).select(1.0 - smaller, smaller), tail);
+        }
+        (put(a.simd_eq(b) & x.simd_eq(y), 0.5, tail), front)
+    }
+
+    /// The tail beyond `z`, the signed root of twice the deviance.
+    #[inline(always)]
+    fn by_expansion(&self, z: V<S>) -> V<S> {
+        let terms = &self.expansion.get_or_init(|| self.expand(self.variance.sqrt())).0;
+        let mut sum = like(z, 0.0);
+        for &term in terms.iter().rev() {
+            sum = sum.mul_add_precise(z, term);
+        }
+        let ratio = mills_ratio(z.abs()) + z.is_sign_positive().select(sum, -sum);
+        exp(-0.5 * z * z - LN_SQRT_2PI) * ratio
+    }
+
+    /// With `u = δ / σ`, the law's density is in proportion to `φ(z) z / u`, and
+    /// `u u′ = z (1 + σu/a) (1 − σu/b)`. That gives the power series of `u / z` term by term. Its
+    /// reciprocal is then integrated against `φ` by parts.
+    #[simd]
+    fn expand(&self, sd: V<S>) -> Expansion<S> {
+        const N: usize = EXPANSION_TERMS;
+        let (alpha, beta, zero) = (sd / self.shapes[0], sd / self.shapes[1], like(sd, 0.0));
+        let (mut ratio, mut reciprocal) = ([zero + 1.0; N + 1], [zero + 1.0; N + 1]);
+        // The last two terms of the square of `u / z`.
+        let mut squares = (zero, zero + 1.0);
+        for n in 1..=N {
+            let change = (alpha - beta) * ratio[n - 1] - alpha * beta * squares.0;
+            squares = (squares.1, change * (2.0 / (n + 2) as f64));
+            let (mut in_square, mut in_product) = (zero, zero);
+            for i in 1..n {
+                in_square = ratio[i].mul_add_precise(ratio[n - i], in_square);
+                in_product = ratio[i].mul_add_precise(reciprocal[n - i], in_product);
+            }
+            ratio[n] = 0.5 * (squares.1 - in_square);
+            reciprocal[n] = -(ratio[n] + in_product);
+        }
+        let mut terms = [zero; N];
+        for n in (0..N).rev() {
+            terms[n] = reciprocal[n + 1] + *terms.get(n + 2).unwrap_or(&zero) * (n + 2) as f64;
+        }
+        let scale = 1.0 / (1.0 + terms[1]);
+        for term in &mut terms {
+            *term *= scale;
+        }
+        Expansion(terms)
+    }
+
+    /// The logarithm of one side's tail, `xᵃ / (a B) × (1 + a Σ (1 − b)ₙ xⁿ / (n! (a + n)))`. It is
+    /// exact to ulps of `a`, so that the other tail, which is about as small as `a`, follows.
+    #[simd]
+    fn ln_by_series(&self, wanted: Mask<S>, side: usize, point: &Point<S>) -> V<S> {
+        let (a, x, bx) = (self.shapes[side], point.shares[side], point.scaled[side]);
+        let (mut sum, mut term, mut going) = (like(a, 0.0), like(a, 1.0), wanted);
+        for n in 1..MOST_TERMS {
+            let n = f64::from(n);
+            term *= x - bx * (1.0 / n);
+            sum = going.select(sum + term / (a + n), sum);
+            going &= term.abs().simd_gt(2e-17);
+            if going.all_false() {
+                break;
+            }
+        }
+        a * ln(bx + SHIFT * x) + self.lead(side) + ln_1p(a * sum)
+    }
+
+    /// The front over the lower tail, or where `mirrored` the upper, by DiDonato and Morris's
+    /// continued fraction and Steed's algorithm. With an infinite `a` it is Legendre's fraction.
+    #[simd]
+    fn fraction(&self, wanted: Mask<S>, mirrored: Mask<S>, point: &Point<S>) -> V<S> {
+        let a = mirrored.select(self.shapes[1], self.shapes[0]);
+        let x = mirrored.select(point.shares[1], point.shares[0]);
+        let bx = mirrored.select(point.scaled[1], point.scaled[0]);
+        let offset = 1.0 + mirrored.select(point.excess, -point.excess);
+        // 1 / (a + 2m − 1)
+        let mut r = 1.0 / (a + 1.0);
+        let (mut sum, mut going) = (offset * (1.0 - r), wanted);
+        let (mut change, mut quotient) = (like(a, -1.0), like(a, 1.0));
+        for m in 1..MOST_TERMS {
+            let m = f64::from(m);
+            let (rest, next_r) = (bx - m * x, 1.0 / (a + (2.0 * m + 1.0)));
+            let above = (1.0 - m * r) * (m * rest) * (x + rest * r) * quotient;
+            let below = m + m * (rest * r) + (1.0 - (m + 1.0) * next_r) * (offset + m * (2.0 - x));
+            quotient = 1.0 / if m > 1.0 { below + above } else { below };
+            change *= -above * quotient;
+            sum = going.select(sum + change, sum);
+            going &= change.abs().simd_gt(sum * 1e-16);
+            if going.all_false() {
+                break;
+            }
+            r = next_r;
+        }
+        sum
+    }
+}

@@ -8,6 +8,19 @@ import numpy as np
 
 from statrs_py._density import Density
 from statrs_py._types import Array, Floats
+from statrs_py.distributions import (
+    Cauchy,
+    Continuous,
+    Distribution,
+    Laplace,
+    MultivariateNormal,
+    Normal,
+    StudentT,
+    Uniform,
+)
+
+# The laws that are symmetric about their first parameter.
+_CENTRED = Normal, Cauchy, Laplace, MultivariateNormal
 
 
 class Law:
@@ -25,7 +38,9 @@ class Law:
         self.distribution, self.name = distribution, name
         self.ppf = _method(distribution, "ppf", "icdf")
         self._is_scipy_dirichlet = type(distribution).__name__ == "dirichlet_frozen"
-        if self.ppf:
+        if isinstance(distribution, Distribution):
+            self.shape = distribution.batch_shape + distribution.event_shape
+        elif self.ppf:
             self.shape = np.shape(self.ppf(0.5))
         else:
             self.shape = self._draw((2,), np.random.default_rng(0)).shape[1:]
@@ -38,6 +53,8 @@ class Law:
 
     @cached_property
     def is_discrete(self) -> bool:
+        if isinstance(self.distribution, Continuous):
+            return False
         return self.draw(2, np.random.default_rng(0)).dtype.kind in "iu"
 
     def target(self, function: Any, vectorized: bool, name: str) -> Density:
@@ -51,6 +68,16 @@ class Law:
         """Shape (count,) or (count, dimension)."""
         shape = (count, *self.shape)
         return self._draw(shape if self.ppf else (count,), rng).reshape(shape)
+
+    def draw_pairs(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Draws and their mirror images, which are at the opposite quantiles."""
+        law = self.distribution
+        if type(law) in (*_CENTRED, StudentT):
+            centre = 0.0 if type(law) is StudentT else law._values[0]
+            points = self.draw(count, rng)
+            return points, (centre - points) + centre
+        uniforms = Uniform(0, 1).sample((count, self.dimension), rng=rng)
+        return self.from_uniforms(uniforms), self.from_uniforms(1 - uniforms)
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
         if hasattr(self.distribution, "rvs"):
@@ -74,7 +101,7 @@ class Law:
             values[inside] = function(points[inside].T) if inside.any() else 0
             return values
         values = np.asarray(function(points), dtype=np.float64)
-        return values.sum(axis=1) if values.ndim == 2 else values.reshape(len(points))
+        return np.einsum("ij->i", values) if values.ndim == 2 else values.reshape(len(points))
 
     def from_uniforms(self, uniforms: Floats) -> Array:
         """Maps rows of independent uniforms, shape (count, dimension), to draws."""
@@ -89,8 +116,6 @@ class Law:
                 f"antithetic and Sobol points need a {self.name} with a ppf, or a multivariate "
                 f"normal; got {self.distribution!r}"
             )
-        from statrs_py.distributions import Normal
-
         mean, covariance = (
             value() if callable(value) else value
             for value in (self.distribution.mean, self.distribution.cov)

@@ -119,6 +119,31 @@ def test_quantiles_invert_the_tails_at_their_steps(name, parameters, copies):
     assert_array_equal(law.isf(law.sf(k)), k)
 
 
+@pytest.mark.parametrize(("name", "count"), [("Gamma", 1), ("Beta", 2), ("StudentT", 1)])
+@pytest.mark.parametrize("decades", [2, 8, 300])
+def test_quantiles_invert_the_tails_at_any_shapes(name, count, decades):
+    rng = np.random.default_rng(0)
+    shapes = 10 ** rng.uniform(-decades, decades, (count, 3000))
+    law, q = make(name, shapes), 10 ** -(10 ** rng.uniform(-0.6, 2.4, 3000))
+    for quantile, tail, sign in (law.ppf, law.cdf, 1), (law.isf, law.sf, -1):
+        x = quantile(q)
+        near = x.clip(-1e308, 1e308)
+        slack = 1e-12 * abs(near) + 1e-307
+        assert np.all(sign * (tail(np.minimum(x, near - slack)) - q) < 1e-11 * q)
+        assert np.all(sign * (tail(np.maximum(x, near + slack)) - q) > -1e-11 * q)
+
+
+@each(CONTINUOUS | DISCRETE)
+def test_a_value_does_not_depend_on_the_others(name, parameters):
+    law, q = make(name, parameters), np.random.default_rng(0).random(300) ** 3
+    many, x = make(name, [np.full(q.size, value) for value in parameters]), law.ppf(q)
+    for method in "ppf", "isf", "cdf", "sf", "pmf" if name in DISCRETE else "pdf":
+        points = q if method in ("ppf", "isf") else x
+        together = getattr(law, method)(points)
+        assert_array_equal(getattr(many, method)(points), together)
+        assert_array_equal([getattr(law, method)(point) for point in points[:30]], together[:30])
+
+
 def test_exact_ties_are_kept():
     for n in range(1, 200, 2):
         assert d.Binomial(n, 0.5).ppf(0.5) == d.Binomial(n, 0.5).isf(0.5) == n // 2
@@ -142,6 +167,7 @@ def test_far_quantiles_of_counts():
         (d.Binomial(5, 0), 0, 0),
         (d.Binomial(5, 1), 5, 5),
         (d.Binomial(0, 0.5), 0, 0),
+        (d.Binomial(0, 1), 0, 0),
         (d.Bernoulli(0), 0, 0),
         (d.Bernoulli(1), 1, 1),
         (d.Poisson(0), 0, 0),

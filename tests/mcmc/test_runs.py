@@ -102,6 +102,34 @@ def test_ctrl_c_keeps_the_draws_and_the_run_goes_on(name):
         run(interrupted)
 
 
+def test_ctrl_c_rewinds_the_generators_of_conditionals():
+    calls = iter(range(10**6))
+
+    def interrupted(x, rng):
+        if next(calls) == 1001:
+            raise KeyboardInterrupt
+        return redraw(x, rng)
+
+    with pytest.warns(mcmc.ConvergenceWarning, match="interrupted"):
+        result = mcmc.gibbs([interrupted], [0], warmup=0, draws=10**4, rng=0)
+    whole = mcmc.gibbs([redraw], [0], warmup=0, draws=result.draws.shape[1] + 20, rng=0)
+    assert_array_equal(result.extend(20).draws, whole.draws)
+
+
+def test_a_nan_far_beyond_the_mass_is_a_rejection():
+    met = []
+
+    def naive(x):
+        met.append(abs(x).max() > 6)
+        return np.where(abs(x[:, 0]) > 6, np.nan, -(x[:, 0] ** 2) / 2)
+
+    result = mcmc.metropolis(naive, [0], vectorized=True, rng=0)
+    assert any(met[-result.draws.shape[1] :])
+    assert result.draws.std() == pytest.approx(1, abs=0.02)
+    with pytest.raises(ValueError, match=r"NaN at \[-"):
+        mcmc.metropolis(lambda x: 2 * np.log(x[0]) - x[0], [1], rng=0)
+
+
 @each_sampler
 def test_an_error_leaves_the_result_as_it_was(sampler, density):
     run = partial(sampler, initial=[1, 2], warmup=50, rng=0)

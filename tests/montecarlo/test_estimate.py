@@ -10,18 +10,28 @@ from statrs_py.montecarlo import Estimate, MonteCarloWarning, summarize
 from tests.reference import montecarlo as reference
 
 
-@given(st.integers(2, 20_000), st.floats(0, 1), st.integers(0, 2**32))
-def test_whole_and_merged_match_the_reference(size, split, seed):
-    values = np.random.default_rng(seed).normal(3, 2, size)
+@given(st.integers(2, 20_000), st.floats(0, 1), st.floats(-1, 1), st.integers(0, 2**32))
+def test_whole_and_merged_match_the_reference(size, split, bend, seed):
+    z = np.random.default_rng(seed).normal(size=size)
+    values = 3 + 2 * z + bend * z * z
     cut = 1 + int(split * (size - 2))
     for estimate in (summarize(values), summarize(values[:cut]).merge(summarize(values[cut:]))):
         assert (estimate.mean, estimate.stderr) == pytest.approx(
             reference.estimate(values), rel=1e-11
         )
         assert (estimate.size, estimate.variance) == pytest.approx((size, values.var(ddof=1)))
-        assert estimate.interval(0.9) == pytest.approx(
-            stats.t.interval(0.9, size - 1, *reference.estimate(values))
-        )
+        assert estimate.skewness == pytest.approx(stats.skew(values) / size**0.5, abs=1e-9)
+        assert estimate.interval(0.9) == pytest.approx(reference.interval(values, 0.9))
+
+
+@pytest.mark.filterwarnings("ignore::statrs_py.montecarlo.MonteCarloWarning")
+@pytest.mark.parametrize(
+    ("f", "truth", "size"),
+    [(np.exp, math.exp(0.5), 100), (lambda z: -(z**4), -3, 200), (np.positive, 0, 30)],
+)
+def test_intervals_cover_skewed_values(f, truth, size):
+    low, high = summarize(f(np.random.default_rng(0).normal(size=(size, 4000)))).interval()
+    assert np.mean((low < truth) & (truth < high)) == pytest.approx(0.95, abs=0.013)
 
 
 @pytest.mark.parametrize(("offset", "scale"), [(1e9, 1), (1e15, 1), (0, 2.0**-700), (0, 2.0**700)])
@@ -47,12 +57,13 @@ def test_little_evidence_leaves_room():
     assert summarize([2.5]).interval() == (-math.inf, math.inf)
 
 
-def test_several_outputs():
-    values = np.random.default_rng(0).normal(size=(100, 2, 3))
+@pytest.mark.parametrize("size", [100, 2345])
+def test_several_outputs(size):
+    values = np.random.default_rng(0).normal(size=(size, 4, 3))
     estimate = summarize(values[:40]).merge(summarize(values[40:]))
     np.testing.assert_allclose(estimate.mean, values.mean(axis=0))
     np.testing.assert_allclose(estimate.variance, values.var(axis=0, ddof=1))
-    assert repr(estimate).count("±") == 6
+    assert repr(estimate).count("±") == 12
 
 
 @pytest.mark.parametrize(

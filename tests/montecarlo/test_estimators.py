@@ -9,6 +9,7 @@ from scipy import stats
 
 from statrs_py.distributions import MultivariateNormal, Normal, Poisson, Uniform
 from statrs_py.montecarlo import MonteCarloWarning, expectation, integrate
+from statrs_py.montecarlo._sobol import SobolSet
 from statrs_py.sampling import InverseTransformSampler
 from tests.reference import montecarlo as reference
 
@@ -184,3 +185,23 @@ def test_a_step_that_cancels_by_luck_keeps_its_error(options, height):
         low, high = estimate.interval()
         covered += low < height * 0.5002 < high < low + height * 0.02
     assert covered >= 19
+
+
+@pytest.mark.parametrize("size", [1000, 30_000])
+def test_a_control_that_differs_only_in_an_unseen_tail(size):
+    edge = Normal().isf(1.5 / size)
+    f, truth, covered = lambda x: x * (x < edge), -Normal().pdf(edge), 0
+    for seed in range(60):
+        low, high = expectation(f, Normal(), size, rng=seed, controls=(np.positive, 0)).interval()
+        covered += low < truth < high < low + 100 / size
+    assert covered >= 56
+
+
+def test_sobol_points_are_a_net_however_they_are_batched():
+    whole, pieces = SobolSet(5, [1, 2, 3, 4]).draw(1024, 1024), SobolSet(5, [1, 2, 3, 4])
+    batches = [pieces.draw(1, 1), pieces.draw(6, 8), pieces.draw(1017, 4096)]
+    np.testing.assert_array_equal(np.concatenate(batches), whole)
+    assert np.all(np.sort(np.floor(whole * 1024), axis=0).T == np.arange(1024))
+    assert np.all(np.histogram2d(*whole.T[:2], bins=32, range=[(0, 1)] * 2)[0] == 1)
+    peer = stats.qmc.Sobol(5, rng=0).random(1024)
+    assert stats.qmc.discrepancy(whole) < 1.5 * stats.qmc.discrepancy(peer)

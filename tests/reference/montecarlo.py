@@ -1,10 +1,21 @@
 """Monte Carlo means with their standard errors."""
 
 import numpy as np
+from scipy import stats
 
 
 def estimate(values):
     return values.mean(), values.std(ddof=1) / np.sqrt(len(values))
+
+
+def interval(values, level):
+    """Student's interval, with Hall's end on the side of a tail that is clearly long."""
+    (mean, stderr), n = estimate(values), len(values)
+    t, skewness = stats.t.isf((1 - level) / 2, n - 1), stats.skew(values) / np.sqrt(n)
+    s, reach = abs(skewness), [t, t]
+    if s > 2 * np.sqrt(6) / (n + 3):
+        reach[int(skewness > 0)] = max(t, 3 / s * (1 - np.cbrt(1 - s * (t + s / 6))))
+    return mean - reach[0] * stderr, mean + reach[1] * stderr
 
 
 def antithetic_estimate(values, mirrored):

@@ -50,6 +50,26 @@ def test_a_narrow_proposal_warns(log_density):
         assert importance_sample(log_density, stats.norm(), 10_000, rng=0).pareto_k > 0.5
 
 
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(
+    ("log_density", "proposal"),
+    [
+        (stats.cauchy.logpdf, ours.Normal(0, 5)),
+        (lambda x: stats.cauchy.logpdf(x).sum(axis=1), ours.Normal([0, 0], 8)),
+        (lambda k: -2 * np.log(k), ours.Geometric(0.3)),
+    ],
+)
+def test_tails_that_no_draw_reaches_warn(log_density, proposal, seed):
+    with pytest.warns(MonteCarloWarning, match="heavier tails"):
+        importance_sample(log_density, proposal, 10_000, rng=seed)
+
+
+def test_a_density_need_not_work_beyond_the_draws():
+    table = np.zeros(40)
+    sample = importance_sample(lambda k: table[k] - k, ours.Geometric(0.5), 1000, rng=0)
+    assert sample.estimate().mean == pytest.approx(1 / (1 - math.exp(-1)), abs=0.1)
+
+
 @pytest.mark.parametrize("shape", [-0.5, 0.2, 1.0])
 def test_the_pareto_shape_is_recovered(shape):
     values = stats.genpareto(shape).rvs(10**6, random_state=0)

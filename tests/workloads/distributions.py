@@ -47,15 +47,29 @@ def vectors():
     return [law.sample(SIZE // 4, rng=0) for law in laws]
 
 
+def functions():
+    q = np.linspace(0, 1, SIZE // 5) ** 4
+    shapes = np.geomspace(1e-3, 1e4, len(q))
+    laws = [d.Normal(), d.Cauchy(), d.Weibull(shapes), d.TruncatedNormal(shapes, 1, 0, 2)]
+    laws += [d.Gamma(shapes), d.Beta(shapes, 30), d.StudentT(shapes), d.Poisson(shapes)]
+    points = [law.ppf(q) for law in laws]
+    return points + [law.sf(x) for law, x in zip(laws, points, strict=True)]
+
+
 def wide_normal_vectors():
     law = d.MultivariateNormal(np.zeros(1200), np.eye(1200))
     return lambda: law.sample(100_000, rng=0)
 
 
-def beta_quantiles():
-    law, q = d.Beta(2e3, 3e3), np.linspace(0.1, 0.9, 5_000_000)
+def count_quantiles():
+    law, q = d.NegativeBinomial(np.full(5_000_000, 2.5), 1e-9), np.linspace(0.1, 0.9, 5_000_000)
     return lambda: law.ppf(q)
 
 
-REPEATABLE = {"continuous": continuous, "discrete": discrete, "vectors": vectors}
-ENDLESS = {"normal vectors": wide_normal_vectors, "beta quantiles": beta_quantiles}
+REPEATABLE = {
+    "continuous": continuous,
+    "discrete": discrete,
+    "vectors": vectors,
+    "functions": functions,
+}
+ENDLESS = {"normal vectors": wide_normal_vectors, "count quantiles": count_quantiles}

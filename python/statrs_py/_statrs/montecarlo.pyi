@@ -1,9 +1,9 @@
 from collections.abc import Sequence
 from typing import Self, TypeAlias, final
 
-from statrs_py._types import Array
+from statrs_py._types import Array, Floats
 
-_State: TypeAlias = tuple[int, list[tuple[float, float, float, float, int]], list[float]]
+_State: TypeAlias = tuple[int, list[tuple[float, float, float, float, int, float]], list[float]]
 
 @final
 class Moments:
@@ -15,6 +15,9 @@ class Moments:
     @property
     def count(self) -> int: ...
     @property
-    def columns(self) -> list[tuple[float, float, float, float, int]]: ...
+    def columns(self) -> list[list[float]]: ...
     @property
     def products(self) -> list[float]: ...
+
+def summarize(table: Floats) -> Floats: ...
+def sobol_points(directions: Floats, seed: Sequence[int], start: int, count: int) -> Floats: ...

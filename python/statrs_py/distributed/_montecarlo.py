@@ -116,16 +116,16 @@ class _SpreadSobolRun(SobolRun):
         bar.show(self.size / goal if self.size else None)
         blank = copy.copy(self)
         blank.size = 0
-        (results,) = compute(each(partial(_extend_set, blank, per_set), range(len(self._engines))))
-        self._engines, self._means, shares = map(list, zip(*results, strict=True))
+        (results,) = compute(each(partial(_extend_set, blank, per_set), range(len(self._sets))))
+        self._sets, self._means, shares = map(list, zip(*results, strict=True))
         for share in shares:
             share.add_to(self)
 
 
 def _extend_set(blank: SobolRun, per_set: int, index: int) -> tuple[Any, Any, _Share]:
     run = copy.copy(blank)
-    run._engines, run._means = copy.deepcopy(([blank._engines[index]], [blank._means[index]]))
+    run._sets, run._means = copy.deepcopy(([blank._sets[index]], [blank._means[index]]))
     run.tallies = []
     with Bar() as bar:
         SobolRun._extend_sets(run, per_set, bar, per_set)
-    return run._engines[0], run._means[0], _Share.of(run)
+    return run._sets[0], run._means[0], _Share.of(run)

@@ -24,6 +24,8 @@ SMALLEST = math.ulp(0.0)
 
 def as_numbers(name: str, value: Any) -> Array:
     """``value`` as an array of integers or floats."""
+    if type(value) is np.ndarray and value.dtype.kind in "fi":
+        return value
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries: fill or drop them")
     try:
@@ -150,10 +152,11 @@ def rounding_allowance(value: Array) -> float:
 def check_probabilities(domain: Domain, value: Any) -> Floats:
     """``value`` as vectors of probabilities, rescaled to remove the rounding in their sums."""
     given = as_numbers(domain.name, value)
-    vectors = check_vectors(domain, given)
-    rescaled, error = _core.rescale_probabilities(vectors)
-    if error > rounding_allowance(given):
-        totals = vectors.sum(axis=-1)
+    if given.ndim == 0 or given.shape[-1] == 0:
+        check_vectors(domain, given)
+    rescaled, error = _core.rescale_probabilities(given.astype(np.float64, copy=False))
+    if error > 1e-8 and error > rounding_allowance(given):
+        totals = check_vectors(domain, given).sum(axis=-1)
         errors = abs(totals - 1)
         require(errors < errors.max(), f"{domain.name} must sum to 1", totals)
     rescaled.setflags(write=False)

@@ -20,8 +20,8 @@ from statrs_py.distributions._arguments import (
 )
 from statrs_py.distributions._base import Discrete
 
-# Fewer quantiles than this are found sooner by bisection than from a guide table.
-_FEWEST_FOR_TABLE = 256
+# A guide table is made unless it has more steps than this for each quantile.
+_STEPS_PER_SEARCH = 10
 
 
 def row_numbers(vectors: Floats) -> Values:
@@ -100,10 +100,10 @@ class Categorical(Discrete):
 
     def _quantile(self, upper: bool, q: Floats, row: Values) -> Floats:
         steps, (first, last) = self._beyond if upper else self._up_to, self._possible.T
-        if not self._shape and q.size > max(steps.size // 8, _FEWEST_FOR_TABLE):
+        if not self._shape and steps.size < _STEPS_PER_SEARCH * (q.size + 100):
             ends = (last[0], first[0]) if upper else (first[0], last[0])
             x = _core.search_steps(steps[0], upper, ends, q)
-            return x.clip(first[0], last[0], out=x)
+            return np.maximum(x, first[0], out=x) if first[0] else x
         outside = q[(q < 0) | (q > 1)]
         require(outside.size == 0, "q must be in [0, 1]", *outside[:1])
         if self._shape or upper:

@@ -1,5 +1,6 @@
 """The laws of vectors with a fixed sum."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,14 @@ from statrs_py.distributions._arguments import (
 )
 from statrs_py.distributions._base import Distribution
 from statrs_py.distributions._categorical import row_numbers
+
+# Past this sum of concentrations, a difference of log-gammas has lost three digits.
+_LARGE_TOTAL = 100.0
+
+
+def _sums(vectors: Floats) -> Values:
+    """Along the last axis, which for short vectors is far quicker than ``sum``."""
+    return np.einsum("...i->...", vectors)
 
 
 def _log_densities(law: str, x: Values, first: Values, *rest: float) -> Floats:
@@ -81,15 +90,20 @@ class Dirichlet(Distribution):
         given, alpha = as_numbers("x", x), self._alpha
         points, total = check_points(given, alpha.shape[-1]), alpha.sum(axis=-1)
         shape = common_shape({"x": points.shape, "alpha": alpha.shape})
-        # Independent gamma variates, given their sum. At its mean, no term is large.
-        size = np.maximum(total, 1)
         with np.errstate(all="ignore"):
-            value = _log_densities("gamma", size[..., None] * points, alpha, 1.0).sum(axis=-1)
+            off = abs(_sums(points) - 1) > rounding_allowance(given)
+            is_inside = points.min(initial=1) > 0
+            if is_inside and not self._shape and total <= _LARGE_TOTAL:
+                peak = math.lgamma(total) - math.fsum(map(math.lgamma, alpha.tolist()))
+                return np.where(off, -np.inf, _sums(np.log(points) * (alpha - 1)) + peak)[()]
+            # Independent gamma variates, given their sum. At its mean, no term is large.
+            size = np.maximum(total, 1)
+            value = _sums(_log_densities("gamma", size[..., None] * points, alpha, 1.0))
             value += (shape[-1] - 1) * np.log(size) - _log_densities("gamma", size, total, 1.0)
+        if not is_inside:
             # At a corner, a density that vanishes along one edge can be infinite along another.
-            vanishes = ((points < 0) | ((points == 0) & (alpha > 1))).any(axis=-1)
-            off = abs(points.sum(axis=-1) - 1) > rounding_allowance(given)
-        return np.where(vanishes | off, -np.inf, value)[()]
+            off = off | ((points < 0) | ((points == 0) & (alpha > 1))).any(axis=-1)
+        return np.where(off, -np.inf, value)[()]
 
     def pdf(self, x: ArrayLike) -> Any:
         """The density at points along the last axis of ``x``."""
@@ -153,10 +167,10 @@ class Multinomial(Distribution):
         shape = common_shape({"x[..., 0]": counts.shape[:-1], "the parameters": self._shape})
         spread = np.broadcast_to(counts, shape + self.event_shape) if self._shape else counts
         # Independent Poisson counts, given their sum.
-        value = _log_densities("poisson", spread, self.mean()).sum(axis=-1)
+        value = _sums(_log_densities("poisson", spread, self.mean()))
         value -= _log_densities("poisson", n, n)
         with np.errstate(all="ignore"):
-            impossible = abs(counts.sum(axis=-1) - n) > 1e-15 * n
+            impossible = abs(_sums(counts) - n) > 1e-15 * n
         return np.where(impossible, -np.inf, value)[()]
 
     def pmf(self, x: ArrayLike) -> Any:

@@ -1,7 +1,6 @@
 """The three kinds of sampler, each a tuned kernel and the state of its chains."""
 
 import copy
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -24,7 +23,7 @@ def _allowing_overflow() -> np.errstate:
     return np.errstate(**dict.fromkeys(warned, "ignore"))  # type: ignore[arg-type]
 
 
-class Sampler(ABC):
+class Sampler:
     """Warms up when it is made, and never changes afterwards."""
 
     advice: str
@@ -34,18 +33,29 @@ class Sampler(ABC):
     blocks: Sequence[Block] = ()
     generators: Sequence[np.random.Generator] = ()
 
-    def __init__(self, density: Density, settings: Settings, rng: RandomSource) -> None:
+    def __init__(
+        self, density: Density, settings: Settings, rng: RandomSource, method: State | None = None
+    ) -> None:
         self.density, self.bounds, self.thin = density, settings.bounds, settings.thin
         with _allowing_overflow():
-            self.kernel, self.state, self.warmup = self._tune(settings, rng)
+            self.kernel, self.state, self.warmup = _core.tune(
+                self.target, settings.initial, rng, settings.warmup, method
+            )
             self._check_rows_are_chains()
 
     def sample(self, draws: int) -> tuple[dict[str, Any], Self]:
         """The core's report of more draws, and the sampler that goes on from them."""
         successor = copy.copy(self)
+        successor.generators = copy.deepcopy(self.generators)
+        marks: dict[int, Any] = {}
+        moves = self.blocks, successor.generators, marks
         with _allowing_overflow():
-            report = successor._sample(draws)
+            report = _core.sample(self.target, self.kernel, self.state, draws, self.thin, moves)
         successor.state = report["state"]
+        if report["made"] < draws:
+            # The user's generators have run ahead of the last draw that was kept.
+            for chain, state in marks.items():
+                successor.generators[chain].bit_generator.state = state
         return report, successor
 
     def describe(self) -> State:
@@ -59,12 +69,6 @@ class Sampler(ABC):
     @property
     def target(self) -> tuple[Any, Floats]:
         return self.density.callback, self.bounds
-
-    @abstractmethod
-    def _tune(self, settings: Settings, rng: RandomSource) -> tuple[Any, Any, int]: ...
-
-    @abstractmethod
-    def _sample(self, draws: int) -> dict[str, Any]: ...
 
     def _check_rows_are_chains(self) -> None:
         """With as many chains as parameters, no shape shows that a function has them swapped."""
@@ -89,12 +93,6 @@ class Sampler(ABC):
 class AdaptiveMetropolis(Sampler):
     advice = "With many parameters, or a curved target, use nuts or reparameterise."
 
-    def _tune(self, settings: Settings, rng: RandomSource) -> tuple[Any, Any, int]:
-        return _core.tune_metropolis(self.target, settings.initial, rng, settings.warmup)
-
-    def _sample(self, draws: int) -> dict[str, Any]:
-        return _core.sample_metropolis(self.target, self.kernel, self.state, draws, self.thin)
-
 
 class NoUTurn(Sampler):
     advice = "If that is not enough, check the gradient, reparameterise or raise max_depth."
@@ -107,20 +105,13 @@ class NoUTurn(Sampler):
         target_accept: float | None,
         max_depth: int,
     ) -> None:
-        self._options = target_accept, max_depth
-        super().__init__(density, settings, rng)
-
-    def _tune(self, settings: Settings, rng: RandomSource) -> tuple[Any, Any, int]:
-        return _core.tune_nuts(self.target, settings.initial, rng, settings.warmup, *self._options)
-
-    def _sample(self, draws: int) -> dict[str, Any]:
-        return _core.sample_nuts(self.target, self.kernel, self.state, draws, self.thin)
+        method = {"target_accept": target_accept, "max_depth": max_depth}
+        super().__init__(density, settings, rng, method)
 
 
 class Sweep(Sampler):
     """Updates blocks in turn. ``steps`` are those of a fixed walk, for each parameter."""
 
-    USUAL_WARMUP = 1000
     transforms_bounds = False
 
     def __init__(
@@ -133,23 +124,14 @@ class Sweep(Sampler):
         steps: Floats | None = None,
     ) -> None:
         self.blocks, self.advice, generator = blocks, advice, as_generator(rng)
-        self._steps = np.ones(len(settings.bounds)) if steps is None else steps
+        steps = np.ones(len(settings.bounds)) if steps is None else steps
         # Each chain passes a generator of its own to the user's functions.
         calls_back = any(function is not None for _, _, function in blocks)
         chains = len(settings.initial) if calls_back else 0
         self.generators = np.random.default_rng(draw_seed(generator)).spawn(chains)
-        super().__init__(density, settings, generator)
-
-    def _tune(self, settings: Settings, rng: RandomSource) -> tuple[Any, Any, int]:
-        warmup = self.USUAL_WARMUP if settings.warmup is None else settings.warmup
-        walks = [self._steps[indices].tolist() for indices, _, _ in self.blocks]
-        moves, chains = (self.blocks, self.generators), len(settings.initial)
-        return _core.tune_sweep(self.target, settings.initial, rng, warmup, moves, [walks] * chains)
-
-    def _sample(self, draws: int) -> dict[str, Any]:
-        self.generators = copy.deepcopy(self.generators)
-        moves = self.blocks, self.generators
-        return _core.sample_sweep(self.target, self.kernel, self.state, draws, self.thin, moves)
+        walks = [[steps[indices].tolist() for indices, _, _ in blocks]] * len(settings.initial)
+        method = {"moves": (blocks, self.generators, {}), "walks": walks}
+        super().__init__(density, settings, generator, method)
 
 
 _KINDS: dict[str, type[Sampler]] = {

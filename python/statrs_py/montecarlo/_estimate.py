@@ -37,6 +37,8 @@ class Estimate:
         The value of an event: 1, or the volume of an integral's region.
     is_constant : bool
         Whether every value was the same.
+    skewness : float
+        That of ``mean`` itself: for independent draws, the values' over ``sqrt(size)``.
 
     Examples
     --------
@@ -55,6 +57,7 @@ class Estimate:
     events: Any = math.nan
     unit: float = 1.0
     is_constant: Any = False
+    skewness: Any = 0.0
 
     @property
     def variance(self) -> Any:
@@ -67,14 +70,15 @@ class Estimate:
     def interval(self, level: float = 0.95) -> tuple[Any, Any]:
         """A confidence interval, as (low, high).
 
-        It is Student's, except that an event's frequency gets Clopper and Pearson's. Values that
-        never varied get the room that an unseen event, of one ``unit`` either way, would need.
+        It is Student's, lengthened on the side of the long tail if the values are clearly skewed.
+        An event's frequency gets Clopper and Pearson's. Values that never varied get the room that
+        an unseen event, of one ``unit`` either way, would need.
         """
         tail = (1 - check_real("level", level, 0, 1)) / 2
-        half_width = -special.stdtrit(np.maximum(self.dof, 1), tail) * self.stderr
-        unseen = -self.unit * math.expm1(math.log(tail) / self.size)
-        half_width = np.where(self.is_constant, np.maximum(unseen, half_width), half_width)
-        low, high = self.mean - half_width, self.mean + half_width
+        quantile = -special.stdtrit(np.maximum(self.dof, 1), tail)
+        unseen = -self.unit * math.expm1(math.log(tail) / self.size) * self.is_constant
+        low = self.mean - np.maximum(self._reach(quantile, -self.skewness) * self.stderr, unseen)
+        high = self.mean + np.maximum(self._reach(quantile, self.skewness) * self.stderr, unseen)
 
         hits, misses = self.events, self.size - self.events
         is_rare = np.minimum(hits, misses) < _FEW_EVENTS
@@ -99,6 +103,19 @@ class Estimate:
             merged = merged._merge_one(other)
         return merged
 
+    def _reach(self, quantile: Any, skewness: Any) -> Any:
+        """How many standard errors the interval reaches upwards.
+
+        A sample that misses a long tail has too low a mean and too small an error at once. Hall's
+        transformation (1992) allows for that, where the skewness is past two of its own errors.
+        """
+        is_skewed = skewness > 2 * math.sqrt(6) / (self.dof + 4)
+        if not np.any(is_skewed):
+            return quantile
+        s = np.where(is_skewed, skewness, 1)
+        reach = 3 / s * (1 - np.cbrt(1 - s * (quantile + s / 6)))
+        return np.where(is_skewed, np.maximum(reach, quantile), quantile)
+
     @property
     def _is_plain(self) -> Any:
         return self.dof == self.size - 1
@@ -113,9 +130,13 @@ class Estimate:
                 for e in (self, other)
             ]
             between = delta * math.sqrt(self.size * other.size / size)
-            stderr = np.hypot(np.hypot(within[0], within[1]), between) / math.sqrt(
-                size * (size - 1)
-            )
+            root = np.hypot(np.hypot(within[0], within[1]), between)
+            stderr = root / math.sqrt(size * (size - 1))
+            a, b, gap = (part / (root + (root == 0)) for part in (*within, delta))
+            share = other.size / size
+            skewness = self.skewness * a**3 + other.skewness * b**3
+            skewness += gap**3 * self.size * share * (1 - 2 * share)
+            skewness += 3 * gap * ((1 - share) * b**2 - share * a**2)
             dof: Any = size - 1
         else:
             # A weighted mean of two estimates, with Welch's degrees of freedom.
@@ -123,7 +144,9 @@ class Estimate:
             stderr = np.hypot(parts[0][0], parts[1][0])
             with np.errstate(divide="ignore", invalid="ignore"):
                 dof = 1 / sum((part / stderr) ** 4 / np.float64(dof) for part, dof in parts)
+                a, b = (np.nan_to_num(part / stderr) for part, _ in parts)
             dof = np.fmin(dof, self.dof + other.dof)
+            skewness = self.skewness * a**3 + other.skewness * b**3
         return Estimate(
             mean=self.mean + delta * (other.size / size),
             stderr=_plain(stderr),
@@ -132,6 +155,7 @@ class Estimate:
             events=self.events + other.events + (0 if self.unit == other.unit else math.nan),
             unit=max(self.unit, other.unit),
             is_constant=self.is_constant & other.is_constant & (delta == 0),
+            skewness=_plain(skewness),
         )
 
     @classmethod
@@ -141,7 +165,7 @@ class Estimate:
             return outputs[0]
         fields = {
             name: np.reshape([getattr(output, name) for output in outputs], shape)
-            for name in ("mean", "stderr", "dof", "events", "is_constant")
+            for name in ("mean", "stderr", "dof", "events", "is_constant", "skewness")
         }
         return cls(**fields, size=outputs[0].size, unit=outputs[0].unit)
 

@@ -18,7 +18,7 @@ from statrs_py.montecarlo._estimate import Estimate, MonteCarloWarning
 from statrs_py.montecarlo._integrand import Integrand
 from statrs_py.montecarlo._region import Region
 from statrs_py.montecarlo._runs import Function, IndependentRun, SobolRun
-from statrs_py.montecarlo._tally import Tally
+from statrs_py.montecarlo._tally import summarize_table
 
 Control = tuple[Any, float]
 
@@ -49,13 +49,7 @@ def summarize(values: ArrayLike) -> Estimate:
     array = as_floats("values", values)
     if array.ndim == 0 or array.size == 0:
         raise ValueError(f"values must hold at least one draw, got shape {array.shape}")
-    estimates = []
-    for column in array.reshape(len(array), -1).T:
-        tally = Tally()
-        tally.add_values([column])
-        tally.warn_if_unreliable(stacklevel=2)
-        estimates.append(tally.estimate())
-    return Estimate._stack(estimates, array.shape[1:])
+    return summarize_table(array.reshape(len(array), -1), array.shape[1:], stacklevel=2)
 
 
 def expectation(

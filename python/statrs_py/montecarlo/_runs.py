@@ -8,8 +8,8 @@ import numpy as np
 from statrs_py._law import Law
 from statrs_py._progress import Bar
 from statrs_py._types import Array, Floats
-from statrs_py.distributions import Uniform
 from statrs_py.montecarlo._estimate import Estimate
+from statrs_py.montecarlo._sobol import SobolSet
 from statrs_py.montecarlo._tally import Tally
 
 Function = Callable[[Array], Floats]
@@ -48,8 +48,7 @@ class IndependentRun:
             if not self.antithetic:
                 self._evaluate(self.law.draw(count, self.rng))
                 continue
-            uniforms = Uniform(0, 1).sample((count, self.law.dimension), rng=self.rng)
-            pair_means = self._evaluate_uniforms(uniforms)
+            pair_means = _means(*map(self._evaluate, self.law.draw_pairs(count, self.rng)))
             for tally, columns in zip(self.tallies, pair_means, strict=True):
                 tally.add_replicates(columns)
 
@@ -83,23 +82,19 @@ class IndependentRun:
         self.size += len(points)
         return outputs
 
-    def _evaluate_uniforms(self, uniforms: Floats) -> list[list[Floats]]:
-        """As ``_evaluate``; if antithetic, the values returned are the means of the pairs."""
-        outputs = self._evaluate(self.law.from_uniforms(uniforms))
-        if not self.antithetic:
-            return outputs
-        mirrored = self._evaluate(self.law.from_uniforms(1 - uniforms))
-        return [
-            [(a + b) / 2 for a, b in zip(*pair, strict=True)]
-            for pair in zip(outputs, mirrored, strict=True)
-        ]
+
+def _means(outputs: list[list[Floats]], mirrored: list[list[Floats]]) -> list[list[Floats]]:
+    """The mean of each value and its mirror image's."""
+    return [
+        [(a + b) * 0.5 for a, b in zip(*pair, strict=True)]
+        for pair in zip(outputs, mirrored, strict=True)
+    ]
 
 
 class SobolRun(IndependentRun):
     """Independently scrambled Sobol sets of 2^m points, whose means give the error."""
 
     SETS = 16
-    _BITS = 52
 
     def __init__(
         self,
@@ -109,28 +104,30 @@ class SobolRun(IndependentRun):
         antithetic: bool,
         rng: np.random.Generator,
     ) -> None:
-        from scipy.stats import qmc
-
         super().__init__(f, law, controls, antithetic, rng)
-        seeds = rng.integers(2**63, size=self.SETS + len(controls))
-        self._engines = [qmc.Sobol(law.dimension, bits=self._BITS, rng=seed) for seed in seeds]
+        seeds = rng.integers(2**63, size=(self.SETS + len(controls), 4)).tolist()
+        self._sets = [SobolSet(law.dimension, seed) for seed in seeds]
         # By set, output and column.
-        self._means: list[Floats | float] = [0.0] * len(self._engines)
+        self._means: list[Floats | float] = [0.0] * len(self._sets)
 
     def extend_to(self, size: int, bar: Bar, goal: float) -> None:
-        least = math.ceil(size / (len(self._engines) * (1 + self.antithetic)))
+        least = math.ceil(size / (len(self._sets) * (1 + self.antithetic)))
         self._extend_sets(1 << (least - 1).bit_length(), bar, goal)
         for tally, columns in zip(self.tallies, np.stack(self._means, axis=-1), strict=True):
             tally.add_replicates(list(columns), replace=True)
 
     def _extend_sets(self, per_set: int, bar: Bar, goal: float) -> None:
-        for index, engine in enumerate(self._engines):
-            for count in self._batches(per_set - engine.num_generated):
+        for index, points in enumerate(self._sets):
+            for count in self._batches(per_set - points.size):
                 bar.show(self.size / goal)
-                # The middle of each cell, so never 0.
-                uniforms = engine.random(count) + 2.0 ** -(self._BITS + 1)
-                step = np.mean(self._evaluate_uniforms(uniforms), axis=-1) - self._means[index]
-                self._means[index] += step * (count / engine.num_generated)
+                uniforms = points.draw(count, per_set)
+                outputs = self._evaluate(self.law.from_uniforms(uniforms))
+                if self.antithetic:
+                    outputs = _means(outputs, self._evaluate(self.law.from_uniforms(1 - uniforms)))
+                means = (
+                    np.array([[column.sum() for column in output] for output in outputs]) / count
+                )
+                self._means[index] += (means - self._means[index]) * (count / points.size)
 
     def next_size(self, wanted: int, most: int) -> int:
         return 2 * self.size if 2 * self.size <= most else self.size

@@ -4,6 +4,7 @@ import copy
 import math
 import warnings
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,84 @@ _LEAST_TAIL_SAMPLE = 500
 # An event never seen in n draws may have a probability of 3.7 / n: two standard errors of this.
 _UNSEEN_STEPS = 1.85
 
+# Residuals are sparse if under this share of them is above a third of their root mean square.
+_SPARSE_SHARE = 0.05
+
+# A tail is looked at if one value makes this share of the variance.
+_SUSPECT_SHARE = 0.02
+
+
+class Column(NamedTuple):
+    """What the core knows of some values. Each field is a number, or an array for many columns."""
+
+    mean: Any
+    scale: Any
+    squares: Any
+    """The sum of the squared deviations, in units of ``scale``; and ``cubes`` likewise."""
+    cubes: Any
+    least: Any
+    most: Any
+    binary: Any
+    """How many values are 0 or 1."""
+
+    @property
+    def skewness(self) -> Any:
+        """That of the mean."""
+        return self.cubes / (self.squares + (self.squares == 0)) ** 1.5
+
+    def events(self, size: int) -> Any:
+        """How many values are 1, if all others are 0; otherwise NaN."""
+        if isinstance(self.binary, float):
+            return float(round(self.mean * size)) if self.binary == size else math.nan
+        return np.where(self.binary == size, np.rint(self.mean.clip(0, 1) * size), np.nan)
+
+    def largest_share(self) -> Any:
+        """The share of the variance that one value makes."""
+        above, below = (self.most - self.mean) / self.scale, (self.mean - self.least) / self.scale
+        return np.maximum(above, below) ** 2 / (self.squares + (self.squares == 0))
+
+
+def summarize_table(table: Floats, shape: tuple[int, ...], stacklevel: int) -> Estimate:
+    """The estimate from independent rows, whose columns are the outputs of that ``shape``."""
+    size, summaries = len(table), _core.summarize(table)
+    fields = summaries.T.reshape(-1, *shape) if shape else summaries[0].tolist()
+    column = Column(*fields)
+    if size >= _LEAST_TAIL_SAMPLE:
+        for index in np.flatnonzero(column.largest_share() >= _SUSPECT_SHARE):
+            sample = table[:_MOST_TAIL_SAMPLE, index]
+            if doubt := _heavy_tail(Column(*summaries[index]), size, sample):
+                warnings.warn(doubt, MonteCarloWarning, stacklevel=stacklevel + 1)
+    pairs = size * (size - 1)
+    stderr = column.scale * (column.squares / pairs) ** 0.5 if pairs else column.scale + math.inf
+    return Estimate(
+        mean=column.mean,
+        stderr=stderr,
+        size=size,
+        dof=np.full(shape, size - 1) if shape else size - 1,
+        events=column.events(size),
+        is_constant=column.least == column.most,
+        skewness=column.skewness,
+    )
+
+
+def _heavy_tail(column: Column, size: int, sample: Floats) -> str | None:
+    """Whether single values dominate the variance, which then may not exist."""
+    if size < _LEAST_TAIL_SAMPLE or column.binary == size:
+        return None
+    share = column.largest_share()
+    if share < _SUSPECT_SHARE:
+        return None
+    shape = pareto_shape(np.abs(sample - np.median(sample)))
+    # The variance is infinite from a shape of 1/2, where the estimate has this much noise.
+    noise = 1.5 / math.sqrt(tail_length(len(sample)))
+    if share < 0.9 and not 0.5 + 2 * noise < shape < math.inf:
+        return None
+    return (
+        f"one value of {size} makes {share:.0%} of the variance, which may be infinite: the "
+        "error bar cannot be trusted. Use more draws, or importance sampling with a proposal "
+        "that visits the large values more often"
+    )
+
 
 class Tally:
     """The running summary of one output, and of the controls beside it.
@@ -31,13 +110,14 @@ class Tally:
         self.control_means = np.array(control_means, dtype=np.float64)
         self.values = _core.Moments()
         self.replicates = self.values
-        self._tail_sample: Floats = np.empty(0)
+        # The first values, with a row for the output and one for each control.
+        self._sample: Floats = np.empty((1 + len(control_means), 0))
 
     def add_values(self, columns: Sequence[Array]) -> None:
         """Takes the output's values, followed by each control's."""
         self.values.add(columns)
-        if len(self._tail_sample) < min(len(columns[0]), _MOST_TAIL_SAMPLE):
-            self._tail_sample = columns[0][:_MOST_TAIL_SAMPLE].astype(np.float64)
+        if self._sample.shape[1] < min(len(columns[0]), _MOST_TAIL_SAMPLE):
+            self._sample = np.array([column[:_MOST_TAIL_SAMPLE] for column in columns], np.float64)
 
     def add_replicates(self, columns: Sequence[Array], *, replace: bool = False) -> None:
         """Takes the means of groups of the values, where those are not independent."""
@@ -51,44 +131,69 @@ class Tally:
         both.values = both.replicates = self.values.merged(other.values)
         if self.replicates is not self.values:
             both.replicates = self.replicates.merged(other.replicates)
-        samples = [self._tail_sample, other._tail_sample]
-        both._tail_sample = np.concatenate(samples)[:_MOST_TAIL_SAMPLE].copy()
+        both._sample = np.hstack([self._sample, other._sample])[:, :_MOST_TAIL_SAMPLE].copy()
         return both
 
     def estimate(self, unit: float = 1.0) -> Estimate:
         """The mean, times ``unit``. With controls c it is the regression's value at their known
         means: ȳ − βᵀd, with d = c̄ − μ and variance s² (1/n + dᵀ S⁻¹ d)."""
-        count = self.replicates.count
-        (mean, scale, *_), *controls = self.replicates.columns
-        products = np.reshape(self.replicates.products, (len(controls) + 1, -1))
-        residual, dof, leverage = products[0, 0], count - 1, 1 / count
-        if controls:
-            control_means, control_scales, *_ = np.array(controls).T
-            offsets = (control_means - self.control_means) / control_scales
+        count, size, values = self.replicates.count, self.values.count, self._output
+        output = values if self.replicates is self.values else Column(*self.replicates.columns[0])
+        mean, residual, skewness = output.mean, output.squares, output.skewness
+        dof, leverage, step = count - 1, 1 / count, 0.0
+        if self.control_means.size:
+            means, scales, *_ = np.array(self.replicates.columns[1:]).T
+            products = np.reshape(self.replicates.products, (len(means) + 1, -1))
+            offsets = (means - self.control_means) / scales
             # A control that never varied, or repeats another, adds nothing.
             offsets[products.diagonal()[1:] == 0] = 0
             sides = np.column_stack([products[1:, 0], offsets])
             solution, _, rank, _ = np.linalg.lstsq(products[1:, 1:], sides, rcond=1e-12)
-            mean -= scale * (solution[:, 0] @ offsets)
+            mean -= output.scale * (solution[:, 0] @ offsets)
             leverage += solution[:, 1] @ offsets
             # The subtraction is exact only to rounding, even for a perfect control.
             residual = max(residual - solution[:, 0] @ products[1:, 0], 1e-15 * residual)
             dof -= int(rank)
-        stderr = scale * math.sqrt(residual / dof * leverage) if dof > 0 else math.inf
-
-        size = self.values.count
-        frequency, _, least, most, binary = self.values.columns[0]
-        if controls or self.replicates is not self.values:
-            stderr = max(stderr, _UNSEEN_STEPS * self._step() / size)
+            skewness, step = self._judge_fit(output, solution[:, 0], means, scales, residual)
+        stderr = output.scale * math.sqrt(residual / dof * leverage) if dof > 0 else math.inf
+        if self.control_means.size or self.replicates is not self.values:
+            stderr = max(stderr, _UNSEEN_STEPS * max(step, self._step()) / size)
         return Estimate(
             mean=float(mean * unit),
             stderr=stderr * unit,
             size=size,
             dof=dof,
-            events=float(round(frequency * size)) if binary == size else math.nan,
+            events=values.events(size),
             unit=unit,
-            is_constant=least == most,
+            is_constant=values.least == values.most,
+            skewness=skewness,
         )
+
+    def _judge_fit(
+        self, output: Column, slopes: Floats, means: Floats, scales: Floats, residual: float
+    ) -> tuple[float, float]:
+        """The skewness that the controls leave, and the size of a jump that they might hide.
+
+        Where they match the function at nearly every draw, all the error lies in a region that was
+        hardly seen, and there the two may differ by as much as the values do.
+        """
+        values, size = self._output, self.values.count
+        left = (self._sample[0] - output.mean) / output.scale
+        left -= slopes @ ((self._sample[1:] - means[:, None]) / scales[:, None])
+        left -= left.mean()
+        squares, share = left * left, len(left) / size
+        total, is_plain = float(squares.sum()), self.replicates is self.values
+        is_exact = total <= share * max(1e-13 * output.squares, 0.1 * residual * is_plain)
+        is_sparse = np.count_nonzero(squares > 0.1 * total / len(left)) < _SPARSE_SHARE * len(left)
+        reach = max(values.most - values.mean, values.mean - values.least)
+        if is_exact:
+            return 0.0, reach
+        skewness = float(squares @ left) / total**1.5 * math.sqrt(share) if is_plain else 0.0
+        return skewness, reach if is_sparse else 0.0
+
+    @property
+    def _output(self) -> Column:
+        return Column(*self.values.columns[0])
 
     def _step(self) -> float:
         """The largest jump of a function whose values mostly repeat; 0 for any other.
@@ -96,43 +201,26 @@ class Tally:
         Variance reduction can cancel a jump in every replicate but a rare one. The replicates then
         agree exactly, though their mean is off.
         """
-        _, _, least, most, _ = self.values.columns[0]
-        levels = np.unique(self._tail_sample)
-        if len(levels) > len(self._tail_sample) / 2:
+        sample = self._sample[0]
+        if len(set(first := sample[:256].tolist())) == len(first) > 1:
             return 0.0
-        return float(np.diff(levels).max()) if len(levels) > 1 else most - least
+        levels = np.unique(sample)
+        if len(levels) > len(sample) / 2:
+            return 0.0
+        jumps = np.diff(levels)
+        return float(jumps.max()) if jumps.size else self._output.most - self._output.least
 
     def warn_if_unreliable(self, stacklevel: int) -> None:
-        for doubt in (self._heavy_tail(), self._wrong_control()):
+        heavy_tail = _heavy_tail(self._output, self.values.count, self._sample[0])
+        for doubt in (heavy_tail, self._wrong_control()):
             if doubt:
                 warnings.warn(doubt, MonteCarloWarning, stacklevel=stacklevel + 1)
 
-    def _heavy_tail(self) -> str | None:
-        """Whether single values dominate the variance, which then may not exist."""
-        size, sample = self.values.count, self._tail_sample
-        mean, scale, least, most, binary = self.values.columns[0]
-        if size < _LEAST_TAIL_SAMPLE or binary == size or least == most:
-            return None
-        share = (max(most - mean, mean - least) / scale) ** 2 / self.values.products[0]
-        if share < 0.02:
-            return None
-        shape = pareto_shape(np.abs(sample - np.median(sample)))
-        # The variance is infinite from a shape of 1/2, where the estimate has this much noise.
-        noise = 1.5 / math.sqrt(tail_length(len(sample)))
-        if share < 0.9 and not 0.5 + 2 * noise < shape < math.inf:
-            return None
-        return (
-            f"one value of {size} makes {share:.0%} of the variance, which may be infinite: the "
-            "error bar cannot be trusted. Use more draws, or importance sampling with a proposal "
-            "that visits the large values more often"
-        )
-
     def _wrong_control(self) -> str | None:
         """A control's mean is taken on trust, and a wrong one shifts the answer."""
-        size, products = self.values.count, self.values.products
-        stride = len(self.control_means) + 2
-        for index, (mean, scale, *_) in enumerate(self.values.columns[1:]):
-            stderr = scale * math.sqrt(products[(index + 1) * stride]) / size
+        size = self.values.count
+        for index, (mean, scale, squares, *_) in enumerate(self.values.columns[1:]):
+            stderr = scale * math.sqrt(squares) / size
             stated = self.control_means[index]
             if size >= 100 and 0 < 7 * stderr < abs(mean - stated):
                 return (

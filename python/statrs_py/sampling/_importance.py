@@ -19,6 +19,7 @@ from statrs_py.distributions._arguments import Size, output_shape
 from statrs_py.montecarlo import Estimate, MonteCarloWarning
 from statrs_py.montecarlo._integrand import Integrand
 from statrs_py.montecarlo._tally import Tally
+from statrs_py.sampling._reach import log_unreached_mass
 
 # From this Pareto shape the weights have no variance, and so the error bars no meaning.
 _HEAVY = 0.5
@@ -81,7 +82,7 @@ class ImportanceSample:
         The estimate is μ = Σ w f, with the delta method's variance Σ w² (f − μ)².
         """
         points, weights = self.points, self.weights
-        if not weights.all():
+        if not weights.min() > 0:
             points, weights = points[weights > 0], weights[weights > 0]
         values = points if f is None else Integrand(f, vectorized, "f")(points)
         outputs = []
@@ -98,9 +99,10 @@ class ImportanceSample:
         # Measured from a typical value, so that a large offset costs no digits.
         pivot = float(values[weights.argmax()])
         terms = values - pivot
-        offset = float(np.sum(terms * weights))
+        offset = float(np.einsum("i,i", terms, weights))
+        terms -= offset
         tally = Tally()
-        tally.add_values([np.multiply(terms - offset, weights, out=terms)])
+        tally.add_values([np.multiply(terms, weights, out=terms)])
         spread = tally.estimate()
         # An event never seen may have a probability of about 1 / ess, not 1 / size.
         estimate = Estimate(
@@ -110,6 +112,7 @@ class ImportanceSample:
             dof=max(min(self.ess, size - 1) - 1, 1),
             unit=size / self.ess,
             is_constant=spread.is_constant,
+            skewness=spread.skewness,
         )
         return estimate, tally
 
@@ -118,6 +121,12 @@ class ImportanceSample:
         # Nearly equal weights can have a tail of any shape, and it does not matter.
         is_uneven = self.ess < 0.95 * len(self.points)
         return bool(is_uneven and (self.pareto_k > _HEAVY or self.ess < _FEW_EFFECTIVE))
+
+    def _share_missed(self, log_mass: float) -> float:
+        """A mass that was not drawn as a share of the whole; 0 if it is lost in the error."""
+        total = self.log_normalizing_constant
+        odds = math.exp(min(log_mass - total.mean, 700))
+        return odds / (1 + odds) if odds > max(total.stderr / 4, 3 / total.size) else 0.0
 
     def resample(self, size: Size = None, rng: RandomSource = None) -> Any:
         """Points drawn with replacement by weight: unweighted, approximate draws of the target."""
@@ -138,7 +147,8 @@ def importance_sample(
 ) -> ImportanceSample:
     """Draws from ``proposal``, weighted to stand for the target.
 
-    Warns if the weights are too uneven for the estimates and their errors to be trusted.
+    Warns if the weights are too uneven for the estimates and their errors to be trusted, or if the
+    target has mass beyond the proposal's reach. To see that, it is called at some farther points.
 
     Parameters
     ----------
@@ -180,6 +190,14 @@ def importance_sample(
             f"{sample.pareto_k:.2f} (it should be below {_HEAVY}) and the effective size is "
             f"{sample.ess:.0f} of {len(points)}. Use a proposal closer to the target and with "
             "heavier tails, or more draws",
+            MonteCarloWarning,
+            stacklevel=2,
+        )
+    elif missed := sample._share_missed(log_unreached_mass(target, law, points, log_weights)):
+        warnings.warn(
+            f"about {missed:.1g} of the target's mass lies in tails that the proposal is too light "
+            "to reach, so the estimates are biased and their errors too small. Use a proposal with "
+            "heavier tails",
             MonteCarloWarning,
             stacklevel=2,
         )

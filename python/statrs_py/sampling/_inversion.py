@@ -104,9 +104,10 @@ class InverseTransformSampler:
 
     def sample(self, size: Size = None, rng: RandomSource = None) -> Any:
         """Draws of that shape, or one number. ``rng`` is a seed, a ``Generator`` or None."""
+        if size is None:
+            return self._inverse.sample(1, rng).item()
         shape = output_shape(size, ())
-        draws = self._inverse.sample(math.prod(shape), rng).reshape(shape)
-        return draws.item() if size is None else draws
+        return self._inverse.sample(math.prod(shape), rng).reshape(shape)
 
     def ppf(self, u: ArrayLike) -> Any:
         """The quantile of each ``u`` in [0, 1]."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -15,7 +16,9 @@ _LONGEST_TABLE = 1 << 24
 # Past this, floats skip integers.
 _FARTHEST = 2.0**53
 
-# Probes are this much further out each time: every integer up to 1000, then ever sparser.
+# Every integer is probed up to this distance, which the anchors share; then each probe is this
+# much further out than the last.
+_DENSE_REACH = 1 << 15
 _PROBE_RATIO = 1.001
 
 _NEGLIGIBLE = 1e-14
@@ -37,22 +40,34 @@ def tabulate_pmf(
     return int(low + held[0]), masses[held[0] : held[-1] + 1], left_out
 
 
+@lru_cache(maxsize=4)
+def _distances(dense: int) -> Floats:
+    """Each integer up to ``dense``, then a ladder, and round numbers, which people favour."""
+    count = math.ceil(math.log(_FARTHEST / 1000) / math.log(_PROBE_RATIO))
+    ladder = np.round(np.geomspace(1000, _FARTHEST, count))
+    decimals = np.outer(np.arange(100, 1000), 10.0 ** np.arange(1, 13)).ravel()
+    powers = np.add.outer(2.0 ** np.arange(53), [-1, 0]).ravel()
+    return np.unique(np.concatenate([np.arange(dense + 1), ladder, decimals, powers]))
+
+
 def _locate(
     pmf: Density, low: float, high: float, points: Sequence[float]
 ) -> tuple[int, int, float]:
     """The stretch of integers that matters, from probes at growing distances from each anchor."""
-    anchors = np.round(
-        [a for a in (0, low, high, *points) if low <= a <= high and abs(a) < _FARTHEST]
-    )
-    count = math.ceil(math.log(_FARTHEST) / math.log(_PROBE_RATIO))
-    distances = np.unique(np.append(0, np.round(np.geomspace(1, _FARTHEST, count))))
+    places = [a for a in (0, low, high, *points) if low <= a <= high and abs(a) < _FARTHEST]
+    anchors = np.unique(np.round(places))
+    distances = _distances(max(_DENSE_REACH // len(anchors), 1000))
     # Exact arithmetic, such as math.factorial(k), takes for ever on a huge k. So a scalar function
     # is probed only somewhat beyond the mass found so far.
     reach = _FARTHEST if pmf.vectorized or pmf.is_compiled else 1024.0
     while True:
         near = distances[distances <= reach]
-        probes = np.unique(np.add.outer(anchors, np.append(near, -near)).clip(low, high))
+        probes = np.add.outer(anchors, np.append(-near[::-1], near)).clip(low, high).ravel()
+        probes.sort(kind="stable")
+        probes = probes[np.append(True, probes[1:] > probes[:-1])]
         values = pmf(probes)
+        if reach == _FARTHEST:
+            break
         found = probes[values > 0]
         wanted = (
             4 * np.abs(np.subtract.outer(found, anchors)).min(axis=1).max()

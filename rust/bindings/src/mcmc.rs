@@ -1,121 +1,106 @@
-//! Markov chain Monte Carlo. A `tune_` function runs warm-up and returns a kernel and the chains'
-//! state, as plain data; the matching `sample_` function makes draws from those.
+//! Markov chain Monte Carlo. `tune` runs warm-up and returns a kernel and the chains' state, as
+//! plain data; `sample` makes draws from those.
 
 mod kernels;
 mod moves;
 mod sampling;
 
+use std::mem::take;
+
 use ndarray::{Ix2, Ix3};
 use pyo3::prelude::*;
 use statrs_py_core::mcmc::diagnostics::{self, Statistic};
 use statrs_py_core::mcmc::sweep::{self, Walks};
-use statrs_py_core::mcmc::{Driver, Space, metropolis, nuts};
+use statrs_py_core::mcmc::{metropolis, nuts};
 
 use self::kernels::{MetropolisKernel, NutsKernel};
 use self::moves::UserMoves;
-use self::sampling::{Sampled, State, StateInput, Target, sample, state};
+use self::sampling::{Sampled, State, StateInput, Target, collect, state};
 use crate::arrays::{Input, Input2, Output};
 use crate::call::{exception, run};
 use crate::seed::SeedInput;
 
-/// The kernel, the chains' state, and the number of transitions that each has made.
-type Tuned<'py, Kernel> = PyResult<(Kernel, State<'py>, usize)>;
+/// How the chains move, with the settings of that way which warm-up does not change.
+#[derive(FromPyObject)]
+enum Method {
+    #[pyo3(from_item_all)]
+    Nuts { target_accept: Option<f64>, max_depth: usize },
+    /// `walks` are those before warm-up.
+    #[pyo3(from_item_all)]
+    Sweep { moves: UserMoves, walks: Walks },
+}
 
+#[derive(FromPyObject, IntoPyObject)]
+enum Kernel {
+    Metropolis(MetropolisKernel),
+    Nuts(NutsKernel),
+    Sweep(Walks),
+}
+
+/// The kernel, the chains' state, and the number of transitions that each has made. Without a
+/// `method`, the sampler is the adaptive Metropolis one.
 #[pyfunction]
-fn tune_metropolis<'py>(
+fn tune<'py>(
     py: Python<'py>,
     target: Target<'py>,
     initial: Input2<'py, f64>,
     rng: SeedInput,
     warmup: Option<usize>,
-) -> Tuned<'py, MetropolisKernel> {
+    mut method: Option<Method>,
+) -> PyResult<(Kernel, State<'py>, usize)> {
     let (chains, initial) = (initial.shape()[0], initial.slice());
-    let (kernel, walkers, steps) = target.run(py, chains, false, |driver, space| {
-        metropolis::warm_up(driver, space, initial, rng.0, warmup)
-    })?;
-    Ok((kernel.into(), state(py, &walkers)?, steps))
-}
-
-#[pyfunction]
-fn sample_metropolis<'py>(
-    py: Python<'py>,
-    target: Target<'py>,
-    kernel: MetropolisKernel,
-    state: StateInput<'py>,
-    draws: usize,
-    thin: usize,
-) -> PyResult<Sampled<'py>> {
-    let kernel = kernel.into_core(target.dimension()).map_err(exception)?;
-    sample(py, &target, state, draws, false, |driver, space, walkers, draws| {
-        driver.sample(&mut kernel.chains(space, walkers)?, thin, draws)
-    })
-}
-
-#[pyfunction]
-fn tune_nuts<'py>(
-    py: Python<'py>,
-    target: Target<'py>,
-    initial: Input2<'py, f64>,
-    rng: SeedInput,
-    warmup: Option<usize>,
-    target_accept: Option<f64>,
-    max_depth: usize,
-) -> Tuned<'py, NutsKernel> {
-    let (chains, initial) = (initial.shape()[0], initial.slice());
-    let (kernel, walkers, steps) = target.run(py, chains, true, |driver, space| {
-        nuts::warm_up(driver, space, initial, rng.0, warmup, target_accept, max_depth)
-    })?;
-    Ok((kernel.into(), state(py, &walkers)?, steps))
-}
-
-#[pyfunction]
-fn sample_nuts<'py>(
-    py: Python<'py>,
-    target: Target<'py>,
-    kernel: NutsKernel,
-    state: StateInput<'py>,
-    draws: usize,
-    thin: usize,
-) -> PyResult<Sampled<'py>> {
-    let kernel = kernel.into_core(target.dimension()).map_err(exception)?;
-    sample(py, &target, state, draws, true, |driver, space, walkers, draws| {
-        driver.sample(&mut kernel.chains(space, walkers)?, thin, draws)
-    })
-}
-
-#[pyfunction]
-fn tune_sweep<'py>(
-    py: Python<'py>,
-    target: Target<'py>,
-    initial: Input2<'py, f64>,
-    rng: SeedInput,
-    warmup: usize,
-    moves: UserMoves,
-    walks: Walks,
-) -> Tuned<'py, Walks> {
-    let (chains, initial) = (initial.shape()[0], initial.slice());
-    let outcome = target.run(py, chains, false, |driver: &Driver, space: &Space| {
-        let mut kernel = sweep::Kernel { space, blocks: &moves.blocks, moves: &moves, walks };
-        Ok((kernel.warm_up(driver, initial, rng.0, warmup)?, kernel.walks))
+    let has_gradient = matches!(method, Some(Method::Nuts { .. }));
+    let outcome = target.run(py, chains, has_gradient, |driver, space| match &mut method {
+        None => metropolis::warm_up(driver, space, initial, rng.0, warmup)
+            .map(|(kernel, walkers, steps)| (Kernel::Metropolis(kernel.into()), walkers, steps)),
+        Some(Method::Nuts { target_accept, max_depth }) => {
+            nuts::warm_up(driver, space, initial, rng.0, warmup, *target_accept, *max_depth)
+                .map(|(kernel, walkers, steps)| (Kernel::Nuts(kernel.into()), walkers, steps))
+        }
+        Some(Method::Sweep { moves, walks }) => {
+            let (mut kernel, steps) =
+                (moves.kernel(space, take(walks)), warmup.unwrap_or(sweep::USUAL_WARMUP));
+            let walkers = kernel.warm_up(driver, initial, rng.0, steps)?;
+            Ok((Kernel::Sweep(kernel.walks), walkers, steps))
+        }
     });
-    let (walkers, walks) = outcome.map_err(|error| moves.explain(error))?;
-    Ok((walks, state(py, &walkers)?, warmup))
+    let (kernel, walkers, steps) = outcome.map_err(|error| match &mut method {
+        Some(Method::Sweep { moves, .. }) => moves.explain(error),
+        _ => error,
+    })?;
+    Ok((kernel, state(py, &walkers)?, steps))
 }
 
+/// Only a sweep uses `moves`.
 #[pyfunction]
-fn sample_sweep<'py>(
+fn sample<'py>(
     py: Python<'py>,
     target: Target<'py>,
-    walks: Walks,
+    kernel: Kernel,
     state: StateInput<'py>,
     draws: usize,
     thin: usize,
-    moves: UserMoves,
+    mut moves: UserMoves,
 ) -> PyResult<Sampled<'py>> {
-    let sampled = sample(py, &target, state, draws, false, |driver, space, walkers, draws| {
-        let kernel = sweep::Kernel { space, blocks: &moves.blocks, moves: &moves, walks };
-        driver.sample(&mut kernel.chains(walkers)?, thin, draws)
-    })?;
+    let (dimension, has_gradient) = (target.dimension(), matches!(kernel, Kernel::Nuts(_)));
+    let sampled =
+        collect(py, &target, state, draws, has_gradient, |driver, space, walkers, draws| {
+            match kernel {
+                Kernel::Metropolis(kernel) => driver.sample(
+                    &mut kernel.into_core(dimension)?.chains(space, walkers)?,
+                    thin,
+                    draws,
+                ),
+                Kernel::Nuts(kernel) => driver.sample(
+                    &mut kernel.into_core(dimension)?.chains(space, walkers)?,
+                    thin,
+                    draws,
+                ),
+                Kernel::Sweep(walks) => {
+                    driver.sample(&mut moves.kernel(space, walks).chains(walkers)?, thin, draws)
+                }
+            }
+        })?;
     Ok(Sampled { error: sampled.error.map(|error| moves.explain(error)), ..sampled })
 }
 
@@ -135,11 +120,7 @@ fn describe<'py>(
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(tune_metropolis, module)?)?;
-    module.add_function(wrap_pyfunction!(sample_metropolis, module)?)?;
-    module.add_function(wrap_pyfunction!(tune_nuts, module)?)?;
-    module.add_function(wrap_pyfunction!(sample_nuts, module)?)?;
-    module.add_function(wrap_pyfunction!(tune_sweep, module)?)?;
-    module.add_function(wrap_pyfunction!(sample_sweep, module)?)?;
+    module.add_function(wrap_pyfunction!(tune, module)?)?;
+    module.add_function(wrap_pyfunction!(sample, module)?)?;
     module.add_function(wrap_pyfunction!(describe, module)?)
 }

@@ -1,7 +1,10 @@
 //! Numerical inversion and the rejection step.
 
+use std::cmp::Ordering;
+
 use ndarray::{Array2, Ix1};
 use numpy::{IntoPyArray, PyArray1, PyArray2};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use statrs_py_core::sampling::{self, Function, PIECE_LEN, Quantiles};
 
@@ -21,6 +24,13 @@ fn invert<'py>(
     domain: (f64, f64),
     points: Vec<f64>,
 ) -> PyResult<Inversion<'py>> {
+    if domain.0.partial_cmp(&domain.1) != Some(Ordering::Less)
+        || !points.iter().all(|x| x.is_finite())
+    {
+        return Err(PyValueError::new_err(
+            "domain must have low < high, and points must be finite",
+        ));
+    }
     let build = if is_cdf { sampling::tabulate_cdf } else { sampling::integrate_density };
     let model = function.run(py, Point::Number, false, |context, density| {
         build(Function { context, density }, domain, &points)

@@ -7,26 +7,29 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyTuple};
 use statrs_py_core::Error;
-use statrs_py_core::mcmc::sweep::{Block, Moves, Rule};
+use statrs_py_core::mcmc::Space;
+use statrs_py_core::mcmc::sweep::{Block, Kernel, Moves, Rule, Walks};
 
 use crate::arrays::InputDyn;
 
 pub struct UserMoves {
-    pub blocks: Vec<Block>,
+    blocks: Vec<Block>,
     /// For each block; `None` for a walk.
     functions: Vec<Py<PyAny>>,
     /// A NumPy generator for each chain.
     generators: Py<PyAny>,
+    /// Takes each chain's generator's state at its latest mark.
+    marks: Py<PyAny>,
     raised: OnceLock<PyErr>,
 }
 
-/// From `([(indices, rule, function), …], generators)`.
+/// From `([(indices, rule, function), …], generators, marks)`.
 impl<'py> FromPyObject<'_, 'py> for UserMoves {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
         type Entry = (Vec<usize>, String, Py<PyAny>);
-        let (entries, generators): (Vec<Entry>, _) = object.extract()?;
+        let (entries, generators, marks): (Vec<Entry>, _, _) = object.extract()?;
         let (mut blocks, mut functions) = (Vec::new(), Vec::new());
         for (indices, rule, function) in entries {
             let rule = match rule.as_str() {
@@ -39,14 +42,25 @@ impl<'py> FromPyObject<'_, 'py> for UserMoves {
             blocks.push(Block { indices, rule });
             functions.push(function);
         }
-        Ok(Self { blocks, functions, generators, raised: OnceLock::new() })
+        Ok(Self { blocks, functions, generators, marks, raised: OnceLock::new() })
     }
 }
 
 impl UserMoves {
+    pub fn kernel<'a>(&'a self, space: &'a Space, walks: Walks) -> Kernel<'a> {
+        Kernel { space, blocks: &self.blocks, moves: self, walks }
+    }
+
     /// The exception that a function raised, which the core reports as an interruption; or `error`.
-    pub fn explain(self, error: PyErr) -> PyErr {
-        self.raised.into_inner().unwrap_or(error)
+    pub fn explain(&mut self, error: PyErr) -> PyErr {
+        self.raised.take().unwrap_or(error)
+    }
+
+    fn in_python<T>(&self, work: impl FnOnce(Python) -> PyResult<T>) -> Result<T, Error> {
+        Python::attach(work).map_err(|error| {
+            self.raised.get_or_init(|| error);
+            Error::Interrupted
+        })
     }
 
     /// Stores a function's result, and returns its log Hastings ratio.
@@ -101,14 +115,17 @@ impl Moves for UserMoves {
         point: &[f64],
         values: &mut [f64],
     ) -> Result<f64, Error> {
-        let outcome = Python::attach(|py| {
+        self.in_python(|py| {
             let arguments =
                 (PyArray1::from_slice(py, point), self.generators.bind(py).get_item(chain)?);
             self.read(block, self.functions[block].bind(py).call1(arguments)?, values)
-        });
-        outcome.map_err(|error| {
-            self.raised.get_or_init(|| error);
-            Error::Interrupted
+        })
+    }
+
+    fn mark(&self, chain: usize) -> Result<(), Error> {
+        self.in_python(|py| {
+            let source = self.generators.bind(py).get_item(chain)?.getattr("bit_generator")?;
+            self.marks.bind(py).set_item(chain, source.getattr("state")?)
         })
     }
 }

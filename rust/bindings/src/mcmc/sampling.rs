@@ -61,7 +61,8 @@ pub struct Sampled<'py> {
     pub error: Option<PyErr>,
 }
 
-pub fn sample<'py>(
+/// Runs `work` on the chains, with room for `count` draws of each.
+pub fn collect<'py>(
     py: Python<'py>,
     target: &Target,
     (rows, words): StateInput,

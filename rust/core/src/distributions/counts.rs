@@ -14,7 +14,7 @@ const ROUNDER: f64 = (3u64 << 51) as f64;
 const LARGEST_VECTOR_MEAN: f64 = (1u64 << 50) as f64;
 
 /// From this variance on, one error bound for all moderate `z` leaves few counts in doubt.
-const VERY_WIDE_VARIANCE: f64 = 2000.0;
+pub const VERY_WIDE_VARIANCE: f64 = 300.0;
 
 #[inline(always)]
 pub fn to_integers<S: Simd>(whole: f64x8<S>) -> i64x8<S> {

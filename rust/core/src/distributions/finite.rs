@@ -4,7 +4,8 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::batch::*;
-use super::parameter::{Column, Parameter};
+use super::counts::VERY_WIDE_VARIANCE;
+use super::parameter::{Column, Parameter, all_within};
 use crate::random::{AliasTable, Generator, LaneGenerator, Seed};
 use crate::{Context, Result, dispatch, ensure};
 
@@ -15,8 +16,9 @@ const NEGLIGIBLE_SHARE: f64 = 1e-22;
 /// A longer table would leave the cache.
 const LONGEST_TABLE: usize = 1 << 15;
 
-/// How many draws repay the making of one entry.
+/// How many draws repay the making of one entry: fewer for a narrow law, whose draws are slower.
 const DRAWS_PER_ENTRY: usize = 48;
+const DRAWS_PER_NARROW_ENTRY: usize = 12;
 
 /// Draws from `table`, plus `first`.
 pub fn sample_alias(
@@ -72,7 +74,9 @@ impl<Ratio: Fn(f64) -> f64> Unimodal<Ratio> {
     /// The first count of note and the probabilities from it on, unscaled; or `None` if so few
     /// draws would not repay a table.
     pub fn weights_for(&self, draws: usize) -> Option<(i64, Vec<f64>)> {
-        let longest = (draws / DRAWS_PER_ENTRY).min(LONGEST_TABLE);
+        let is_narrow = self.sd * self.sd < VERY_WIDE_VARIANCE;
+        let draws_per_entry = if is_narrow { DRAWS_PER_NARROW_ENTRY } else { DRAWS_PER_ENTRY };
+        let longest = (draws / draws_per_entry).min(LONGEST_TABLE);
         if 20.0 * (self.sd + 1.0) > longest as f64 {
             return None;
         }
@@ -118,7 +122,8 @@ pub fn sample_categorical_rows(
     })
 }
 
-/// Divides each row by its sum, and returns the furthest that a sum was from 1.
+/// Divides each row by its sum, and returns the furthest that a sum was from 1: infinitely far if
+/// any value is negative or NaN.
 pub fn rescale_probabilities(rows: &[f64], width: usize, out: &mut [f64]) -> Result<f64> {
     ensure!(width > 0 && rows.len() == out.len(), "there are no categories");
     let mut error = 0f64;
@@ -126,7 +131,8 @@ pub fn rescale_probabilities(rows: &[f64], width: usize, out: &mut [f64]) -> Res
         // In two levels, to keep the rounding of a long sum small.
         let total: f64 = row.chunks(1024).map(|part| part.iter().sum::<f64>()).sum();
         out.iter_mut().zip(row).for_each(|(out, p)| *out = p / total);
-        error = error.max((total - 1.0).abs());
+        let is_valid = all_within(row, (0.0, f64::INFINITY));
+        error = error.max(if is_valid { (total - 1.0).abs() } else { f64::INFINITY });
     }
     Ok(error)
 }

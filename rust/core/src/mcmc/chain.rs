@@ -138,6 +138,11 @@ pub trait Chain: Send {
 
     fn walker(&mut self) -> &mut Walker;
 
+    /// Notes any state outside the walker, since an interruption will bring the chain back here.
+    fn mark(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// Whether it calls the user's Python code, and so gains nothing from threads.
     fn calls_back(&self) -> bool {
         false

@@ -159,6 +159,7 @@ impl<'a> Driver<'a> {
             for ((chain, row), (points, log_densities)) in
                 chains.iter_mut().zip(saved_rows.chunks_mut(row_len)).zip(outputs)
             {
+                chain.mark()?;
                 let walker = chain.walker();
                 row.copy_from_slice(walker.position.row());
                 saved.push((&*row, walker.generator.clone(), walker.accepted));

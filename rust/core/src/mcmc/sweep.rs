@@ -11,6 +11,9 @@ use crate::numeric::Buffer;
 use crate::random::Seed;
 use crate::{Result, ensure};
 
+/// The sweeps of a warm-up whose length the user leaves open.
+pub const USUAL_WARMUP: usize = 1000;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Rule {
     /// The user draws the block from its conditional law.
@@ -32,6 +35,9 @@ pub struct Block {
 pub trait Moves: Sync {
     /// Writes new values for a block of one chain. Returns `ln q(old | new) − ln q(new | old)`.
     fn draw(&self, block: usize, chain: usize, point: &[f64], values: &mut [f64]) -> Result<f64>;
+
+    /// Notes where one chain's own generator stands, as for [`Chain::mark`].
+    fn mark(&self, chain: usize) -> Result<()>;
 }
 
 /// For each chain and block, the axes of its walk, one per row; or only their diagonal.
@@ -275,6 +281,10 @@ impl Chain for Sweep<'_> {
 
     fn walker(&mut self) -> &mut Walker {
         self.walker
+    }
+
+    fn mark(&mut self) -> Result<()> {
+        if self.calls_back() { self.kernel.moves.mark(self.index) } else { Ok(()) }
     }
 
     fn calls_back(&self) -> bool {

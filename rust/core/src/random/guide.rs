@@ -20,7 +20,8 @@ pub struct GuideTable<'a> {
 
 impl<'a> GuideTable<'a> {
     /// `steps` is finite and does not fall, like cumulative probabilities or weights.
-    pub fn new(steps: &'a [f64]) -> Result<Self> {
+    /// The table has no more cells than that many `searches` repay.
+    pub fn new(steps: &'a [f64], searches: usize) -> Result<Self> {
         ensure!(
             (1..=u32::MAX as usize).contains(&steps.len()),
             "a guide table needs from 1 to 2**32 - 1 steps, got {}",
@@ -33,6 +34,7 @@ impl<'a> GuideTable<'a> {
         );
         let cells =
             (steps.len() * CELLS_PER_STEP).clamp(FEWEST_CELLS, MOST_SPARE_CELLS).max(steps.len());
+        let cells = cells.min(searches.saturating_mul(CELLS_PER_STEP)).max(2);
         let cells_per_unit = ((cells - 1) as f64 / range).min(f64::MAX);
         let mut table = Self { steps, cells_per_unit, starts: Buffer::zeros(cells + 1)? };
         for &step in steps {

@@ -192,7 +192,7 @@ impl<'a> Quantiles<'a> {
         domain: (f64, f64),
         out: &mut [f64],
     ) -> Result<()> {
-        let guide = GuideTable::new(&self.ends)?;
+        let guide = GuideTable::new(&self.ends, out.len())?;
         let blocks = uniforms.chunks(BLOCK).zip(out.chunks_mut(BLOCK));
         context.for_each(blocks, 3 * uniforms.len(), |(uniforms, out)| {
             out.copy_from_slice(uniforms);
@@ -205,7 +205,7 @@ impl<'a> Quantiles<'a> {
     }
 
     pub fn sample(&self, context: &Context, seed: Seed, out: &mut [f64]) -> Result<()> {
-        let (guide, nanos) = (GuideTable::new(&self.ends)?, 3 * out.len());
+        let (guide, nanos) = (GuideTable::new(&self.ends, out.len())?, 3 * out.len());
         context.for_each(out.chunks_mut(BLOCK).enumerate(), nanos, |(stream, out)| {
             dispatch!(simd => {
                 let mut generator = LaneGenerator::new(simd, seed, stream as u64);

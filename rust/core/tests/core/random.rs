@@ -139,11 +139,11 @@ fn an_alias_table_follows_its_weights() {
 #[test]
 fn a_guide_table_finds_the_first_step_that_reaches_a_value() {
     for steps in [&[0.0, 1e-300, 1e-20, 0.25, 0.25, 0.7, 1.0][..], &[0.5], &[-3.0, -1e-310, 0.0]] {
-        let table = GuideTable::new(steps).unwrap();
+        let table = GuideTable::new(steps, 1000).unwrap();
         for value in steps.iter().flat_map(|&x: &f64| [x.next_down(), x, x.next_up(), x + 0.1]) {
             let first = steps.iter().position(|&step| step >= value);
             assert_eq!(table.search(value), first.unwrap_or(steps.len() - 1));
         }
     }
-    assert!(GuideTable::new(&[0.5, 0.4]).is_err());
+    assert!(GuideTable::new(&[0.5, 0.4], 1).is_err());
 }

@@ -124,7 +124,7 @@ impl<S: Simd> Formulas<S> for Binomial<S> {
         if (none | all).all_false() {
             return log;
         }
-        none.select(n * ln_1p(-p), all.select(n * ln(p), log))
+        none.select(put(all, 0.0, n * ln_1p(-p)), all.select(n * ln(p), log))
     }
 
     #[simd]

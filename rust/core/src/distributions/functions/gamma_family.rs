@@ -118,8 +118,8 @@ impl<S: Simd> Formulas<S> for StudentT<S> {
     fn quantile(&self, q: V<S>, upper: bool) -> V<S> {
         let both = 2.0 * q.min(1.0 - q);
         let odds = self.shapes.invert(both.simd_le(0.5), both.min(1.0 - both));
-        let t =
-            (2.0 * self.shapes.shapes[1]).sqrt() * odds.factor.sqrt() * exp(0.5 * odds.exponent);
+        let (df, root) = (2.0 * self.shapes.shapes[1], exp(0.25 * odds.exponent));
+        let t = df.sqrt() * odds.factor.sqrt() * root * root;
         t.copysign(either(upper, 0.5 - q, q - 0.5))
     }
 }

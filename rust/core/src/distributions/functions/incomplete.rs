@@ -3,6 +3,8 @@
 //! Each tail keeps its relative precision. A lane stops as soon as it has converged, so its result
 //! does not depend on its neighbours.
 
+use std::sync::OnceLock;
+
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
@@ -72,36 +74,32 @@ impl<S: Simd> Shapes<S> {
         exp(-0.5 * z * z - LN_SQRT_2PI) * ratio
     }
 
-    /// With `u = δ / σ`, the law's density is in proportion to `φ(z) z / u`, and
-    /// `u u′ = z (1 + σu/a) (1 − σu/b)`. That gives the power series of `u / z` term by term. Its
-    /// reciprocal is then integrated against `φ` by parts.
+    /// The series of `z / u`, integrated against `φ` by parts.
     #[simd]
-    fn expand(&self, sd: V<S>) -> Expansion<S> {
-        const N: usize = EXPANSION_TERMS;
-        let (alpha, beta, zero) = (sd / self.shapes[0], sd / self.shapes[1], like(sd, 0.0));
-        let (mut ratio, mut reciprocal) = ([zero + 1.0; N + 1], [zero + 1.0; N + 1]);
-        // The last two terms of the square of `u / z`.
-        let mut squares = (zero, zero + 1.0);
-        for n in 1..=N {
-            let change = (alpha - beta) * ratio[n - 1] - alpha * beta * squares.0;
-            squares = (squares.1, change * (2.0 / (n + 2) as f64));
-            let (mut in_square, mut in_product) = (zero, zero);
-            for i in 1..n {
-                in_square = ratio[i].mul_add_precise(ratio[n - i], in_square);
-                in_product = ratio[i].mul_add_precise(reciprocal[n - i], in_product);
+    fn expand(&self, sd: V<S>) -> Box<Expansion<S>> {
+        /// A gamma law's series is that of shape 1, rescaled.
+        static GAMMA_SERIES: OnceLock<[f64; EXPANSION_TERMS + 1]> = OnceLock::new();
+        let ([a, b], zero) = (self.shapes, like(sd, 0.0));
+        let mut series = [zero; EXPANSION_TERMS + 1];
+        if self.is_gamma {
+            let standard =
+                GAMMA_SERIES.get_or_init(|| density_series(like(sd, 1.0), zero).map(|c| c[0]));
+            let (mut power, alpha) = (like(sd, 1.0), 1.0 / sd);
+            for (term, &coefficient) in series.iter_mut().zip(standard) {
+                (*term, power) = (power * coefficient, power * alpha);
             }
-            ratio[n] = 0.5 * (squares.1 - in_square);
-            reciprocal[n] = -(ratio[n] + in_product);
+        } else {
+            series = density_series(sd / a, sd / b);
         }
-        let mut terms = [zero; N];
-        for n in (0..N).rev() {
-            terms[n] = reciprocal[n + 1] + *terms.get(n + 2).unwrap_or(&zero) * (n + 2) as f64;
+        let mut terms = [zero; EXPANSION_TERMS];
+        for n in (0..EXPANSION_TERMS).rev() {
+            terms[n] = series[n + 1] + *terms.get(n + 2).unwrap_or(&zero) * (n + 2) as f64;
         }
         let scale = 1.0 / (1.0 + terms[1]);
         for term in &mut terms {
             *term *= scale;
         }
-        Expansion(terms)
+        Box::new(Expansion(terms))
     }
 
     /// The logarithm of one side's tail, `xᵃ / (a B) × (1 + a Σ (1 − b)ₙ xⁿ / (n! (a + n)))`. It is
@@ -150,4 +148,32 @@ impl<S: Simd> Shapes<S> {
         }
         sum
     }
+}
+
+/// The power series of `z / u`, where `u = δ / σ`. The law's density is in proportion to `φ(z) z / u`,
+/// and with `α = σ / a` and `β = σ / b`, `u u′ = z (1 + αu) (1 − βu)` gives `u / z` term by term.
+#[simd]
+fn density_series<S: Simd>(alpha: V<S>, beta: V<S>) -> [V<S>; EXPANSION_TERMS + 1] {
+    let (zero, one) = (like(alpha, 0.0), like(alpha, 1.0));
+    let (mut ratio, mut reciprocal) = ([one; EXPANSION_TERMS + 1], [one; EXPANSION_TERMS + 1]);
+    // The last two terms of the square of `u / z`.
+    let mut squares = (zero, one);
+    for n in 1..=EXPANSION_TERMS {
+        let change = (alpha - beta) * ratio[n - 1] - alpha * beta * squares.0;
+        squares = (squares.1, change * (2.0 / (n + 2) as f64));
+        // From the middle outwards, so that the latest terms are needed last.
+        let (mut half_square, mut products) = (zero, [zero; 2]);
+        if n % 2 == 0 {
+            half_square = 0.5 * ratio[n / 2] * ratio[n / 2];
+            products[0] = ratio[n / 2] * reciprocal[n / 2];
+        }
+        for i in n / 2 + 1..n {
+            half_square = ratio[i].mul_add_precise(ratio[n - i], half_square);
+            products[0] = ratio[i].mul_add_precise(reciprocal[n - i], products[0]);
+            products[1] = reciprocal[i].mul_add_precise(ratio[n - i], products[1]);
+        }
+        ratio[n] = 0.5 * squares.1 - half_square;
+        reciprocal[n] = -(ratio[n] + products[0] + products[1]);
+    }
+    reciprocal
 }

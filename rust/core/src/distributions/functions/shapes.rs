@@ -27,7 +27,7 @@ pub struct Shapes<S: Simd> {
     pub variance: V<S>,
     pub ln_peak: V<S>,
     leads: [OnceCell<V<S>>; 2],
-    pub expansion: OnceCell<Expansion<S>>,
+    pub expansion: OnceCell<Box<Expansion<S>>>,
 }
 
 #[derive(Clone, Copy)]

@@ -98,7 +98,7 @@ pub fn search_steps(
         highest = highest.max(sign * step);
         *place = highest;
     }
-    let table = GuideTable::new(&rising)?;
+    let table = GuideTable::new(&rising, levels.len())?;
     map_blocks(context, levels, 2, out, &|_, levels, out| {
         for (x, &q) in out.iter_mut().zip(levels) {
             *x = if q > 0.0 && q < 1.0 {

@@ -60,6 +60,14 @@ struct Adaptation {
     walk_tuner: StepTuner,
 }
 
+/// A proposal at which the density is NaN, and the search along the way to it.
+struct Fault {
+    point: Vec<f64>,
+    latent: Vec<f64>,
+    share: f64,
+    stride: f64,
+}
+
 #[repr(align(128))]
 pub struct Metropolis<'a> {
     kernel: &'a Kernel,
@@ -75,6 +83,7 @@ pub struct Metropolis<'a> {
     squared_radius: f64,
     log_proposal: Option<f64>,
     adaptation: Option<Adaptation>,
+    fault: Option<Fault>,
 }
 
 impl Kernel {
@@ -97,6 +106,7 @@ impl Kernel {
                 log_proposal: None,
                 walker,
                 adaptation: None,
+                fault: None,
             })
         };
         walkers.iter_mut().zip(&self.walk_steps).map(new_chain).collect()
@@ -110,6 +120,52 @@ impl Metropolis<'_> {
             crank_tuner: StepTuner::new(0.35, 1.0),
             walk_tuner: StepTuner::for_walk(self.space.dimension()),
         });
+    }
+
+    /// Completes the proposal from its latent form. False if it is out of bounds.
+    #[inline]
+    fn locate_proposal(&mut self) -> bool {
+        let proposal = self.proposal.parts_mut();
+        *proposal.log_volume = self.kernel.flow.generate(proposal.extra, proposal.free);
+        *proposal.log_jacobian = self.space.constrain(proposal.free, proposal.point);
+        proposal.log_jacobian.is_finite()
+    }
+
+    /// Far out, a formula such as `0 × ln 0` has no value. That is a rejection if the target dies
+    /// away well before it, which bisection of the way there shows; any other NaN is an error. Warm-up
+    /// keeps no draws, and so rejects without looking.
+    #[cold]
+    fn look_before_nan(&mut self, log_density: f64) -> Result<Step> {
+        const DEAD: f64 = 12.0;
+        const LEAST_STRIDE: f64 = 1e-9;
+        let mut fault = self.fault.take().unwrap_or_else(|| Fault {
+            point: self.proposal.point().to_vec(),
+            latent: self.proposal.extra().to_vec(),
+            share: 1.0,
+            stride: 0.5,
+        });
+        *self.proposal.parts_mut().log_density = log_density;
+        // The mass at a radius is the density times the volume there. It is compared with that at
+        // the usual radius, as the walker's density and the fitted law put it.
+        let (d, law) = (self.space.dimension() as f64, &self.kernel.flow.latent.fitted);
+        let usual = self.walker.position.log_target() + law.log_density(d)
+            - law.log_density(self.squared_radius);
+        let volume =
+            d / 2.0 * (dot(self.proposal.extra(), self.proposal.extra()) / d).max(1.0).ln();
+        if self.adaptation.is_some() || self.proposal.log_target() + volume < usual - DEAD {
+            return Ok(self.decide(f64::NEG_INFINITY));
+        }
+        fault.share += if log_density.is_nan() { -fault.stride } else { fault.stride };
+        fault.stride /= 2.0;
+        let ends = self.walker.position.extra().iter().zip(&fault.latent);
+        for (z, (from, to)) in self.proposal.parts_mut().extra.iter_mut().zip(ends) {
+            *z = from + fault.share * (to - from);
+        }
+        if fault.stride < LEAST_STRIDE.max(fault.share / 50.0) || !self.locate_proposal() {
+            check_log_density(f64::NAN, &fault.point)?;
+        }
+        self.fault = Some(fault);
+        Ok(Step::Evaluate)
     }
 
     /// Ends the transition, given the proposal's log-density.
@@ -188,10 +244,7 @@ impl Chain for Metropolis<'_> {
         for (new, old) in proposal.extra.iter_mut().zip(position.extra()) {
             *new = kept * old + spread * generator.normal();
         }
-        *proposal.log_volume = flow.generate(proposal.extra, proposal.free);
-        *proposal.log_jacobian = self.space.constrain(proposal.free, proposal.point);
-        let is_inside = proposal.log_jacobian.is_finite();
-        Ok(if is_inside { Step::Evaluate } else { self.decide(f64::NEG_INFINITY) })
+        Ok(if self.locate_proposal() { Step::Evaluate } else { self.decide(f64::NEG_INFINITY) })
     }
 
     #[inline]
@@ -201,6 +254,9 @@ impl Chain for Metropolis<'_> {
 
     #[inline]
     fn resume(&mut self, log_density: f64, _: &[f64]) -> Result<Step> {
+        if log_density.is_nan() || self.fault.is_some() {
+            return self.look_before_nan(log_density);
+        }
         check_log_density(log_density, self.proposal.point())?;
         Ok(self.decide(log_density))
     }

@@ -1,0 +1,46 @@
+"""How much of a target lies where a proposal's draws do not reach."""
+
+import numpy as np
+
+from statrs_py._density import Density
+from statrs_py._law import Law
+from statrs_py._types import Array, Floats
+
+_STRETCHES = np.array([2.0, 4.0, 12.0, 50.0])
+_MOST_POINTS = 256
+
+# A weight is out of the sample's experience if it is this many times the largest drawn.
+_UNSEEN_WEIGHT = 3.0
+
+
+def log_unreached_mass(target: Density, law: Law, points: Array, log_weights: Floats) -> float:
+    """The target's integral over the tails in which weights are far above any drawn, as a log.
+
+    No test of the weights can see that mass. So some draws are stretched from their centre by a
+    factor s, which makes them draws from a wider proposal, of density q(x) / sᵈ.
+    """
+    some = points[: min(len(points) // 8 + 1, _MOST_POINTS)]
+    log_proposals = law.log_density(some)
+    # A count stands for the unit interval around it.
+    spread = (
+        some + np.random.default_rng(0).uniform(-0.5, 0.5, some.shape) if law.is_discrete else some
+    )
+    centre = np.sort(some, axis=0)[len(some) // 2] if some.ndim == 1 else some.mean(axis=0)
+    with np.errstate(all="ignore"):
+        far = (centre + np.multiply.outer(_STRETCHES, spread - centre)).reshape(-1, *law.shape)
+        if law.is_discrete:
+            far = np.round(far).astype(points.dtype)
+        log_far = law.log_density(far)
+        outer = np.isfinite(log_far) & (log_far < log_proposals.min())
+        values = np.full(len(far), -np.inf)
+        try:
+            values[outer] = target(far[outer]) if outer.any() else 0.0
+        except (ArithmeticError, LookupError, ValueError):
+            # The function need not work where no draw falls.
+            return -np.inf
+        unseen = (values - log_far > log_weights.max() + np.log(_UNSEEN_WEIGHT)) & (values < np.inf)
+        if not unseen.any():
+            return -np.inf
+        terms = np.where(unseen, values, -np.inf).reshape(len(_STRETCHES), -1) - log_proposals
+        masses = np.logaddexp.reduce(terms, axis=1) + law.dimension * np.log(_STRETCHES)
+    return float(masses.max() - np.log(len(some)))

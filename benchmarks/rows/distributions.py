@@ -1,4 +1,4 @@
-"""Draws and quantiles of the named distributions.
+"""Draws, densities, tails and quantiles of the named distributions.
 
 Our time includes making the distribution, except for single draws. SciPy's samplers are set up
 beforehand, and MKL has its fastest generator of full quality.
@@ -171,10 +171,10 @@ def single(name, parameters, method):
     )
 
 
-def quantiles(name, peer, shown, parameters, work=("ppf/discrete", 100)):
+def quantiles(name, peer, shown, parameters, work=("ppf/discrete", 100), size=10**6):
     def data():
         rng = np.random.default_rng(4)
-        return rng.random(10**6), parameters(rng) if callable(parameters) else parameters
+        return rng.random(size), parameters(rng) if callable(parameters) else parameters
 
     def with_ours(data):
         make = law(name)
@@ -187,7 +187,7 @@ def quantiles(name, peer, shown, parameters, work=("ppf/discrete", 100)):
 
     return Row(
         work[0],
-        f"{name}({shown}), 1e6 values",
+        f"{name}({shown}), 1e{round(math.log10(size))} values",
         data,
         {OURS: with_ours, "SciPy": with_scipy},
         lambda _, k: float(k @ np.arange(k.size)),
@@ -196,8 +196,43 @@ def quantiles(name, peer, shown, parameters, work=("ppf/discrete", 100)):
     )
 
 
+def function(name, peer, method, shown, parameters, size):
+    """A density, tail or quantile, at ``size`` draws of the law or at one number."""
+
+    def data():
+        rng = np.random.default_rng(5)
+        values = parameters(rng) if callable(parameters) else parameters
+        is_quantile = method in ("ppf", "isf")
+        return rng.random(size) if is_quantile else law(name)(*values).sample(size, rng), values
+
+    def with_ours(data):
+        make = law(name)
+        return lambda: getattr(make(*data[1]), method)(data[0])
+
+    def with_scipy(data):
+        from scipy import stats
+
+        # SciPy takes the truncated normal's ends first.
+        values = data[1][2:] if name == "TruncatedNormal" else data[1]
+        return lambda: getattr(getattr(stats, peer), method)(data[0], *values)
+
+    return Row(
+        "functions",
+        f"{name}({shown}).{method}, {f'1e{round(math.log10(size))} values' if size else 'one value'}",
+        data,
+        {OURS: with_ours, "SciPy": with_scipy},
+        lambda _, values: np.ravel(values)[:1000].tolist(),
+        lambda first, second: np.allclose(first, second, rtol=1e-9, atol=0),
+    )
+
+
+def spread(*ranges):
+    return lambda rng: [rng.uniform(*ends, 10**5) for ends in ranges]
+
+
 SMALL, MIDDLE, LARGE = 10**5, 10**6, 10**7
 NORMAL = ("draws/normal", 4)
+FEW = ("draws/few", 1)
 PPF_ARRAYS = ("ppf/arrays", 1)
 
 ROWS = [
@@ -246,6 +281,10 @@ ROWS = [
     varying("Gamma", "0.1..5", "gamma", (0.1, 5)),
     varying("Poisson", "0..50", "poisson", (0, 50)),
     varying("Binomial", "100, 0..1", "binomial", 100, (0, 1)),
+    fixed("Normal", (0, 1), "normal", 10**3, work=FEW),
+    fixed("Gamma", (2.5,), "gamma", 10**3, work=FEW),
+    fixed("Poisson", (1000,), "poisson", 10**4, work=FEW),
+    fixed("Multinomial", (20, [0.2, 0.3, 0.5]), "multinomial", 10, work=FEW),
     single("Normal", (0.0, 1.0), "normal"),
     single("Binomial", (100, 0.3), "binomial"),
     quantiles("Binomial", "binom", "10, 0.5", (10, 0.5)),
@@ -253,5 +292,15 @@ ROWS = [
     quantiles("Poisson", "poisson", "3", (3,)),
     quantiles("Poisson", "poisson", "1000", (1000,)),
     quantiles("NegativeBinomial", "nbinom", "5, 0.3", (5, 0.3)),
-    quantiles("Poisson", "poisson", "0..50", lambda rng: (rng.uniform(0, 50, 10**6),), PPF_ARRAYS),
+    quantiles("Poisson", "poisson", "0..50", spread((0, 50)), PPF_ARRAYS, SMALL),
+    function("Normal", "norm", "cdf", "0, 1", (0, 1), None),
+    function("Normal", "norm", "cdf", "0, 1", (0, 1), MIDDLE),
+    function("Gamma", "gamma", "pdf", "2.5", (2.5,), MIDDLE),
+    function("Gamma", "gamma", "ppf", "2.5", (2.5,), SMALL),
+    function("Beta", "beta", "cdf", "20.5, 300", (20.5, 300), SMALL),
+    function("StudentT", "t", "isf", "7", (7,), 100),
+    function("TruncatedNormal", "truncnorm", "ppf", "0, 1, -0.5, 3", (0, 1, -0.5, 3), SMALL),
+    function("StudentT", "t", "logpdf", "1..50", spread((1, 50)), SMALL),
+    function("Poisson", "poisson", "logpmf", "0..50", spread((0, 50)), SMALL),
+    function("Poisson", "poisson", "cdf", "0..50", spread((0, 50)), SMALL),
 ]

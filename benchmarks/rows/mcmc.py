@@ -1,6 +1,7 @@
 """Seconds per effective draw of the worst parameter, warm-up included; and the diagnostics."""
 
 import os
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -213,4 +214,5 @@ ROWS = [
     diagnostic_row("ess", (32, 10_000, 10), 0.9),
     diagnostic_row("ess", (8, 125_000, 2), 0.9, method="tail"),
     diagnostic_row("mcse", (4, 250_000, 2), 0.9),
+    replace(diagnostic_row("rhat", (4, 1000, 1), 0.5), work="mcmc/short diagnostics", target=1),
 ]

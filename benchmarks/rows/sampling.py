@@ -1,4 +1,4 @@
-"""Inversion of a user's density, set-up included, and Monte Carlo summaries."""
+"""Inversion of a user's density, set-up included; rejection; and Monte Carlo estimates."""
 
 import math
 from functools import partial
@@ -39,64 +39,154 @@ def scipy_inversion(data):
     ).rvs(size)
 
 
+def inversion_row(name, size, work="inversion", target=6):
+    tolerance = max(0.05, 15 / math.sqrt(size))
+    return Row(
+        work,
+        f"{name}, {size:.0e} draws",
+        lambda: (DENSITIES[name], size),
+        {OURS: our_inversion, "SciPy": scipy_inversion},
+        answer=lambda _, draws: np.quantile(draws[: 10**6], [0.1, 0.4, 0.9]),
+        agrees=lambda ours, peer: np.allclose(ours, peer, atol=tolerance),
+        target=target,
+    )
+
+
+def log_bell(x):
+    return -x * x / 2
+
+
+def bell(x):
+    return np.exp(log_bell(x))
+
+
+def our_rejection(size):
+    from statrs_py.distributions import Laplace
+    from statrs_py.sampling import RejectionSampler
+
+    return lambda: RejectionSampler(bell, Laplace()).sample(size, rng=0)
+
+
+def scipy_rejection(size):
+    from scipy.stats.sampling import RatioUniforms
+
+    rng = np.random.Generator(np.random.SFC64(0))
+    return lambda: RatioUniforms(bell, umax=1, vmin=-0.86, vmax=0.86, random_state=rng).rvs(size)
+
+
+# Each estimator gives an `Estimate`, or else a mean and its standard error.
+
+
 def our_summary(values):
     from statrs_py.montecarlo import summarize
 
-    def call():
-        estimate = summarize(values)
-        return estimate.mean, estimate.stderr
-
-    return call
+    return lambda: summarize(values)
 
 
 def numpy_summary(values):
-    return lambda: (values.mean(), values.std(ddof=1) / math.sqrt(len(values)))
+    return lambda: (values.mean(axis=0), values.std(axis=0, ddof=1) / math.sqrt(len(values)))
 
 
-def our_expectation(size):
+def our_expectation(size, **options):
     from statrs_py.distributions import Normal
     from statrs_py.montecarlo import expectation
 
-    def call():
-        estimate = expectation(np.square, Normal(0, 1), size, rng=0)
-        return estimate.mean, estimate.stderr
-
-    return call
+    rng = np.random.default_rng(0)
+    return lambda: expectation(np.exp, Normal(0, 1), size, rng=rng, **options)
 
 
 def numpy_expectation(size):
     rng = np.random.Generator(np.random.SFC64(0))
-    return lambda: numpy_summary(np.square(rng.standard_normal(size)))()
+    return lambda: numpy_summary(np.exp(rng.standard_normal(size)))()
 
 
-def moments_row(work, size, data, ours, numpy):
+def numpy_antithetic(size):
+    rng = np.random.Generator(np.random.SFC64(0))
+
+    def call():
+        z = rng.standard_normal(size // 2)
+        return numpy_summary((np.exp(z) + np.exp(-z)) / 2)()
+
+    return call
+
+
+def our_sobol(size):
+    from statrs_py.montecarlo import integrate
+
+    return lambda: integrate(lambda x: x[:, 0] * x[:, 2], [(0, 1)] * 3, size, rng=0, sobol=True)
+
+
+def scipy_sobol(size):
+    from scipy import integrate, stats
+
+    options = {"n_estimates": 16, "n_points": size // 16}
+    return lambda: integrate.qmc_quad(
+        lambda x: x[0] * x[2], [0] * 3, [1] * 3, qrng=stats.qmc.Sobol(3, rng=0), **options
+    )
+
+
+def our_importance(size):
+    from statrs_py.distributions import Normal
+    from statrs_py.sampling import importance_sample
+
+    return lambda: importance_sample(log_bell, Normal(0, 2), size, rng=0).estimate(np.square)
+
+
+def numpy_importance(size):
+    from scipy import stats
+
+    rng = np.random.Generator(np.random.SFC64(0))
+
+    def call():
+        x = rng.normal(0, 2, size)
+        log_weights = log_bell(x) - stats.norm.logpdf(x, 0, 2)
+        weights, values = np.exp(log_weights - log_weights.max()), np.square(x)
+        weights /= weights.sum()
+        mean = weights @ values
+        return mean, np.linalg.norm(weights * (values - mean))
+
+    return call
+
+
+def estimate_row(work, shape, data, ours, peer, peer_name="NumPy"):
+    def answer(_, result):
+        pair = (result.mean, result.stderr) if hasattr(result, "stderr") else result
+        return [float(np.ravel(part)[0]) for part in pair]
+
     def agrees(a, b):
-        return abs(a[0] - b[0]) < 6 * b[1] and math.isclose(a[1], b[1], rel_tol=0.02)
+        return abs(a[0] - b[0]) < 5 * math.hypot(a[1], b[1]) and a[1] < 5 * b[1]
 
-    contenders = {OURS: ours, "NumPy": numpy}
-    return Row(work, f"{size:.0e} draws", data, contenders, lambda _, pair: pair, agrees)
+    return Row(f"montecarlo/{work}", shape, data, {OURS: ours, peer_name: peer}, answer, agrees)
+
+
+def sized(work, size, *contenders):
+    return estimate_row(work, f"{size:.0e} draws", lambda: size, *contenders)
+
+
+def summary_row(shape, size):
+    data = partial(np.random.default_rng(0).random, size)
+    return estimate_row("summarize", shape, data, our_summary, numpy_summary)
 
 
 ROWS = [
-    *(
-        Row(
-            "inversion",
-            f"{name}, {size:.0e} draws",
-            lambda name=name, size=size: (DENSITIES[name], size),
-            {OURS: our_inversion, "SciPy": scipy_inversion},
-            answer=lambda _, draws: np.quantile(draws[: 10**6], [0.1, 0.4, 0.9]),
-            agrees=lambda ours, peer: np.allclose(ours, peer, atol=0.05),
-            target=6,
-        )
-        for name in DENSITIES
-        for size in (10**6, 10**7)
+    *(inversion_row(name, 10**6) for name in DENSITIES),
+    *(inversion_row(name, 10**7) for name in ("normal", "Cauchy", "wavy")),
+    *(inversion_row(name, 10**3, "inversion/few", 1) for name in ("normal", "wavy")),
+    Row(
+        "rejection",
+        "normal, 1e+06 draws",
+        lambda: 10**6,
+        {OURS: our_rejection, "RatioUniforms": scipy_rejection},
+        answer=lambda _, draws: draws.var(),
+        agrees=lambda ours, peer: abs(ours - peer) < 0.01,
     ),
-    moments_row(
-        "montecarlo/summarize",
-        10**7,
-        lambda: np.random.default_rng(0).random(10**7),
-        our_summary,
-        numpy_summary,
-    ),
-    moments_row("montecarlo/expectation", 10**7, lambda: 10**7, our_expectation, numpy_expectation),
+    summary_row("1e+07 draws", 10**7),
+    summary_row("1e+05 draws of 50 outputs", (10**5, 50)),
+    sized("expectation", 10**7, our_expectation, numpy_expectation),
+    sized("expectation", 10**3, our_expectation, numpy_expectation),
+    sized("antithetic", 10**6, partial(our_expectation, antithetic=True), numpy_antithetic),
+    sized("sobol", 2**14, our_sobol, scipy_sobol, "qmc_quad"),
+    sized("sobol", 2**20, our_sobol, scipy_sobol, "qmc_quad"),
+    sized("importance", 10**4, our_importance, numpy_importance),
+    sized("importance", 10**6, our_importance, numpy_importance),
 ]

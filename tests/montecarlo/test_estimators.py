@@ -201,7 +201,7 @@ def test_sobol_points_are_a_net_however_they_are_batched():
     whole, pieces = SobolSet(5, [1, 2, 3, 4]).draw(1024, 1024), SobolSet(5, [1, 2, 3, 4])
     batches = [pieces.draw(1, 1), pieces.draw(6, 8), pieces.draw(1017, 4096)]
     np.testing.assert_array_equal(np.concatenate(batches), whole)
-    assert np.all(np.sort(np.floor(whole * 1024), axis=0).T == np.arange(1024))
+    assert np.all(np.arange(1024) == np.sort(np.floor(whole * 1024), axis=0).T)
     assert np.all(np.histogram2d(*whole.T[:2], bins=32, range=[(0, 1)] * 2)[0] == 1)
     peer = stats.qmc.Sobol(5, rng=0).random(1024)
     assert stats.qmc.discrepancy(whole) < 1.5 * stats.qmc.discrepancy(peer)

@@ -127,6 +127,13 @@ def test_a_pmf_is_found_without_a_domain(law):
     )
 
 
+@pytest.mark.parametrize("atom", [1001, 12_347, -30_001, 250_000, 2**20])
+def test_a_lone_atom_is_found(atom):
+    sampler = InverseTransformSampler(pmf=lambda k: 1.0 * (k == 0) + 3.0 * (k == atom))
+    assert sampler.mass == 4
+    assert sampler.ppf(0.5) == atom
+
+
 def test_scalar_formulas_may_overflow_in_the_tails():
     logistic = InverseTransformSampler(
         pdf=lambda x: math.exp(-x) / (1 + math.exp(-x)) ** 2, vectorized=False

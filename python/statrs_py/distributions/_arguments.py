@@ -21,6 +21,9 @@ Values: TypeAlias = Any
 LARGEST = sys.float_info.max
 SMALLEST = math.ulp(0.0)
 
+# The core cycles through a shorter array more slowly than through copies of it.
+_SHORT_CYCLE = 256
+
 
 def as_numbers(name: str, value: Any) -> Array:
     """``value`` as an array of integers or floats."""
@@ -100,6 +103,8 @@ class Domain:
         if 0 in shape:
             return self.most
         if values.shape == shape[-values.ndim :]:
+            if values.size < _SHORT_CYCLE < math.prod(shape) // 64:
+                values = values.reshape(1, -1).repeat(4 * _SHORT_CYCLE // values.size, axis=0)
             return values.ravel(), 1, self.least, self.most
         padded = (1,) * (len(shape) - values.ndim) + values.shape
         own = [axis for axis, length in enumerate(padded) if length > 1] or [0]

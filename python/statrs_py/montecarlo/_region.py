@@ -20,19 +20,17 @@ class Region:
         ends = as_floats("bounds", bounds)
         if ends.ndim not in (1, 2) or ends.shape[-1] != 2 or ends.size == 0:
             raise ValueError(f"bounds must be (low, high) or a list of such pairs, got {bounds!r}")
-        self._low, self._high = ends.T
-        if not np.all(self._low < self._high):
+        self._sides: list[list[float]] = ends.reshape(-1, 2).tolist()
+        if not all(low < high for low, high in self._sides):
             raise ValueError(f"each low in bounds must be below its high, got {bounds!r}")
-        self._is_finite = np.isfinite(ends).all(axis=-1)
-        self.is_bounded = bool(self._is_finite.all())
-        low, high = (
-            np.where(self._is_finite, self._low, 0),
-            np.where(self._is_finite, self._high, 1),
-        )
-        self.volume = math.prod(np.atleast_1d(high - low).tolist())
+        box = [side if all(map(math.isfinite, side)) else [0.0, 1.0] for side in self._sides]
+        self.is_bounded = box == self._sides
+        self.volume = math.prod(high - low for low, high in box)
         if not 0 < self.volume < math.inf:
             raise ValueError(f"the volume of bounds is {self.volume} in float64; rescale them")
-        self.law = Law(Uniform(low, high), "bounds")
+        is_cube = box.count(box[0]) == len(box)
+        self.law = Law(Uniform(*box[0]) if is_cube else Uniform(*np.transpose(box)), "bounds")
+        self.law.shape = ends.shape[:-1]
 
     def pull_back(self, f: Callable[[Array], Floats]) -> Callable[[Array], Floats]:
         """The function whose mean under ``law``, times ``volume``, is the integral of ``f``."""
@@ -41,7 +39,7 @@ class Region:
 
         def with_jacobian(points: Array) -> Floats:
             x, jacobian = points.reshape(len(points), -1).copy(), np.ones(len(points))
-            for t, low, high in zip(x.T, self._low.flat, self._high.flat, strict=True):
+            for t, (low, high) in zip(x.T, self._sides, strict=True):
                 if math.isinf(low) and math.isinf(high):
                     jacobian *= (1 - t) ** -2 + t**-2
                     t[:] = 1 / (1 - t) - 1 / t

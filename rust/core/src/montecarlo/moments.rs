@@ -72,8 +72,10 @@ impl Moments {
 
     /// The moments of each column of a row-major table, without the products between columns.
     pub fn of_each(context: &Context, table: &[f64], width: usize) -> Result<Vec<Self>> {
-        /// The columns that share a cache line are gathered together.
-        const GROUP: usize = 8;
+        /// This many columns of this many rows are gathered in the L2 cache. The rows are not a
+        /// power of two, or the gathered columns would share cache sets.
+        const GROUP: usize = 64;
+        const ROWS: usize = 504;
         ensure!(width > 0 && table.len().is_multiple_of(width), "the rows are not {width} long");
         let rows = table.len() / width;
         let of_group = |group: Range<usize>| {
@@ -82,22 +84,16 @@ impl Moments {
                 if width == 1 {
                     return Ok(vec![Self::of_block(&[part], range.start)?]);
                 }
-                let mut gathered = vec![0.0; group.len() * range.len()];
-                for (i, row) in part.chunks_exact(width).enumerate() {
-                    for (j, &x) in row[group.clone()].iter().enumerate() {
-                        gathered[j * range.len() + i] = x;
-                    }
-                }
-                gathered
-                    .chunks(range.len())
-                    .map(|column| Self::of_block(&[column], range.start))
+                let (gathered, len) = (gather(part, width, group.clone()), range.len());
+                let columns = gathered.chunks(len.div_ceil(8));
+                columns
+                    .map(|column| Self::of_block(&[&column.as_flattened()[..len]], range.start))
                     .collect()
             };
             let merge = |all: &mut Vec<Self>, parts: Vec<Self>| {
                 all.iter_mut().zip(parts).for_each(|(whole, part)| whole.merge(part));
             };
-            // Not a power of two, or the gathered columns would share cache sets.
-            let parts = blocks(rows, if width == 1 { BLOCK } else { 1000 });
+            let parts = blocks(rows, if width == 1 { BLOCK } else { ROWS });
             context.fold(
                 parts,
                 rows * group.len(),
@@ -172,6 +168,21 @@ impl Moments {
         }
         self.count += other.count;
     }
+}
+
+/// Some columns of a row-major table, one after another, each padded to whole vectors.
+fn gather(table: &[f64], width: usize, columns: Range<usize>) -> Vec<[f64; 8]> {
+    let vectors = table.len().div_ceil(8 * width);
+    let mut gathered = vec![[0.0; 8]; columns.len() * vectors];
+    for (i, eight) in table.chunks(8 * width).enumerate() {
+        let last = eight.len() - width;
+        let rows: [&[f64]; 8] =
+            std::array::from_fn(|r| &eight[(r * width).min(last)..][columns.clone()]);
+        for j in 0..columns.len() {
+            gathered[j * vectors + i] = std::array::from_fn(|r| rows[r][j]);
+        }
+    }
+    gathered
 }
 
 #[inline(always)]

@@ -159,26 +159,20 @@ class KernelMachine(KernelModel):
     def _terms(self) -> list[tuple[Array, ...]]:
         """Each machine's support vectors, by index, and their coefficients."""
         coefficients = self._coefficients()
-        groups = self._groups(coefficients)
-        shape = (len(groups[0][1]), sum(count for count, _ in groups))
-        if coefficients.shape != shape or shape[1] != np.shape(self.support_vectors_)[0]:
-            raise ValueError("dual_coef_, n_support_ and support_vectors_ do not match in shape")
         terms: dict[int, list[tuple[Any, Floats]]] = {}
         start = 0
-        for count, outputs in groups:
+        for count, outputs in self._groups(coefficients):
             for output, line in zip(outputs, coefficients[:, start : start + count], strict=True):
-                used = np.flatnonzero(line).astype(np.uint32)
+                used = np.flatnonzero(line)
                 terms.setdefault(output, []).append((used + start, line[used]))
             start += count
         return [tuple(map(np.concatenate, zip(*terms[i], strict=True))) for i in range(len(terms))]
 
     def _build_weights(self) -> Floats:
-        terms = self._terms()
-        weights = np.empty((len(terms), np.shape(self.support_vectors_)[-1]))
-        for output, (rows, values) in enumerate(terms):
-            # Assigned coefficients need not be balanced.
-            balanced = self._balanced and abs(values.sum()) <= 1e-3 * abs(values).sum()
-            weights[output] = kernels.combine_rows(self.support_vectors_, rows, values, balanced)
+        coefficients = self._coefficients()
+        weights = kernels.linear_weights(
+            self.support_vectors_, coefficients, self._groups(coefficients), self._balanced
+        )
         if self._column_factors is not None:
             weights *= self._column_factors**2
         weights.flags.writeable = False

@@ -1,6 +1,6 @@
 //! What every kernel learner passes in, and the prepared model that it predicts with.
 
-use ndarray::{Ix1, Ix2};
+use ndarray::Ix2;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -87,6 +87,14 @@ impl KernelDataInput<'_> {
     }
 }
 
+/// Each group is a number of consecutive points, and the output that each row of their coefficients
+/// feeds.
+type GroupsInput = Vec<(usize, Vec<usize>)>;
+
+fn as_groups(groups: GroupsInput) -> Vec<Group> {
+    groups.into_iter().map(|(len, outputs)| Group { len, outputs }).collect()
+}
+
 /// `Σⱼ coefficients[r, j] k(support[j], x)`, for outputs that share their kernel values.
 #[pyclass(frozen, module = "statrs_py._statrs.kernels")]
 pub struct Expansion {
@@ -102,14 +110,13 @@ impl Expansion {
 
 #[pymethods]
 impl Expansion {
-    /// For a precomputed kernel, `support` is the points' indices. Each group is a number of
-    /// consecutive points, and the output that each row of their coefficients feeds.
+    /// For a precomputed kernel, `support` is the points' indices.
     #[new]
     fn new(
         kernel: Kernel,
         support: &Bound<'_, PyAny>,
         coefficients: Input2<'_, f64>,
-        groups: Vec<(usize, Vec<usize>)>,
+        groups: GroupsInput,
         for_signs: bool,
     ) -> PyResult<Self> {
         let py = support.py();
@@ -121,7 +128,7 @@ impl Expansion {
             data = KernelDataInput(kernel, PointsInput::new(kernel, support)?);
             Support::Data(data.take()?)
         };
-        let groups = groups.into_iter().map(|(len, outputs)| Group { len, outputs }).collect();
+        let groups = as_groups(groups);
         let coefficients = coefficients.view();
         let build = |context: &Context| {
             kernels::Expansion::new(context, support, coefficients, groups, for_signs)
@@ -152,22 +159,24 @@ fn total_variance(py: Python, x: MatrixInput, weights: Option<Input1<f64>>) -> P
 }
 
 #[pyfunction]
-fn combine_rows<'py>(
+fn linear_weights<'py>(
     py: Python<'py>,
     x: MatrixInput<'py>,
-    rows: Input1<'py, u32>,
-    coefficients: Input1<'py, f64>,
+    coefficients: Input2<'py, f64>,
+    groups: GroupsInput,
     balanced: bool,
-) -> PyResult<Output<'py, f64, Ix1>> {
-    let (x, terms) = (x.matrix()?, (rows.slice(), coefficients.slice()));
-    let sum = run(py, None, |context| kernels::combine_rows(context, x, terms, balanced))?;
-    let mut result = Output::new(py, sum.len())?;
-    result.slice_mut().copy_from_slice(&sum);
+) -> PyResult<Output<'py, f64, Ix2>> {
+    let (x, terms) = (x.matrix()?, (coefficients.view(), &as_groups(groups)[..]));
+    let lines = run(py, None, |context| kernels::linear_weights(context, x, terms, balanced))?;
+    let mut result = Output::new(py, (lines.len(), x.n_cols()))?;
+    for (out, line) in result.slice_mut().chunks_mut(x.n_cols().max(1)).zip(lines) {
+        out.copy_from_slice(&line);
+    }
     Ok(result)
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Expansion>()?;
     module.add_function(wrap_pyfunction!(total_variance, module)?)?;
-    module.add_function(wrap_pyfunction!(combine_rows, module)?)
+    module.add_function(wrap_pyfunction!(linear_weights, module)?)
 }

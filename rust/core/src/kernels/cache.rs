@@ -11,6 +11,9 @@ use crate::{Context, Result};
 /// From this cost, a value is better copied from across the diagonal than computed again.
 const LEAST_NANOS_TO_MIRROR: f64 = 5.0;
 
+/// Arranging columns takes about as long as so many rows of them.
+const ARRANGING_ROWS: usize = 24;
+
 /// The most rows per fill.
 const BAND: usize = 24;
 
@@ -103,13 +106,14 @@ impl<'a, T: Real> RowCache<'a, T> {
         }
         let nanos = (rows.len() * len) as f64 * gram.nanos_per_value();
         let new_lines = || Buffer::zeros_2d(BAND.min(rows.len()), padded::<T>(width));
+        let rows_ahead = (len - self.kept.len()) / 2;
         let work = self.segments.iter_mut().zip(pieces);
         context.for_each_with(
             work,
             nanos as usize,
             new_lines,
             |lines, (segment, mut pieces)| {
-                segment.arrange(context, *gram, points, slots)?;
+                segment.arrange(context, *gram, (points, slots), rows_ahead)?;
                 segment.compute(context, &rows, lines, &mut pieces)?;
                 for &(column, slot) in &segment.mirrored {
                     let row = &kept[slot as usize * stride..][..stride];
@@ -129,17 +133,22 @@ impl<'a, T: Real> RowCache<'a, T> {
 }
 
 impl<'a, T: Real> Segment<'a, T> {
-    /// Arranges the columns at first, and again whenever a fifth of them could be mirrored.
+    /// Arranges the columns at first, and again whenever a fifth of them could be mirrored, if
+    /// the rows still expected would repay that.
     fn arrange(
         &mut self,
         context: &Context,
         gram: &'a dyn Gram<T>,
-        points: &[u32],
-        slots: &[u32],
+        (points, slots): (&[u32], &[u32]),
+        rows_ahead: usize,
     ) -> Result<()> {
         let (points, slots) = (&points[self.range.clone()], &slots[self.range.clone()]);
-        let kept = || self.computed.iter().filter(|&&c| slots[c as usize] != ABSENT).count();
-        if gram.nanos_per_value() >= LEAST_NANOS_TO_MIRROR && 5 * kept() >= self.computed.len() {
+        let repays = || {
+            let kept = self.computed.iter().filter(|&&c| slots[c as usize] != ABSENT).count();
+            let left = self.computed.len() - kept;
+            4 * kept >= left && kept * rows_ahead >= ARRANGING_ROWS * left
+        };
+        if gram.nanos_per_value() >= LEAST_NANOS_TO_MIRROR && repays() {
             self.computed.retain(|&column| {
                 let slot = slots[column as usize];
                 self.mirrored.extend((slot != ABSENT).then_some((column, slot)));

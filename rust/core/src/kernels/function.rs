@@ -51,19 +51,25 @@ fn full_series<T: Real>() -> &'static [T] {
     }
 }
 
+/// [`exp2`] levels off here, far above the subnormals, which are slow.
+#[inline(always)]
+pub(super) fn exp2_floor<T: Real>() -> T {
+    T::from_f64(if size_of::<T>() == 4 { -90.0 } else { -900.0 })
+}
+
 /// `2ˣ` for `x` up to about 0. It takes half the multiplications of a general `exp`, which is most
-/// of a Gaussian kernel on few columns. It levels off far above the subnormals, which are slow.
+/// of a Gaussian kernel on few columns.
 #[inline(always)]
 pub(super) fn exp2_each<S: Simd, T: Real, V: SimdFloat<S, Element = T>, const N: usize>(
     mut x: [V; N],
     series: &[T],
 ) -> [V; N] {
-    let (mantissa_bits, floor) = if size_of::<T>() == 4 { (23, -90.0) } else { (52, -900.0) };
+    let mantissa_bits = if size_of::<T>() == 4 { 23 } else { 52 };
     // Adding this rounds to an integer `n`, and leaves `n` in the low bits.
     let rounder = T::from_f64(1.5 * (1u64 << mantissa_bits) as f64);
     let mut exponents = [x[0].to_bits(); N];
     for i in 0..N {
-        x[i] = x[i].max(T::from_f64(floor));
+        x[i] = x[i].max(exp2_floor::<T>());
         let rounded = x[i] + rounder;
         x[i] -= rounded - rounder;
         exponents[i] = rounded.to_bits() << mantissa_bits;
@@ -102,8 +108,8 @@ fn exp2_groups<S: Simd, T: Real, const N: usize>(
         let biases = &biases[start..][..N * T::LANES];
         let mut x = [T::Vector::<S>::splat(simd, bias); N];
         for i in 0..N {
-            x[i] += T::Vector::<S>::from_slice(simd, &biases[i * T::LANES..][..T::LANES]);
-            x[i] += T::Vector::<S>::from_slice(simd, &group[i * T::LANES..][..T::LANES]);
+            x[i] += T::load(simd, &biases[i * T::LANES..][..T::LANES]);
+            x[i] += T::load(simd, &group[i * T::LANES..][..T::LANES]);
         }
         let values = exp2_each(x, full_series());
         for i in 0..N {
@@ -187,7 +193,7 @@ impl VectorKernel {
             Self::Polynomial { coef0, degree, .. } => {
                 let (coef0, bits) = (T::from_f64(coef0), u32::BITS - degree.leading_zeros());
                 for values in line.chunks_exact_mut(T::LANES) {
-                    let base = T::Vector::<S>::from_slice(simd, values) + coef0;
+                    let base = T::load(simd, values) + coef0;
                     let power = match degree {
                         2 => base * base,
                         3 => base * base * base,
@@ -205,7 +211,7 @@ impl VectorKernel {
             }
             Self::Sigmoid { coef0, .. } => {
                 for values in line.chunks_exact_mut(T::LANES) {
-                    let z = T::Vector::<S>::from_slice(simd, values) + T::from_f64(coef0);
+                    let z = T::load(simd, values) + T::from_f64(coef0);
                     let decay = exp2(z.abs() * T::from_f64(-2.0 * LOG2_E));
                     ((one - decay) / (one + decay)).copysign(z).store_slice(values);
                 }

@@ -1,5 +1,8 @@
 //! Weighted sums over the rows of a data matrix.
 
+use ndarray::ArrayView2;
+
+use super::expansion::{Group, count_outputs};
 use crate::numeric::{Buffer, Matrix, Real, Row, Rows};
 use crate::{Context, Result, dispatch, ensure, with_rows};
 
@@ -63,12 +66,37 @@ fn add_moments<T: Real>(row: &[T], weight: f64, shifts: &[f64], one: &mut [f64],
     });
 }
 
+/// The weight vector of each output of a linear [`Expansion`](super::Expansion) on the rows of `x`.
+/// `balanced` is as for `combine_rows`, where an output's coefficients do nearly sum to 0.
+pub fn linear_weights(
+    context: &Context,
+    x: Matrix,
+    (coefficients, groups): (ArrayView2<f64>, &[Group]),
+    balanced: bool,
+) -> Result<Vec<Buffer<f64>>> {
+    let mut terms = vec![(vec![], vec![]); count_outputs(groups, coefficients, x.n_rows())?];
+    let mut start = 0;
+    for group in groups {
+        for (line, &output) in coefficients.rows().into_iter().zip(&group.outputs) {
+            let used = (start..start + group.len).filter(|&row| line[row] != 0.0);
+            terms[output].extend(used.map(|row| (row as u32, line[row])));
+        }
+        start += group.len;
+    }
+    let nanos = with_rows!(x, x => x.values().len()) + terms.len() * x.n_cols();
+    context.map(terms.iter(), nanos, |(rows, values): &(Vec<u32>, Vec<f64>)| {
+        // Assigned coefficients need not be balanced.
+        let (sum, mass) = values.iter().fold((0f64, 0.0), |(s, m), v| (s + v, m + v.abs()));
+        combine_rows(context, x, (rows, values), balanced && sum.abs() <= 1e-3 * mass)
+    })
+}
+
 /// `Σ coefficients[j] × x[rows[j]]`, summed in twice the precision: on unscaled columns the terms
 /// can exceed their sum by ten orders.
 ///
 /// `balanced` says that the coefficients sum to 0 but for rounding. That remainder is then taken
 /// off the first row's, so that it cannot multiply a column's offset.
-pub fn combine_rows(
+pub(super) fn combine_rows(
     context: &Context,
     x: Matrix,
     (rows, coefficients): (&[u32], &[f64]),

@@ -3,11 +3,11 @@
 use fearless_simd::prelude::*;
 
 use super::VectorKernel;
-use super::function::{exp2, far_square};
+use super::function::{exp2, exp2_floor, far_square, roundoff};
 use super::points::Points;
-use crate::numeric::Real;
-use crate::numeric::buffer::filled;
+use super::postings::Postings;
 use crate::numeric::tile::{Panels, TILE_ROWS, for_each_tile};
+use crate::numeric::{Buffer, Real};
 use crate::{Result, dispatch};
 
 /// The length of a line of `count` kernel values: whole vectors. The padding is finite.
@@ -19,7 +19,7 @@ pub fn padded<T: Real>(count: usize) -> usize {
 pub(super) struct Packed<T> {
     kernel: VectorKernel,
     heads: Panels<T>,
-    biases: Vec<T>,
+    biases: Buffer<T>,
     tail_biases: Vec<T>,
     tails: Postings<T>,
     /// The tails that are too long for their products to give a distance, by lane.
@@ -29,8 +29,8 @@ pub(super) struct Packed<T> {
 impl<T: Real> Packed<T> {
     pub fn new(kernel: VectorKernel, points: &Points<T>, chosen: &[u32]) -> Result<Self> {
         let heads = points.head_panels(chosen)?;
-        let mut biases = vec![T::zero(); padded::<T>(chosen.len())];
-        let mut tail_biases = biases.clone();
+        let mut biases = Buffer::zeros(padded::<T>(chosen.len()))?;
+        let mut tail_biases = biases.to_vec();
         let mut long_tails = Vec::new();
         for (lane, &point) in chosen.iter().enumerate() {
             biases[lane] = points.bias(point);
@@ -68,7 +68,7 @@ impl<T: Real> Packed<T> {
                         self.fill_far(simd, points, row, line);
                         continue;
                     }
-                    if !self.tails.entries.is_empty() {
+                    if !self.tails.is_empty() {
                         self.tails.add_products(points.tail(row), line);
                     }
                     self.kernel.apply(simd, points.bias(row), &self.biases, line);
@@ -107,30 +107,43 @@ impl<T: Real> Packed<T> {
         );
     }
 
-    /// The Gaussian kernel of a point far from the origin, from the differences of coordinates.
+    /// From the heads' products to the Gaussian kernel of a point far from the origin. Wherever a
+    /// value may be above 0, it comes from the differences of coordinates.
     #[inline(always)]
     fn fill_far<S: Simd>(&self, simd: S, points: &Points<T>, row: u32, line: &mut [T]) {
-        self.tail_exponents(points, row, line);
+        let (tails, bias) = (self.tail_exponents(points, row), points.bias(row));
+        let (tail_bias, has_tails) =
+            (T::from_f64(-0.5 * points.tail_square(row)), !tails.is_empty());
+        let rounding = T::from_f64((2 * points.depth + 16) as f64 * roundoff::<T>());
+        let (floor, zero) = (exp2_floor::<T>(), T::Vector::<S>::splat(simd, T::zero()));
         for (panel, values) in line.chunks_exact_mut(T::LANES).enumerate() {
-            let mut square = T::Vector::<S>::splat(simd, T::zero());
+            let lanes = panel * T::LANES..(panel + 1) * T::LANES;
+            let biases = T::load(simd, &self.biases[lanes.clone()]) + bias;
+            let head_biases =
+                biases - (T::load(simd, &self.tail_biases[lanes.clone()]) + tail_bias);
+            if (T::load(simd, values) + head_biases - biases * rounding).simd_lt(floor).all_true() {
+                zero.store_slice(values);
+                continue;
+            }
+            let mut square = zero;
             for (column, &x) in self.heads.panel(panel).chunks_exact(T::LANES).zip(points.head(row))
             {
-                let difference = T::Vector::<S>::from_slice(simd, column) - x;
+                let difference = T::load(simd, column) - x;
                 square = difference.mul_add_precise(difference, square);
             }
-            let tails = T::Vector::<S>::from_slice(simd, values);
+            let tails = if has_tails { T::load(simd, &tails[lanes]) } else { zero };
             exp2(square.mul_add_precise(T::from_f64(-0.5), tails)).store_slice(values);
         }
     }
 
-    /// `−|x − y|² / 2` over the tails alone.
+    /// `−|x − y|² / 2` over the tails alone, or nothing if there are none.
     #[inline(never)]
-    fn tail_exponents(&self, points: &Points<T>, row: u32, line: &mut [T]) {
-        line.fill(T::zero());
-        if self.tails.entries.is_empty() && points.tail(row).is_empty() {
-            return;
+    fn tail_exponents(&self, points: &Points<T>, row: u32) -> Vec<T> {
+        if self.tails.is_empty() && points.tail(row).is_empty() {
+            return Vec::new();
         }
-        self.tails.add_products(points.tail(row), line);
+        let mut line = vec![T::zero(); self.biases.len()];
+        self.tails.add_products(points.tail(row), &mut line);
         let bias = T::from_f64(-0.5 * points.tail_square(row));
         for (value, &other) in line.iter_mut().zip(&self.tail_biases) {
             *value = (*value + (other + bias)).min(T::zero());
@@ -142,6 +155,7 @@ impl<T: Real> Packed<T> {
                 line[*lane] = T::from_f64(-0.5 * squared_distance(points.tail(row), tail));
             }
         }
+        line
     }
 }
 
@@ -158,66 +172,6 @@ fn squared_distance<T: Real>(mut x: &[(u32, T)], mut y: &[(u32, T)]) -> f64 {
         sum += (take(&mut x) - take(&mut y)).powi(2);
     }
     sum
-}
-
-/// The entries of the tails, in buckets by a hash of their column. So its size does not depend on
-/// the number of columns.
-#[derive(Debug, Default)]
-struct Postings<T> {
-    shift: u32,
-    starts: Vec<usize>,
-    /// Column, lane and value.
-    entries: Vec<(u32, u32, T)>,
-}
-
-impl<T: Real> Postings<T> {
-    fn new(points: &Points<T>, chosen: &[u32]) -> Result<Self> {
-        let count: usize = chosen.iter().map(|&point| points.tail(point).len()).sum();
-        if count == 0 {
-            return Ok(Self::default());
-        }
-        let buckets = (2 * count).next_power_of_two().min(1 << 20);
-        let mut postings = Self {
-            shift: 32 - buckets.ilog2(),
-            starts: filled(0, buckets + 1)?,
-            entries: filled((0, 0, T::zero()), count)?,
-        };
-        for &(column, _) in chosen.iter().flat_map(|&point| points.tail(point)) {
-            let bucket = postings.bucket(column);
-            postings.starts[bucket] += 1;
-        }
-        for bucket in 0..buckets {
-            postings.starts[bucket + 1] += postings.starts[bucket];
-        }
-        for (lane, &point) in chosen.iter().enumerate() {
-            for &(column, value) in points.tail(point) {
-                let bucket = postings.bucket(column);
-                postings.starts[bucket] -= 1;
-                postings.entries[postings.starts[bucket]] = (column, lane as u32, value);
-            }
-        }
-        Ok(postings)
-    }
-
-    #[inline(always)]
-    fn bucket(&self, column: u32) -> usize {
-        (column.wrapping_mul(0x9E37_79B1) >> self.shift) as usize
-    }
-
-    #[inline(never)]
-    fn add_products(&self, tail: &[(u32, T)], line: &mut [T]) {
-        if self.entries.is_empty() {
-            return;
-        }
-        for &(column, x) in tail {
-            let bucket = self.bucket(column);
-            for &(other, lane, y) in &self.entries[self.starts[bucket]..self.starts[bucket + 1]] {
-                if other == column {
-                    line[lane as usize] += x * y;
-                }
-            }
-        }
-    }
 }
 
 /// `sums[i × k + j]` becomes line `i` of `lines` times line `j` of the `k` in `coefficients`.
@@ -258,9 +212,9 @@ fn dots<S: Simd, T: Real, const LINES: usize>(simd: S, lines: &[T], other: &[T])
     }
     let mut sums = [T::Vector::<S>::splat(simd, T::zero()); LINES];
     for (index, other) in other.chunks_exact(T::LANES).enumerate() {
-        let other = T::Vector::<S>::from_slice(simd, other);
+        let other = T::load(simd, other);
         for i in 0..LINES {
-            let line = T::Vector::<S>::from_slice(simd, &each[i][index * T::LANES..][..T::LANES]);
+            let line = T::load(simd, &each[i][index * T::LANES..][..T::LANES]);
             sums[i] = line.mul_add_precise(other, sums[i]);
         }
     }

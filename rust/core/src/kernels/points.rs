@@ -2,8 +2,7 @@
 //!
 //! A point has a dense *head*, which goes through the tile product, and a sparse *tail*. The head
 //! takes the columns that many rows use: those are quicker dense, and they are the only ones that
-//! can have an offset worth removing. Dense data is all head unless it is mostly zeros, as one-hot
-//! columns are.
+//! can have an offset worth removing. If that is a large part of the columns, it takes them all.
 
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
@@ -18,8 +17,10 @@ use crate::{Context, Result, dispatch, ensure, with_rows};
 /// A column belongs to the head if at least one row in so many has it.
 const HEAD_SPARSITY: usize = 6;
 
-/// Dense data is judged by so many rows, and is all head unless that is this many times narrower.
+/// Dense data is judged by so many rows.
 const DENSE_SAMPLE: usize = 128;
+
+/// Tails must make the head this many times narrower.
 const LEAST_NARROWING: usize = 3;
 
 /// The origin is the median of so many rows, which no outlier can drag away from the rest.
@@ -45,17 +46,19 @@ impl Embedding {
         let mut embedding = Self { kernel, n_cols, head_columns, origin: filled(0.0, depth)? };
         if centred && n_rows > 0 {
             let count = ORIGIN_SAMPLE.min(n_rows);
-            let mut sample = Buffer::<f64>::zeros_2d(count, depth)?;
-            for (index, head) in sample.chunks_mut(depth).enumerate() {
+            let stride = depth.next_multiple_of(8);
+            let mut sample = Buffer::<f64>::zeros_2d(count, stride)?;
+            for (index, head) in sample.chunks_mut(stride).enumerate() {
                 let row = index * n_rows / count;
-                with_rows!(x, rows => embedding.write_head(rows.row(row), 1.0, head));
+                with_rows!(x, rows => embedding.write_head(rows.row(row), 1.0, &mut head[..depth]));
             }
-            let mut column = vec![0.0; count];
-            for slot in 0..depth {
-                column.iter_mut().zip(sample.chunks(depth)).for_each(|(c, row)| *c = row[slot]);
-                embedding.origin[slot] =
-                    *column.select_nth_unstable_by(count / 2, f64::total_cmp).1;
-            }
+            dispatch!(simd => for (strip, origin) in embedding.origin.chunks_mut(8).enumerate() {
+                let mut values = [f64x8::splat(simd, 0.0); ORIGIN_SAMPLE];
+                for (value, row) in values.iter_mut().zip(sample.chunks(stride)) {
+                    *value = f64x8::from_slice(simd, &row[8 * strip..][..8]);
+                }
+                origin.copy_from_slice(&medians(&mut values[..count]).as_slice()[..origin.len()]);
+            });
         }
         Ok(embedding)
     }
@@ -139,7 +142,14 @@ impl Embedding {
             });
             Ok(())
         })?;
-        let mut points = Points { depth, heads, squares, tail_starts: vec![], tails: vec![] };
+        let mut points = Points {
+            depth,
+            n_cols: self.n_cols,
+            heads,
+            squares,
+            tail_starts: vec![],
+            tails: vec![],
+        };
         if self.has_tails() {
             with_rows!(x, x => self.add_tails(context, x, rows, &mut points)?);
         }
@@ -175,16 +185,29 @@ impl Embedding {
     }
 }
 
+/// The median of each lane. Each pass of a bubble sort takes out the largest that is left.
+#[inline(always)]
+fn medians<S: Simd>(values: &mut [f64x8<S>]) -> f64x8<S> {
+    let mut largest = values[0];
+    for last in (values.len() / 2..values.len()).rev() {
+        largest = values[last];
+        for value in &mut values[..last] {
+            (*value, largest) = (value.min(largest), value.max(largest));
+        }
+    }
+    largest
+}
+
 /// The most points to arrange as columns at once, so that they stay within the L2 cache.
 pub(super) fn most_columns<T: Real>(depth: usize) -> usize {
     let panels = (1 << 19) / (64 * depth) / 4 * 4;
-    (panels.max(8) * T::LANES).min(MOST_COLUMNS)
+    (panels.max(4) * T::LANES).min(MOST_COLUMNS)
 }
 
 fn frequent_columns<R: Rows>(x: R) -> Result<Vec<u32>> {
     let step = if R::SPARSE { 1 } else { (x.n_rows() / DENSE_SAMPLE) | 1 };
     let all = || Ok((0..x.n_cols() as u32).collect());
-    if !R::SPARSE && x.n_cols() < 16 * LEAST_NARROWING {
+    if x.n_cols() < 16 * LEAST_NARROWING {
         return all();
     }
     let mut counts = Buffer::<u32>::zeros(x.n_cols())?;
@@ -198,7 +221,7 @@ fn frequent_columns<R: Rows>(x: R) -> Result<Vec<u32>> {
                 frequent.push(column as u32);
             }
         });
-        if !R::SPARSE && LEAST_NARROWING * frequent.len() > x.n_cols() {
+        if LEAST_NARROWING * frequent.len() > x.n_cols() {
             return all();
         }
     }
@@ -224,6 +247,7 @@ fn squared_length<S: Simd, T: Real>(simd: S, values: &[T]) -> f64 {
 #[derive(Debug)]
 pub(super) struct Points<T> {
     pub depth: usize,
+    pub n_cols: usize,
     heads: Buffer<T>,
     /// Each point's squared length.
     pub squares: Vec<f64>,
@@ -256,7 +280,7 @@ impl<T: Real> Points<T> {
         for lane in 0..T::LANES {
             if let Some(&point) = members.get(lane) {
                 let values = &self.heads[point as usize * self.depth + first..][..T::LANES];
-                square[lane] = T::Vector::<S>::from_slice(simd, values);
+                square[lane] = T::load(simd, values);
             }
         }
         // As many perfect shuffles as an index has bits swap the row's index with the column's.

@@ -32,8 +32,8 @@ pub fn add_product<T: Real>(
     let width = segment_len(terms.0.len(), gram.most_columns());
     for (points, coefficients) in terms.0.chunks(width).zip(terms.1.chunks(width)) {
         let (fill, stride) = (gram.columns(context, points)?, padded::<T>(points.len()));
-        let mut coefficients: Vec<T> = coefficients.iter().map(|&c| T::from_f64(c)).collect();
-        coefficients.resize(stride, T::zero());
+        let mut line = Buffer::zeros(stride)?;
+        line.iter_mut().zip(coefficients).for_each(|(out, &c)| *out = T::from_f64(c));
         let band = (12_288 / size_of::<T>() / stride).next_multiple_of(TILE_ROWS).min(BAND);
         let row_nanos = 3.0 + stride as f64 * gram.nanos_per_value();
         let run = ((15_000.0 / row_nanos) as usize).max(1).next_multiple_of(band);
@@ -45,7 +45,7 @@ pub fn add_product<T: Real>(
             for (rows, sums) in rows.chunks(band).zip(sums.chunks_mut(band)) {
                 let lines = &mut lines[..rows.len() * stride];
                 fill(context, rows, lines)?;
-                dot_lines(lines, &coefficients, stride, &mut dots);
+                dot_lines(lines, &line, stride, &mut dots);
                 sums.iter_mut().zip(&dots).for_each(|(sum, dot)| *sum += dot.as_f64());
             }
             Ok(())

@@ -114,6 +114,12 @@ impl<'a> Source<'a> {
         self.len
     }
 
+    /// The number of columns, for a kernel on vectors.
+    pub fn n_cols(&self) -> Option<usize> {
+        let Kind::Vectors(source) = &self.kind else { return None };
+        Some(source.x.n_cols())
+    }
+
     /// The matrix in single precision, if that is quicker and its values fit.
     pub fn single(&self, context: &Context) -> Result<Option<&dyn Gram<f32>>> {
         let Kind::Vectors(source) = &self.kind else { return Ok(None) };

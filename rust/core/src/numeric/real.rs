@@ -16,6 +16,12 @@ pub trait Real: SimdFloatElement + NdFloat + bytemuck::Pod {
 
     fn as_f64(self) -> f64;
 
+    /// Exactly [`LANES`](Self::LANES) values.
+    #[inline(always)]
+    fn load<S: Simd>(simd: S, values: &[Self]) -> Self::Vector<S> {
+        Self::Vector::<S>::from_slice(simd, values)
+    }
+
     /// Eight values, widened if need be.
     fn load_f64x8<S: Simd>(simd: S, values: &[Self; 8]) -> f64x8<S>;
 }

@@ -8,11 +8,10 @@ use fearless_simd::prelude::*;
 
 use super::pivot::pivot;
 use super::selection::{Selector, Side};
-use super::smo::load;
 use super::variables::{Variables, pick};
 use crate::kernels::{Gram, RowCache, padded};
-use crate::numeric::Real;
 use crate::numeric::tile::TILE_ROWS;
+use crate::numeric::{Buffer, Real};
 use crate::{Context, Result, dispatch};
 
 /// Spells without a new row, after which the block needs fresh slopes rather than more steps.
@@ -31,18 +30,18 @@ pub(super) struct Block<'a, T> {
     pub lower: Vec<f64>,
     pub upper: Vec<f64>,
     /// Measured from the intercept, so that single precision resolves a small gap.
-    pub slopes: Vec<T>,
+    pub slopes: Buffer<T>,
     first_slopes: Vec<T>,
     /// 0 where a multiplier is open and can rise, and otherwise `−∞`.
-    pub rising: Vec<T>,
+    pub rising: Buffer<T>,
     /// 0 where it is open and can fall, and otherwise `+∞`.
-    pub falling: Vec<T>,
+    pub falling: Buffer<T>,
     /// The same two for the multipliers that are not open.
-    closed: [Vec<T>; 2],
-    pub diagonal: Vec<T>,
+    closed: [Buffer<T>; 2],
+    pub diagonal: Buffer<T>,
     pub largest_diagonal: f64,
     /// 0, 1, 2, …
-    pub places: Vec<T>,
+    pub places: Buffer<T>,
     selector: Selector,
     /// What the last spell of pivoting cost, in pairwise steps.
     pivoting_cost: u64,
@@ -63,14 +62,14 @@ impl<'a, T: Real> Block<'a, T> {
             beta: vec![],
             lower: vec![],
             upper: vec![],
-            slopes: vec![],
+            slopes: Buffer::default(),
             first_slopes: vec![],
-            rising: vec![],
-            falling: vec![],
-            closed: [vec![], vec![]],
-            diagonal: vec![],
+            rising: Buffer::default(),
+            falling: Buffer::default(),
+            closed: Default::default(),
+            diagonal: Buffer::default(),
             largest_diagonal: 0.0,
-            places: vec![],
+            places: Buffer::default(),
             selector: Selector::default(),
             pivoting_cost: u64::MAX,
         }
@@ -86,22 +85,39 @@ impl<'a, T: Real> Block<'a, T> {
     }
 
     /// The rows are kept if the points are those of the last block.
-    pub fn load(&mut self, variables: &Variables, positions: &[u32], level: f64) {
+    pub fn load(&mut self, variables: &Variables, positions: &[u32], level: f64) -> Result<()> {
         let (points, stride) = (pick(&variables.points, positions), padded::<T>(positions.len()));
         if points != self.rows.points()
             || self.rows.room() == 0 && self.rows.kept().len() < points.len()
         {
             self.rows.reset(points);
-            (self.diagonal, self.largest_diagonal) = (vec![T::zero(); stride], 0.0);
+            (self.diagonal, self.largest_diagonal) = (Buffer::zeros(stride)?, 0.0);
         }
-        self.places.extend((self.places.len()..stride).map(|place| T::from_f64(place as f64)));
+        if self.slopes.len() != stride {
+            let [rising, falling] = &mut self.closed;
+            for line in [
+                &mut self.slopes,
+                &mut self.places,
+                &mut self.rising,
+                &mut self.falling,
+                rising,
+                falling,
+            ] {
+                *line = Buffer::zeros(stride)?;
+            }
+            self.places
+                .iter_mut()
+                .zip(0u32..)
+                .for_each(|(out, place)| *out = T::from_f64(place.into()));
+        }
         self.beta = pick(&variables.beta, positions);
         self.lower = pick(&variables.lower, positions);
         self.upper = pick(&variables.upper, positions);
-        self.slopes = vec![T::zero(); stride];
-        (self.rising, self.falling) =
-            (vec![T::neg_infinity(); stride], vec![T::infinity(); stride]);
-        self.closed = [self.rising.clone(), self.falling.clone()];
+        self.slopes.fill(T::zero());
+        self.rising.fill(T::neg_infinity());
+        self.falling.fill(T::infinity());
+        self.closed[0].fill(T::neg_infinity());
+        self.closed[1].fill(T::infinity());
         for (i, &position) in positions.iter().enumerate() {
             let (beta, lower, upper) = (self.beta[i], self.lower[i], self.upper[i]);
             let residual = variables.residuals[position as usize] - level;
@@ -113,7 +129,8 @@ impl<'a, T: Real> Block<'a, T> {
             [self.closed[0][i], self.closed[1][i]] = self.masks(i);
         }
         (0..self.rows.kept().len()).for_each(|slot| self.open(self.rows.kept()[slot] as usize));
-        self.first_slopes.clone_from(&self.slopes);
+        self.slopes[..].clone_into(&mut self.first_slopes);
+        Ok(())
     }
 
     /// How much each slope has changed since the block was loaded.
@@ -229,7 +246,7 @@ impl<'a, T: Real> Block<'a, T> {
         let mut slopes: Vec<f64> = self.slopes.iter().map(|slope| slope.as_f64()).collect();
         let pivoting =
             pivot(context, (self, &mut slopes), finest, (most_steps - steps).min(8 * count))?;
-        self.slopes = slopes.into_iter().map(T::from_f64).collect();
+        self.slopes.iter_mut().zip(slopes).for_each(|(out, slope)| *out = T::from_f64(slope));
         self.pivoting_cost = (pivoting.work / step_work) as u64;
         Ok(Effort { steps: steps + pivoting.steps, work: effort.work + pivoting.work })
     }
@@ -259,8 +276,8 @@ fn extremes<S: Simd, T: Real>(simd: S, slopes: &[T], rising: &[T], falling: &[T]
     let mut top = -bottom;
     let masks = rising.chunks_exact(T::LANES).zip(falling.chunks_exact(T::LANES));
     for (slopes, (rising, falling)) in slopes.chunks_exact(T::LANES).zip(masks) {
-        top = top.max(load::<S, T>(simd, slopes) + load::<S, T>(simd, rising));
-        bottom = bottom.min(load::<S, T>(simd, slopes) + load::<S, T>(simd, falling));
+        top = top.max(T::load(simd, slopes) + T::load(simd, rising));
+        bottom = bottom.min(T::load(simd, slopes) + T::load(simd, falling));
     }
     (top.reduce_max().as_f64(), bottom.reduce_min().as_f64())
 }

@@ -153,7 +153,7 @@ impl<'a, T: Real> Descent<'a, T> {
         gap: f64,
         target: f64,
     ) -> Result<f64> {
-        self.block.load(variables, chosen, level);
+        self.block.load(variables, chosen, level)?;
         let steps_left =
             self.settings.max_steps.map_or(u64::MAX, |most| most - self.progress.steps);
         let finest = if chosen.len() == variables.len() { 0.5 * self.target() } else { target };

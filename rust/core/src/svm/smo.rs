@@ -27,7 +27,7 @@ impl<S: Simd, T: Real> Best<S, T> {
 
     #[inline(always)]
     fn offer(&mut self, values: T::Vector<S>, places: &[T]) {
-        let places = load::<S, T>(values.token(), places);
+        let places = T::load(values.token(), places);
         self.places = values.simd_gt(self.values).select(places, self.places);
         self.values = self.values.max(values);
     }
@@ -84,10 +84,10 @@ impl<T: Real> Block<'_, T> {
         let own = self.slopes.chunks_exact_mut(T::LANES).zip(self.rising.chunks_exact(T::LANES));
         let places = self.places.chunks_exact(T::LANES);
         for (((raised, lowered), (slopes, rising)), places) in rows.zip(own).zip(places) {
-            let change = load::<S, T>(simd, lowered) - load::<S, T>(simd, raised);
-            let updated = change.mul_add_precise(step, load::<S, T>(simd, slopes));
+            let change = T::load(simd, lowered) - T::load(simd, raised);
+            let updated = change.mul_add_precise(step, T::load(simd, slopes));
             updated.store_slice(slopes);
-            best.offer(updated + load::<S, T>(simd, rising), places);
+            best.offer(updated + T::load(simd, rising), places);
         }
         best.winner()
     }
@@ -105,10 +105,9 @@ impl<T: Real> Block<'_, T> {
         let state = self.slopes.chunks_exact(T::LANES).zip(self.falling.chunks_exact(T::LANES));
         let places = self.places.chunks_exact(T::LANES);
         for (((row, diagonal), (slopes, falling)), places) in kernel.zip(state).zip(places) {
-            let excess =
-                (top - (load::<S, T>(simd, slopes) + load::<S, T>(simd, falling))).max(zero);
-            let diagonals = load::<S, T>(simd, diagonal) + own;
-            let curvature = load::<S, T>(simd, row).mul_add_precise(T::from_f64(-2.0), diagonals);
+            let excess = (top - (T::load(simd, slopes) + T::load(simd, falling))).max(zero);
+            let diagonals = T::load(simd, diagonal) + own;
+            let curvature = T::load(simd, row).mul_add_precise(T::from_f64(-2.0), diagonals);
             gap = gap.max(excess);
             best.offer(excess * excess * rough_reciprocal(curvature.max(least)), places);
         }
@@ -121,9 +120,4 @@ impl<T: Real> Block<'_, T> {
 fn rough_reciprocal<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(x: V) -> V {
     let one = V::splat(x.token(), T::one()).to_bits();
     V::from_bits(one + one - x.to_bits())
-}
-
-#[inline(always)]
-pub(super) fn load<S: Simd, T: Real>(simd: S, values: &[T]) -> T::Vector<S> {
-    T::Vector::<S>::from_slice(simd, values)
 }

@@ -112,8 +112,10 @@ pub(super) fn solve(
     let mut doubts = vec![0.0; len];
     let mut halt = None;
     let may_be_single = widest < 1e8 && scale < 1e8;
+    // Fewer points than columns can be fitted exactly, so their multipliers stay far below the bounds.
+    let most_rounding = if source.n_cols() >= Some(len) { 2.0 } else { 0.02 } * scale;
     if let Some(gram) = may_be_single.then(|| source.single(context)).transpose()?.flatten()
-        && variables.points.iter().all(|&point| widest * gram.rounding(point) < 0.02 * scale)
+        && variables.points.iter().all(|&point| widest * gram.rounding(point) < most_rounding)
     {
         let mut descent =
             Descent::new(context, gram, settings, memory.rows(len, settings)?, &mut progress);

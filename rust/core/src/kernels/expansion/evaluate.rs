@@ -159,7 +159,7 @@ impl Expansion {
         &self,
         context: &Context,
         count: usize,
-        (coefficients, intercepts): (&[Vec<T>], &[f64]),
+        (coefficients, intercepts): (&[Buffer<T>], &[f64]),
         fill: SegmentFiller<T>,
     ) -> Result<Vec<f64>> {
         let mut values = intercepts.repeat(count);

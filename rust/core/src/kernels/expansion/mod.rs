@@ -21,7 +21,7 @@ use super::product::{MOST_COLUMNS, segment_len};
 use super::strings::{PreparedStrings, StringColumns};
 use super::{KernelData, VectorKernel};
 use crate::numeric::buffer::filled;
-use crate::numeric::{Matrix, Real};
+use crate::numeric::{Buffer, Matrix, Real};
 use crate::runtime::blocks;
 use crate::{Context, Result, ensure, invalid};
 
@@ -50,7 +50,7 @@ pub struct Expansion {
     groups: Vec<Group>,
     n_outputs: usize,
     segments: Vec<Segment>,
-    coefficients: Vec<Vec<f64>>,
+    coefficients: Vec<Buffer<f64>>,
     basis: Basis,
     row_nanos: f64,
 }
@@ -70,7 +70,7 @@ enum Basis {
 /// The model in single precision.
 struct Rough {
     packs: Vec<Packed<f32>>,
-    coefficients: Vec<Vec<f32>>,
+    coefficients: Vec<Buffer<f32>>,
     errors: Vec<f64>,
     coarse: Option<Coarse>,
 }
@@ -86,51 +86,52 @@ impl Expansion {
         for_signs: bool,
     ) -> Result<Self> {
         let (height, count) = coefficients.dim();
-        let (n_points, widest) = match &support {
-            Support::Data(KernelData::Vectors(_, x)) if !x.is_sparse() => {
-                (x.n_rows(), most_columns::<f64>(x.n_cols().max(1)))
-            }
-            Support::Data(KernelData::Vectors(_, x) | KernelData::Precomputed(x)) => {
-                (x.n_rows(), MOST_COLUMNS)
-            }
-            Support::Data(KernelData::Strings(_, strings)) => (strings.len(), MOST_COLUMNS),
-            Support::Columns(columns) => (columns.len(), MOST_COLUMNS),
+        let n_points = match &support {
+            Support::Data(KernelData::Vectors(_, x) | KernelData::Precomputed(x)) => x.n_rows(),
+            Support::Data(KernelData::Strings(_, strings)) => strings.len(),
+            Support::Columns(columns) => columns.len(),
         };
-        let grouped = groups.iter().fold(0usize, |sum, group| sum.saturating_add(group.len));
-        ensure!(
-            count == n_points
-                && grouped == n_points
-                && height > 0
-                && groups.iter().all(|group| group.outputs.len() == height),
-            "the fitted attributes do not match: there are {n_points} support vectors, the counts \
-             add up to {grouped}, and the coefficients have shape ({height}, {count})"
-        );
-        ensure!(coefficients.iter().all(|c| c.is_finite()), "the coefficients must be finite");
-        let n_outputs = groups.iter().flat_map(|g| &g.outputs).max().map_or(0, |last| last + 1);
-        let (mut segments, mut start) = (Vec::new(), 0);
-        for (group, &Group { len, .. }) in groups.iter().enumerate() {
-            let runs =
-                blocks(len, segment_len(len, widest)).map(|run| start + run.start..start + run.end);
-            segments.extend(runs.map(|points| Segment { group, points }));
-            start += len;
-        }
         let mut model = Self {
-            coefficients: segments.iter().map(|s| s.lines(coefficients)).collect(),
+            n_outputs: count_outputs(&groups, coefficients, n_points)?,
             groups,
-            n_outputs,
-            segments,
+            segments: vec![],
+            coefficients: vec![],
             basis: Basis::Columns(vec![]),
             row_nanos: 0.0,
         };
         let value_nanos;
         (model.basis, value_nanos) = model.arrange(context, support, coefficients, for_signs)?;
+        model.coefficients = model.lines(coefficients)?;
         model.row_nanos = 20.0 + count as f64 * (value_nanos + height as f64 / 24.0);
         Ok(model)
     }
 
+    fn cut_segments(&mut self, widest: usize) {
+        let mut start = 0;
+        for (group, &Group { len, .. }) in self.groups.iter().enumerate() {
+            let runs =
+                blocks(len, segment_len(len, widest)).map(|r| start + r.start..start + r.end);
+            self.segments.extend(runs.map(|points| Segment { group, points }));
+            start += len;
+        }
+    }
+
+    /// Each segment's columns of the coefficients, in [`padded`] lines.
+    fn lines<T: Real>(&self, coefficients: ArrayView2<f64>) -> Result<Vec<Buffer<T>>> {
+        let lines = |Segment { points, .. }: &Segment| {
+            let stride = padded::<T>(points.len());
+            let mut lines = Buffer::zeros_2d(coefficients.nrows(), stride)?;
+            for (line, source) in lines.chunks_mut(stride).zip(coefficients.rows()) {
+                line.iter_mut().zip(points.clone()).for_each(|(c, j)| *c = T::from_f64(source[j]));
+            }
+            Ok(lines)
+        };
+        self.segments.iter().map(lines).collect()
+    }
+
     /// The points as columns, and the rough time of one kernel value.
     fn arrange(
-        &self,
+        &mut self,
         context: &Context,
         support: Support,
         coefficients: ArrayView2<f64>,
@@ -141,12 +142,14 @@ impl Expansion {
                 x.check_finite(context, "support_vectors_")?;
                 let is_gaussian = matches!(kernel, VectorKernel::Gaussian { .. });
                 let embedding = Embedding::new(kernel, x, is_gaussian)?;
+                self.cut_segments(most_columns::<f64>(embedding.depth()));
                 let (packs, _, nanos) = self.pack(context, &embedding, x)?;
                 let rough = for_signs.then(|| self.roughen(context, &embedding, x, coefficients));
                 (Basis::Vectors(embedding, packs, rough.transpose()?.flatten()), nanos)
             }
             Support::Data(KernelData::Strings(kernel, strings)) => {
                 let prepared = PreparedStrings::new(context, kernel, strings)?;
+                self.cut_segments(MOST_COLUMNS);
                 let nanos = 1000 * coefficients.ncols();
                 let columns = context.map(self.segments.iter(), nanos, |segment| {
                     prepared.columns(context, &segment.points.clone().collect::<Vec<_>>())
@@ -158,6 +161,7 @@ impl Expansion {
                 return Err(invalid!("a precomputed model needs the columns of its points"));
             }
             Support::Columns(columns) => {
+                self.cut_segments(MOST_COLUMNS);
                 let columns = columns.iter().map(|&c| u32::try_from(c).unwrap_or(u32::MAX));
                 (Basis::Columns(columns.collect()), 1.0)
             }
@@ -215,7 +219,7 @@ impl Expansion {
             let points = embedding.points(context, x, &points_of(0..x.n_rows()))?;
             coarse = Some(Coarse::new(context, &points, coefficients, &self.groups)?);
         }
-        let coefficients = self.segments.iter().map(|s| s.lines(coefficients)).collect();
+        let coefficients = self.lines(coefficients)?;
         Ok(Some(Rough { packs, coefficients, errors, coarse }))
     }
 }
@@ -224,14 +228,25 @@ fn points_of(range: Range<usize>) -> Vec<u32> {
     (range.start as u32..range.end as u32).collect()
 }
 
-impl Segment {
-    /// This segment's columns of the coefficients, in [`padded`] lines.
-    fn lines<T: Real>(&self, coefficients: ArrayView2<f64>) -> Vec<T> {
-        let stride = padded::<T>(self.points.len());
-        let mut lines = vec![T::zero(); coefficients.nrows() * stride];
-        for (line, source) in lines.chunks_mut(stride).zip(coefficients.rows()) {
-            line.iter_mut().zip(self.points.clone()).for_each(|(c, j)| *c = T::from_f64(source[j]));
-        }
-        lines
-    }
+/// Checks that the groups and the coefficients suit each other and the points.
+pub(super) fn count_outputs(
+    groups: &[Group],
+    coefficients: ArrayView2<f64>,
+    n_points: usize,
+) -> Result<usize> {
+    let (height, count) = coefficients.dim();
+    let grouped = groups.iter().fold(0usize, |sum, group| sum.saturating_add(group.len));
+    ensure!(
+        count == n_points
+            && grouped == n_points
+            && height > 0
+            && !groups.is_empty()
+            && groups.iter().all(|group| group.outputs.len() == height),
+        "the fitted attributes do not match: there are {n_points} support vectors, the counts add \
+         up to {grouped}, and the coefficients have shape ({height}, {count})"
+    );
+    ensure!(coefficients.iter().all(|c| c.is_finite()), "the coefficients must be finite");
+    let last = groups.iter().flat_map(|group| &group.outputs).max().copied().unwrap_or(0);
+    ensure!(last < groups.len() * height, "output {last} is beyond those that can be fed");
+    Ok(last + 1)
 }

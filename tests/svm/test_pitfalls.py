@@ -90,11 +90,29 @@ def test_a_timestamp_that_separates_only_some_pairs_of_classes(probability, stor
         assert_array_equal(model.predict_proba(X).argmax(axis=1), model.predict(X))
 
 
-def test_a_signal_between_two_wide_columns_is_not_lost_in_silence():
-    X, y = blobs(400, 2, spread=3)
-    start = np.random.default_rng(0).uniform(0, 1e12, 400)
-    with pytest.warns(ConvergenceWarning, match="Standardise"):
-        SVC(kernel="linear").fit(np.column_stack([start, start + X[:, 0], X[:, 1]]), y)
+@pytest.mark.parametrize("storage", [np.asarray, scipy.sparse.csr_matrix])
+@pytest.mark.parametrize(("span", "duration"), [(3e7, 1), (3e7, 100), (1e12, 1), (3e16, 1e11)])
+@pytest.mark.parametrize("kind", [SVC, SVR])
+def test_a_signal_between_a_start_and_an_end(kind, span, duration, storage):
+    X, y = blobs(400, 2, 3, spread=3)
+    start = 1.7e9 + np.random.default_rng(0).uniform(0, span, 400)
+    end = start + duration * X[:, 0]
+    wide = storage(np.column_stack([start, end, X[:, 1], start]))
+    model = pickle.loads(pickle.dumps(kind(kernel="linear", tol=1e-4).fit(wide, y)))
+    # The same points on other axes. Past 1e3, the width of a column changes nothing.
+    difference = (end - start) * min(np.sqrt(2 / 3), 1e3 / duration)
+    narrow = np.column_stack([(start - 1.7e9) * 1e4 / span, difference, X[:, 1]])
+    expected = kind(kernel="linear", tol=1e-4).fit(narrow, y)
+    assert_allclose(output(model, wide), output(expected, narrow), atol=0.01)
+
+
+def test_hard_margin_between_a_start_and_an_end():
+    X, y = blobs(400, 2)
+    start = 1.7e9 + np.random.default_rng(0).uniform(0, 3e10, 400)
+    wide = np.column_stack([start, start + X[:, 0] + np.sign(X[:, 0]) / 2, X[:, 1]])
+    assert SVC(kernel="linear", C=np.inf).fit(wide, X[:, 0] > 0).score(wide, X[:, 0] > 0) == 1
+    with pytest.raises(ValueError, match="not separable"):
+        SVC(kernel="linear", C=np.inf).fit(wide, y)
 
 
 def test_linear_regression_on_unscaled_columns():

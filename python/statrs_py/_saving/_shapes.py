@@ -97,6 +97,8 @@ def _expansion(entries: Entries, coefficient_rows: int, outputs: int) -> int:
     entries.shape("intercept_", outputs)
     if (factors := entries.state.get("_column_factors")) is not None:
         entries.shape("_column_factors", *[outputs][: np.ndim(factors) - 1], entries.columns())
+    if entries.state.get("_axes") is not None:
+        entries.shape("_axes", entries.columns(), entries.columns())
     kernel = entries["_kernel"]
     if isinstance(kernel, Persistent):
         entries.shape("support_vectors_", count, kinds="OUT")

@@ -14,7 +14,14 @@ from statrs_py._parameters import check_flag, check_integer, check_real
 from statrs_py._state import State
 from statrs_py._statrs import kernels, predictor
 from statrs_py._types import Array, Floats, Matrix
-from statrs_py.svm._scaling import is_harmless, merge_pairs, narrowings, scale_columns
+from statrs_py.svm._scaling import (
+    is_harmless,
+    merge_pairs,
+    narrowings,
+    principal_axes,
+    rotate,
+    scale_columns,
+)
 
 Data: TypeAlias = tuple[Kernel, Matrix]
 # (tol, shrinking, cache bytes, most steps)
@@ -43,6 +50,8 @@ class KernelMachine(KernelModel):
 
     # Whether each machine's multipliers sum to 0.
     _balanced = True
+    # A rotation of the columns, under which the linear kernel was solved.
+    _axes: Any = None
 
     def _settings(self) -> Settings:
         if not isinstance(self.verbose, bool | np.bool_):
@@ -54,6 +63,15 @@ class KernelMachine(KernelModel):
             int(min(check_real("cache_size", self.cache_size, 0) * 2**20, 2**60)),
             None if max_iter == -1 else max_iter,
         )
+
+    def _fit_data(self, X: Matrix, weights: Floats | None, bounds: Floats) -> Data:
+        """Fixes the kernel, and returns it with the points on the axes that suit the solver."""
+        kernel, points = self._fit_kernel(X, weights)
+        self._axes = principal_axes(X, bounds) if self._may_rescale() else None
+        return kernel, rotate(points, self._axes)
+
+    def _may_rescale(self) -> bool:
+        return self._kernel == LINEAR and self._balanced
 
     def _solve(
         self, X: Matrix, data: Data, bounds: Floats, solve: Callable[[Data], Solution]
@@ -78,11 +96,11 @@ class KernelMachine(KernelModel):
         But such a column's weight is so small that its penalty counts for nothing, and still does
         when the column is far narrower. The factors are powers of two, so they add no rounding.
         """
-        may_narrow = self._kernel == LINEAR and self._balanced
+        points = data[1]
         kept: Solution = {}
         settled = np.zeros(1, dtype=bool)
-        for factors in [*(narrowings(X, bounds) if may_narrow else ()), None]:
-            solution = solve(data if factors is None else (LINEAR, scale_columns(X, factors)))
+        for factors in [*(narrowings(points, bounds) if self._may_rescale() else ()), None]:
+            solution = solve(data if factors is None else (LINEAR, scale_columns(points, factors)))
             if settled.any():
                 solution = merge_pairs(kept, solution, settled, self.tol)
                 others = 1.0 if factors is None else factors
@@ -100,11 +118,12 @@ class KernelMachine(KernelModel):
 
     def _ignore_narrowing(self, bounds: Floats) -> Array:
         """For each machine, whether its scaled columns' weights are those of the unscaled ones."""
-        weights, verdicts = self._weights(), []
+        weights, verdicts = self._solved_weights(), []
+        points = rotate(self.support_vectors_, self._axes)
         all_factors = np.broadcast_to(self._column_factors, weights.shape)
         for line, factors, (rows, values) in zip(weights, all_factors, self._terms(), strict=True):
             narrowed, limits = np.flatnonzero(factors < 1), bounds[self.support_[rows]]
-            vectors = self.support_vectors_[np.ix_(rows[abs(values) < limits], narrowed)]
+            vectors = points[np.ix_(rows[abs(values) < limits], narrowed)]
             verdicts.append(is_harmless(line[narrowed], factors[narrowed], vectors, values, limits))
         return np.array(verdicts)
 
@@ -168,13 +187,15 @@ class KernelMachine(KernelModel):
             start += count
         return [tuple(map(np.concatenate, zip(*terms[i], strict=True))) for i in range(len(terms))]
 
+    def _solved_weights(self) -> Floats:
+        """Each machine's weights along the solver's axes."""
+        points, coefficients = rotate(self.support_vectors_, self._axes), self._coefficients()
+        groups = self._groups(coefficients)
+        weights = kernels.linear_weights(points, coefficients, groups, self._balanced)
+        return weights if self._column_factors is None else weights * self._column_factors**2
+
     def _build_weights(self) -> Floats:
-        coefficients = self._coefficients()
-        weights = kernels.linear_weights(
-            self.support_vectors_, coefficients, self._groups(coefficients), self._balanced
-        )
-        if self._column_factors is not None:
-            weights *= self._column_factors**2
+        weights = rotate(self._solved_weights(), None if self._axes is None else self._axes.T)
         weights.flags.writeable = False
         return weights
 

@@ -150,9 +150,9 @@ class SVC(ClassifierMixin, KernelMachine):
         if check_flag("probability", self.probability):
             rng = as_generator(self.random_state, "random_state")
             calibration = (np.ones(n_rows) if weights is None else weights, rng)
-        data = self._fit_kernel(X, sample_weight)
+        data = self._fit_data(X, sample_weight, bounds)
         if self._kernel == LINEAR and np.isinf(bounds.max()):
-            bounds = self._hard_margin_bounds(X, settings, codes, bounds)
+            bounds = self._hard_margin_bounds(X, data[1], settings, codes, bounds)
 
         def solve(data: Data) -> Solution:
             solution = _core.classify(data, settings, codes, bounds, calibration)
@@ -166,7 +166,7 @@ class SVC(ClassifierMixin, KernelMachine):
         return self
 
     def _hard_margin_bounds(
-        self, X: Matrix, settings: Settings, codes: Array, bounds: Floats
+        self, X: Matrix, points: Matrix, settings: Settings, codes: Array, bounds: Floats
     ) -> Floats:
         """Finite bounds that the multipliers of a linear hard margin do not reach, if needed.
 
@@ -174,12 +174,12 @@ class SVC(ClassifierMixin, KernelMachine):
         on columns of equal spread. The separator ``w`` found there is no shorter than the best one,
         whose squared length is twice the sum of either class's multipliers.
         """
-        spreads = column_spreads(X, bounds)
+        spreads = column_spreads(points, bounds)
         narrowest = spreads.min(where=spreads > 0, initial=np.inf)
         if not (narrowest > 1e-100 and narrowest < spreads.max() / _UNEVEN_SPREADS < 1e100):
             return bounds
         factors = np.ldexp(1.0, -np.frexp(spreads)[1])
-        data = (LINEAR, scale_columns(X, factors))
+        data = (LINEAR, scale_columns(points, factors))
         solution = _core.classify(data, (0.1, *settings[1:]), codes, bounds, None)
         if solution["failure"] is not None:
             return bounds

@@ -82,7 +82,7 @@ class SVR(RegressorMixin, KernelMachine):
             raise ValueError("y must hold numbers, got strings: for classes, use SVC")
         weights = check_sample_weight(sample_weight, n_rows)
         bounds = multiplier_bounds(self.C, weights, n_rows)
-        data = self._fit_kernel(X, weights)
+        data = self._fit_data(X, weights, bounds)
         self._solve(X, data, bounds, lambda d: _core.regress(d, settings, targets, bounds, epsilon))
         return self
 

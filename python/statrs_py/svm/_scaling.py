@@ -1,4 +1,4 @@
-"""Solving a linear machine on rescaled columns, and telling whether that changed the answer."""
+"""Solving a linear machine on rotated or rescaled columns, and telling whether that changed the answer."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -20,6 +20,12 @@ _LEAST_EXCESS = 10
 # Of the sum of the multipliers, which is at most twice the objective.
 _NEGLIGIBLE_SHARE = 1e-7
 
+# Principal axes are taken from so many rows, of at most so many columns.
+_AXES_SAMPLE = (512, 64)
+
+# Where standardised columns spread along an axis by a share in this range, they nearly cancel.
+_NEAR_CANCELLATION = (1e-14, 1e-2)
+
 
 def column_spreads(X: Matrix, bounds: Floats) -> Floats:
     """Each column's range over the rows that count. It is not finite where the data are not."""
@@ -32,18 +38,59 @@ def scale_columns(X: Matrix, factors: Floats) -> Matrix:
     return X.multiply(factors).tocsr() if scipy.sparse.issparse(X) else X * factors
 
 
-def narrowings(X: Matrix, bounds: Floats) -> Iterator[Floats]:
-    """Factors to try on the columns, the strongest first. There are none unless one is too wide."""
-    if not 0 < bounds.max() < np.inf:
-        return
+def _widest_spreads(X: Matrix, bounds: Floats) -> list[float]:
+    """The spread that each leverage allows, unless no value is large enough to need it."""
     values = X.data if scipy.sparse.issparse(X) else X
     largest = max(values.max(initial=0), -values.min(initial=0))
-    for leverage in _LEVERAGES:
-        widest = np.sqrt(leverage) / np.sqrt(bounds.max())
-        if _LEAST_EXCESS * widest < largest:
-            spreads = column_spreads(X, bounds)
-            if _LEAST_EXCESS * widest < spreads.max() < 1e140 * widest:
-                yield np.ldexp(1.0, -np.frexp(spreads / widest)[1].clip(0))
+    widths = np.sqrt(_LEVERAGES) / np.sqrt(bounds.max())
+    return [widest for widest in widths if _LEAST_EXCESS * widest < largest]
+
+
+def narrowings(X: Matrix, bounds: Floats) -> Iterator[Floats]:
+    """Factors to try on the columns, the strongest first. There are none unless one is too wide."""
+    for widest in _widest_spreads(X, bounds) if 0 < bounds.max() < np.inf else ():
+        spreads = column_spreads(X, bounds)
+        if _LEAST_EXCESS * widest < spreads.max() < 1e140 * widest:
+            yield np.ldexp(1.0, -np.frexp(spreads / widest)[1].clip(0))
+
+
+def principal_axes(X: Matrix, bounds: Floats) -> Matrix | None:
+    """A rotation that turns a small difference between wide columns into a column of its own.
+
+    The linear kernel is the same after it, and narrowing then spares that difference, such as the
+    time from a start to an end. It is ``None`` unless some columns are too wide and nearly cancel.
+    """
+    if not (bounds.max() > 0 and (widths := _widest_spreads(X, bounds))):
+        return None
+    spreads, rows = column_spreads(X, bounds), np.flatnonzero(bounds)
+    wide = np.argsort(-spreads, kind="stable")[: min(_AXES_SAMPLE[1], len(rows) // 2)]
+    wide = wide[spreads[wide] > widths[0]]
+    if len(wide) < 2 or not spreads.max() < 1e140:
+        return None
+    columns = as_dense(X[:, wide][rows])
+    sample = columns[:: len(rows) // _AXES_SAMPLE[0] + 1]
+    sample = sample - sample.mean(axis=0)
+    sizes = np.linalg.svd(sample / spreads[wide], compute_uv=False)
+    least, most = sizes[0] * np.array(_NEAR_CANCELLATION)
+    if not ((least < sizes) & (sizes < most)).any():
+        return None
+    block = np.linalg.svd(sample, full_matrices=False)[2].T
+    # An axis that holds nothing but rounding is left out.
+    rotated, rounding = columns @ block, 32 * np.finfo(float).eps * (abs(columns) @ abs(block))
+    deviations = abs(rotated - np.median(rotated, axis=0))
+    block *= (deviations > rounding + np.median(rounding, axis=0)).any(axis=0)
+    axes = scipy.sparse.eye_array(X.shape[1], format="lil")
+    axes[np.ix_(wide, wide)] = block
+    return axes.tocsr()
+
+
+def rotate(X: Matrix, axes: Matrix | None) -> Matrix:
+    """``X @ axes``. Unlike a dense product's, a row's bits do not depend on the other rows."""
+    if axes is None:
+        return X
+    rows = scipy.sparse.csr_array(X, dtype=np.float64, copy=True)
+    rows.sum_duplicates()
+    return (rows @ axes).sorted_indices() if scipy.sparse.issparse(X) else (rows @ axes).toarray()
 
 
 def is_harmless(

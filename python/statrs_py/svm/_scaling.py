@@ -1,4 +1,4 @@
-"""Solving a linear machine on rotated or rescaled columns, and telling whether that changed the answer."""
+"""Solving a linear machine on other axes and scales, and telling whether that changed it."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -8,6 +8,7 @@ use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
 use super::VectorKernel;
+use super::postings::LINE_SPARSITY;
 use super::product::MOST_COLUMNS;
 use crate::numeric::buffer::{filled, reserve};
 use crate::numeric::tile::Panels;
@@ -34,6 +35,8 @@ pub(super) struct Embedding {
     /// In increasing order.
     head_columns: Vec<u32>,
     origin: Vec<f64>,
+    /// About how many columns are stored densely once points are arranged, head and tail together.
+    breadth: usize,
 }
 
 impl Embedding {
@@ -41,9 +44,10 @@ impl Embedding {
         let (n_rows, n_cols) = (x.n_rows(), x.n_cols());
         ensure!(n_rows.max(n_cols) <= 1 << 31, "X must have at most 2**31 rows and columns");
         ensure!(n_cols > 0, "X must have a column");
-        let head_columns = with_rows!(x, rows => frequent_columns(rows)?);
+        let (head_columns, breadth) = with_rows!(x, rows => frequent_columns(rows)?);
         let depth = head_columns.len().max(1);
-        let mut embedding = Self { kernel, n_cols, head_columns, origin: filled(0.0, depth)? };
+        let mut embedding =
+            Self { kernel, n_cols, head_columns, origin: filled(0.0, depth)?, breadth };
         if centred && n_rows > 0 {
             let count = ORIGIN_SAMPLE.min(n_rows);
             let stride = depth.next_multiple_of(8);
@@ -61,6 +65,14 @@ impl Embedding {
             });
         }
         Ok(embedding)
+    }
+
+    /// The most points to arrange as columns at once, so that they stay within the L2 cache.
+    pub fn most_columns<T: Real>(&self) -> usize {
+        let panels = (1 << 19) / (64 * self.breadth.max(1)) / 4 * 4;
+        // Each segment looks up every entry of a tail, which narrow ones would not repay.
+        let least = if self.has_tails() { 16 } else { 4 };
+        (panels.max(least) * T::LANES).min(MOST_COLUMNS)
     }
 
     pub fn has_tails(&self) -> bool {
@@ -198,25 +210,22 @@ fn medians<S: Simd>(values: &mut [f64x8<S>]) -> f64x8<S> {
     largest
 }
 
-/// The most points to arrange as columns at once, so that they stay within the L2 cache.
-pub(super) fn most_columns<T: Real>(depth: usize) -> usize {
-    let panels = (1 << 19) / (64 * depth) / 4 * 4;
-    (panels.max(4) * T::LANES).min(MOST_COLUMNS)
-}
-
-fn frequent_columns<R: Rows>(x: R) -> Result<Vec<u32>> {
+/// The head's columns, and the breadth.
+fn frequent_columns<R: Rows>(x: R) -> Result<(Vec<u32>, usize)> {
     let step = if R::SPARSE { 1 } else { (x.n_rows() / DENSE_SAMPLE) | 1 };
-    let all = || Ok((0..x.n_cols() as u32).collect());
+    let all = || Ok(((0..x.n_cols() as u32).collect(), x.n_cols()));
     if x.n_cols() < 16 * LEAST_NARROWING {
         return all();
     }
     let mut counts = Buffer::<u32>::zeros(x.n_cols())?;
-    let enough = x.n_rows().div_ceil(step).div_ceil(HEAD_SPARSITY) as u32;
-    let mut frequent = Vec::new();
+    let [enough, enough_for_line] =
+        [HEAD_SPARSITY, LINE_SPARSITY].map(|share| x.n_rows().div_ceil(step * share) as u32);
+    let (mut frequent, mut breadth) = (Vec::new(), 0);
     for row in (0..x.n_rows()).step_by(step) {
         x.row(row).for_each(|column, value| {
             let is_used = value.as_f64() != 0.0;
             counts[column] += u32::from(is_used);
+            breadth += usize::from(is_used & (counts[column] == enough_for_line));
             if is_used & (counts[column] == enough) {
                 frequent.push(column as u32);
             }
@@ -226,7 +235,7 @@ fn frequent_columns<R: Rows>(x: R) -> Result<Vec<u32>> {
         }
     }
     frequent.sort_unstable();
-    Ok(frequent)
+    Ok((frequent, breadth))
 }
 
 #[inline(always)]

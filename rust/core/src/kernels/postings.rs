@@ -9,7 +9,7 @@ use crate::numeric::{Buffer, Real};
 use crate::{Result, dispatch};
 
 /// A column that one point in so many has is stored as a whole line, for vectors to multiply.
-const LINE_SPARSITY: usize = 20;
+pub(super) const LINE_SPARSITY: usize = 20;
 
 /// Lines that are added in one pass.
 const BATCH: usize = 64;

@@ -6,7 +6,7 @@ use super::VectorKernel;
 use super::function::roundoff;
 use super::moments::combine_rows;
 use super::packed::{Packed, padded};
-use super::points::{Embedding, Points, most_columns};
+use super::points::{Embedding, Points};
 use super::product::MOST_COLUMNS;
 use super::strings::{PreparedStrings, StringColumns, StringKernel, Strings};
 use crate::numeric::{Dense, Matrix, Real, Rows};
@@ -188,7 +188,7 @@ impl<T: Real> Gram<T> for VectorGram<'_, T> {
     }
 
     fn most_columns(&self) -> usize {
-        most_columns::<T>(self.points.depth)
+        self.embedding.most_columns::<T>()
     }
 
     fn magnitude(&self) -> f64 {

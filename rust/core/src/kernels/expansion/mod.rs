@@ -16,7 +16,7 @@ pub use evaluate::{Finish, Queries};
 use ndarray::ArrayView2;
 
 use super::packed::{Packed, padded};
-use super::points::{Embedding, most_columns};
+use super::points::Embedding;
 use super::product::{MOST_COLUMNS, segment_len};
 use super::strings::{PreparedStrings, StringColumns};
 use super::{KernelData, VectorKernel};
@@ -28,6 +28,9 @@ use crate::{Context, Result, ensure, invalid};
 /// Where single precision may be off by more than these, it and integers settle too few rows.
 const MOST_ROUGH_ERROR: f64 = 0.5;
 const MOST_ERROR_FOR_COARSE: f64 = 0.05;
+
+/// Rounding a wide query to integers costs as much as it saves on so many points.
+const LEAST_COARSE_POINTS: usize = 128;
 
 /// Covers what underflows in single precision.
 const TINY: f64 = 1e-19;
@@ -142,7 +145,7 @@ impl Expansion {
                 x.check_finite(context, "support_vectors_")?;
                 let is_gaussian = matches!(kernel, VectorKernel::Gaussian { .. });
                 let embedding = Embedding::new(kernel, x, is_gaussian)?;
-                self.cut_segments(most_columns::<f64>(embedding.depth()));
+                self.cut_segments(embedding.most_columns::<f64>());
                 let (packs, _, nanos) = self.pack(context, &embedding, x)?;
                 let rough = for_signs.then(|| self.roughen(context, &embedding, x, coefficients));
                 (Basis::Vectors(embedding, packs, rough.transpose()?.flatten()), nanos)
@@ -215,7 +218,8 @@ impl Expansion {
         }
         let mut coarse = None;
         let is_gaussian = matches!(embedding.kernel, VectorKernel::Gaussian { .. });
-        if is_gaussian && !embedding.has_tails() && within(MOST_ERROR_FOR_COARSE) {
+        let repays = x.n_rows() >= embedding.depth().min(LEAST_COARSE_POINTS);
+        if is_gaussian && !embedding.has_tails() && repays && within(MOST_ERROR_FOR_COARSE) {
             let points = embedding.points(context, x, &points_of(0..x.n_rows()))?;
             coarse = Some(Coarse::new(context, &points, coefficients, &self.groups)?);
         }

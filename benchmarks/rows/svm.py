@@ -44,6 +44,35 @@ def spam():
     return X.sorted_indices(), X_test.sorted_indices(), y.to_numpy(), y_test.to_numpy()
 
 
+def single(data):
+    X, X_test, y, y_test = data()
+    return X.astype(np.float32), X_test.astype(np.float32), y, y_test
+
+
+def adult(n_rows):
+    """Frames of standardised numbers and one-hot categories, with string labels."""
+    import pandas as pd
+
+    table = datasets.frame("adult").fillna("")
+    y, numbers = table.pop("income"), table.select_dtypes("number")
+    table[numbers.columns] = (numbers - numbers.mean()) / numbers.std()
+    X = pd.get_dummies(table, dtype=float)
+    return X[:n_rows], X[-3000:], y[:n_rows], y[-3000:]
+
+
+def splice():
+    table = datasets.frame("splice")
+    bases = np.array([list(sequence) for sequence in table["sequence"]])
+    X = (bases[:, :, None] == np.array(list("ACGT"))).reshape(len(table), -1).astype(float)
+    return datasets.fifth_split(X, np.unique(table["class"], return_inverse=True)[1])
+
+
+def iris():
+    from sklearn.datasets import load_iris
+
+    return datasets.fifth_split(*load_iris(return_X_y=True))
+
+
 def friedman(n_rows):
     from sklearn.datasets import make_friedman1
 
@@ -51,7 +80,7 @@ def friedman(n_rows):
 
 
 def new_model(module, name, options, X):
-    variance = 1.0 if hasattr(X, "tocsr") else X.var(axis=0).sum()
+    variance = 1.0 if hasattr(X, "tocsr") else float(X.var(axis=0).sum())
     return getattr(importlib.import_module(module), name)(**{"gamma": 1 / variance} | options)
 
 
@@ -63,6 +92,20 @@ def fitting(module, name, options, data):
 def predicting(module, name, options, data):
     model = fitting(module, name, options, data)()
     return lambda: model.predict(data[1])
+
+
+def deciding(module, name, options, data):
+    model = fitting(module, name, options, data)()
+    return lambda: (model.decision_function(data[1]) > 0).astype(int)
+
+
+def searching(module, name, options, data):
+    from sklearn.model_selection import GridSearchCV
+
+    grid = {"C": [0.1, 1, 10], "gamma": [0.01, 0.1, 1]}
+    search = GridSearchCV(new_model(module, name, options, data[0]), grid, cv=3, n_jobs=2)
+    search.fit(data[0][:100], data[2][:100])  # Starts the workers.
+    return lambda: search.fit(data[0], data[2])
 
 
 def predicting_singly(module, name, options, data):
@@ -82,11 +125,12 @@ def quality(data, result):
     return result.score(X, y) if hasattr(result, "score") else np.mean(result.predict(X) > 0)
 
 
-def row(work, shape, data, *, name="SVC", first="intelex", **options):
+def row(work, shape, data, *, name="SVC", first="intelex", call=fitting, **options):
     """``first`` is the peer that is likely to be faster."""
     call, target = {
         "svc/predict": (predicting, 20),
         "svc/predict-one": (predicting_singly, 20),
+        "svc/other": (call, 1),
     }.get(work, (fitting, 10))
     peers = sorted(MODULES, key=lambda contender: contender != first)
     if name == "OneClassSVM":
@@ -116,6 +160,9 @@ ROWS = [
     row("svc/fit", "magic 6000x10, C=100", partial(magic, 6000), C=100),
     row("svc/fit", "4000x20, linear", partial(synthetic, 4000, 20), kernel="linear"),
     row("svc/fit", "sms_spam 4460 rows, sparse", spam),
+    row("svc/fit", "adult 5000x108, frame", partial(adult, 5000)),
+    row("svc/fit", "splice 2552x240, 3 classes", splice),
+    row("svc/fit", "3000x800, float32", partial(single, partial(synthetic, 3000, 800))),
     row("svc/probability", "magic 4000x10", partial(magic, 4000), probability=True, random_state=0),
     row("svr/fit", "8000x10", partial(friedman, 8000), name="SVR"),
     row("oneclass/fit", "magic 6000x10", partial(magic, 6000), name="OneClassSVM", nu=0.2),
@@ -124,6 +171,26 @@ ROWS = [
     row("svc/predict", "digits, 10 classes", digits),
     row("svc/predict", "1500x800", partial(synthetic, 1500, 800)),
     row("svc/predict", "2000x20, linear", partial(synthetic, 2000, 20), kernel="linear"),
+    row("svc/predict", "1500x800, float32", partial(single, partial(synthetic, 1500, 800))),
+    row("svc/predict", "3000x100, 5 classes", partial(synthetic, 3000, 100, 5)),
+    row("svc/predict", "adult 3000x108, frame", partial(adult, 3000)),
+    row("svc/predict", "sms_spam, sparse", spam),
+    row("svc/predict", "magic 3000x10, cubic", partial(magic, 3000), kernel="poly"),
     row("svc/predict-one", "magic 6000x10", partial(magic, 6000), first="scikit-learn"),
     row("svc/predict-one", "digits, 10 classes", digits, first="scikit-learn"),
+    row("svc/other", "fit iris 120x4, 3 classes", iris, first="scikit-learn"),
+    row("svc/other", "fit 100x5000", partial(synthetic, 100, 5000)),
+    row(
+        "svc/other",
+        "decision_function 1000x800, float32",
+        partial(single, partial(synthetic, 1000, 800)),
+        call=deciding,
+    ),
+    row(
+        "svc/other",
+        "GridSearchCV(n_jobs=2) magic 1500x10",
+        partial(magic, 1500),
+        call=searching,
+        first="scikit-learn",
+    ),
 ]

@@ -1,4 +1,4 @@
-"""The perceptron, for the same five shuffled epochs as scikit-learn's."""
+"""The perceptron, for five shuffled epochs and with each library's defaults."""
 
 from functools import partial
 
@@ -6,6 +6,8 @@ import numpy as np
 
 from benchmarks import datasets
 from benchmarks.row import OURS, Row
+
+CALLS = 200
 
 
 def noisy_labels(X, n_classes, rng):
@@ -37,6 +39,32 @@ def repeated(load, times):
     return np.tile(X, (times, 1)), np.tile(y, times)
 
 
+def separable(n_rows, n_cols):
+    """With the thin margin that a hyperplane through a cloud leaves."""
+    X = np.random.default_rng(1).normal(size=(n_rows, n_cols))
+    return X, X.sum(axis=1) > 0.3 * n_cols**0.5
+
+
+def bundled(name):
+    import sklearn.datasets
+
+    return getattr(sklearn.datasets, f"load_{name}")(return_X_y=True)
+
+
+def splice():
+    from sklearn.preprocessing import OneHotEncoder
+
+    table = datasets.frame("splice")
+    return OneHotEncoder().fit_transform(list(map(list, table["sequence"]))), table["class"]
+
+
+def adult():
+    import pandas as pd
+
+    table = datasets.frame("adult")
+    return pd.get_dummies(table.drop(columns="income")), table["income"]
+
+
 def ours():
     from statrs_py.linear_model import Perceptron
 
@@ -54,10 +82,21 @@ def fit(library, options, data):
     return lambda: model.fit(*data)
 
 
+def fit_by_default(library, data):
+    # Starting scikit-learn's threads takes longer than a small fit.
+    model = library()(n_jobs=-1 if len(data[1]) > 5000 else None)
+    return lambda: model.fit(*data)
+
+
+def stream(library, data):
+    model = library()(n_jobs=None).partial_fit(*data, classes=np.unique(data[1]))
+    return lambda: [model.partial_fit(*data) for _ in range(CALLS)] and model
+
+
 def predict_rows(library, data):
     X, y = data
     model = library()(max_iter=5, tol=None).fit(X, y)
-    rows = [X[i : i + 1] for i in range(1000)]
+    rows = [X[i : i + 1] for i in range(CALLS)]
     return lambda: [model.predict(row) for row in rows] and model
 
 
@@ -72,7 +111,11 @@ def row(work, shape, data, target, setup=None, **options):
         # The orders differ, and the last iterate's accuracy swings with the last few rows.
         agrees=lambda accuracy, peer: accuracy >= peer - 0.12,
         target=target,
+        units=(lambda _: CALLS) if setup in (stream, predict_rows) else None,
     )
+
+
+default = partial(row, "default", target=1, setup=fit_by_default)
 
 
 ROWS = [
@@ -91,5 +134,15 @@ ROWS = [
     row(
         "multiclass", "sparse 100,000 x 50,000, 8 classes", partial(sparse, 100_000, 50_000, 8), 16
     ),
-    row("predict", "1,000 single rows", partial(dense, 2000, 20, 3), 20, predict_rows),
+    row("predict", "one row", partial(dense, 2000, 20, 3), 20, predict_rows),
+    row("partial_fit", "100 x 20, 3 classes", partial(dense, 100, 20, 3), 1, stream),
+    default("wine", partial(bundled, "wine")),
+    default("breast cancer", partial(bundled, "breast_cancer")),
+    default("digits", partial(bundled, "digits")),
+    default("adult, frame", adult),
+    default("splice, sparse", splice),
+    default("10,000 x 50, separable", partial(separable, 10_000, 50)),
+    default("10,000 x 50, overlapping", partial(dense, 10_000, 50)),
+    default("5,000 x 200, overlapping", partial(dense, 5000, 200)),
+    default("sparse 20,000 x 5,000, separable", partial(sparse, 20_000, 5000)),
 ]

@@ -83,6 +83,20 @@ def test_says_so_when_the_classes_overlap(kernel, X):
         assert not KernelPerceptron(kernel).fit(X, [0, 1, 1, 0]).converged_
 
 
+@pytest.mark.parametrize("kernel", ["rbf", "poly", "linear"])
+def test_stops_soon_if_a_point_is_in_two_classes(kernel):
+    rng = np.random.default_rng(0)
+    X, y = rng.poisson(3, (150, 3)), rng.integers(3, size=150)
+    with pytest.warns(ConvergenceWarning, match="always would"):
+        assert KernelPerceptron(kernel).fit(X, y).n_iter_ < 50
+
+
+def test_points_that_are_close_are_no_twins():
+    model = KernelPerceptron(gamma=1).fit([[0], [0], [0.05], [1], [2]], [0, 0, 1, 0, 1])
+    assert model.converged_
+    assert model.n_iter_ > 50
+
+
 @pytest.mark.parametrize("kernel", [SpectrumKernel(3), SubsequenceKernel(3)], ids=repr)
 def test_learns_from_strings(kernel):
     rng = np.random.default_rng(0)

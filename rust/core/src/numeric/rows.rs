@@ -214,6 +214,13 @@ impl<'a, T> Csr<'a, T> {
         (&self.columns[range.clone()], &self.values[range])
     }
 
+    /// The columns and values of this row and all later ones.
+    #[inline(always)]
+    pub fn entries_from(&self, index: usize) -> (&'a [u32], &'a [T]) {
+        let start = self.offsets[index] as usize;
+        (&self.columns[start..], &self.values[start..])
+    }
+
     /// Whether each row's columns strictly increase. A repeated column stands for the sum of its
     /// values, which only code that is linear in the values gets right by itself.
     pub fn is_canonical(&self) -> bool {

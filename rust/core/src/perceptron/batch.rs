@@ -1,10 +1,10 @@
 //! A few rows, copied side by side in the order of their visit.
 
-use fearless_simd::Simd;
+use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::scaling::ColumnScale;
-use crate::numeric::simd::prefetch;
+use crate::numeric::simd::{prefetch, prefetch_address};
 use crate::numeric::{Buffer, Csr, Dense, Matrix, Real, Rows};
 use crate::{Result, dispatch, with_rows};
 
@@ -136,28 +136,44 @@ impl Batch {
     }
 
     #[simd]
-    fn copy_sparse<S: Simd, T: Real>(&mut self, _simd: S, x: Csr<T>) -> Result<()> {
+    fn copy_sparse<S: Simd, T: Real>(&mut self, simd: S, x: Csr<T>) -> Result<()> {
         self.lens
             .extend(self.rows.iter().map(|&row| x.row_slices(row as usize).0.len().div_ceil(4)));
         let end: usize = self.lens.iter().sum();
-        if self.values.len() < end {
-            (self.values, self.columns) = (Buffer::zeros(2 * end)?, Buffer::zeros(2 * end)?);
+        // A row is copied in whole strides, and the next one overwrites what follows its end.
+        const STRIDE: usize = 16;
+        if self.values.len() < end + STRIDE {
+            let len = 2 * end + STRIDE;
+            (self.values, self.columns) = (Buffer::zeros(len)?, Buffer::zeros(len)?);
         }
-        let ahead = LINES_AHEAD.div_ceil(2 + end / self.rows.len().max(1));
+        // The same for each row, since a loop of varying length costs a mispredicted branch.
+        let usual = 5 * end / self.rows.len().max(1);
+        let ahead = LINES_AHEAD.div_ceil(2 + usual / 5);
+        let (columns, values) = (self.columns.as_flattened_mut(), self.values.as_flattened_mut());
         let mut start = 0;
-        for (place, (&row, &len)) in self.rows.iter().zip(&self.lens).enumerate() {
-            let end = start + len;
-            let later = self.rows.get(place + ahead).map_or(row, |&later| later);
-            let (row, later) = (x.row_slices(row as usize), x.row_slices(later as usize));
-            let (columns, values) = (&mut self.columns[start..end], &mut self.values[start..end]);
-            if let (Some(columns), Some(values)) = (columns.last_mut(), values.last_mut()) {
-                (*columns, *values) = ([0; 4], [0.0; 4]);
+        for (place, &row) in self.rows.iter().enumerate() {
+            let later = x.entries_from(self.rows.get(place + ahead).map_or(row, |&r| r) as usize);
+            prefetch_first(later.0, usual);
+            prefetch_first(later.1, usual);
+            let (from, len) = (x.entries_from(row as usize), x.row_slices(row as usize).0.len());
+            let (columns, values) = (&mut columns[start..], &mut values[start..]);
+            if from.0.len() < len + STRIDE {
+                columns[..len].copy_from_slice(&from.0[..len]);
+                widen(&from.1[..len], values);
+            } else {
+                let mut at = 0;
+                while at < len {
+                    columns[at..at + STRIDE].copy_from_slice(&from.0[at..at + STRIDE]);
+                    for at in [at, at + 8] {
+                        let eight = &from.1[at..at + 8].as_chunks().0[0];
+                        T::load_f64x8(simd, eight).store_slice(&mut values[at..at + 8]);
+                    }
+                    at += STRIDE;
+                }
             }
-            prefetch_all(later.0);
-            prefetch_all(later.1);
-            columns.as_flattened_mut()[..row.0.len()].copy_from_slice(row.0);
-            widen(row.1, values.as_flattened_mut());
-            start = end;
+            columns[len..len + 4].fill(0);
+            values[len..len + 4].fill(0.0);
+            start += len.next_multiple_of(4);
         }
         Ok(())
     }
@@ -186,7 +202,8 @@ fn widen<T: Real>(source: &[T], copy: &mut [f64]) {
 }
 
 #[inline(always)]
-fn prefetch_all<T>(values: &[T]) {
-    values.chunks(64 / size_of::<T>()).for_each(|line| prefetch(&line[0]));
-    values.last().into_iter().for_each(prefetch);
+fn prefetch_first<T>(values: &[T], count: usize) {
+    for line in 0..=(count * size_of::<T>()).div_ceil(64) {
+        prefetch_address(values.as_ptr().cast::<u8>().wrapping_add(64 * line));
+    }
 }

@@ -24,6 +24,10 @@ const ROWS_PER_MISTAKE: usize = 16;
 /// Computing and adding this many kernel values takes as long as the primal form's visit to one row.
 const SCORES_PER_VISIT: usize = 8;
 
+/// After this many epochs, so many pairs of points are checked for being one point in both classes.
+const EPOCHS_BEFORE_TWINS: usize = 24;
+const MOST_PAIRS: usize = 64;
+
 /// The points that are visited together, and the mistakes that make a product with all points.
 const BLOCK: usize = 256;
 const PRODUCT_TERMS: usize = 96;
@@ -55,7 +59,7 @@ pub fn fit(
     (coefficients, intercepts): (&mut [f64], &mut [f64]),
 ) -> Result<Vec<Report>> {
     let len = source.n_points();
-    targets.check(len)?;
+    targets.check(len, settings.rate)?;
     let gram = source.double(context)?;
     let rows = (settings.cache_bytes / size_of::<f64>() / padded::<f64>(len)).min(len);
     let mut storage = Buffer::zeros_2d(rows, padded::<f64>(len))?;
@@ -105,7 +109,7 @@ impl Learner<'_> {
         let zeros = vec![0.0; len];
         let mut f = Function { coefficients: zeros.clone(), sums: zeros, ..Function::default() };
         let is_costly = self.gram.nanos_per_value() > COSTLY_NANOS && !self.gram.has_product();
-        let (mut points, mut mistakes) = (Vec::new(), len);
+        let (mut points, mut mistakes, mut epochs) = (Vec::new(), len, 0);
         loop {
             order.start_epoch();
             order.list(0..len, &mut points);
@@ -120,6 +124,10 @@ impl Learner<'_> {
                     add_product(context, self.gram, all, (&terms.0, &terms.1), &mut f.sums)?;
                     f.pending = Default::default();
                 }
+            }
+            epochs += 1;
+            if epochs == EPOCHS_BEFORE_TWINS && max_epochs.is_none() && mistakes > 0 {
+                monitor.overlaps = self.has_twins(context, steps, &f)?;
             }
             let errs_often = mistakes * ROWS_PER_MISTAKE > len;
             monitor.ample_epochs = if errs_often { LEAST_EPOCHS } else { AMPLE_EPOCHS };
@@ -137,6 +145,28 @@ impl Learner<'_> {
                 return Ok((report, f));
             }
         }
+    }
+
+    /// Whether the kernel cannot tell some positive point from a negative one. Such twins have the
+    /// same score, so they are neighbours in its order.
+    fn has_twins(&self, context: &Context, steps: &[f64], f: &Function) -> Result<bool> {
+        let mut points: Vec<_> = (0..steps.len()).filter(|&point| steps[point] != 0.0).collect();
+        points.sort_by(|&a, &b| f.sums[a].total_cmp(&f.sums[b]));
+        let pairs = points.windows(2).map(|pair| (pair[0], pair[1])).filter(|&(a, b)| {
+            (steps[a] > 0.0) != (steps[b] > 0.0)
+                && f.sums[b] - f.sums[a] <= self.rounding[a] * f.total_alpha
+        });
+        let stride = padded::<f64>(2);
+        let mut values = vec![0.0; 2 * stride];
+        for (a, b) in pairs.take(MOST_PAIRS) {
+            let pair = [a as u32, b as u32];
+            self.gram.columns(context, &pair)?(context, &pair, &mut values)?;
+            let (between, own) = (values[1], [values[0], values[stride + 1]]);
+            if own.iter().all(|own| (own - between).abs() <= self.rounding[a]) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Learns from a block of points, and returns its mistakes. Their rows join the cache if `keeps`.

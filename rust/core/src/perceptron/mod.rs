@@ -51,7 +51,12 @@ impl Targets<'_> {
         })
     }
 
-    fn check(&self, n_rows: usize) -> Result<()> {
+    fn check(&self, n_rows: usize, rate: f64) -> Result<()> {
+        let factors = self.class_weights.as_flattened().iter().chain(self.weights.unwrap_or(&[]));
+        ensure!(
+            rate > 0.0 && factors.fold(true, |all, &factor| all & (factor >= 0.0)),
+            "the rate must be positive, and the weights not negative"
+        );
         ensure!(
             self.labels.len() == n_rows && self.weights.is_none_or(|w| w.len() == n_rows),
             "there must be one label and one weight per row of X"

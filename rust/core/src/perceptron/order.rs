@@ -9,8 +9,11 @@ use crate::{Result, ensure};
 /// Fewer rows than this are shuffled one by one.
 const MANY_ROWS: usize = 1 << 15;
 
-const RUN_LEN: usize = 8;
-const RUNS_PER_WINDOW: usize = 128;
+const RUN_LEN: usize = 16;
+const RUNS_PER_WINDOW: usize = 16;
+
+/// The weights depend most on the last rows, so those come from at least this many places.
+const RUNS_IN_LAST_WINDOW: usize = 512;
 
 /// A permutation of the rows that depends on the seed and their number alone.
 ///
@@ -50,12 +53,15 @@ impl Order {
         rows.clear();
         rows.extend(steps.start as u32..steps.end.min(left_over) as u32);
         let window_len = RUNS_PER_WINDOW * self.run_len;
+        let early_runs = self.runs.len().saturating_sub(RUNS_IN_LAST_WINDOW);
+        let last_window = if self.run_len == 1 { 0 } else { early_runs / RUNS_PER_WINDOW };
         while rows.len() < steps.len() {
             let step = steps.start + rows.len() - left_over;
-            let window = &self.runs[step / window_len * RUNS_PER_WINDOW..];
-            let window = &window[..window.len().min(RUNS_PER_WINDOW)];
-            let (round, first) =
-                (step % window_len / window.len(), step % window_len % window.len());
+            let index = (step / window_len).min(last_window);
+            let window = &self.runs[index * RUNS_PER_WINDOW..];
+            let window = if index < last_window { &window[..RUNS_PER_WINDOW] } else { window };
+            let step = step - index * window_len;
+            let (round, first) = (step / window.len(), step % window.len());
             let wanted = steps.len() - rows.len();
             rows.extend(window[first..].iter().take(wanted).map(|run| run + round as u32));
         }

@@ -129,11 +129,7 @@ impl Course for Pass<'_> {
 
     fn apply(&self, number: usize, team: &mut Team, batch: &Batch) {
         // About as many lines as arrive while the team works on one row.
-        let lines = if team.size == 1 {
-            2 + self.stored_per_row / 32
-        } else {
-            3 + self.stored_per_row / 12
-        };
+        let lines = self.stored_per_row / if team.size == 1 { 48 } else { 16 };
         team.visit(batch, Preview::new(&self.examples.x, batch, number, lines), self.learning);
     }
 }

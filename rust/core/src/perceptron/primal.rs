@@ -50,7 +50,7 @@ pub fn fit(
     start: Model<&[f64]>,
     mut fitted: Model<&mut [f64]>,
 ) -> Result<Vec<Report>> {
-    examples.check(&start)?;
+    examples.check(&start, settings.0.rate)?;
     let (Examples { x, targets, .. }, (rule, limits, seed)) = (examples, settings);
     let mut learner = Learner::new(context, examples, settings, &start, None)?;
     if !limits.are_open() || start.coef.iter().chain(start.intercept).any(|&w| w != 0.0) {
@@ -249,11 +249,11 @@ fn form_teams(examples: Examples, rule: Rule, start: &Model<&[f64]>) -> Result<V
 }
 
 impl Examples<'_> {
-    fn check(&self, start: &Model<&[f64]>) -> Result<()> {
+    fn check(&self, start: &Model<&[f64]>, rate: f64) -> Result<()> {
         let (n_rows, n_cols, n_outputs) =
             (self.x.n_rows(), self.x.n_cols(), self.targets.n_outputs());
         ensure!(n_rows > 0 && n_cols > 0, "X must not be empty");
-        self.targets.check(n_rows)?;
+        self.targets.check(n_rows, rate)?;
         let mut chosen = self.split.iter().flat_map(|(a, b)| a.iter().chain(*b));
         ensure!(chosen.all(|&row| (row as usize) < n_rows), "the split names a row that X lacks");
         ensure!(

@@ -50,13 +50,19 @@ def sort_distinct(values: Array, name: str) -> tuple[Array, Array]:
     """:func:`factorize` for a short array without missing values."""
     if values.dtype.kind == "O":
         _require_one_kind(values, name)
-    return np.unique(values, return_inverse=True)
+    try:
+        # Small integers and pandas' categories mostly arrive in order.
+        if (values[:-1] < values[1:]).all():
+            return values, np.arange(len(values))
+        return np.unique(values, return_inverse=True)
+    except TypeError as error:
+        raise TypeError(f"the values in {name} cannot be sorted ({error})") from None
 
 
 def is_from(library: str, value: Any, *classes: str) -> bool:
     """Whether ``value`` is of one of the library's classes, without importing the library."""
     module = sys.modules.get(library)
-    return module is not None and isinstance(value, tuple(getattr(module, c) for c in classes))
+    return module is not None and isinstance(value, tuple([getattr(module, c) for c in classes]))
 
 
 def _require_one_kind(values: Array, name: str) -> None:
@@ -83,17 +89,14 @@ def _encode(column: Any, name: str, choose_codes: Callable[[Array], Array]) -> C
 
     def codes_at(rows: Array) -> Array:
         values = keys[rows]
+        present = values >= 0 if dictionary is not None else ~is_missing(values)
+        values = values[present]
         if dictionary is not None:
-            present = values >= 0
-            values = dictionary[values[present]]
-            missing = is_missing(values)
-            present[present] = ~missing
-        else:
-            missing = is_missing(values)
-            present = ~missing
-        values = values[~missing]
+            values = dictionary[values]
         if isinstance(column, list | tuple):
-            values = _narrowed(values, name)
+            values = narrowed(values, name)
+        if len(values) == len(rows):
+            return choose_codes(values)
         codes = np.full(len(rows), -1, dtype=np.int32)
         codes[present] = choose_codes(values)
         return codes
@@ -109,15 +112,20 @@ def _encode(column: Any, name: str, choose_codes: Callable[[Array], Array]) -> C
     return _core.encode_bytes(np.ascontiguousarray(comparable)[:, None].view(np.uint8), codes_at)
 
 
-def _narrowed(values: Array, name: str) -> Array:
+def narrowed(values: Array, name: str) -> Array:
     """The dtype that NumPy would give a list, except that it would turn numbers into strings."""
     _require_one_kind(values, name)
+    if len(values) > 0 and isinstance(values[0], tuple):
+        return values
     narrow = np.array(values.tolist())
     return narrow if narrow.ndim == 1 and narrow.tolist() == values.tolist() else values
 
 
 def _keys_and_dictionary(column: Any) -> tuple[Array, Array | None]:
-    """The values themselves, or their indices in a dictionary, with -1 where one is missing."""
+    """The values themselves, or their indices in a dictionary, with -1 where one is missing.
+
+    No index leads to a missing value in the dictionary.
+    """
     if type(column) is np.ndarray:
         return column, None
     if isinstance(column, list | tuple):
@@ -135,7 +143,10 @@ def _keys_and_dictionary(column: Any) -> tuple[Array, Array | None]:
         return _arrow_keys_and_dictionary(column.__arrow_array__())
     if is_from("pandas.api.extensions", column, "ExtensionArray"):
         codes, values = column.factorize()
-        return codes, np.asarray(values)
+        values = np.asarray(values)
+        # A column that can hold NA may hold NaN as well.
+        missing = np.flatnonzero(is_missing(values))
+        return np.where(np.isin(codes, missing), -1, codes) if len(missing) else codes, values
     if is_from("polars", column, "Series"):
         return _polars_keys_and_dictionary(column)
     return np.asarray(column), None
@@ -146,12 +157,10 @@ def _arrow_keys_and_dictionary(chunks: Any) -> tuple[Array, Array]:
     strings = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
     _, offsets, text = strings.buffers()
     bounds = np.frombuffer(offsets, np.int64, len(strings) + 1, 8 * strings.offset)
-    codes, first_rows = _core.number_strings(bounds, np.frombuffer(text, np.uint8))
-    # A missing value has bytes too, which may be those of a true value in a later row.
-    unmasked = strings.from_buffers(len(strings), offsets, text, offset=strings.offset)
+    codes, distinct = _core.number_strings(bounds, np.frombuffer(text, np.uint8))
     if strings.null_count > 0:
         codes[strings.is_null().to_numpy(zero_copy_only=False)] = -1
-    return codes, unmasked.take(first_rows).to_numpy(zero_copy_only=False)
+    return codes, np.array(distinct, dtype=object)
 
 
 def _polars_keys_and_dictionary(column: Any) -> tuple[Array, Array | None]:

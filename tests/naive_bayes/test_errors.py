@@ -7,8 +7,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn import naive_bayes as peer
 from sklearn.base import clone
 
+from statrs_py import naive_bayes
 from statrs_py.naive_bayes import BernoulliNB, CategoricalNB, GaussianNB, MixedNB, MultinomialNB
 from tests.naive_bayes.test_properties import COUNTING, MODELS, X, each, y
 
@@ -23,7 +25,6 @@ def with_cell(value):
 @pytest.mark.parametrize(
     ("model", "value", "message"),
     [
-        (MultinomialNB(), -1, "Negative values.* -1"),
         (MultinomialNB(alpha=0), np.nan, "NaN"),
         (BernoulliNB(), np.inf, "infinity"),
         (BernoulliNB(), np.nan, "NaN"),
@@ -37,6 +38,28 @@ def test_bad_cell_is_located(model, value, message, store):
     ):
         with pytest.raises(ValueError, match=f"{message} at row 201, column 3"):
             call()
+
+
+@pytest.mark.parametrize("store", [np.asarray, np.asfortranarray, sparse.csr_array])
+@pytest.mark.parametrize("name", ["MultinomialNB", "ComplementNB"])
+def test_negative_count_is_refused_in_fitting_and_named_in_prediction(name, store):
+    model, bad = getattr(naive_bayes, name)(), store(with_cell(-0.5))
+    with pytest.raises(ValueError, match=r"Negative values.* -0.5 at row 201, column 3"):
+        model.fit(bad, y)
+    with pytest.warns(UserWarning, match=r"Negative values.* -0.5 in column 3"):
+        probabilities = model.fit(X, y).predict_proba(bad)
+    assert_allclose(probabilities, getattr(peer, name)().fit(X, y).predict_proba(bad))
+
+
+@pytest.mark.parametrize("n_rows", [1, 300])
+def test_tuples_are_categories_if_they_can_be_sorted(n_rows):
+    pairs = pd.DataFrame({"pair": [("a",) * (1 + int(value)) for value in X[:, 0]]})
+    expected = CategoricalNB().fit(X[:, :1], y).predict_proba(X[:n_rows, :1])
+    for model in (CategoricalNB(), MixedNB()):
+        model.fit(pairs[:5], y[:5]).fit(pairs[:150], y[:150]).partial_fit(pairs[150:], y[150:])
+        assert_allclose(model.predict_proba(pairs[:n_rows]), expected)
+    with pytest.raises(TypeError, match="'pair' of X cannot be sorted"):
+        CategoricalNB().fit(pd.DataFrame({"pair": [(1, 2), ("a", 2)]}), [0, 1])
 
 
 @each(MODELS)
@@ -160,6 +183,10 @@ def test_attributes_of_the_wrong_shape(model):
 def test_changed_parameters_are_used(model, in_place):
     model, other = clone(model).fit(X, y), clone(model).set_params(alpha=50).fit(X, y)
     model = pickle.loads(pickle.dumps(model))
+    if in_place and isinstance(model, BernoulliNB):
+        with pytest.raises(ValueError, match="read-only"):
+            model.feature_log_prob_[:] = other.feature_log_prob_
+        return
     if in_place:
         for table, new in zip(model.feature_log_prob_, other.feature_log_prob_, strict=True):
             table[:] = new

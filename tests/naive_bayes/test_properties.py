@@ -261,3 +261,21 @@ def test_posterior():
     ]:
         with pytest.raises(ValueError, match=message):
             posterior(prior, likelihood)
+
+
+@each([*COUNTING, GaussianNB()])
+@pytest.mark.parametrize("library", [pd, pl])
+def test_long_frame_of_several_dtypes_is_read_in_place(model, library):
+    tall, labels = np.tile(X, (200, 1)), np.tile(y, 200)
+    dtypes = ["f8", "f4", "i2", "i8", "u1"]
+    frame = library.DataFrame(
+        {t: column.astype(t) for t, column in zip(dtypes, tall.T, strict=True)}
+    )
+    assert_array_equal(probabilities(model, frame, labels), probabilities(model, tall, labels))
+    tracemalloc.start()
+    fitted = clone(model).fit(frame, labels)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < tall.nbytes / 4
+    with pytest.raises(ValueError, match="same order"):
+        fitted.predict(frame[dtypes[::-1]])

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from statrs_py._estimator import require_fitted
 from statrs_py._parameters import check_real
 from statrs_py._statrs import naive_bayes as _core
 from statrs_py._types import Floats, Matrix
@@ -35,7 +36,8 @@ class BernoulliNB(ColumnSumNB):
     classes_ : ndarray of shape (n_classes,)
     class_count_, class_log_prior_ : ndarray of shape (n_classes,)
     feature_count_, feature_log_prob_ : ndarray of shape (n_classes, n_features)
-        How often each feature is present in each class, and the log probability of that.
+        How often each feature is present in each class, and the log probability of that. The
+        latter can be assigned, but not changed in place.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only if ``X`` had column names.
@@ -72,25 +74,33 @@ class BernoulliNB(ColumnSumNB):
         # A float32 0.1 is not above a threshold of 0.1, though as a float64 it is larger.
         return float(np.float32(min(threshold, 3e38))) if X.dtype.char == "f" else threshold
 
+    @property
+    def feature_log_prob_(self) -> Floats:
+        """Read-only, since predictions use odds that would miss a change in place. Assign it."""
+        require_fitted(self, "feature_log_prob_")
+        view = vars(self)["feature_log_prob_"].view()
+        view.flags.writeable = False
+        return view
+
+    @feature_log_prob_.setter
+    def feature_log_prob_(self, value: Any) -> None:
+        log_prob = np.array(value, dtype=np.float64)
+        if log_prob.ndim != 2:
+            raise ValueError(f"feature_log_prob_ has shape {log_prob.shape}, but needs two axes")
+        vars(self)["feature_log_prob_"] = log_prob
+        self._log_odds, self._log_all_absent = _linear_form(log_prob, self._log_absent())
+
     def _smooth(self, alpha: Floats) -> None:
         logs = _core.bernoulli_logs(self.feature_count_, alpha, self.class_count_)
-        self.feature_log_prob_, self._log_odds, self._log_all_absent = logs
-        # The last two follow from the attribute. A copy shows whether it has been changed since.
-        self._fitted_log_prob = self.feature_log_prob_.copy()
-
-    def _is_as_fitted(self) -> bool:
-        now, fitted = self.feature_log_prob_, self._fitted_log_prob
-        return np.shape(now) == fitted.shape and not (now != fitted).any()
+        vars(self)["feature_log_prob_"], self._log_odds, self._log_all_absent = logs
 
     def _log_absent(self) -> Floats:
         with np.errstate(all="ignore"):
             return _core.log(-np.expm1(self.feature_log_prob_))
 
     def _terms(self, X: Matrix) -> Terms:
-        log_odds, log_all_absent = self._log_odds, self._log_all_absent
-        if not self._is_as_fitted():
-            log_odds, log_all_absent = _linear_form(self.feature_log_prob_, self._log_absent())
-        return Terms(self.class_log_prior_ + log_all_absent, None, (X, self._reading(X), log_odds))
+        offsets = self.class_log_prior_ + self._log_all_absent
+        return Terms(offsets, None, (X, self._reading(X), self._log_odds))
 
     def _limit_terms(self, terms: Terms) -> tuple[Terms, Terms]:
         rows = self.class_count_[:, None]

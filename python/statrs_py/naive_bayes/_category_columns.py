@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from statrs_py._categories import factorize, look_up
+from statrs_py._categories import factorize, look_up, narrowed
 from statrs_py._state import State
 from statrs_py._statrs import naive_bayes as _core
 from statrs_py._types import Array, Floats, Integers, Matrix
@@ -74,10 +74,11 @@ class CategoryColumns:
             chunk = CategoryCounts(chunk.names, self._categories, self._counts).merged(chunk)
         _, categories, counts = chunk
         if least.any():
-            tables = list(split(counts, categories))
+            categories, tables = list(categories), list(split(counts, categories))
             for j in np.flatnonzero(least).tolist():
                 categories[j], tables[j] = _fill_numbering(categories[j], tables[j], least[j])
             counts = np.hstack([counts[:, :0], *tables])
+        are_new = first or categories is not self._categories
         self._categories, self._counts = categories, counts
 
         sizes = np.array([len(known) for known in categories], dtype=np.int64)
@@ -89,7 +90,8 @@ class CategoryColumns:
         self._totals = totals + added * self.n_categories_
         self._log_probs = _core.log(counts + added.repeat(sizes, axis=1))
         self._log_probs -= _core.log(self._totals).repeat(sizes, axis=1)
-        self._index_categories()
+        if are_new:
+            self._index_categories()
 
     def _index_categories(self) -> None:
         sizes = np.array([len(known) for known in self._categories], dtype=np.int64)
@@ -143,13 +145,15 @@ def _count_whole_numbers(X: Columns, labels: Labels) -> tuple[list[Array], Float
     matrix = X.numeric_matrix()
     if matrix is None:
         return None
+    # The counts must not take much more room than the data.
+    longest = max(64, 2 * len(matrix) // min(labels[2], 16))
     # A guess from a sample, with a margin, mostly spares a pass over the data.
-    ranges = _short_ranges(matrix[:: 16 + len(matrix) // 512], len(matrix))
+    ranges = _short_ranges(matrix[:: 16 + len(matrix) // 512], longest)
     if ranges is not None:
         ranges += [-8, 24]
         counts = _core.count_slots(matrix, ranges, labels)
     if ranges is None or counts[:, _last_slots(ranges[:, 1])].any():
-        ranges = _short_ranges(matrix, len(matrix))
+        ranges = _short_ranges(matrix, longest)
         if ranges is None:
             return None
         counts = _core.count_slots(matrix, ranges, labels)
@@ -158,14 +162,14 @@ def _count_whole_numbers(X: Columns, labels: Labels) -> tuple[list[Array], Float
     return [numbers[start:end] for start, end in pairwise([0, *sizes.cumsum().tolist()])], counts
 
 
-def _short_ranges(matrix: Array, n_rows: int) -> Integers | None:
+def _short_ranges(matrix: Array, longest: int) -> Integers | None:
     """Each column's lowest value and the length of its range, if all values are whole."""
     extremes = _core.whole_number_ranges(matrix)
     if not np.abs(extremes).max() < _LARGEST_WHOLE:
         return None
     ranges = extremes.astype(np.int64)
     ranges[:, 1] -= ranges[:, 0] - 1
-    return ranges if ranges[:, 1].max() <= max(64, n_rows // 8) else None
+    return ranges if ranges[:, 1].max() <= longest else None
 
 
 def _count_codes(X: Columns, labels: Labels) -> tuple[list[Array], Floats]:
@@ -173,8 +177,7 @@ def _count_codes(X: Columns, labels: Labels) -> tuple[list[Array], Floats]:
     for index in range(X.shape[1]):
         values, column = factorize(X.column(index), X.name(index))
         if values.dtype.kind == "O" and not is_text(values):
-            # As a list, numbers held as objects get a dtype of their own.
-            values, _ = factorize(values.tolist(), X.name(index))
+            values = narrowed(values, X.name(index))
         if values.dtype.kind == "f" and np.isinf(values).any():
             raise ValueError(f"{X.name(index)} contains infinity")
         categories.append(values)

@@ -161,9 +161,9 @@ def _array_or_frame(X: Matrix, *, keeps_types: bool) -> Any:
     if is_from("pandas", X, "DataFrame"):
         if len(X) <= FEW_ROWS and not keeps_types:
             return X.to_numpy(dtype=object)
-        dtypes = set(X.dtypes)
-        is_uniform = len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype)
-        return X.to_numpy() if is_uniform and dtype.kind in "biuf" else X
+        dtypes = X.dtypes.tolist()
+        is_numeric = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
+        return X.to_numpy() if is_numeric and len(set(dtypes)) == 1 else X
     if is_from("polars", X, "DataFrame"):
         if 0 < len(X) <= FEW_ROWS and not keeps_types:
             return np.array(X.rows(), dtype=object)
@@ -173,6 +173,9 @@ def _array_or_frame(X: Matrix, *, keeps_types: bool) -> Any:
     if np.ma.isMaskedArray(X) or hasattr(X, "tocsr"):
         return X
     array = np.asarray(X)
+    if not isinstance(X, list | tuple):
+        return array
     # As one array, a list's booleans would become numbers, and its numbers strings.
-    loses_types = keeps_types or array.dtype.kind not in "biu"
-    return np.array(X, dtype=object) if isinstance(X, list | tuple) and loses_types else array
+    is_whole = array.dtype.kind in "biu" and array.ndim == 2
+    is_faithful = is_whole and (not keeps_types or len(set(map(type, X[0]))) == 1)
+    return array if is_faithful else np.array(X, dtype=object)

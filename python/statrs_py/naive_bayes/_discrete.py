@@ -6,11 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from statrs_py._estimator import check_numbers
 from statrs_py._parameters import check_flag, check_real
 from statrs_py._statrs import naive_bayes as _core
 from statrs_py._types import Array, Floats, Matrix
-from statrs_py.naive_bayes._base import MOST_WEIGHT, BaseNB, Labels, Reading, add_counts
+from statrs_py.naive_bayes._base import (
+    MOST_WEIGHT,
+    Answer,
+    BaseNB,
+    Labels,
+    Reading,
+    Terms,
+    add_counts,
+)
+from statrs_py.naive_bayes._numbers import lowest_cell, read_numbers
 from statrs_py.naive_bayes._statistics import Statistics
 
 _LEAST_UNFORCED_ALPHA = 1e-10
@@ -70,7 +78,7 @@ class ColumnSumNB(DiscreteNB):
         return "count"
 
     def _read(self, X: Matrix, *, reset: bool) -> Matrix:
-        return check_numbers(self, X, reset=reset)
+        return read_numbers(self, X, reset=reset, sparse=True)
 
     def _summarise(self, X: Matrix, labels: Labels) -> Statistics:
         return Statistics(sums=_core.sum_features(X, self._reading(X), labels))
@@ -82,6 +90,20 @@ class ColumnSumNB(DiscreteNB):
         if not self.feature_count_.max() < MOST_WEIGHT:
             raise ValueError(f"the columns of X must add up to less than {MOST_WEIGHT:g}")
         self._smooth(alpha)
+
+    def _answer_in_the_limit(self, terms: Terms, answer: Answer) -> Array:
+        """Scores are linear, so they extend to the negative values that a scaler can leave."""
+        assert terms.linear is not None
+        X, reading, weights = terms.linear
+        lowest, column = lowest_cell(X) if reading == "count" else (0.0, 0)
+        if lowest >= 0:
+            return super()._answer_in_the_limit(terms, answer)
+        warnings.warn(
+            f"Negative values in data: X should hold counts, but has {lowest:g} in "
+            f"column {column}. After MinMaxScaler, its clip=True prevents this.",
+            stacklevel=5,
+        )
+        return self._answer_from(terms._replace(linear=(X, "number", weights)), answer)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from statrs_py._estimator import check_numbers
 from statrs_py._parameters import check_real
 from statrs_py._statrs import naive_bayes as _core
 from statrs_py._types import Array, Floats, Matrix
 from statrs_py.naive_bayes._base import BaseNB, Labels, Terms
+from statrs_py.naive_bayes._numbers import read_numbers
 from statrs_py.naive_bayes._statistics import Statistics
 
 # Keeps a class that is constant in a column from having a density without bound.
@@ -86,7 +86,7 @@ class GaussianNB(GaussianColumns, BaseNB):
         self.prior_alpha = prior_alpha
 
     def _read(self, X: Matrix, *, reset: bool) -> Matrix:
-        return check_numbers(self, X, reset=reset, sparse=False)
+        return read_numbers(self, X, reset=reset, sparse=False)
 
     def _summarise(self, X: Matrix, labels: Labels) -> Statistics:
         return Statistics(moments=_core.class_moments(X, "number", labels))

@@ -1,6 +1,6 @@
 """What a model needs to know of some rows, and how two such summaries become one."""
 
-from itertools import pairwise
+from itertools import count, pairwise
 from numbers import Number
 from typing import NamedTuple
 
@@ -20,10 +20,27 @@ class CategoryCounts(NamedTuple):
 
     def merged(self, later: "CategoryCounts") -> "CategoryCounts":
         """The counts of both, over the categories of either."""
+        places = self._places_of(later)
+        if places is not None:
+            counts = self.counts.copy()
+            counts[:, places] += later.counts
+            return CategoryCounts(later.names, self.categories, counts)
         columns = zip(self.by_column(), later.by_column(), later.names, strict=True)
         pairs = [_merge_column(*column) for column in columns]
         counts = np.hstack([later.counts[:, :0], *(table for _, table in pairs)])
         return CategoryCounts(later.names, [categories for categories, _ in pairs], counts)
+
+    def _places_of(self, later: "CategoryCounts") -> list[int] | None:
+        """Where each of the later categories lies among these, unless one is new."""
+        places: list[int] = []
+        first = 0
+        for known, values in zip(self.categories, later.categories, strict=True):
+            if known.dtype != values.dtype:
+                return None
+            index = dict(zip(known.tolist(), count(first)))
+            places += [index.get(value, -1) for value in values.tolist()]
+            first += len(known)
+        return None if -1 in places or first != self.counts.shape[1] else places
 
     def by_column(self) -> list[tuple[Array, Floats]]:
         return list(zip(self.categories, split(self.counts, self.categories), strict=True))

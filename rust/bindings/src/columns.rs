@@ -30,13 +30,13 @@ fn encode_bytes<'py>(
     Ok(output)
 }
 
-/// Numbers the strings of an Arrow array in order of first appearance, and says where that is.
+/// Numbers the strings of an Arrow array in order of first appearance, and lists them.
 #[pyfunction]
 fn number_strings<'py>(
     py: Python<'py>,
     offsets: Input1<'py, i64>,
     bytes: Input1<'py, u8>,
-) -> PyResult<(Output<'py, i32, Ix1>, Vec<usize>)> {
+) -> PyResult<(Output<'py, i32, Ix1>, Vec<String>)> {
     let (offsets, bytes) = (offsets.slice(), bytes.slice());
     let mut output = Output::new(py, offsets.len().saturating_sub(1))?;
     let codes = output.slice_mut();
@@ -45,7 +45,9 @@ fn number_strings<'py>(
         let numbers: Vec<i32> = (0..distinct.first_rows.len() as i32).collect();
         distinct.assign(context, &numbers, codes).map(|()| distinct.first_rows)
     })?;
-    Ok((output, first_rows))
+    let text = |row: usize| &bytes[offsets[row] as usize..offsets[row + 1] as usize];
+    let strings = first_rows.into_iter().map(|row| String::from_utf8_lossy(text(row)).into_owned());
+    Ok((output, strings.collect()))
 }
 
 /// Numbers the objects by Python's equality, in order of first appearance.

@@ -6,7 +6,8 @@ use ndarray::{Ix1, Ix2, Ix3, IxDyn};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use statrs_py_core::naive_bayes::{self as bayes, Answer, Counts, Slots, Term};
+use statrs_py_core::naive_bayes::{self as bayes, Counts, Slots, Term};
+use statrs_py_core::numeric::answer::Answer;
 
 use self::inputs::{DataInput, LabelsInput, ReadingInput};
 use crate::arrays::{Input, Input1, Input2, InputDyn, Output};

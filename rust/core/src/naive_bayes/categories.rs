@@ -87,7 +87,7 @@ impl Slots {
             }
         });
         let offsets = &scratch.offsets[..=block.n_rows];
-        Ok(Entries { offsets, columns: &scratch.slots[..len], values: &[] })
+        Ok(Entries { offsets, columns: &scratch.slots[..len], values: &[], upcoming: [&[]; 2] })
     }
 }
 
@@ -106,8 +106,8 @@ pub fn count_slots(
         let mut scratch = SlotScratch::default();
         table.for_each_block(context, rows, &mut |first, block| {
             let entries = slots.of(block, &mut scratch)?;
-            for (row, picked) in (first..).zip(entries.columns.chunks_exact(n_cols)) {
-                let (class, weight) = labels.get(row);
+            let labels = labels.of(first..first + block.n_rows);
+            for ((class, weight), picked) in labels.zip(entries.columns.chunks_exact(n_cols)) {
                 let counts = &mut counts[class * slots.n_slots..][..slots.n_slots];
                 let (fours, rest) = picked.as_chunks::<4>();
                 for four in fours {

@@ -4,6 +4,7 @@ use fearless_simd::f64x4;
 use fearless_simd::prelude::*;
 
 use super::fit::sum_over_rows;
+use super::lookahead::in_portions;
 use super::sparse::SparseScratch;
 use super::table::Block;
 use super::{Labels, Reading, Sparse, Table};
@@ -92,8 +93,7 @@ fn add_rows<S: Simd>(
     sums: &mut [[f64; 4]],
 ) {
     let mut lookahead = block.lookahead(block.n_rows * block.n_cols.div_ceil(4));
-    for row in 0..block.n_rows {
-        let (class, weight) = labels.get(first + row);
+    for (row, (class, weight)) in labels.of(first..first + block.n_rows).enumerate() {
         let cells = block.row::<4>(row);
         for (sum, x) in sums[class * cells.len()..][..cells.len()].iter_mut().zip(cells) {
             lookahead.step();
@@ -116,8 +116,9 @@ fn sum_sparse(
             context.check()?;
             let block = rows.start + block.start..rows.start + block.end;
             let entries = sparse.read(block.clone(), reading, &mut scratch)?;
-            for (row, ends) in block.zip(entries.offsets.windows(2)) {
-                let (class, weight) = labels.get(row);
+            let mut look_ahead = in_portions(entries.upcoming, block.len());
+            for ((class, weight), ends) in labels.of(block).zip(entries.offsets.windows(2)) {
+                look_ahead();
                 let sums = &mut sums[class * sparse.n_cols..][..sparse.n_cols];
                 let at = ends[0]..ends[1];
                 for (&column, value) in entries.columns[at.clone()].iter().zip(&entries.values[at])

@@ -24,9 +24,18 @@ impl<'a> Labels<'a> {
         Ok(Self { codes, weights, n_classes })
     }
 
+    /// The class and weight of each of `rows`. A class is read a row early, since a processor may
+    /// hold a load back until it knows where the stores for the row before will go.
     #[inline(always)]
-    pub(super) fn get(&self, row: usize) -> (usize, f64) {
-        (self.codes[row] as usize, self.weights.map_or(1.0, |weights| weights[row]))
+    pub(super) fn of(self, rows: Range<usize>) -> impl Iterator<Item = (usize, f64)> {
+        let mut next = self.codes[rows.start];
+        rows.map(
+            #[inline(always)]
+            move |row| {
+                let class = std::mem::replace(&mut next, *self.codes.get(row + 1).unwrap_or(&0));
+                (class as usize, self.weights.map_or(1.0, |weights| weights[row]))
+            },
+        )
     }
 
     pub(super) fn require_rows(&self, n_rows: usize) -> Result<()> {
@@ -42,9 +51,8 @@ impl<'a> Labels<'a> {
         let mut tallies = Buffer::zeros_2d(self.n_classes, TALLIES)?;
         sum_over_rows(context, (n_rows, n_rows), &mut tallies, |rows, sums| {
             let sums = sums.as_chunks_mut::<TALLIES>().0;
-            for row in rows {
-                let (class, weight) = self.get(row);
-                sums[class][row % TALLIES] += weight;
+            for (turn, (class, weight)) in self.of(rows).enumerate() {
+                sums[class][turn % TALLIES] += weight;
             }
             Ok(())
         })?;

@@ -1,6 +1,6 @@
 //! Normal columns: the weighted mean and variance in each class, and the log density.
 
-use std::f64::consts::TAU;
+use std::f64::consts::{LN_2, TAU};
 
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x4, f64x8};
@@ -8,9 +8,10 @@ use fearless_simd::{f64x4, f64x8};
 use super::fit::shares;
 use super::smoothing::{ln_in_place, sum};
 use super::table::Block;
-use super::tile::{Lanes, add_columns};
+use super::tile::add_columns;
 use super::{Labels, Reading, Table};
 use crate::numeric::Buffer;
+use crate::numeric::answer::Lanes;
 use crate::numeric::buffer::{filled, reserve};
 use crate::{Context, Result, dispatch, ensure, invalid};
 
@@ -146,8 +147,7 @@ impl ShiftedSums {
     ) {
         let zero = f64x4::splat(simd, 0.0);
         let mut lookahead = block.lookahead(block.n_rows * block.n_cols.div_ceil(4));
-        for row in 0..block.n_rows {
-            let (class, weight) = labels.get(first + row);
+        for (row, (class, weight)) in labels.of(first..first + block.n_rows).enumerate() {
             let cells = block.row::<4>(row);
             if weight > self.classes[class].shifts_above {
                 self.shift_to(cells, class, weight);
@@ -204,10 +204,40 @@ impl ShiftedSums {
 
 /// `ln N(x; μ, σ²) = −(x − μ)² / 2σ² − ln(2π σ²) / 2`, summed over the columns. A column whose
 /// variance is 0 in every class tells them nothing, and is left out.
-pub(super) struct Densities {
-    /// For each class and column: `μ`, `−1 / 2σ²` and `−ln(2π σ²) / 2`.
-    parameters: Vec<[f64; 3]>,
-    reading: Reading,
+pub(super) enum Densities {
+    /// For each class and column, `μ` and `−1 / 2σ²`.
+    Complete(Buffer<[f64; 2]>),
+    /// Those and `−ln(2π σ²) / 2`, which counts only where the cell is not missing.
+    WithMissing(Vec<[f64; 3]>),
+}
+
+/// `2π σ²`, or 1 for a column that is left out.
+#[inline(always)]
+fn spread(variance: f64) -> f64 {
+    if variance > 0.0 { TAU * variance } else { 1.0 }
+}
+
+/// `Σ ln(2π σ²)` with few logarithms: it multiplies the mantissas and adds the exponents.
+#[inline(always)]
+fn sum_of_logs(variances: &[f64]) -> f64 {
+    let mut total = 0.0;
+    for variances in variances.chunks(8 * 512) {
+        let (vectors, tail) = variances.as_chunks::<8>();
+        let mut last = [0.0; 8];
+        last[..tail.len()].copy_from_slice(tail);
+        let (mut products, mut exponents) = ([1.0; 8], [0i64; 8]);
+        for vector in vectors.iter().chain([&last]) {
+            for lane in 0..8 {
+                let bits = spread(vector[lane]).to_bits();
+                products[lane] *= f64::from_bits(bits << 12 >> 12 | 1f64.to_bits());
+                exponents[lane] += (bits >> 52) as i64 - 1023;
+            }
+        }
+        let mut logs = products;
+        ln_in_place(&mut logs);
+        total += sum(&logs) + LN_2 * exponents.iter().sum::<i64>() as f64;
+    }
+    total
 }
 
 impl Densities {
@@ -223,52 +253,55 @@ impl Densities {
             let is_positive = (f64::MIN_POSITIVE <= *variance) & (*variance < f64::INFINITY);
             mean.is_finite() & if *first == 0.0 { *variance == 0.0 } else { is_positive }
         };
-        let (mut parameters, mut constants) = (Vec::new(), filled(0.0, n_cols)?);
-        reserve(&mut parameters, means.len())?;
-        for (class, offset) in offsets.iter_mut().enumerate() {
+        let mut parameters = Buffer::<[f64; 2]>::zeros(means.len())?;
+        for (class, parameters) in parameters.chunks_mut(n_cols).enumerate() {
             let own = || means[class * n_cols..][..n_cols].iter().zip(&variances[class * n_cols..]);
             ensure!(
                 dispatch!(_ => own().zip(variances).fold(true, |all, (own, first)| all & usable(own, first))),
                 "theta_ must be finite, and var_ positive in each column where it is not 0 for \
                  every class; class {class} breaks this"
             );
-            for (constant, (_, &variance)) in constants.iter_mut().zip(own()) {
-                *constant = if variance > 0.0 { TAU * variance } else { 1.0 };
-            }
-            ln_in_place(&mut constants);
-            parameters.extend(own().zip(&constants).map(|((&mean, &variance), constant)| {
-                [mean, if variance > 0.0 { -0.5 / variance } else { 0.0 }, -0.5 * constant]
-            }));
-            if reading != Reading::NumberOrMissing {
-                *offset -= 0.5 * sum(&constants);
-            }
+            dispatch!(_ => for (pair, (&mean, &variance)) in parameters.iter_mut().zip(own()) {
+                let scale = -0.5 / variance;
+                *pair = [mean, if variance > 0.0 { scale } else { 0.0 }];
+            });
         }
-        Ok(Self { parameters, reading })
+        if reading != Reading::NumberOrMissing {
+            for (offset, variances) in offsets.iter_mut().zip(variances.chunks(n_cols)) {
+                *offset -= 0.5 * dispatch!(_ => sum_of_logs(variances));
+            }
+            return Ok(Self::Complete(parameters));
+        }
+        let (mut logs, mut triples) = (Buffer::from_slice(variances)?, Vec::new());
+        logs.iter_mut().for_each(|value| *value = spread(*value));
+        ln_in_place(&mut logs);
+        reserve(&mut triples, means.len())?;
+        triples.extend(parameters.iter().zip(&*logs).map(|(&[a, b], log)| [a, b, -0.5 * log]));
+        Ok(Self::WithMissing(triples))
     }
 
     pub fn add_to(&self, scores: &mut [Lanes], block: Block, tile: &mut [Lanes]) {
-        let parameters = &self.parameters[..];
-        if self.reading == Reading::NumberOrMissing {
-            return dispatch!(simd => add_columns(
+        match self {
+            Self::Complete(parameters) => dispatch!(simd => add_columns(
                 (simd, block, Reading::Number, tile),
                 parameters,
                 scores,
                 #[inline(always)]
-                |sum: f64x8<_>, x, [mean, scale, constant]| {
+                |sum, x, [mean, scale]: [f64; 2]| {
+                    let gap = x - mean;
+                    (gap * scale).mul_add_precise(gap, sum)
+                },
+            )),
+            Self::WithMissing(parameters) => dispatch!(simd => add_columns(
+                (simd, block, Reading::Number, tile),
+                parameters,
+                scores,
+                #[inline(always)]
+                |sum: f64x8<_>, x, [mean, scale, constant]: [f64; 3]| {
                     let gap = x - mean;
                     x.is_nan().select(sum, (gap * scale).mul_add_precise(gap, sum + constant))
                 },
-            ));
+            )),
         }
-        dispatch!(simd => add_columns(
-            (simd, block, Reading::Number, tile),
-            parameters,
-            scores,
-            #[inline(always)]
-            |sum, x, [mean, scale, _]| {
-                let gap = x - mean;
-                (gap * scale).mul_add_precise(gap, sum)
-            },
-        ))
     }
 }

@@ -4,9 +4,10 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x2, f64x4};
 
+use super::lookahead::in_portions;
 use super::sparse::Entries;
-use super::tile::{LANES, Lanes};
 use crate::numeric::Buffer;
+use crate::numeric::answer::{LANES, Lanes};
 use crate::numeric::buffer::reserve;
 use crate::numeric::simd::prefetch;
 use crate::{Context, Result, dispatch};
@@ -137,7 +138,9 @@ fn add_panel<S: Simd, V: SimdFloat<S, Element = f64>, const N: usize, const WIDT
     (scores, n_classes, n_used): (&mut [Lanes], usize, usize),
 ) {
     let panel = panel.as_chunks::<WIDTH>().0;
+    let mut look_ahead = in_portions(entries.upcoming, entries.offsets.len() - 1);
     for (row, ends) in entries.offsets.windows(2).enumerate() {
+        look_ahead();
         let columns = &entries.columns[ends[0]..ends[1]];
         let mut sums = [zero; N];
         if entries.values.is_empty() && N > 2 {

@@ -7,12 +7,12 @@
 //! Fitting gives sufficient statistics per class, which are then smoothed. A class's score is its
 //! log prior plus one [`Term`] per kind of column.
 
-mod answer;
 mod categories;
 mod cells;
 mod counts;
 mod fit;
 mod gaussian;
+mod lookahead;
 mod lookup;
 mod predict;
 mod smoothing;
@@ -20,7 +20,6 @@ mod sparse;
 mod table;
 mod tile;
 
-pub use answer::Answer;
 pub use categories::{Slots, count_slots, whole_number_ranges};
 pub use cells::{Cells, Reading};
 pub use counts::{Features, sum_features};

@@ -10,9 +10,10 @@ use super::categories::SlotScratch;
 use super::gaussian::Densities;
 use super::lookup::Lookup;
 use super::sparse::SparseScratch;
-use super::tile::{LANES, Lanes, add_columns};
-use super::{Answer, Features, Reading, Slots, Sparse, Table};
+use super::tile::add_columns;
+use super::{Features, Reading, Slots, Sparse, Table};
 use crate::numeric::Buffer;
+use crate::numeric::answer::{Answer, LANES, Lanes};
 use crate::{Context, Result, dispatch, ensure, invalid};
 
 /// Some columns of the data, and their share of each class's score. Parameters are classes ×
@@ -32,7 +33,7 @@ pub enum Term<'a> {
 
 /// Scores each class as `offsets[c]` plus the terms.
 ///
-/// Returns whether every row has a finite best score and no NaN. If not, the data is valid, but the
+/// Returns whether every row has a finite best score and no NaN. If not, a count is negative, the
 /// model has infinite weights or a score overflows, and only the scores mean anything.
 pub fn predict(context: &Context, offsets: &[f64], terms: &[Term], answer: Answer) -> Result<bool> {
     let n_classes = offsets.len();
@@ -63,16 +64,15 @@ pub fn predict(context: &Context, offsets: &[f64], terms: &[Term], answer: Answe
             let first = task * task_rows + index * block_rows;
             let rows = first..n_rows.min(first + block_rows);
             let scores = &mut scores.as_chunks_mut().0[..rows.len().div_ceil(LANES) * n_classes];
-            for group in scores.chunks_exact_mut(n_classes) {
-                group
-                    .iter_mut()
-                    .zip(&offsets)
-                    .for_each(|(score, &offset)| *score = [offset; LANES]);
-            }
+            dispatch!(_ => for group in scores.chunks_exact_mut(n_classes) {
+                for (score, &offset) in group.iter_mut().zip(&offsets) {
+                    *score = [offset; LANES];
+                }
+            });
             for scorer in &scorers {
                 scorer.add_to(context, scores, rows.clone(), &mut scratch)?;
             }
-            if !dispatch!(simd => answer.write(simd, scores, n_classes)) {
+            if !answer.write(scores, n_classes) {
                 regular.store(false, Ordering::Relaxed);
             }
         }
@@ -107,6 +107,10 @@ impl Term<'_> {
     fn check(&self, context: &Context) -> Result<()> {
         match self {
             Self::Gaussian { table, reading, .. } => table.check(context, *reading),
+            // The caller decides about negative counts.
+            Self::Linear { features, reading: Reading::Count, .. } => {
+                features.check(context, Reading::Number)
+            }
             Self::Linear { features, reading, .. } => features.check(context, *reading),
             Self::Categorical { .. } => Ok(()),
         }

@@ -4,7 +4,7 @@
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
-use crate::numeric::elementary::ln;
+use crate::numeric::elementary::{ln, ln_normal};
 use crate::{Context, Result, dispatch, ensure};
 
 /// Values per step: the few arrays of a step stay in the L1 cache.
@@ -51,7 +51,10 @@ impl<'a> Counts<'a> {
         out: &mut [f64],
     ) {
         if let [alpha] = self.alpha {
-            out.iter_mut().zip(values).for_each(|(out, value)| *out = value + times * alpha);
+            let added = times * alpha;
+            dispatch!(_ => for (out, value) in out.iter_mut().zip(values) {
+                *out = value + added;
+            });
         } else {
             for ((out, value), alpha) in out.iter_mut().zip(values).zip(&self.alpha[first..]) {
                 *out = value + times * alpha;
@@ -124,10 +127,14 @@ pub fn bernoulli_logs(
                 counts.add_alpha(first, 1.0, values.iter().map(|count| n - snapped(count)), odds);
                 for logs in [&mut *present, &mut *odds] {
                     ln_in_place(logs);
-                    logs.iter_mut().zip(&*ln_totals).for_each(|(log, total)| *log -= total);
+                    dispatch!(_ => for (log, total) in logs.iter_mut().zip(&*ln_totals) {
+                        *log -= total;
+                    });
                 }
                 all_absent += sum(odds);
-                odds.iter_mut().zip(&*present).for_each(|(odds, present)| *odds = present - *odds);
+                dispatch!(_ => for (odds, present) in odds.iter_mut().zip(&*present) {
+                    *odds = present - *odds;
+                });
             }
             Ok((class, all_absent))
         })?;
@@ -150,7 +157,9 @@ pub(super) fn ln_in_place(values: &mut [f64]) {
     let mut last = [1.0; 8];
     last[..tail.len()].copy_from_slice(tail);
     dispatch!(simd => for vector in vectors.iter_mut().chain([&mut last]) {
-        ln(f64x8::load_array_ref(simd, vector)).store_array(vector);
+        let x = f64x8::load_array_ref(simd, vector);
+        let is_normal = (x.simd_ge(f64::MIN_POSITIVE) & x.simd_le(f64::MAX)).all_true();
+        if is_normal { ln_normal(x) } else { ln(x) }.store_array(vector);
     });
     tail.copy_from_slice(&last[..tail.len()]);
 }

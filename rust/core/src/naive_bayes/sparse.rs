@@ -18,11 +18,11 @@ pub enum Indices<'a> {
     Wide(&'a [i64]),
 }
 
-impl Indices<'_> {
-    fn len(self) -> usize {
+impl<'a> Indices<'a> {
+    fn cells(self) -> Cells<'a> {
         match self {
-            Self::Narrow(indices) => indices.len(),
-            Self::Wide(indices) => indices.len(),
+            Self::Narrow(indices) => Cells::I32(indices),
+            Self::Wide(indices) => Cells::I64(indices),
         }
     }
 }
@@ -42,6 +42,8 @@ pub(super) struct Entries<'a> {
     pub columns: &'a [u32],
     /// Empty where every value is 1.
     pub values: &'a [f64],
+    /// The memory that the next block will come from.
+    pub upcoming: [&'a [u8]; 2],
 }
 
 #[derive(Default)]
@@ -60,7 +62,7 @@ impl<'a> Sparse<'a> {
         (n_rows, n_cols): (usize, usize),
     ) -> Result<Self> {
         ensure!(
-            offsets.len() == n_rows + 1 && columns.len() == values.len(),
+            offsets.cells().len() == n_rows + 1 && columns.cells().len() == values.len(),
             "the sparse matrix is malformed: its arrays do not match its shape"
         );
         ensure!(n_cols <= 1 << 31, "X has {n_cols} columns; the limit is 2**31");
@@ -112,7 +114,9 @@ impl<'a> Sparse<'a> {
             sum_repeats(offsets, columns, values, last_seen);
         }
         finish(&mut values[..padded]);
-        Ok(Entries { offsets, columns, values: &values[..stored.len()] })
+        let next = stored.end..stored.end + stored.len();
+        let upcoming = [self.columns.cells().bytes(next.clone()), self.values.bytes(next)];
+        Ok(Entries { offsets, columns, values: &values[..stored.len()], upcoming })
     }
 
     /// Fills `offsets`, counting from the block's first entry, and returns the block's entries.

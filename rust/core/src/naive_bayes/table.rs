@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{f64x2, f64x4};
 
+use super::lookahead::Lookahead;
 use super::{Cells, Reading};
 use crate::numeric::Buffer;
-use crate::numeric::simd::prefetch_address;
+use crate::numeric::transpose::transpose_pairs;
 use crate::runtime::blocks;
 use crate::{Context, Result, dispatch, ensure};
 
@@ -47,30 +47,8 @@ impl<'a> Block<'a> {
     /// For a kernel that takes `n_steps` steps over this block.
     #[inline(always)]
     pub fn lookahead(&self, n_steps: usize) -> Lookahead {
-        let source = if self.upcoming.is_empty() {
-            self.values.as_ptr().cast()
-        } else {
-            self.upcoming.as_ptr()
-        };
-        Lookahead {
-            address: source,
-            stride: self.upcoming.len().saturating_add(n_steps - 1) / n_steps,
-        }
-    }
-}
-
-/// Asks for the next block bit by bit, so that memory stays busy while a kernel computes. Requests
-/// in a burst would be dropped.
-pub(super) struct Lookahead {
-    address: *const u8,
-    stride: usize,
-}
-
-impl Lookahead {
-    #[inline(always)]
-    pub fn step(&mut self) {
-        prefetch_address(self.address);
-        self.address = self.address.wrapping_add(self.stride);
+        let fallback = bytemuck::cast_slice(&self.values[..0]);
+        Lookahead::new(if self.upcoming.is_empty() { fallback } else { self.upcoming }, n_steps)
     }
 }
 
@@ -168,19 +146,6 @@ impl<'a> Table<'a> {
             Ok(())
         })
     }
-}
-
-/// Turns two neighbouring cells of four lines into two vectors across the lines.
-#[inline(always)]
-pub(super) fn transpose_pairs<S: Simd>(simd: S, pairs: [&[f64; 2]; 4]) -> [f64x4<S>; 2] {
-    let [a, b, c, d] = pairs;
-    let ac = f64x2::load_array_ref(simd, a).combine(f64x2::load_array_ref(simd, c));
-    let bd = f64x2::load_array_ref(simd, b).combine(f64x2::load_array_ref(simd, d));
-    // Each pair of slides compiles to one shuffle.
-    [
-        ac.slide_within_blocks::<1>(ac).slide_within_blocks::<1>(bd),
-        ac.slide_within_blocks::<1>(bd.slide_within_blocks::<1>(bd)),
-    ]
 }
 
 /// Copies `rows` of the columns into `out`, four columns at a time by way of `strip`.

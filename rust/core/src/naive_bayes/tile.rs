@@ -2,20 +2,17 @@
 //! twenty do.
 //!
 //! ```text
-//! tile:   [column 0 of rows 0..8] [column 1 of rows 0..8] …
-//! scores: [class 0 of rows 0..8] [class 1 of rows 0..8] … [class 0 of rows 8..16] …
+//! tile: [column 0 of rows 0..8] [column 1 of rows 0..8] …
 //! ```
 
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
 use super::Reading;
-use super::table::{Block, Lookahead, transpose_pairs};
-
-pub(super) const LANES: usize = 8;
-
-/// One number for each of eight rows.
-pub(super) type Lanes = [f64; LANES];
+use super::lookahead::Lookahead;
+use super::table::Block;
+use crate::numeric::answer::{LANES, Lanes};
+use crate::numeric::transpose::transpose_pairs;
 
 /// For each row and class, runs `score = add(score, cell, parameters[class, column])` over the
 /// columns in order. `tile` has room for an even number of columns.

@@ -1,5 +1,6 @@
 //! Vector arithmetic and the views of data that every family shares.
 
+pub mod answer;
 pub mod buffer;
 pub mod elementary;
 pub mod factorize;

@@ -4,17 +4,15 @@
 
 use std::ops::Range;
 
-use fearless_simd::f64x8;
-use fearless_simd::prelude::*;
 use ndarray::ArrayView2;
 
+use super::answer::{Answer, LANES};
 use super::buffer::filled;
-use super::elementary::{exp, ln_normal};
 use super::product::{Layout, multiply, run_length};
 use super::rows::first_non_finite;
 use super::{Matrix, Rows};
 use crate::runtime::blocks;
-use crate::{Context, Result, dispatch, ensure, invalid, with_rows};
+use crate::{Context, Result, ensure, invalid, with_rows};
 
 #[derive(Clone, Copy, Debug)]
 pub struct LinearPredictor<'a> {
@@ -50,43 +48,22 @@ impl<'a> LinearPredictor<'a> {
 
     /// `out` has [`n_outputs`](Self::n_outputs) values per row.
     pub fn scores(&self, context: &Context, out: &mut [f64]) -> Result<()> {
-        let width = self.n_outputs();
-        self.for_each_run(context, out, width, |scores, stride, out| {
-            transpose(&scores[scores.len() - width * stride..], stride, out);
-        })
+        self.answer(context, self.n_outputs(), Answer::Scores(out))
     }
 
     /// Each row's class of highest score; the first of equals.
     pub fn classes(&self, context: &Context, out: &mut [i64]) -> Result<()> {
-        self.for_each_run(context, out, 1, |scores, stride, out| {
-            dispatch!(simd => for (first, out) in (0..stride).step_by(8).zip(out.chunks_mut(8)) {
-                let (_, classes) = best(simd, &scores[first..], stride);
-                for (out, class) in out.iter_mut().zip(classes.to_array()) {
-                    *out = class as i64;
-                }
-            });
-        })
+        self.answer(context, self.n_classes(), Answer::Classes(out))
     }
 
     /// The softmax of the scores or its logarithm, [`n_classes`](Self::n_classes) values per row.
     pub fn probabilities(&self, context: &Context, log: bool, out: &mut [f64]) -> Result<()> {
-        self.for_each_run(context, out, self.n_classes(), |scores, stride, out| {
-            dispatch!(simd => for first in (0..stride).step_by(8) {
-                softmax(simd, &mut scores[first..], stride, log);
-            });
-            transpose(scores, stride, out);
-        })
+        let answer = if log { Answer::LogProbabilities(out) } else { Answer::Probabilities(out) };
+        self.answer(context, self.n_classes(), answer)
     }
 
-    /// Calls `finish(scores, stride, out)` on runs of rows, with `scores[class * stride + row]` and
-    /// the run's `width` values per row of `out`.
-    fn for_each_run<T: Send>(
-        &self,
-        context: &Context,
-        out: &mut [T],
-        width: usize,
-        finish: impl Fn(&mut [f64], usize, &mut [T]) + Sync,
-    ) -> Result<()> {
+    /// From `width` scores per row: the outputs, after a 0 if there is room for it.
+    fn answer(&self, context: &Context, width: usize, answer: Answer) -> Result<()> {
         let (x, n_outputs) = (self.x, self.n_outputs());
         let stored = with_rows!(x, rows => rows.values().len());
         // Rearranging the weights pays only if most of them will be used.
@@ -99,90 +76,41 @@ impl<'a> LinearPredictor<'a> {
         let nanos = stored * (n_outputs + 4) / 8 + x.n_rows() * n_outputs * 2;
         let block_rows = (x.n_rows() * 50_000 / nanos.max(1)).max(1).next_multiple_of(stride);
         context.for_each_with(
-            blocks(x.n_rows(), block_rows).zip(out.chunks_mut(block_rows * width)),
+            blocks(x.n_rows(), block_rows).zip(answer.split(block_rows, width)),
             nanos,
-            || filled(0.0, self.n_classes() * stride),
-            |scores, (block, out)| {
-                for (run, out) in blocks(block.len(), stride).zip(out.chunks_mut(stride * width)) {
+            || filled([0.0; LANES], (n_outputs + width) * stride / LANES),
+            |scratch, (block, answer)| {
+                let (products, scores) = scratch.split_at_mut(n_outputs * stride / LANES);
+                for (run, answer) in blocks(block.len(), stride).zip(answer.split(stride, width)) {
                     let rows = block.start + run.start..block.start + run.end;
-                    scores.fill(0.0);
-                    let products = &mut scores[(self.n_classes() - n_outputs) * stride..];
-                    multiply(x, rows.clone(), layout, &weights, products);
-                    self.add_intercepts(context, rows, products)?;
-                    finish(scores, stride, out);
+                    products.fill([0.0; LANES]);
+                    multiply(x, rows.clone(), layout, &weights, products.as_flattened_mut());
+                    self.check(context, rows, products.as_flattened())?;
+                    let scores = &mut scores[..run.len().div_ceil(LANES) * width];
+                    for (group, scores) in scores.chunks_exact_mut(width).enumerate() {
+                        scores[0] = [0.0; LANES];
+                        let outputs = scores[width - n_outputs..].iter_mut().zip(self.intercepts);
+                        for (output, (score, intercept)) in outputs.enumerate() {
+                            *score =
+                                products[output * stride / LANES + group].map(|p| p + intercept);
+                        }
+                    }
+                    answer.write(scores, width);
                 }
                 Ok(())
             },
         )
     }
 
-    /// Also finds bad input, which shows in the products. An intercept of −∞ rules its class out.
-    fn add_intercepts(
-        &self,
-        context: &Context,
-        rows: Range<usize>,
-        scores: &mut [f64],
-    ) -> Result<()> {
-        let stride = scores.len() / self.n_outputs();
-        if let Some(position) = first_non_finite(scores) {
+    /// Finds bad input, which shows in the products. An intercept of −∞ rules its class out.
+    fn check(&self, context: &Context, rows: Range<usize>, products: &[f64]) -> Result<()> {
+        if let Some(position) = first_non_finite(products) {
             self.x.check_finite(context, "X")?;
             ensure!(first_non_finite(self.weights).is_none(), "coef_ contains NaN or infinity");
-            return Err(invalid!(
-                "the score of row {} of X overflows",
-                rows.start + position % stride
-            ));
+            let row = rows.start + position % (products.len() / self.n_outputs());
+            return Err(invalid!("the score of row {row} of X overflows"));
         }
-        for (scores, intercept) in scores.chunks_mut(stride).zip(self.intercepts) {
-            ensure!(!intercept.is_nan(), "intercept_ contains NaN");
-            scores.iter_mut().for_each(|score| *score += intercept);
-        }
+        ensure!(!self.intercepts.iter().any(|b| b.is_nan()), "intercept_ contains NaN");
         Ok(())
-    }
-}
-
-fn transpose(by_output: &[f64], stride: usize, by_row: &mut [f64]) {
-    let width = by_output.len() / stride;
-    for (output, values) in by_output.chunks(stride).enumerate() {
-        for (row, &value) in by_row.chunks_exact_mut(width).zip(values) {
-            row[output] = value;
-        }
-    }
-}
-
-/// The highest score of eight rows, and its class.
-#[inline(always)]
-fn best<S: Simd>(simd: S, scores: &[f64], stride: usize) -> (f64x8<S>, f64x8<S>) {
-    let (mut top, mut classes) = (f64x8::splat(simd, f64::NEG_INFINITY), f64x8::splat(simd, 0.0));
-    for (class, scores) in scores.chunks(stride).enumerate() {
-        let score = f64x8::from_slice(simd, &scores[..8]);
-        let higher = score.simd_gt(top);
-        classes = higher.select(f64x8::splat(simd, class as f64), classes);
-        top = higher.select(score, top);
-    }
-    (top, classes)
-}
-
-/// `score − best`, but never so near 0 that a lower score would get the best one's probability.
-#[inline(always)]
-pub(crate) fn gap<S: Simd>(score: f64x8<S>, best: f64x8<S>) -> f64x8<S> {
-    let least = f64x8::splat(best.token(), -2.0 * f64::EPSILON);
-    score.simd_lt(best).select((score - best).min(least), f64x8::splat(best.token(), 0.0))
-}
-
-#[inline(always)]
-fn softmax<S: Simd>(simd: S, scores: &mut [f64], stride: usize, log: bool) {
-    let (top, _) = best(simd, scores, stride);
-    let mut total = f64x8::splat(simd, 0.0);
-    for scores in scores.chunks_mut(stride) {
-        let score = f64x8::from_slice(simd, &scores[..8]);
-        let gap = gap(score, top);
-        let odds = exp(gap);
-        total += odds;
-        if log { gap } else { odds }.store_slice(&mut scores[..8]);
-    }
-    let normaliser = if log { ln_normal(total) } else { f64x8::splat(simd, 1.0) / total };
-    for scores in scores.chunks_mut(stride) {
-        let value = f64x8::from_slice(simd, &scores[..8]);
-        if log { value - normaliser } else { value * normaliser }.store_slice(&mut scores[..8]);
     }
 }

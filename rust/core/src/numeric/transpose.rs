@@ -1,5 +1,8 @@
 //! From column-major storage, which data frames use, to rows.
 
+use fearless_simd::prelude::*;
+use fearless_simd::{f64x2, f64x4};
+
 use super::{Dense, Real, Rows};
 use crate::{Context, Result, ensure};
 
@@ -30,4 +33,17 @@ pub fn transpose<T: Real>(context: &Context, columns: Dense<T>, rows: &mut [T]) 
         }
         Ok(())
     })
+}
+
+/// Turns two neighbouring cells of four lines into two vectors across the lines.
+#[inline(always)]
+pub fn transpose_pairs<S: Simd>(simd: S, pairs: [&[f64; 2]; 4]) -> [f64x4<S>; 2] {
+    let [a, b, c, d] = pairs;
+    let ac = f64x2::load_array_ref(simd, a).combine(f64x2::load_array_ref(simd, c));
+    let bd = f64x2::load_array_ref(simd, b).combine(f64x2::load_array_ref(simd, d));
+    // Each pair of slides compiles to one shuffle.
+    [
+        ac.slide_within_blocks::<1>(ac).slide_within_blocks::<1>(bd),
+        ac.slide_within_blocks::<1>(bd.slide_within_blocks::<1>(bd)),
+    ]
 }

@@ -1,12 +1,20 @@
-//! From a block's scores to what the caller asked for.
+//! From a classifier's scores to what the caller asked for. A block of scores has a row in each lane:
+//!
+//! ```text
+//! [class 0 of rows 0..8] [class 1 of rows 0..8] … [class 0 of rows 8..16] …
+//! ```
 
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
-use super::table::transpose_pairs;
-use super::tile::{LANES, Lanes};
-use crate::numeric::elementary::{exp_flushed, ln_normal};
-use crate::numeric::predictor::gap;
+use super::elementary::{exp_flushed, ln_normal};
+use super::transpose::transpose_pairs;
+use crate::dispatch;
+
+pub const LANES: usize = 8;
+
+/// One number for each of eight rows.
+pub type Lanes = [f64; LANES];
 
 /// What to compute, and where to put it. All but the classes are rows × classes.
 pub enum Answer<'a> {
@@ -19,7 +27,7 @@ pub enum Answer<'a> {
 
 impl Answer<'_> {
     /// Runs of `n_rows` rows.
-    pub(super) fn split(self, n_rows: usize, n_classes: usize) -> Vec<Self> {
+    pub fn split(self, n_rows: usize, n_classes: usize) -> Vec<Self> {
         let len = n_rows * n_classes;
         match self {
             Self::Scores(out) => out.chunks_mut(len).map(Self::Scores).collect(),
@@ -31,15 +39,14 @@ impl Answer<'_> {
         }
     }
 
-    /// Bayes' rule: `P(c | x) = exp(s_c − best) / Σ exp(s − best)`. Returns whether the scores were
-    /// regular.
+    /// The probabilities are the softmax, `exp(s − best) / Σ exp(s − best)`. Uses up the scores, and
+    /// returns whether each row had a finite best one and no NaN.
+    pub fn write(self, scores: &mut [Lanes], n_classes: usize) -> bool {
+        dispatch!(simd => self.write_with(simd, scores, n_classes))
+    }
+
     #[inline(always)]
-    pub(super) fn write<S: Simd>(
-        mut self,
-        simd: S,
-        scores: &mut [Lanes],
-        n_classes: usize,
-    ) -> bool {
+    fn write_with<S: Simd>(mut self, simd: S, scores: &mut [Lanes], n_classes: usize) -> bool {
         if let (Self::Probabilities(out), 2) = (&mut self, n_classes) {
             return write_two_probabilities(simd, scores.as_chunks().0, out);
         }
@@ -52,7 +59,7 @@ impl Answer<'_> {
                 let score = f64x8::load_array_ref(simd, score);
                 regular &= score.simd_eq(score);
                 let wins = score.simd_gt(best);
-                (best, winner) = (wins.select(score, best), wins.select(class, winner));
+                (best, winner) = (best.max(score), wins.select(class, winner));
                 class += 1.0;
             }
             regular &= best.is_finite();
@@ -89,6 +96,13 @@ impl Answer<'_> {
         }
         regular.all_true()
     }
+}
+
+/// `score − best`, but never so near 0 that a lower score would get the best one's probability.
+#[inline(always)]
+fn gap<S: Simd>(score: f64x8<S>, best: f64x8<S>) -> f64x8<S> {
+    let least = f64x8::splat(best.token(), -2.0 * f64::EPSILON);
+    score.simd_lt(best).select((score - best).min(least), f64x8::splat(best.token(), 0.0))
 }
 
 /// The commonest case needs only one exponential per row.

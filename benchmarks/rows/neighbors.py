@@ -303,10 +303,10 @@ ROWS = [
     ),
     grid_row("magic, GridSearchCV(n_jobs=2)", magic),
     metric(
-        "uniform 2e4x3, 2e3, mahalanobis",
+        "uniform 2e4x3, 2e3, seuclidean",
         partial(labelled, uniform, 20_000, 3, 2000),
-        metric="mahalanobis",
-        metric_params={"VI": np.eye(3) + 0.1},
+        metric="seuclidean",
+        metric_params={"V": np.array([1.0, 2, 3])},
     ),
     metric("letter, manhattan", letter, p=1),
     metric("letter, cosine", letter, metric="cosine"),

@@ -161,12 +161,14 @@ def test_coarse_screens_lose_no_neighbour_among_outliers_and_near_copies(n_cols,
     X[6:12, 0] += [20, 21, 90, 91, 1e3, 1.1e3]
     X[12:20] = X[20] + rng.normal(size=(8, n_cols)) * 1e-3
     Q = np.vstack([X[:21], X[21:50] + rng.normal(size=(29, n_cols))])
-    tree, brute = fit("kd_tree", X, metric), fit("brute", X, metric)
-    expected = np.array(tree.kneighbors(Q, 400))
-    for k in (1, 5, 70, 400):
-        assert_array_equal(brute.kneighbors(Q, k), expected[..., :k])
-    radii = expected[0, :, 200]
-    assert_same_lists(*(model.radius_neighbors(Q, radii, False) for model in (tree, brute)))
+    # Without the outliers, they are queries far outside the rows.
+    for rows in (X, X[12:]):
+        tree, brute = fit("kd_tree", rows, metric), fit("brute", rows, metric)
+        expected = np.array(tree.kneighbors(Q, 400))
+        for k in (1, 5, 70, 400):
+            assert_array_equal(brute.kneighbors(Q, k), expected[..., :k])
+        radii = expected[0, :, 200]
+        assert_same_lists(*(model.radius_neighbors(Q, radii, False) for model in (tree, brute)))
 
 
 @each_path
@@ -226,6 +228,14 @@ def test_a_million_copies_of_two_points(path):
     distances, indices = fit(path, X).kneighbors([[0, 0], [3, 5]] * 10, 3)
     assert distances.tolist() == [[0, 0, 0], [1, 1, 1]] * 10
     assert indices.tolist() == [[0, 2, 4], [1, 3, 5]] * 10
+
+
+@each_path
+def test_under_the_cosine_a_query_of_zeros_is_at_distance_one_from_all(path):
+    X = LAYOUTS["ties"](np.random.default_rng(0), (300, 2))
+    model, zeros = fit(path, X, "cosine"), np.zeros((70, 2))
+    assert_array_equal(model.kneighbors(zeros, 3), [[[1, 1, 1]] * 70, [[0, 1, 2]] * 70])
+    assert_same_lists(model.radius_neighbors(zeros[:2], [0.99, 1])[1], [[], range(300)])
 
 
 def test_a_deep_tree():

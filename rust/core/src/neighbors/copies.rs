@@ -12,8 +12,11 @@ use crate::numeric::buffer::{filled, reserve};
 use crate::numeric::{Matrix, Real, Rows};
 use crate::{Context, Result, with_rows};
 
-/// A row is common if it occurs twice in a sample of at most this many.
+/// Copies are looked for only if some row occurs twice in a sample of at most this many.
 const MOST_SAMPLED: usize = 1024;
+
+/// A row is common if it occurs this often.
+const FEWEST_COPIES: usize = 8;
 
 #[derive(Default)]
 pub struct Copies {
@@ -43,32 +46,39 @@ impl Copies {
         let sample = sampled_rows((n_rows / 64).min(MOST_SAMPLED), n_rows);
         let mut hashes: Vec<u64> = sample.map(|row| read(data, row, &mut entries)).collect();
         hashes.sort_unstable();
-        let common: Vec<u64> =
-            hashes.chunk_by(u64::eq).filter_map(|run| run.get(1).copied()).collect();
-        if common.is_empty() {
+        if !hashes.windows(2).any(|pair| pair[0] == pair[1]) {
             return Ok(Self::default());
         }
-        let mut aside = filled(0, n_rows.div_ceil(BLOCK))?;
-        // For each common hash, the entries of its first row, and the rows that have them.
-        let mut groups = vec![(Vec::new(), Vec::new()); common.len()];
-        for row in 0..n_rows {
-            if row % 1024 == 0 {
-                context.check()?;
+        // Half of each row's hash, then its number.
+        let mut keys = filled(0, n_rows)?;
+        let nanos = 2 * with_rows!(data, rows => rows.values().len());
+        context.for_each(keys.chunks_mut(256).enumerate(), nanos, |(run, keys)| {
+            let mut entries = Vec::new();
+            for (row, key) in (256 * run..).zip(keys) {
+                *key = read(data, row, &mut entries) >> 32 << 32 | row as u64;
             }
-            let Ok(group) = common.binary_search(&read(data, row, &mut entries)) else { continue };
-            let (first, rows) = &mut groups[group];
-            if rows.is_empty() {
-                first.clone_from(&entries);
-            } else if *first == entries {
-                aside[row / BLOCK] |= 1 << (row % BLOCK);
-            } else {
-                continue;
+            Ok(())
+        })?;
+        keys.sort_by_key(|key| key >> 32);
+        let (mut copies, mut first) = (Self::default(), Vec::new());
+        let groups = keys.chunk_by(|a, b| a >> 32 == b >> 32);
+        for group in groups.filter(|group| group.len() >= FEWEST_COPIES) {
+            copies.aside.resize(n_rows.div_ceil(BLOCK), 0);
+            read(data, group[0] as u32 as usize, &mut first);
+            let later = copies.later.entry(group[0] as u32).or_default();
+            reserve(later, group.len())?;
+            for (i, row) in group[1..].iter().map(|&key| key as u32).enumerate() {
+                if i % 1024 == 0 {
+                    context.check()?;
+                }
+                read(data, row as usize, &mut entries);
+                if entries == first {
+                    copies.aside[row as usize / BLOCK] |= 1 << (row as usize % BLOCK);
+                    later.push(row);
+                }
             }
-            reserve(rows, 1)?;
-            rows.push(row as u32);
         }
-        let lists = groups.into_iter().filter(|(_, rows)| !rows.is_empty());
-        Ok(Self { aside, later: lists.map(|(_, mut rows)| (rows.remove(0), rows)).collect() })
+        Ok(copies)
     }
 
     pub fn is_empty(&self) -> bool {

@@ -173,13 +173,6 @@ impl Filter {
         }
     }
 
-    /// The slack for one embedded query.
-    #[inline(always)]
-    pub fn slack_for(&self, query: &[f64]) -> Slack {
-        let is_zero = self.metric.is_zero_under_cosine(query);
-        Slack { floor: if is_zero { f64::INFINITY } else { self.slack.floor }, ..self.slack }
-    }
-
     /// The estimates of the [`BLOCK`] points whose column `j` starts at `points[j * stride]`.
     /// The norm is one of a tree's, and `PLAIN` promises [`is_plain`](Self::is_plain).
     #[inline(always)]

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use super::collect::Neighbor;
 use super::copies::Copies;
 use super::filter::{Filter, Norm};
 use super::fingerprints::{Fingerprints, changed_error};
@@ -14,6 +15,7 @@ use super::sparse::InvertedIndex;
 use super::tree::Tree;
 use super::{choose, precomputed, scan};
 use crate::numeric::Matrix;
+use crate::numeric::buffer::reserve;
 use crate::{Context, Result, ensure, invalid};
 
 /// Row numbers are 32-bit.
@@ -243,19 +245,33 @@ impl Index {
     }
 
     pub(super) fn search(&self, search: &Search, queries: Range<usize>, emit: Emit) -> Result<()> {
-        match &*self.path {
-            Path::Screen(_, copies) | Path::Scan(copies) | Path::Sparse(_, copies)
-                if !copies.is_empty() =>
-            {
-                let (listing, mut all) = (Search { count_only: false, ..*search }, Vec::new());
-                self.search_path(&listing, queries, &mut |query, found, _| {
-                    let all = copies.restore(found, search.k, &mut all)?;
-                    let counted = if search.count_only { all.len() } else { 0 };
-                    emit(query, &mut all[counted..], counted)
-                })
-            }
-            _ => self.search_path(search, queries, emit),
-        }?;
+        let copies = match &*self.path {
+            Path::Screen(_, copies) | Path::Scan(copies) | Path::Sparse(_, copies) => Some(copies),
+            _ => None,
+        };
+        let copies = copies.filter(|copies| !copies.is_empty());
+        if copies.is_none() && self.filter.metric.kind != Kind::Cosine {
+            self.search_path(search, queries, emit)?;
+        } else {
+            let count_only = search.count_only && copies.is_none();
+            let (inner, mut all) = (Search { count_only, ..*search }, Vec::new());
+            self.search_path(&inner, queries, &mut |query, found, counted| {
+                let all = if search.has_no_direction(query) {
+                    let len = if search.radius_asked(query) < 1.0 { 0 } else { self.n_rows };
+                    let rows = 0..len.min(search.k) as u32;
+                    all.clear();
+                    reserve(&mut all, rows.len())?;
+                    all.extend(rows.map(|index| Neighbor { distance: 1.0, index }));
+                    &mut all[..]
+                } else if let Some(copies) = copies {
+                    copies.restore(found, search.k, &mut all)?
+                } else {
+                    return emit(query, found, counted);
+                };
+                let counted = if search.count_only { all.len() } else { 0 };
+                emit(query, &mut all[counted..], counted)
+            })?;
+        }
         if search.data_changed.load(Ordering::Relaxed) { Err(changed_error()) } else { Ok(()) }
     }
 

@@ -108,13 +108,6 @@ impl Metric {
         self.n_cols + usize::from(self.is_spherical())
     }
 
-    /// Under the cosine a row of zeros is as far from another as from any row, which their
-    /// embeddings cannot show.
-    #[inline(always)]
-    pub(super) fn is_zero_under_cosine(&self, point: &[f64]) -> bool {
-        self.kind == Kind::Cosine && point[self.n_cols] != 0.0
-    }
-
     /// A row as a point of the space that is searched. For the cosine, rows of zeros get the last
     /// axis to themselves, at a right angle to all other rows.
     #[inline(always)]

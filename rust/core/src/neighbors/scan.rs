@@ -33,8 +33,8 @@ pub fn search(search: &Search, copies: &Copies, queries: Range<usize>, emit: Emi
     let n_dims = metric.n_dims();
     let points = search.embedded(queries.clone())?;
     let mut collectors: Vec<_> = queries.clone().map(|_| search.collector()).collect();
-    for (i, point) in points.chunks_exact(n_dims).enumerate() {
-        collectors[i].start(search.radius(queries.start + i), filter.slack_for(point));
+    for (query, collector) in queries.clone().zip(&mut collectors) {
+        collector.start(search.radius(query), filter.slack);
     }
     let mut pair = Pair::dense(metric);
     let mut measure = |query: usize, candidates: &mut [Neighbor]| {

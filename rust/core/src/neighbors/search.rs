@@ -7,10 +7,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use super::collect::{Collector, Neighbor};
 use super::filter::Filter;
 use super::fingerprints::Fingerprints;
-use super::metric::{Pair, load_row};
+use super::metric::{Kind, Pair, load_row};
 use crate::numeric::buffer::filled;
 use crate::numeric::simd::prefetch;
-use crate::numeric::{Matrix, Rows};
+use crate::numeric::{Matrix, Row, Rows};
 use crate::{Context, Result, dispatch, with_rows};
 
 /// How many candidates ahead of the one being measured are fetched.
@@ -41,9 +41,24 @@ impl<'a> Search<'a> {
         Collector::new(self.filter, self.k, self.count_only)
     }
 
+    /// The radius for a path to search.
     #[inline(always)]
     pub fn radius(&self, query: usize) -> f64 {
+        if self.has_no_direction(query) { 0.0 } else { self.radius_asked(query) }
+    }
+
+    #[inline(always)]
+    pub fn radius_asked(&self, query: usize) -> f64 {
         self.radii[query.min(self.radii.len() - 1)]
+    }
+
+    /// Under the cosine, a query of zeros is at distance 1 from every row, and needs no search.
+    #[inline(always)]
+    pub fn has_no_direction(&self, query: usize) -> bool {
+        self.filter.metric.kind == Kind::Cosine
+            && with_rows!(self.queries, rows => match rows.row(query) {
+                Row::Dense(values) | Row::Sparse { values, .. } => values.iter().all(|&x| x == 0.0),
+            })
     }
 
     /// Some queries as points of the searched space, one after another.

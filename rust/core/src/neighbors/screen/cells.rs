@@ -27,7 +27,7 @@ const FEWEST_ROWS: usize = 2048;
 const MOST_CELLS: usize = 256;
 
 /// Cells are used if a query is expected to visit at most this share of them.
-const MOST_VISITED: f64 = 0.6;
+const MOST_VISITED: f64 = 0.5;
 
 /// A query's neighbours are nearer than its pivot, and gaps are wider than zero. Forecasts allow
 /// for both by taking this share of the distance to the pivot as the radius of the search.

@@ -32,6 +32,9 @@
 //! **Minima** estimate the Manhattan distance, since `|x − y| = x + y − 2 min(x, y)`. Every step is
 //! 1. Values beyond 16 bits are clamped, which only shortens distances, and adds to the doubt.
 
+#[cfg(target_arch = "x86_64")]
+use std::arch::x86_64::{__m512i, _mm512_dpbusd_epi32};
+
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x16, f64x8, i16x16, i16x32, i32x16, u16x32};
 
@@ -69,6 +72,8 @@ pub struct Size {
     pub doubt: f64,
     /// `‖u‖`, nearly; 0 for minima.
     pub length: f64,
+    /// For bytes, `e`; for minima, the total by which its values were clamped.
+    pub error: f64,
     /// What the offset of packed [`ByteQuad`]s adds to every product with this row.
     pub excess: i32,
 }
@@ -82,6 +87,25 @@ impl Coding {
     /// Beyond this, the error of words is too large, or the others' sums could overflow.
     pub fn most_dims(self) -> usize {
         if self == Self::Words { 1 << 20 } else { 1 << 15 }
+    }
+
+    /// Narrows the doubt of a query far outside the rows, given their greatest length and error.
+    pub fn sharpen(self, query: Size, [length, error]: [f64; 2]) -> Size {
+        let (gain, doubt) = match self {
+            Self::Words => return query,
+            Self::Bytes => {
+                let products = error * query.length + query.error * (length + error);
+                let bias = 2.02 * products + 4.0 * SINGLE_ERROR * query.length.powi(2);
+                (0.5 * query.doubt - bias, 2.0 * bias)
+            }
+            // Where only the query is clamped, the gap falls short by exactly that much.
+            Self::Minima => {
+                let gain = (1.0 - 4.0 * SINGLE_ERROR) * query.error - 1.001 * error;
+                (gain, query.doubt - gain)
+            }
+        };
+        let helps = gain > 0.0 && gain.is_finite();
+        if helps { Size { base: query.base + gain, doubt, ..query } } else { query }
     }
 
     /// Writes the `m` of `u`. Both are padded to a multiple of [`LANES`] values, `u` with zeros.
@@ -164,7 +188,7 @@ fn to_bytes<S: Simd>(simd: S, u: &[Halves], (largest, length): (f64, f64), m: &m
     // A hundredth more covers the roundings to `f32`.
     let bias = 1.01 * (error * error / BYTES_ERROR + BYTES_ERROR * (length + error).powi(2));
     let excess = 128 * totals.reduce_sum();
-    Size { step, base: length * length - bias, doubt: 2.0 * bias, length, excess }
+    Size { step, base: length * length - bias, doubt: 2.0 * bias, length, error, excess }
 }
 
 #[inline(always)]
@@ -185,8 +209,9 @@ fn to_minima<S: Simd>(
     let values = u.as_flattened().as_flattened();
     let clamped = if largest > END.into() { values.iter().map(beyond).sum() } else { 0.0 };
     let bias = 0.505 * n_dims as f64 + 4.0 * SINGLE_ERROR * f64::from(magnitudes.reduce_sum());
-    let (base, doubt) = (f64::from(totals.reduce_sum()) - bias, 2.0 * bias + 1.001 * clamped);
-    Size { step: 1.0, base, doubt, ..Size::default() }
+    let (base, doubt) =
+        (f64::from(totals.reduce_sum()) - bias, 2.0 * bias + (1.0 + 4.0 * SINGLE_ERROR) * clamped);
+    Size { step: 1.0, base, doubt, error: clamped, ..Size::default() }
 }
 
 /// Four adjacent columns. A query's are signed; those in panels are unsigned, and 128 too large.
@@ -204,19 +229,8 @@ impl ByteQuad {
 #[cfg(target_arch = "x86_64")]
 fearless_simd::kernel!(
     #[inline(always)]
-    fn add_products_of_bytes(
-        simd: Avx512,
-        sums: [i32; 16],
-        unsigned: [u32; 16],
-        signed: u32,
-    ) -> [i32; 16] {
-        use std::arch::x86_64::{_mm512_dpbusd_epi32, _mm512_set1_epi32};
-        let signed = _mm512_set1_epi32(signed as i32);
-        let sums: i32x16<_> = sums.simd_into(simd);
-        let unsigned: fearless_simd::u32x16<_> = unsigned.simd_into(simd);
-        let sums: i32x16<_> =
-            _mm512_dpbusd_epi32(sums.into(), unsigned.into(), signed).simd_into(simd);
-        sums.to_array()
+    fn add_quad_products(_avx512: Avx512, sums: __m512i, a: __m512i, b: __m512i) -> __m512i {
+        _mm512_dpbusd_epi32(sums, a, b)
     }
 );
 
@@ -226,14 +240,13 @@ impl Element for ByteQuad {
     #[inline(always)]
     fn multiply_add<S: Simd>(sums: i32x16<S>, value: Self, column: &[Self]) -> i32x16<S> {
         let simd = sums.token();
-        #[cfg(target_arch = "x86_64")]
-        if let fearless_simd::Level::Avx512(avx512) = simd.level() {
-            let column = fearless_simd::u32x16::from_slice(simd, bytemuck::cast_slice(column));
-            let sums = add_products_of_bytes(avx512, sums.to_array(), column.to_array(), value.0);
-            return i32x16::load_array(simd, sums);
-        }
         let value: i16x32<S> = i32x16::splat(simd, value.0 as i32).bitcast();
         let column = u16x32::from_slice(simd, bytemuck::cast_slice(column));
+        #[cfg(target_arch = "x86_64")]
+        if let Some(avx512) = simd.level().as_avx512() {
+            let sums = add_quad_products(avx512, sums.into(), column.into(), value.into());
+            return sums.simd_into(simd);
+        }
         let [low, high]: [i16x32<S>; 2] = [(column & 0xFF).bitcast(), (column >> 8).bitcast()];
         sums + low.pairwise_dot_product((value << 8) >> 8) + high.pairwise_dot_product(value >> 8)
     }

@@ -100,15 +100,13 @@ impl Frame {
         let n_dims = self.metric.n_dims();
         dispatch!(simd => {
             self.metric.embed(matrix, row, &mut point[..n_dims]);
-            let is_blind = self.metric.is_zero_under_cosine(point);
             let columns = self.centre.as_chunks().0.iter().zip(self.stretch.as_chunks().0);
             for (values, (centre, stretch)) in point.as_chunks_mut().0.iter_mut().zip(columns) {
                 let stretch = f64x8::load_array_ref(simd, stretch);
                 let offsets = f64::load_f64x8(simd, values) - f64::load_f64x8(simd, centre);
                 stretch.simd_gt(0.0).select(offsets * stretch, stretch).store_array(values);
             }
-            let size = self.coding.round(simd, point, n_dims, m);
-            Size { length: if is_blind { LONGEST } else { size.length }, ..size }
+            self.coding.round(simd, point, n_dims, m)
         })
     }
 

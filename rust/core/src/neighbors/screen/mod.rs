@@ -30,6 +30,7 @@ use super::metric::Pair;
 use super::search::{Emit, Search};
 use crate::numeric::Matrix;
 use crate::numeric::buffer::reserve;
+use crate::numeric::simd::prefetch;
 use crate::numeric::tile::{Panels, TILE_ROWS};
 use crate::runtime::blocks;
 use crate::{Context, Result, dispatch};
@@ -75,21 +76,23 @@ impl Screen {
     pub fn new(context: &Context, plan: Plan, data: Matrix, copies: &Copies) -> Result<Self> {
         let Plan { frame, pivots, cycles } = plan;
         let (mut rows, mut starts) = (Vec::new(), vec![0]);
-        let mut add_cell = |members: &mut dyn ExactSizeIterator<Item = u32>| {
-            reserve(&mut rows, members.len() + PANEL)?;
+        reserve(&mut rows, data.n_rows() + PANEL * pivots.as_ref().map_or(1, |p| p.len()))?;
+        let mut add_cell = |members: &mut dyn Iterator<Item = u32>| {
             rows.extend(members.filter(|&row| copies.keeps(row)));
             rows.resize(rows.len().next_multiple_of(PANEL), PADDING);
             starts.push(rows.len() / PANEL);
-            Ok(())
         };
         let cells = if let Some(pivots) = pivots {
             let (cells, grouping) = Cells::new(context, &frame, data, pivots)?;
             for cell in 0..cells.pivots.len() {
-                add_cell(&mut grouping.members(cell).iter().copied())?;
+                add_cell(&mut grouping.members(cell).iter().copied());
             }
             Some(cells)
         } else {
-            add_cell(&mut (0..data.n_rows() as u32))?;
+            // Samples come first. Among sorted rows, a query would else keep meeting nearer ones.
+            let every = |step| (0..data.n_rows() as u32).step_by(step);
+            let finer = every(16).filter(|row| row % 256 != 0);
+            add_cell(&mut every(256).chain(finer).chain(every(1).filter(|row| row % 16 != 0)));
             None
         };
         let packed = Packed::new(context, &frame, data, rows)?;
@@ -133,6 +136,7 @@ impl Screen {
             for ((lane, number), &size) in
                 block.lanes.iter_mut().zip(numbers).zip(&block.rounded.sizes)
             {
+                let size = self.frame.coding.sharpen(size, self.packed.worst);
                 (lane.number, lane.base) = (number, size.base * (1.0 - SINGLE_ERROR));
                 lane.collector.doubts = &self.packed.doubts;
                 lane.collector.start(search.radius(number), self.frame.slack(search.filter, size));
@@ -196,6 +200,8 @@ impl Screen {
                 context.check()?;
             }
             let panels = first + panels.start..first + panels.end;
+            let doubts = self.packed.doubts.get(PANEL * panels.start..PANEL * panels.end);
+            doubts.unwrap_or_default().iter().step_by(PANEL).for_each(prefetch);
             for group in visitors.chunks(TILE_ROWS) {
                 for group in group.chunks(if group.len() > 2 { TILE_ROWS } else { 1 }) {
                     let (packed, range) = (&self.packed, panels.clone());

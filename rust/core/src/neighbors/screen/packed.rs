@@ -1,6 +1,7 @@
 //! Rounded rows, as the two sides of the pairwise tile.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x16, i32x16};
@@ -87,6 +88,8 @@ pub struct Packed {
     sizes: Buffer<[[f32; PANEL]; 2]>,
     /// The doubt at each position; empty for words.
     pub doubts: Vec<f32>,
+    /// The greatest length and error of any row.
+    pub worst: [f64; 2],
     /// The row at each position.
     pub rows: Vec<u32>,
 }
@@ -119,13 +122,14 @@ impl Packed {
         let by_row = rows.chunks(run * PANEL).zip(doubts.chunks_mut(run * PANEL));
         let runs = panels.chunks_mut(run).zip(sizes.chunks_mut(run)).zip(by_row);
         let nanos = rows.len() * (data.n_cols() + 20);
-        let scratch = || Rounded::new(frame);
+        let (scratch, worst) = (|| Rounded::new(frame), [0, 0].map(AtomicU64::new));
         context.for_each_with(
             runs,
             nanos,
             scratch,
             |rounded, ((panels, sizes), (rows, doubts))| {
                 sizes.fill([[0.0; PANEL], [f32::INFINITY; PANEL]]);
+                let mut greatest = [0f64; 2];
                 for (i, &row) in rows.iter().enumerate().filter(|&(_, &row)| row != PADDING) {
                     prefetch_row(data, *rows.get(i + 2).unwrap_or(&row) as usize);
                     rounded.load(frame, data, std::iter::once(row as usize))?;
@@ -136,11 +140,17 @@ impl Packed {
                     steps[i % PANEL] = size.step;
                     bases[i % PANEL] = (size.base * (1.0 - SINGLE_ERROR)) as f32;
                     doubts[i] = size.doubt as f32;
+                    greatest = [greatest[0].max(size.length), greatest[1].max(size.error)];
+                }
+                // None is negative, so their bits order them.
+                for (worst, greatest) in worst.iter().zip(greatest) {
+                    worst.fetch_max(greatest.to_bits(), Ordering::Relaxed);
                 }
                 Ok(())
             },
         )?;
-        Ok(Self { panels: coded(panels), sizes, doubts, rows })
+        let worst = worst.map(|bits| f64::from_bits(bits.into_inner()));
+        Ok(Self { panels: coded(panels), sizes, doubts, worst, rows })
     }
 
     /// Calls `epilogue(panel, closeness)` with each of the `queries`' base less its estimates.

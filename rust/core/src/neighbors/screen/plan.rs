@@ -58,9 +58,12 @@ impl Plan {
         {
             let mut frame = words.frame.clone();
             frame.coding = Coding::Bytes;
-            if data.n_rows() as f64 * cycles_per_row(&frame) < words.cycles {
+            // Cells take longer to build, and in few dimensions a visit costs more than its rows.
+            let handicap = 1.3 + 5.0 / metric.n_dims() as f64;
+            let to_beat = words.cycles * if words.pivots.is_some() { handicap } else { 1.0 };
+            if data.n_rows() as f64 * cycles_per_row(&frame) < to_beat {
                 let bytes = Self::coarse(context, frame, data, k)?;
-                return Ok(Some(if bytes.cycles < words.cycles { bytes } else { words }));
+                return Ok(Some(if bytes.cycles < to_beat { bytes } else { words }));
             }
         }
         Ok(Some(words))

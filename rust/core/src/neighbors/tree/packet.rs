@@ -56,6 +56,8 @@ pub struct Packet {
     terms: [[f32; LANES]; MOST_DIMS],
     /// The box, relative to `centre`, that holds every lane's neighbours.
     reach: [[f64; 2]; MOST_DIMS],
+    /// The filter's allowance for rounding, as a distance.
+    least_margin: f32,
     margins: [f32; LANES],
     /// Negative in a lane that has given up.
     limits: [f32; LANES],
@@ -87,6 +89,7 @@ impl Packet {
                 queries: [[0.0; _]; _],
                 terms: [[0.0; _]; _],
                 reach: [[0.0; _]; _],
+                least_margin: 2.0 * search.filter.slack.floor.sqrt() as f32 + LENGTHS.start,
                 margins: [0.0; _],
                 limits: [0.0; _],
                 homes: [[0; _]; _],
@@ -119,7 +122,6 @@ impl Packet {
         for (column, &value) in self.points.iter_mut().zip(point) {
             column[lane] = value;
         }
-        self.margins[lane] = search.filter.slack_for(point).floor as f32;
         let radius = search.radius(number);
         self.limits[lane] = match radius {
             f64::INFINITY => f32::INFINITY,
@@ -207,16 +209,15 @@ pub fn search<S: Simd, T: Real>(simd: S, tree: &Tree<T>, packet: &mut Packet) {
         packet.queries[column] = low.narrow(high).to_array();
         offsets += low.narrow(high).abs();
     }
-    // `start` has left the filter's floors in `margins`, and the estimates at the radii in `limits`.
-    let floors = f32x8::load_array(simd, packet.margins);
-    let margins = offsets * (3.0 * f32::EPSILON) + floors.min(1.0).sqrt() * 2.0 + LENGTHS.start;
+    let margins = offsets * (3.0 * f32::EPSILON) + packet.least_margin;
+    // `start` has left the estimates at the radii in `limits`.
     let radii = f32x8::load_array(simd, packet.limits).sqrt() + margins;
     if !offsets.simd_lt(LENGTHS.end).all_true() {
         packet.limits = [-1.0; LANES];
         return;
     }
     packet.margins = margins.to_array();
-    packet.limits = floors.simd_lt(1.0).select(radii * radii * RATIO, zero - 1.0).to_array();
+    packet.limits = (radii * radii * RATIO).to_array();
     for lane in 0..LANES {
         // Homes are the largest subtrees under one size, so they are equal or disjoint.
         if packet.is_home(simd, packet.homes[0][lane], lane) {

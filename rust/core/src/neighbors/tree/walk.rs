@@ -53,7 +53,7 @@ impl<'a> Walk<'a> {
         radius: f64,
         measure: Measure,
     ) {
-        self.collector.start(radius, self.filter.slack_for(query));
+        self.collector.start(radius, self.filter.slack);
         dispatch!(simd => match self.filter.is_plain() {
             true => descend::<_, T, true>(simd, tree, self, query, measure),
             false => descend::<_, T, false>(simd, tree, self, query, measure),

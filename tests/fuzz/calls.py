@@ -218,6 +218,7 @@ def _function_calls():
         ),
         "expectation": with_defaults(montecarlo.expectation, f=bell, distribution=normal, size=99),
         "integrate": with_defaults(montecarlo.integrate, f=bell, bounds=(0.0, 1.0), size=99),
+        "sobol": with_defaults(montecarlo.integrate, f=bell, bounds=(0, 1), size=256, sobol=True),
         "summarize": (montecarlo.summarize, {"values": draws.ravel()}),
         "metropolis": with_defaults(
             mcmc.metropolis, log_density=models.log_density, bounds=bounds, **run

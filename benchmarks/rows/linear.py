@@ -51,11 +51,19 @@ def adult(storage):
     return storage(pd.get_dummies(table, dtype=float)), y
 
 
-def sms_spam():
-    from sklearn.feature_extraction.text import CountVectorizer
+def sms_spam(*, tf_idf=False):
+    from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
     table = datasets.frame("sms_spam")
-    return CountVectorizer(dtype=float).fit_transform(table["text"]), table["label"]
+    vectoriser = TfidfVectorizer() if tf_idf else CountVectorizer(dtype=float)
+    return vectoriser.fit_transform(table["text"]), table["label"]
+
+
+def splice():
+    from sklearn.preprocessing import OneHotEncoder
+
+    table = datasets.frame("splice")
+    return OneHotEncoder().fit_transform(list(map(list, table["sequence"]))), table["class"]
 
 
 def fitting(module, name, **parameters):
@@ -74,11 +82,11 @@ def glum(data):
     return lambda: model.fit(X, y)
 
 
-def reached(loss, l1_ratio):
+def reached(loss, l1_ratio, C=1.0):
     def answer(data, model):
         X = data[0] if sparse.issparse(data[0]) else np.asarray(data[0])
         y = np.unique(data[1], return_inverse=True)[1]
-        return objective(loss, X, y, np.atleast_2d(model.coef_), model.intercept_, 1.0, l1_ratio)
+        return objective(loss, X, y, np.atleast_2d(model.coef_), model.intercept_, C, l1_ratio)
 
     return answer
 
@@ -101,12 +109,12 @@ def logistic(work, shape, data, target, peers, tol=1e-4, l1_ratio=0.0):
     return Row(f"logistic/{work}", shape, data, contenders, answer, is_as_low(1e-6), target)
 
 
-def svc(work, shape, data, target, loss="squared_hinge", penalty="l2"):
+def svc(work, shape, data, target, loss="squared_hinge", penalty="l2", C=1.0):
     contenders = {
-        name: fitting(module, "LinearSVC", loss=loss, penalty=penalty)
+        name: fitting(module, "LinearSVC", loss=loss, penalty=penalty, C=C)
         for name, module in [(OURS, "statrs_py.svm"), ("scikit-learn", "sklearn.svm")]
     }
-    answer = reached(loss, float(penalty == "l1"))
+    answer = reached(loss, float(penalty == "l1"), C)
     agrees = is_as_low(1e-5 if loss == "hinge" else 1e-6)
     return Row(f"linear_svc/{work}", shape, data, contenders, answer, agrees, target)
 
@@ -132,6 +140,40 @@ def one_row(work, module, name):
     return Row(f"{work}/predict one row", shape, data, contenders, lambda _, y: y, agrees, 20)
 
 
+def probabilities(shape, data):
+    def predicting(package):
+        def prepare(data):
+            X, y = data
+            model = fitting(f"{package}.linear_model", "LogisticRegression")((X[:2000], y[:2000]))()
+            return lambda: model.predict_proba(X)
+
+        return prepare
+
+    def agrees(ours, theirs):
+        return np.allclose(ours, theirs, atol=0.02)
+
+    contenders = {OURS: predicting("statrs_py"), "scikit-learn": predicting("sklearn")}
+    return Row("logistic/predict_proba", shape, data, contenders, lambda _, p: p[:100], agrees)
+
+
+def grid_search(shape, data):
+    def searching(package):
+        def prepare(data):
+            from sklearn.model_selection import GridSearchCV
+
+            model = importlib.import_module(f"{package}.linear_model").LogisticRegression()
+            search = GridSearchCV(model, {"C": [0.01, 0.1, 1, 10]}, cv=3, n_jobs=2)
+            return lambda: search.fit(*data)
+
+        return prepare
+
+    def agrees(ours, theirs):
+        return ours >= theirs - 0.002
+
+    contenders = {OURS: searching("statrs_py"), "scikit-learn": searching("sklearn")}
+    return Row("logistic/GridSearchCV", shape, data, contenders, lambda _, s: s.best_score_, agrees)
+
+
 of = functools.partial
 EASY, HARD = "intelex lbfgs newton-cholesky", "newton-cholesky glum intelex"
 WIDE = "newton-cg lbfgs"
@@ -144,6 +186,7 @@ ROWS = [
     logistic(
         "dense", "5e4 x 200 correlated", of(dense, 50_000, 200, correlated=True), 10, EASY, 1e-5
     ),
+    logistic("dense", "1e4 x 1,000", of(dense, 10_000, 1000), 10, "intelex lbfgs", 1e-5),
     logistic("dense", "2e5 x 30 unscaled", of(dense, 200_000, 30, unscaled=True), 10, HARD),
     logistic("dense", "1e5 x 50, 10 classes", of(dense, 100_000, 50, 10), 10, "intelex lbfgs"),
     logistic(
@@ -158,17 +201,25 @@ ROWS = [
     logistic("sparse", "2e4 x 2e4, 8 classes", of(documents, 20_000, 20_000, 40, 8), 5, WIDE, 1e-6),
     logistic("sparse", "adult", of(adult, sparse.csr_array), 5, "newton-cholesky glum"),
     logistic("sparse", "sms_spam", sms_spam, 5, WIDE + " liblinear", 1e-6),
-    logistic("other", "500 x 5,000", of(dense, 500, 5000), 1, "intelex lbfgs newton-cg", 1e-6),
+    logistic("other", "splice, one-hot", splice, 1, "lbfgs"),
+    logistic("other", "150 x 4, 3 classes", of(dense, 150, 4, 3), 1, "lbfgs newton-cholesky"),
+    logistic("other", "500 x 5,000", of(dense, 500, 5000), 1, "intelex lbfgs"),
+    logistic("other", "300 x 3,000, 5 classes", of(dense, 300, 3000, 5), 1, "lbfgs"),
+    logistic("other", "1,000 x 5,000 float32", of(dense, 1000, 5000, dtype=np.float32), 1, "lbfgs"),
+    logistic("other", "2,000 x 2,000", of(dense, 2000, 2000), 1, "intelex lbfgs"),
+    logistic("other", "L1 sms_spam", sms_spam, 1, "liblinear", l1_ratio=1.0),
     logistic("other", "L1 5e4 x 50", of(dense, 50_000, 50), 1, "liblinear saga", l1_ratio=1.0),
     logistic("other", "L1 500 x 5,000", of(dense, 500, 5000), 1, "liblinear", l1_ratio=1.0),
     logistic(
         "other",
-        "L1 1e5 x 5e4 tf-idf",
-        of(documents, 100_000, 50_000, 40),
+        "L1 3e4 x 2e4 tf-idf",
+        of(documents, 30_000, 20_000, 40),
         1,
         "liblinear",
         l1_ratio=1.0,
     ),
+    probabilities("2e5 x 30, 5 classes", of(dense, 200_000, 30, 5)),
+    grid_search("5e4 x 50", of(dense, 50_000, 50)),
     one_row("logistic", "linear_model", "LogisticRegression"),
     svc("dense", "1e5 x 50", of(dense, 100_000, 50), 15),
     svc("dense", "1e6 x 10", of(dense, 10**6, 10), 15),
@@ -181,6 +232,11 @@ ROWS = [
     svc("other", "500 x 5,000", of(dense, 500, 5000), 1),
     svc("other", "hinge 5e4 x 50", of(dense, 50_000, 50), 1, loss="hinge"),
     svc("other", "hinge 1e5 x 2e4 tf-idf", of(documents, 100_000, 20_000, 30), 1, loss="hinge"),
-    svc("other", "L1 5e4 x 2e4 tf-idf", of(documents, 50_000, 20_000, 30), 1, penalty="l1"),
+    svc("other", "hinge sms_spam tf-idf", of(sms_spam, tf_idf=True), 1, loss="hinge"),
+    svc("other", "splice, one-hot", splice, 1),
+    svc("other", "L1 2e4 x 2e4 tf-idf", of(documents, 20_000, 20_000, 30), 1, penalty="l1"),
+    svc("other", "L1 100 x 2,000", of(dense, 100, 2000), 1, penalty="l1"),
+    svc("other", "L1 sms_spam", sms_spam, 1, penalty="l1"),
+    svc("other", "L1 sms_spam, C=100", sms_spam, 1, penalty="l1", C=100.0),
     one_row("linear_svc", "svm", "LinearSVC"),
 ]

@@ -43,3 +43,9 @@ def objective(model, X, y, weights=None):
 
 def violation(model, X, y, weights=None):
     return reference.violation(*_terms(model, X, y), weights, model.fit_intercept)
+
+
+def in_row_space(X):
+    """No more columns than rows, and the same minimum under a ridge penalty with an intercept."""
+    left, singular, _ = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
+    return left * singular

@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from statrs_py._statrs import linear
 from statrs_py.linear_model import LogisticRegression
 from statrs_py.svm import LinearSVC
 from tests.linear.problems import make
@@ -75,6 +76,7 @@ def with_duplicates(X):
         pl.DataFrame,
         sparse.csc_matrix,
         with_duplicates,
+        lambda X: sparse.csr_array(X[:, ::-1])[:, np.arange(6)[::-1]],
         lambda X: X.repeat(2, axis=1)[:, ::2],
         lambda X: sparse.csr_array(X, dtype=np.float32),
     ],
@@ -152,3 +154,20 @@ def test_a_faint_signal_among_nearly_collinear_columns_is_found(model):
     X = 1e4 * rng.normal(size=(1500, 3)) @ rng.normal(size=(3, 300)) + faint
     y = faint[:, :9].sum(axis=1) + rng.logistic(size=1500) > 0
     assert clone(model).fit(X, y).score(X, y) > 0.85
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        [[0], [0, 0, 0]],
+        [[1, 1]],
+        [[2, 1, 1], [0], [0, 1], [0, 0], [1, 1], [0, 0, 0], []],
+        [[2, 1, 1], [], [0, 2], [0, 0], [1, 1], [0, 0, 0], []],
+        [[2, 1, 1], [], [0, 1], [0], [1, 1], [0, 0, 0], []],
+        [[2, 1, 1], [], [0, 1], [0, 0], [1, 1], [0, 0], []],
+        [[4, 1, 1], [], [0, 1], [0, 0], [1, 1], [0, 0, 0], [1, 0]],
+    ],
+)
+def test_a_partition_refuses_a_question_about_other_data(question):
+    with pytest.raises(ValueError, match="malformed"):
+        linear.answer(np.eye(2), np.int32([0, 1]), None, list(map(np.float64, question)), None)

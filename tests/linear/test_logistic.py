@@ -9,8 +9,8 @@ from sklearn import datasets, linear_model
 from sklearn.exceptions import ConvergenceWarning
 
 from statrs_py.linear_model import LogisticRegression
-from tests.linear.problems import make, objective, problems, storages, violation
-from tests.reference.linear import newton_logistic
+from tests.linear.problems import in_row_space, make, objective, problems, storages, violation
+from tests.reference.linear import logistic_lower_bound, newton_logistic
 
 
 @given(problems(most_classes=2), storages, st.sampled_from([0.01, 1, 100]))
@@ -213,3 +213,70 @@ def test_adult(real_data):
     X = numbers.join(pd.get_dummies(table.drop(columns=numbers.columns).fillna("")))
     model = LogisticRegression().fit(X[:32561], y[:32561])
     assert abs((model.predict(X[32561:]) == y[32561:]).sum() - 13890) <= 1
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        pytest.param(lambda X: X - X.mean(axis=1, keepdims=True), id="nearly orthogonal rows"),
+        pytest.param(lambda X: X * [30, *[1] * 399], id="too slow for the dual"),
+        pytest.param(lambda X: X + 1e6, id="too far out for the dual"),
+        pytest.param(lambda X: X * [1e6, *[1] * 399], id="too uneven for the rows' products"),
+        pytest.param(lambda X: np.vstack([X[:30], X[:30]]), id="repeated rows"),
+    ],
+)
+def test_wide_data_reaches_the_minimum(spoil, n_classes):
+    X, y = make(60, 400, n_classes)
+    X, weights = spoil(X), np.arange(60) % 3.0 + (y == 0)
+    model = LogisticRegression().fit(X, y, weights)
+    narrow = in_row_space(X)
+    best = objective(LogisticRegression(tol=1e-7).fit(narrow, y, weights), narrow, y, weights)
+    assert_allclose(objective(model, X, y, weights), best, rtol=1e-6)
+    assert_allclose(model.loss_curve_[-1], best, rtol=1e-6)
+
+
+@pytest.mark.parametrize("C", [1, 1000])
+@pytest.mark.parametrize("l1_ratio", [0.9, 1])
+@pytest.mark.parametrize(("density", "storage"), [(1, np.asarray), (0.03, sparse.csr_array)])
+def test_a_wide_lasso_closes_its_duality_gap(density, storage, l1_ratio, C):
+    X, y = make(50, 600, density=density)
+    model = LogisticRegression(C=C, l1_ratio=l1_ratio, fit_intercept=False).fit(storage(X), y)
+    least = logistic_lower_bound(X, y, model.coef_[0], C, l1_ratio)
+    assert objective(model, X, y) <= least * (1 + 1.01 * model.tol)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+def test_a_rare_column_whose_squares_underflow_gets_its_coefficient(storage):
+    X, y = make(300, 3)
+    X[:, 2] = 0
+    X[[5, 7, 9, 11, 13, 15], 2], y[[5, 7, 9, 11, 13, 15]] = (
+        [1, -1, 1, -1, 1, -1],
+        [1, 0, 1, 0, 0, 1],
+    )
+    units = np.array([1, 1, 1e-200])
+    expected = LogisticRegression(C=np.inf).fit(X, y).coef_
+    found = LogisticRegression(C=np.inf).fit(storage(X * units), y).coef_
+    assert_allclose(found * units, expected, rtol=1e-5)
+
+
+def test_a_subnormal_column_has_no_finite_coefficient_without_a_penalty():
+    X, y = make(300, 3)
+    X[:, 1] *= 1e-312
+    with pytest.raises(ValueError, match="column 1 of X varies too little"):
+        LogisticRegression(C=np.inf).fit(X, y)
+    for l1_ratio in (0, 1):
+        assert violation(LogisticRegression(l1_ratio=l1_ratio).fit(X, y), X, y) < 1e-6
+
+
+def test_separation_by_a_combination_is_named_where_no_hessian_fits():
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((24_000, 1200), density=0.005, rng=rng, data_sampler=rng.normal)
+    y, column = rng.integers(0, 2, 24_000), rng.normal(size=24_000)
+    flag = np.zeros(24_000)
+    flag[np.flatnonzero(y)[:3]] = 1
+    X = sparse.hstack([X, np.column_stack([column, column + flag])], format="csr")
+    with pytest.warns(ConvergenceWarning, match="separation"):
+        LogisticRegression(C=np.inf).fit(X, y)
+    y[flag.argmax()] = 0
+    assert LogisticRegression(C=np.inf).fit(X, y).converged_

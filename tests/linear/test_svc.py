@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import linalg, optimize, sparse
+from scipy import linalg, sparse
 from sklearn import svm
 
 from statrs_py.svm import LinearSVC
-from tests.linear.problems import make, objective, problems, storages, violation
+from tests.linear.problems import in_row_space, make, objective, problems, storages, violation
 from tests.reference import linear as reference
 
 
@@ -38,10 +38,7 @@ def test_hinge_matches_libsvm(problem, storage, C):
 @given(problems(most_classes=2), st.sampled_from([0.1, 10]))
 def test_hinge_with_l1_matches_a_linear_programme(problem, C):
     X, y, _ = problem
-    signed = reference.signs(y, 1) * np.column_stack([X, np.ones(len(y))])
-    costs = [*([1] * X.shape[1] + [0]) * 2, *[C] * len(y)]
-    margins = np.column_stack([signed, -signed, np.eye(len(y))])
-    best = optimize.linprog(costs, -margins, -np.ones(len(y))).fun / (C * len(y))
+    best = reference.lasso_hinge_minimum(X, y, C)
     model = LinearSVC("l1", "hinge", C=C).fit(X, y)
     assert_allclose(objective(model, X, y), best, rtol=1e-6)
 
@@ -72,10 +69,9 @@ def test_wide_data_reaches_the_minimum(density, storage, spoil, C, loss):
     X, y = make(80, 320, density=density)
     X, weights = spoil(X), np.arange(80) % 3.0 + (y == 0)
     model = LinearSVC(loss=loss, C=C).fit(storage(X), y, weights)
-    # The same problem in the span of the rows, which is narrow.
-    left, singular, _ = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
-    narrow = LinearSVC(loss=loss, C=C, tol=1e-7).fit(left * singular, y, weights)
-    best = objective(narrow, left * singular, y, weights)
+    narrow = in_row_space(X)
+    tight = LinearSVC(loss=loss, C=C, tol=1e-7).fit(narrow, y, weights)
+    best = objective(tight, narrow, y, weights)
     assert_allclose(objective(model, X, y, weights), best, rtol=2e-5, atol=1e-9)
 
 
@@ -144,3 +140,43 @@ def test_a_nearly_hard_squared_hinge_lets_rows_leave_the_margin(seed):
     X = np.exp(X) * np.logspace(0, 4, 250)
     model, hard = (LinearSVC(loss=loss).fit(X, y) for loss in ("squared_hinge", "hinge"))
     assert_allclose(np.linalg.norm(model.coef_), np.linalg.norm(hard.coef_), rtol=1e-3)
+
+
+@pytest.mark.parametrize("C", [0.3, 100])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize(("density", "storage"), [(1, np.float32), (0.2, sparse.csr_array)])
+def test_a_wide_hinge_with_l1_matches_a_linear_programme(density, storage, fit_intercept, C):
+    X, y = make(40, 200, density=density)
+    X, weights = X.astype(np.float32).astype(float), np.arange(40) % 3.0 + (y == 0)
+    model = LinearSVC("l1", "hinge", C=C, fit_intercept=fit_intercept).fit(storage(X), y, weights)
+    best = reference.lasso_hinge_minimum(X, y, C, weights, fit_intercept)
+    assert_allclose(objective(model, X, y, weights), best, rtol=1e-6)
+    assert model.n_iter_ < 30
+
+
+@pytest.mark.parametrize("C", [0.05, 1, 100])
+@pytest.mark.parametrize(
+    ("shape", "density", "storage"),
+    [
+        ((60, 400, 3), 1, np.asarray),
+        ((160, 400), 1, np.asarray),
+        ((300, 900), 0.02, sparse.csr_array),
+    ],
+)
+def test_a_wide_squared_hinge_with_l1_reaches_the_minimum(shape, density, storage, C):
+    X, y = make(*shape, density=density)
+    model = LinearSVC("l1", C=C).fit(storage(X), y)
+    tight = LinearSVC("l1", C=C, tol=1e-6).fit(storage(X), y)
+    assert violation(tight, X, y) < 1e-2 / (C * len(y))
+    assert_allclose(objective(model, X, y), objective(tight, X, y), rtol=1e-6)
+    assert (np.count_nonzero(model.coef_, axis=1) <= len(y)).all()
+
+
+@pytest.mark.parametrize("n_cols", [6, 300])
+@pytest.mark.parametrize("seed", range(4))
+def test_rounding_leaves_no_row_inside_a_hard_margin(seed, n_cols):
+    X, y = np.random.default_rng(seed).normal(size=(6, n_cols)), np.arange(6) % 2
+    X *= 1e3
+    X[0, 0], X[:, 1] = 1e5, X[:, 1] + 1e8
+    model = LinearSVC(loss="hinge", C=1e6).fit(X, y)
+    assert 1 <= ((2 * y - 1) * model.decision_function(X)).min() < 1 + 1e-5

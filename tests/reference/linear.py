@@ -4,6 +4,7 @@
 """
 
 import numpy as np
+from scipy import optimize, special
 
 
 def signs(y, n_outputs):
@@ -58,3 +59,28 @@ def newton_logistic(X, y, C=1.0, steps=30):
         hessian = design.T @ (design * (p * (1 - p))[:, None]) + ridge
         theta -= np.linalg.solve(hessian, design.T @ (p - y) + ridge @ theta)
     return theta[:-1], theta[-1]
+
+
+def logistic_lower_bound(X, y, coef, C, l1_ratio):
+    """A value of the dual, below the least `objective` of two classes without an intercept."""
+    signed = signs(y, 1) * X
+    shares = np.exp(-np.logaddexp(0, signed @ coef))
+
+    def entropy(shares):
+        return C * (special.entr(shares) + special.entr(1 - shares)).sum()
+
+    pulls = np.abs(C * shares @ signed)
+    best = entropy(shares * min(1, l1_ratio / pulls.max()))
+    if l1_ratio < 1:
+        excess = np.maximum(pulls - l1_ratio, 0)
+        best = max(best, entropy(shares) - excess @ excess / (2 - 2 * l1_ratio))
+    return best / (C * len(y))
+
+
+def lasso_hinge_minimum(X, y, C, weights=None, fit_intercept=True):
+    """The least `objective` of a hinge with an L1 penalty, as a linear programme."""
+    weights = np.ones(len(y)) if weights is None else weights
+    signed = signs(y, 1) * np.column_stack([X, np.full(len(y), float(fit_intercept))])
+    costs = [*([1] * X.shape[1] + [0]) * 2, *C * weights]
+    margins = np.column_stack([signed, -signed, np.eye(len(y))])
+    return optimize.linprog(costs, -margins, -np.ones(len(y))).fun / (C * weights.sum())

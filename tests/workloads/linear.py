@@ -30,11 +30,19 @@ def svc():
     return fitted(joint, np.float32(X), y) + fitted(LinearSVC(C=0.01), X_wide, y_wide)
 
 
+def wide():
+    X, y = problem(70, 2100, 3)
+    X_sparse, y_sparse = problem(600, 700, 2, density=0.02)
+    found = fitted(LogisticRegression(), X, y) + fitted(LogisticRegression(), X, y == 0)
+    found += fitted(LinearSVC("l1"), X, y)
+    return found + fitted(LinearSVC("l1"), sparse.csr_array(X_sparse), y_sparse)
+
+
 def gradient_descent():
     X, y = make(50_000, 40)
     X = X[:, :1] + X * np.logspace(0, -6, 40)
     return lambda: LogisticRegression(C=1e12, solver="gd", tol=0, max_iter=10**9).fit(X, y)
 
 
-REPEATABLE = {"logistic": logistic, "svc": svc}
+REPEATABLE = {"logistic": logistic, "svc": svc, "wide linear": wide}
 ENDLESS = {"gradient descent": gradient_descent}

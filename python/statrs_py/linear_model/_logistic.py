@@ -35,7 +35,8 @@ class LogisticRegression(LinearClassifierMixin, Estimator):
         No effect: the primal and the dual problem have the same solution.
     tol : float, default=1e-4
         The fit ends when no entry of the mean gradient, for standardised columns, exceeds ``tol``,
-        and the objective is estimated to be within a relative ``10 tol²`` of its minimum.
+        and the objective is estimated to be within a relative ``10 tol²`` of its minimum. On wide
+        data a duality gap confirms that.
     fit_intercept : bool, default=True
     intercept_scaling : float, default=1
         No effect, since the intercept is not penalised.
@@ -66,7 +67,8 @@ class LogisticRegression(LinearClassifierMixin, Estimator):
         The smallest ``tol`` that the result meets.
     n_iter_ : ndarray of shape (1,)
     loss_curve_ : ndarray of shape (n_iter_ + 1,)
-        The objective divided by ``C Σ wᵢ``, at the start and after each iteration.
+        The objective divided by ``C Σ wᵢ``, at the start and after each iteration. Wide, dense
+        data that is solved in the dual has only the start and the end.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only if ``X`` was a frame with string column names.

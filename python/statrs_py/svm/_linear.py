@@ -1,4 +1,4 @@
-"""Linear support vector classification, solved in the primal."""
+"""Linear support vector classification."""
 
 from typing import Any, Self
 

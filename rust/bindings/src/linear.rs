@@ -45,6 +45,16 @@ impl RemoteInput {
     }
 }
 
+/// A vectoriser's rows are out of order but need no copy: only a repeated column does.
+fn without_repeats<'py>(py: Python<'py>, x: MatrixInput<'py>) -> PyResult<MatrixInput<'py>> {
+    let matrix = x.matrix()?;
+    if matrix.is_sparse() && run(py, Some(1), |_| matrix.repeats_a_column())? {
+        x.canonical()
+    } else {
+        Ok(x)
+    }
+}
+
 type Vector<'py> = Bound<'py, PyArray1<f64>>;
 
 /// Returns the flat coefficients, the intercepts, the outcome, the iterations, the violation and
@@ -69,7 +79,7 @@ fn fit<'py>(
         "crammer_singer" => LossKind::CrammerSinger,
         other => return Err(PyValueError::new_err(format!("unknown loss {other:?}"))),
     };
-    let x = x.canonical()?;
+    let x = without_repeats(py, x)?;
     let (x, labels, weights) = (x.matrix()?, labels.slice(), weights.as_ref().map(Input1::slice));
     let raised = OnceLock::new();
     let relay = |question: &[&[f64]], merge| {
@@ -116,7 +126,7 @@ fn answer<'py>(
     question: Vec<Input1<'py, f64>>,
     n_jobs: Option<isize>,
 ) -> PyResult<Vector<'py>> {
-    let x = x.canonical()?;
+    let x = without_repeats(py, x)?;
     let rows = (x.matrix()?, labels.slice(), weights.as_ref().map(Input1::slice));
     let question: Vec<&[f64]> = question.iter().map(Input1::slice).collect();
     let answer = run(py, n_jobs, |context| linear::answer(context, rows, &question))?;

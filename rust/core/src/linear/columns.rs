@@ -19,19 +19,43 @@ const TYPICAL_ROWS: usize = 16;
 /// A standard deviation this many typical deviations is the work of outliers.
 const OUTLYING: f64 = 1e4;
 
-#[derive(Clone, Copy, Default)]
-pub struct Column {
-    pub index: usize,
+/// A smaller deviation would need a coefficient that overflows.
+const LEAST_DEVIATION: f64 = 1e-300;
+
+/// One entry per column in each.
+#[derive(Default)]
+pub struct Columns {
+    /// In the data. They increase.
+    pub indices: Vec<usize>,
     /// Of the shifted values.
-    pub centre: f64,
-    pub scale: f64,
+    pub centres: Vec<f64>,
+    pub scales: Vec<f64>,
     /// Of the scaled column: below 1 where the ridge penalty adds to the scale.
-    pub variance: f64,
+    pub variances: Vec<f64>,
     /// A factor on the gradient in the test for convergence. An outlier inflates the standard
     /// deviation, and would hide the gradient of all other rows.
-    pub strictness: f64,
+    pub strictness: Vec<f64>,
     /// The share of the rows, by weight, that store a value; in dense data, one other than the usual.
-    pub density: f64,
+    pub densities: Vec<f64>,
+}
+
+impl Columns {
+    pub fn len(&self) -> usize {
+        self.indices.len()
+    }
+
+    /// The columns at these positions.
+    pub fn select(&self, kept: &[usize]) -> Self {
+        let pick = |values: &[f64]| kept.iter().map(|&j| values[j]).collect();
+        Self {
+            indices: kept.iter().map(|&j| self.indices[j]).collect(),
+            centres: pick(&self.centres),
+            scales: pick(&self.scales),
+            variances: pick(&self.variances),
+            strictness: pick(&self.strictness),
+            densities: pick(&self.densities),
+        }
+    }
 }
 
 /// The columns that can carry a coefficient, and the [`Data::shift`] that they need.
@@ -41,8 +65,8 @@ pub fn describe(
     context: &Context,
     data: Data,
     centred: bool,
-    ridge: f64,
-) -> Result<(Vec<Column>, Vec<f64>)> {
+    (ridge, lasso): (f64, f64),
+) -> Result<(Columns, Vec<f64>)> {
     let n_cols = data.x.n_cols();
     let landmarks = landmark_rows(data);
     let pivots = if centred { pivots(data, &landmarks)? } else { filled(0.0, n_cols)? };
@@ -54,23 +78,25 @@ pub fn describe(
         moments = Moments::of(context, data, &pivots, 1)?;
     }
 
-    let (mut columns, mut shift) = (Vec::new(), Vec::new());
+    let (mut columns, mut shift) = (Columns::default(), Vec::new());
     // Beyond this many deviations from 0, centring after the sums would cancel too many digits.
     let far = if data.x.is_sparse() { 1e2 } else { 1e4 };
+    let root = ridge.sqrt();
     for index in 0..n_cols {
-        let (mut centre, mut deviation) = moments.spread(index, pivots[index], centred);
+        let (mut centre, deviation) = moments.spread(index, pivots[index], centred);
         if !deviation.is_finite() {
             data.x.check_finite(context, "X")?;
-        }
-        // Squares may have overflowed or underflowed.
-        if !(1e-150..1e150).contains(&deviation) && typical[index] > 0.0 {
-            deviation = typical[index];
         }
         ensure!(
             deviation < 1e300 && centre.is_finite(),
             "column {index} of X has values that are too large to sum: rescale it"
         );
-        if deviation == 0.0 {
+        if deviation == 0.0 || deviation.max(root) < LEAST_DEVIATION {
+            // A lasso term holds such a column's coefficient at 0.
+            ensure!(
+                deviation == 0.0 || lasso > 0.0,
+                "column {index} of X varies too little to have a finite coefficient: rescale it"
+            );
             continue;
         }
         let mut strictness = 1.0;
@@ -82,10 +108,14 @@ pub fn describe(
             shift.resize(n_cols, 0.0);
             shift[index] = std::mem::take(&mut centre);
         }
-        let (low, high) = (deviation.min(ridge.sqrt()), deviation.max(ridge.sqrt()));
+        let (low, high) = (deviation.min(root), deviation.max(root));
         let scale = 1.0 / (high * (1.0 + (low / high).powi(2)).sqrt());
-        let variance = (deviation * scale).powi(2);
-        columns.push(Column { index, centre, scale, variance, strictness, density });
+        columns.indices.push(index);
+        columns.centres.push(centre);
+        columns.scales.push(scale);
+        columns.variances.push((deviation * scale).powi(2));
+        columns.strictness.push(strictness);
+        columns.densities.push(density);
     }
     Ok((columns, shift))
 }
@@ -120,11 +150,13 @@ fn typical_deviations(data: Data, landmarks: &[usize], pivots: &[f64]) -> Result
     Ok(exponents.iter().map(mean).collect())
 }
 
+const N_SUMS: usize = 4;
+
 /// Weighted sums over each column's stored values `x`.
 pub struct Moments {
     pub weight: f64,
-    /// `Σ w (x − pivot)`, `Σ w (x − pivot)²` and `Σ w`: column by column if sparse. If dense, sum by
-    /// sum, and the last leaves out values equal to the pivot.
+    /// With `d = x − pivot`: `Σ w d`, `Σ w d²`, `Σ w` and `Σ w |d|`, column by column if sparse. If
+    /// dense, sum by sum, and the third leaves out values equal to the pivot.
     pub sums: Buffer<f64>,
     sparse: bool,
 }
@@ -132,7 +164,7 @@ pub struct Moments {
 impl Moments {
     pub fn of(context: &Context, data: Data, pivots: &[f64], stride: usize) -> Result<Self> {
         let sparse = data.x.is_sparse();
-        let result_len = 3 * pivots.len();
+        let result_len = N_SUMS * pivots.len();
         if let Some(remote) = data.remote {
             let sums = remote.moments(pivots)?;
             let (weight, sums) = (sums[result_len], Buffer::from_slice(&sums[..result_len])?);
@@ -164,31 +196,38 @@ impl Moments {
         self.weight += weight;
         if let Row::Dense(values) = row {
             let (sums, rest) = self.sums.split_at_mut(pivots.len());
-            let (squares, weights) = rest.split_at_mut(pivots.len());
-            let (values, weights) = (&values[..pivots.len()], &mut weights[..pivots.len()]);
+            let (squares, rest) = rest.split_at_mut(pivots.len());
+            let (weights, sizes) = rest.split_at_mut(pivots.len());
+            let (values, sizes) = (&values[..pivots.len()], &mut sizes[..pivots.len()]);
             for j in 0..pivots.len() {
                 let distance = values[j].as_f64() - pivots[j];
                 sums[j] += weight * distance;
                 squares[j] += weight * distance * distance;
                 weights[j] += if distance == 0.0 { 0.0 } else { weight };
+                sizes[j] += weight * distance.abs();
             }
             return;
         }
-        let columns = self.sums.as_chunks_mut::<3>().0;
+        let columns = self.sums.as_chunks_mut::<N_SUMS>().0;
         row.for_each(
             #[inline(always)]
             |j, x| {
                 let distance = x.as_f64() - pivots[j];
-                columns[j][0] += weight * distance;
-                columns[j][1] += weight * distance * distance;
-                columns[j][2] += weight;
+                let terms = [distance, distance, 1.0, distance.abs()];
+                let factors = [weight, weight * distance, weight, weight];
+                for which in 0..N_SUMS {
+                    columns[j][which] += factors[which] * terms[which];
+                }
             },
         );
     }
 
     fn sum(&self, column: usize, which: usize) -> f64 {
-        self.sums
-            [if self.sparse { 3 * column + which } else { which * (self.sums.len() / 3) + column }]
+        self.sums[if self.sparse {
+            N_SUMS * column + which
+        } else {
+            which * (self.sums.len() / N_SUMS) + column
+        }]
     }
 
     /// The centre (the mean, or 0) and the root mean square distance from it.
@@ -196,11 +235,17 @@ impl Moments {
         let (sum, square) = (self.sum(column, 0), self.sum(column, 1));
         // Exactly 0 for a column that every row stores: both are summed in the same order.
         let unstored = if self.sparse { self.weight - self.sum(column, 2) } else { 0.0 };
-        if self.weight == 0.0 || (square == 0.0 && sum == 0.0 && unstored * pivot == 0.0) {
+        let size = self.sum(column, 3) + (unstored * pivot).abs();
+        if self.weight == 0.0 || size == 0.0 {
             return (pivot, 0.0);
         }
         let mean = if centred { (sum - unstored * pivot) / self.weight } else { 0.0 };
         let mean_square = (square + unstored * pivot * pivot) / self.weight;
+        if !(1e-300..1e300).contains(&mean_square) {
+            // The squares have overflowed or underflowed. This is right for values of one size.
+            let varying = if unstored * pivot == 0.0 { self.sum(column, 2) } else { self.weight };
+            return (pivot + mean, size / (varying.sqrt() * self.weight.sqrt()));
+        }
         // The pivot may lie in rows of so little weight that the difference is lost to rounding.
         let variance = (mean_square - mean * mean).abs() + f64::EPSILON * mean_square;
         (pivot + mean, variance.sqrt())

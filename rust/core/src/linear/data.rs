@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use super::Remote;
+use super::vector::add_to;
+use super::{Problem, Remote};
 use crate::numeric::buffer::reserve;
 use crate::numeric::product::run_length;
-use crate::numeric::{Csr, Dense, Matrix, Real, Row, Rows};
+use crate::numeric::{Buffer, Csr, Dense, Matrix, Real, Row, Rows};
 use crate::{Context, Result, dispatch, with_rows};
 
 #[derive(Clone, Copy)]
@@ -36,6 +37,34 @@ pub struct Pass {
     pub nanos: f64,
     /// Numbers in a partial result, which each block of runs must clear and merge.
     pub result_len: usize,
+}
+
+impl<'a> Problem<'a> {
+    pub(super) fn data(self) -> Data<'a> {
+        let Self { x, labels, weights, remote, .. } = self;
+        Data { x, labels, weights, shift: &[], remote }
+    }
+
+    /// The mean of the rows, if an intercept can make up for subtracting it; otherwise 0.
+    pub(super) fn mean_row(self, context: &Context) -> Result<Buffer<f64>> {
+        let (data, n_cols) = (self.data(), self.x.n_cols());
+        if !self.fit_intercept {
+            return Buffer::zeros(n_cols);
+        }
+        let share = 1.0 / data.n_rows() as f64;
+        data.fold(
+            context,
+            Pass { stride: 1, nanos: 0.4 * data.n_stored() as f64, result_len: n_cols },
+            || Buffer::zeros(n_cols),
+            |mean, Run { rows, .. }| {
+                with_rows!(self.x, x => dispatch!(_ => for row in rows {
+                    x.row(row).add_scaled_to(share, mean);
+                }));
+                Ok(())
+            },
+            |total, part| add_to(total, &part),
+        )
+    }
 }
 
 impl Data<'_> {
@@ -89,7 +118,7 @@ impl Data<'_> {
     ) -> Result<T> {
         let n_runs = (self.n_runs() / pass.stride).max(1);
         let n_blocks = pass.n_blocks().min(n_runs);
-        let runs_per_check = (n_runs as f64 * 1e6 / (1.0 + pass.nanos)) as usize + 1;
+        let runs_per_check = (n_runs as f64 * 1e6 / pass.nanos.max(1.0)) as usize + 1;
         let total = context.fold(
             0..n_blocks,
             pass.nanos as usize,
@@ -173,6 +202,12 @@ impl Data<'_> {
         }
         slots
     }
+}
+
+#[inline(always)]
+pub fn stored<T>(row: Row<'_, T>) -> &[T] {
+    let (Row::Dense(values) | Row::Sparse { values, .. }) = row;
+    values
 }
 
 pub const NO_SLOT: u32 = u32::MAX;

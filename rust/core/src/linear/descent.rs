@@ -11,12 +11,15 @@ use super::line_search::{Direction, NOISE, search};
 use super::loss::Loss;
 use super::objective::{Objective, Point};
 use super::quasi_newton::{self, Secant};
-use super::vector::{difference, dot};
-use super::{Method, Outcome, lasso};
+use super::vector::{difference, dot, sum_by};
+use super::{Method, Outcome, coordinates, lasso};
 use crate::Result;
 
 /// Nanoseconds too few to be worth saving.
 const CHEAP: f64 = 250_000.0;
+
+/// A block that serves all outputs is never right, so a newer one saves fewer steps than it seems to.
+const BLOCK_MARKUP: f64 = 6.0;
 
 const MOST_MISSES: usize = 2;
 
@@ -31,18 +34,40 @@ pub struct Goal {
     pub gradient: f64,
     /// For the estimated excess over the minimum, relative to [`scale`](Self::scale).
     pub gap: f64,
+    /// For the [`uncertainty`](Self::uncertainty); infinite where the estimate can be trusted.
+    pub certainty: f64,
     /// The objective without coefficients.
     pub baseline: f64,
     /// A mean loss below this proves that there is no minimum.
     pub floor: f64,
     pub most_steps: usize,
+    /// A working set gives up once so many coefficients are in use.
+    pub most_columns: usize,
 }
 
 impl Goal {
     /// What the user's `tol` asks for. Near the minimum, the excess is the square of a gradient.
     pub fn new(tol: f64, baseline: f64) -> Self {
         let gap = 10.0 * tol * tol;
-        Self { gradient: tol, gap, baseline, floor: f64::NEG_INFINITY, most_steps: usize::MAX }
+        Self {
+            gradient: tol,
+            gap,
+            baseline,
+            floor: f64::NEG_INFINITY,
+            certainty: f64::INFINITY,
+            most_steps: usize::MAX,
+            most_columns: usize::MAX,
+        }
+    }
+
+    /// The `tol` that the duality gap meets; 0 if that is not asked. Under a lasso term that gap is
+    /// in proportion to the gradient, and otherwise to its square.
+    pub fn uncertainty(&self, objective: &Objective, point: &Point) -> f64 {
+        if self.certainty.is_infinite() {
+            return 0.0;
+        }
+        let gap = objective.gap_bound(point) / self.scale(point.value).max(1e-3 * point.value);
+        if objective.lasso > 0.0 { gap } else { 0.1 * gap.sqrt() }
     }
 
     /// The `tol` that a gap meets.
@@ -61,6 +86,8 @@ enum Curvature {
     Factored(Factor),
     /// For the lasso's steps.
     Matrix(Hessian),
+    /// The lasso's steps read it from the rows each time.
+    Rows,
 }
 
 pub struct Descent {
@@ -79,7 +106,7 @@ pub struct Descent {
     markup: f64,
     /// Keeps lasso steps from running off along directions without curvature.
     damping: f64,
-    /// The largest [`relative_curvature`](quasi_newton::relative_curvature) of the first steps.
+    /// The largest [`Secant::curvature_beside`] the diagonal of the first steps.
     sharpest: f64,
     pub steps_left: usize,
     /// The objective after each step on all the rows.
@@ -116,21 +143,37 @@ impl Descent {
         self.secants.clear();
     }
 
+    /// Takes steps by [`coordinates`] until told to [`forget`](Self::forget), if the method allows.
+    pub fn start_sweeping(&mut self) -> bool {
+        if self.method == Method::QuasiNewton {
+            (self.curvature, self.misses) = (Curvature::Rows, 0);
+        }
+        self.method == Method::QuasiNewton
+    }
+
     /// Moves `point` to the minimum of `objective`.
     pub fn run(&mut self, objective: &Objective, point: &mut Point, goal: Goal) -> Result<Outcome> {
         let mut progress = Progress::default();
         let (mut steps, mut idle_steps, mut least_violation) = (0, 0, f64::INFINITY);
         let (mut forced, mut doubt, mut restarted_at) = (false, 1.0, f64::INFINITY);
+        // The factor by which the promises must yet fall for the gap to be certain.
+        let mut shortfall = 0.0;
         loop {
             if point.value < goal.floor {
                 return Ok(Outcome::Separated);
             }
             if self.misses > MOST_MISSES {
-                (self.curvature, self.misses) = (Curvature::Diagonal, 0);
+                self.misses = 0;
+                if let Curvature::Rows = std::mem::replace(&mut self.curvature, Curvature::Diagonal)
+                {
+                    return Ok(Outcome::Stalled);
+                }
                 (self.spent, self.markup) = (0.0, 10.0 * self.markup);
             }
             let allowed_gap = goal.gap * goal.scale(point.value);
-            let remaining = (steps > 0).then(|| progress.steps_to(allowed_gap / doubt));
+            let remaining = (steps > 0).then(|| {
+                progress.steps_to(allowed_gap / doubt).max(progress.steps_to_divide_by(shortfall))
+            });
             // The best Hessian may be the one that is there, if it shows that the goal is met.
             let mut direction = None;
             if steps > 0 && !forced && !self.is_stale(point) && remaining < Some(1.5) {
@@ -145,8 +188,11 @@ impl Descent {
             doubt = self.doubt(objective, point, promised);
             self.gap = doubt * promised;
             let gradient = objective.largest_entry(&objective.steepest(point));
-            self.violation = gradient.max(goal.violation(self.gap, point.value));
-            if gradient <= goal.gradient && self.gap <= allowed_gap {
+            let uncertainty = goal.uncertainty(objective, point);
+            shortfall = (uncertainty / goal.certainty.max(1e-12)).powi(2);
+            self.violation = gradient.max(goal.violation(self.gap, point.value)).max(uncertainty);
+            if gradient <= goal.gradient && self.gap <= allowed_gap && uncertainty <= goal.certainty
+            {
                 // A damped step promises too little to be believed.
                 if std::mem::take(&mut self.damping) > 0.0 {
                     continue;
@@ -226,13 +272,17 @@ impl Descent {
 
     /// Takes `next` as the new point, and learns from the step.
     pub fn step(&mut self, objective: &Objective, point: &mut Point, next: Point) {
-        let step = difference(&next.theta, &point.theta);
-        if let Some(secant) = Secant::new(step, difference(&next.gradient, &point.gradient)) {
+        if !matches!(self.curvature, Curvature::Rows)
+            && let Some(secant) = Secant::new(
+                difference(&next.theta, &point.theta),
+                difference(&next.gradient, &point.gradient),
+            )
+        {
             if let Curvature::Matrix(hessian) = &mut self.curvature {
                 hessian.learn(&secant);
             }
             if self.secants.len() < 3 && matches!(self.curvature, Curvature::Diagonal) {
-                let sharpness = quasi_newton::relative_curvature(objective, point, &secant);
+                let sharpness = secant.curvature_beside(&quasi_newton::diagonal(objective, point));
                 self.sharpest = self.sharpest.max(sharpness.min(objective.width() as f64));
             }
             self.secants.push_back(secant);
@@ -262,6 +312,9 @@ impl Descent {
         remaining: Option<f64>,
         forced: bool,
     ) -> Result<bool> {
+        if let Curvature::Rows = self.curvature {
+            return Ok(false);
+        }
         let (stale, has_none) =
             (self.is_stale(point), matches!(self.curvature, Curvature::Diagonal));
         let effort =
@@ -269,7 +322,8 @@ impl Descent {
         let plan =
             Plan::new(objective, point, effort).filter(|_| self.method == Method::QuasiNewton);
         let Some(plan) = plan else { return Ok(false) };
-        let (step, price) = (self.step_nanos(objective), self.markup * plan.nanos);
+        let markup = self.markup * if plan.coupled || has_none { 1.0 } else { BLOCK_MARKUP };
+        let (step, price) = (self.step_nanos(objective), markup * plan.nanos);
         let pays = match remaining {
             None => price <= 2.0 * step + self.spent,
             Some(remaining) => {
@@ -307,12 +361,21 @@ impl Descent {
                 let step = quasi_newton::orthant_direction(objective, point, &steepest, history)?;
                 Ok(Direction { slope: dot(&step, &steepest), step, keeps_signs: true })
             }
-            Curvature::Matrix(hessian) => {
-                let (step, had_time) = lasso::direction(objective, point, hessian, self.damping)?;
-                self.misses = if had_time { 0 } else { self.misses + 1 };
-                let entries = point.theta.iter().zip(&step).zip(objective.lasso_factors());
-                let penalty: f64 =
-                    entries.map(|((t, s), lasso)| lasso * ((t + s).abs() - t.abs())).sum();
+            Curvature::Matrix(_) | Curvature::Rows => {
+                let (step, had_time) = match &self.curvature {
+                    Curvature::Matrix(hessian) => {
+                        lasso::direction(objective, point, hessian, self.damping)?
+                    }
+                    _ => coordinates::direction(objective, point)?,
+                };
+                // A squared hinge's rows come and go, which defeats the exact steps more than these.
+                let persists = matches!(
+                    (&self.curvature, objective.loss),
+                    (Curvature::Rows, Loss::SquaredHinge)
+                );
+                self.misses = if had_time || persists { 0 } else { self.misses + 1 };
+                let entries = [&point.theta[..], &step, &objective.lasso_factors()];
+                let penalty = sum_by(entries, |[t, s, lasso]| lasso * ((t + s).abs() - t.abs()));
                 Ok(Direction {
                     slope: dot(&step, &point.gradient) + penalty,
                     step,
@@ -351,9 +414,13 @@ impl Progress {
 
     /// The steps that would remain, after the one just taken.
     fn steps_to(&self, gap: f64) -> f64 {
-        let rate = self.rate(self.since).or(self.rate(0)).unwrap_or(0.05);
         let last = self.promises[self.promises.len() - 1];
-        libm::log(gap.max(1e-16 * last) / last) / libm::log(rate) - 1.0
+        self.steps_to_divide_by(last / gap.max(1e-16 * last))
+    }
+
+    fn steps_to_divide_by(&self, factor: f64) -> f64 {
+        let rate = self.rate(self.since).or(self.rate(0)).unwrap_or(0.05);
+        -libm::log(factor) / libm::log(rate) - 1.0
     }
 
     /// All the decrease still to come. Without a Hessian a single promise can be far too modest.

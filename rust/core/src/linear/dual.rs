@@ -1,7 +1,8 @@
-//! Coordinate descent on the dual of a linear SVM (Hsieh and others, 2008), for wide data.
+//! Coordinate descent on the dual (Hsieh and others, 2008), for wide data under a ridge penalty.
 //!
 //! With `β = Σ αᵢ yᵢ xᵢ` and `Cᵢ = C wᵢ`, it minimises `‖β‖² / 2 − Σ αᵢ`, over `0 ≤ αᵢ ≤ Cᵢ` for
-//! the hinge, or plus `Σ αᵢ² / 4Cᵢ` over `αᵢ ≥ 0` for its square. An unpenalised intercept adds the
+//! the hinge, or plus `Σ αᵢ² / 4Cᵢ` over `αᵢ ≥ 0` for its square. For the logistic loss, minus
+//! the entropy of `αᵢ / Cᵢ`, times `Cᵢ`, takes the place of `−αᵢ`. An unpenalised intercept adds the
 //! constraint `S = Σ αᵢ yᵢ = 0`, which the method of multipliers enforces: the intercept is
 //! `b + ρ S`, and `b` catches up after each epoch. The constraint also lets the rows be centred.
 //!
@@ -10,14 +11,14 @@
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
+use super::data::stored;
 use super::descent::Goal;
 use super::vector::dot;
 use super::{Fit, LossKind, Outcome, Problem, Settings, hinge};
 use crate::numeric::buffer::filled;
-use crate::numeric::simd::prefetch;
+use crate::numeric::simd::{prefetch, prefetch_address};
 use crate::numeric::{Buffer, Real, Row, Rows};
 use crate::random::{Generator, Seed};
-use crate::runtime::blocks;
 use crate::{Context, Result, dispatch, with_rows};
 
 /// Narrower data has a cheap Hessian.
@@ -34,6 +35,14 @@ const MANY_EPOCHS: usize = 1000;
 
 /// So many values are read, in some tens of milliseconds, before slow progress is held against it.
 const PATIENCE: usize = 50_000_000;
+
+/// A row rests if its bound holds it by this share of the steepest derivative, and for at most so
+/// many epochs' worth of visits.
+const FIRM: f64 = 0.1;
+const LONGEST_REST: usize = 6;
+
+/// A row is restless if its derivative is this share of the steepest.
+const RESTLESS: f64 = 0.2;
 
 /// Rows that stay together when many are shuffled: a jump in memory costs as much as a sparse row.
 const NEIGHBOURS: usize = 16;
@@ -53,30 +62,27 @@ pub struct Geometry {
 }
 
 impl Geometry {
-    /// None unless the dual is the better problem to solve.
-    pub fn if_suitable(context: &Context, problem: Problem) -> Result<Option<Self>> {
-        let (n_rows, n_cols) = (problem.x.n_rows(), problem.x.n_cols());
-        let is_wide = match problem.loss {
-            LossKind::SquaredHinge => n_cols >= n_rows,
-            LossKind::Hinge => n_cols >= n_rows || problem.x.is_sparse(),
-            _ => false,
-        };
-        if !is_wide || n_cols < LEAST_COLUMNS || problem.l1_ratio > 0.0 {
-            return Ok(None);
-        }
-        let (mut mean, mut products) = (Buffer::zeros(n_cols)?, filled([0.0; 2], n_rows)?);
-        with_rows!(problem.x, x => {
-            if problem.fit_intercept {
-                for rows in blocks(n_rows, 256) {
-                    context.check()?;
-                    dispatch!(_ => for row in rows {
-                        x.row(row).add_scaled_to(1.0 / n_rows as f64, &mut mean);
-                    });
-                }
+    /// Whether the dual is the better problem to solve.
+    pub fn suits(problem: Problem) -> bool {
+        let (n_rows, n_cols, is_sparse) =
+            (problem.x.n_rows(), problem.x.n_cols(), problem.x.is_sparse());
+        n_cols >= LEAST_COLUMNS
+            && match problem.loss {
+                LossKind::SquaredHinge => n_cols >= n_rows,
+                LossKind::Hinge => n_cols >= n_rows || is_sparse,
+                LossKind::Logistic => n_cols >= 3 * n_rows && problem.n_classes == 2 && !is_sparse,
+                LossKind::CrammerSinger => false,
             }
-            context.for_each(products.chunks_mut(256).enumerate(), x.values().len(), |(block, products)| {
+    }
+
+    /// None if it would lose too many digits.
+    pub fn of(context: &Context, problem: Problem) -> Result<Option<Self>> {
+        let n_rows = problem.x.n_rows();
+        let (mean, mut products) = (problem.mean_row(context)?, filled([0.0; 2], n_rows)?);
+        with_rows!(problem.x, x => {
+            context.for_each(products.chunks_mut(32).enumerate(), x.values().len(), |(block, products)| {
                 dispatch!(simd => for (i, products) in products.iter_mut().enumerate() {
-                    let row = x.row(256 * block + i);
+                    let row = x.row(32 * block + i);
                     *products = [row.dot(simd, &mean), square_norm(simd, row)];
                 });
                 Ok(())
@@ -94,12 +100,6 @@ impl Geometry {
 }
 
 #[inline(always)]
-fn stored<T>(row: Row<'_, T>) -> &[T] {
-    let (Row::Dense(values) | Row::Sparse { values, .. }) = row;
-    values
-}
-
-#[inline(always)]
 fn square_norm<S: Simd, T: Real>(simd: S, row: Row<T>) -> f64 {
     let (vectors, tail) = stored(row).as_chunks::<8>();
     let mut sums = f64x8::splat(simd, 0.0);
@@ -110,10 +110,33 @@ fn square_norm<S: Simd, T: Real>(simd: S, row: Row<T>) -> f64 {
     sums.reduce_sum() + tail.iter().map(|x| x.as_f64() * x.as_f64()).sum::<f64>()
 }
 
+/// `sum += scale × part`, then `row · sum`.
+#[inline(always)]
+fn add_then_dot<S: Simd, T: Real>(
+    simd: S,
+    (scale, part): (f64, &[T]),
+    sum: &mut [f64],
+    row: &[T],
+) -> f64 {
+    let ((parts, part_tail), (rows, row_tail)) = (part.as_chunks::<8>(), row.as_chunks::<8>());
+    let (sums, sum_tail) = sum.as_chunks_mut::<8>();
+    let (mut products, mut others) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, 0.0));
+    for ((sum, part), row) in sums.iter_mut().zip(parts).zip(rows) {
+        prefetch_address(row.as_ptr().wrapping_add(256).cast());
+        let updated = T::load_f64x8(simd, part).mul_add_precise(scale, f64::load_f64x8(simd, sum));
+        updated.store_slice(sum);
+        (products, others) = (others, T::load_f64x8(simd, row).mul_add_precise(updated, products));
+    }
+    Row::Dense(part_tail).add_scaled_to(scale, sum_tail);
+    (products + others).reduce_sum() + Row::Dense(row_tail).dot(simd, sum_tail)
+}
+
 /// One row's variable, beside all that its step needs.
 struct Variable {
     /// Whether its bound holds it so firmly that epochs pass it by.
     is_resting: bool,
+    /// The size of the derivative at its last visit, if it moved.
+    urge: f64,
     row: usize,
     alpha: f64,
     sign: f64,
@@ -124,7 +147,7 @@ struct Variable {
 
 struct Solver<'a> {
     geometry: &'a Geometry,
-    squared: bool,
+    loss: LossKind,
     /// `Σ αᵢ yᵢ xᵢ`, without centring.
     sum: Buffer<f64>,
     /// `sum · μ`.
@@ -148,7 +171,7 @@ struct Tally {
     steepest: f64,
 }
 
-/// One class against the rest. None if progress is too slow.
+/// One class against the rest. None if progress is too slow, or foretells more than `most_epochs`.
 pub fn fit(
     context: &Context,
     problem: Problem,
@@ -156,12 +179,14 @@ pub fn fit(
     class: i32,
     settings: Settings,
     baseline: f64,
+    most_epochs: f64,
 ) -> Result<Option<Fit>> {
     let variable = |(row, &[along_mean, square]): (usize, &[f64; 2])| {
         let sign = if problem.labels[row] == class { 1.0 } else { -1.0 };
         let cost = problem.c * problem.weights.map_or(1.0, |weights| weights[row]);
         (cost > 0.0).then_some(Variable {
             is_resting: false,
+            urge: 0.0,
             row,
             alpha: 0.0,
             sign,
@@ -172,14 +197,14 @@ pub fn fit(
     };
     let mut variables: Vec<Variable> =
         geometry.products.iter().enumerate().filter_map(variable).collect();
-    let (n_rows, squared) = (variables.len(), problem.loss == LossKind::SquaredHinge);
+    let (n_rows, is_smooth) = (variables.len(), problem.loss != LossKind::Hinge);
     let total_cost: f64 = variables.iter().map(|variable| variable.cost).sum();
     // Stiff enough to move the intercept, too soft to shorten the rows' own steps.
     let softness = (200.0 / n_rows as f64).clamp(0.01, 0.1);
     let stiffness = softness * geometry.spread + 4.0 / total_cost;
     let mut solver = Solver {
         geometry,
-        squared,
+        loss: problem.loss,
         sum: Buffer::zeros(problem.x.n_cols())?,
         sum_along_mean: 0.0,
         imbalance: 0.0,
@@ -187,8 +212,8 @@ pub fn fit(
         stiffness: if problem.fit_intercept { stiffness } else { 0.0 },
     };
     let (baseline, tol) =
-        (baseline * total_cost, settings.tol.max(if squared { 1e-7 } else { 1e-12 }));
-    let violation_of = |gap: f64, value: f64| match squared {
+        (baseline * total_cost, settings.tol.max(if is_smooth { 1e-7 } else { 1e-12 }));
+    let violation_of = |gap: f64, value: f64| match is_smooth {
         true => Goal::new(tol, baseline).violation(gap, value),
         false => gap / hinge::unit_gap(value, baseline),
     };
@@ -198,12 +223,17 @@ pub fn fit(
     let mut generator = Generator::new(Seed([0; 4]), 0);
     let (mut visits, mut review_at, mut reviewed_gap) =
         (0, FIRST_REVIEW * n_rows / 2, f64::INFINITY);
-    let mut value: f64 = 0.5 * baseline;
+    let (mut value, mut gaps) = (0.5 * baseline, Vec::<f64>::new());
+    let mut margin = f64::INFINITY;
     loop {
         // Epochs over a shrinking set of rows, until those are done or a review is due.
-        let (mut active, mut margin) = (everyone.clone(), f64::INFINITY);
+        let (mut active, mut woken_at) = (everyone.clone(), visits);
         let limit = review_at.min(settings.max_iter.saturating_mul(n_rows));
         while visits < limit {
+            if visits >= woken_at + LONGEST_REST * n_rows {
+                (active, woken_at) = (everyone.clone(), visits);
+            }
+            context.check()?;
             let was_all = active.len() == n_rows;
             visits += active.len().max(16);
             let order = shuffled(&active, &mut generator);
@@ -213,14 +243,46 @@ pub fn fit(
             if was_all {
                 value = value.min(tally.loss + solver.penalty());
             }
-            margin = tally.steepest;
+            margin = FIRM * tally.steepest;
+            let gap = tally.gap.abs() + solver.imbalance_gap(softness);
             // The tally saw each row before its step, so the gap is smaller by now.
-            if violation_of(tally.gap.abs() + solver.imbalance_gap(softness), value) <= tol {
+            let fall = gaps.last().map_or(1.0, |last| (gap / last).min(1.0));
+            if violation_of(gap * fall, value) <= tol {
                 break;
+            }
+            gaps.push(gap);
+            // Nearly equal rows trade their weight for long after the others have settled.
+            let least = RESTLESS * tally.steepest;
+            let restless: Vec<usize> =
+                order.into_iter().filter(|&index| variables[index].urge > least).collect();
+            if restless.len() > 1 && 5 * restless.len() < active.len() {
+                for _ in 0..(active.len() / restless.len()).min(100) {
+                    solver.sweep(
+                        context,
+                        problem,
+                        &mut variables,
+                        &restless,
+                        Some(f64::INFINITY),
+                    )?;
+                    visits += restless.len();
+                }
+            }
+            if let [_, .., earlier, _, _, _] = gaps[..]
+                && visits as f64 > 0.2 * most_epochs * n_rows as f64
+            {
+                let pace = libm::log(earlier / gap).max(1e-3) / 3.0;
+                let to_fall =
+                    libm::log(violation_of(gap, value) / tol) * if is_smooth { 2.0 } else { 1.0 };
+                if to_fall / pace * active.len() as f64 > most_epochs * n_rows as f64 {
+                    return Ok(None);
+                }
             }
         }
         let tally = solver.sweep(context, problem, &mut variables, &everyone, None)?;
-        let (stretch, saving) = hinge::stretch(tally.worst, tally.loss, solver.penalty());
+        let (stretch, saving) = match problem.loss {
+            LossKind::Logistic => (1.0, 0.0),
+            _ => hinge::stretch(tally.worst, tally.loss, solver.penalty()),
+        };
         value = tally.loss + solver.penalty() - saving;
         let gap = (tally.gap - saving).abs() + solver.imbalance_gap(softness);
         let violation = violation_of(gap, value);
@@ -234,7 +296,7 @@ pub fn fit(
                 outcome: Outcome::Converged,
                 n_iter,
                 violation,
-                curve: Vec::new(),
+                curve: vec![baseline / total_cost, value.min(baseline) / total_cost],
             }));
         }
 
@@ -258,6 +320,76 @@ fn shuffled(indices: &[usize], generator: &mut Generator) -> Vec<usize> {
         groups.swap(i, generator.below(i as u64 + 1) as usize);
     }
     groups.into_iter().flatten().copied().collect()
+}
+
+impl Variable {
+    /// `square` is the curvature from the coefficients and the intercept. For `margin` see
+    /// [`Solver::sweep`].
+    #[inline(always)]
+    fn visit_hinge(
+        &mut self,
+        squared: bool,
+        shortfall: f64,
+        square: f64,
+        margin: Option<f64>,
+        tally: &mut Tally,
+    ) {
+        let (short, alpha) = (shortfall.max(0.0), self.alpha);
+        let (loss, softening, bound) = match squared {
+            true => (self.cost * short * short, 0.5 / self.cost, f64::INFINITY),
+            false => (self.cost * short, 0.0, self.cost),
+        };
+        tally.loss += loss;
+        tally.worst = tally.worst.max(short);
+        tally.gap += loss - alpha * (shortfall - 0.5 * softening * alpha);
+        let Some(margin) = margin else { return };
+        let pull = shortfall - softening * alpha;
+        self.is_resting = (alpha == 0.0 && pull < -margin) || (alpha == bound && pull > margin);
+        if !self.is_resting {
+            self.alpha =
+                (alpha + pull / (square + softening).max(f64::MIN_POSITIVE)).clamp(0.0, bound);
+            self.urge = if self.alpha == alpha { 0.0 } else { pull.abs() };
+            tally.steepest = tally.steepest.max(self.urge);
+        }
+    }
+
+    /// The row's part of the gap is the divergence of `α / C` from the probability of its other class.
+    fn visit_logistic(&mut self, margin: f64, square: f64, steps: bool, tally: &mut Tally) {
+        let (share, tail) = (self.alpha / self.cost, libm::log1p(libm::exp(-margin.abs())));
+        let (loss, other_loss) = (tail + (-margin).max(0.0), tail + margin.max(0.0));
+        tally.loss += self.cost * loss;
+        if share > 0.0 {
+            tally.gap += self.alpha * (libm::log(share) + other_loss);
+        }
+        if share < 1.0 {
+            tally.gap += (self.cost - self.alpha) * (libm::log1p(-share) + loss);
+        }
+        if steps {
+            let (offset, slope) = (margin - square * self.alpha, square * self.cost);
+            self.alpha = self.cost
+                * match offset + 0.5 * slope >= 0.0 {
+                    true => lesser_share(offset, slope),
+                    false => 1.0 - lesser_share(-offset - slope, slope),
+                };
+        }
+    }
+}
+
+/// The `s ≤ 1/2` with `logit s + offset + slope s = 0`. That is convex in the logit, so Newton's
+/// method descends to it from any start above.
+fn lesser_share(offset: f64, slope: f64) -> f64 {
+    let above = libm::log(2.0 * ((-offset).max(0.0) + libm::log1p(slope) + 1.0) / slope);
+    let (mut logit, mut share) = (above.min(-offset).min(0.0), 0.0);
+    for _ in 0..50 {
+        let odds = libm::exp(logit);
+        share = odds / (1.0 + odds);
+        let step = (logit + offset + slope * share) / (1.0 + slope * share * (1.0 - share));
+        if step.abs() < 1e-7 {
+            return share * (1.0 - step * (1.0 - share));
+        }
+        logit -= step;
+    }
+    share
 }
 
 impl Solver<'_> {
@@ -285,8 +417,10 @@ impl Solver<'_> {
         margin: Option<f64>,
     ) -> Result<Tally> {
         let mut tally = Tally::default();
+        // A dense row's step waits for the next row's product, to share its trip through `sum`.
+        let mut pending = None;
         for (position, &index) in order.iter().enumerate() {
-            if position % 256 == 0 {
+            if position % 256 == 255 {
                 context.check()?;
             }
             if let Some(&ahead) = order.get(position + LOOKAHEAD) {
@@ -294,29 +428,32 @@ impl Solver<'_> {
             }
             let variable = &mut variables[index];
             let row = x.row(variable.row);
-            let shortfall =
-                1.0 - variable.sign * self.score(row.dot(simd, &self.sum), variable.along_mean);
-            let (short, alpha) = (shortfall.max(0.0), variable.alpha);
-            let (loss, softening, bound) = match self.squared {
-                true => (variable.cost * short * short, 0.5 / variable.cost, f64::INFINITY),
-                false => (variable.cost * short, 0.0, variable.cost),
+            let product = match pending.take() {
+                Some(step) => add_then_dot(simd, step, &mut self.sum, stored(row)),
+                None => row.dot(simd, &self.sum),
             };
-            tally.loss += loss;
-            tally.worst = tally.worst.max(short);
-            tally.gap += loss - alpha * (shortfall - 0.5 * softening * alpha);
-            let Some(margin) = margin else { continue };
-            let pull = shortfall - softening * alpha;
-            variable.is_resting =
-                (alpha == 0.0 && pull < -margin) || (alpha == bound && pull > margin);
-            if variable.is_resting {
-                continue;
+            let shortfall = 1.0 - variable.sign * self.score(product, variable.along_mean);
+            let (alpha, square) = (variable.alpha, variable.square + self.stiffness);
+            match self.loss {
+                LossKind::Logistic => {
+                    variable.visit_logistic(1.0 - shortfall, square, margin.is_some(), &mut tally)
+                }
+                loss => variable.visit_hinge(
+                    loss == LossKind::SquaredHinge,
+                    shortfall,
+                    square,
+                    margin,
+                    &mut tally,
+                ),
             }
-            let curvature = (variable.square + self.stiffness + softening).max(f64::MIN_POSITIVE);
-            variable.alpha = (alpha + pull / curvature).clamp(0.0, bound);
             let change = (variable.alpha - alpha) * variable.sign;
             if change != 0.0 {
-                tally.steepest = tally.steepest.max(pull.abs());
-                row.add_scaled_to(change, &mut self.sum);
+                match row {
+                    Row::Dense(values) if position + 1 < order.len() => {
+                        pending = Some((change, values))
+                    }
+                    _ => row.add_scaled_to(change, &mut self.sum),
+                }
                 self.sum_along_mean += change * variable.along_mean;
                 self.imbalance += change;
             }

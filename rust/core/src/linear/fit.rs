@@ -2,15 +2,18 @@
 
 use std::f64::consts::LN_2;
 
-use super::columns::describe;
+use super::columns::{Columns, describe};
 use super::data::Data;
 use super::descent::{Descent, Goal};
 use super::dual::{self, Geometry};
 use super::loss::{Loss, Target};
 use super::objective::Objective;
+use super::row_gram::RowGram;
 use super::row_space::RowSpace;
 use super::vector::centre_rows;
-use super::{Fit, LossKind, Method, Outcome, Problem, Settings, hinge, separation, smooth};
+use super::{
+    Fit, LossKind, Method, Outcome, Problem, Settings, hinge, interior, separation, smooth,
+};
 use crate::numeric::buffer::filled;
 use crate::numeric::product::Layout;
 use crate::{Context, Result, ensure};
@@ -18,26 +21,10 @@ use crate::{Context, Result, ensure};
 /// The tolerance at which separation shows best: settled, but with curvature left to measure.
 const SEPARATION_TOL: f64 = 1e-4;
 
-/// A fit that fails within fewer iterations was cut short, and is not worth a [`RowSpace`].
+/// A fit that fails within fewer iterations was cut short, and is not worth a second method.
 const FAIR_TRIAL: usize = 1000;
 
 pub fn fit(context: &Context, problem: Problem, settings: Settings) -> Result<Fit> {
-    let first = fit_columns(context, problem, settings)?;
-    if first.outcome != Outcome::Converged
-        && settings.max_iter >= FAIR_TRIAL
-        && RowSpace::suits(problem)
-        && let Some(space) = RowSpace::of(context, problem)?
-    {
-        let second = fit_columns(context, Problem { x: space.matrix(), ..problem }, settings)?;
-        if second.violation < first.violation || second.outcome == Outcome::Converged {
-            return space.restore(second);
-        }
-    }
-    Ok(first)
-}
-
-fn fit_columns(context: &Context, problem: Problem, settings: Settings) -> Result<Fit> {
-    let Problem { x, labels, n_classes, weights, loss, l1_ratio, fit_intercept, .. } = problem;
     let class_weights = match problem.remote {
         Some(remote) => remote.class_weights.to_vec(),
         None => class_weights(problem)?,
@@ -48,48 +35,138 @@ fn fit_columns(context: &Context, problem: Problem, settings: Settings) -> Resul
         strength.is_finite() && total_weight.is_finite(),
         "C or the weights are too extreme: rescale them"
     );
-    // For two classes, Crammer and Singer's two rows are plus and minus half of the one here.
-    let halved = if loss == LossKind::CrammerSinger && n_classes == 2 { 0.5 } else { 1.0 };
-    let (ridge, lasso) = (strength * (1.0 - l1_ratio) * halved, strength * l1_ratio);
-
-    let targets = match (n_classes, loss) {
+    let targets = match (problem.n_classes, problem.loss) {
         (2, _) => vec![Target::Class(1)],
-        (_, LossKind::Logistic | LossKind::CrammerSinger) => vec![Target::Joint(n_classes)],
-        _ => (0..n_classes as i32).map(Target::Class).collect(),
+        (n_classes, LossKind::Logistic | LossKind::CrammerSinger) => vec![Target::Joint(n_classes)],
+        (n_classes, _) => (0..n_classes as i32).map(Target::Class).collect(),
     };
-    let shares: Vec<f64> = class_weights.iter().map(|weight| weight / total_weight).collect();
-    let data = Data { x, labels, weights, shift: &[], remote: problem.remote };
-    let nanos = 10 * data.n_stored() * targets.len();
+    let shares = class_weights.iter().map(|weight| weight / total_weight).collect();
+    let mut fit = Task { context, settings, strength, shares, targets }.fit(problem)?;
+    if matches!(problem.loss, LossKind::Hinge | LossKind::CrammerSinger) {
+        fit.clear_margins(settings.tol);
+    }
+    Ok(fit)
+}
 
-    let geometry = Geometry::if_suitable(context, problem)?;
-    let duals = context.map(targets.iter(), nanos, |&target| match (&geometry, target) {
-        (Some(geometry), Target::Class(class)) => {
-            let (_, baseline) = null_model(problem, target, &shares);
-            dual::fit(context, problem, geometry, class, settings, baseline)
+/// What does not depend on the columns.
+struct Task<'a> {
+    context: &'a Context<'a>,
+    settings: Settings<'a>,
+    /// `1 / C Σ wᵢ`.
+    strength: f64,
+    /// Each class's share of the weight.
+    shares: Vec<f64>,
+    targets: Vec<Target>,
+}
+
+impl Task<'_> {
+    /// Tries the methods that suit, from the quickest to the surest.
+    fn fit(&self, problem: Problem) -> Result<Fit> {
+        let Self { context, settings, strength, .. } = *self;
+        // The coefficients are then a combination of the rows, and the search for it starts afresh.
+        let is_in_row_space = problem.l1_ratio == 0.0
+            && strength > 0.0
+            && problem.remote.is_none()
+            && settings.start.is_none()
+            && settings.method == Method::QuasiNewton;
+        if !is_in_row_space {
+            return self.fit_primal(problem, Vec::new());
         }
-        _ => Ok(None),
-    })?;
-    let (columns, shift) = match duals.iter().all(Option::is_some) {
-        true => Default::default(),
-        false => describe(context, data, fit_intercept, 4.0 * ridge)?,
-    };
-    let fits = context.map(targets.into_iter().zip(duals), nanos, |(target, dual)| {
-        let objective = Objective {
-            context,
-            data: Data { shift: &shift, ..data },
-            columns: &columns,
-            fit_intercept,
-            // The hinges bring their own.
-            loss: if loss == LossKind::Logistic { Loss::Logistic } else { Loss::SquaredHinge },
-            target,
-            ridge,
-            lasso,
-            stride: 1,
+
+        let duals = self.fit_duals(problem)?;
+        if duals.iter().any(Option::is_none)
+            && RowGram::suits(problem, settings.tol)
+            && let Some(gram) = RowGram::of(context, problem)?
+            && let square = (Problem { x: gram.matrix(), ..problem })
+            && let fit = self.fit_primal(square, self.fit_duals(square)?)?
+            && fit.outcome == Outcome::Converged
+            && let Some(fit) = gram.restore(context, fit, settings.tol)?
+        {
+            return Ok(fit);
+        }
+        let first = self.fit_primal(problem, duals)?;
+        if first.outcome != Outcome::Converged
+            && settings.max_iter >= FAIR_TRIAL
+            && RowSpace::suits(problem)
+            && let Some(space) = RowSpace::of(context, problem)?
+        {
+            let second = self.fit_primal(Problem { x: space.matrix(), ..problem }, Vec::new())?;
+            if second.violation < first.violation || second.outcome == Outcome::Converged {
+                return space.restore(second);
+            }
+        }
+        Ok(first)
+    }
+
+    fn nanos(&self, problem: Problem) -> usize {
+        10 * problem.data().n_stored() * self.targets.len()
+    }
+
+    /// For each target its fit, if the dual is quick to solve.
+    fn fit_duals(&self, problem: Problem) -> Result<Vec<Option<Fit>>> {
+        let geometry =
+            if Geometry::suits(problem) { Geometry::of(self.context, problem)? } else { None };
+        let most_epochs = match RowGram::suits(problem, self.settings.tol) {
+            true => RowGram::passes(problem, self.targets.len()),
+            false => f64::INFINITY,
         };
-        let primal = || solve(&objective, loss, null_model(problem, target, &shares), settings);
-        dual.map_or_else(primal, Ok)
-    })?;
-    Ok(fits.into_iter().reduce(Fit::join).expect("there are classes"))
+        self.context.map(self.targets.iter(), self.nanos(problem), |&target| {
+            match (&geometry, target) {
+                (Some(geometry), Target::Class(class)) => {
+                    let (_, baseline) = null_model(problem, target, &self.shares);
+                    dual::fit(
+                        self.context,
+                        problem,
+                        geometry,
+                        class,
+                        self.settings,
+                        baseline,
+                        most_epochs,
+                    )
+                }
+                _ => Ok(None),
+            }
+        })
+    }
+
+    /// Fits the targets that are not among the `done`.
+    fn fit_primal(&self, problem: Problem, mut done: Vec<Option<Fit>>) -> Result<Fit> {
+        let Problem { n_classes, loss, l1_ratio, fit_intercept, .. } = problem;
+        let (context, data) = (self.context, problem.data());
+        // For two classes, Crammer and Singer's two rows are plus and minus half of the one here.
+        let halved = if loss == LossKind::CrammerSinger && n_classes == 2 { 0.5 } else { 1.0 };
+        let (ridge, lasso) = (self.strength * (1.0 - l1_ratio) * halved, self.strength * l1_ratio);
+        done.resize_with(self.targets.len(), || None);
+        let (columns, shift) = match done.iter().all(Option::is_some) {
+            true => Default::default(),
+            false => describe(context, data, fit_intercept, (4.0 * ridge, lasso))?,
+        };
+        let fits = context.map(
+            self.targets.iter().zip(done),
+            self.nanos(problem),
+            |(&target, done)| {
+                let objective = Objective {
+                    context,
+                    data: Data { shift: &shift, ..data },
+                    columns: &columns,
+                    fit_intercept,
+                    // The hinges bring their own.
+                    loss: if loss == LossKind::Logistic {
+                        Loss::Logistic
+                    } else {
+                        Loss::SquaredHinge
+                    },
+                    target,
+                    ridge,
+                    lasso,
+                    stride: 1,
+                };
+                let null = null_model(problem, target, &self.shares);
+                done.map_or_else(|| solve(&objective, loss, null, self.settings), Ok)
+            },
+        )?;
+        Ok(fits.into_iter().reduce(Fit::join).expect("there are classes"))
+    }
 }
 
 /// Checks the labels and weights on the way.
@@ -126,7 +203,15 @@ fn solve(
         row[objective.columns.len()] = intercept;
     }
     let mut descent = Descent::new(settings.method, settings.max_iter);
-    let (outcome, curve) = if matches!(kind, LossKind::Hinge | LossKind::CrammerSinger) {
+    let by_interior = |is_wanted: bool| match is_wanted {
+        true => interior::minimise(objective, kind, (settings.tol, settings.max_iter), baseline),
+        false => Ok(None),
+    };
+    let is_interior_first = interior::suits(objective, kind, &theta)?;
+    let mut inside = by_interior(is_interior_first)?;
+    let (mut outcome, curve) = if inside.is_some() {
+        (Outcome::Converged, Vec::new())
+    } else if matches!(kind, LossKind::Hinge | LossKind::CrammerSinger) {
         (hinge::minimise(objective, &mut theta, &mut descent, settings.tol, baseline)?, Vec::new())
     } else {
         let (outcome, first) = minimise(objective, &mut theta, &mut descent, settings, baseline)?;
@@ -138,6 +223,13 @@ fn solve(
         };
         (outcome, values.scan(first, lowest_yet).collect())
     };
+    if outcome != Outcome::Converged && settings.max_iter >= FAIR_TRIAL && !is_interior_first {
+        inside = by_interior(interior::can_solve(objective, kind))?;
+    }
+    if let Some((found, steps, violation)) = inside {
+        (theta, outcome) = (found, Outcome::Converged);
+        (descent.steps_left, descent.violation) = (settings.max_iter - steps, violation);
+    }
 
     let (n_outputs, n_cols) = (objective.n_outputs(), objective.data.x.n_cols());
     let mut model = objective.model(&theta, Layout::by_output(n_outputs, n_cols))?;
@@ -198,7 +290,15 @@ fn minimise(
             }
             Method::QuasiNewton => settings.tol,
         };
-        outcome = smooth::descend(objective, &mut point, descent, Goal::new(aim, baseline))?;
+        // Few rows leave directions so flat that no estimate of the gap sees how far they go.
+        let is_doubtful = objective.is_wide() && objective.ridge + objective.lasso > 0.0;
+        let certainty = if is_doubtful { settings.tol } else { f64::INFINITY };
+        outcome = smooth::descend(
+            objective,
+            &mut point,
+            descent,
+            Goal { certainty, ..Goal::new(aim, baseline) },
+        )?;
         if descent.violation <= settings.tol {
             outcome = Outcome::Converged;
         }
@@ -247,10 +347,10 @@ fn coordinates(
     let mut theta = Vec::with_capacity(objective.n_parameters());
     for (weights, &intercept) in coefficients.chunks(n_cols).zip(intercepts) {
         let mut intercept = if objective.fit_intercept { intercept } else { 0.0 };
-        for column in objective.columns {
-            let weight = weights[column.index];
-            theta.push(weight / column.scale);
-            intercept += weight * (column.centre + data.shift.get(column.index).unwrap_or(&0.0));
+        let Columns { indices, centres, scales, .. } = objective.columns;
+        for ((&j, centre), scale) in indices.iter().zip(centres).zip(scales) {
+            theta.push(weights[j] / scale);
+            intercept += weights[j] * (centre + data.shift.get(j).unwrap_or(&0.0));
         }
         theta.push(intercept);
     }
@@ -261,6 +361,15 @@ fn coordinates(
 }
 
 impl Fit {
+    /// Near a hard margin a hinge's objective is so small that a shortfall the size of a rounding
+    /// error outweighs it. A stretch, too slight to matter otherwise, keeps the rows on the margin
+    /// beyond it in the user's coordinates, where scores cancel against the intercept.
+    fn clear_margins(&mut self, tol: f64) {
+        let largest = self.intercepts.iter().fold(0.0, |largest, b| b.abs().max(largest));
+        let factor = 1.0 + (tol * tol + 4.0 * f64::EPSILON * largest).min(0.02 * tol.min(1e-2));
+        self.coefficients.iter_mut().chain(&mut self.intercepts).for_each(|entry| *entry *= factor);
+    }
+
     fn join(mut self, other: Self) -> Self {
         self.coefficients.extend(other.coefficients);
         self.intercepts.extend(other.intercepts);

@@ -2,19 +2,15 @@
 //!
 //! Most terms hardly count, so each is kept with a probability in proportion to its `h`.
 
-use fearless_simd::f64x8;
-use fearless_simd::prelude::*;
-
+use super::columns::Columns;
 use super::data::{NO_SLOT, Pass};
 use super::hessian::Plan;
 use super::loss::Workspace;
 use super::objective::{Objective, Point};
+use super::outer::{BATCH, add_outer_products};
 use super::vector::add_to;
 use crate::numeric::{Buffer, Dense, Matrix, Real};
 use crate::{Result, dispatch};
-
-/// Terms of a group that are added together.
-const BATCH: usize = 48;
 
 /// Pairs `(k, l)` with `l < k` are numbered in the order of `k`, then `l`.
 pub fn n_groups(n_outputs: usize, coupled: bool) -> usize {
@@ -80,7 +76,7 @@ impl Grams {
         let new = || {
             Ok(Partial {
                 workspace: Workspace::new(data, outputs)?,
-                sampler: Sampler { threshold, owed: threshold / 2.0 },
+                sampler: Sampler::new(threshold),
                 sums: Buffer::zeros_2d(n_groups, reader.side * reader.side)?,
                 pending: vec![Vec::new(); n_groups],
                 batch: Buffer::zeros_2d(BATCH, reader.side)?,
@@ -147,17 +143,17 @@ impl Partial {
 
 impl Reader {
     fn new(objective: &Objective) -> Self {
-        let (data, columns) = (objective.data, objective.columns);
+        let (data, Columns { indices, centres, scales, .. }) = (objective.data, objective.columns);
         let shift = |index: usize| data.shift.get(index).unwrap_or(&0.0);
         let (mut slots, mut late_centres) = (Vec::new(), Vec::new());
         if data.x.is_sparse() {
-            slots = data.slots(&columns.iter().map(|column| column.index).collect::<Vec<_>>());
-            late_centres = columns.iter().map(|c| c.centre * c.scale).chain([0.0]).collect();
+            slots = data.slots(indices);
+            late_centres = centres.iter().zip(scales).map(|(c, s)| c * s).chain([0.0]).collect();
         }
         Self {
             side: objective.width().next_multiple_of(8),
-            centres: columns.iter().map(|column| column.centre + shift(column.index)).collect(),
-            scales: columns.iter().map(|column| column.scale).collect(),
+            centres: centres.iter().zip(indices).map(|(centre, &j)| centre + shift(j)).collect(),
+            scales: scales.clone(),
             slots,
             intercept: f64::from(objective.fit_intercept),
             late_centres,
@@ -181,7 +177,7 @@ impl Reader {
             _ => self.add_sparse(objective, terms, sums),
         }
         if !objective.data.x.is_sparse() {
-            dispatch!(simd => add_outer_products(simd, batch, self.side, objective.width(), sums));
+            add_outer_products(batch, self.side, sums);
         }
         terms.clear();
     }
@@ -203,8 +199,8 @@ impl Reader {
                     *out = (value.as_f64() - centre) * scale * root;
                 }
             } else {
-                for (((out, centre), scale), column) in targets.zip(objective.columns) {
-                    *out = (values[column.index].as_f64() - centre) * scale * root;
+                for (((out, centre), scale), &column) in targets.zip(&objective.columns.indices) {
+                    *out = (values[column].as_f64() - centre) * scale * root;
                 }
             }
         });
@@ -220,6 +216,7 @@ impl Reader {
                     entries.push((slot, value * self.scales[slot]));
                 }
             });
+            entries.sort_unstable_by_key(|&(slot, _)| slot);
             entries.push((self.scales.len(), self.intercept));
             // The columns increase, so this fills the lower triangle.
             for (position, &(j, value)) in entries.iter().enumerate() {
@@ -232,40 +229,18 @@ impl Reader {
     }
 }
 
-/// Adds `Σ r rᵀ` over the rows `r` of `batch` to the lower triangle of `sums`, in tiles of 4 × 8.
-#[inline(always)]
-fn add_outer_products<S: Simd>(
-    simd: S,
-    batch: &[f64],
-    side: usize,
-    width: usize,
-    sums: &mut [f64],
-) {
-    for j in (0..width).step_by(4) {
-        for l in (0..=j).step_by(8) {
-            let mut tile = [f64x8::splat(simd, 0.0); 4];
-            for row in batch.chunks_exact(side) {
-                let (left, right) = (&row[j..j + 4], f64x8::from_slice(simd, &row[l..l + 8]));
-                for r in 0..4 {
-                    tile[r] = right.mul_add_precise(left[r], tile[r]);
-                }
-            }
-            for r in 0..4 {
-                let sums = &mut sums[(j + r) * side + l..][..8];
-                (f64x8::from_slice(simd, sums) + tile[r]).store_slice(sums);
-            }
-        }
-    }
-}
-
 /// Systematic sampling: a term is kept each time the probabilities add up to another 1.
-struct Sampler {
+pub struct Sampler {
     /// Terms of at least this size are all kept, and smaller ones are raised to it.
     threshold: f64,
     owed: f64,
 }
 
 impl Sampler {
+    pub fn new(threshold: f64) -> Self {
+        Self { threshold, owed: threshold / 2.0 }
+    }
+
     /// Calls `keep(group, h)` for the kept terms of row `i` of the workspace.
     #[inline(always)]
     fn terms_of_row(
@@ -308,7 +283,7 @@ impl Sampler {
 
     /// The size that a term stands for, if it is kept.
     #[inline(always)]
-    fn take(&mut self, size: f64) -> Option<f64> {
+    pub fn take(&mut self, size: f64) -> Option<f64> {
         if size > 0.0 && size >= self.threshold {
             return Some(size);
         }

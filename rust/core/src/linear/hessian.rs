@@ -1,5 +1,6 @@
 //! The Hessian of the objective, exact or from a sample.
 
+use super::columns::Columns;
 use super::data::Pass;
 use super::grams::{Grams, n_groups};
 use super::loss::Loss;
@@ -14,9 +15,6 @@ const SMALL_ORDER: usize = 1100;
 
 /// The largest order, whose factorisation still lets Ctrl-C through in time.
 const LARGEST_ORDER: usize = 2100;
-
-/// With a lasso term every step solves many systems.
-const LARGEST_LASSO_ORDER: usize = 700;
 
 /// The fewest terms per parameter that make a useful estimate.
 const TERMS_PER_PARAMETER: f64 = 16.0;
@@ -46,7 +44,8 @@ impl Plan {
     pub fn new(objective: &Objective, point: &Point, effort: f64) -> Option<Self> {
         let (data, outputs, width) = (objective.data, objective.n_outputs(), objective.width());
         let room = (SMALL_ORDER * SMALL_ORDER).max(data.n_stored() / 8);
-        let largest = if objective.lasso > 0.0 { LARGEST_LASSO_ORDER } else { LARGEST_ORDER };
+        // With a lasso term every step solves many systems.
+        let largest = if objective.lasso > 0.0 { SMALL_ORDER } else { LARGEST_ORDER };
         let coupled = outputs * width <= largest.min(room.isqrt());
         if !coupled && (objective.lasso > 0.0 || width > largest.min(room.isqrt())) {
             return None;
@@ -80,7 +79,10 @@ impl Plan {
         let summing = reading + budget.min(n_terms) * per_term;
 
         let factoring = (order * order) as f64 * (5.0 + order as f64 / 60.0);
-        let solves = if objective.lasso > 0.0 { 4.0 } else { 1.0 };
+        // A lasso step factors only the part for the entries in use, but several times.
+        let in_use =
+            || point.theta.iter().filter(|&&theta| theta != 0.0).count() as f64 / order as f64;
+        let solves = if objective.lasso > 0.0 { 0.5 + 4.0 * in_use().powi(2) } else { 1.0 };
         let result_len = n_groups as usize * width.next_multiple_of(8).pow(2);
         let pass = Pass { stride, nanos: summing, result_len };
         Some(Self {
@@ -129,7 +131,7 @@ impl Hessian {
         }
         let mut hessian = Self { order, values };
         let steepest = objective.steepest(point);
-        let ridges: Vec<f64> = objective.even_diagonal(0.0).collect();
+        let ridges = objective.even_diagonal(0.0);
         for (j, entry) in hessian.diagonal().enumerate() {
             // Where the loss has no curvature at all, a step must still be finite.
             let least = (steepest[j].abs() / LONGEST_STEP).max(1e-30);
@@ -157,14 +159,21 @@ impl Hessian {
         let curvature = point.curvatures.iter().sum::<f64>() / objective.n_outputs() as f64;
         let missed =
             1.0 - plan.budget / (plan.participation * (objective.data.n_rows() * n_blocks) as f64);
-        let columns = objective.columns.iter().map(Some).chain([None]).cycle();
+        let Columns { densities, variances, .. } = objective.columns;
+        let columns = densities.iter().zip(variances).map(Some).chain([None]).cycle();
         for (entry, column) in self.diagonal().zip(columns) {
-            let Some(column) = column else { continue };
-            let expected_terms = column.density * plan.budget / n_blocks as f64;
+            let Some((density, variance)) = column else { continue };
+            let expected_terms = density * plan.budget / n_blocks as f64;
             if expected_terms < FEW_TERMS && missed > 0.0 {
-                *entry += missed * curvature * column.variance / (1.0 + expected_terms);
+                *entry += missed * curvature * variance / (1.0 + expected_terms);
             }
         }
+    }
+
+    /// With its diagonal raised by little more than rounding. None if that is not enough.
+    pub fn factor_closely(mut self) -> Option<Factor> {
+        self.diagonal().for_each(|entry| *entry *= 1.0 + 1e-14);
+        linalg::cholesky(&mut self.values, self.order).then_some(Factor(self))
     }
 
     /// Collinear columns make a matrix singular, so its diagonal is raised until it can be factored.

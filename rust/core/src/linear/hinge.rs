@@ -51,7 +51,7 @@ pub fn minimise(
     let (mut on_kink, least_weight) = (f64::MIN_POSITIVE, objective.data.least_weight());
     // Outliers that several columns share make a valley too narrow for a Hessian to see, so the
     // estimate of the gap is blind to it. The gradient is not.
-    let has_outliers = objective.columns.iter().any(|column| column.strictness > 1.0);
+    let has_outliers = objective.columns.strictness.iter().any(|&strictness| strictness > 1.0);
     let steepest = if has_outliers { tol.max(1e-6) } else { f64::INFINITY };
     for round in 0..=MOST_ROUNDS {
         let loss = Loss::Hinge(Multipliers { derivatives: &derivatives, stiffness });

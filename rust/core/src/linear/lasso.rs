@@ -78,9 +78,10 @@ impl Quadratic<'_> {
     fn solve_on_support(&mut self, objective: &Objective) -> Result<()> {
         let is_free = |j: &usize| self.theta[*j] != 0.0 || self.lasso[*j] == 0.0;
         let support: Vec<usize> = (0..self.theta.len()).filter(is_free).collect();
-        let entries = |&j: &usize| support.iter().map(move |&l| (j, l));
-        let values =
-            support.iter().flat_map(entries).map(|(j, l)| self.hessian.row(j)[l]).collect();
+        let mut values = Vec::with_capacity(support.len() * support.len());
+        for row in support.iter().map(|&j| self.hessian.row(j)) {
+            values.extend(support.iter().map(|&l| row[l]));
+        }
         let downhill = |&j: &usize| -self.gradient[j] - self.lasso[j].copysign(self.theta[j]);
         let mut step: Vec<f64> = support.iter().map(downhill).collect();
         let factor = Hessian { order: support.len(), values }.factor(objective.context)?;

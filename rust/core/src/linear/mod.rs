@@ -1,13 +1,15 @@
-//! Logistic regression and linear support vector machines, on one primal solver; wide
-//! machines try the dual first.
+//! Logistic regression and linear support vector machines, on one primal solver. Wide data first
+//! tries methods whose size is that of the rows.
 //!
 //! ```text
-//! fit ─ hinge ─ smooth ─ descent ─┬ quasi_newton, lasso ─ hessian ─ grams
-//!     ├ separation                └ line_search ─ objective ─ loss, columns, data
-//!     └ dual, row_space
+//! fit ─ hinge ─ smooth ─ descent ─┬ quasi_newton, lasso ─ hessian ─ grams ─ outer
+//!     ├ separation                ├ coordinates
+//!     ├ dual, row_gram, row_space └ line_search ─ objective ─ loss, columns, data
+//!     └ interior
 //! ```
 
 mod columns;
+mod coordinates;
 mod data;
 mod descent;
 mod dual;
@@ -15,12 +17,15 @@ mod fit;
 mod grams;
 mod hessian;
 mod hinge;
+mod interior;
 mod lasso;
 mod line_search;
 mod loss;
 mod objective;
+mod outer;
 mod quasi_newton;
 mod remote;
+mod row_gram;
 mod row_space;
 mod separation;
 mod smooth;
@@ -35,7 +40,7 @@ use crate::numeric::Matrix;
 /// penalised.
 #[derive(Clone, Copy)]
 pub struct Problem<'a> {
-    /// If sparse, canonical.
+    /// If sparse, no row holds a column twice.
     pub x: Matrix<'a>,
     /// In `0..n_classes`. Every class has some weight.
     pub labels: &'a [i32],
@@ -96,6 +101,7 @@ pub struct Fit {
     pub n_iter: usize,
     /// The `tol` that the result meets.
     pub violation: f64,
-    /// The objective over `C Σ wᵢ`, at the start and after each iteration. Empty for a hinge.
+    /// The objective over `C Σ wᵢ`, at the start and after each iteration; from the dual, at the
+    /// start and the end. Only the logistic loss is sure to have one.
     pub curve: Vec<f64>,
 }

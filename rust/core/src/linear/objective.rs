@@ -4,23 +4,23 @@
 //! Σ wᵢ loss(xᵢ · β + b) / Σ wᵢ  +  ridge ‖β‖² / 2  +  lasso ‖β‖₁
 //! ```
 //!
-//! `θ` has one row per output: an entry for each [`Column`], then the intercept.
+//! `θ` has one row per output: an entry for each of the [`Columns`], then the intercept.
 
-use super::columns::Column;
+use super::columns::Columns;
 use super::data::{Data, Pass};
 use super::loss::{Loss, Model, Target, Totals, Workspace};
 use super::remote::ROUND_TRIP_NANOS;
-use super::vector::add_to;
+use super::vector::{add_to, dot, largest_by, sum_by};
 use crate::numeric::Buffer;
 use crate::numeric::buffer::filled;
 use crate::numeric::product::{Layout, add_transposed};
-use crate::{Context, Result};
+use crate::{Context, Result, dispatch};
 
 #[derive(Clone, Copy)]
 pub struct Objective<'a> {
     pub context: &'a Context<'a>,
     pub data: Data<'a>,
-    pub columns: &'a [Column],
+    pub columns: &'a Columns,
     pub fit_intercept: bool,
     pub loss: Loss<'a>,
     pub target: Target,
@@ -76,8 +76,9 @@ impl Objective<'_> {
 
     /// The lasso term's factor on each entry of `θ`.
     pub fn lasso_factors(&self) -> Vec<f64> {
-        let row = self.columns.iter().map(|column| self.lasso * column.scale).chain([0.0]);
-        row.collect::<Vec<_>>().repeat(self.n_outputs())
+        let row = self.columns.scales.iter().map(|scale| self.lasso * scale).chain([0.0]);
+        let row: Vec<f64> = row.collect();
+        if self.n_outputs() == 1 { row } else { row.repeat(self.n_outputs()) }
     }
 
     /// One evaluation. The times are rough, and steer only the choice between equivalent methods.
@@ -95,14 +96,12 @@ impl Objective<'_> {
     pub fn model(&self, theta: &[f64], layout: Layout) -> Result<Model> {
         let mut weights = filled(0.0, layout.size())?;
         let mut intercepts = Vec::with_capacity(self.n_outputs());
+        let Columns { indices, centres, scales, .. } = self.columns;
         for (k, theta) in theta.chunks(self.width()).enumerate() {
-            let mut intercept = theta[self.columns.len()];
-            for (column, theta) in self.columns.iter().zip(theta) {
-                let weight = theta * column.scale;
-                weights[layout.index(k, column.index)] = weight;
-                intercept -= weight * column.centre;
-            }
-            intercepts.push(intercept);
+            let row: Vec<f64> =
+                theta.iter().zip(scales).map(|(theta, scale)| theta * scale).collect();
+            intercepts.push(theta[row.len()] - dot(&row, centres));
+            layout.scatter(k, indices, &row, &mut weights);
         }
         Ok(Model { layout, weights, intercepts })
     }
@@ -141,6 +140,25 @@ impl Objective<'_> {
         Ok((workspace.totals(), sums))
     }
 
+    /// `Σ factorsᵢ xᵢ` in these coordinates, for one output and rows that are here.
+    pub fn sum_of_rows(&self, factors: &[f64]) -> Result<Vec<f64>> {
+        let layout = Layout::best_for(self.data.x, 1);
+        let sums = self.data.fold(
+            self.context,
+            self.pass(),
+            || Buffer::zeros(layout.size()),
+            |sums, run| {
+                add_transposed(run.x, run.within, &factors[run.rows], layout, sums);
+                Ok(())
+            },
+            |total, part| add_to(total, &part),
+        )?;
+        let (Columns { indices, centres, scales, .. }, total) =
+            (self.columns, factors.iter().sum::<f64>());
+        let columns = indices.iter().zip(centres).zip(scales);
+        Ok(columns.map(|((&j, centre), scale)| (sums[j] - centre * total) * scale).collect())
+    }
+
     /// The value and the gradient, from one trip through the data.
     pub fn evaluate(&self, theta: Vec<f64>) -> Result<Point> {
         let (data, layout) = (&self.data, Layout::best_for(self.data.x, self.n_outputs()));
@@ -148,17 +166,21 @@ impl Objective<'_> {
         // A sample may hold no weight at all.
         let per_weight = if totals.weight > 0.0 { 1.0 / totals.weight } else { 0.0 };
         let (mut gradient, mut penalty) = (filled(0.0, theta.len())?, 0.0);
+        let (Columns { indices, centres, scales, .. }, n) = (self.columns, self.columns.len());
+        let (ridge, lasso) = (self.ridge, self.lasso);
         let rows = gradient.chunks_mut(self.width()).zip(theta.chunks(self.width()));
         for (k, (gradient, theta)) in rows.enumerate() {
             let derivative = totals.derivatives[k];
-            for ((column, gradient), theta) in self.columns.iter().zip(&mut *gradient).zip(theta) {
-                let weight = theta * column.scale;
-                let centred = sums[layout.index(k, column.index)] - column.centre * derivative;
-                *gradient = (centred * per_weight + self.ridge * weight) * column.scale;
-                penalty += 0.5 * self.ridge * weight * weight + self.lasso * weight.abs();
-            }
+            layout.gather(k, indices, &sums, &mut gradient[..n]);
+            dispatch!(_ => for (((g, theta), centre), scale) in gradient.iter_mut().zip(theta).zip(centres).zip(scales) {
+                *g = ((*g - centre * derivative) * per_weight + ridge * (theta * scale)) * scale;
+            });
+            penalty += sum_by([&theta[..n], scales], |[theta, scale]| {
+                let weight = (theta * scale).abs();
+                (0.5 * ridge * weight + lasso) * weight
+            });
             if self.fit_intercept {
-                gradient[self.columns.len()] = derivative * per_weight;
+                gradient[n] = derivative * per_weight;
             }
         }
         let mut value = totals.loss * per_weight + penalty;
@@ -174,40 +196,77 @@ impl Objective<'_> {
     pub fn steepest(&self, point: &Point) -> Vec<f64> {
         let mut steepest = point.gradient.clone();
         if self.lasso > 0.0 {
-            for ((g, theta), lasso) in
-                steepest.iter_mut().zip(&point.theta).zip(self.lasso_factors())
-            {
-                *g += if *theta == 0.0 { -g.clamp(-lasso, lasso) } else { lasso.copysign(*theta) };
-            }
+            let rows = steepest.chunks_mut(self.width()).zip(point.theta.chunks(self.width()));
+            dispatch!(_ => for (row, theta) in rows {
+                for ((g, theta), scale) in row.iter_mut().zip(theta).zip(&self.columns.scales) {
+                    let lasso = self.lasso * scale;
+                    let excused = g.abs().min(lasso).copysign(-*g);
+                    *g += if *theta == 0.0 { excused } else { lasso.copysign(*theta) };
+                }
+            });
         }
         steepest
     }
 
-    /// A bound on the excess over the minimum, from the ridge's curvature alone.
+    /// A duality gap: a bound on the excess over the minimum, but for the intercepts' part, which is
+    /// estimated. The loss must be nowhere negative.
+    ///
+    /// The dual point is `s` times the loss's derivatives. With `c` the loss's pull on a coefficient,
+    /// `h` its penalty and `h*` the conjugate of that, the gap is at most
+    /// `(1 − s) loss + Σ h(β) + h*(s c) − s c β`. A ridge keeps `h*` finite at `s = 1`; a lasso term
+    /// makes it 0 for a small enough `s`.
     pub fn gap_bound(&self, point: &Point) -> f64 {
-        let term = |(column, g): (&Column, &f64)| (g / column.scale).powi(2);
-        let rows = point.gradient.chunks(self.width());
-        rows.flat_map(|row| self.columns.iter().zip(row).map(term)).sum::<f64>()
-            / (2.0 * self.ridge)
+        let (ridge, lasso, n) = (self.ridge, self.lasso, self.columns.len());
+        if ridge == 0.0 && lasso == 0.0 {
+            return f64::INFINITY;
+        }
+        let (mut whole, mut strongest, mut work, mut of_intercepts) = (0.0, lasso, 0.0, 0.0);
+        let rows = point.gradient.chunks(n + 1).zip(point.theta.chunks(n + 1));
+        for ((gradient, theta), curvature) in rows.zip(&point.curvatures) {
+            let entries = [&gradient[..n], &theta[..n], &self.columns.scales];
+            let pull = |[g, theta, scale]: [f64; 3]| ridge * (theta * scale) - g / scale;
+            if ridge > 0.0 {
+                whole += sum_by(entries, |entry @ [_, theta, scale]| {
+                    let (weight, pull) = (theta * scale, pull(entry));
+                    let excused = pull.abs().min(lasso).copysign(pull);
+                    let rest = pull - excused - ridge * weight;
+                    rest * rest * (0.5 / ridge) + (lasso * weight.abs() - excused * weight)
+                });
+            }
+            if lasso > 0.0 {
+                strongest = strongest.max(largest_by(entries, |entry| pull(entry).abs()));
+                work += sum_by(entries, |entry @ [_, theta, scale]| pull(entry) * (theta * scale));
+            }
+            of_intercepts += gradient[n] * gradient[n] / curvature.max(f64::MIN_POSITIVE);
+        }
+        let mut gap = if ridge > 0.0 { whole } else { f64::INFINITY };
+        if lasso > 0.0 {
+            let share = lasso / strongest;
+            let loss = point.value - point.penalty;
+            gap = gap.min(((1.0 - share) * loss + point.penalty - share * work).abs());
+        }
+        gap + of_intercepts
     }
 
     /// The size of a gradient, as tested against the tolerance.
     pub fn largest_entry(&self, gradient: &[f64]) -> f64 {
-        let mut largest = 0.0;
-        for row in gradient.chunks(self.width()) {
-            let entries = self.columns.iter().zip(row).map(|(column, g)| g * column.strictness);
-            for entry in entries.chain([row[self.columns.len()]]) {
-                if entry.abs() > largest {
-                    largest = entry.abs();
-                }
-            }
-        }
-        largest
+        let n = self.columns.len();
+        let of_row = |row: &[f64]| {
+            let entries = [&row[..n], &self.columns.strictness];
+            largest_by(entries, |[g, strictness]| (g * strictness).abs()).max(row[n].abs())
+        };
+        gradient.chunks(n + 1).map(of_row).fold(0.0, f64::max)
     }
 
     /// The Hessian's diagonal for one output, were the loss's curvature the same in every row.
-    pub fn even_diagonal(&self, curvature: f64) -> impl Iterator<Item = f64> {
-        let entry = move |c: &Column| curvature * c.variance + self.ridge * c.scale * c.scale;
-        self.columns.iter().map(entry).chain([curvature])
+    pub fn even_diagonal(&self, curvature: f64) -> Vec<f64> {
+        let entries = self.columns.variances.iter().zip(&self.columns.scales);
+        let entry = |(variance, scale)| curvature * variance + self.ridge * scale * scale;
+        entries.map(entry).chain([curvature]).collect()
+    }
+
+    /// Whether there are so many parameters that the rows hardly pin them down.
+    pub fn is_wide(&self) -> bool {
+        4 * self.n_parameters() >= self.data.n_rows()
     }
 }

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use super::hessian::Factor;
 use super::objective::{Objective, Point};
-use super::vector::{add_scaled_then_dot, centre_rows, dot};
-use crate::Result;
+use super::vector::{add_scaled_then_dot, centre_rows, dot, sum_by};
+use crate::{Result, dispatch};
 
 /// A step, and the change of the gradient over it.
 #[derive(Clone)]
@@ -20,6 +20,14 @@ impl Secant {
     pub fn new(step: Vec<f64>, change: Vec<f64>) -> Option<Self> {
         let product = dot(&step, &change);
         (product > 0.0 && product.is_normal()).then_some(Self { step, change, product })
+    }
+
+    /// The curvature along it, as a multiple of one output's `diagonal`. That is large if it follows
+    /// many correlated columns.
+    pub fn curvature_beside(&self, diagonal: &[f64]) -> f64 {
+        let of_row =
+            |row| sum_by([row, diagonal], |[change, diagonal]| change * (change / diagonal));
+        self.change.chunks(diagonal.len()).map(of_row).sum::<f64>() / self.product
     }
 }
 
@@ -46,13 +54,14 @@ pub fn direction(
     match factor {
         Some(factor) => factor.solve(vector),
         None => {
-            let scale = secants.back().map(|last| 1.0 / relative_curvature(objective, point, last));
-            divide_by_diagonal(
-                objective,
-                point,
-                scale.filter(|s| s.is_normal()).unwrap_or(1.0),
-                vector,
-            );
+            let diagonal = diagonal(objective, point);
+            let scale = secants.back().map(|last| 1.0 / last.curvature_beside(&diagonal));
+            let scale = scale.filter(|scale| scale.is_normal()).unwrap_or(1.0);
+            dispatch!(_ => for row in vector.chunks_mut(diagonal.len()) {
+                for (entry, diagonal) in row.iter_mut().zip(&diagonal) {
+                    *entry *= scale / diagonal;
+                }
+            });
         }
     }
     if objective.is_symmetric() {
@@ -68,20 +77,10 @@ pub fn direction(
     Ok(gradient)
 }
 
-fn divide_by_diagonal(objective: &Objective, point: &Point, scale: f64, vector: &mut [f64]) {
+/// What stands in for a Hessian, for each output.
+pub fn diagonal(objective: &Objective, point: &Point) -> Vec<f64> {
     let mean = point.curvatures.iter().sum::<f64>() / point.curvatures.len() as f64;
-    let curvature = if mean > 0.0 { mean } else { objective.peak_curvature() };
-    for row in vector.chunks_mut(objective.width()) {
-        row.iter_mut().zip(objective.even_diagonal(curvature)).for_each(|(v, d)| *v *= scale / d);
-    }
-}
-
-/// The curvature along a secant, as a multiple of the diagonal's. It is large if it follows many
-/// correlated columns.
-pub fn relative_curvature(objective: &Objective, point: &Point, secant: &Secant) -> f64 {
-    let mut scaled = secant.change.clone();
-    divide_by_diagonal(objective, point, 1.0, &mut scaled);
-    dot(&scaled, &secant.change) / secant.product
+    objective.even_diagonal(if mean > 0.0 { mean } else { objective.peak_curvature() })
 }
 
 /// The [`direction`] under a lasso term: among the entries that are not held at 0, and such that

@@ -4,7 +4,7 @@
 //! partition [`answer`]s it with the code that a local pass runs, and the caller merges the answers.
 //! A question is a list of vectors whose first starts with the topic, so any transport can carry it.
 
-use super::columns::{Column, Moments};
+use super::columns::{Columns, Moments};
 use super::data::{Data, Pass};
 use super::grams::Grams;
 use super::hessian::Plan;
@@ -93,9 +93,10 @@ impl Remote<'_> {
         merge: Merge,
     ) -> Result<Vec<f64>> {
         let header = [topic, objective.n_outputs() as f64, f64::from(objective.fit_intercept)];
-        let columns = objective.columns.iter().flat_map(|c| [c.index as f64, c.centre, c.scale]);
-        let columns: Vec<f64> = columns.collect();
-        (self.relay)(&[&header, objective.data.shift, &columns, theta, details], merge)
+        let Columns { indices, centres, scales, .. } = objective.columns;
+        let indices: Vec<f64> = indices.iter().map(|&index| index as f64).collect();
+        let shift = objective.data.shift;
+        (self.relay)(&[&header, shift, &indices, centres, scales, theta, details], merge)
     }
 }
 
@@ -105,34 +106,50 @@ pub fn answer(
     (x, labels, weights): (Matrix, &[i32], Option<&[f64]>),
     question: &[&[f64]],
 ) -> Result<Vec<f64>> {
+    let n_cols = x.n_cols();
     ensure!(
-        labels.len() == x.n_rows() && weights.is_none_or(|weights| weights.len() == labels.len()),
-        "X must have one label and weight for each row"
+        labels.len() == x.n_rows()
+            && weights.is_none_or(|weights| weights.len() == labels.len())
+            && !labels.is_empty()
+            && n_cols > 0,
+        "X must have rows and columns, and one label and weight for each row"
     );
+    let has_labels_below = |n_classes: f64| {
+        n_classes <= f64::from(i32::MAX)
+            && labels.iter().all(|label| (0..n_classes as i32).contains(label))
+    };
     let data = Data { x, labels, weights, shift: &[], remote: None };
     match *question {
-        [&[MOMENTS], pivots] => {
+        [&[MOMENTS], pivots] if pivots.len() == n_cols => {
             // The first question, and so the place to look: the solver cannot search these rows.
             x.check_finite(context, "X")?;
             let moments = Moments::of(context, data, pivots, 1)?;
             Ok([&moments.sums[..], &[moments.weight]].concat())
         }
-        [&[SIGNS, n_classes]] => {
+        [&[SIGNS, n_classes]] if has_labels_below(n_classes) => {
             let signs = signs_by_class(context, data, n_classes as usize)?;
             Ok(signs.iter().flat_map(|signs| [signs & 1, signs & 2].map(f64::from)).collect())
         }
-        [&[topic, n_outputs, fit_intercept], shift, columns, theta, details] => {
+        [&[topic, n_outputs, fit_intercept], shift, indices, centres, scales, theta, details]
+            if n_outputs >= 1.0
+                && has_labels_below(n_outputs.max(2.0))
+                && [0, n_cols].contains(&shift.len())
+                && [centres.len(), scales.len()] == [indices.len(); 2]
+                && indices.is_sorted_by(|a, b| a.floor() < b.floor())
+                && indices.iter().all(|index| (0.0..n_cols as f64).contains(index))
+                && theta.len() == n_outputs as usize * (indices.len() + 1) =>
+        {
             // A pass reads neither the penalties nor a column's other figures.
-            let column = |&[index, centre, scale]: &[f64; 3]| Column {
-                index: index as usize,
-                centre,
-                scale,
-                ..Column::default()
+            let columns = &Columns {
+                indices: indices.iter().map(|&index| index as usize).collect(),
+                centres: centres.to_vec(),
+                scales: scales.to_vec(),
+                ..Columns::default()
             };
             let objective = Objective {
                 context,
                 data: Data { shift, ..data },
-                columns: &columns.as_chunks().0.iter().map(column).collect::<Vec<_>>(),
+                columns,
                 fit_intercept: fit_intercept != 0.0,
                 loss: Loss::Logistic,
                 target: match n_outputs as usize {
@@ -167,7 +184,7 @@ fn answer_at(
             let grams = Grams::sum(objective, theta, threshold, coupled != 0.0, pass)?;
             Ok([&grams.sums[..], &[grams.weight]].concat())
         }
-        (MARGINS, [horizon, step @ ..]) => {
+        (MARGINS, [horizon, step @ ..]) if step.len() == theta.len() => {
             let changes = margin_changes(objective, theta, step, *horizon)?;
             Ok(vec![changes.rise, changes.fall, changes.widest])
         }

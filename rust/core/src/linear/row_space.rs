@@ -4,7 +4,6 @@
 //! neither the scores nor the penalty. So the same problem has no more columns than rows, and a
 //! Hessian fits. That rescues the machines whose dual and primal are both ill conditioned.
 
-use super::data::Data;
 use super::vector::{add_scaled, dot};
 use super::{Fit, LossKind, Problem};
 use crate::numeric::buffer::filled;
@@ -36,7 +35,6 @@ impl RowSpace {
         let (n_rows, n_cols) = (problem.x.n_rows(), problem.x.n_cols());
         let per_pass = with_rows!(problem.x, x => x.values().len()) + 20 * n_cols;
         problem.loss != LossKind::Logistic
-            && problem.l1_ratio == 0.0
             && n_rows < n_cols.min(MOST_ROWS)
             && n_rows * n_cols <= MOST_VALUES
             && n_rows * n_rows * n_cols <= MOST_PASSES * per_pass
@@ -45,8 +43,7 @@ impl RowSpace {
     /// By Gram and Schmidt's method, run twice on each row to undo its rounding errors. None
     /// if the rows are all alike, or their squares are out of range.
     pub fn of(context: &Context, problem: Problem) -> Result<Option<Self>> {
-        let Problem { x, labels, weights, .. } = problem;
-        let data = Data { x, labels, weights, shift: &[], remote: None };
+        let (Problem { x, labels, .. }, data) = (problem, problem.data());
         let mut origin = filled(0.0, x.n_cols())?;
         let counted = || (0..labels.len()).filter(|&row| data.weight(row) > 0.0);
         if let Some(first) = counted().next().filter(|_| problem.fit_intercept) {

@@ -4,8 +4,9 @@
 //! every margin can rise, the descent itself finds that out. Otherwise it seems to converge, yet
 //! Newton's step keeps raising the separated rows' margins by about 1 while the others settle.
 
+use super::Outcome;
 use super::data::Data;
-use super::descent::Descent;
+use super::descent::{Descent, Goal};
 use super::hessian::{Hessian, Plan};
 use super::line_search::{Direction, search};
 use super::loss::{Target, Workspace};
@@ -22,6 +23,13 @@ const SETTLED: f64 = 0.1;
 /// The largest fall of a margin, relative to the largest rise, that counts as none.
 const NO_FALL: f64 = 1e-5;
 
+/// The same for a stretch of the descent, in which the other rows are still settling.
+const NO_DRIFTING_FALL: f64 = 1e-3;
+
+/// Where those stretches end.
+const DRIFT_GRADIENTS: [f64; 4] = [1e-6, 1e-7, 1e-8, 1e-9];
+const MOST_DRIFT_STEPS: usize = 300;
+
 /// A row with a larger margin no longer affects the fit.
 const OUT_OF_SIGHT: f64 = 36.0;
 
@@ -35,7 +43,7 @@ pub fn is_separated(
         // A sampled Hessian is enough to acquit.
         let plan = Plan::new(objective, point, if step == 0 { 1.0 } else { f64::INFINITY });
         let Some(plan) = plan.filter(|plan| plan.coupled) else {
-            return has_separating_column(objective);
+            return Ok(has_separating_column(objective)? || drifts(objective, point, descent)?);
         };
         let hessian = Hessian::estimate(objective, point, plan)?;
         let factor = hessian.factor(objective.context)?;
@@ -68,6 +76,27 @@ pub fn is_separated(
             let direction = Direction { step: newton, slope, keeps_signs: false };
             let Some((next, _)) = search(objective, point, &direction)? else { break };
             descent.step(objective, point, next);
+        }
+    }
+    Ok(false)
+}
+
+/// Without a Hessian, the descent stands in for Newton's steps. As it gains digits, separated rows'
+/// margins keep rising, while the others change less and less.
+fn drifts(objective: &Objective, point: &mut Point, descent: &mut Descent) -> Result<bool> {
+    for gradient in DRIFT_GRADIENTS {
+        let before = point.theta.clone();
+        let goal = Goal { gradient, most_steps: MOST_DRIFT_STEPS, ..Goal::new(1.0, f64::INFINITY) };
+        if descent.run(objective, point, goal)? == Outcome::OutOfSteps {
+            break;
+        }
+        let changes =
+            margin_changes(objective, &before, &difference(&point.theta, &before), f64::INFINITY)?;
+        if changes.rise >= 1.0 && changes.fall <= NO_DRIFTING_FALL * changes.rise {
+            return Ok(true);
+        }
+        if changes.rise < SETTLED && gradient < DRIFT_GRADIENTS[0] {
+            break;
         }
     }
     Ok(false)

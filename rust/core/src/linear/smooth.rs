@@ -1,9 +1,10 @@
 //! Ways to spare the [`Descent`] most of the data: samples of the rows to start with, and under a
 //! lasso term a working set of the columns.
 
-use super::columns::Column;
+use super::columns::Columns;
 use super::data::Data;
 use super::descent::{Descent, Goal};
+use super::loss::Loss;
 use super::objective::{Objective, Point};
 use super::{Method, Outcome};
 use crate::Result;
@@ -19,7 +20,14 @@ const LEAST_RUNS: usize = 24;
 const LEAST_ENTRIES: usize = 30;
 
 /// The columns of the first working set.
-const FIRST_WORKING_SET: usize = 64;
+pub const FIRST_WORKING_SET: usize = 64;
+
+/// Of the rows with curvature, the values that are always cheap to copy, and the most to be copied.
+const FEW_SWEPT_VALUES: f64 = 1e5;
+const MOST_SWEPT_VALUES: f64 = 1e6;
+
+/// Newton steps by coordinate descent that have not arrived after so many are not going to.
+const MOST_SWEEPING_STEPS: usize = 300;
 
 /// Whether a few more steps cost less than the call does, so that digits are free.
 pub fn is_tiny(objective: &Objective) -> bool {
@@ -38,12 +46,13 @@ pub fn warm_up(
     let widest = (n_rows / (ROWS_PER_PARAMETER * objective.n_parameters()))
         .min(objective.data.n_runs() / LEAST_RUNS);
     // A column that a sample barely holds would run away, unless a penalty holds it.
-    let is_loose = |column: &&Column| {
-        objective.ridge * column.scale.powi(2) < 0.01 / (n_rows as f64 * column.density)
-            && objective.lasso * column.scale < 0.1 / (n_rows as f64 * column.density.sqrt())
+    let Columns { scales, densities, .. } = objective.columns;
+    let is_loose = |(scale, density): &(&f64, &f64)| {
+        objective.ridge * scale.powi(2) < 0.01 / (n_rows as f64 * *density)
+            && objective.lasso * *scale < 0.1 / (n_rows as f64 * density.sqrt())
     };
-    let rarest =
-        objective.columns.iter().filter(is_loose).fold(1.0, |rarest, c| c.density.min(rarest));
+    let loose = scales.iter().zip(densities).filter(is_loose);
+    let rarest = loose.fold(1.0, |rarest, (_, density)| density.min(rarest));
     let widest = widest.min((rarest * n_rows as f64) as usize / LEAST_ENTRIES);
     if widest < 3 || descent.steps_left == 0 {
         return follow_path(objective, objective.evaluate(theta)?, descent);
@@ -72,13 +81,14 @@ pub fn warm_up(
 /// With about as many parameters as rows, a weak lasso term is nearly a linear programme, on which
 /// steps from afar zigzag. So it is approached through stronger ones.
 fn follow_path(objective: &Objective, mut point: Point, descent: &Descent) -> Result<Point> {
-    if objective.lasso == 0.0 || 4 * objective.n_parameters() < objective.data.n_rows() {
+    if objective.lasso == 0.0 || !objective.is_wide() {
         return Ok(point);
     }
-    let pulls =
-        point.gradient.iter().zip(objective.lasso_factors()).filter(|(_, lasso)| *lasso > 0.0);
-    let strongest = pulls.map(|(g, lasso)| g.abs() / lasso).fold(0.0, f64::max);
-    let mut factor = strongest.min(1e15) / 100.0;
+    let reach = if can_sweep(objective) { 2000.0 } else { 100.0 };
+    let mut factor = strongest_pull(objective, &point).min(1e15) / reach;
+    if factor <= 2.0 {
+        return Ok(point);
+    }
     while factor > 2.0 {
         let stage = Objective {
             ridge: objective.ridge * factor,
@@ -99,6 +109,30 @@ fn follow_path(objective: &Objective, mut point: Point, descent: &Descent) -> Re
     objective.evaluate(point.theta)
 }
 
+/// The largest gradient, as a multiple of the lasso term's.
+pub fn strongest_pull(objective: &Objective, point: &Point) -> f64 {
+    let pulls =
+        point.gradient.iter().zip(objective.lasso_factors()).filter(|(_, lasso)| *lasso > 0.0);
+    pulls.map(|(g, lasso)| g.abs() / lasso).fold(0.0, f64::max)
+}
+
+/// Whether [coordinate descent](super::coordinates) applies.
+fn can_sweep(objective: &Objective) -> bool {
+    let data = objective.data;
+    data.x.is_sparse()
+        && data.remote.is_none()
+        && objective.n_outputs() == 1
+        && !matches!(objective.loss, Loss::Hinge(_))
+}
+
+/// It pays once few rows hold the curvature: they are then cheap to copy, and quasi-Newton steps slow.
+fn should_sweep(objective: &Objective, point: &Point) -> bool {
+    let participation = point.curvatures[0] / objective.peak_curvature();
+    let n_values = participation * objective.data.n_stored() as f64;
+    can_sweep(objective)
+        && n_values < if participation < 0.3 { MOST_SWEPT_VALUES } else { FEW_SWEPT_VALUES }
+}
+
 /// Moves `point` to the minimum.
 pub fn descend(
     objective: &Objective,
@@ -109,18 +143,35 @@ pub fn descend(
     if objective.lasso == 0.0 || objective.columns.len() <= 4 * FIRST_WORKING_SET {
         return descent.run(objective, point, goal);
     }
-    let (mut is_solved, mut least_size) = (false, FIRST_WORKING_SET);
+    let (mut is_solved, mut least_size, mut has_swept) = (false, FIRST_WORKING_SET, false);
     loop {
+        if !has_swept && should_sweep(objective, point) && descent.start_sweeping() {
+            let outcome =
+                descent.run(objective, point, Goal { most_steps: MOST_SWEEPING_STEPS, ..goal })?;
+            if outcome == Outcome::Converged && descent.violation <= goal.gradient {
+                return Ok(outcome);
+            }
+            (is_solved, has_swept) = (false, true);
+        }
         let (kept, is_complete) = working_set(objective, point, least_size);
         let gradient = objective.largest_entry(&objective.steepest(point));
         if is_solved
             && gradient <= goal.gradient.max(descent.violation)
             && excluded_gap(objective, point) <= 0.1 * goal.gap * goal.scale(point.value)
+            && goal.uncertainty(objective, point) <= goal.certainty.max(descent.violation)
         {
             return Ok(Outcome::Converged);
         }
+        if point.theta.iter().filter(|&&theta| theta != 0.0).count() >= goal.most_columns {
+            return Ok(Outcome::OutOfSteps);
+        }
         // While columns are still waiting to enter, a rough answer will do.
-        let rough = Goal { gradient: (0.1 * gradient).max(1e-12), gap: goal.gap.max(1e-3), ..goal };
+        let rough = Goal {
+            gradient: (0.1 * gradient).max(1e-12),
+            gap: goal.gap.max(1e-3),
+            certainty: f64::INFINITY,
+            ..goal
+        };
         let steps_before = descent.steps_left;
         let outcome = descend_within(
             objective,
@@ -146,22 +197,24 @@ fn excluded_gap(objective: &Objective, point: &Point) -> f64 {
 }
 
 /// The columns in use and those most eager to enter, and whether that is all that want to.
-fn working_set(objective: &Objective, point: &Point, least_size: usize) -> (Vec<usize>, bool) {
-    let (width, steepest) = (objective.width(), objective.steepest(point));
-    let lasso = objective.lasso_factors();
+pub fn working_set(objective: &Objective, point: &Point, least_size: usize) -> (Vec<usize>, bool) {
+    let n = objective.columns.len();
+    let (mut pulls, mut sizes) = (vec![0.0f64; n], vec![0.0f64; n]);
+    for (gradient, theta) in point.gradient.chunks(n + 1).zip(point.theta.chunks(n + 1)) {
+        pulls.iter_mut().zip(gradient).for_each(|(pull, g)| *pull = pull.max(g.abs()));
+        sizes.iter_mut().zip(theta).for_each(|(size, theta)| *size += theta.abs());
+    }
     let (mut kept, mut waiting, mut n_eager) = (Vec::new(), Vec::new(), 0);
-    for j in 0..width - 1 {
-        let entries = || (j..point.theta.len()).step_by(width);
-        if entries().any(|entry| point.theta[entry] != 0.0) {
+    for (j, ((pull, size), scale)) in
+        pulls.iter().zip(sizes).zip(&objective.columns.scales).enumerate()
+    {
+        let lasso = objective.lasso * scale;
+        if size != 0.0 {
             kept.push(j);
-            continue;
-        }
-        let excess =
-            entries().map(|entry| point.gradient[entry].abs() - lasso[j]).fold(f64::MIN, f64::max);
-        n_eager += usize::from(entries().any(|entry| steepest[entry] != 0.0));
-        // A column that is nearly eager may well become so.
-        if excess > -0.1 * lasso[j] {
-            waiting.push((excess, j));
+        } else if *pull > 0.9 * lasso {
+            // A column that is nearly eager may well become so.
+            n_eager += usize::from(*pull > lasso);
+            waiting.push((pull - lasso, j));
         }
     }
     // No more columns than rows are in use at a minimum.
@@ -185,18 +238,15 @@ fn descend_within(
     goal: Goal,
 ) -> Result<Outcome> {
     let (mut data, width) = (objective.data, objective.width());
-    let mut columns: Vec<Column> = kept.iter().map(|&j| objective.columns[j]).collect();
-    let n_stored = columns
-        .iter()
-        .map(|column| if data.x.is_sparse() { column.density } else { 1.0 })
-        .sum::<f64>()
-        * data.n_rows() as f64;
+    let mut columns = objective.columns.select(kept);
+    let per_row =
+        if data.x.is_sparse() { columns.densities.iter().sum() } else { kept.len() as f64 };
+    let n_stored = per_row * data.n_rows() as f64;
     let copy;
     if data.remote.is_none() && !kept.is_empty() && n_stored < 0.4 * data.n_stored() as f64 {
-        let indices: Vec<usize> = columns.iter().map(|column| column.index).collect();
-        copy = data.copy_columns(objective.context, &indices, n_stored as usize)?;
+        copy = data.copy_columns(objective.context, &columns.indices, n_stored as usize)?;
         data = Data { x: copy.matrix(objective.context, kept.len())?, shift: &[], ..data };
-        columns.iter_mut().enumerate().for_each(|(slot, column)| column.index = slot);
+        columns.indices = (0..kept.len()).collect();
     }
     let part = Objective { data, columns: &columns, ..*objective };
     let row = |k: usize| kept.iter().copied().chain([width - 1]).map(move |j| k * width + j);

@@ -25,7 +25,8 @@ pub fn run_length(x: Matrix) -> usize {
     if x.is_sparse() {
         64
     } else {
-        (1024 / x.n_cols().max(1)).clamp(16, LONGEST_RUN).next_multiple_of(8)
+        let least = if x.n_cols() > 2048 { 8 } else { 16 };
+        (1024 / x.n_cols().max(1)).clamp(least, LONGEST_RUN).next_multiple_of(8)
     }
 }
 
@@ -64,6 +65,22 @@ impl Layout {
             true => column * self.padded_outputs() + output,
             false => output * self.n_cols + column,
         }
+    }
+
+    /// Sets one output's entries in some `columns`, which increase.
+    pub fn scatter(self, output: usize, columns: &[usize], values: &[f64], matrix: &mut [f64]) {
+        if columns.len() == self.n_cols && !self.by_column {
+            return matrix[output * self.n_cols..][..self.n_cols].copy_from_slice(values);
+        }
+        columns.iter().zip(values).for_each(|(&j, &value)| matrix[self.index(output, j)] = value);
+    }
+
+    /// The reverse of [`scatter`](Self::scatter).
+    pub fn gather(self, output: usize, columns: &[usize], matrix: &[f64], values: &mut [f64]) {
+        if columns.len() == self.n_cols && !self.by_column {
+            return values.copy_from_slice(&matrix[output * self.n_cols..][..self.n_cols]);
+        }
+        columns.iter().zip(values).for_each(|(&j, value)| *value = matrix[self.index(output, j)]);
     }
 
     /// A matrix with one row per output, in this layout.
@@ -144,15 +161,16 @@ fn dense_multiply<S: Simd, T: Real>(
         }
         return;
     }
+    let (run, mut ahead) = x.values()[rows.start * n_cols..].split_at(rows.len() * n_cols);
     let mut k = 0;
     while k < n_outputs {
-        let (weights, out) = (&weights[k * n_cols..], &mut out[k * stride..]);
-        let (rows, is_first) = (rows.clone(), k == 0);
+        let (weights, out) = (&weights[k * n_cols..], (&mut out[k * stride..], stride));
         k += match n_outputs - k {
-            1 => dot_rows::<S, T, 1>(simd, x, rows, weights, (out, stride), is_first),
-            2 => dot_rows::<S, T, 2>(simd, x, rows, weights, (out, stride), is_first),
-            _ => dot_rows::<S, T, TILE_OUTPUTS>(simd, x, rows, weights, (out, stride), is_first),
+            1 => dot_rows::<S, T, 1>(simd, (run, n_cols), weights, out, ahead),
+            2 | 4 => dot_rows::<S, T, 2>(simd, (run, n_cols), weights, out, ahead),
+            _ => dot_rows::<S, T, TILE_OUTPUTS>(simd, (run, n_cols), weights, out, ahead),
         };
+        ahead = &[];
     }
 }
 
@@ -160,26 +178,23 @@ fn dense_multiply<S: Simd, T: Real>(
 #[inline(always)]
 fn dot_rows<S: Simd, T: Real, const OUTPUTS: usize>(
     simd: S,
-    x: Dense<T>,
-    rows: Range<usize>,
+    (run, n_cols): (&[T], usize),
     weights: &[f64],
     (out, stride): (&mut [f64], usize),
-    reads_ahead: bool,
+    ahead: &[T],
 ) -> usize {
-    let n_cols = x.n_cols();
     let mut weight_rows = [&[][..]; OUTPUTS];
     for k in 0..OUTPUTS {
         weight_rows[k] = &weights[k * n_cols..][..n_cols];
     }
-    let (run, later) = x.values()[rows.start * n_cols..].split_at(rows.len() * n_cols);
-    let mut ahead = if reads_ahead { later } else { &[] }.chunks_exact(4 * n_cols);
+    let mut ahead = ahead.chunks_exact(4 * n_cols);
     for (group, values) in run.chunks(4 * n_cols).enumerate() {
         let mut four = [&[][..]; 4];
         for r in 0..4 {
             // The last group may repeat its last row.
             four[r] = &values[(r * n_cols).min(values.len() - n_cols)..][..n_cols];
         }
-        dot_tile(simd, four, weight_rows, &mut out[4 * group..], stride);
+        dot_tile(simd, four, weight_rows, (&mut out[4 * group..], stride));
         // The next run arrives from memory while the caller works on this one.
         for line in ahead.next().unwrap_or_default().chunks_exact(T::LANES).take(64) {
             prefetch(&line[0]);
@@ -193,8 +208,7 @@ fn dot_tile<S: Simd, T: Real, const OUTPUTS: usize>(
     simd: S,
     rows: [&[T]; 4],
     weights: [&[f64]; OUTPUTS],
-    out: &mut [f64],
-    stride: usize,
+    (out, stride): (&mut [f64], usize),
 ) {
     let n_cols = rows[0].len();
     let whole = n_cols / 4;
@@ -263,62 +277,80 @@ fn dense_transposed<S: Simd, T: Real>(
     sums: &mut [f64],
 ) {
     let stride = factors.len() / n_outputs;
-    let x =
-        Dense::from_slice(&x.values()[rows.start * x.n_cols()..rows.end * x.n_cols()], x.n_cols());
+    let run = &x.values()[rows.start * n_cols..rows.end * n_cols];
     if n_cols < 4 {
         for (factors, sums) in factors.chunks(stride).zip(sums.chunks_mut(n_cols)) {
             for (column, sum) in sums.iter_mut().enumerate() {
-                let values = x.values()[column..].iter().step_by(x.n_cols());
+                let values = run[column..].iter().step_by(n_cols);
                 *sum += values.zip(factors).map(|(x, factor)| x.as_f64() * factor).sum::<f64>();
             }
         }
         return;
     }
-    let tiled = n_outputs - n_outputs % TILE_OUTPUTS;
-    for_vector_groups!(n_cols.div_ceil(4), first, LEN => {
-        for k in (0..tiled).step_by(TILE_OUTPUTS) {
-            let (factors, sums) = (&factors[k * stride..], &mut sums[k * n_cols..]);
-            sum_tile::<S, T, TILE_OUTPUTS, LEN>(simd, x, first, (factors, stride), (sums, n_cols));
-        }
-        for k in tiled..n_outputs {
-            let (factors, sums) = (&factors[k * stride..], &mut sums[k * n_cols..]);
-            sum_tile::<S, T, 1, LEN>(simd, x, first, (factors, stride), (sums, n_cols));
-        }
-    });
+    let (mut k, run) = (0, (run, rows.len(), n_cols));
+    while k < n_outputs {
+        let (factors, sums) = ((&factors[k * stride..], stride), &mut sums[k * n_cols..]);
+        k += match n_outputs - k {
+            1 => sum_rows::<S, T, 1>(simd, run, factors, sums),
+            2 | 4 => sum_rows::<S, T, 2>(simd, run, factors, sums),
+            _ => sum_rows::<S, T, TILE_OUTPUTS>(simd, run, factors, sums),
+        };
+    }
 }
 
-/// Weighted sums of the rows of `x`, for `OUTPUTS` outputs and `VECTORS` vectors of columns.
+/// Weighted sums of the rows for the first `OUTPUTS` outputs. Returns `OUTPUTS`.
+#[inline(always)]
+fn sum_rows<S: Simd, T: Real, const OUTPUTS: usize>(
+    simd: S,
+    (run, n_rows, n_cols): (&[T], usize, usize),
+    (factors, stride): (&[f64], usize),
+    sums: &mut [f64],
+) -> usize {
+    let mut factor_rows = [&[][..]; OUTPUTS];
+    for k in 0..OUTPUTS {
+        factor_rows[k] = &factors[k * stride..][..n_rows];
+    }
+    let whole = n_cols / 16;
+    for tile in 0..whole {
+        let columns = (16 * tile, 16 * tile + 12);
+        sum_tile::<S, T, OUTPUTS, 4>(simd, (run, n_cols), columns, factor_rows, sums);
+    }
+    let columns = (16 * whole, n_cols - 4);
+    for_vector_groups!((n_cols % 16).div_ceil(4), _first, LEN => {
+        sum_tile::<S, T, OUTPUTS, LEN>(simd, (run, n_cols), columns, factor_rows, sums);
+    });
+    OUTPUTS
+}
+
+/// `VECTORS` vectors of columns from column `first` on, of which the last starts at `last`.
 #[inline(always)]
 fn sum_tile<S: Simd, T: Real, const OUTPUTS: usize, const VECTORS: usize>(
     simd: S,
-    x: Dense<T>,
-    first_vector: usize,
-    (factors, stride): (&[f64], usize),
-    (sums, n_cols): (&mut [f64], usize),
+    (run, n_cols): (&[T], usize),
+    (first, last): (usize, usize),
+    factors: [&[f64]; OUTPUTS],
+    sums: &mut [f64],
 ) {
-    let mut starts = [0; VECTORS];
-    for v in 0..VECTORS {
-        starts[v] = 4 * (first_vector + v);
-    }
-    let fresh = (n_cols - starts[VECTORS - 1]).min(4);
-    starts[VECTORS - 1] -= 4 - fresh;
-    let mut factor_rows = [&[][..]; OUTPUTS];
-    for k in 0..OUTPUTS {
-        factor_rows[k] = &factors[k * stride..][..x.n_rows()];
-    }
+    let (leading, lowest) = (4 * (VECTORS - 1), first.min(last));
+    let len = last + 4 - lowest;
     let mut totals = [[f64x4::splat(simd, 0.0); VECTORS]; OUTPUTS];
-    for (i, row) in (0..x.n_rows()).zip(x.values().chunks_exact(x.n_cols())) {
+    for i in 0..factors[0].len() {
+        let row = &run[i * n_cols + lowest..][..len];
         for v in 0..VECTORS {
-            let values = load(simd, &row[starts[v]..]);
+            let values = load(
+                simd,
+                if 4 * v < leading { &row[..leading][4 * v..] } else { &row[len - 4..] },
+            );
             for k in 0..OUTPUTS {
-                totals[k][v] = values.mul_add_precise(factor_rows[k][i], totals[k][v]);
+                totals[k][v] = values.mul_add_precise(factors[k][i], totals[k][v]);
             }
         }
     }
     for k in 0..OUTPUTS {
-        totals[k][VECTORS - 1] = keep_last(fresh, totals[k][VECTORS - 1]);
+        totals[k][VECTORS - 1] = keep_last(last + 4 - first - leading, totals[k][VECTORS - 1]);
         for v in 0..VECTORS {
-            let sums = &mut sums[k * n_cols + starts[v]..][..4];
+            let sums =
+                &mut sums[k * n_cols + if 4 * v < leading { first + 4 * v } else { last }..][..4];
             (load(simd, sums) + totals[k][v]).store_slice(sums);
         }
     }
@@ -339,15 +371,16 @@ fn sparse_multiply<S: Simd, T: Real>(
             let (columns, values) = x.row_slices(row);
             let ((column_pairs, last), (value_pairs, _)) =
                 (columns.as_chunks(), values.as_chunks());
-            let mut total = 0.0;
-            // Adding in pairs halves the chain of dependent additions.
+            let (mut total, mut other) = (0.0, 0.0);
+            // Pairs go to two sums in turn, which shortens the chain of dependent additions.
             for (&[j, k], &[a, b]) in column_pairs.iter().zip(value_pairs) {
-                total += a.as_f64() * weights[j as usize] + b.as_f64() * weights[k as usize];
+                let pair = a.as_f64() * weights[j as usize] + b.as_f64() * weights[k as usize];
+                (total, other) = (other, total + pair);
             }
             if let (&[j], Some(a)) = (last, values.last()) {
                 total += a.as_f64() * weights[j as usize];
             }
-            *out = total;
+            *out = total + other;
         }
     } else if layout.by_column {
         let padded = layout.padded_outputs();

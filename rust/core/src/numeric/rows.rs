@@ -226,6 +226,17 @@ impl<'a, T> Csr<'a, T> {
     pub fn is_canonical(&self) -> bool {
         (0..self.offsets.len() - 1).all(|row| self.row_slices(row).0.is_sorted_by(|a, b| a < b))
     }
+
+    fn repeats_a_column(&self) -> Result<bool> {
+        if self.is_canonical() {
+            return Ok(false);
+        }
+        let mut last_rows = super::buffer::filled(usize::MAX, self.n_cols)?;
+        Ok((0..self.offsets.len() - 1).any(|row| {
+            let mut columns = self.row_slices(row).0.iter();
+            columns.any(|&column| std::mem::replace(&mut last_rows[column as usize], row) == row)
+        }))
+    }
 }
 
 impl<T: Real> Rows for Csr<'_, T> {
@@ -292,6 +303,15 @@ impl Matrix<'_> {
 
     pub fn is_sparse(&self) -> bool {
         matches!(self, Self::CsrF32(_) | Self::CsrF64(_))
+    }
+
+    /// Whether some sparse row stores a column twice.
+    pub fn repeats_a_column(&self) -> Result<bool> {
+        match self {
+            Self::CsrF32(x) => x.repeats_a_column(),
+            Self::CsrF64(x) => x.repeats_a_column(),
+            _ => Ok(false),
+        }
     }
 
     /// See [`Rows::check_finite`].

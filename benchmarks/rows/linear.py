@@ -136,8 +136,9 @@ def one_row(work, module, name):
         return np.mean(np.equal(ours, theirs)) > 0.99
 
     contenders = {OURS: predicting("statrs_py"), "scikit-learn": predicting("sklearn")}
-    shape, data = "1,000 calls, 20 columns", of(dense, 1000, 20)
-    return Row(f"{work}/predict one row", shape, data, contenders, lambda _, y: y, agrees, 20)
+    shape, data = "20 columns", of(dense, 1000, 20)
+    job = f"{work}/predict one row"
+    return Row(job, shape, data, contenders, lambda _, y: y, agrees, 20, units=len)
 
 
 def probabilities(shape, data):

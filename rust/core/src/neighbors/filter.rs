@@ -211,41 +211,40 @@ impl Filter {
     /// As [`estimate`](Self::estimate), under any norm, for points that are stored block by block.
     #[inline(always)]
     pub fn estimate_block<S: Simd>(&self, simd: S, query: &[f64], block: &[f64]) -> Estimates<S> {
-        if matches!(self.norm, Norm::Sum | Norm::Squares | Norm::Largest | Norm::Count) {
-            return self.estimate::<S, f64, false>(simd, query, block, BLOCK);
-        }
-        let [mut sums, mut wholes] = [[f64x8::splat(simd, 0.0); BLOCK / 8]; 2];
-        let shrinkage = self.metric.shrinkage();
-        for (column, (&y, values)) in query.iter().zip(block.as_chunks().0).enumerate() {
-            let (values, factor) = (load(simd, values), self.metric.factor(column));
-            macro_rules! update {
-                (|$i:ident, $x:ident| $body:expr) => {
-                    for $i in 0..BLOCK / 8 {
-                        let $x = values[$i];
-                        $body;
+        let (block, shrinkage) = (block.as_chunks().0, self.metric.shrinkage());
+        // `Σ term` over the columns that count, where `x` is eight points' values and `y` the query's.
+        macro_rules! sums {
+            (|$x:ident, $y:ident, $factor:pat_param| $term:expr) => {{
+                let mut sums = [f64x8::splat(simd, 0.0); BLOCK / 8];
+                for (column, (&$y, values)) in query.iter().zip(block).enumerate() {
+                    let factor = self.metric.factor(column);
+                    if factor > 0.0 {
+                        for (sum, $x) in sums.iter_mut().zip(load(simd, values)) {
+                            let $factor = factor;
+                            *sum += $term;
+                        }
                     }
-                };
-            }
-            match self.norm {
-                _ if factor == 0.0 => {}
-                Norm::Power(p) => update!(|i, x| sums[i] += power(((x - y) * factor).abs(), p)),
-                Norm::Canberra => update!(|i, x| {
-                    let (x, y) = (x * shrinkage, y * shrinkage);
-                    sums[i] += share((x - y).abs(), x.abs() + y.abs());
-                }),
-                _ => update!(|i, x| {
-                    let (x, y) = (x * shrinkage, y * shrinkage);
-                    sums[i] += (x - y).abs();
-                    wholes[i] += (x + y).abs();
-                }),
-            }
+                }
+                sums
+            }};
         }
-        if self.norm == Norm::BrayCurtis {
-            for (sum, whole) in sums.iter_mut().zip(wholes) {
-                *sum = share(*sum, whole);
+        match self.norm {
+            Norm::Power(3.0) => sums!(|x, y, factor| power(((x - y) * factor).abs(), 3.0)),
+            Norm::Power(p) => sums!(|x, y, factor| power(((x - y) * factor).abs(), p)),
+            Norm::Canberra => sums!(|x, y, _| {
+                let (x, y) = (x * shrinkage, y * shrinkage);
+                share((x - y).abs(), x.abs() + y.abs())
+            }),
+            Norm::BrayCurtis => {
+                let mut parts = sums!(|x, y, _| (x * shrinkage - y * shrinkage).abs());
+                let wholes = sums!(|x, y, _| (x * shrinkage + y * shrinkage).abs());
+                for (part, whole) in parts.iter_mut().zip(wholes) {
+                    *part = share(*part, whole);
+                }
+                parts
             }
+            _ => self.estimate::<S, f64, false>(simd, query, block.as_flattened(), BLOCK),
         }
-        sums
     }
 }
 

@@ -42,7 +42,7 @@ impl ModelInput<'_> {
 }
 
 /// The common dtypes are borrowed as they are; any other becomes `float64` or `int64`.
-enum TableInput<'py> {
+enum ValuesInput<'py> {
     F64(Input2<'py, f64>),
     F32(Input2<'py, f32>),
     I64(Input2<'py, i64>),
@@ -50,7 +50,7 @@ enum TableInput<'py> {
     U8(Input2<'py, u8>),
 }
 
-impl<'py> FromPyObject<'_, 'py> for TableInput<'py> {
+impl<'py> FromPyObject<'_, 'py> for ValuesInput<'py> {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
@@ -65,20 +65,36 @@ impl<'py> FromPyObject<'_, 'py> for TableInput<'py> {
     }
 }
 
+/// The values, and whether they are those of the transpose: column-major data are not copied.
+struct TableInput<'py>(ValuesInput<'py>, bool);
+
+impl<'py> FromPyObject<'_, 'py> for TableInput<'py> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let array = object.cast::<PyUntypedArray>()?;
+        if array.is_fortran_contiguous() && !array.is_c_contiguous() {
+            return Ok(Self(array.getattr("T")?.extract()?, true));
+        }
+        Ok(Self(object.extract()?, false))
+    }
+}
+
 #[derive(FromPyObject)]
 struct DataInput<'py>(TableInput<'py>, Option<Input1<'py, i64>>, Option<Floats<'py>>);
 
 impl DataInput<'_> {
     fn observations(&self) -> PyResult<Observations<'_>> {
-        let Self(table, lengths, trials) = self;
+        let &Self(TableInput(ref table, by_column), ref lengths, ref trials) = self;
         let (values, shape) = match table {
-            TableInput::F64(array) => (Values::F64(array.slice()), array.shape()),
-            TableInput::F32(array) => (Values::F32(array.slice()), array.shape()),
-            TableInput::I64(array) => (Values::I64(array.slice()), array.shape()),
-            TableInput::I32(array) => (Values::I32(array.slice()), array.shape()),
-            TableInput::U8(array) => (Values::U8(array.slice()), array.shape()),
+            ValuesInput::F64(array) => (Values::F64(array.slice()), array.shape()),
+            ValuesInput::F32(array) => (Values::F32(array.slice()), array.shape()),
+            ValuesInput::I64(array) => (Values::I64(array.slice()), array.shape()),
+            ValuesInput::I32(array) => (Values::I32(array.slice()), array.shape()),
+            ValuesInput::U8(array) => (Values::U8(array.slice()), array.shape()),
         };
-        let table = Table { values, rows: shape[0], columns: shape[1] };
+        let (rows, columns) = if by_column { (shape[1], shape[0]) } else { (shape[0], shape[1]) };
+        let table = Table { values, rows, columns, by_column };
         let trials = trials.as_ref().map_or(&[][..], Floats::slice);
         Observations::new(table, lengths.as_ref().map(Input1::slice), trials).map_err(exception)
     }

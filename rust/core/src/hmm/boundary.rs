@@ -7,10 +7,11 @@
 
 use std::ops::Range;
 
-use super::emission::Reversed;
-use super::pass::{End, Leg, Pass, STREAMS, Scratch, for_each_group};
+use super::emission::{Batch, Reversed};
+use super::lanes::{LANES, NEVER, centre, centre_tile};
+use super::pass::{End, Ends, Group, Leg, Pass, Scratch, for_each_group};
 use super::plan::{Plan, Segment, jobs};
-use super::quad::{NEVER, centre};
+use super::{scaled, trellis, wide};
 use crate::{Error, Result, invalid};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -29,22 +30,17 @@ impl Semiring {
         a.iter().zip(b).all(close)
     }
 
-    /// Runs up to four legs forward, in constant memory.
-    fn sweep(self, pass: &Pass, scratch: &mut Scratch, legs: &[Leg]) -> Result<[End; STREAMS]> {
-        if self == Self::Max {
-            return scratch.trellis.forward(pass, legs, false);
+    /// Runs a group forward, in constant memory.
+    fn sweep(self, pass: &Pass, scratch: &mut Scratch, group: Group) -> Result<Ends> {
+        match self {
+            Self::Sum => sum_forward(pass, scratch, group, false),
+            Self::Max => trellis::forward(pass, scratch, group, false),
         }
-        let mut ends = scratch.scaled.forward(pass, legs, false)?;
-        for (end, leg) in ends.iter_mut().zip(legs) {
-            if end.is_none() {
-                *end = Some(scratch.wide.forward(pass, leg, false)?);
-            }
-        }
-        Ok(ends.map(Option::unwrap_or_default))
     }
 
     fn sweep_one(self, pass: &Pass, leg: Leg) -> Result<End> {
-        let [end, ..] = pass.workspace.with(|scratch| self.sweep(pass, scratch, &[leg]))?;
+        let [end, ..] =
+            pass.workspace.with(|scratch| self.sweep(pass, scratch, Group::new(&[leg])))?;
         Ok(end)
     }
 
@@ -107,7 +103,7 @@ impl Semiring {
                 sequences.push((sequence, ends));
             }
         }
-        let nanos = if guesses.is_some() { 0 } else { rows.saturating_mul(pass.step_nanos()) };
+        let nanos = if guesses.is_some() { 0 } else { rows.saturating_mul(pass.lone_step_nanos()) };
         pass.context.for_each(sequences.into_iter(), nanos, |(sequence, ends)| {
             for (index, segment) in sequence.iter().enumerate().skip(1) {
                 let truth = &ends[index - 1].next;
@@ -133,12 +129,14 @@ impl Semiring {
         let reversed = Pass { chain: pass.chain.reversed()?, emission: &emission, ..*pass };
         let mut futures = self.after(&reversed, &plan.before_cuts_in_reverse(), plan, care)?;
         futures.reverse();
-        let mut logs = vec![[0.0; 4]; pass.chain.quads];
-        for (future, segment) in futures.iter_mut().zip(plan.before_cuts()) {
-            let row = segment.rows.end;
-            pass.emission.log_likelihoods(row..row + 1, &mut logs, pass.chain.quads)?;
-            centre(logs.as_flattened_mut());
-            future.iter_mut().zip(logs.as_flattened()).for_each(|(beta, log)| *beta += log);
+        let (mut batch, mut logs) = (Batch::default(), vec![[0.0; LANES]; pass.chain.states]);
+        for (futures, segments) in futures.chunks_mut(LANES).zip(plan.before_cuts().chunks(LANES)) {
+            batch.aim(segments.iter().map(|segment| segment.rows.end), 1);
+            pass.emission.log_likelihoods(&mut batch, &mut logs)?;
+            centre_tile(&mut logs, 1);
+            for (lane, future) in futures.iter_mut().enumerate() {
+                future.iter_mut().zip(&logs).for_each(|(beta, log)| *beta += log[lane]);
+            }
         }
         Ok(futures)
     }
@@ -167,15 +165,38 @@ pub enum Care {
     Exact,
 }
 
+/// Runs a group forward in plain doubles, or else in the wide recursion. `scratch.is_wide` tells which.
+pub fn sum_forward(pass: &Pass, scratch: &mut Scratch, group: Group, keep: bool) -> Result<Ends> {
+    if !scratch.is_wide
+        && let Some(ends) = scaled::forward(pass, scratch, group, keep)?
+    {
+        return Ok(ends);
+    }
+    scratch.is_wide = true;
+    wide::forward(pass, scratch, group, keep)
+}
+
+/// The log-likelihood of each sequence.
+pub fn log_likelihoods(pass: &Pass, plan: &Plan) -> Result<Vec<f64>> {
+    let segments = &plan.segments;
+    if plan.warm_up.is_none() && plan.cuts() > 0 && plan.cuts() + 1 == segments.len() {
+        return Ok(vec![meet_in_the_middle(pass, plan.rows())?]);
+    }
+    let mut ends = Semiring::Sum.ends(pass, segments, plan.warm_up)?.into_iter();
+    let sum =
+        |sequence: &[Segment]| ends.by_ref().take(sequence.len()).map(|end| end.log_mass).sum();
+    Ok(segments.chunk_by(|_, next| !next.opens).map(sum).collect())
+}
+
 /// The log-likelihood of one sequence, swept from both ends at once: `Σ p ∘ b ∘ β` at its middle.
 /// This is for a chain that does not forget, where no other cut can be known in advance.
-pub fn meet_in_the_middle(pass: &Pass, rows: usize) -> Result<f64> {
+fn meet_in_the_middle(pass: &Pass, rows: usize) -> Result<f64> {
     const STRETCH: usize = 2048;
     let (middle, emission) = (rows / 2, Reversed { inner: pass.emission, rows });
     let reversed = Pass { chain: pass.chain.reversed()?, emission: &emission, ..*pass };
     let halves = [(pass, middle), (&reversed, rows - middle - 1)].into_iter();
     let halves =
-        pass.context.map(halves, rows.saturating_mul(pass.step_nanos()), |(pass, len)| {
+        pass.context.map(halves, rows.saturating_mul(pass.lone_step_nanos()), |(pass, len)| {
             crate::runtime::blocks(len, STRETCH).try_fold(End::default(), |before, rows| {
                 pass.context.check()?;
                 let start = (rows.start > 0).then_some(&before.next[..]);
@@ -190,7 +211,7 @@ pub fn meet_in_the_middle(pass: &Pass, rows: usize) -> Result<f64> {
     Ok(log_scale + Semiring::Sum.sweep_one(pass, leg)?.log_mass)
 }
 
-/// The steps until two opposite starts agree, at two places in `rows`; `None` past `patience`.
+/// The steps until two opposite starts agree, at four places in `rows`; `None` past `patience`.
 pub fn steps_to_forget(
     pass: &Pass,
     semiring: Semiring,
@@ -199,20 +220,21 @@ pub fn steps_to_forget(
 ) -> Result<Option<usize>> {
     let states = pass.chain.states;
     let ramp = |j: usize| -8.0 * j as f64 / states as f64;
-    let mut vectors: [Vec<f64>; STREAMS] = std::array::from_fn(|r| {
+    let mut vectors: [Vec<f64>; LANES] = std::array::from_fn(|r| {
         (0..states).map(|j| ramp(if r % 2 == 0 { j } else { states - 1 - j })).collect()
     });
     let mut done = 0;
     while done < patience {
         let steps = (done / 3).max(16);
-        let legs: [Leg; STREAMS] = std::array::from_fn(|r| {
-            let first = rows.start + rows.len() / 8 + r / 2 * (rows.len() / 2) + done;
+        let legs: [Leg; LANES] = std::array::from_fn(|r| {
+            let first = rows.start + rows.len() / 16 + r / 2 * (rows.len() / 4) + done;
             Leg { rows: first..first + steps, start: Some(&vectors[r]), closes: false }
         });
-        let ends = pass.workspace.with(|scratch| semiring.sweep(pass, scratch, &legs))?;
+        let ends =
+            pass.workspace.with(|scratch| semiring.sweep(pass, scratch, Group::new(&legs)))?;
         vectors = ends.map(|end| end.next);
         done += steps;
-        if semiring.agree(&vectors[0], &vectors[1]) && semiring.agree(&vectors[2], &vectors[3]) {
+        if vectors.chunks(2).all(|pair| semiring.agree(&pair[0], &pair[1])) {
             return Ok(Some(done));
         }
     }

@@ -2,30 +2,24 @@
 
 use std::sync::OnceLock;
 
+use super::lanes::{NEVER, take_logarithms};
 use super::product::Packed;
-use super::quad::{NEVER, Quad, Quads, quads_for, take_logarithms};
-use super::wide::Diagonals;
+use super::wide::Edges;
 use crate::Result;
-
-/// The most steps of an opening that are worked out.
-const LONGEST_OPENING: usize = 64;
+use crate::numeric::buffer::filled;
 
 pub struct Chain {
     pub states: usize,
-    pub quads: usize,
-    pub start: Quads,
-    pub log_start: Quads,
-    /// Padded rows.
-    matrix: Quads,
-    /// 1 for a state that some transition enters, and otherwise 0.
-    pub entered: Vec<Quad>,
-    /// The same for the states that can be reached in exactly 1, 2, … steps from the start, for as
-    /// long as those are fewer.
-    pub opening: Vec<Quad>,
-    log_matrix: Lazy<Quads>,
+    pub start: Vec<f64>,
+    pub log_start: Vec<f64>,
+    /// Row by row.
+    matrix: Vec<f64>,
+    /// For each state, whether some transition enters it.
+    pub entered: Vec<bool>,
+    log_columns: Lazy<Vec<f64>>,
     packed: Lazy<Packed>,
     packed_logs: Lazy<Packed>,
-    diagonals: Lazy<Diagonals>,
+    edges: Lazy<Edges>,
     reversed: Lazy<Box<Chain>>,
 }
 
@@ -37,32 +31,33 @@ fn force<T>(cell: &Lazy<T>, build: impl FnOnce() -> Result<T>) -> Result<&T> {
 
 impl Chain {
     pub fn new(start: &[f64], transition: impl Fn(usize, usize) -> f64) -> Result<Self> {
-        let (states, quads) = (start.len(), quads_for(start.len()));
-        let matrix = Quads::from_fn(states, states, 0.0, transition)?;
-        let start = Quads::from_fn(1, states, 0.0, |_, j| start[j])?;
-        let (log_start, entered) = (logarithms(&start)?, successors(&matrix, quads, |_| true));
+        let (states, mut log_start) = (start.len(), start.to_vec());
+        take_logarithms(&mut log_start);
+        let (mut matrix, mut entered) = (filled(0.0, states * states)?, vec![false; states]);
+        for (i, row) in matrix.chunks_exact_mut(states).enumerate() {
+            for (j, (entry, entered)) in row.iter_mut().zip(&mut entered).enumerate() {
+                *entry = transition(i, j);
+                *entered |= *entry > 0.0;
+            }
+        }
         Ok(Self {
             states,
-            quads,
-            opening: opening(&matrix, &entered, &log_start),
+            start: start.to_vec(),
             log_start,
-            entered,
-            start,
             matrix,
-            log_matrix: Lazy::new(),
+            entered,
+            log_columns: Lazy::new(),
             packed: Lazy::new(),
             packed_logs: Lazy::new(),
-            diagonals: Lazy::new(),
+            edges: Lazy::new(),
             reversed: Lazy::new(),
         })
     }
 
     /// Replaces the start by logarithms, which keep a state too unlikely for a double.
-    pub fn resume_from(&mut self, log_start: &[f64]) -> Result<()> {
-        self.log_start = Quads::from_fn(1, self.states, NEVER, |_, j| log_start[j])?;
-        self.start = Quads::from_fn(1, self.states, 0.0, |_, j| libm::exp(log_start[j]))?;
-        self.opening = opening(&self.matrix, &self.entered, &self.log_start);
-        Ok(())
+    pub fn resume_from(&mut self, log_start: Vec<f64>) {
+        self.start = log_start.iter().map(|&log| libm::exp(log)).collect();
+        self.log_start = log_start;
     }
 
     /// Whether no transition leads back to an earlier state.
@@ -70,14 +65,27 @@ impl Chain {
         self.states > 1 && (0..self.states).all(|i| (0..i).all(|j| self.transition(i, j) == 0.0))
     }
 
-    #[inline]
-    pub fn transition(&self, from: usize, to: usize) -> f64 {
-        self.matrix.as_flattened()[from * 4 * self.quads + to]
+    pub fn has_zeros(&self) -> bool {
+        self.matrix.contains(&0.0)
     }
 
-    /// Padded rows of logarithms.
-    pub fn log_matrix(&self) -> Result<&Quads> {
-        force(&self.log_matrix, || logarithms(&self.matrix))
+    #[inline]
+    pub fn transition(&self, from: usize, to: usize) -> f64 {
+        self.matrix[from * self.states + to]
+    }
+
+    /// For each state, the logarithms of the transitions into it, padded to an even length.
+    pub fn log_columns(&self) -> Result<LogColumns<'_>> {
+        let width = self.states.next_multiple_of(2);
+        let values = force(&self.log_columns, || {
+            let mut logs = filled(0.0, self.states * width)?;
+            for (j, column) in logs.chunks_exact_mut(width).enumerate() {
+                (0..self.states).for_each(|i| column[i] = self.transition(i, j));
+            }
+            take_logarithms(&mut logs);
+            Ok(logs)
+        })?;
+        Ok(LogColumns { values, width })
     }
 
     pub fn packed(&self) -> Result<&Packed> {
@@ -86,13 +94,13 @@ impl Chain {
 
     pub fn packed_logs(&self) -> Result<&Packed> {
         force(&self.packed_logs, || {
-            let logs = self.log_matrix()?.as_flattened();
-            Packed::new(self.states, NEVER, |i, j| logs[i * 4 * self.quads + j])
+            let columns = self.log_columns()?;
+            Packed::new(self.states, NEVER, |i, j| columns.into_state(j)[i])
         })
     }
 
-    pub fn diagonals(&self) -> Result<&Diagonals> {
-        force(&self.diagonals, || Diagonals::new(self))
+    pub fn edges(&self) -> Result<&Edges> {
+        force(&self.edges, || Edges::new(self))
     }
 
     /// The transpose, started from ones. On reversed data its predictions are `β`.
@@ -102,30 +110,15 @@ impl Chain {
     }
 }
 
-fn logarithms(values: &Quads) -> Result<Quads> {
-    let mut logs = Quads::zeros(values.len())?;
-    logs.copy_from_slice(values);
-    take_logarithms(&mut logs);
-    Ok(logs)
+#[derive(Clone, Copy)]
+pub struct LogColumns<'a> {
+    values: &'a [f64],
+    width: usize,
 }
 
-/// 1 for each state that one of the chosen states leads to, and otherwise 0.
-fn successors(matrix: &[Quad], quads: usize, is_chosen: impl Fn(usize) -> bool) -> Vec<Quad> {
-    let mut reached = vec![[0.0; 4]; quads];
-    for (_, row) in matrix.chunks_exact(quads).enumerate().filter(|(i, _)| is_chosen(*i)) {
-        for (reached, &p) in reached.as_flattened_mut().iter_mut().zip(row.as_flattened()) {
-            *reached = if p > 0.0 { 1.0 } else { *reached };
-        }
+impl<'a> LogColumns<'a> {
+    #[inline(always)]
+    pub fn into_state(self, state: usize) -> &'a [f64] {
+        &self.values[state * self.width..][..self.width]
     }
-    reached
-}
-
-fn opening(matrix: &[Quad], entered: &[Quad], log_start: &[Quad]) -> Vec<Quad> {
-    let (quads, mut rows) = (entered.len(), Vec::new());
-    let mut reached = successors(matrix, quads, |i| log_start.as_flattened()[i] > NEVER);
-    while reached != entered && rows.len() < LONGEST_OPENING * quads {
-        rows.extend(&reached);
-        reached = successors(matrix, quads, |i| reached.as_flattened()[i] > 0.0);
-    }
-    rows
 }

@@ -1,19 +1,22 @@
 //! What a model says about data. Each output has a row for each row of the data, unless stated.
 
-use super::boundary::{Semiring, impossibility, meet_in_the_middle};
+use super::boundary::{Semiring, impossibility, log_likelihoods};
 use super::chain::Chain;
 use super::emission::Emission;
+use super::lanes::{NEVER, centre};
+use super::leak::Leaky;
 use super::learn::path_log_probability;
 use super::model::{Model, Observations};
 use super::pass::{Leg, Pass, Workspace};
 use super::plan::{Plan, Purpose, Segment};
-use super::quad::{NEVER, centre};
 use super::sample::sample_paths;
-use super::smooth::{Goal, smooth};
+use super::smooth::{Experience, Goal, smooth};
 use super::viterbi::viterbi;
 use crate::numeric::Buffer;
 use crate::random::Seed;
 use crate::{Context, Result, ensure};
+
+const SWEEP: Purpose = Purpose { semiring: Semiring::Sum, stores: false, misses: 0 };
 
 pub struct Inference<'a> {
     context: &'a Context<'a>,
@@ -42,7 +45,8 @@ impl<'a> Inference<'a> {
         let mut logs = log_prediction.to_vec();
         let is_valid = centre(&mut logs).is_finite() && !logs.iter().any(|log| log.is_nan());
         ensure!(is_valid, "state must hold log-probabilities, got {log_prediction:?}");
-        self.chain.resume_from(&logs)
+        self.chain.resume_from(logs);
+        Ok(())
     }
 
     fn pass(&self) -> Pass<'_> {
@@ -50,31 +54,19 @@ impl<'a> Inference<'a> {
         Pass { context, chain, emission: &**emission, workspace }
     }
 
-    fn plan_sweep(&self) -> Result<Plan> {
-        let purpose = Purpose { semiring: Semiring::Sum, stores: false, misses: 0 };
-        Plan::new(&self.pass(), self.lengths, purpose)
-    }
-
     /// Writes the log-likelihood of each sequence, and returns their sum.
     pub fn log_likelihoods(&self, out: &mut [f64]) -> Result<f64> {
-        let Plan { segments, warm_up } = self.plan_sweep()?;
-        if let (&[rows @ (8192..)], None) = (self.lengths, warm_up) {
-            out[0] = meet_in_the_middle(&self.pass(), rows)?;
-            return Ok(out[0]);
-        }
-        let ends = Semiring::Sum.ends(&self.pass(), &segments, warm_up)?;
-        out.fill(0.0);
-        let mut sequence = 0;
-        for (segment, end) in segments.iter().zip(ends) {
-            out[sequence] += end.log_mass;
-            sequence += usize::from(segment.closes);
-        }
+        let pass = &self.pass();
+        let plan = Plan::new(pass, self.lengths, SWEEP)?;
+        let leaky = Leaky::new(pass, self.lengths, &plan, SWEEP)?;
+        let proved = leaky.map(|leaky| leaky.log_likelihoods(pass)).transpose()?.flatten();
+        out.copy_from_slice(&proved.map_or_else(|| log_likelihoods(pass, &plan), Ok)?);
         Ok(out.iter().sum())
     }
 
     /// Writes, for each sequence, the log-probabilities of the state after its last row.
     pub fn log_predictions(&self, out: &mut [f64]) -> Result<()> {
-        let Plan { segments, warm_up } = self.plan_sweep()?;
+        let Plan { segments, warm_up } = Plan::new(&self.pass(), self.lengths, SWEEP)?;
         let ends = Semiring::Sum.ends(&self.pass(), &segments, warm_up)?;
         let left_open = |(index, segment): (usize, &Segment)| Leg {
             rows: segment.rows.clone(),
@@ -95,7 +87,7 @@ impl<'a> Inference<'a> {
     }
 
     fn smooth(&self, goal: Goal) -> Result<f64> {
-        Ok(smooth(&self.pass(), self.lengths, goal, &mut 0)?.log_likelihood)
+        Ok(smooth(&self.pass(), self.lengths, goal, &mut Experience::default())?.log_likelihood)
     }
 
     /// Writes each state's probability given the rows so far, and returns the log-likelihood.

@@ -8,12 +8,13 @@
 //! posterior   γₜ ∝ αₜ ∘ βₜ                 flow       ξₜ(i, j) ∝ αₜ(i) Aᵢⱼ qₜ₊₁(j)
 //! ```
 //!
-//! Vector lanes run across states. Each step waits on the one before, so four stretches of data
-//! advance in lockstep on each thread: different sequences, or segments of a long one.
+//! Each step waits on the one before, so the lanes of a vector hold eight stretches of data:
+//! different sequences, or segments of a long one. No lane is padding, whatever the number of states.
 //!
-//! - `plan` cuts sequences into segments, and `boundary` finds the vectors at the cuts.
+//! - `plan` cuts sequences into segments, and `boundary` finds the vectors at the cuts. `leak` lets
+//!   that work on chains that never forget their start.
 //! - `scaled` runs segments in plain doubles and notices when that might lose a state; `wide` then
-//!   runs that segment with an exponent for each state. `viterbi` is the max-plus recursion.
+//!   runs them with an exponent for each state. `trellis` is the max-plus recursion of `viterbi`.
 //! - `smooth` turns these into posteriors or statistics, and `learn` into Baum-Welch.
 //! - The recursions see the data only through an [`emission::Emission`].
 
@@ -21,16 +22,19 @@ mod boundary;
 mod chain;
 pub mod emission;
 mod infer;
+mod lanes;
+mod leak;
 pub mod learn;
 mod model;
 mod pass;
 mod plan;
 mod product;
-mod quad;
+mod reader;
 mod sample;
 mod scaled;
 mod sink;
 mod smooth;
+mod trellis;
 mod viterbi;
 mod wide;
 

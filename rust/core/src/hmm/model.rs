@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 
 use super::chain::Chain;
-use super::emission::{Categorical, Counts, Diagonal, Emission, Full, Given, Mixture, Table};
+use super::emission::{
+    Categorical, Counts, Diagonal, Emission, Full, Given, Mixture, Table, triangle,
+};
 use crate::{Context, Result, ensure};
 
 pub const MOST_STATES: usize = 4096;
@@ -103,6 +105,19 @@ impl Model<'_> {
         })
     }
 
+    /// How many statistics the emission keeps for each state.
+    pub(super) fn statistics_per_state(&self) -> Result<usize> {
+        let columns = self.columns()?;
+        let mixed = |each: usize| self.components() * (each + usize::from(self.components() > 1));
+        Ok(match self.kind {
+            Kind::Given => 0,
+            Kind::Categorical => self.emission[0].len() / self.states() + 1,
+            Kind::Poisson | Kind::Multinomial => 2 * columns,
+            Kind::Diagonal => mixed(3 * columns),
+            Kind::Full => mixed(1 + columns + triangle(columns)),
+        })
+    }
+
     /// The mean and the covariance of one component of a Gaussian mixture.
     pub(super) fn gaussian(&self, state: usize, component: usize) -> (&[f64], &[f64]) {
         let (count, index) = (self.emission[0].len(), state * self.components() + component);
@@ -132,14 +147,12 @@ impl Model<'_> {
         let emission: Box<dyn Emission> = match self.kind {
             Kind::Given => Box::new(Given(table)),
             Kind::Categorical => Box::new(Categorical::new(table, states, &self.emission[0])),
-            Kind::Poisson => Box::new(Counts::new(table, &self.emission[0], None)?),
-            Kind::Multinomial => {
-                Box::new(Counts::new(table, &self.emission[0], Some(data.trials))?)
-            }
+            Kind::Poisson => Box::new(Counts::new(table, &self.emission[0], None)),
+            Kind::Multinomial => Box::new(Counts::new(table, &self.emission[0], Some(data.trials))),
             _ if self.components() == 1 => gaussians(0)?,
             _ => {
                 let components = (0..self.components()).map(gaussians).collect::<Result<_>>()?;
-                Box::new(Mixture::new(components, &self.emission[0])?)
+                Box::new(Mixture::new(components, &self.emission[0]))
             }
         };
         Ok((Chain::new(&self.start, |i, j| self.transitions[i * states + j])?, emission))

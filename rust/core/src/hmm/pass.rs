@@ -5,14 +5,9 @@ use std::sync::{Mutex, PoisonError};
 
 use super::chain::Chain;
 use super::emission::Emission;
-use super::quad::NEVER;
-use super::scaled::Scaled;
-use super::viterbi::Trellis;
-use super::wide::Wide;
+use super::lanes::{LANES, Lanes, MOST_STEPS, Store, centre};
+use super::reader::Reader;
 use crate::{Context, Result};
-
-/// How many legs advance in lockstep.
-pub const STREAMS: usize = 4;
 
 /// A stretch of one sequence.
 #[derive(Clone)]
@@ -33,17 +28,109 @@ pub struct End {
     pub next: Vec<f64>,
 }
 
-impl End {
-    pub fn impossible(states: usize) -> Self {
-        Self { log_mass: NEVER, next: vec![NEVER; states] }
+pub type Ends = [End; LANES];
+
+/// Up to eight legs that advance together, one in each lane, the longest first.
+#[derive(Clone, Copy)]
+pub struct Group<'a> {
+    pub legs: &'a [Leg<'a>],
+    /// The length of each lane's leg, or 0.
+    pub lengths: Lanes,
+}
+
+impl<'a> Group<'a> {
+    pub fn new(legs: &'a [Leg<'a>]) -> Self {
+        let length = |lane| legs.get(lane).map_or(0.0, |leg: &Leg| leg.rows.len() as f64);
+        Self { legs, lengths: std::array::from_fn(length) }
+    }
+
+    pub fn is_alone(&self) -> bool {
+        self.legs.len() == 1
+    }
+
+    pub fn longest(&self) -> usize {
+        self.legs[0].rows.len()
+    }
+
+    /// Writes each leg's start, or `default`. Spare lanes repeat the first leg.
+    pub fn write_starts(&self, default: &[f64], out: &mut [Lanes]) {
+        for lane in 0..LANES {
+            let start = self.legs.get(lane).unwrap_or(&self.legs[0]).start.unwrap_or(default);
+            out.iter_mut().zip(start).for_each(|(out, &value)| out[lane] = value);
+        }
+    }
+
+    /// The legs whose last step is that of this tile, with their lanes.
+    pub fn ending(&self, steps: &Range<usize>) -> impl Iterator<Item = (usize, &Leg<'a>)> {
+        self.legs.iter().enumerate().filter(move |(_, leg)| leg.rows.len() == steps.end)
+    }
+
+    /// Whether any of those closes, and whether any does not.
+    pub fn kinds_ending(&self, steps: &Range<usize>) -> (bool, bool) {
+        let any = |closes| self.ending(steps).any(|(_, leg)| leg.closes == closes);
+        (any(true), any(false))
+    }
+
+    /// Records the ends of those that close.
+    pub fn close(&self, steps: &Range<usize>, log_masses: Lanes, ends: &mut Ends) {
+        for (lane, _) in self.ending(steps).filter(|(_, leg)| leg.closes) {
+            ends[lane].log_mass = log_masses[lane];
+        }
+    }
+
+    /// Records the ends of the others, whose log predictions are `log_scales + logs`.
+    pub fn hand_over(
+        &self,
+        steps: &Range<usize>,
+        log_scales: Lanes,
+        logs: &[Lanes],
+        ends: &mut Ends,
+    ) {
+        for (lane, _) in self.ending(steps).filter(|(_, leg)| !leg.closes) {
+            let mut next: Vec<f64> = logs.iter().map(|log| log[lane]).collect();
+            ends[lane] = End { log_mass: log_scales[lane] + centre(&mut next), next };
+        }
     }
 }
 
+/// Hands `work` the legs that have rows, in groups of similar length, with their indices.
+pub fn for_each_group(
+    legs: &[Leg],
+    mut work: impl FnMut(&[usize], Group) -> Result<()>,
+) -> Result<()> {
+    let len = |&index: &usize| legs[index].rows.len();
+    let mut order: Vec<usize> = (0..legs.len()).filter(|index| len(index) > 0).collect();
+    order.sort_by_key(|index| std::cmp::Reverse(len(index)));
+    let mut rest = &order[..];
+    while !rest.is_empty() {
+        let mut indices = &rest[..rest.len().min(LANES)];
+        if indices.iter().map(len).sum::<usize>() <= 2 * len(&rest[0]) {
+            // Most lanes would idle, and a leg alone spreads its emissions over all of them.
+            indices = &rest[..1];
+        }
+        let group: [Leg; LANES] =
+            std::array::from_fn(|lane| legs[indices[lane.min(indices.len() - 1)]].clone());
+        work(indices, Group::new(&group[..indices.len()]))?;
+        rest = &rest[indices.len()..];
+    }
+    Ok(())
+}
+
+/// One thread's working memory, which each recursion uses in its own way.
 #[derive(Default)]
 pub struct Scratch {
-    pub scaled: Scaled,
-    pub wide: Wide,
-    pub trellis: Trellis,
+    pub reader: Reader,
+    /// Two tiles, or two for every tile of a group whose steps are kept.
+    pub history: [Store; 2],
+    /// One tile.
+    pub weights: Store,
+    /// A few vectors for each state.
+    pub front: Store,
+    /// What the backward pass needs to know of the legs' ends.
+    pub exits: Store,
+    pub flows: Store,
+    /// Once a group has needed the wide recursion, the rest of its job goes straight there.
+    pub is_wide: bool,
 }
 
 /// Scratch space for each thread, kept from one pass over the data to the next.
@@ -54,7 +141,7 @@ impl Workspace {
     pub fn with<T>(&self, work: impl FnOnce(&mut Scratch) -> Result<T>) -> Result<T> {
         let spares = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let mut scratch = spares().pop().unwrap_or_default();
-        scratch.scaled.discouraged = false;
+        scratch.is_wide = false;
         let outcome = work(&mut scratch)?;
         spares().push(scratch);
         Ok(outcome)
@@ -70,60 +157,54 @@ pub struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    /// A rough time for one forward step.
+    /// A rough time for one row of a forward pass with all lanes busy.
     pub fn step_nanos(&self) -> usize {
-        1 + self.chain.quads + self.chain.quads.pow(2) * 2 / 3 + self.emission.row_nanos()
+        let states = self.chain.states;
+        1 + states * (states + 8) / 24 + self.emission.row_nanos()
     }
 
-    /// The steps in a tile, which stays in the first-level cache while states are few. They
-    /// fill whole batches of the emissions' kernels.
-    pub fn tile_steps(&self) -> usize {
-        (96 / self.chain.quads).max(12).next_multiple_of(12)
+    /// The same for a leg alone.
+    pub fn lone_step_nanos(&self) -> usize {
+        2 + 2 * self.chain.states + self.step_nanos()
+    }
+
+    /// The steps in a tile, which stays in the first-level cache while states are few. They fill
+    /// the kernels' blocks, and strips of that length fall in different sets of the cache.
+    pub fn tile_steps(&self, alone: bool) -> usize {
+        match self.chain.states {
+            513.. => 8,
+            _ if alone => MOST_STEPS,
+            ..=3 => 90,
+            4..=6 => 66,
+            _ => 42,
+        }
     }
 
     /// Checks for Ctrl-C often enough, without reading the clock for every cheap tile.
     pub fn check_at_tile(&self, index: usize) -> Result<()> {
-        if index % 64 == 63 || self.step_nanos() > 1000 { self.context.check() } else { Ok(()) }
+        if index % 64 == 63 || self.step_nanos() > 200 { self.context.check() } else { Ok(()) }
     }
 
-    /// The steps of legs in lockstep, in tiles that stop wherever a leg ends.
-    pub fn tiles<'a>(&self, legs: &'a [Leg]) -> impl Iterator<Item = Range<usize>> + use<'a> {
-        let (tile, mut step) = (self.tile_steps(), 0);
+    /// The steps of a group, in tiles that stop wherever a leg ends.
+    pub fn tiles<'a>(&self, group: Group<'a>) -> impl Iterator<Item = Range<usize>> + use<'a> {
+        let (tile, mut step) = (self.tile_steps(group.is_alone()), 0);
         std::iter::from_fn(move || {
-            let end = legs.iter().map(|leg| leg.rows.len()).filter(|&end| end > step).min()?;
+            let end = group.legs.iter().map(|leg| leg.rows.len()).rfind(|&end| end > step)?;
             let steps = step..end.min(step + tile);
             step = steps.end;
             Some(steps)
         })
     }
-}
 
-impl Leg<'_> {
-    /// The rows at those of `steps` that the leg has.
-    pub fn rows_at(&self, steps: &Range<usize>) -> Range<usize> {
-        self.rows.start + steps.start..self.rows.end.min(self.rows.start + steps.end)
+    /// The vectors that hold one tile of a group, or all of them if they are kept.
+    pub fn room(&self, group: Group, keep: bool) -> usize {
+        let most = if keep { usize::MAX } else { self.tile_steps(group.is_alone()) };
+        group.longest().min(most) * self.chain.states
     }
-}
 
-/// The streams that a kernel runs for these legs. Those beyond the legs idle.
-pub fn streams_for(legs: &[Leg]) -> usize {
-    if legs.len() == 1 { 1 } else { STREAMS }
-}
-
-pub fn longest(legs: &[Leg]) -> usize {
-    legs.iter().map(|leg| leg.rows.len()).max().unwrap_or(0)
-}
-
-/// Hands `work` the legs that have rows, in groups of similar length, with their indices.
-pub fn for_each_group<'a>(
-    legs: &[Leg<'a>],
-    mut work: impl FnMut(&[usize], &[Leg<'a>]) -> Result<()>,
-) -> Result<()> {
-    let mut order: Vec<usize> = (0..legs.len()).filter(|&i| !legs[i].rows.is_empty()).collect();
-    order.sort_by_key(|&index| std::cmp::Reverse(legs[index].rows.len()));
-    order.chunks(STREAMS).try_for_each(|indices| {
-        let group: [Leg; STREAMS] =
-            std::array::from_fn(|r| legs[indices[r.min(indices.len() - 1)]].clone());
-        work(indices, &group[..indices.len()])
-    })
+    /// Where a tile lies in that room.
+    pub fn cells(&self, steps: &Range<usize>, keep: bool) -> Range<usize> {
+        let first = if keep { steps.start * self.chain.states } else { 0 };
+        first..first + steps.len() * self.chain.states
+    }
 }

@@ -4,12 +4,13 @@
 use std::ops::Range;
 
 use super::boundary::{Semiring, steps_to_forget};
-use super::pass::{Leg, Pass, STREAMS};
+use super::lanes::LANES;
+use super::pass::{Leg, Pass};
 use crate::Result;
 use crate::numeric::buffer::reserve;
 
-/// The most numbers that a stream may store, which bounds a thread's scratch space at 32 MB.
-const MOST_STORED: usize = 1 << 19;
+/// The most numbers that a lane may store, which bounds a thread's scratch space at 32 MB.
+const MOST_STORED: usize = 1 << 18;
 
 #[derive(Clone)]
 pub struct Segment {
@@ -50,13 +51,11 @@ impl Plan {
         let (mut segments, mut first, mut cut) = (Vec::new(), 0, 0);
         reserve(&mut segments, lengths.len())?;
         for &len in lengths {
-            // A lone sequence fills the streams of an even number of jobs.
-            let multiple = if lengths.len() == 1 { 2 * STREAMS } else { 1 };
-            let pieces = if len <= most_rows {
-                1
-            } else {
-                len.div_ceil(most_rows).next_multiple_of(multiple)
-            };
+            let mut pieces = len.div_ceil(most_rows);
+            if lengths.len() == 1 && pieces > 1 {
+                // A lone sequence fills the lanes of one job, or of an even number.
+                pieces = pieces.next_multiple_of(if pieces <= LANES { LANES } else { 2 * LANES });
+            }
             let (size, longer) = if pieces == 1 { (len, 0) } else { (len / pieces, len % pieces) };
             for piece in 0..pieces {
                 let rows = first..first + size + usize::from(piece < longer);
@@ -109,30 +108,37 @@ fn segment_size(
         }
         total += len;
     }
-    let width = 4 * pass.chain.quads;
-    let roomy = (MOST_STORED / width).max(512);
-    let cached = (8192 / width).clamp(1024, 2048).min(roomy);
+    let (states, len) = (pass.chain.states, longest.len());
+    let roomy = (MOST_STORED / states).max(512);
+    let cached = (4096 / states).clamp(512, 1024);
     let wanted = if purpose.stores { cached } else { cached.max(total / 256) };
-    let is_brief = longest.len() < 512 || longest.len() * pass.step_nanos() < 16_000;
-    let is_one_of_many = longest.len() <= (4 * wanted).min(total / 16).min(roomy);
+    let passes = if purpose.stores { 3 } else { 1 };
+    let is_brief = len < 512 || len * passes * pass.lone_step_nanos() < 16_000;
+    let is_one_of_many = len <= (4 * wanted).min(total / 16).min(roomy);
     if is_brief || is_one_of_many {
         return Ok(UNCUT);
     }
-    let most = if purpose.stores { roomy.min(total / 8) } else { total / 8 };
-    let patience = (longest.len() / 16).min(most / 2).min(1 << 14);
+    let fitting = |rows: usize| if purpose.stores { rows.min(roomy) } else { rows };
+    let most = fitting(total.div_ceil(LANES));
+    let patience = (len / 16).min(most / 2).min(1 << 14);
     let patience = if pass.chain.is_left_to_right() { 0 } else { patience };
     let warm_up = steps_to_forget(pass, purpose.semiring, longest.clone(), patience)?
         .map(|steps| (2 * steps) << purpose.misses.min(16))
         .filter(|&steps| steps <= most);
     Ok(match warm_up {
-        Some(steps) => (wanted.max(12 * steps).min(most), warm_up),
-        // Exact cuts cost a sweep from each end, which only a lone long sequence repays.
-        None if longest.len() <= roomy.min((total / 2).max(8192)) => UNCUT,
-        None => (wanted, None),
+        Some(steps) => {
+            let fills_two_threads =
+                total * passes * pass.step_nanos() > 100_000 && 32 * steps <= total;
+            let most = if fills_two_threads { most.min(total.div_ceil(2 * LANES)) } else { most };
+            (wanted.max(12 * steps).min(most), warm_up)
+        }
+        // Exact cuts cost a sweep from each end, which is repaid only if the lanes would idle.
+        None if len <= fitting(total / 4) || (!purpose.stores && len < 4096) => UNCUT,
+        None => (wanted.min(most), None),
     })
 }
 
-/// Consecutive runs of items with the given numbers of rows. Each fills whole groups of streams and,
+/// Consecutive runs of items with the given numbers of rows. Each fills whole groups of lanes and,
 /// except the last, has at least `least_rows`.
 pub fn jobs(
     pass: &Pass,
@@ -146,7 +152,7 @@ pub fn jobs(
     for (index, len) in lengths.enumerate() {
         rows += len;
         let next = index + 1;
-        if next == count || (rows >= target && (next - first).is_multiple_of(STREAMS)) {
+        if next == count || (rows >= target && (next - first).is_multiple_of(LANES)) {
             jobs.push(first..next);
             (first, rows) = (next, 0);
         }

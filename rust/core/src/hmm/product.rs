@@ -1,245 +1,155 @@
-//! A row of states times the transition matrix, as sums of products or as maxima of sums (`MAX`).
+//! A vector of states times the transition matrix, as sums of products or as maxima of sums (`MAX`).
 
 use std::ops::Range;
 
+use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
-use fearless_simd::{f64x4, f64x8};
 
-use super::quad::{NEVER, Quad, Quads, load, octets, quads_for, swap_halves, swap_neighbours};
+use super::lanes::{LANES, Lanes, NEVER, Store, in_blocks, load, splat};
+use crate::Result;
 use crate::numeric::simd::has_wide_registers;
-use crate::{Result, dispatch};
 
-/// Calls `$function::<N, R>` for a model's size and a count of streams, 1 or 4. `N` is 2 or 4 if
-/// that many states fit one quad, and otherwise 0.
-macro_rules! by_shape {
-    ($states:expr, $streams:expr, $function:ident($($argument:expr),*)) => {
-        match ($states, $streams) {
-            (..=2, 1) => $function::<2, 1>($($argument),*),
-            (..=2, _) => $function::<2, 4>($($argument),*),
-            (3..=4, 1) => $function::<4, 1>($($argument),*),
-            (3..=4, _) => $function::<4, 4>($($argument),*),
-            (_, 1) => $function::<0, 1>($($argument),*),
-            _ => $function::<0, 4>($($argument),*),
+/// Calls `$function::<N>`, where `N` is the number of states if they fit in registers, or else 0.
+macro_rules! by_states {
+    ($states:expr, $function:ident($($argument:expr),*)) => {
+        match $states {
+            2 => $function::<2>($($argument),*),
+            3 => $function::<3>($($argument),*),
+            4 => $function::<4>($($argument),*),
+            5 => $function::<5>($($argument),*),
+            6 => $function::<6>($($argument),*),
+            _ => $function::<0>($($argument),*),
         }
     };
 }
-pub(super) use by_shape;
+pub(super) use by_states;
 
-/// A square matrix, laid out for products.
-///
-/// Up to four states, lane `j` of quad `k` is entry `(j ^ k, j)`, so that a product needs only swaps
-/// of lanes. Larger matrices are panels of eight columns.
+/// Runs `work` on `vectors`: on a copy that can stay in registers, if `N` gives their number.
+#[inline(always)]
+pub fn in_registers<const N: usize, T>(
+    vectors: &mut [Lanes],
+    work: impl FnOnce(&mut [Lanes]) -> T,
+) -> T {
+    let mut copy = [[0.0; LANES]; N];
+    copy.copy_from_slice(&vectors[..N]);
+    let outcome = work(if N > 0 { &mut copy } else { &mut *vectors });
+    vectors[..N].copy_from_slice(&copy);
+    outcome
+}
+
+/// A square matrix, in panels of eight columns.
 pub struct Packed {
-    cells: Quads,
+    panels: Store,
     /// For each panel, the rows outside which it is all zero.
-    pub spans: Vec<Range<usize>>,
+    spans: Vec<Range<usize>>,
 }
 
 impl Packed {
     /// `zero` is 0, or −∞ for a matrix of logarithms.
     pub fn new(states: usize, zero: f64, entry: impl Fn(usize, usize) -> f64) -> Result<Self> {
-        let entry = |i, j| if i < states && j < states { entry(i, j) } else { zero };
-        if states <= 4 {
-            let cells = Quads::from_fn(4, 4, zero, |k, j| entry(j ^ k, j))?;
-            return Ok(Self { cells, spans: Vec::new() });
-        }
-        let width = 4 * quads_for(states);
-        let cells = Quads::from_fn(width * width / 8, 8, zero, |row, lane| {
-            entry(row % width, row / width * 8 + lane)
-        })?;
-        let used = |row: &[f64; 8]| row.iter().any(|&value| value != zero);
-        let spans = octets(&cells).chunks_exact(width).map(|panel| {
-            panel.iter().position(used).unwrap_or(0)
-                ..panel.iter().rposition(used).map_or(0, |last| last + 1)
-        });
-        Ok(Self { spans: spans.collect(), cells })
-    }
-
-    #[inline(always)]
-    pub fn in_registers<S: Simd>(&self, simd: S) -> Small<S> {
-        let cells = &self.cells[..4];
-        Small([0, 1, 2, 3].map(
-            #[inline(always)]
-            |k| load(simd, &cells[k]),
-        ))
-    }
-
-    /// Multiplies each of `R` consecutive rows, and hands `finish` the row's number, the panel's
-    /// number and those eight entries of the product.
-    #[inline(always)]
-    pub fn multiply<S: Simd, const MAX: bool, const R: usize>(
-        &self,
-        simd: S,
-        rows: &[Quad],
-        mut finish: impl FnMut(usize, usize, f64x8<S>),
-    ) {
-        let (panels, mut panel) = (self.spans.len(), 0);
-        while R > 1 && has_wide_registers(simd) && panel + 2 <= panels {
-            self.multiply_panels::<S, MAX, R, 2>(simd, rows, panel, &mut finish);
-            panel += 2;
-        }
-        for panel in panel..panels {
-            if R == 1 {
-                finish(0, panel, self.multiply_one::<S, MAX>(simd, rows, panel));
-            } else {
-                self.multiply_panels::<S, MAX, R, 1>(simd, rows, panel, &mut finish);
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn multiply_panels<S: Simd, const MAX: bool, const R: usize, const P: usize>(
-        &self,
-        simd: S,
-        rows: &[Quad],
-        first: usize,
-        finish: &mut impl FnMut(usize, usize, f64x8<S>),
-    ) {
-        let width = 8 * self.spans.len();
-        let (left, right) = (&self.spans[first], &self.spans[first + P - 1]);
-        let from = left.start.min(right.start);
-        let count = left.end.max(right.end) - from;
-        let mut sources: [&[f64]; R] = [&[]; R];
-        for r in 0..R {
-            sources[r] = &rows.as_flattened()[r * width + from..][..count];
-        }
-        let mut panels: [&[[f64; 8]]; P] = [&[]; P];
-        for p in 0..P {
-            panels[p] = &octets(&self.cells)[(first + p) * width + from..][..count];
-        }
-        let mut totals = [[f64x8::splat(simd, if MAX { NEVER } else { 0.0 }); P]; R];
-        for i in 0..count {
-            for p in 0..P {
-                let entries = f64x8::load_array_ref(simd, &panels[p][i]);
-                for r in 0..R {
-                    let source = f64x8::splat(simd, sources[r][i]);
-                    totals[r][p] = extend::<S, _, MAX>(totals[r][p], source, entries);
+        let (mut panels, mut spans) = (Store::default(), Vec::new());
+        let rows = panels.first(states.div_ceil(LANES) * states)?;
+        for (first, panel) in (0..).step_by(LANES).zip(rows.chunks_exact_mut(states)) {
+            for (i, row) in panel.iter_mut().enumerate() {
+                for (j, value) in (first..).zip(row) {
+                    *value = if j < states { entry(i, j) } else { zero };
                 }
             }
+            let used = |row: &Lanes| row.iter().any(|&value| value != zero);
+            let end = panel.iter().rposition(used).map_or(0, |last| last + 1);
+            spans.push(panel.iter().position(used).unwrap_or(0)..end);
         }
-        for r in 0..R {
-            for p in 0..P {
-                finish(r, first + p, totals[r][p]);
-            }
-        }
+        Ok(Self { panels, spans })
     }
 
-    /// A lone row hides the latency of its additions behind four partial totals.
+    /// The rows outside which column `j` and the rest of its panel are zero.
     #[inline(always)]
-    fn multiply_one<S: Simd, const MAX: bool>(
+    pub fn span(&self, j: usize) -> Range<usize> {
+        self.spans[j / LANES].clone()
+    }
+
+    /// `alone` says that only the first lane matters.
+    #[inline(always)]
+    pub fn product<const N: usize>(&self, alone: bool) -> Product<'_, N> {
+        let mut small = [[0.0; N]; N];
+        for i in 0..N {
+            small[i].copy_from_slice(&self.panels[i][..N]);
+        }
+        Product { small, packed: self, alone }
+    }
+}
+
+pub struct Product<'a, const N: usize> {
+    pub small: [[f64; N]; N],
+    packed: &'a Packed,
+    alone: bool,
+}
+
+impl<const N: usize> Product<'_, N> {
+    /// Hands `finish` each state's number and its entry of the product.
+    #[inline(always)]
+    pub fn multiply<S: Simd, const MAX: bool>(
         &self,
         simd: S,
-        row: &[Quad],
-        panel: usize,
-    ) -> f64x8<S> {
-        let span = self.spans[panel].start / 4..self.spans[panel].end.div_ceil(4);
-        let entries = &octets(&self.cells)[panel * 8 * self.spans.len()..];
-        let mut totals = [f64x8::splat(simd, if MAX { NEVER } else { 0.0 }); 4];
-        for (sources, entries) in row[span.clone()].iter().zip(&entries.as_chunks::<4>().0[span]) {
-            for k in 0..4 {
-                let entries = f64x8::load_array_ref(simd, &entries[k]);
-                totals[k] = extend::<S, _, MAX>(totals[k], f64x8::splat(simd, sources[k]), entries);
-            }
-        }
-        let [a, b, c, d] = totals;
-        if MAX { a.max(b).max(c.max(d)) } else { (a + b) + (c + d) }
-    }
-
-    /// Adds `Σₜ sources[t](i) · targets[t](j)` to `totals[i][j]`, at least wherever this matrix is
-    /// not zero. `totals` is square, padding included.
-    pub fn add_outer_products(&self, sources: &[Quad], targets: &[Quad], totals: &mut [Quad]) {
-        if self.spans.is_empty() {
-            dispatch!(simd => add_small_outer_products(simd, sources, targets, totals));
-        } else {
-            dispatch!(simd => self.add_large_outer_products(simd, sources, targets, totals));
-        }
-    }
-
-    #[inline(always)]
-    fn add_large_outer_products<S: Simd>(
-        &self,
-        simd: S,
-        sources: &[Quad],
-        targets: &[Quad],
-        totals: &mut [Quad],
+        vector: &[Lanes],
+        mut finish: impl FnMut(usize, f64x8<S>),
     ) {
-        let panels = self.spans.len();
-        let totals = super::quad::octets_mut(totals);
-        for (panel, span) in self.spans.iter().enumerate() {
-            for quad in span.start / 4..span.end.div_ceil(4) {
-                let mut sums = [f64x8::splat(simd, 0.0); 4];
-                let rows =
-                    sources.chunks_exact(2 * panels).zip(octets(targets).chunks_exact(panels));
-                for (source, target) in rows {
-                    let target = f64x8::load_array_ref(simd, &target[panel]);
-                    for k in 0..4 {
-                        sums[k] = target.mul_add_precise(source[quad][k], sums[k]);
+        if N > 0 {
+            for j in 0..N {
+                let (source, entry) = (load(simd, &vector[0]), self.small[0][j]);
+                let mut total = if MAX { source + entry } else { source * entry };
+                for i in 1..N {
+                    let entry = splat(simd, self.small[i][j]);
+                    total = extend::<S, MAX>(total, load(simd, &vector[i]), entry);
+                }
+                finish(j, total);
+            }
+            return;
+        }
+        let (states, empty) = (vector.len(), splat(simd, if MAX { NEVER } else { 0.0 }));
+        for (panel, span) in self.packed.spans.iter().enumerate() {
+            let rows = &self.packed.panels[panel * states..][span.clone()];
+            let (sources, first) = (&vector[span.clone()][..rows.len()], panel * LANES);
+            let width = LANES.min(states - first);
+            if self.alone {
+                // The lanes take the panel's columns, and four partial totals hide the latency.
+                let mut totals = [empty; 4];
+                in_blocks!(i, K in 0..rows.len(), [4, 1] {
+                    let (sources, rows) = (&sources[i..i + K], &rows[i..i + K]);
+                    for k in 0..K {
+                        let source = splat(simd, sources[k][0]);
+                        totals[k] = extend::<S, MAX>(totals[k], source, load(simd, &rows[k]));
+                    }
+                });
+                let [a, b, c, d] = totals;
+                let all = if MAX { a.max(b).max(c.max(d)) } else { (a + b) + (c + d) }.to_array();
+                for j in 0..width {
+                    finish(first + j, splat(simd, all[j]));
+                }
+                continue;
+            }
+            let wide = has_wide_registers(simd);
+            in_blocks!(j, K in 0..width, [8 if wide, 7 if wide, 4, 3, 2, 1] {
+                let mut totals = [empty; K];
+                for (source, row) in sources.iter().zip(rows) {
+                    let (source, entries) = (load(simd, source), &row[j..j + K]);
+                    for k in 0..K {
+                        totals[k] = extend::<S, MAX>(totals[k], source, splat(simd, entries[k]));
                     }
                 }
-                for k in 0..4 {
-                    let total = &mut totals[(4 * quad + k) * panels + panel];
-                    (f64x8::load_array_ref(simd, total) + sums[k]).store_array(total);
+                for k in 0..K {
+                    finish(first + j + k, totals[k]);
                 }
-            }
+            });
         }
     }
 }
 
 #[inline(always)]
-fn add_small_outer_products<S: Simd>(
-    simd: S,
-    sources: &[Quad],
-    targets: &[Quad],
-    totals: &mut [Quad],
-) {
-    let mut sums = [[f64x4::splat(simd, 0.0); 4]; 2];
-    let ((sources, last_source), (targets, last_target)) =
-        (sources.as_chunks::<2>(), targets.as_chunks::<2>());
-    for (source, target) in last_source.iter().zip(last_target) {
-        for i in 0..4 {
-            sums[0][i] = load(simd, target) * source[i];
-        }
-    }
-    for (sources, targets) in sources.iter().zip(targets) {
-        for t in 0..2 {
-            for i in 0..4 {
-                sums[t][i] = load(simd, &targets[t]).mul_add_precise(sources[t][i], sums[t][i]);
-            }
-        }
-    }
-    for i in 0..4 {
-        super::quad::add_to(&mut totals[i], sums[0][i] + sums[1][i]);
-    }
-}
-
-#[inline(always)]
-fn extend<S: Simd, V: SimdFloat<S, Element = f64>, const MAX: bool>(
-    total: V,
-    source: V,
-    entry: V,
-) -> V {
+fn extend<S: Simd, const MAX: bool>(
+    total: f64x8<S>,
+    source: f64x8<S>,
+    entry: f64x8<S>,
+) -> f64x8<S> {
     if MAX { total.max(source + entry) } else { source.mul_add_precise(entry, total) }
-}
-
-/// A matrix of up to four states.
-#[derive(Clone, Copy)]
-pub struct Small<S: Simd>([f64x4<S>; 4]);
-
-impl<S: Simd> Small<S> {
-    /// The product with a row in which only the first `N` states, 2 or 4, exist.
-    #[inline(always)]
-    pub fn multiply<const MAX: bool, const N: usize>(self, row: f64x4<S>) -> f64x4<S> {
-        let near = self.pair::<MAX>(row, 0);
-        if N == 2 {
-            return near;
-        }
-        let far = self.pair::<MAX>(swap_halves(row), 2);
-        if MAX { near.max(far) } else { near + far }
-    }
-
-    #[inline(always)]
-    fn pair<const MAX: bool>(self, row: f64x4<S>, k: usize) -> f64x4<S> {
-        let straight = if MAX { row + self.0[k] } else { row * self.0[k] };
-        extend::<S, _, MAX>(straight, swap_neighbours(row), self.0[k + 1])
-    }
 }

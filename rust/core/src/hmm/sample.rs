@@ -1,9 +1,9 @@
 //! Draws from a model, and draws of its path given data.
 
 use super::emission::cholesky_factor;
+use super::lanes::{LANES, NEVER, centre, take_exponentials};
 use super::model::{Kind, Model};
 use super::pass::Pass;
-use super::quad::{NEVER, exponentiate};
 use crate::random::counts::LARGEST_MEAN;
 use crate::random::{AliasTable, Generator, Seed};
 use crate::{Context, Result, ensure};
@@ -156,12 +156,12 @@ pub(super) fn sample_paths(
     seed: Seed,
     paths: &mut [i64],
 ) -> Result<()> {
-    let (states, quads) = (pass.chain.states, pass.chain.quads);
-    let (transpose, rows) = (pass.chain.reversed()?.log_matrix()?, log_filter.len() / states);
+    let (states, columns) = (pass.chain.states, pass.chain.log_columns()?);
+    let rows = log_filter.len() / states;
     let nanos = paths.len().saturating_mul(30 + 2 * states);
     pass.context.for_each(paths.chunks_exact_mut(rows).enumerate(), nanos, |(index, path)| {
         let (mut generator, mut first) = (Generator::new(seed, index as u64), 0);
-        let mut weights = vec![[NEVER; 4]; quads];
+        let mut weights = vec![[NEVER; LANES]; states.div_ceil(LANES)];
         for &len in lengths {
             for row in (first..first + len).rev() {
                 if row % 1024 == 1023 {
@@ -171,10 +171,11 @@ pub(super) fn sample_paths(
                 logs[..states].copy_from_slice(&log_filter[row * states..][..states]);
                 logs[states..].fill(NEVER);
                 if row + 1 < first + len {
-                    let column = transpose[path[row + 1] as usize * quads..].as_flattened();
+                    let column = columns.into_state(path[row + 1] as usize);
                     logs.iter_mut().zip(column).for_each(|(log, entry)| *log += entry);
                 }
-                exponentiate(&mut weights, quads, 1, states);
+                centre(logs);
+                take_exponentials(&mut weights);
                 let (cumulative, mut total) = (&mut weights.as_flattened_mut()[..states], 0.0);
                 for weight in cumulative.iter_mut() {
                     total += *weight;

@@ -2,398 +2,267 @@
 //!
 //! Predictions are rescaled by a power of two to about 2³⁰⁰. Whatever one step drops, by underflow
 //! or as a flushed likelihood, is then below 2⁻³⁰⁰. While the next prediction is at least 2⁻²²⁰ in
-//! every state that can be reached, the loss is far below that entry's rounding error, whatever data
-//! come later. A leg that fails this test is given up, for `wide` to run.
+//! every state that can be entered, the loss is far below that entry's rounding error, whatever data
+//! come later. A group that fails this test is given up, for `wide` to run.
 //!
 //! The powers of two are folded into the stored likelihoods. The backward pass then keeps
 //! `Σ αₜ βₜ = 1` with no scaling or test of its own.
 
 use std::f64::consts::LN_2;
+use std::ops::Range;
 
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
-use super::pass::{End, Leg, Pass, STREAMS, longest, streams_for};
-use super::product::{Packed, by_shape};
-use super::quad::{Quad, Quads, fill_rows, largest, load, octets, octets_mut, row_max, splat};
+use super::lanes::{
+    LANES, Lanes, add_to, load, normalise, power_of_two, splat, store_where, take_exponentials,
+    top_of,
+};
+use super::pass::{Ends, Group, Leg, Pass, Scratch};
+use super::product::{Packed, by_states, in_registers};
 use super::sink::Sink;
-use crate::runtime::blocks;
+use crate::numeric::elementary::ln;
 use crate::{Result, dispatch};
 
-const fn power_of_two(exponent: i64) -> f64 {
+const fn two_to_the(exponent: i64) -> f64 {
     f64::from_bits(((1023 + exponent) as u64) << 52)
 }
 
-const HIGH_EXPONENT: i64 = 300;
-const HIGH: f64 = power_of_two(HIGH_EXPONENT);
-const RESCALE_BELOW: f64 = power_of_two(30);
-const GIVE_UP_BELOW: f64 = power_of_two(-220);
+const HIGH_EXPONENT: f64 = 300.0;
+const HIGH: f64 = two_to_the(HIGH_EXPONENT as i64);
+const RESCALE_BELOW: f64 = two_to_the(30);
+const GIVE_UP_BELOW: f64 = two_to_the(-220);
 
-#[derive(Default)]
-pub struct Scaled {
-    /// `b`, which the backward pass turns into `q`.
-    likelihoods: Quads,
-    alphas: Quads,
-    predicted: Quads,
-    posteriors: Quads,
-    /// For each step and stream, a constant added to `β`. It is 0 except where a leg ends.
-    seeds: Vec<f64>,
-    /// For each stream, the prediction past its leg's end.
-    exits: Quads,
-    /// Once a whole group has been given up, the rest of its job is not tried.
-    pub discouraged: bool,
-}
-
-/// The state of the streams between tiles.
+/// The state of the lanes between tiles.
 struct Front<'a> {
     matrix: &'a Packed,
-    opening: &'a [Quad],
-    entered: &'a [Quad],
-    /// 1 for each state whose prediction is not known to be exactly 0.
-    live: &'a [Quad],
-    predicted: &'a mut [Quad],
+    alone: bool,
+    predicted: &'a mut [Lanes],
+    /// `α` of the latest step.
+    filtered: &'a mut [Lanes],
+    /// Added to a prediction for the test, so that a state that nothing enters passes it.
+    excuses: &'a [Lanes],
     /// The true prediction is the stored one times two to this power.
-    exponents: [i64; STREAMS],
-    lost: [bool; STREAMS],
+    exponents: Lanes,
+    /// The least entry of the latest prediction, and of all so far.
+    lowest: Lanes,
+    worst: Lanes,
 }
 
-impl Scaled {
-    /// Runs the legs forward; `None` for one that was given up. `keep` stores every step.
-    pub fn forward(
-        &mut self,
-        pass: &Pass,
-        legs: &[Leg],
-        keep: bool,
-    ) -> Result<[Option<End>; STREAMS]> {
-        let (chain, quads, streams) = (pass.chain, pass.chain.quads, streams_for(legs));
-        let mut ends: [Option<End>; STREAMS] = Default::default();
-        if self.discouraged {
-            return Ok(ends);
-        }
-        let lost = std::array::from_fn(|r| r >= legs.len());
-        let stride = streams * quads;
-        let stored = if keep { longest(legs) + 2 } else { pass.tile_steps().min(longest(legs)) };
-        let likelihoods = self.likelihoods.first(stored * stride)?;
-        let alphas = self.alphas.first(if keep { stored } else { 1 } * stride)?;
-        let (predicted, exits) = (self.predicted.first(stride)?, self.exits.first(stride)?);
-        for (r, row) in predicted.chunks_exact_mut(quads).enumerate() {
-            row.copy_from_slice(&chain.start);
-            let row = row.as_flattened_mut();
-            for (value, &log) in
-                row.iter_mut().zip(legs.get(r).and_then(|leg| leg.start).unwrap_or(&[]))
-            {
-                *value = libm::exp(log);
-            }
-            row.iter_mut().for_each(|value| *value *= HIGH);
-        }
-        let (matrix, exponents) = (chain.packed()?, [-HIGH_EXPONENT; STREAMS]);
-        let all_open = legs.iter().all(|leg| leg.start.is_none());
-        let (opening, entered) =
-            (if all_open { &chain.opening[..] } else { &[] }, &chain.entered[..]);
-        let mut front =
-            Front { matrix, opening, entered, live: entered, predicted, exponents, lost };
-        let mut log_scales = [0.0; STREAMS];
-        for (index, steps) in pass.tiles(legs).enumerate() {
-            pass.check_at_tile(index)?;
-            let at = if keep { steps.start * stride } else { 0 };
-            let cells = at..at + steps.len() * stride;
-            let tile = &mut likelihoods[cells.clone()];
-            for r in 0..streams {
-                let own = &mut tile[r * quads..];
-                if front.lost[r] || legs[r].rows.len() <= steps.start {
-                    fill_rows(own, stride, quads, 1.0);
-                } else {
-                    log_scales[r] +=
-                        pass.emission.likelihoods(legs[r].rows_at(&steps), own, stride)?;
-                }
-            }
-            let alphas = if keep { &mut alphas[cells] } else { &mut alphas[..] };
-            by_shape!(chain.states, streams, advance(&mut front, tile, alphas, steps.start));
-            let last = &alphas[alphas.len() - stride..];
-            for (r, leg) in legs.iter().enumerate() {
-                let own = r * quads..(r + 1) * quads;
-                if leg.rows.len() == steps.end && !front.lost[r] && front.is_sound(r) {
-                    let next = &front.predicted[own.clone()];
-                    if keep && !leg.closes {
-                        exits[own.clone()].copy_from_slice(next);
-                    }
-                    let next = &next.as_flattened()[..chain.states];
-                    let mut end = end_of(leg, last[own].as_flattened(), next, front.exponents[r]);
-                    end.log_mass += log_scales[r];
-                    ends[r] = Some(end);
-                }
-            }
-            if front.lost == [true; STREAMS] && ends.iter().all(Option::is_none) {
-                break;
-            }
-        }
-        self.discouraged = ends.iter().all(Option::is_none);
-        Ok(ends)
+/// Runs a group forward; `None` if it was given up. `keep` stores every step.
+pub fn forward(
+    pass: &Pass,
+    scratch: &mut Scratch,
+    group: Group,
+    keep: bool,
+) -> Result<Option<Ends>> {
+    let (chain, states, room) = (pass.chain, pass.chain.states, pass.room(group, keep));
+    let Scratch { reader, history: [likelihoods, alphas], front, exits, .. } = scratch;
+    let (likelihoods, alphas) = (likelihoods.first(room)?, alphas.first(usize::from(keep) * room)?);
+    let (predicted, rest) = front.first(3 * states)?.split_at_mut(states);
+    let (filtered, excuses) = rest.split_at_mut(states);
+    let exits = exits.zeros(states + 1)?;
+    if group.legs.iter().all(|leg| leg.start.is_none()) {
+        group.write_starts(&chain.start, predicted);
+    } else {
+        group.write_starts(&chain.log_start, predicted);
+        take_exponentials(predicted);
     }
-
-    /// After a forward pass that kept its steps, hands `sink` the filter of each leg marked `sound`.
-    pub fn emit_filter(
-        &self,
-        pass: &Pass,
-        legs: &[Leg],
-        sound: [bool; STREAMS],
-        sink: &mut Sink,
-    ) -> Result<()> {
-        let (quads, stride) = (pass.chain.quads, streams_for(legs) * pass.chain.quads);
-        for (r, leg) in legs.iter().enumerate().filter(|(r, _)| sound[*r]) {
-            sink.take(pass, leg.rows.clone(), &self.alphas[r * quads..], stride)?;
-        }
-        Ok(())
+    predicted.as_flattened_mut().iter_mut().for_each(|value| *value *= HIGH);
+    for (excuse, &entered) in excuses.iter_mut().zip(&chain.entered) {
+        *excuse = [if entered { 0.0 } else { HIGH }; LANES];
     }
-
-    /// After a forward pass that kept its steps, hands `sink` the posteriors and flows of each leg
-    /// marked `sound`. `onward` holds the posterior of the row after each leg that does not close.
-    pub fn backward(
-        &mut self,
-        pass: &Pass,
-        legs: &[Leg],
-        sound: [bool; STREAMS],
-        onward: &[Vec<f64>; STREAMS],
-        sink: &mut Sink,
-    ) -> Result<()> {
-        let (chain, quads, streams) = (pass.chain, pass.chain.quads, streams_for(legs));
-        let (stride, steps) = (streams * quads, longest(legs) + 1);
-        self.likelihoods[(steps - 1) * stride..(steps + 1) * stride].fill([0.0; 4]);
-        self.alphas[(steps - 1) * stride..steps * stride].fill([0.0; 4]);
-        self.seeds.clear();
-        self.seeds.resize(steps * streams, 0.0);
-        let sound_legs = || legs.iter().enumerate().filter(|(r, _)| sound[*r]);
-        for (r, leg) in sound_legs() {
-            let len = leg.rows.len();
-            if leg.closes {
-                let last = &self.alphas[(len - 1) * stride + r * quads..][..quads];
-                self.seeds[(len - 1) * streams + r] = 1.0 / last.as_flattened().iter().sum::<f64>();
-            } else {
-                self.seeds[len * streams + r] = 1.0;
-                let future =
-                    self.likelihoods[len * stride + r * quads..][..quads].as_flattened_mut();
-                future.fill(0.0);
-                let predicted = self.exits[r * quads..].as_flattened();
-                for (j, &posterior) in onward[r].iter().enumerate().filter(|(_, p)| **p > 0.0) {
-                    future[j] = posterior / predicted[j];
-                }
-            }
+    let mut front = Front {
+        matrix: chain.packed()?,
+        alone: group.is_alone(),
+        predicted,
+        filtered,
+        excuses,
+        exponents: [-HIGH_EXPONENT; LANES],
+        lowest: [HIGH; LANES],
+        worst: [HIGH; LANES],
+    };
+    let (mut ends, mut log_scales) = (Ends::default(), [0.0; LANES]);
+    for (index, steps) in pass.tiles(group).enumerate() {
+        pass.check_at_tile(index)?;
+        let cells = pass.cells(&steps, keep);
+        let tile = &mut likelihoods[cells.clone()];
+        let own_scales = reader.likelihoods(pass, group, &steps, tile)?;
+        log_scales.iter_mut().zip(own_scales).for_each(|(sum, own)| *sum += own);
+        let alphas = if keep { &mut alphas[cells] } else { &mut [] };
+        by_states!(states, advance(&mut front, tile, alphas));
+        let is_lost =
+            |(leg, worst): (&Leg, f64)| leg.rows.len() >= steps.end && worst < GIVE_UP_BELOW;
+        if group.legs.iter().zip(front.worst).any(is_lost) {
+            return Ok(None);
         }
-        let (ahead, behind) = (chain.packed()?, chain.reversed()?.packed()?);
-        let tile_steps = pass.tile_steps().clamp(16, 48).min(steps);
-        let posteriors = self.posteriors.first(tile_steps * stride)?;
-        for (index, back) in blocks(steps, tile_steps).enumerate() {
-            pass.check_at_tile(index)?;
-            let tile = steps - back.end..steps - back.start;
-            let alphas = &self.alphas[tile.start * stride..tile.end * stride];
-            let futures = &mut self.likelihoods[tile.start * stride..(tile.end + 1) * stride];
-            let seeds = &self.seeds[tile.start * streams..tile.end * streams];
-            by_shape!(chain.states, streams, retreat(behind, alphas, seeds, futures, posteriors));
-            if let Some(products) = sink.outer_products() {
-                ahead.add_outer_products(alphas, &futures[stride..], products);
-            }
-            for (r, leg) in sound_legs().filter(|(_, leg)| tile.start < leg.rows.len()) {
-                sink.take(pass, leg.rows_at(&tile), &posteriors[r * quads..], stride)?;
-                if tile.start == 0 {
-                    sink.take_first(leg, &posteriors[r * quads..][..quads]);
-                }
-            }
-        }
-        Ok(())
+        front.finish(group, &steps, log_scales, exits, &mut ends);
     }
-}
-
-fn end_of(leg: &Leg, last_alpha: &[f64], predicted: &[f64], exponent: i64) -> End {
-    let mass = if leg.closes { last_alpha.iter().sum() } else { largest(predicted) };
-    let own_exponent = exponent_of(mass);
-    let log_mass =
-        libm::log(mass * power_of_two(-own_exponent)) + (exponent + own_exponent) as f64 * LN_2;
-    let next = || predicted.iter().map(|p| libm::log(p / mass)).collect();
-    End { log_mass, next: if leg.closes { Vec::new() } else { next() } }
-}
-
-#[inline(always)]
-fn exponent_of(positive: f64) -> i64 {
-    (positive.to_bits() >> 52) as i64 - 1023
+    Ok(Some(ends))
 }
 
 impl Front<'_> {
-    #[inline(always)]
-    fn is_sound(&self, stream: usize) -> bool {
-        let quads = self.live.len();
-        let row = self.predicted[stream * quads..][..quads].as_flattened();
-        let entries = row.iter().zip(self.live.as_flattened());
-        entries.fold(true, |sound, (p, live)| sound & (*p >= live * GIVE_UP_BELOW))
-    }
-
-    /// Folds into the next likelihoods the powers of two that bring each stream back to the top.
-    #[inline(always)]
-    fn rescale<S: Simd, const N: usize, const R: usize>(&mut self, simd: S, next: &mut [Quad]) {
-        let quads = if N > 0 { 1 } else { self.live.len() };
-        for r in 0..R {
-            let row = &mut self.predicted[r * quads..][..quads];
-            let mut sound = true;
-            for (quad, live) in row.iter().zip(self.live) {
-                sound &= load(simd, quad).simd_ge(load(simd, live) * GIVE_UP_BELOW).all_true();
-            }
-            if !sound {
-                self.lost[r] = true;
-                row.fill([HIGH; 4]);
-            }
-            let shift = HIGH_EXPONENT - exponent_of(row_max(simd, row)[0]);
-            self.exponents[r] -= shift;
-            for (quad, live) in next[r * quads..][..quads].iter_mut().zip(self.live) {
-                // Nothing bounds the future of a state that cannot be reached, so it is cleared.
-                (load(simd, quad) * (load(simd, live) * power_of_two(shift))).store_array(quad);
-            }
-        }
-    }
-
-    /// Steps until a prediction runs low or the tile ends, and returns how many steps that was.
-    #[inline(always)]
-    fn run_small<S: Simd, const N: usize, const R: usize>(
+    /// Records the legs that end with this tile. Their `exits` are the prediction past the end, and
+    /// last `β` of the final step for those that close.
+    fn finish(
         &mut self,
-        simd: S,
-        likelihoods: &[Quad],
-        alphas: &mut [Quad],
-        alpha_step: usize,
-    ) -> usize {
-        let matrix = self.matrix.in_registers(simd);
-        let limit = load(simd, &self.live[0]) * RESCALE_BELOW;
-        let mut predicted = [limit; R];
-        for r in 0..R {
-            predicted[r] = load(simd, &self.predicted[r]);
-        }
-        let (alphas, mut done) = (alphas.as_chunks_mut::<R>().0, 0);
-        for likelihoods in likelihoods.as_chunks::<R>().0 {
-            let alphas = &mut alphas[done * alpha_step];
-            let mut lowest = limit;
-            for r in 0..R {
-                let alpha = predicted[r] * load(simd, &likelihoods[r]);
-                alpha.store_array(&mut alphas[r]);
-                predicted[r] = matrix.multiply::<false, N>(alpha);
-                lowest = if r == 0 { predicted[r] } else { lowest.min(predicted[r]) };
+        group: Group,
+        steps: &Range<usize>,
+        log_scales: Lanes,
+        exits: &mut [Lanes],
+        ends: &mut Ends,
+    ) {
+        let (some_close, some_go_on) = group.kinds_ending(steps);
+        let (exits, last_beta) = exits.split_at_mut(self.predicted.len());
+        dispatch!(simd => {
+            if some_close {
+                let mut mass = splat(simd, 0.0);
+                for alpha in &*self.filtered {
+                    mass += load(simd, alpha);
+                }
+                group.close(steps, self.logarithm(mass, log_scales), ends);
+                for (lane, _) in group.ending(steps).filter(|(_, leg)| leg.closes) {
+                    last_beta[0][lane] = 1.0 / mass[lane];
+                }
             }
-            done += 1;
-            if lowest.simd_lt(limit).any_true() {
-                break;
+            if some_go_on {
+                let ending = load(simd, &group.lengths).simd_eq(steps.end as f64);
+                let top = top_of(simd, self.predicted);
+                for ((p, exit), log) in self.predicted.iter().zip(exits).zip(&mut *self.filtered) {
+                    store_where(ending, load(simd, p), exit);
+                    ln(load(simd, p) / top).store_array(log);
+                }
+                group.hand_over(steps, self.logarithm(top, log_scales), self.filtered, ends);
             }
-        }
-        for r in 0..R {
-            predicted[r].store_array(&mut self.predicted[r]);
-        }
-        done
+        });
     }
 
-    /// As [`run_small`](Self::run_small), for any number of states.
+    /// The true logarithm of a stored number.
     #[inline(always)]
-    fn run_large<S: Simd, const R: usize>(
-        &mut self,
-        simd: S,
-        likelihoods: &[Quad],
-        alphas: &mut [Quad],
-        alpha_step: usize,
-    ) -> usize {
-        let (stride, live) = (self.predicted.len(), octets(self.live));
-        let (predicted, mut done) = (octets_mut(self.predicted), 0);
-        for likelihoods in likelihoods.chunks_exact(stride) {
-            let alphas = &mut alphas[done * alpha_step * stride..][..stride];
-            for ((alpha, p), b) in
-                octets_mut(alphas).iter_mut().zip(&*predicted).zip(octets(likelihoods))
-            {
-                (f64x8::load_array_ref(simd, p) * f64x8::load_array_ref(simd, b))
-                    .store_array(alpha);
-            }
-            let mut margin = f64x8::splat(simd, 0.0);
-            self.matrix.multiply::<S, false, R>(
-                simd,
-                alphas,
-                #[inline(always)]
-                |r, panel, product| {
-                    product.store_array(&mut predicted[r * live.len() + panel]);
-                    let limit = f64x8::load_array_ref(simd, &live[panel]) * RESCALE_BELOW;
-                    margin = margin.min(product - limit);
-                },
-            );
-            done += 1;
-            if margin.simd_lt(0.0).any_true() {
-                break;
-            }
-        }
-        done
+    fn logarithm<S: Simd>(&self, stored: f64x8<S>, log_scales: Lanes) -> Lanes {
+        let simd = stored.token();
+        let (mantissa, exponent) = normalise(stored, load(simd, &self.exponents));
+        (exponent.mul_add_precise(LN_2, ln(mantissa)) + load(simd, &log_scales)).to_array()
     }
 }
 
-/// Runs one tile forward. `alphas` has room for every step, or for one, which is then the last.
-fn advance<const N: usize, const R: usize>(
-    front: &mut Front,
-    likelihoods: &mut [Quad],
-    alphas: &mut [Quad],
-    first_step: usize,
-) {
-    let (stride, quads) = (front.predicted.len(), front.entered.len());
-    let alpha_step = usize::from(alphas.len() > stride);
-    dispatch!(simd => {
-        let mut done = 0;
-        while done * stride < likelihoods.len() {
-            let (step, at) = (first_step + done, done * stride);
-            let (mut likelihoods, alphas) = (&mut likelihoods[at..], &mut alphas[at * alpha_step..]);
-            // The start of a leg is exact as given.
-            if step > 0 {
-                front.rescale::<_, N, R>(simd, likelihoods);
+/// Runs one tile forward, and writes its `α` unless `alphas` is empty.
+fn advance<const N: usize>(front: &mut Front, likelihoods: &mut [Lanes], alphas: &mut [Lanes]) {
+    let Front { matrix, alone, predicted, filtered, excuses, exponents, lowest, worst } = front;
+    let states = if N > 0 { N } else { predicted.len() };
+    let (steps, excuses) = (likelihoods.len() / states, &excuses[..states]);
+    dispatch!(simd => in_registers::<N, _>(predicted, #[inline(always)] |predicted| {
+        in_registers::<N, _>(filtered, #[inline(always)] |filtered| {
+            let states = if N > 0 { N } else { predicted.len() };
+            let (matrix, filtered) = (matrix.product::<N>(*alone), &mut filtered[..states]);
+            let (mut low, excuses) = (load(simd, lowest), &excuses[..states]);
+            for t in 0..steps {
+                if low.simd_lt(RESCALE_BELOW).any_true() {
+                    low.min(load(simd, worst)).store_array(worst);
+                    let top = top_of(simd, predicted).max(GIVE_UP_BELOW);
+                    let (_, excess) = normalise(top, splat(simd, -HIGH_EXPONENT));
+                    add_to(exponents, excess);
+                    let scale = power_of_two(-excess);
+                    for j in 0..states {
+                        let likelihood = &mut likelihoods[j * steps + t];
+                        (load(simd, likelihood) * scale).store_array(likelihood);
+                    }
+                }
+                for j in 0..states {
+                    let alpha = load(simd, &predicted[j]) * load(simd, &likelihoods[j * steps + t]);
+                    alpha.store_array(&mut filtered[j]);
+                    if let Some(out) = alphas.get_mut(j * steps + t) {
+                        alpha.store_array(out);
+                    }
+                }
+                low = splat(simd, HIGH);
+                matrix.multiply::<_, false>(simd, filtered, #[inline(always)] |j, p| {
+                    p.store_array(&mut predicted[j]);
+                    low = low.min(p + load(simd, &excuses[j]));
+                });
             }
-            front.live = front.entered;
-            if let Some(live) = front.opening.get(step * quads..(step + 1) * quads) {
-                (front.live, likelihoods) = (live, &mut likelihoods[..stride]);
-            }
-            done += if N > 0 {
-                front.run_small::<_, N, R>(simd, likelihoods, alphas, alpha_step)
-            } else {
-                front.run_large::<_, R>(simd, likelihoods, alphas, alpha_step)
-            };
-        }
-    });
+            low.store_array(lowest);
+            low.min(load(simd, worst)).store_array(worst);
+        });
+    }));
 }
 
-/// Runs one tile backward. `futures` holds its likelihoods, followed by `q` of the step after it.
-fn retreat<const N: usize, const R: usize>(
-    transpose: &Packed,
-    alphas: &[Quad],
-    seeds: &[f64],
-    futures: &mut [Quad],
-    posteriors: &mut [Quad],
-) {
-    let seeds = seeds.as_chunks::<R>().0;
-    let steps = seeds.len();
-    dispatch!(simd => if N > 0 {
-        let matrix = transpose.in_registers(simd);
-        let alphas = &alphas.as_chunks::<R>().0[..steps];
-        let posteriors = &mut posteriors.as_chunks_mut::<R>().0[..steps];
-        let (futures, after) = futures.as_chunks_mut::<R>().0.split_at_mut(steps);
-        let mut future = [splat(simd, 0.0); R];
-        for r in 0..R {
-            future[r] = load(simd, &after[0][r]);
-        }
-        for t in (0..steps).rev() {
-            for r in 0..R {
-                let beta = matrix.multiply::<false, N>(future[r]) + seeds[t][r];
-                (load(simd, &alphas[t][r]) * beta).store_array(&mut posteriors[t][r]);
-                future[r] = load(simd, &futures[t][r]) * beta;
-                future[r].store_array(&mut futures[t][r]);
+/// After a forward pass that kept its steps, hands `sink` the filter.
+pub fn emit_filter(
+    pass: &Pass,
+    scratch: &mut Scratch,
+    group: Group,
+    sink: &mut Sink,
+) -> Result<()> {
+    pass.tiles(group).try_for_each(|steps| {
+        let alphas = &mut scratch.history[1][pass.cells(&steps, true)];
+        sink.take(pass, &mut scratch.reader, group, &steps, alphas)
+    })
+}
+
+/// After a forward pass that kept its steps, hands `sink` the posteriors and flows. `onward` is the
+/// posterior of the row after each leg that does not close.
+pub fn backward(
+    pass: &Pass,
+    scratch: &mut Scratch,
+    group: Group,
+    onward: &[Lanes],
+    sink: &mut Sink,
+) -> Result<()> {
+    let (states, transpose) = (pass.chain.states, pass.chain.reversed()?.packed()?);
+    let Scratch { reader, history: [likelihoods, alphas], weights, front, exits, .. } = scratch;
+    let weights = weights.first(pass.room(group, false))?;
+    let (future, betas) = front.zeros(2 * states)?.split_at_mut(states);
+    let tiles: Vec<Range<usize>> = pass.tiles(group).collect();
+    for (index, steps) in tiles.iter().rev().enumerate() {
+        pass.check_at_tile(index)?;
+        let mut seed = [0.0; LANES];
+        for (lane, leg) in group.ending(steps) {
+            seed[lane] = exits[states][lane];
+            for j in (0..states).filter(|&j| !leg.closes && onward[j][lane] > 0.0) {
+                future[j][lane] = onward[j][lane] / exits[j][lane];
             }
         }
-    } else {
-        let panels = transpose.spans.len();
-        let stride = 2 * R * panels;
-        for t in (0..steps).rev() {
-            let (current, after) = futures[t * stride..].split_at_mut(stride);
-            let (current, alphas) = (octets_mut(current), octets(&alphas[t * stride..][..stride]));
-            let posteriors = octets_mut(&mut posteriors[t * stride..][..stride]);
-            transpose.multiply::<_, false, R>(simd, after, #[inline(always)] |r, panel, product| {
-                let (beta, at) = (product + seeds[t][r], r * panels + panel);
-                (f64x8::load_array_ref(simd, &alphas[at]) * beta).store_array(&mut posteriors[at]);
-                (f64x8::load_array_ref(simd, &current[at]) * beta).store_array(&mut current[at]);
-            });
-        }
-    });
+        let cells = pass.cells(steps, true);
+        let (alphas, futures) = (&alphas[cells.clone()], &mut likelihoods[cells]);
+        let posteriors = &mut weights[..alphas.len()];
+        let (matrix, vectors) = ((transpose, group.is_alone()), (&mut *future, &mut *betas));
+        by_states!(states, retreat(matrix, vectors, seed, alphas, futures, posteriors));
+        sink.take_outer_products(pass, &mut reader.folded, group, alphas, futures)?;
+        sink.take(pass, reader, group, steps, posteriors)?;
+    }
+    Ok(())
+}
+
+/// Runs one tile backward from `future`, which is `q` of the step after it. `seed` is added to `β`
+/// of its last step. `futures` holds the likelihoods, and gets `q` of each step's successor.
+fn retreat<const N: usize>(
+    (transpose, alone): (&Packed, bool),
+    (future, betas): (&mut [Lanes], &mut [Lanes]),
+    seed: Lanes,
+    alphas: &[Lanes],
+    futures: &mut [Lanes],
+    posteriors: &mut [Lanes],
+) {
+    let steps = alphas.len() / future.len();
+    dispatch!(simd => in_registers::<N, _>(future, #[inline(always)] |future| {
+        in_registers::<N, _>(betas, #[inline(always)] |betas| {
+            let (futures, posteriors) = (&mut futures[..alphas.len()], &mut posteriors[..alphas.len()]);
+            let (matrix, betas) = (transpose.product::<N>(alone), &mut betas[..future.len()]);
+            let mut seed = load(simd, &seed);
+            for t in (0..steps).rev() {
+                matrix.multiply::<_, false>(simd, future, #[inline(always)] |j, beta| {
+                    (beta + seed).store_array(&mut betas[j]);
+                });
+                seed = splat(simd, 0.0);
+                for j in 0..future.len() {
+                    let (beta, at) = (load(simd, &betas[j]), j * steps + t);
+                    (load(simd, &alphas[at]) * beta).store_array(&mut posteriors[at]);
+                    let own = load(simd, &futures[at]) * beta;
+                    load(simd, &future[j]).store_array(&mut futures[at]);
+                    own.store_array(&mut future[j]);
+                }
+            }
+        });
+    }));
 }

@@ -2,63 +2,66 @@
 
 use std::ops::Range;
 
-use super::pass::{Leg, Pass};
-use super::quad::{Quad, Quads, exponentiate};
-use crate::Result;
+use fearless_simd::i64x8;
+use fearless_simd::prelude::*;
 
-/// The expected counts of one job, or of all.
+use super::chain::Chain;
+use super::emission::Batch;
+use super::lanes::{
+    LANES, Lanes, Store, exponentiate, for_each_inner_product, load, splat, take_logarithms,
+};
+use super::pass::{Group, Pass};
+use super::reader::Reader;
+use crate::numeric::buffer::filled;
+use crate::{Result, dispatch};
+
+/// The expected counts of one job, or of all. Those that are not wanted are empty.
 #[derive(Default)]
 pub struct Statistics {
-    pub start: Quads,
+    pub start: Vec<f64>,
     /// `Σₜ αₜ(i) qₜ₊₁(j)` over the scaled legs, which times `Aᵢⱼ` is their flow.
-    outer_products: Quads,
-    /// The flow of the wide legs, for each piece of a diagonal.
-    diagonal_flows: Quads,
-    pub emission: Quads,
+    outer_products: Vec<f64>,
+    /// The flow of the wide legs.
+    flows: Vec<f64>,
+    pub emission: Vec<f64>,
 }
 
 impl Statistics {
-    pub fn new(pass: &Pass) -> Result<Self> {
-        let quads = pass.chain.quads;
-        Ok(Self {
-            start: Quads::zeros(quads)?,
-            outer_products: Quads::zeros(4 * quads * quads)?,
-            diagonal_flows: Quads::default(),
-            emission: Quads::zeros(pass.emission.statistics_per_state() * quads)?,
-        })
+    pub fn of_emission(pass: &Pass) -> Result<Self> {
+        let len = pass.emission.statistics_per_state() * pass.chain.states.next_multiple_of(2);
+        Ok(Self { emission: filled(0.0, len)?, ..Self::default() })
+    }
+
+    pub fn with_moves(self, states: usize) -> Result<Self> {
+        Ok(Self { start: vec![0.0; states], outer_products: filled(0.0, states * states)?, ..self })
     }
 
     pub fn merge(&mut self, other: Self) {
         for (total, part) in [
             (&mut self.start, other.start),
             (&mut self.outer_products, other.outer_products),
-            (&mut self.diagonal_flows, other.diagonal_flows),
+            (&mut self.flows, other.flows),
             (&mut self.emission, other.emission),
         ] {
             if total.is_empty() {
                 *total = part;
             } else {
-                let pairs = total.as_flattened_mut().iter_mut().zip(part.as_flattened());
-                pairs.for_each(|(total, part)| *total += part);
+                total.iter_mut().zip(part).for_each(|(total, part)| *total += part);
             }
         }
     }
 
     /// The expected number of each transition, row by row.
-    pub fn transitions(&self, pass: &Pass) -> Result<Vec<f64>> {
-        let (chain, states) = (pass.chain, pass.chain.states);
-        let products = self.outer_products.as_flattened().chunks_exact(4 * chain.quads);
-        let mut counts = vec![0.0; states * states];
-        for (i, products) in products.take(states).enumerate() {
-            for j in (0..states).filter(|&j| chain.transition(i, j) > 0.0) {
-                counts[i * states + j] = chain.transition(i, j) * products[j];
+    pub fn take_transitions(&mut self, chain: &Chain) -> Vec<f64> {
+        let mut counts = std::mem::take(&mut self.outer_products);
+        for (i, row) in counts.chunks_exact_mut(chain.states).enumerate() {
+            for (j, count) in row.iter_mut().enumerate() {
+                let transition = chain.transition(i, j);
+                *count = if transition > 0.0 { transition * *count } else { 0.0 };
             }
         }
-        if !self.diagonal_flows.is_empty() {
-            let add = |i, j, flow| counts[i * states + j] += flow;
-            chain.reversed()?.diagonals()?.for_each_flow(&self.diagonal_flows, add);
-        }
-        Ok(counts)
+        counts.iter_mut().zip(&self.flows).for_each(|(count, flow)| *count += flow);
+        counts
     }
 }
 
@@ -69,109 +72,166 @@ pub enum Destination<'a> {
     Logarithms(&'a mut [f64]),
     /// The likeliest state at each step.
     Likeliest(&'a mut [i64]),
-    Statistics(Statistics),
+    Statistics,
 }
 
 pub struct Sink<'a> {
     pub destination: Destination<'a>,
+    pub statistics: Statistics,
     /// The row of the data at which the destination begins.
     pub first_row: usize,
-    /// For each leg that follows a cut, its first row and that row's posterior.
+    /// Smaller weights become 0.
+    pub least_weight: f64,
+    /// For each leg that follows a cut, its first row and that row's weights.
     pub after_cuts: Vec<(usize, Vec<f64>)>,
 }
 
 impl Sink<'_> {
-    /// Takes the weights of `rows`. They need to sum to 1 only for statistics.
+    /// Takes a tile of weights, which it may overwrite. They need to sum to 1 only for statistics.
     pub fn take(
         &mut self,
         pass: &Pass,
-        rows: Range<usize>,
-        weights: &[Quad],
-        stride: usize,
+        reader: &mut Reader,
+        group: Group,
+        steps: &Range<usize>,
+        weights: &mut [Lanes],
     ) -> Result<()> {
-        let states = pass.chain.states;
-        let own = rows.start - self.first_row..rows.end - self.first_row;
-        let cells = own.start * states..own.end * states;
-        let each_row = weights.chunks(stride).map(|row| &row.as_flattened()[..states]);
-        match &mut self.destination {
-            Destination::Probabilities(out) => match states {
-                2 => normalise_rows(&mut out[cells], weights, stride, 2),
-                3 => normalise_rows(&mut out[cells], weights, stride, 3),
-                4 => normalise_rows(&mut out[cells], weights, stride, 4),
-                _ => normalise_rows(&mut out[cells], weights, stride, states),
-            },
-            Destination::Logarithms(out) => {
-                for (out, row) in out[cells].chunks_exact_mut(states).zip(each_row) {
-                    out.iter_mut().zip(row).for_each(|(out, &weight)| *out = libm::log(weight));
-                }
-            }
-            Destination::Likeliest(out) => {
-                for (out, row) in out[own].iter_mut().zip(each_row) {
-                    let better = |best: usize, j| if row[j] > row[best] { j } else { best };
-                    *out = (1..states).fold(0, better) as i64;
-                }
-            }
-            Destination::Statistics(statistics) => {
-                pass.emission.accumulate(rows, weights, stride, &mut statistics.emission)?;
-            }
+        if self.least_weight > 0.0 {
+            dispatch!(simd => for lanes in weights.iter_mut() {
+                let weight = load(simd, lanes);
+                weight.simd_lt(self.least_weight).select(splat(simd, 0.0), weight).store_array(lanes);
+            });
         }
-        Ok(())
+        if steps.start == 0 {
+            self.take_first(group, weights, steps.len());
+        }
+        reader.for_each_batch(group, steps, weights, |batch, weights| {
+            match &mut self.destination {
+                Destination::Probabilities(out) => {
+                    normalise_steps(weights, batch.steps);
+                    write_rows(batch, weights, out, self.first_row);
+                }
+                Destination::Logarithms(out) => {
+                    take_logarithms(weights.as_flattened_mut());
+                    write_rows(batch, weights, out, self.first_row);
+                }
+                Destination::Likeliest(out) => write_likeliest(batch, weights, out, self.first_row),
+                Destination::Statistics => {
+                    pass.emission.accumulate(batch, weights, &mut self.statistics.emission)?;
+                }
+            }
+            Ok(())
+        })
     }
 
-    /// Takes the logarithms of the weights of `rows`, from a tile of one stream.
+    /// The same for the logarithms of the weights.
     pub fn take_logarithms(
         &mut self,
         pass: &Pass,
-        rows: Range<usize>,
-        logs: &mut [Quad],
+        reader: &mut Reader,
+        group: Group,
+        steps: &Range<usize>,
+        logs: &mut [Lanes],
     ) -> Result<()> {
-        let (states, quads) = (pass.chain.states, pass.chain.quads);
         let Destination::Logarithms(out) = &mut self.destination else {
-            exponentiate(logs, quads, rows.len(), states);
-            return self.take(pass, rows, logs, quads);
+            exponentiate(logs, steps.len());
+            return self.take(pass, reader, group, steps, logs);
         };
-        let out = &mut out[(rows.start - self.first_row) * states..][..rows.len() * states];
-        for (out, row) in out.chunks_exact_mut(states).zip(logs.chunks(quads)) {
-            out.copy_from_slice(&row.as_flattened()[..states]);
+        reader.for_each_batch(group, steps, logs, |batch, logs| {
+            write_rows(batch, logs, out, self.first_row);
+            Ok(())
+        })
+    }
+
+    fn take_first(&mut self, group: Group, weights: &[Lanes], steps: usize) {
+        for (lane, leg) in group.legs.iter().enumerate() {
+            let own = weights.iter().step_by(steps).map(|weight| weight[lane]);
+            if leg.start.is_some() {
+                self.after_cuts.push((leg.rows.start, own.collect()));
+            } else {
+                self.statistics.start.iter_mut().zip(own).for_each(|(total, own)| *total += own);
+            }
         }
+    }
+
+    /// Takes a tile of `αₜ` and one of `qₜ₊₁`.
+    pub fn take_outer_products(
+        &mut self,
+        pass: &Pass,
+        spare: &mut Store,
+        group: Group,
+        alphas: &[Lanes],
+        futures: &[Lanes],
+    ) -> Result<()> {
+        let (states, totals) = (pass.chain.states, &mut self.statistics.outer_products[..]);
+        if totals.is_empty() {
+            return Ok(());
+        }
+        let (matrix, mut tiles, mut steps) =
+            (pass.chain.packed()?, (alphas, futures), alphas.len() / states);
+        if group.is_alone() {
+            let folded_steps = steps.div_ceil(LANES);
+            let folded = spare.zeros(2 * states * folded_steps)?;
+            let strips = alphas.chunks_exact(steps).chain(futures.chunks_exact(steps));
+            for (strip, out) in strips.zip(folded.chunks_exact_mut(folded_steps)) {
+                out.as_flattened_mut().iter_mut().zip(strip).for_each(|(out, own)| *out = own[0]);
+            }
+            (tiles, steps) = (folded.split_at(states * folded_steps), folded_steps);
+        }
+        dispatch!(simd => {
+            let wanted = |j| matrix.span(j);
+            for_each_inner_product(simd, tiles, steps, wanted, #[inline(always)] |i, j, sum| {
+                totals[i * states + j] += sum;
+            });
+        });
         Ok(())
     }
 
-    /// Takes the posterior of a leg's first row.
-    pub fn take_first(&mut self, leg: &Leg, posterior: &[Quad]) {
-        let posterior = posterior.as_flattened();
-        if leg.start.is_some() {
-            self.after_cuts.push((leg.rows.start, posterior.to_vec()));
-        } else if let Destination::Statistics(statistics) = &mut self.destination {
-            let totals = statistics.start.as_flattened_mut().iter_mut();
-            totals.zip(posterior).for_each(|(total, weight)| *total += weight);
+    /// The totals of `ξ`, row by row, if they are wanted.
+    pub fn flows(&mut self, states: usize) -> Result<Option<&mut [f64]>> {
+        let Statistics { outer_products, flows, .. } = &mut self.statistics;
+        if flows.is_empty() && !outer_products.is_empty() {
+            *flows = filled(0.0, states * states)?;
         }
+        Ok(Some(&mut flows[..]).filter(|flows| !flows.is_empty()))
     }
+}
 
-    pub fn outer_products(&mut self) -> Option<&mut [Quad]> {
-        match &mut self.destination {
-            Destination::Statistics(statistics) => Some(&mut statistics.outer_products),
-            _ => None,
+fn normalise_steps(weights: &mut [Lanes], steps: usize) {
+    let states = weights.len() / steps;
+    dispatch!(simd => for t in 0..steps {
+        let mut sum = splat(simd, 0.0);
+        for j in 0..states {
+            sum += load(simd, &weights[j * steps + t]);
         }
-    }
+        for j in 0..states {
+            let weight = &mut weights[j * steps + t];
+            (load(simd, weight) / sum).store_array(weight);
+        }
+    });
+}
 
-    /// Empty unless statistics are wanted.
-    pub fn diagonal_flows(&mut self, pieces: usize) -> Result<&mut [Quad]> {
-        match &mut self.destination {
-            Destination::Statistics(statistics) => statistics.diagonal_flows.first(pieces),
-            _ => Ok(&mut []),
+fn write_rows(batch: &Batch, tile: &[Lanes], out: &mut [f64], first_row: usize) {
+    let states = tile.len() / batch.steps;
+    for (lane, first) in batch.firsts.iter().enumerate().take(batch.lanes) {
+        let out = &mut out[(first - first_row) * states..][..tile.len()];
+        for (j, strip) in tile.chunks_exact(batch.steps).enumerate() {
+            out.chunks_exact_mut(states).zip(strip).for_each(|(row, own)| row[j] = own[lane]);
         }
     }
 }
 
-#[inline(always)]
-fn normalise_rows(out: &mut [f64], weights: &[Quad], stride: usize, states: usize) {
-    for (out, row) in out.chunks_exact_mut(states).zip(weights.chunks(stride)) {
-        let mut sums = row[0];
-        for quad in &row[1..states.div_ceil(4)] {
-            sums = std::array::from_fn(|lane| sums[lane] + quad[lane]);
+fn write_likeliest(batch: &Batch, weights: &[Lanes], out: &mut [i64], first_row: usize) {
+    let (steps, states) = (batch.steps, weights.len() / batch.steps);
+    dispatch!(simd => for t in 0..steps {
+        let (mut best, mut state) = (load(simd, &weights[t]), i64x8::splat(simd, 0));
+        for j in 1..states {
+            let weight = load(simd, &weights[j * steps + t]);
+            state = weight.simd_gt(best).select(i64x8::splat(simd, j as i64), state);
+            best = best.max(weight);
         }
-        let total = (sums[0] + sums[2]) + (sums[1] + sums[3]);
-        out.iter_mut().zip(&row.as_flattened()[..states]).for_each(|(out, w)| *out = w / total);
-    }
+        for (first, state) in batch.firsts[..batch.lanes].iter().zip(state.to_array()) {
+            out[first - first_row + t] = state;
+        }
+    });
 }

@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
-use super::boundary::{Care, Semiring, impossibility};
-use super::pass::{End, Leg, Pass, STREAMS, Scratch, for_each_group};
+use super::boundary::{Care, Semiring, impossibility, sum_forward};
+use super::lanes::{LANES, NEVER, centre};
+use super::leak::{Leaky, MOST_LEAKED, carried_nothing};
+use super::pass::{Leg, Pass, Scratch, for_each_group};
 use super::plan::{Plan, Purpose, Segment, jobs, share_out};
-use super::quad::{NEVER, centre};
 use super::sink::{Destination, Sink, Statistics};
+use super::{scaled, wide};
 use crate::Result;
 
 /// How far the two segments at a cut may differ on the posterior there. Such an error only shrinks
@@ -22,46 +24,93 @@ pub enum Goal<'a> {
     Statistics,
 }
 
+impl Goal<'_> {
+    fn looks_ahead(&self) -> bool {
+        !matches!(self, Self::Filter(_) | Self::LogFilter(_))
+    }
+}
+
+/// What earlier passes over the same data have shown.
+#[derive(Default)]
+pub struct Experience {
+    /// The warm-ups that proved too short.
+    misses: u32,
+    /// How often the leaky stand-in has failed in a row, and the passes until it is tried again.
+    leak_failures: u32,
+    leak_pause: u32,
+}
+
 #[derive(Default)]
 pub struct Smoothed {
     pub log_likelihood: f64,
     pub statistics: Statistics,
+    /// The expected number of each transition, where it was needed.
+    pub transitions: Vec<f64>,
     /// For each cut, what the segment before it found: the log prediction, and the posterior.
     before_cuts: Vec<(Vec<f64>, Vec<f64>)>,
     /// For each cut, its row and the posterior that the segment after it found.
     after_cuts: Vec<(usize, Vec<f64>)>,
 }
 
-/// `misses` counts the warm-ups that proved too short, so that later calls allow for it.
 pub fn smooth(
     pass: &Pass,
     lengths: &[usize],
     mut goal: Goal,
+    experience: &mut Experience,
+) -> Result<Smoothed> {
+    let Experience { misses, leak_failures, leak_pause } = experience;
+    let purpose = Purpose { semiring: Semiring::Sum, stores: true, misses: *misses };
+    let plan = Plan::new(pass, lengths, purpose)?;
+    if *leak_pause > 0 {
+        *leak_pause -= 1;
+    } else if goal.looks_ahead()
+        && let Some(leaky) = Leaky::new(pass, lengths, &plan, purpose)?
+    {
+        let learns = matches!(goal, Goal::Statistics);
+        let stand_in = Pass { chain: &leaky.chain, ..*pass };
+        let smoothed = follow(&stand_in, &leaky.plan, &mut goal, true, misses)?;
+        if smoothed.log_likelihood > NEVER
+            && carried_nothing(pass.chain, &smoothed.transitions, learns)
+        {
+            *leak_failures = 0;
+            return Ok(smoothed);
+        }
+        *leak_failures += 1;
+        *leak_pause = *leak_failures;
+    }
+    let smoothed = follow(pass, &plan, &mut goal, false, misses)?;
+    if smoothed.log_likelihood == NEVER { Err(impossibility(pass, lengths)) } else { Ok(smoothed) }
+}
+
+fn follow(
+    pass: &Pass,
+    plan: &Plan,
+    goal: &mut Goal,
+    leaks: bool,
     misses: &mut u32,
 ) -> Result<Smoothed> {
-    let semiring = Semiring::Sum;
-    let plan = Plan::new(pass, lengths, Purpose { semiring, stores: true, misses: *misses })?;
-    let looks_ahead = !matches!(goal, Goal::Filter(_) | Goal::LogFilter(_));
+    let looks_ahead = goal.looks_ahead();
     let mut care = plan.warm_up.map_or(Care::Exact, Care::Guess);
     loop {
         let mut at_cuts = [Vec::new(), Vec::new()];
         if plan.cuts() > 0 {
             let sides = at_cuts.iter_mut().take(1 + usize::from(looks_ahead)).enumerate();
-            let steps =
-                if let Care::Guess(steps) = care { steps * plan.cuts() } else { plan.rows() };
-            pass.context.for_each(sides, 2 * steps * pass.step_nanos(), |(side, vectors)| {
+            let nanos = match care {
+                Care::Guess(steps) => steps * plan.cuts() * pass.step_nanos(),
+                Care::Exact => plan.rows() * pass.lone_step_nanos(),
+            };
+            pass.context.for_each(sides, 2 * nanos, |(side, vectors)| {
                 let find = [Semiring::predictions, Semiring::futures][side];
-                find(semiring, pass, &plan, care).map(|found| *vectors = found)
+                find(Semiring::Sum, pass, plan, care).map(|found| *vectors = found)
             })?;
         }
         let [predictions, futures] = &at_cuts;
         let cuts = Cuts { predictions, futures: looks_ahead.then_some(futures) };
-        let smoothed = run(pass, &plan, cuts, &mut goal)?;
-        // A guess rules out no path that the truth allows, so this verdict needs no second look.
-        if smoothed.log_likelihood == NEVER {
-            return Err(impossibility(pass, lengths));
-        }
-        if care == Care::Exact || smoothed.confirms(predictions) {
+        let mut smoothed = run(pass, plan, cuts, goal, leaks)?;
+        // A guess rules out no path that the truth allows, so "impossible" needs no second look.
+        if smoothed.log_likelihood == NEVER || care == Care::Exact || smoothed.confirms(predictions)
+        {
+            smoothed.transitions = smoothed.statistics.take_transitions(pass.chain);
             return Ok(smoothed);
         }
         (care, *misses) = (Care::Exact, *misses + 1);
@@ -92,7 +141,7 @@ struct Cuts<'a> {
     futures: Option<&'a Vec<Vec<f64>>>,
 }
 
-fn run(pass: &Pass, plan: &Plan, cuts: Cuts, goal: &mut Goal) -> Result<Smoothed> {
+fn run(pass: &Pass, plan: &Plan, cuts: Cuts, goal: &mut Goal, leaks: bool) -> Result<Smoothed> {
     let (segments, states) = (&plan.segments[..], pass.chain.states);
     // A job must be worth the statistics that it clears and merges.
     let least_rows = match goal {
@@ -100,7 +149,7 @@ fn run(pass: &Pass, plan: &Plan, cuts: Cuts, goal: &mut Goal) -> Result<Smoothed
         _ => 0,
     };
     let (jobs, nanos) = jobs(pass, segments.iter().map(|segment| segment.rows.len()), least_rows);
-    let outputs: Vec<Option<Destination>> = match goal {
+    let outputs: Vec<Destination> = match goal {
         Goal::Filter(out) | Goal::Posteriors(out) => {
             wrap(share_out(out, states, segments, &jobs), Destination::Probabilities)
         }
@@ -108,21 +157,26 @@ fn run(pass: &Pass, plan: &Plan, cuts: Cuts, goal: &mut Goal) -> Result<Smoothed
             wrap(share_out(out, states, segments, &jobs), Destination::Logarithms)
         }
         Goal::Likeliest(out) => wrap(share_out(out, 1, segments, &jobs), Destination::Likeliest),
-        Goal::Statistics => jobs.iter().map(|_| None).collect(),
+        Goal::Statistics => jobs.iter().map(|_| Destination::Statistics).collect(),
     };
-    let work = |(job, output): (Range<usize>, Option<Destination>)| {
-        let destination = match output {
-            Some(output) => output,
-            None => Destination::Statistics(Statistics::new(pass)?),
+    let work = |(job, destination): (Range<usize>, Destination)| {
+        let statistics = match destination {
+            Destination::Statistics => Statistics::of_emission(pass)?.with_moves(states)?,
+            _ if leaks => Statistics::default().with_moves(states)?,
+            _ => Statistics::default(),
         };
-        pass.workspace.with(|scratch| run_job(pass, scratch, &segments[job], cuts, destination))
+        let (first_row, least_weight) =
+            (segments[job.start].rows.start, if leaks { MOST_LEAKED } else { 0.0 });
+        let sink =
+            Sink { destination, statistics, first_row, least_weight, after_cuts: Vec::new() };
+        pass.workspace.with(|scratch| run_job(pass, scratch, &segments[job], cuts, sink))
     };
     let items = jobs.into_iter().zip(outputs);
     pass.context.fold(items, nanos.saturating_mul(3), work, Smoothed::default(), Smoothed::merge)
 }
 
-fn wrap<'a, T>(shares: Vec<T>, kind: fn(T) -> Destination<'a>) -> Vec<Option<Destination<'a>>> {
-    shares.into_iter().map(kind).map(Some).collect()
+fn wrap<'a, T>(shares: Vec<T>, kind: fn(T) -> Destination<'a>) -> Vec<Destination<'a>> {
+    shares.into_iter().map(kind).collect()
 }
 
 fn run_job(
@@ -130,57 +184,39 @@ fn run_job(
     scratch: &mut Scratch,
     segments: &[Segment],
     cuts: Cuts,
-    destination: Destination,
+    mut sink: Sink,
 ) -> Result<Smoothed> {
     let (first, last) = (&segments[0], &segments[segments.len() - 1]);
-    let mut sink = Sink { destination, first_row: first.rows.start, after_cuts: Vec::new() };
     let mut before_cuts =
         vec![Default::default(); last.cut + usize::from(!last.closes) - first.cut];
-    let mut log_likelihood = 0.0;
-    // Books a leg's end. Returns the posterior of the row after it, or `None` if it is impossible.
-    let mut book = |segment: &Segment, end: End| {
-        let onward = match cuts.futures {
-            Some(futures) if !segment.closes => posterior(&end.next, &futures[segment.cut]),
-            _ => Some(Vec::new()),
-        };
-        log_likelihood += if onward.is_some() { end.log_mass } else { NEVER };
-        let onward = onward.filter(|_| end.log_mass > NEVER)?;
-        if !segment.closes {
-            before_cuts[segment.cut - first.cut] = (end.next, onward.clone());
-        }
-        Some(onward)
-    };
+    let (mut log_likelihood, mut onward) = (0.0, vec![[0.0; LANES]; pass.chain.states]);
     let legs: Vec<Leg> = segments.iter().map(|segment| segment.leg(cuts.predictions)).collect();
     for_each_group(&legs, |indices, group| {
-        let ends = scratch.scaled.forward(pass, group, true)?;
-        let (mut sound, mut onward) = ([false; STREAMS], <[Vec<f64>; STREAMS]>::default());
-        for (r, (&index, end)) in indices.iter().zip(ends).enumerate() {
-            if let Some(end) = end {
-                if let Some(posterior) = book(&segments[index], end) {
-                    (sound[r], onward[r]) = (true, posterior);
-                }
-                continue;
-            }
-            let end = scratch.wide.forward(pass, &group[r], true)?;
-            match (book(&segments[index], end), cuts.futures) {
-                (None, _) => {}
-                (Some(_), None) => scratch.wide.emit_filter(pass, &group[r], &mut sink)?,
-                (Some(onward), _) => scratch.wide.backward(pass, &group[r], &onward, &mut sink)?,
+        let ends = sum_forward(pass, scratch, group, true)?;
+        for (lane, (&index, end)) in indices.iter().zip(ends).enumerate() {
+            let segment = &segments[index];
+            log_likelihood += end.log_mass;
+            if !segment.closes {
+                let after = |futures: &Vec<Vec<f64>>| posterior(&end.next, &futures[segment.cut]);
+                let Some(after) = cuts.futures.map_or(Some(Vec::new()), after) else {
+                    log_likelihood = NEVER;
+                    continue;
+                };
+                onward.iter_mut().zip(&after).for_each(|(lanes, &weight)| lanes[lane] = weight);
+                before_cuts[segment.cut - first.cut] = (end.next, after);
             }
         }
-        match cuts.futures {
-            _ if sound == [false; STREAMS] => Ok(()),
-            None => scratch.scaled.emit_filter(pass, group, sound, &mut sink),
-            Some(_) => scratch.scaled.backward(pass, group, sound, &onward, &mut sink),
+        match (cuts.futures, scratch.is_wide) {
+            _ if log_likelihood == NEVER => Ok(()),
+            (None, false) => scaled::emit_filter(pass, scratch, group, &mut sink),
+            (None, true) => wide::emit_filter(pass, scratch, group, &mut sink),
+            (Some(_), false) => scaled::backward(pass, scratch, group, &onward, &mut sink),
+            (Some(_), true) => wide::backward(pass, scratch, group, &onward, &mut sink),
         }
     })?;
-    let Sink { destination, mut after_cuts, .. } = sink;
+    let Sink { statistics, mut after_cuts, .. } = sink;
     after_cuts.sort_by_key(|(row, _)| *row);
-    let statistics = match destination {
-        Destination::Statistics(statistics) => statistics,
-        _ => Statistics::default(),
-    };
-    Ok(Smoothed { log_likelihood, statistics, before_cuts, after_cuts })
+    Ok(Smoothed { log_likelihood, statistics, transitions: Vec::new(), before_cuts, after_cuts })
 }
 
 /// `p ∘ q`, normalised, from logarithms; `None` if it is all zero.

@@ -1,26 +1,26 @@
 //! Forward and backward with an exponent for each state, so that nothing can underflow.
 //!
 //! A number is `mantissa · 2^exponent`, with the exponent a whole double, and −∞ for zero. Unlike
-//! logarithms, a sum then needs no `exp` or `ln`. The models that come here mostly have banded
-//! transitions, so the matrix is kept as its non-zero diagonals.
+//! logarithms, a sum then needs no `exp` or `ln`. The models that come here mostly have few
+//! transitions, so the matrix is kept as a list of them.
 //!
 //! The backward pass needs no `β`: `ξₜ(i, j) = αₜ(i) Aᵢⱼ γₜ₊₁(j) / pₜ₊₁(j)` and `γₜ = Σⱼ ξₜ`.
 
 use std::f64::consts::{LN_2, LOG2_E};
+use std::ops::Range;
 
+use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
-use fearless_simd::{f64x4, f64x8};
 
 use super::chain::Chain;
-use super::pass::{End, Leg, Pass};
-use super::quad::{
-    AT_ONCE, NEVER, Quad, Quads, add_to, centre, exponentiate, largest, load, octets_mut, row_max,
-    splat, spread_max,
+use super::lanes::{
+    LANES, Lanes, NEVER, add_to, centre_tile, load, normalise, power_of_two, splat, store_where,
+    take_exponentials, top_of, total,
 };
+use super::pass::{Ends, Group, Pass, Scratch};
 use super::sink::Sink;
 use crate::numeric::buffer::reserve;
-use crate::numeric::elementary::{exp_each, ln};
-use crate::runtime::blocks;
+use crate::numeric::elementary::{ln, ln_normal};
 use crate::{Result, dispatch};
 
 /// Exponents are shifted back to 0 when the largest falls below this, long before they would round.
@@ -29,354 +29,296 @@ const SHIFT_BELOW: f64 = -1e6;
 /// A posterior below this is dropped rather than left to turn subnormal.
 const NEGLIGIBLE: f64 = 1e-280;
 
-/// The quads that [`split`] takes at a time.
-const BLOCK: usize = 2 * AT_ONCE;
-
-/// Four entries of a diagonal: lane `l` leads from state `source + l − 4` into lane `l` of a quad.
-struct Piece {
+struct Edge {
     source: usize,
-    mantissa: Quad,
-    exponent: Quad,
+    mantissa: f64,
+    exponent: f64,
 }
 
-pub struct Diagonals {
-    pieces: Vec<Piece>,
-    /// Where the pieces into each quad begin, and where the last end.
-    bounds: Vec<usize>,
+/// The transitions that are not zero, by the state that they enter.
+pub struct Edges {
+    edges: Vec<Edge>,
+    ranges: Vec<Range<usize>>,
 }
 
-impl Diagonals {
+impl Edges {
     pub fn new(chain: &Chain) -> Result<Self> {
-        let (mut pieces, mut bounds) = (Vec::new(), vec![0]);
-        for quad in 0..chain.quads {
-            reserve(&mut pieces, chain.states + 3)?;
-            for source in 1..chain.states + 4 {
-                let mut piece = Piece { source, mantissa: [0.0; 4], exponent: [NEVER; 4] };
-                for lane in 0..4 {
-                    let (from, to) = ((source + lane).wrapping_sub(4), 4 * quad + lane);
-                    if from < chain.states && chain.transition(from, to) > 0.0 {
-                        let (mantissa, exponent) = libm::frexp(chain.transition(from, to));
-                        (piece.mantissa[lane], piece.exponent[lane]) = (mantissa, exponent.into());
-                    }
-                }
-                if piece.mantissa != [0.0; 4] {
-                    pieces.push(piece);
-                }
+        let (mut edges, mut ranges) = (Vec::new(), Vec::new());
+        for target in 0..chain.states {
+            reserve(&mut edges, chain.states)?;
+            let first = edges.len();
+            for source in (0..chain.states).filter(|&source| chain.transition(source, target) > 0.0)
+            {
+                let (mantissa, exponent) = libm::frexp(chain.transition(source, target));
+                edges.push(Edge { source, mantissa, exponent: exponent.into() });
             }
-            bounds.push(pieces.len());
+            ranges.push(first..edges.len());
         }
-        Ok(Self { pieces, bounds })
+        Ok(Self { edges, ranges })
+    }
+}
+
+/// Runs the body with `$edges` as given, and once more compiled for a pair of them: the usual case.
+macro_rules! unrolled_if_two {
+    ($edges:ident => $body:expr) => {
+        if let Ok($edges) = <&[Edge; 2]>::try_from($edges) { $body } else { $body }
+    };
+}
+
+/// `α` at one step of a tile.
+#[derive(Clone, Copy)]
+struct Filter<'a> {
+    mantissas: &'a [Lanes],
+    exponents: &'a [Lanes],
+    steps: usize,
+    step: usize,
+}
+
+impl Filter<'_> {
+    #[inline(always)]
+    fn of<S: Simd>(self, simd: S, state: usize) -> (f64x8<S>, f64x8<S>) {
+        let at = state * self.steps + self.step;
+        (load(simd, &self.mantissas[at]), load(simd, &self.exponents[at]))
     }
 
-    /// Given the reversed chain's diagonals and a flow for each piece, lists `(from, to, flow)`.
-    pub fn for_each_flow(&self, flows: &[Quad], mut visit: impl FnMut(usize, usize, f64)) {
-        for (quad, bounds) in self.bounds.windows(2).enumerate() {
-            for (piece, flow) in self.pieces.iter().zip(flows).take(bounds[1]).skip(bounds[0]) {
-                for lane in (0..4).filter(|&lane| piece.mantissa[lane] > 0.0) {
-                    visit(4 * quad + lane, piece.source + lane - 4, flow[lane]);
-                }
-            }
+    /// What the edge carries, over `2^top`.
+    #[inline(always)]
+    fn along<S: Simd>(self, edge: &Edge, top: f64x8<S>) -> f64x8<S> {
+        let (mantissa, exponent) = self.of(top.token(), edge.source);
+        mantissa * edge.mantissa * power_of_two(exponent + edge.exponent - top)
+    }
+
+    /// The sum of what the edges carry.
+    #[inline(always)]
+    fn predict<S: Simd>(self, simd: S, edges: &[Edge]) -> (f64x8<S>, f64x8<S>) {
+        let (mut sum, mut top) = (splat(simd, 0.0), splat(simd, NEVER));
+        for edge in edges {
+            top = top.max(self.of(simd, edge.source).1 + edge.exponent);
         }
-    }
-}
-
-#[derive(Default)]
-pub struct Wide {
-    tile: Quads,
-    /// For each step and quad: the mantissa and exponent of `αₜ`, then of `pₜ₊₁`.
-    history: Quads,
-    /// For each quad, the mantissa and exponent of the prediction.
-    predicted: Quads,
-    /// A row of mantissas and a row of exponents, each with a spare quad on either side.
-    operand: Quads,
-}
-
-/// The row that pieces read, at any offset.
-struct Operand<'a> {
-    mantissas: &'a mut [Quad],
-    exponents: &'a mut [Quad],
-}
-
-impl<'a> Operand<'a> {
-    fn new(storage: &'a mut Quads, quads: usize) -> Result<Self> {
-        let cells = storage.first(2 * (quads + 2))?;
-        cells.fill([0.0; 4]);
-        let (mantissas, exponents) = cells.split_at_mut(quads + 2);
-        Ok(Self { mantissas, exponents })
+        for edge in edges {
+            sum += self.along(edge, top);
+        }
+        (sum, top)
     }
 
+    /// The largest exponent of all states, but finite.
     #[inline(always)]
-    fn read<S: Simd>(&self, simd: S, piece: &Piece) -> (f64x4<S>, f64x4<S>) {
-        let at = piece.source..piece.source + 4;
-        let mantissa = f64x4::from_slice(simd, &self.mantissas.as_flattened()[at.clone()]);
-        (mantissa, f64x4::from_slice(simd, &self.exponents.as_flattened()[at]))
-    }
-
-    #[inline(always)]
-    fn times<S: Simd>(&self, simd: S, piece: &Piece) -> (f64x4<S>, f64x4<S>) {
-        let (mantissa, exponent) = self.read(simd, piece);
-        (mantissa * load(simd, &piece.mantissa), exponent + load(simd, &piece.exponent))
+    fn top<S: Simd>(self, simd: S, states: usize) -> f64x8<S> {
+        let mut top = splat(simd, f64::MIN);
+        for state in 0..states {
+            top = top.max(self.of(simd, state).1);
+        }
+        top
     }
 }
 
-/// `2ⁿ` for a whole `n` that is at most a little above 0; 0 if it is tiny, −∞ or NaN.
+/// `ln(mantissa · 2^(exponent − top))`.
 #[inline(always)]
-fn power_of_two<S: Simd>(n: f64x4<S>) -> f64x4<S> {
-    const ROUNDER: f64 = (3u64 << 51) as f64 + 1023.0;
-    let power = f64x4::from_bits((n + ROUNDER).to_bits() << 52);
-    n.simd_ge(-1000.0).select(power, splat(n.token(), 0.0))
+fn logarithm<S: Simd>((mantissa, exponent): (f64x8<S>, f64x8<S>), top: f64x8<S>) -> f64x8<S> {
+    (exponent - top).mul_add_precise(LN_2, ln_normal(mantissa))
 }
 
-/// Turns logarithms into mantissas, and writes their exponents. Both have whole blocks.
-fn split(logs: &mut [Quad], exponents: &mut [Quad]) {
-    let logs = octets_mut(logs).as_chunks_mut::<AT_ONCE>().0;
-    let exponents = octets_mut(exponents).as_chunks_mut::<AT_ONCE>().0;
-    dispatch!(simd => for (logs, exponents) in logs.iter_mut().zip(exponents) {
-        let zero = f64x8::splat(simd, 0.0);
-        let mut rests = [zero; AT_ONCE];
-        for i in 0..AT_ONCE {
-            let log = f64x8::load_array_ref(simd, &logs[i]);
-            let exponent = (log * LOG2_E).round_ties_even();
-            exponent.store_array(&mut exponents[i]);
-            let rest = exponent.mul_add_precise(-LN_2, log);
-            // Where the rest is larger, the logarithm is infinite or has no fractional part left.
-            rests[i] = rest.abs().simd_le(1.0).select(rest, zero);
-        }
-        let mantissas = exp_each(rests);
-        for i in 0..AT_ONCE {
-            mantissas[i].store_array(&mut logs[i]);
-        }
+/// Turns logarithms into mantissas, and writes their exponents.
+fn split(logs: &mut [Lanes], exponents: &mut [Lanes]) {
+    dispatch!(simd => for (log, exponent) in logs.iter_mut().zip(exponents) {
+        let whole = (load(simd, log) * LOG2_E).round_ties_even();
+        let rest = whole.mul_add_precise(-LN_2, load(simd, log));
+        whole.store_array(exponent);
+        // Where the rest is larger, the logarithm is infinite or has no fractional part left.
+        rest.abs().simd_le(1.0).select(rest, splat(simd, 0.0)).store_array(log);
     });
+    take_exponentials(logs);
 }
 
-/// Takes each row's largest out of it, and returns their sum.
-fn centre_rows(logs: &mut [Quad], quads: usize) -> f64 {
+/// Runs a group forward. `keep` stores every step.
+pub fn forward(pass: &Pass, scratch: &mut Scratch, group: Group, keep: bool) -> Result<Ends> {
+    let (states, edges, room) = (pass.chain.states, pass.chain.edges()?, pass.room(group, keep));
+    let Scratch { reader, history: [mantissas, exponents], front, exits, .. } = scratch;
+    let (mantissas, exponents) = (mantissas.first(room)?, exponents.first(room)?);
+    let (predicted, logs) = front.first(3 * states)?.split_at_mut(2 * states);
+    let (predicted, predicted_exponents) = predicted.split_at_mut(states);
+    let last_posteriors = exits.zeros(states)?;
+    group.write_starts(&pass.chain.log_start, predicted);
+    split(predicted, predicted_exponents);
+    let (mut ends, mut log_scales) = (Ends::default(), [0.0; LANES]);
+    for (index, steps) in pass.tiles(group).enumerate() {
+        pass.check_at_tile(index)?;
+        let (cells, len) = (pass.cells(&steps, keep), steps.len());
+        let (mantissas, exponents) = (&mut mantissas[cells.clone()], &mut exponents[cells]);
+        reader.log_likelihoods(pass, group, &steps, mantissas)?;
+        let own_scales = centre_tile(mantissas, len);
+        split(mantissas, exponents);
+        let shifts = advance(edges, (predicted, predicted_exponents), mantissas, exponents);
+        (0..LANES).for_each(|lane| log_scales[lane] += own_scales[lane] + shifts[lane] * LN_2);
+        let (some_close, some_go_on) = group.kinds_ending(&steps);
+        dispatch!(simd => {
+            let log_scale = load(simd, &log_scales);
+            if some_close {
+                let filter = Filter { mantissas, exponents, steps: len, step: len - 1 };
+                let (top, mut mass) = (filter.top(simd, states), splat(simd, 0.0));
+                for (source, weight) in logs.iter_mut().enumerate() {
+                    filter.along(&Edge { source, mantissa: 1.0, exponent: 0.0 }, top).store_array(weight);
+                    mass += load(simd, weight);
+                }
+                let log_mass = top.mul_add_precise(LN_2, ln(mass)) + log_scale;
+                group.close(&steps, log_mass.to_array(), &mut ends);
+                let ending = load(simd, &group.lengths).simd_eq(steps.end as f64);
+                for (weight, posterior) in logs.iter().zip(&mut *last_posteriors) {
+                    store_where(ending, load(simd, weight) / mass, posterior);
+                }
+            }
+            if some_go_on {
+                let top = top_of(simd, predicted_exponents).max(f64::MIN);
+                for (j, log) in logs.iter_mut().enumerate() {
+                    let own = (load(simd, &predicted[j]), load(simd, &predicted_exponents[j]));
+                    logarithm(own, top).store_array(log);
+                }
+                group.hand_over(&steps, top.mul_add_precise(LN_2, log_scale).to_array(), logs, &mut ends);
+            }
+        });
+    }
+    Ok(ends)
+}
+
+/// Turns a tile of likelihoods into `α`. Returns the exponent that it took out of each lane.
+fn advance(
+    edges: &Edges,
+    (predicted, predicted_exponents): (&mut [Lanes], &mut [Lanes]),
+    mantissas: &mut [Lanes],
+    exponents: &mut [Lanes],
+) -> Lanes {
     dispatch!(simd => {
-        let mut total = 0.0;
-        for row in logs.chunks_exact_mut(quads) {
-            let top = row_max(simd, row);
-            total += top[0];
-            for quad in row {
-                (load(simd, quad) - top).store_array(quad);
+        let states = edges.ranges.len();
+        let (predicted, predicted_exponents) = (&mut predicted[..states], &mut predicted_exponents[..states]);
+        let (steps, exponents) = (mantissas.len() / states, &mut exponents[..mantissas.len()]);
+        let mut shifts = splat(simd, 0.0);
+        for step in 0..steps {
+            let mut top = splat(simd, NEVER);
+            for j in 0..states {
+                let at = j * steps + step;
+                (load(simd, &mantissas[at]) * load(simd, &predicted[j])).store_array(&mut mantissas[at]);
+                add_to(&mut exponents[at], load(simd, &predicted_exponents[j]));
+                top = top.max(load(simd, &exponents[at]));
+            }
+            let is_low = top.simd_lt(SHIFT_BELOW) & top.simd_gt(NEVER);
+            if is_low.any_true() {
+                let shift = is_low.select(top, splat(simd, 0.0));
+                shifts += shift;
+                for j in 0..states {
+                    add_to(&mut exponents[j * steps + step], -shift);
+                }
+            }
+            let filter = Filter { mantissas, exponents, steps, step };
+            for (j, range) in edges.ranges.iter().enumerate() {
+                let edges = &edges.edges[range.clone()];
+                let (sum, top) = unrolled_if_two!(edges => filter.predict(simd, edges));
+                let (mantissa, exponent) = normalise(sum, top);
+                mantissa.store_array(&mut predicted[j]);
+                exponent.store_array(&mut predicted_exponents[j]);
             }
         }
-        total
+        shifts.to_array()
     })
 }
 
-/// The same number with its mantissa in [1, 2).
-#[inline(always)]
-fn normalise<S: Simd>(mantissa: f64x4<S>, exponent: f64x4<S>) -> (f64x4<S>, f64x4<S>) {
-    const TWO_52: f64 = (1u64 << 52) as f64;
-    let bits = mantissa.to_bits();
-    let own = f64x4::from_bits((bits >> 52) | TWO_52.to_bits()) - (TWO_52 + 1023.0);
-    (f64x4::from_bits((bits & ((1u64 << 52) - 1)) | 1f64.to_bits()), exponent + own)
+/// After a forward pass that kept its steps, hands `sink` the filter.
+pub fn emit_filter(
+    pass: &Pass,
+    scratch: &mut Scratch,
+    group: Group,
+    sink: &mut Sink,
+) -> Result<()> {
+    let Scratch { reader, history: [mantissas, exponents], weights, .. } = scratch;
+    let weights = weights.first(pass.room(group, false))?;
+    pass.tiles(group).try_for_each(|steps| {
+        let (cells, states) = (pass.cells(&steps, true), pass.chain.states);
+        let logs = &mut weights[..cells.len()];
+        let (mantissas, exponents) = (&mantissas[cells.clone()], &exponents[cells]);
+        dispatch!(simd => for step in 0..steps.len() {
+            let filter = Filter { mantissas, exponents, steps: steps.len(), step };
+            let top = filter.top(simd, states);
+            for j in 0..states {
+                logarithm(filter.of(simd, j), top).store_array(&mut logs[j * steps.len() + step]);
+            }
+        });
+        sink.take_logarithms(pass, reader, group, &steps, logs)
+    })
 }
 
-/// Writes the logarithms of `α` (part 0) or `p` (part 2) of one step of the history, less a whole
-/// multiple of `ln 2` that brings the largest near 0. Returns that multiple.
-fn logarithms(step: &[[Quad; 4]], part: usize, out: &mut [Quad]) -> f64 {
-    let top = step.iter().fold(NEVER, |top, quad| top.max(largest(&quad[part + 1])));
-    dispatch!(simd => for (quad, out) in step.iter().zip(out) {
-        let exponent = load(simd, &quad[part + 1]) - top;
-        exponent.mul_add_precise(LN_2, ln(load(simd, &quad[part]))).store_array(out);
-    });
-    top
+/// As [`scaled::backward`](super::scaled::backward).
+pub fn backward(
+    pass: &Pass,
+    scratch: &mut Scratch,
+    group: Group,
+    onward: &[Lanes],
+    sink: &mut Sink,
+) -> Result<()> {
+    let (states, edges) = (pass.chain.states, pass.chain.edges()?);
+    let Scratch { reader, history: [mantissas, exponents], weights, front, exits, flows, .. } =
+        scratch;
+    let (weights, flows) =
+        (weights.first(pass.room(group, false))?, flows.zeros(edges.edges.len())?);
+    let (after, current) = front.zeros(2 * states)?.split_at_mut(states);
+    let tiles: Vec<Range<usize>> = pass.tiles(group).collect();
+    for (index, steps) in tiles.iter().rev().enumerate() {
+        pass.check_at_tile(index)?;
+        for (lane, leg) in group.ending(steps) {
+            let (known, out) =
+                if leg.closes { (&exits[..], &mut *current) } else { (onward, &mut *after) };
+            out.iter_mut().zip(known).for_each(|(out, known)| out[lane] = known[lane]);
+        }
+        let cells = pass.cells(steps, true);
+        let posteriors = &mut weights[..cells.len()];
+        let alphas = (&mantissas[cells.clone()], &exponents[cells]);
+        retreat(edges, alphas, (after, current), flows, posteriors);
+        sink.take(pass, reader, group, steps, posteriors)?;
+    }
+    if let Some(totals) = sink.flows(states)? {
+        dispatch!(simd => for (target, range) in edges.ranges.iter().enumerate() {
+            for (edge, flow) in edges.edges[range.clone()].iter().zip(&flows[range.clone()]) {
+                totals[edge.source * states + target] += total(load(simd, flow));
+            }
+        });
+    }
+    Ok(())
 }
 
-impl Wide {
-    /// Runs one leg forward. `keep` stores every step.
-    pub fn forward(&mut self, pass: &Pass, leg: &Leg, keep: bool) -> Result<End> {
-        let (chain, quads, len) = (pass.chain, pass.chain.quads, leg.rows.len());
-        let (diagonals, tile_steps) = (chain.diagonals()?, pass.tile_steps().min(len));
-        let room = (tile_steps * quads).next_multiple_of(BLOCK);
-        let (tile, exponents) = self.tile.first(2 * room)?.split_at_mut(room);
-        let stored = if keep { len } else { 1 };
-        let history = self.history.first(4 * stored * quads)?.as_chunks_mut::<4>().0;
-        let predicted = self.predicted.first(2 * quads)?.as_chunks_mut::<2>().0;
-        let mut operand = Operand::new(&mut self.operand, quads)?;
-        tile[..quads].copy_from_slice(&chain.log_start);
-        if let Some(start) = leg.start {
-            tile.as_flattened_mut()[..chain.states].copy_from_slice(start);
-        }
-        split(&mut tile[..quads.next_multiple_of(BLOCK)], exponents);
-        for (quad, predicted) in predicted.iter_mut().enumerate() {
-            *predicted = [tile[quad], exponents[quad]];
-        }
-        let mut log_scale = 0.0;
-        for (index, steps) in blocks(len, tile_steps).enumerate() {
-            pass.check_at_tile(index)?;
-            let cells = steps.len() * quads;
-            pass.emission.log_likelihoods(leg.rows_at(&steps), tile, quads)?;
-            log_scale += centre_rows(&mut tile[..cells], quads);
-            split(&mut tile[..cells.next_multiple_of(BLOCK)], exponents);
-            let rows = tile.chunks_exact(quads).zip(exponents.chunks_exact(quads));
-            dispatch!(simd => for (t, row) in steps.zip(rows) {
-                if log_scale == NEVER {
-                    break;
-                }
-                let record = &mut history[if keep { t * quads } else { 0 }..][..quads];
-                log_scale += step_forward(simd, diagonals, row, predicted, &mut operand, record);
-            });
-            if log_scale == NEVER {
-                return Ok(End::impossible(chain.states));
-            }
-        }
-        let (last, logs) = (&history[(stored - 1) * quads..], &mut tile[..quads]);
-        log_scale += LN_2 * logarithms(last, if leg.closes { 0 } else { 2 }, logs);
-        let logs = &mut logs.as_flattened_mut()[..chain.states];
-        let log_mass = log_scale + centre(logs);
-        Ok(if leg.closes {
-            let sum: f64 = logs.iter().filter(|log| **log > -50.0).map(|&log| libm::exp(log)).sum();
-            End { log_mass: log_mass + libm::log(sum), next: Vec::new() }
-        } else {
-            End { log_mass, next: logs.to_vec() }
-        })
-    }
-
-    /// After a forward pass that kept its steps, hands `sink` the leg's filter.
-    pub fn emit_filter(&mut self, pass: &Pass, leg: &Leg, sink: &mut Sink) -> Result<()> {
-        let (quads, history) = (pass.chain.quads, self.history.as_chunks::<4>().0);
-        for steps in blocks(leg.rows.len(), pass.tile_steps()) {
-            for (t, logs) in steps.clone().zip(self.tile.chunks_exact_mut(quads)) {
-                logarithms(&history[t * quads..][..quads], 0, logs);
-            }
-            sink.take_logarithms(pass, leg.rows_at(&steps), &mut self.tile)?;
-        }
-        Ok(())
-    }
-
-    /// After a forward pass that kept its steps, hands `sink` the leg's posteriors and flows.
-    /// `onward` is the posterior of the row after the leg, unless it closes.
-    pub fn backward(
-        &mut self,
-        pass: &Pass,
-        leg: &Leg,
-        onward: &[f64],
-        sink: &mut Sink,
-    ) -> Result<()> {
-        let (chain, quads, len) = (pass.chain, pass.chain.quads, leg.rows.len());
-        let (transpose, history) =
-            (chain.reversed()?.diagonals()?, self.history.as_chunks::<4>().0);
-        let mut operand = Operand::new(&mut self.operand, quads)?;
-        let posterior = &mut self.predicted[..quads];
-        if leg.closes {
-            logarithms(&history[(len - 1) * quads..][..quads], 0, posterior);
-            exponentiate(posterior, quads, 1, chain.states);
-            let total: f64 = posterior.as_flattened().iter().sum();
-            posterior.as_flattened_mut().iter_mut().for_each(|weight| *weight /= total);
-        } else {
-            posterior.fill([0.0; 4]);
-            posterior.as_flattened_mut()[..chain.states].copy_from_slice(onward);
-        }
-        for (index, back) in blocks(len, pass.tile_steps()).enumerate() {
-            pass.check_at_tile(index)?;
-            let steps = len - back.end..len - back.start;
-            let flows = sink.diagonal_flows(transpose.pieces.len())?;
-            dispatch!(simd => for t in steps.clone().rev() {
-                if !(leg.closes && t == len - 1) {
-                    let record = &history[t * quads..][..quads];
-                    step_backward(simd, transpose, record, &mut operand, posterior, flows);
-                }
-                for (out, quad) in self.tile[(t - steps.start) * quads..].iter_mut().zip(&*posterior) {
-                    load(simd, quad).store_array(out);
-                }
-            });
-            sink.take(pass, leg.rows_at(&steps), &self.tile, quads)?;
-        }
-        sink.take_first(leg, posterior);
-        Ok(())
-    }
-}
-
-/// Returns the logarithm of the factor that it took out, which is −∞ if the row is impossible.
-#[inline(always)]
-fn step_forward<S: Simd>(
-    simd: S,
-    diagonals: &Diagonals,
-    likelihoods: (&[Quad], &[Quad]),
-    predicted: &mut [[Quad; 2]],
-    alpha: &mut Operand,
-    record: &mut [[Quad; 4]],
-) -> f64 {
-    let quads = likelihoods.0.len();
-    let (predicted, record) = (&mut predicted[..quads], &mut record[..quads]);
-    let (mantissas, exponents) = (&mut alpha.mantissas[1..=quads], &mut alpha.exponents[1..=quads]);
-    let (mut log_scale, mut top) = (0.0, splat(simd, NEVER));
-    for quad in 0..quads {
-        let (mantissa, exponent) =
-            (load(simd, &likelihoods.0[quad]), load(simd, &likelihoods.1[quad]));
-        (mantissa * load(simd, &predicted[quad][0])).store_array(&mut mantissas[quad]);
-        let exponent = exponent + load(simd, &predicted[quad][1]);
-        exponent.store_array(&mut exponents[quad]);
-        top = top.max(exponent);
-    }
-    if top.simd_lt(SHIFT_BELOW).all_true() {
-        let shift = spread_max(top);
-        log_scale = shift[0] * LN_2;
-        for exponent in exponents {
-            (load(simd, exponent) - shift).store_array(exponent);
-        }
-    }
-    for (quad, bounds) in diagonals.bounds.windows(2).enumerate().take(quads) {
-        let pieces = &diagonals.pieces[bounds[0]..bounds[1]];
-        let (sum, top) = match pieces {
-            [first, second] => {
-                let (a, b) = (alpha.times(simd, first), alpha.times(simd, second));
-                let top = a.1.max(b.1);
-                (b.0.mul_add_precise(power_of_two(b.1 - top), a.0 * power_of_two(a.1 - top)), top)
-            }
-            _ => {
-                let (mut sum, mut top) = (splat(simd, 0.0), splat(simd, NEVER));
-                for piece in pieces {
-                    top = top.max(alpha.times(simd, piece).1);
-                }
-                for piece in pieces {
-                    let (mantissa, exponent) = alpha.times(simd, piece);
-                    sum = mantissa.mul_add_precise(power_of_two(exponent - top), sum);
-                }
-                (sum, top)
-            }
-        };
-        let own = quad + 1;
-        record[quad] = [alpha.mantissas[own], alpha.exponents[own], sum.to_array(), top.to_array()];
-        let (mantissa, exponent) = normalise(sum, top);
-        predicted[quad] = [mantissa.to_array(), exponent.to_array()];
-    }
-    log_scale
-}
-
-/// Turns `γₜ₊₁` into `γₜ`, and adds `ξₜ` to `flows` unless that is empty.
-#[inline(always)]
-fn step_backward<S: Simd>(
-    simd: S,
-    transpose: &Diagonals,
-    record: &[[Quad; 4]],
-    ratio: &mut Operand,
-    posterior: &mut [Quad],
-    flows: &mut [Quad],
+/// Runs one tile backward from `after`, which is `γ` of the step after it. `current` is added to `γ`
+/// of its last step, and is left at 0.
+fn retreat(
+    edges: &Edges,
+    (mantissas, exponents): (&[Lanes], &[Lanes]),
+    (after, current): (&mut [Lanes], &mut [Lanes]),
+    flows: &mut [Lanes],
+    posteriors: &mut [Lanes],
 ) {
-    for (quad, (record, posterior)) in record.iter().zip(&*posterior).enumerate() {
-        let posterior = load(simd, posterior);
-        let mantissa = posterior * (splat(simd, 1.0) / load(simd, &record[2]));
-        let mantissa = posterior.simd_gt(NEGLIGIBLE).select(mantissa, splat(simd, 0.0));
-        mantissa.store_array(&mut ratio.mantissas[quad + 1]);
-        ratio.exponents[quad + 1] = record[3];
-    }
-    for ((record, posterior), bounds) in
-        record.iter().zip(posterior).zip(transpose.bounds.windows(2))
-    {
-        let mut sum = splat(simd, 0.0);
-        for (index, piece) in (bounds[0]..).zip(&transpose.pieces[bounds[0]..bounds[1]]) {
-            let (mantissa, exponent) = ratio.read(simd, piece);
-            let power =
-                power_of_two(load(simd, &record[1]) + load(simd, &piece.exponent) - exponent);
-            let flow = load(simd, &record[0]) * load(simd, &piece.mantissa) * power * mantissa;
-            sum += flow;
-            if let Some(total) = flows.get_mut(index) {
-                add_to(total, flow);
+    dispatch!(simd => {
+        let (steps, zero) = (mantissas.len() / after.len(), splat(simd, 0.0));
+        let exponents = &exponents[..mantissas.len()];
+        for step in (0..steps).rev() {
+            let filter = Filter { mantissas, exponents, steps, step };
+            for (range, posterior) in edges.ranges.iter().zip(&*after) {
+                let posterior = load(simd, posterior);
+                let matters = posterior.simd_gt(NEGLIGIBLE);
+                if !matters.any_true() {
+                    continue;
+                }
+                let (edges, flows) = (&edges.edges[range.clone()], &mut flows[range.clone()]);
+                unrolled_if_two!(edges => {
+                    let (sum, top) = filter.predict(simd, edges);
+                    let ratio = matters.select(posterior / sum, zero);
+                    for (edge, total) in edges.iter().zip(flows) {
+                        let flow = filter.along(edge, top) * ratio;
+                        add_to(total, flow);
+                        add_to(&mut current[edge.source], flow);
+                    }
+                });
+            }
+            for (j, (after, current)) in after.iter_mut().zip(&mut *current).enumerate() {
+                load(simd, current).store_array(&mut posteriors[j * steps + step]);
+                load(simd, current).store_array(after);
+                zero.store_array(current);
             }
         }
-        sum.store_array(posterior);
-    }
+    });
 }

@@ -1,35 +1,33 @@
 //! Emissions that are given outright, or are views of another.
 
-use std::ops::Range;
+use fearless_simd::i64x8;
+use fearless_simd::prelude::*;
 
-use super::{Emission, Table};
-use crate::hmm::quad::{NEVER, Quad, quads_for};
-use crate::{Result, ensure};
+use super::{Batch, Emission, Table};
+use crate::hmm::lanes::{LANES, Lanes, NEVER, load, splat, store_where};
+use crate::{Result, dispatch, ensure};
 
 /// The table holds the log-likelihoods themselves.
 pub struct Given<'a>(pub Table<'a>);
 
 impl Emission for Given<'_> {
-    fn states(&self) -> usize {
+    fn row_nanos(&self) -> usize {
         self.0.columns
     }
 
-    fn row_nanos(&self) -> usize {
-        2 * self.0.columns
-    }
-
-    fn log_likelihoods(&self, rows: Range<usize>, tile: &mut [Quad], stride: usize) -> Result<()> {
-        let (states, values) = (self.states(), self.0.doubles(&rows));
-        let is_valid = |log: &f64| *log < f64::INFINITY;
-        if !values.iter().fold(true, |all, log| all & is_valid(log)) {
-            for (cell, log) in values.iter().enumerate() {
-                let (row, state) = (rows.start + cell / states, cell % states);
-                ensure!(is_valid(log), "log_likelihoods has {log} at row {row}, column {state}");
+    fn log_likelihoods(&self, batch: &mut Batch, tile: &mut [Lanes]) -> Result<()> {
+        self.0.read(batch.firsts, tile);
+        let all_valid = dispatch!(simd => {
+            let mut valid = splat(simd, 0.0).simd_eq(0.0);
+            for log in &*tile {
+                valid &= load(simd, log).simd_lt(f64::INFINITY);
             }
-        }
-        for (logs, out) in values.chunks_exact(states).zip(tile.chunks_mut(stride)) {
-            for (quad, out) in out[..quads_for(states)].iter_mut().enumerate() {
-                *out = std::array::from_fn(|lane| *logs.get(4 * quad + lane).unwrap_or(&NEVER));
+            valid.all_true()
+        });
+        if !all_valid {
+            for (log, row, state) in batch.cells(tile) {
+                let is_valid = log < f64::INFINITY;
+                ensure!(is_valid, "log_likelihoods has {log} at row {row}, column {state}");
             }
         }
         Ok(())
@@ -43,24 +41,23 @@ pub struct Labelled<'a> {
 }
 
 impl Emission for Labelled<'_> {
-    fn states(&self) -> usize {
-        self.inner.states()
-    }
-
     fn row_nanos(&self) -> usize {
-        self.inner.row_nanos() + self.states()
+        self.inner.row_nanos() + 2
     }
 
-    fn log_likelihoods(&self, rows: Range<usize>, tile: &mut [Quad], stride: usize) -> Result<()> {
-        self.inner.log_likelihoods(rows.clone(), tile, stride)?;
-        for (&label, row) in self.labels[rows].iter().zip(tile.chunks_mut(stride)) {
-            if let Ok(state) = usize::try_from(label) {
-                let row = &mut row.as_flattened_mut()[..self.states()];
-                let own = row[state];
-                row.fill(NEVER);
-                row[state] = own;
+    fn log_likelihoods(&self, batch: &mut Batch, tile: &mut [Lanes]) -> Result<()> {
+        self.inner.log_likelihoods(batch, tile)?;
+        dispatch!(simd => for t in 0..batch.steps {
+            let mut labels = [0; LANES];
+            for lane in 0..LANES {
+                labels[lane] = self.labels[batch.firsts[lane] + t];
             }
-        }
+            let labels = i64x8::load_array(simd, labels);
+            for (state, strip) in (0..).zip(tile.chunks_exact_mut(batch.steps)) {
+                let is_ruled_out = labels.simd_ge(0) & !labels.simd_eq(i64x8::splat(simd, state));
+                store_where(is_ruled_out, splat(simd, NEVER), &mut strip[t]);
+            }
+        });
         Ok(())
     }
 
@@ -68,14 +65,8 @@ impl Emission for Labelled<'_> {
         self.inner.statistics_per_state()
     }
 
-    fn accumulate(
-        &self,
-        rows: Range<usize>,
-        weights: &[Quad],
-        stride: usize,
-        totals: &mut [Quad],
-    ) -> Result<()> {
-        self.inner.accumulate(rows, weights, stride, totals)
+    fn accumulate(&self, batch: &mut Batch, weights: &[Lanes], totals: &mut [f64]) -> Result<()> {
+        self.inner.accumulate(batch, weights, totals)
     }
 }
 
@@ -86,37 +77,38 @@ pub struct Reversed<'a> {
 }
 
 impl Reversed<'_> {
-    fn mirror(&self, rows: &Range<usize>) -> Range<usize> {
-        self.rows - rows.end..self.rows - rows.start
-    }
-
-    fn flip(&self, count: usize, tile: &mut [Quad], stride: usize) {
-        for quad in 0..quads_for(self.states()) {
-            for t in 0..count / 2 {
-                tile.swap(t * stride + quad, (count - 1 - t) * stride + quad);
+    fn mirrored<T>(
+        &self,
+        batch: &mut Batch,
+        tile: &mut [Lanes],
+        fill: impl FnOnce(&mut Batch, &mut [Lanes]) -> Result<T>,
+    ) -> Result<T> {
+        let Batch { firsts, lanes, steps, .. } = *batch;
+        batch.aim(firsts[..lanes].iter().map(|first| self.rows - first - steps), steps);
+        let outcome = fill(batch, tile)?;
+        batch.aim(firsts.into_iter().take(lanes), steps);
+        dispatch!(simd => for strip in tile.chunks_exact_mut(steps) {
+            let (early, late) = strip.split_at_mut(steps / 2);
+            for (early, late) in early.iter_mut().zip(late.iter_mut().rev()) {
+                let (a, b) = (load(simd, early), load(simd, late));
+                b.store_array(early);
+                a.store_array(late);
             }
-        }
+        });
+        Ok(outcome)
     }
 }
 
 impl Emission for Reversed<'_> {
-    fn states(&self) -> usize {
-        self.inner.states()
-    }
-
     fn row_nanos(&self) -> usize {
         self.inner.row_nanos()
     }
 
-    fn log_likelihoods(&self, rows: Range<usize>, tile: &mut [Quad], stride: usize) -> Result<()> {
-        self.inner.log_likelihoods(self.mirror(&rows), tile, stride)?;
-        self.flip(rows.len(), tile, stride);
-        Ok(())
+    fn log_likelihoods(&self, batch: &mut Batch, tile: &mut [Lanes]) -> Result<()> {
+        self.mirrored(batch, tile, |batch, tile| self.inner.log_likelihoods(batch, tile))
     }
 
-    fn likelihoods(&self, rows: Range<usize>, tile: &mut [Quad], stride: usize) -> Result<f64> {
-        let log_scale = self.inner.likelihoods(self.mirror(&rows), tile, stride)?;
-        self.flip(rows.len(), tile, stride);
-        Ok(log_scale)
+    fn likelihoods(&self, batch: &mut Batch, tile: &mut [Lanes]) -> Result<Lanes> {
+        self.mirrored(batch, tile, |batch, tile| self.inner.likelihoods(batch, tile))
     }
 }

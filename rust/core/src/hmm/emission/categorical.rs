@@ -1,13 +1,17 @@
 //! One symbol a row. The statistics are the weight of each symbol, and last that of missing rows.
 
-use std::ops::Range;
 use std::sync::OnceLock;
 
+use fearless_simd::f64x2;
 use fearless_simd::prelude::*;
 
-use super::{Emission, Table, Values};
-use crate::hmm::quad::{Quad, Quads, add_to, load, quads_for, take_logarithms};
-use crate::{Error, Result, dispatch, invalid};
+use super::{Batch, Emission, Table, Values};
+use crate::hmm::lanes::{LANES, Lanes, MOST_STEPS, from_pairs, into_pairs, load, take_logarithms};
+use crate::numeric::buffer::filled;
+use crate::{Result, dispatch, ensure};
+
+/// A run of symbols for each lane.
+type Runs = [[u32; MOST_STEPS]; LANES];
 
 pub struct Categorical<'a> {
     data: Table<'a>,
@@ -16,7 +20,7 @@ pub struct Categorical<'a> {
     states: usize,
     symbols: usize,
     /// A padded row for each symbol and one for a missing symbol: as they are, and as logarithms.
-    by_symbol: [OnceLock<Result<Quads>>; 2],
+    by_symbol: [OnceLock<Result<Vec<f64>>>; 2],
 }
 
 impl<'a> Categorical<'a> {
@@ -29,165 +33,178 @@ impl<'a> Categorical<'a> {
         if symbol < self.symbols { self.probabilities[state * self.symbols + symbol] } else { 1.0 }
     }
 
-    fn out_of_range(&self, row: usize) -> Error {
-        invalid!(
-            "X has the symbol {} at row {row}, but the model has n_features={}: symbols are whole \
-             numbers from 0 to {}",
-            self.data.doubles(&(row..row + 1))[0],
-            self.symbols,
-            self.symbols - 1
-        )
+    /// Each lane's run of symbols, with `self.symbols` where one is missing.
+    fn read<'b>(&self, batch: &'b mut Batch) -> Result<&'b Runs> {
+        let (steps, symbols) = (batch.steps, self.symbols as u32);
+        let room = batch.spare.first(size_of::<Runs>() / size_of::<Lanes>())?.as_flattened_mut();
+        let out = bytemuck::cast_slice_mut(room)
+            .as_chunks_mut()
+            .0
+            .first_chunk_mut()
+            .expect("there is room");
+        // One more than a missing symbol marks a value that is neither.
+        let whole =
+            |value: i64| if (value as u64) < symbols.into() { value as u32 } else { symbols + 1 };
+        let real = |value: f64| match value as u32 {
+            symbol if f64::from(symbol) == value && symbol < symbols => symbol,
+            _ => symbols + u32::from(!value.is_nan()),
+        };
+        let firsts = &batch.firsts;
+        let largest = match self.data.values {
+            Values::I64(values) => encode(values, firsts, steps, out, whole),
+            Values::I32(values) => encode(values, firsts, steps, out, |x| whole(x.into())),
+            Values::U8(values) => encode(values, firsts, steps, out, |x| whole(x.into())),
+            Values::F64(values) => encode(values, firsts, steps, out, real),
+            Values::F32(values) => encode(values, firsts, steps, out, |x| real(x.into())),
+        };
+        if largest > symbols {
+            let rows =
+                out.iter().zip(firsts).flat_map(|(run, first)| run[..steps].iter().zip(*first..));
+            let row =
+                rows.filter(|(code, _)| **code > symbols).map(|(_, row)| row).min().unwrap_or(0);
+            let mut value = [[0.0; LANES]];
+            self.data.read([row; LANES], &mut value);
+            ensure!(
+                false,
+                "X has the symbol {} at row {row}, but the model has n_features={symbols}: symbols \
+                 are whole numbers from 0 to {}",
+                value[0][0],
+                symbols - 1
+            );
+        }
+        Ok(out)
     }
 
-    /// Hands `visit` each row's place in a tile and its symbol, which is `self.symbols` if missing.
-    #[inline(always)]
-    fn for_each_symbol(
-        &self,
-        rows: Range<usize>,
-        stride: usize,
-        mut visit: impl FnMut(usize, usize),
-    ) -> Result<()> {
-        let symbols = self.symbols;
-        macro_rules! visit_integers {
-            ($values:expr) => {
-                for (t, &symbol) in $values[rows.clone()].iter().enumerate() {
-                    if symbol as usize >= symbols {
-                        return Err(self.out_of_range(rows.start + t));
-                    }
-                    visit(t * stride, symbol as usize);
-                }
-            };
-        }
-        match self.data.values {
-            Values::I64(values) => visit_integers!(values),
-            Values::I32(values) => visit_integers!(values),
-            Values::U8(values) => visit_integers!(values),
-            _ => {
-                for (t, &value) in self.data.doubles(&rows).iter().enumerate() {
-                    let symbol = value as u32;
-                    let is_symbol = f64::from(symbol) == value && (symbol as usize) < symbols;
-                    if !is_symbol && !value.is_nan() {
-                        return Err(self.out_of_range(rows.start + t));
-                    }
-                    visit(t * stride, if is_symbol { symbol as usize } else { symbols });
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn look_up(
-        &self,
-        rows: Range<usize>,
-        tile: &mut [Quad],
-        stride: usize,
-        logs: bool,
-    ) -> Result<()> {
-        let quads = quads_for(self.states);
+    fn look_up(&self, batch: &mut Batch, tile: &mut [Lanes], logs: bool) -> Result<()> {
+        let (steps, width, runs) =
+            (batch.steps, self.states.next_multiple_of(2), self.read(batch)?);
         if self.data.rows < self.symbols {
             // Too few rows to repay turning the whole matrix.
-            return self.for_each_symbol(rows, stride, |at, symbol| {
-                let row = &mut tile[at..at + quads];
-                for (state, out) in row.as_flattened_mut().iter_mut().enumerate() {
-                    *out = if state < self.states { self.probability(symbol, state) } else { 0.0 };
+            for (state, strip) in tile.chunks_exact_mut(steps).enumerate() {
+                for (t, out) in strip.iter_mut().enumerate() {
+                    *out = runs.each_ref().map(|run| self.probability(run[t] as usize, state));
                 }
-                if logs {
-                    take_logarithms(row);
-                }
-            });
+            }
+            if logs {
+                take_logarithms(tile.as_flattened_mut());
+            }
+            return Ok(());
         }
         let table = self.by_symbol[usize::from(logs)].get_or_init(|| {
-            let entry = |symbol, state| self.probability(symbol, state);
-            let mut table = Quads::from_fn(self.symbols + 1, self.states, 0.0, entry)?;
+            let mut table = filled(1.0, (self.symbols + 1) * width)?;
+            for (symbol, row) in table.chunks_exact_mut(width).enumerate() {
+                (0..self.states).for_each(|state| row[state] = self.probability(symbol, state));
+            }
             if logs {
                 take_logarithms(&mut table);
             }
             Ok(table)
         });
-        let table = &table.as_ref().map_err(Clone::clone)?[..];
-        dispatch!(simd => match quads {
-            1 => self.copy_rows(simd, rows, table, tile, stride, 1),
-            2 => self.copy_rows(simd, rows, table, tile, stride, 2),
-            _ => self.copy_rows(simd, rows, table, tile, stride, quads),
-        })
+        let table = table.as_ref().map_err(Clone::clone)?.as_chunks().0;
+        dispatch!(simd => match width / 2 {
+            1 => copy_rows(simd, (runs, steps), table, 1, tile),
+            2 => copy_rows(simd, (runs, steps), table, 2, tile),
+            pairs => copy_rows(simd, (runs, steps), table, pairs, tile),
+        });
+        Ok(())
     }
+}
 
-    #[inline(always)]
-    fn copy_rows<S: Simd>(
-        &self,
-        simd: S,
-        rows: Range<usize>,
-        table: &[Quad],
-        tile: &mut [Quad],
-        stride: usize,
-        quads: usize,
-    ) -> Result<()> {
-        let table = &table[..(self.symbols + 1) * quads];
-        self.for_each_symbol(
-            rows,
-            stride,
-            #[inline(always)]
-            |at, symbol| {
-                for quad in 0..quads {
-                    load(simd, &table[symbol * quads + quad]).store_array(&mut tile[at + quad]);
-                }
-            },
-        )
+/// Writes the codes of each lane's run, and returns the largest.
+fn encode<T: Copy>(
+    values: &[T],
+    firsts: &[usize; LANES],
+    steps: usize,
+    out: &mut Runs,
+    code: impl Fn(T) -> u32,
+) -> u32 {
+    dispatch!(_ => {
+        let mut largest = 0;
+        for (&first, out) in firsts.iter().zip(out) {
+            for (out, &value) in out.iter_mut().zip(&values[first..][..steps]) {
+                *out = code(value);
+                largest = largest.max(*out);
+            }
+        }
+        largest
+    })
+}
+
+#[inline(always)]
+fn copy_rows<S: Simd>(
+    simd: S,
+    (runs, steps): (&Runs, usize),
+    table: &[[f64; 2]],
+    pairs: usize,
+    tile: &mut [Lanes],
+) {
+    assert!(steps <= MOST_STEPS);
+    for t in 0..steps {
+        let mut rows: [&[[f64; 2]]; LANES] = [&[]; LANES];
+        for lane in 0..LANES {
+            rows[lane] = &table[runs[lane][t] as usize * pairs..][..pairs];
+        }
+        for pair in 0..pairs {
+            let [first, second] = from_pairs(
+                simd,
+                #[inline(always)]
+                |lane| rows[lane][pair],
+            );
+            first.store_array(&mut tile[2 * pair * steps + t]);
+            if let Some(out) = tile.get_mut((2 * pair + 1) * steps + t) {
+                second.store_array(out);
+            }
+        }
     }
+}
 
-    #[inline(always)]
-    fn add_rows<S: Simd>(
-        &self,
-        simd: S,
-        rows: Range<usize>,
-        (weights, stride): (&[Quad], usize),
-        totals: &mut [Quad],
-        quads: usize,
-    ) -> Result<()> {
-        self.for_each_symbol(
-            rows,
-            stride,
-            #[inline(always)]
-            |at, symbol| {
-                for quad in 0..quads {
-                    add_to(&mut totals[symbol * quads + quad], load(simd, &weights[at + quad]));
-                }
-            },
-        )
+#[inline(always)]
+fn add_rows<S: Simd>(
+    simd: S,
+    (runs, steps): (&Runs, usize),
+    weights: &[Lanes],
+    pairs: usize,
+    totals: &mut [[f64; 2]],
+) {
+    assert!(steps <= MOST_STEPS);
+    for (pair, strips) in weights.chunks(2 * steps).enumerate() {
+        // An odd state out fills the padding with its own weights, which nothing reads.
+        let (first, second) = (&strips[..steps], &strips[strips.len() - steps..][..steps]);
+        let totals = &mut totals[pair..];
+        for t in 0..steps {
+            let weights = into_pairs(load(simd, &first[t]), load(simd, &second[t]));
+            for lane in 0..LANES {
+                let total = &mut totals[runs[lane][t] as usize * pairs];
+                (f64x2::load_array_ref(simd, total) + weights[lane]).store_array(total);
+            }
+        }
     }
 }
 
 impl Emission for Categorical<'_> {
-    fn states(&self) -> usize {
-        self.states
-    }
-
     fn row_nanos(&self) -> usize {
-        self.states / 8
+        self.states / 6
     }
 
-    fn log_likelihoods(&self, rows: Range<usize>, tile: &mut [Quad], stride: usize) -> Result<()> {
-        self.look_up(rows, tile, stride, true)
+    fn log_likelihoods(&self, batch: &mut Batch, tile: &mut [Lanes]) -> Result<()> {
+        self.look_up(batch, tile, true)
     }
 
-    fn likelihoods(&self, rows: Range<usize>, tile: &mut [Quad], stride: usize) -> Result<f64> {
-        self.look_up(rows, tile, stride, false).map(|()| 0.0)
+    fn likelihoods(&self, batch: &mut Batch, tile: &mut [Lanes]) -> Result<Lanes> {
+        self.look_up(batch, tile, false).map(|()| [0.0; LANES])
     }
 
     fn statistics_per_state(&self) -> usize {
         self.symbols + 1
     }
 
-    fn accumulate(
-        &self,
-        rows: Range<usize>,
-        weights: &[Quad],
-        stride: usize,
-        totals: &mut [Quad],
-    ) -> Result<()> {
-        dispatch!(simd => match quads_for(self.states) {
-            1 => self.add_rows(simd, rows, (weights, stride), totals, 1),
-            quads => self.add_rows(simd, rows, (weights, stride), totals, quads),
-        })
+    fn accumulate(&self, batch: &mut Batch, weights: &[Lanes], totals: &mut [f64]) -> Result<()> {
+        let (steps, runs, totals) = (batch.steps, self.read(batch)?, totals.as_chunks_mut().0);
+        dispatch!(simd => match self.states.div_ceil(2) {
+            1 => add_rows(simd, (runs, steps), weights, 1, totals),
+            2 => add_rows(simd, (runs, steps), weights, 2, totals),
+            pairs => add_rows(simd, (runs, steps), weights, pairs, totals),
+        });
+        Ok(())
     }
 }

@@ -4,22 +4,30 @@
 //! `x − μ` and `(x − μ)²`. Taking them about the current mean keeps an offset from costing digits.
 
 use std::f64::consts::TAU;
-use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use super::table::{BATCH, dot, for_each_batch, sum};
-use super::{Emission, Table};
-use crate::hmm::quad::{NEVER, Quad, Quads, add_to, load, quads_for, splat};
+use super::{Batch, Emission, Table};
+use crate::hmm::lanes::{Lanes, in_blocks, load, splat, strips, take_logarithms, total};
+use crate::numeric::buffer::filled;
+use crate::numeric::simd::has_wide_registers;
 use crate::{Result, dispatch};
 
 pub struct Diagonal<'a> {
     data: Table<'a>,
-    states: usize,
-    /// For each column, padded rows of `μ`, `1 / √(2σ²)` and `−ln √(2πσ²)`.
-    columns: Quads,
-    /// The sum of the last over the columns.
-    constants: Quads,
+    /// For each state and column.
+    cells: Vec<Cell>,
+    /// For each state, the sum of its cells' constants.
+    constants: Vec<f64>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Cell {
+    mean: f64,
+    /// `1 / √(2σ²)`.
+    scale: f64,
+    /// `−ln √(2πσ²)`.
+    constant: f64,
 }
 
 impl<'a> Diagonal<'a> {
@@ -29,126 +37,87 @@ impl<'a> Diagonal<'a> {
         states: usize,
         component: impl Fn(usize) -> (&'p [f64], &'p [f64]),
     ) -> Result<Self> {
-        let columns = Quads::from_fn(3 * data.columns, states, 0.0, |row, state| {
+        let (mut cells, mut logs) = (filled(Cell::default(), states * data.columns)?, Vec::new());
+        for (state, cells) in cells.chunks_exact_mut(data.columns).enumerate() {
             let (means, variances) = component(state);
-            match (row % 3, row / 3) {
-                (0, d) => means[d],
-                (1, d) => 1.0 / (2.0 * variances[d]).sqrt(),
-                (_, d) => -0.5 * libm::log(TAU * variances[d]),
+            logs.clear();
+            logs.extend(variances.iter().map(|variance| TAU * variance));
+            take_logarithms(&mut logs);
+            for (d, cell) in cells.iter_mut().enumerate() {
+                let scale = 1.0 / (2.0 * variances[d]).sqrt();
+                *cell = Cell { mean: means[d], scale, constant: -0.5 * logs[d] };
             }
-        })?;
-        let width = 4 * quads_for(states);
-        let constants = Quads::from_fn(1, states, NEVER, |_, state| {
-            columns.as_flattened()[2 * width + state..].iter().step_by(3 * width).sum()
-        })?;
-        Ok(Self { data, states, columns, constants })
-    }
-
-    #[inline(always)]
-    fn fill<S: Simd, const GAPS: bool>(
-        &self,
-        simd: S,
-        (values, columns): (&[f64], usize),
-        tile: &mut [Quad],
-        stride: usize,
-    ) {
-        let (quads, parameters) = (self.constants.len(), &self.columns[..]);
-        for quad in 0..quads {
-            let mut constant = load(simd, &self.constants[quad]);
-            if GAPS {
-                constant = constant.simd_eq(NEVER).select(constant, splat(simd, 0.0));
-            }
-            for_each_batch(
-                values,
-                columns,
-                stride,
-                #[inline(always)]
-                |batch| {
-                    let mut sums = [constant; BATCH];
-                    for d in 0..columns {
-                        let at = 3 * d * quads + quad;
-                        let (mean, scale) =
-                            (load(simd, &parameters[at]), load(simd, &parameters[at + quads]));
-                        for r in 0..BATCH {
-                            let x = splat(simd, batch.rows[r][d]);
-                            let z = (x - mean) * scale;
-                            let mut sum = (-z).mul_add_precise(z, sums[r]);
-                            if GAPS {
-                                sum += load(simd, &parameters[at + 2 * quads]);
-                                sum = x.is_nan().select(sums[r], sum);
-                            }
-                            sums[r] = sum;
-                        }
-                    }
-                    batch.store(sums, tile, quad);
-                },
-            );
         }
+        let sum = |cells: &[Cell]| cells.iter().map(|cell| cell.constant).sum();
+        Ok(Self { data, constants: cells.chunks_exact(data.columns).map(sum).collect(), cells })
     }
 
-    #[inline(always)]
-    fn add<S: Simd, const GAPS: bool>(
-        &self,
-        simd: S,
-        (values, columns): (&[f64], usize),
-        (tile, stride): (&[Quad], usize),
-        totals: &mut [Quad],
-    ) {
-        let (quads, parameters, zero) = (self.constants.len(), &self.columns[..], splat(simd, 0.0));
-        for quad in 0..quads {
-            let mut total = zero;
-            for_each_batch(
-                values,
-                columns,
-                stride,
-                #[inline(always)]
-                |batch| {
-                    let weights = batch.weights(simd, tile, quad);
-                    total += sum(weights);
-                    for d in 0..columns {
-                        let at = 3 * d * quads + quad;
-                        let (mut present, mut deviations, mut weighted) =
-                            (weights, weights, weights);
-                        for r in 0..BATCH {
-                            let x = splat(simd, batch.rows[r][d]);
-                            deviations[r] = x - load(simd, &parameters[at]);
-                            if GAPS {
-                                deviations[r] = x.is_nan().select(zero, deviations[r]);
-                                present[r] = x.is_nan().select(zero, weights[r]);
-                            }
-                            weighted[r] *= deviations[r];
-                        }
+    fn fill<const GAPS: bool>(&self, batch: &Batch, tile: &mut [Lanes]) {
+        let (steps, columns, values) = (batch.steps, self.data.columns, &batch.columns[..]);
+        let states = tile.chunks_exact_mut(steps).zip(self.cells.chunks_exact(columns));
+        dispatch!(simd => for ((strip, cells), &constant) in states.zip(&self.constants) {
+            let (strip, constant) = (&mut strip[..steps], splat(simd, if GAPS { 0.0 } else { constant }));
+            in_blocks!(first, C in 0..columns, [4, 2, 1] {
+                let x = strips::<_, C>(values, first, steps);
+                let cells: [Cell; C] = *cells[first..].first_chunk().expect("the block fits");
+                for t in 0..steps {
+                    let mut sum = if first == 0 { constant } else { load(simd, &strip[t]) };
+                    for c in 0..C {
+                        let x = load(simd, &x[c][t]);
+                        let z = (x - cells[c].mean) * cells[c].scale;
+                        let extended = (-z).mul_add_precise(z, sum);
+                        sum = if GAPS { x.is_nan().select(sum, extended + cells[c].constant) } else { extended };
+                    }
+                    sum.store_array(&mut strip[t]);
+                }
+            });
+        });
+    }
+
+    fn add<const GAPS: bool>(&self, batch: &Batch, weights: &[Lanes], totals: &mut [f64]) {
+        let (steps, columns, values) = (batch.steps, self.data.columns, &batch.columns[..]);
+        let width = self.constants.len().next_multiple_of(2);
+        let states = weights.chunks_exact(steps).zip(self.cells.chunks_exact(columns));
+        dispatch!(simd => for (state, (weights, cells)) in states.enumerate() {
+            let (weights, zero) = (&weights[..steps], splat(simd, 0.0));
+            in_blocks!(first, C in 0..columns, [4 if has_wide_registers(simd), 2, 1] {
+                let x = strips::<_, C>(values, first, steps);
+                let cells: [Cell; C] = *cells[first..].first_chunk().expect("the block fits");
+                let (mut present, mut sums, mut squares) = ([zero; C], [zero; C], [zero; C]);
+                for t in 0..steps {
+                    for c in 0..C {
+                        let (x, mut weight) = (load(simd, &x[c][t]), load(simd, &weights[t]));
+                        let mut deviation = x - cells[c].mean;
                         if GAPS {
-                            add_to(&mut totals[at], sum(present));
+                            (weight, deviation) = (x.is_nan().select(zero, weight), x.is_nan().select(zero, deviation));
                         }
-                        add_to(&mut totals[at + quads], sum(weighted));
-                        add_to(&mut totals[at + 2 * quads], dot(weighted, deviations));
+                        if GAPS || c == 0 {
+                            present[c] += weight;
+                        }
+                        sums[c] += weight * deviation;
+                        squares[c] = (weight * deviation).mul_add_precise(deviation, squares[c]);
                     }
-                },
-            );
-            for d in 0..if GAPS { 0 } else { columns } {
-                add_to(&mut totals[3 * d * quads + quad], total);
-            }
-        }
+                }
+                for c in 0..C {
+                    let totals = &mut totals[3 * (first + c) * width + state..];
+                    totals[0] += total(present[if GAPS { c } else { 0 }]);
+                    totals[width] += total(sums[c]);
+                    totals[2 * width] += total(squares[c]);
+                }
+            });
+        });
     }
 }
 
 impl Emission for Diagonal<'_> {
-    fn states(&self) -> usize {
-        self.states
-    }
-
     fn row_nanos(&self) -> usize {
-        self.constants.len() * (3 + self.data.columns / 2)
+        (self.constants.len() * (7 + self.data.columns) + 3 * self.data.columns) / 10
     }
 
-    fn log_likelihoods(&self, rows: Range<usize>, tile: &mut [Quad], stride: usize) -> Result<()> {
-        let (values, gaps) = self.data.reals(&rows)?;
-        dispatch!(simd => match (gaps, self.data.columns) {
-            (false, 1) => self.fill::<_, false>(simd, (&values, 1), tile, stride),
-            (false, columns) => self.fill::<_, false>(simd, (&values, columns), tile, stride),
-            (true, columns) => self.fill::<_, true>(simd, (&values, columns), tile, stride),
-        });
+    fn log_likelihoods(&self, batch: &mut Batch, tile: &mut [Lanes]) -> Result<()> {
+        let fill =
+            if batch.read_reals(&self.data)? { Self::fill::<true> } else { Self::fill::<false> };
+        fill(self, batch, tile);
         Ok(())
     }
 
@@ -156,19 +125,10 @@ impl Emission for Diagonal<'_> {
         3 * self.data.columns
     }
 
-    fn accumulate(
-        &self,
-        rows: Range<usize>,
-        weights: &[Quad],
-        stride: usize,
-        totals: &mut [Quad],
-    ) -> Result<()> {
-        let ((values, gaps), weights) = (self.data.reals(&rows)?, (weights, stride));
-        dispatch!(simd => match (gaps, self.data.columns) {
-            (false, 1) => self.add::<_, false>(simd, (&values, 1), weights, totals),
-            (false, columns) => self.add::<_, false>(simd, (&values, columns), weights, totals),
-            (true, columns) => self.add::<_, true>(simd, (&values, columns), weights, totals),
-        });
+    fn accumulate(&self, batch: &mut Batch, weights: &[Lanes], totals: &mut [f64]) -> Result<()> {
+        let add =
+            if batch.read_reals(&self.data)? { Self::add::<true> } else { Self::add::<false> };
+        add(self, batch, weights, totals);
         Ok(())
     }
 }

@@ -9,15 +9,15 @@ use std::f64::consts::{FRAC_1_SQRT_2, TAU};
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use fearless_simd::f64x4;
 use fearless_simd::prelude::*;
 
-use super::table::{BATCH, Batch, dot, for_each_batch, sum};
-use super::{Emission, Table};
-use crate::hmm::quad::{NEVER, Quad, Quads, add_to, load, quads_for, splat};
+use super::{Batch, Emission, Table};
+use crate::hmm::lanes::{
+    LANES, Lanes, NEVER, for_each_inner_product, in_blocks, load, splat, strips, total,
+};
 use crate::numeric::buffer::filled;
-use crate::numeric::elementary::ln;
 use crate::numeric::linalg;
+use crate::numeric::simd::has_wide_registers;
 use crate::{Context, Result, dispatch, ensure};
 
 /// The number of entries in the first `rows` rows of a lower triangle.
@@ -34,20 +34,12 @@ pub fn cholesky_factor(covariance: &[f64], n: usize, state: usize) -> Result<Vec
 
 pub struct Full<'a> {
     data: Table<'a>,
-    states: usize,
-    /// For each quad of states, the entries of `μ`; and those of the lower triangle of `W`.
-    means: Quads,
-    whitening: Quads,
-    constants: Quads,
-    /// For each quad of states, all of `P`.
-    precision: OnceLock<Result<Vec<Quad>>>,
-}
-
-/// What is known of the missing cells of one row, for a quad of states.
-struct Gap<S: Simd> {
-    columns: Vec<usize>,
-    covariance: Vec<f64x4<S>>,
-    slopes: Vec<f64x4<S>>,
+    /// For each state: `μ`, the rows of `W`, and `c`.
+    means: Vec<f64>,
+    whitening: Vec<f64>,
+    constants: Vec<f64>,
+    /// For each state, `P`.
+    precision: OnceLock<Result<Vec<f64>>>,
 }
 
 impl<'a> Full<'a> {
@@ -58,155 +50,155 @@ impl<'a> Full<'a> {
         states: usize,
         component: impl Fn(usize) -> (&'p [f64], &'p [f64]),
     ) -> Result<Self> {
-        let (n, quads) = (data.columns, quads_for(states));
-        let (mut means, mut whitening) =
-            (Quads::zeros(quads * n)?, Quads::zeros(quads * triangle(n))?);
-        let mut constants = Quads::from_fn(1, states, NEVER, |_, _| 0.0)?;
-        let mut inverse = filled(0.0, n * n)?;
-        for state in 0..4 * quads {
+        let (n, mut means, mut constants) = (data.columns, Vec::new(), Vec::new());
+        let mut whitening = filled(0.0, states * n * n)?;
+        for state in 0..states {
+            let (mean, covariance) = component(state);
+            means.extend(mean);
+            if state > 0 && covariance == component(state - 1).1 {
+                whitening.copy_within((state - 1) * n * n..state * n * n, state * n * n);
+                constants.push(constants[state - 1]);
+                continue;
+            }
             context.check()?;
-            inverse.fill(0.0);
-            inverse.iter_mut().step_by(n + 1).for_each(|one| *one = 1.0);
-            let (quad, lane) = (state / 4, state % 4);
-            if state < states {
-                let (mean, covariance) = component(state);
-                let factor = cholesky_factor(covariance, n, state)?;
-                linalg::solve_lower(&factor, n, &mut inverse);
-                let log_root: f64 = factor.iter().step_by(n + 1).map(|&l| libm::log(l)).sum();
-                constants[quad][lane] = -log_root - 0.5 * n as f64 * libm::log(TAU);
-                (0..n).for_each(|d| means[quad * n + d][lane] = mean[d]);
-            }
-            for (row, column) in (0..n).flat_map(|row| (0..=row).map(move |column| (row, column))) {
-                whitening[quad * triangle(n) + triangle(row) + column][lane] =
-                    inverse[column * n + row] * FRAC_1_SQRT_2;
-            }
+            let (factor, w) =
+                (cholesky_factor(covariance, n, state)?, &mut whitening[state * n * n..][..n * n]);
+            w.iter_mut().step_by(n + 1).for_each(|entry| *entry = FRAC_1_SQRT_2);
+            linalg::solve_lower_transposed(&factor, n, w);
+            let log_root: f64 = factor.iter().step_by(n + 1).map(|&l| libm::log(l)).sum();
+            constants.push(-log_root - 0.5 * n as f64 * libm::log(TAU));
         }
-        Ok(Self { data, states, means, whitening, constants, precision: OnceLock::new() })
+        Ok(Self { data, means, whitening, constants, precision: OnceLock::new() })
     }
 
-    /// `P = 2 Wᵀ W`; empty unless it is `needed`.
-    fn precision(&self, needed: bool) -> Result<&[Quad]> {
-        if !needed {
-            return Ok(&[]);
-        }
+    /// `P = 2 Wᵀ W` of one state.
+    fn precision(&self, state: usize) -> Result<&[f64]> {
         let n = self.data.columns;
-        let precision = self.precision.get_or_init(|| {
-            let mut all = filled([0.0; 4], self.constants.len() * n * n)?;
-            for (precision, w) in
-                all.chunks_exact_mut(n * n).zip(self.whitening.chunks(triangle(n)))
-            {
-                for w in (0..n).map(|row| &w[triangle(row)..triangle(row + 1)]) {
+        let all = self.precision.get_or_init(|| {
+            let mut all = filled(0.0, self.whitening.len())?;
+            for (precision, w) in all.chunks_exact_mut(n * n).zip(self.whitening.chunks(n * n)) {
+                for w in (0..n).map(|row| &w[row * n..][..=row]) {
                     for (left, out) in w.iter().zip(precision.chunks_exact_mut(n)) {
-                        for (right, out) in w.iter().zip(out) {
-                            (0..4).for_each(|lane| out[lane] += 2.0 * left[lane] * right[lane]);
-                        }
+                        w.iter().zip(out).for_each(|(right, out)| *out += 2.0 * left * right);
                     }
                 }
             }
             Ok(all)
         });
-        precision.as_deref().map_err(Clone::clone)
+        Ok(&all.as_ref().map_err(Clone::clone)?[state * n * n..][..n * n])
     }
 
-    #[inline(always)]
-    fn deviate<S: Simd>(&self, simd: S, batch: &Batch, quad: usize, out: &mut [[f64x4<S>; BATCH]]) {
-        let n = out.len();
-        for (d, (out, mean)) in out.iter_mut().zip(&self.means[quad * n..]).enumerate() {
-            for r in 0..BATCH {
-                out[r] = splat(simd, batch.rows[r][d]) - load(simd, mean);
+    /// Writes a tile of `x − μ`.
+    fn deviate(&self, state: usize, (values, steps): (&[Lanes], usize), out: &mut [Lanes]) {
+        let columns = out.chunks_exact_mut(steps).zip(values.chunks_exact(steps));
+        dispatch!(simd => for ((out, values), &mean) in columns.zip(&self.means[state * self.data.columns..]) {
+            for (out, x) in out.iter_mut().zip(values) {
+                (load(simd, x) - mean).store_array(out);
             }
-        }
-    }
-}
-
-impl<S: Simd> Gap<S> {
-    fn new() -> Self {
-        Self { columns: Vec::new(), covariance: Vec::new(), slopes: Vec::new() }
+        });
     }
 
-    /// Fills the missing deviations of row `r` with their mean. Returns `ln √det(2π C)`.
-    #[inline(always)]
-    fn impute(
-        &mut self,
-        simd: S,
-        precision: &[Quad],
-        (row, r): (&[f64], usize),
-        deviations: &mut [[f64x4<S>; BATCH]],
-    ) -> f64x4<S> {
-        let (n, zero) = (row.len(), splat(simd, 0.0));
-        self.columns.clear();
-        self.columns.extend((0..n).filter(|&d| row[d].is_nan()));
-        self.covariance.clear();
-        self.slopes.clear();
-        for &i in &self.columns {
-            deviations[i][r] = zero;
-        }
-        for &i in &self.columns {
-            let mut slope = zero;
-            for (entry, deviation) in precision[i * n..][..n].iter().zip(&*deviations) {
-                slope = load(simd, entry).mul_add_precise(deviation[r], slope);
-            }
-            self.slopes.push(slope);
-            for &j in &self.columns {
-                self.covariance.push(load(simd, &precision[i * n + j]));
-            }
-        }
-        // Gauss-Jordan inversion in place, which needs no pivoting on a positive definite matrix.
-        let (m, c, mut log_root) = (self.columns.len(), &mut self.covariance, zero);
-        for k in 0..m {
-            let inverse = splat(simd, 1.0) / c[k * m + k];
-            log_root += ln(inverse * TAU) * 0.5;
-            c[k * m + k] = splat(simd, 1.0);
-            for j in 0..m {
-                c[k * m + j] *= inverse;
-            }
-            for i in (0..m).filter(|&i| i != k) {
-                let factor = -std::mem::replace(&mut c[i * m + k], zero);
-                for j in 0..m {
-                    c[i * m + j] = factor.mul_add_precise(c[k * m + j], c[i * m + j]);
+    /// The rows of the batch that have missing cells.
+    fn gaps(&self, batch: &mut Batch) -> Result<Gaps> {
+        let mut gaps = Gaps::default();
+        for step in 0..if batch.read_reals(&self.data)? { batch.steps } else { 0 } {
+            let cells = batch.columns[step..].iter().step_by(batch.steps).take(self.data.columns);
+            for lane in 0..LANES {
+                let first = gaps.columns.len();
+                gaps.columns.extend(
+                    cells.clone().enumerate().filter(|(_, x)| x[lane].is_nan()).map(|(d, _)| d),
+                );
+                if gaps.columns.len() > first {
+                    gaps.rows.push((step, lane, first..gaps.columns.len()));
                 }
             }
         }
-        for (i, &column) in self.columns.iter().enumerate() {
-            for j in 0..m {
-                deviations[column][r] -= c[i * m + j] * self.slopes[j];
-            }
+        Ok(gaps)
+    }
+}
+
+#[derive(Default)]
+struct Gaps {
+    /// For each row that has any: its step, its lane and its part of `columns`.
+    rows: Vec<(usize, usize, Range<usize>)>,
+    columns: Vec<usize>,
+}
+
+/// What is known of the missing cells of one row in one state.
+struct Gap<'a> {
+    step: usize,
+    lane: usize,
+    columns: &'a [usize],
+    covariance: &'a [f64],
+    /// The pivots whose product is `det C`.
+    pivots: &'a [f64],
+}
+
+impl Gaps {
+    /// Fills the missing deviations with their mean, and hands `visit` each row's gap.
+    fn impute(
+        &self,
+        full: &Full,
+        state: usize,
+        deviations: &mut [Lanes],
+        mut visit: impl FnMut(Gap),
+    ) -> Result<()> {
+        if self.rows.is_empty() {
+            return Ok(());
         }
-        log_root
+        let (n, precision) = (full.data.columns, full.precision(state)?);
+        let (steps, mut room) = (deviations.len() / n, filled(0.0, n * (n + 2))?);
+        for &(step, lane, ref columns) in &self.rows {
+            let (columns, m) = (&self.columns[columns.clone()], columns.len());
+            let (c, rest) = room.split_at_mut(m * m);
+            let (slopes, pivots) = rest[..2 * m].split_at_mut(m);
+            columns.iter().for_each(|&d| deviations[d * steps + step][lane] = 0.0);
+            for (i, &row) in columns.iter().enumerate() {
+                let entries = &precision[row * n..][..n];
+                slopes[i] = (0..n).map(|d| entries[d] * deviations[d * steps + step][lane]).sum();
+                columns.iter().enumerate().for_each(|(j, &d)| c[i * m + j] = entries[d]);
+            }
+            invert(c, pivots);
+            for (i, &column) in columns.iter().enumerate() {
+                let mean: f64 = (0..m).map(|j| -c[i * m + j] * slopes[j]).sum();
+                deviations[column * steps + step][lane] = mean;
+            }
+            visit(Gap { step, lane, columns, covariance: c, pivots });
+        }
+        Ok(())
+    }
+}
+
+/// Gauss-Jordan inversion in place, which needs no pivoting on a positive definite matrix.
+fn invert(c: &mut [f64], pivots: &mut [f64]) {
+    let m = pivots.len();
+    for k in 0..m {
+        pivots[k] = 1.0 / std::mem::replace(&mut c[k * m + k], 1.0);
+        c[k * m..][..m].iter_mut().for_each(|entry| *entry *= pivots[k]);
+        for i in (0..m).filter(|&i| i != k) {
+            let factor = std::mem::take(&mut c[i * m + k]);
+            (0..m).for_each(|j| c[i * m + j] -= factor * c[k * m + j]);
+        }
     }
 }
 
 impl Emission for Full<'_> {
-    fn states(&self) -> usize {
-        self.states
-    }
-
     fn row_nanos(&self) -> usize {
-        self.constants.len() * (4 + triangle(self.data.columns + 2) / 5)
+        self.constants.len() * (16 + triangle(self.data.columns + 2)) / 20
     }
 
-    fn log_likelihoods(&self, rows: Range<usize>, tile: &mut [Quad], stride: usize) -> Result<()> {
-        let ((values, gaps), n) = (self.data.reals(&rows)?, self.data.columns);
-        let precision = self.precision(gaps)?;
-        dispatch!(simd => {
-            let (mut deviations, mut gap) = (vec![[splat(simd, 0.0); BATCH]; n], Gap::new());
-            for (quad, whitening) in self.whitening.chunks_exact(triangle(n)).enumerate() {
-                for_each_batch(&values, n, stride, #[inline(always)] |batch| {
-                    let mut sums = [load(simd, &self.constants[quad]); BATCH];
-                    self.deviate(simd, batch, quad, &mut deviations);
-                    for r in 0..if gaps { BATCH } else { 0 } {
-                        let precision = &precision[quad * n * n..];
-                        sums[r] += gap.impute(simd, precision, (batch.rows[r], r), &mut deviations);
-                    }
-                    subtract_squares(simd, whitening, &deviations, &mut sums);
-                    for sum in &mut sums {
-                        // An overflow can leave NaN.
-                        *sum = sum.is_nan().select(splat(simd, NEVER), *sum);
-                    }
-                    batch.store(sums, tile, quad);
-                });
-            }
-        });
+    fn log_likelihoods(&self, batch: &mut Batch, tile: &mut [Lanes]) -> Result<()> {
+        let (gaps, steps, n) = (self.gaps(batch)?, batch.steps, self.data.columns);
+        let deviations = batch.spare.first(n * steps)?;
+        for (state, strip) in tile.chunks_exact_mut(steps).enumerate() {
+            self.deviate(state, (&batch.columns, steps), deviations);
+            strip.fill([self.constants[state]; LANES]);
+            gaps.impute(self, state, deviations, |gap| {
+                let log_root = |pivot: &f64| 0.5 * libm::log(TAU * pivot);
+                strip[gap.step][gap.lane] += gap.pivots.iter().map(log_root).sum::<f64>();
+            })?;
+            subtract_squares(&self.whitening[state * n * n..], deviations, strip);
+        }
         Ok(())
     }
 
@@ -214,82 +206,74 @@ impl Emission for Full<'_> {
         1 + self.data.columns + triangle(self.data.columns)
     }
 
-    fn accumulate(
-        &self,
-        rows: Range<usize>,
-        tile: &[Quad],
-        stride: usize,
-        totals: &mut [Quad],
-    ) -> Result<()> {
-        let ((values, gaps), n) = (self.data.reals(&rows)?, self.data.columns);
-        let (precision, quads) = (self.precision(gaps)?, self.constants.len());
-        dispatch!(simd => {
-            let (mut deviations, mut gap) = (vec![[splat(simd, 0.0); BATCH]; n], Gap::new());
-            let mut own = vec![splat(simd, 0.0); self.statistics_per_state()];
-            for quad in 0..quads {
-                let (first, second) = own.split_at_mut(1 + n);
-                for_each_batch(&values, n, stride, #[inline(always)] |batch| {
-                    let weights = batch.weights(simd, tile, quad);
-                    self.deviate(simd, batch, quad, &mut deviations);
-                    for r in 0..if gaps { BATCH } else { 0 } {
-                        gap.impute(simd, &precision[quad * n * n..], (batch.rows[r], r), &mut deviations);
-                        for (i, &row) in gap.columns.iter().enumerate() {
-                            for (j, &column) in gap.columns[..=i].iter().enumerate() {
-                                let covariance = gap.covariance[i * gap.columns.len() + j];
-                                second[triangle(row) + column] += weights[r] * covariance;
-                            }
-                        }
+    fn accumulate(&self, batch: &mut Batch, weights: &[Lanes], totals: &mut [f64]) -> Result<()> {
+        let (gaps, steps, n) = (self.gaps(batch)?, batch.steps, self.data.columns);
+        let (deviations, weighted) = batch.spare.first(2 * n * steps)?.split_at_mut(n * steps);
+        let width = self.constants.len().next_multiple_of(2);
+        for (state, weights) in weights.chunks_exact(steps).enumerate() {
+            let totals = &mut totals[state..];
+            let second = |row: usize, column: usize| (1 + n + triangle(row) + column) * width;
+            self.deviate(state, (&batch.columns, steps), deviations);
+            gaps.impute(self, state, deviations, |gap| {
+                for (i, &row) in gap.columns.iter().enumerate() {
+                    for (j, &column) in gap.columns[..=i].iter().enumerate() {
+                        let covariance = gap.covariance[i * gap.columns.len() + j];
+                        totals[second(row, column)] += weights[gap.step][gap.lane] * covariance;
                     }
-                    first[0] += sum(weights);
-                    for row in 0..n {
-                        let mut weighted = weights;
-                        for r in 0..BATCH {
-                            weighted[r] *= deviations[row][r];
-                        }
-                        first[1 + row] += sum(weighted);
-                        for (total, other) in second[triangle(row)..].iter_mut().zip(&deviations[..=row]) {
-                            *total += dot(weighted, *other);
-                        }
+                }
+            })?;
+            dispatch!(simd => {
+                let mut sum = splat(simd, 0.0);
+                for weight in weights {
+                    sum += load(simd, weight);
+                }
+                totals[0] += total(sum);
+                for (d, (out, own)) in weighted.chunks_exact_mut(steps).zip(deviations.chunks_exact(steps)).enumerate() {
+                    let mut sum = splat(simd, 0.0);
+                    for ((out, deviation), weight) in out.iter_mut().zip(own).zip(weights) {
+                        (load(simd, deviation) * load(simd, weight)).store_array(out);
+                        sum += load(simd, out);
+                    }
+                    totals[(1 + d) * width] += total(sum);
+                }
+                for_each_inner_product(simd, (weighted, deviations), steps, |j| j..n, #[inline(always)] |i, j, sum| {
+                    if j <= i {
+                        totals[second(i, j)] += sum;
                     }
                 });
-                for (slot, total) in own.iter_mut().enumerate() {
-                    add_to(&mut totals[slot * quads + quad], std::mem::replace(total, splat(simd, 0.0)));
-                }
-            }
-        });
+            });
+        }
         Ok(())
     }
 }
 
-/// Subtracts `‖W d‖²`, two rows of `W` at a time.
-#[inline(always)]
-fn subtract_squares<S: Simd>(
-    simd: S,
-    whitening: &[Quad],
-    deviations: &[[f64x4<S>; BATCH]],
-    sums: &mut [f64x4<S>; BATCH],
-) {
-    let lone = deviations.len() % 2;
-    for r in 0..BATCH * lone {
-        let z = load(simd, &whitening[0]) * deviations[0][r];
-        sums[r] = (-z).mul_add_precise(z, sums[r]);
-    }
-    for pair in 0..deviations.len() / 2 {
-        let row = lone + 2 * pair;
-        let (upper, lower) = whitening[triangle(row)..triangle(row + 2)].split_at(row + 1);
-        let mut z = [[splat(simd, 0.0); BATCH], deviations[row + 1]];
-        for r in 0..BATCH {
-            z[1][r] *= load(simd, &lower[row + 1]);
+/// Subtracts `‖W d‖²` from each step of `sums`, a few rows of `W` and a few steps at a time.
+fn subtract_squares(whitening: &[f64], deviations: &[Lanes], sums: &mut [Lanes]) {
+    let (steps, n) = (sums.len(), deviations.len() / sums.len());
+    dispatch!(simd => in_blocks!(first, T in 0..steps, [3 if has_wide_registers(simd), 2, 1] {
+        let mut own = [splat(simd, 0.0); T];
+        for t in 0..T {
+            own[t] = load(simd, &sums[first + t]);
         }
-        for ((upper, lower), deviation) in upper.iter().zip(lower).zip(deviations) {
-            for r in 0..BATCH {
-                z[0][r] = load(simd, upper).mul_add_precise(deviation[r], z[0][r]);
-                z[1][r] = load(simd, lower).mul_add_precise(deviation[r], z[1][r]);
+        in_blocks!(row, R in 0..n, [4 if has_wide_registers(simd), 2, 1] {
+            let (rows, mut z) = (strips::<_, R>(whitening, row, n), [[splat(simd, 0.0); T]; R]);
+            for column in 0..n.min(row + R) {
+                let deviations = &deviations[column * steps + first..][..T];
+                for r in 0..R {
+                    for t in 0..T {
+                        z[r][t] = load(simd, &deviations[t]).mul_add_precise(rows[r][column], z[r][t]);
+                    }
+                }
             }
+            for r in 0..R {
+                for t in 0..T {
+                    own[t] = (-z[r][t]).mul_add_precise(z[r][t], own[t]);
+                }
+            }
+        });
+        for t in 0..T {
+            // An overflow can leave NaN.
+            own[t].is_nan().select(splat(simd, NEVER), own[t]).store_array(&mut sums[first + t]);
         }
-        for r in 0..BATCH {
-            sums[r] =
-                (-z[0][r]).mul_add_precise(z[0][r], (-z[1][r]).mul_add_precise(z[1][r], sums[r]));
-        }
-    }
+    }));
 }

@@ -2,134 +2,137 @@
 //!
 //! The statistics are, for each component, its weight and then its own statistics.
 
-use std::ops::Range;
-
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
-use super::Emission;
-use crate::hmm::quad::{
-    AT_ONCE, NEVER, Quad, Quads, add_to, load, octets_mut, quads_for, relative_likelihoods, splat,
-    take_logarithms,
+use super::{Batch, Emission};
+use crate::hmm::lanes::{
+    LANES, Lanes, add_to, centre_step, exponentiate, load, splat, take_exponentials,
+    take_logarithms, total,
 };
 use crate::numeric::elementary::ln_normal;
 use crate::{Result, dispatch};
 
 pub struct Mixture<'a> {
     components: Vec<Box<dyn Emission + 'a>>,
-    /// A padded row for each component.
-    log_weights: Quads,
-}
-
-/// For `len` quads: each component's `wₘ bₘ / eᵗ`, then `t`, the largest logarithm, then their sum.
-struct Shares {
-    cells: Vec<Quad>,
-    len: usize,
+    /// For each component and state.
+    weights: Vec<f64>,
+    log_weights: Vec<f64>,
 }
 
 impl<'a> Mixture<'a> {
     /// `weights` has a row for each state.
-    pub fn new(components: Vec<Box<dyn Emission + 'a>>, weights: &[f64]) -> Result<Self> {
-        let (count, states) = (components.len(), weights.len() / components.len());
-        let mut log_weights = Quads::from_fn(count, states, 0.0, |m, j| weights[j * count + m])?;
+    pub fn new(components: Vec<Box<dyn Emission + 'a>>, weights: &[f64]) -> Self {
+        let count = components.len();
+        let weights: Vec<f64> =
+            (0..count).flat_map(|m| weights[m..].iter().step_by(count)).copied().collect();
+        let mut log_weights = weights.clone();
         take_logarithms(&mut log_weights);
-        Ok(Self { components, log_weights })
+        Self { components, weights, log_weights }
     }
 
-    fn shares(&self, rows: &Range<usize>) -> Result<Shares> {
-        let (quads, count) = (quads_for(self.states()), self.components.len());
-        let len = (rows.len() * quads).next_multiple_of(2 * AT_ONCE);
-        let mut cells = crate::numeric::buffer::filled([0.0; 4], (count + 2) * len)?;
-        let (shares, rest) = cells.split_at_mut(count * len);
-        let (tops, sums) = rest.split_at_mut(len);
-        tops.fill([f64::MIN; 4]);
-        for (m, logs) in shares.chunks_exact_mut(len).enumerate() {
-            self.components[m].log_likelihoods(rows.clone(), logs, quads)?;
-            let weights = self.log_weights[m * quads..][..quads].iter().cycle();
-            dispatch!(simd => for ((log, top), weight) in logs.iter_mut().zip(&mut *tops).zip(weights) {
-                let weighted = load(simd, log) + load(simd, weight);
-                weighted.store_array(log);
-                weighted.max(load(simd, top)).store_array(top);
-            });
+    /// Hands `work` a tile of `ln bₘ` for each component, and a spare one.
+    fn with_components<T>(
+        &self,
+        batch: &mut Batch,
+        len: usize,
+        work: impl FnOnce(&mut Batch, &mut [Lanes], &mut [Lanes]) -> Result<T>,
+    ) -> Result<T> {
+        let mut store = std::mem::take(&mut batch.shares);
+        let (spare, tiles) = store.first((self.components.len() + 1) * len)?.split_at_mut(len);
+        for (component, tile) in self.components.iter().zip(tiles.chunks_exact_mut(len)) {
+            component.log_likelihoods(batch, tile)?;
         }
-        let (tops, sums) = (octets_mut(tops), octets_mut(sums));
-        dispatch!(simd => for logs in shares.chunks_exact_mut(len) {
-            for (block, logs) in octets_mut(logs).as_chunks_mut::<AT_ONCE>().0.iter_mut().enumerate() {
-                let mut shifted = [f64x8::splat(simd, 0.0); AT_ONCE];
-                for i in 0..AT_ONCE {
-                    let top = f64x8::load_array_ref(simd, &tops[block * AT_ONCE + i]);
-                    shifted[i] = f64x8::load_array_ref(simd, &logs[i]) - top;
-                }
-                let shares = relative_likelihoods(shifted);
-                for i in 0..AT_ONCE {
-                    let sum = &mut sums[block * AT_ONCE + i];
-                    shares[i].store_array(&mut logs[i]);
-                    (shares[i] + f64x8::load_array_ref(simd, sum)).store_array(sum);
+        let outcome = work(batch, tiles, spare);
+        batch.shares = store;
+        outcome
+    }
+
+    /// Turns those tiles into `wₘ bₘ / eᵗ`, and writes `t`, the largest of their logarithms.
+    fn share(&self, tiles: &mut [Lanes], steps: usize, tops: &mut [Lanes]) {
+        dispatch!(simd => {
+            for (strip, &log_weight) in tiles.chunks_exact_mut(steps).zip(&self.log_weights) {
+                for log in strip {
+                    add_to(log, splat(simd, log_weight));
                 }
             }
+            for at in 0..tops.len() {
+                centre_step(simd, tiles, tops.len(), at).store_array(&mut tops[at]);
+            }
         });
-        Ok(Shares { cells, len })
+        take_exponentials(tiles);
     }
 }
 
+/// The sum of the components' shares of one cell. It is at least 1, unless every share is 0.
+#[inline(always)]
+fn sum_of_shares<S: Simd>(simd: S, shares: &[Lanes], len: usize, mut at: usize) -> f64x8<S> {
+    let mut sum = splat(simd, 0.0);
+    while at < shares.len() {
+        sum += load(simd, &shares[at]);
+        at += len;
+    }
+    sum.max(1.0)
+}
+
 impl Emission for Mixture<'_> {
-    fn states(&self) -> usize {
-        self.components[0].states()
-    }
-
     fn row_nanos(&self) -> usize {
-        self.components.len() * (self.components[0].row_nanos() + self.states())
+        self.components.len() * self.components[0].row_nanos() + self.weights.len() / 4
     }
 
-    fn log_likelihoods(&self, rows: Range<usize>, tile: &mut [Quad], stride: usize) -> Result<()> {
-        let (Shares { cells, len }, quads) = (self.shares(&rows)?, quads_for(self.states()));
-        let (tops, sums) = cells[cells.len() - 2 * len..].split_at(len);
-        dispatch!(simd => for quad in 0..quads {
-            for t in 0..rows.len() {
-                let (top, sum) = (load(simd, &tops[t * quads + quad]), load(simd, &sums[t * quads + quad]));
-                let log = sum.simd_gt(0.0).select(top + ln_normal(sum), splat(simd, NEVER));
-                log.store_array(&mut tile[t * stride + quad]);
-            }
-        });
-        Ok(())
+    fn log_likelihoods(&self, batch: &mut Batch, tile: &mut [Lanes]) -> Result<()> {
+        self.with_components(batch, tile.len(), |batch, shares, _| {
+            self.share(shares, batch.steps, tile);
+            dispatch!(simd => for at in 0..tile.len() {
+                let sum = sum_of_shares(simd, shares, tile.len(), at);
+                add_to(&mut tile[at], ln_normal(sum));
+            });
+            Ok(())
+        })
+    }
+
+    fn likelihoods(&self, batch: &mut Batch, tile: &mut [Lanes]) -> Result<Lanes> {
+        self.with_components(batch, tile.len(), |batch, tiles, _| {
+            let (steps, log_scales) = (batch.steps, exponentiate(tiles, batch.steps));
+            tile.fill([0.0; LANES]);
+            let components = tiles.chunks_exact(tile.len()).zip(self.weights.chunks_exact(tile.len() / steps));
+            dispatch!(simd => for (own, weights) in components {
+                for ((sums, own), &weight) in tile.chunks_exact_mut(steps).zip(own.chunks_exact(steps)).zip(weights) {
+                    for (sum, own) in sums.iter_mut().zip(own) {
+                        add_to(sum, load(simd, own) * weight);
+                    }
+                }
+            });
+            Ok(log_scales)
+        })
     }
 
     fn statistics_per_state(&self) -> usize {
         self.components.len() * (1 + self.components[0].statistics_per_state())
     }
 
-    fn accumulate(
-        &self,
-        rows: Range<usize>,
-        weights: &[Quad],
-        stride: usize,
-        totals: &mut [Quad],
-    ) -> Result<()> {
-        let (Shares { mut cells, len }, quads) = (self.shares(&rows)?, quads_for(self.states()));
-        let (shares, sums) = cells.split_at_mut((self.components.len() + 1) * len);
-        dispatch!(simd => for quad in 0..quads {
-            for t in 0..rows.len() {
-                let sum = &mut sums[t * quads + quad];
-                // A sum is at least 1, unless every share is 0.
-                (load(simd, &weights[t * stride + quad]) / load(simd, sum).max(1.0)).store_array(sum);
-            }
-        });
-        let totals = totals.chunks_exact_mut(totals.len() / self.components.len());
-        for ((component, shares), totals) in
-            self.components.iter().zip(shares.chunks_exact_mut(len)).zip(totals)
-        {
-            dispatch!(simd => for quad in 0..quads {
-                let mut total = splat(simd, 0.0);
-                for t in 0..rows.len() {
-                    let share = &mut shares[t * quads + quad];
-                    let weight = load(simd, share) * load(simd, &sums[t * quads + quad]);
-                    weight.store_array(share);
-                    total += weight;
-                }
-                add_to(&mut totals[quad], total);
+    fn accumulate(&self, batch: &mut Batch, weights: &[Lanes], totals: &mut [f64]) -> Result<()> {
+        let (len, steps) = (weights.len(), batch.steps);
+        self.with_components(batch, len, |batch, shares, factors| {
+            self.share(shares, steps, factors);
+            dispatch!(simd => for (at, (factor, weight)) in factors.iter_mut().zip(weights).enumerate() {
+                (load(simd, weight) / sum_of_shares(simd, shares, len, at)).store_array(factor);
             });
-            component.accumulate(rows.clone(), shares, quads, &mut totals[quads..])?;
-        }
-        Ok(())
+            let totals = totals.chunks_exact_mut(totals.len() / self.components.len());
+            for ((component, shares), totals) in self.components.iter().zip(shares.chunks_exact_mut(len)).zip(totals) {
+                let (own, rest) = totals.split_at_mut((len / steps).next_multiple_of(2));
+                let states = shares.chunks_exact_mut(steps).zip(factors.chunks_exact(steps)).zip(own);
+                dispatch!(simd => for ((shares, factors), own) in states {
+                    let mut sum = splat(simd, 0.0);
+                    for (share, factor) in shares.iter_mut().zip(factors) {
+                        (load(simd, share) * load(simd, factor)).store_array(share);
+                        sum += load(simd, share);
+                    }
+                    *own += total(sum);
+                });
+                component.accumulate(batch, shares, rest)?;
+            }
+            Ok(())
+        })
     }
 }

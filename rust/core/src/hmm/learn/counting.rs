@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use super::Expected;
 use crate::Result;
+use crate::hmm::emission::Batch;
+use crate::hmm::lanes::{LANES, Lanes};
 use crate::hmm::pass::Pass;
-use crate::hmm::quad::Quads;
 use crate::hmm::sink::Statistics;
 use crate::runtime::blocks;
 
@@ -19,17 +20,33 @@ fn row_blocks(
     (blocks(rows, size), rows.saturating_mul(nanos))
 }
 
-/// Hands `work` each tile of rows in a block, with room for one stream of it.
-fn for_each_tile(
+/// Hands `work` each batch of rows in a block, with a tile for it.
+fn for_each_batch(
     pass: &Pass,
     block: Range<usize>,
-    mut work: impl FnMut(Range<usize>, &mut Quads) -> Result<()>,
+    mut work: impl FnMut(&mut Batch, &mut [Lanes]) -> Result<()>,
 ) -> Result<()> {
-    let mut tile = Quads::zeros(pass.tile_steps() * pass.chain.quads)?;
-    blocks(block.len(), pass.tile_steps()).enumerate().try_for_each(|(index, steps)| {
-        pass.check_at_tile(index)?;
-        work(block.start + steps.start..block.start + steps.end, &mut tile)
+    pass.workspace.with(|scratch| {
+        let (batch, tile) = (&mut scratch.reader.batch, &mut scratch.weights);
+        blocks(block.len(), LANES * pass.tile_steps(false)).enumerate().try_for_each(
+            |(index, rows)| {
+                pass.check_at_tile(index)?;
+                batch.cover(block.start + rows.start..block.start + rows.end, |batch| {
+                    let tile = tile.first(pass.chain.states * batch.steps)?;
+                    work(batch, tile)
+                })
+            },
+        )
     })
+}
+
+/// Hands `visit` the cell of a tile that the path takes at each row of the batch.
+fn for_each_cell(batch: &Batch, path: &[i64], tile: &mut [Lanes], mut visit: impl FnMut(&mut f64)) {
+    for (lane, &first) in batch.firsts.iter().enumerate().take(batch.lanes) {
+        for (t, &state) in path[first..][..batch.steps].iter().enumerate() {
+            visit(&mut tile[state as usize * batch.steps + t][lane]);
+        }
+    }
 }
 
 /// How often the path starts in each state, and takes each transition.
@@ -48,26 +65,18 @@ fn count_moves(states: usize, lengths: &[usize], mut path: &[i64]) -> (Vec<f64>,
 
 /// The joint log-probability of the data and a path.
 pub fn path_log_probability(pass: &Pass, lengths: &[usize], path: &[i64]) -> Result<f64> {
-    let (chain, width) = (pass.chain, 4 * pass.chain.quads);
-    let weigh = |counts: &[f64], logs: &[f64]| -> f64 {
-        counts
-            .iter()
-            .zip(logs)
-            .filter(|(count, _)| **count > 0.0)
-            .map(|(count, log)| count * log)
-            .sum()
-    };
+    let (chain, columns) = (pass.chain, pass.chain.log_columns()?);
     let (start, transitions) = count_moves(chain.states, lengths, path);
-    let rows =
-        transitions.chunks(chain.states).zip(chain.log_matrix()?.as_flattened().chunks(width));
-    let of_moves = weigh(&start, chain.log_start.as_flattened())
-        + rows.map(|(counts, logs)| weigh(counts, logs)).sum::<f64>();
+    let entries =
+        (0..chain.states).flat_map(|i| (0..chain.states).map(move |j| columns.into_state(j)[i]));
+    let moves =
+        start.iter().chain(&transitions).zip(chain.log_start.iter().copied().chain(entries));
+    let of_moves = moves.filter(|(count, _)| **count > 0.0).map(|(count, log)| count * log).sum();
     let of_block = |block| {
         let mut total = 0.0;
-        for_each_tile(pass, block, |rows, tile| {
-            pass.emission.log_likelihoods(rows.clone(), tile, chain.quads)?;
-            let each_row = tile.as_flattened().chunks_exact(width).zip(&path[rows]);
-            total += each_row.map(|(logs, &state)| logs[state as usize]).sum::<f64>();
+        for_each_batch(pass, block, |batch, tile| {
+            pass.emission.log_likelihoods(batch, tile)?;
+            for_each_cell(batch, path, tile, |log| total += *log);
             Ok(())
         })?;
         Ok(total)
@@ -78,16 +87,12 @@ pub fn path_log_probability(pass: &Pass, lengths: &[usize], path: &[i64]) -> Res
 
 pub(super) fn count(pass: &Pass, lengths: &[usize], path: &[i64]) -> Result<Expected> {
     let log_likelihood = path_log_probability(pass, lengths, path)?;
-    let quads = pass.chain.quads;
     let of_block = |block| {
-        let mut statistics = Statistics::default();
-        statistics.emission = Quads::zeros(pass.emission.statistics_per_state() * quads)?;
-        for_each_tile(pass, block, |rows, tile| {
-            tile.fill([0.0; 4]);
-            for (weights, &state) in tile.chunks_exact_mut(quads).zip(&path[rows.clone()]) {
-                weights.as_flattened_mut()[state as usize] = 1.0;
-            }
-            pass.emission.accumulate(rows, tile, quads, &mut statistics.emission)
+        let mut statistics = Statistics::of_emission(pass)?;
+        for_each_batch(pass, block, |batch, tile| {
+            tile.fill([0.0; LANES]);
+            for_each_cell(batch, path, tile, |weight| *weight = 1.0);
+            pass.emission.accumulate(batch, tile, &mut statistics.emission)
         })?;
         Ok(statistics)
     };

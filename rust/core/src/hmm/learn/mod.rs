@@ -9,10 +9,10 @@ pub use partitioned::{statistics, update};
 
 use super::boundary::impossibility;
 use super::emission::{Emission, Labelled};
+use super::lanes::NEVER;
 use super::model::{Kind, Model, Observations};
 use super::pass::{Pass, Workspace};
-use super::quad::{NEVER, Quads, quads_for};
-use super::smooth::{Goal, smooth};
+use super::smooth::{Experience, Goal, smooth};
 use crate::{Context, Result, ensure};
 
 /// Baum-Welch drives an unused transition towards 0. Stopping it here changes no likelihood that a
@@ -108,7 +108,7 @@ struct Expected {
     log_likelihood: f64,
     start: Vec<f64>,
     transitions: Vec<f64>,
-    emission: Quads,
+    emission: Vec<f64>,
 }
 
 /// An emission's statistics, by statistic and state.
@@ -152,7 +152,8 @@ impl Training<'_> {
     fn run<'m>(&self, context: &Context, model: Model<'m>) -> Result<Run<'m>> {
         let mut run = Run { model, history: Vec::new(), converged: false, degenerate: false };
         let path = self.labels.filter(|labels| labels.iter().all(|&label| label >= 0));
-        let (workspace, mut misses, lengths) = (Workspace::default(), 0, &self.data.lengths[..]);
+        let (workspace, mut experience, lengths) =
+            (Workspace::default(), Experience::default(), &self.data.lengths[..]);
         while run.history.len() < self.iterations && !run.converged {
             context.check()?;
             let (chain, plain) = run.model.bind(context, self.data)?;
@@ -161,7 +162,7 @@ impl Training<'_> {
             let pass = Pass { context, chain: &chain, emission, workspace: &workspace };
             let expected = match path {
                 Some(path) => counting::count(&Pass { emission: &*plain, ..pass }, lengths, path)?,
-                None => expect(&pass, lengths, &mut misses)?,
+                None => expect(&pass, lengths, &mut experience)?,
             };
             if expected.log_likelihood == NEVER && run.history.is_empty() {
                 return Err(impossibility(&pass, lengths));
@@ -199,8 +200,7 @@ impl Rules<'_> {
             let matrix = model.transitions.to_mut();
             normalise_counts(matrix, states, count, rules.transitions, least_transition);
         }
-        let totals =
-            Totals { values: expected.emission.as_flattened(), width: 4 * quads_for(states) };
+        let totals = Totals { values: &expected.emission, width: states.next_multiple_of(2) };
         match model.kind {
             Kind::Categorical | Kind::Multinomial if learns('e') => {
                 let count = |state, symbol| totals.at(symbol, state);
@@ -230,12 +230,12 @@ impl Rules<'_> {
     }
 }
 
-fn expect(pass: &Pass, lengths: &[usize], misses: &mut u32) -> Result<Expected> {
-    let smoothed = smooth(pass, lengths, Goal::Statistics, misses)?;
+fn expect(pass: &Pass, lengths: &[usize], experience: &mut Experience) -> Result<Expected> {
+    let smoothed = smooth(pass, lengths, Goal::Statistics, experience)?;
     Ok(Expected {
         log_likelihood: smoothed.log_likelihood,
-        start: smoothed.statistics.start.as_flattened().to_vec(),
-        transitions: smoothed.statistics.transitions(pass)?,
+        start: smoothed.statistics.start,
+        transitions: smoothed.transitions,
         emission: smoothed.statistics.emission,
     })
 }

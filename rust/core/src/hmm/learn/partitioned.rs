@@ -5,9 +5,10 @@
 
 use super::{Expected, LEAST_TRANSITION, Rules, expect};
 use crate::hmm::boundary::impossibility;
+use crate::hmm::lanes::NEVER;
 use crate::hmm::model::{Model, Observations};
 use crate::hmm::pass::{Pass, Workspace};
-use crate::hmm::quad::{NEVER, Quads};
+use crate::hmm::smooth::Experience;
 use crate::{Context, Result, ensure};
 
 /// The expectation step. In the `first` one, data that the model cannot produce are an error.
@@ -19,12 +20,12 @@ pub fn statistics(
 ) -> Result<Vec<f64>> {
     let ((chain, emission), workspace) = (model.bind(context, data)?, Workspace::default());
     let pass = Pass { context, chain: &chain, emission: &*emission, workspace: &workspace };
-    let expected = expect(&pass, &data.lengths, &mut 0)?;
+    let expected = expect(&pass, &data.lengths, &mut Experience::default())?;
     if first && expected.log_likelihood == NEVER {
         return Err(impossibility(&pass, &data.lengths));
     }
-    let (start, emission) = (&expected.start[..model.states()], expected.emission.as_flattened());
-    Ok([&[expected.log_likelihood], start, &expected.transitions, emission].concat())
+    let Expected { log_likelihood, start, transitions, emission } = expected;
+    Ok([vec![log_likelihood], start, transitions, emission].concat())
 }
 
 /// The maximisation step. Returns whether the model is degenerate.
@@ -36,13 +37,12 @@ pub fn update(
 ) -> Result<bool> {
     rules.check(model)?;
     let states = model.states();
-    ensure!(statistics.len() > states * (states + 1), "the statistics do not fit the model");
+    let len =
+        1 + states * (states + 1) + model.statistics_per_state()? * states.next_multiple_of(2);
+    ensure!(statistics.len() == len, "the statistics do not fit the model");
     let (start, rest) = statistics[1..].split_at(states);
-    let (transitions, rest) = rest.split_at(states * states);
-    let quads = rest.as_chunks().0;
-    let mut emission = Quads::zeros(quads.len())?;
-    emission.copy_from_slice(quads);
-    let (start, transitions) = (start.to_vec(), transitions.to_vec());
+    let (transitions, emission) = rest.split_at(states * states);
+    let (start, transitions, emission) = (start.to_vec(), transitions.to_vec(), emission.to_vec());
     let expected = Expected { log_likelihood: statistics[0], start, transitions, emission };
     rules.maximise(context, model, &expected, LEAST_TRANSITION)
 }

@@ -11,7 +11,7 @@ use super::emission::{Batch, Reversed};
 use super::lanes::{LANES, NEVER, centre, centre_tile};
 use super::pass::{End, Ends, Group, Leg, Pass, Scratch, for_each_group};
 use super::plan::{Plan, Segment, jobs};
-use super::{scaled, trellis, wide};
+use super::{scaled, scan, trellis, wide};
 use crate::{Error, Result, invalid};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,6 +32,17 @@ impl Semiring {
 
     /// Runs a group forward, in constant memory.
     fn sweep(self, pass: &Pass, scratch: &mut Scratch, group: Group) -> Result<Ends> {
+        if let ([leg], 64..) = (group.legs, group.longest())
+            && let Some(order) = pass.chain.order()
+        {
+            let scan =
+                if self == Self::Max { scan::forward::<true> } else { scan::forward::<false> };
+            let mut ends = Ends::default();
+            if let Some(end) = scan(pass, scratch, leg, order)? {
+                ends[0] = end;
+                return Ok(ends);
+            }
+        }
         match self {
             Self::Sum => sum_forward(pass, scratch, group, false),
             Self::Max => trellis::forward(pass, scratch, group, false),
@@ -118,13 +129,36 @@ impl Semiring {
         Ok(ends)
     }
 
-    /// The log prediction at each cut of the plan.
-    pub fn predictions(self, pass: &Pass, plan: &Plan, care: Care) -> Result<Vec<Vec<f64>>> {
-        self.after(pass, &plan.before_cuts(), plan, care)
+    /// The log prediction at each cut of the plan and, if it `looks_ahead`, the future there.
+    pub fn at_cuts(
+        self,
+        pass: &Pass,
+        plan: &Plan,
+        care: Care,
+        looks_ahead: bool,
+    ) -> Result<[Vec<Vec<f64>>; 2]> {
+        let mut vectors = [Vec::new(), Vec::new()];
+        let sides = if plan.cuts() > 0 { 1 + usize::from(looks_ahead) } else { 0 };
+        let nanos = match care {
+            Care::Guess(steps) => steps * plan.cuts() * pass.step_nanos(),
+            Care::Exact => plan.rows() * pass.lone_step_nanos(),
+        };
+        pass.context.for_each(
+            vectors[..sides].iter_mut().enumerate(),
+            2 * nanos,
+            |(side, out)| {
+                *out = match side {
+                    0 => self.after(pass, &plan.before_cuts(), plan, care)?,
+                    _ => self.futures(pass, plan, care)?,
+                };
+                Ok(())
+            },
+        )?;
+        Ok(vectors)
     }
 
     /// The logarithm of `q`, up to a constant, of the row after each cut of the plan.
-    pub fn futures(self, pass: &Pass, plan: &Plan, care: Care) -> Result<Vec<Vec<f64>>> {
+    fn futures(self, pass: &Pass, plan: &Plan, care: Care) -> Result<Vec<Vec<f64>>> {
         let emission = Reversed { inner: pass.emission, rows: plan.rows() };
         let reversed = Pass { chain: pass.chain.reversed()?, emission: &emission, ..*pass };
         let mut futures = self.after(&reversed, &plan.before_cuts_in_reverse(), plan, care)?;

@@ -1,12 +1,12 @@
 //! The Markov chain, in each layout that a recursion wants. A layout is built on first use.
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use super::lanes::{NEVER, take_logarithms};
 use super::product::Packed;
-use super::wide::Edges;
 use crate::Result;
-use crate::numeric::buffer::filled;
+use crate::numeric::buffer::{filled, reserve};
 
 pub struct Chain {
     pub states: usize,
@@ -20,6 +20,7 @@ pub struct Chain {
     packed: Lazy<Packed>,
     packed_logs: Lazy<Packed>,
     edges: Lazy<Edges>,
+    order: OnceLock<Option<Vec<usize>>>,
     reversed: Lazy<Box<Chain>>,
 }
 
@@ -50,6 +51,7 @@ impl Chain {
             packed: Lazy::new(),
             packed_logs: Lazy::new(),
             edges: Lazy::new(),
+            order: OnceLock::new(),
             reversed: Lazy::new(),
         })
     }
@@ -60,13 +62,38 @@ impl Chain {
         self.log_start = log_start;
     }
 
-    /// Whether no transition leads back to an earlier state.
-    pub fn is_left_to_right(&self) -> bool {
-        self.states > 1 && (0..self.states).all(|i| (0..i).all(|j| self.transition(i, j) == 0.0))
+    /// The states from left to right, if they have an order in which no transition leads back.
+    pub fn order(&self) -> Option<&[usize]> {
+        let sort = || {
+            let all = 0..self.states;
+            let leads = |i: usize, j: usize| i != j && self.transition(i, j) > 0.0;
+            let mut waiting: Vec<usize> =
+                all.clone().map(|j| all.clone().filter(|&i| leads(i, j)).count()).collect();
+            let mut order: Vec<usize> = all.clone().filter(|&j| waiting[j] == 0).collect();
+            for done in all.clone() {
+                let i = *order.get(done)?;
+                for j in all.clone().filter(|&j| leads(i, j)) {
+                    waiting[j] -= 1;
+                    order.extend((waiting[j] == 0).then_some(j));
+                }
+            }
+            Some(order)
+        };
+        self.order
+            .get_or_init(|| (self.states > 1 && self.has_zeros()).then(sort).flatten())
+            .as_deref()
     }
 
     pub fn has_zeros(&self) -> bool {
         self.matrix.contains(&0.0)
+    }
+
+    /// The least transition, if it is tiny and most are the same, as in a leaky chain.
+    fn floor(&self) -> Option<f64> {
+        let least = self.matrix.iter().copied().fold(1.0, f64::min);
+        let is_common =
+            || 2 * self.matrix.iter().filter(|&&p| p == least).count() > self.matrix.len();
+        (least > 0.0 && least < 1e-40 && is_common()).then_some(least)
     }
 
     #[inline]
@@ -89,13 +116,20 @@ impl Chain {
     }
 
     pub fn packed(&self) -> Result<&Packed> {
-        force(&self.packed, || Packed::new(self.states, 0.0, |i, j| self.transition(i, j)))
+        force(&self.packed, || {
+            Packed::new(self.states, 0.0, self.floor(), |i, j| self.transition(i, j))
+        })
     }
 
     pub fn packed_logs(&self) -> Result<&Packed> {
         force(&self.packed_logs, || {
             let columns = self.log_columns()?;
-            Packed::new(self.states, NEVER, |i, j| columns.into_state(j)[i])
+            let floor = self.floor().map(|floor| {
+                let mut log = [floor];
+                take_logarithms(&mut log);
+                log[0]
+            });
+            Packed::new(self.states, NEVER, floor, |i, j| columns.into_state(j)[i])
         })
     }
 
@@ -107,6 +141,43 @@ impl Chain {
     pub fn reversed(&self) -> Result<&Chain> {
         let build = || Self::new(&vec![1.0; self.states], |i, j| self.transition(j, i));
         force(&self.reversed, || build().map(Box::new)).map(Box::as_ref)
+    }
+}
+
+/// A transition that is not zero: `mantissa · 2^exponent`.
+pub struct Edge {
+    pub source: usize,
+    pub mantissa: f64,
+    pub exponent: f64,
+    pub log: f64,
+}
+
+pub struct Edges {
+    pub edges: Vec<Edge>,
+    /// For each state, the edges that enter it.
+    pub ranges: Vec<Range<usize>>,
+}
+
+impl Edges {
+    fn new(chain: &Chain) -> Result<Self> {
+        let (mut edges, mut ranges, logs) = (Vec::new(), Vec::new(), chain.log_columns()?);
+        for target in 0..chain.states {
+            reserve(&mut edges, chain.states)?;
+            let first = edges.len();
+            for source in (0..chain.states).filter(|&source| chain.transition(source, target) > 0.0)
+            {
+                let (mantissa, exponent) = libm::frexp(chain.transition(source, target));
+                let log = logs.into_state(target)[source];
+                edges.push(Edge { source, mantissa, exponent: exponent.into(), log });
+            }
+            ranges.push(first..edges.len());
+        }
+        Ok(Self { edges, ranges })
+    }
+
+    #[inline(always)]
+    pub fn into_state(&self, state: usize) -> &[Edge] {
+        &self.edges[self.ranges[state].clone()]
     }
 }
 

@@ -4,7 +4,6 @@ use super::boundary::{Semiring, impossibility, log_likelihoods};
 use super::chain::Chain;
 use super::emission::Emission;
 use super::lanes::{NEVER, centre};
-use super::leak::Leaky;
 use super::learn::path_log_probability;
 use super::model::{Model, Observations};
 use super::pass::{Leg, Pass, Workspace};
@@ -15,8 +14,6 @@ use super::viterbi::viterbi;
 use crate::numeric::Buffer;
 use crate::random::Seed;
 use crate::{Context, Result, ensure};
-
-const SWEEP: Purpose = Purpose { semiring: Semiring::Sum, stores: false, misses: 0 };
 
 pub struct Inference<'a> {
     context: &'a Context<'a>,
@@ -54,19 +51,20 @@ impl<'a> Inference<'a> {
         Pass { context, chain, emission: &**emission, workspace }
     }
 
+    fn plan_sweep(&self) -> Result<Plan> {
+        let purpose = Purpose { semiring: Semiring::Sum, stores: false, misses: 0 };
+        Plan::new(&self.pass(), self.lengths, purpose)
+    }
+
     /// Writes the log-likelihood of each sequence, and returns their sum.
     pub fn log_likelihoods(&self, out: &mut [f64]) -> Result<f64> {
-        let pass = &self.pass();
-        let plan = Plan::new(pass, self.lengths, SWEEP)?;
-        let leaky = Leaky::new(pass, self.lengths, &plan, SWEEP)?;
-        let proved = leaky.map(|leaky| leaky.log_likelihoods(pass)).transpose()?.flatten();
-        out.copy_from_slice(&proved.map_or_else(|| log_likelihoods(pass, &plan), Ok)?);
+        out.copy_from_slice(&log_likelihoods(&self.pass(), &self.plan_sweep()?)?);
         Ok(out.iter().sum())
     }
 
     /// Writes, for each sequence, the log-probabilities of the state after its last row.
     pub fn log_predictions(&self, out: &mut [f64]) -> Result<()> {
-        let Plan { segments, warm_up } = Plan::new(&self.pass(), self.lengths, SWEEP)?;
+        let Plan { segments, warm_up } = self.plan_sweep()?;
         let ends = Semiring::Sum.ends(&self.pass(), &segments, warm_up)?;
         let left_open = |(index, segment): (usize, &Segment)| Leg {
             rows: segment.rows.clone(),

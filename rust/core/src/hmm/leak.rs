@@ -7,8 +7,6 @@
 //!
 //! - A best path that takes no leak is the true best path.
 //! - The expected number of leaks bounds the error of every posterior.
-//! - The likelihood `L` is a polynomial in `ε` with no negative coefficient, so for a larger `ε′`,
-//!   `L(ε) − L(0) ≤ (L(ε′) − L(ε)) / (ε′ / ε − 1)`.
 
 use super::chain::Chain;
 use super::pass::Pass;
@@ -17,31 +15,18 @@ use crate::Result;
 
 const LEAK: f64 = 1e-60;
 
-/// `ε′`. If it moves a log-likelihood by less than `MOST_GAIN`, then `ε` moved it by under 1e-15.
-const LARGER_LEAK: f64 = 1e-48;
-const MOST_GAIN: f64 = 1e-3;
-
-/// Past this, rounding could hide such a gain.
-const LARGEST_LOG_LIKELIHOOD: f64 = 1e10;
-
 /// The most that the leaks may carry. Smaller posteriors mean nothing, and are set to 0.
 pub const MOST_LEAKED: f64 = 1e-30;
 
 /// A state with less weight than this could owe its statistics to the leaks.
 const LEAST_WEIGHT: f64 = 1e-6;
 
-/// With more states, a dense matrix costs more than an exponent for each state.
-const MOST_STATES: usize = 32;
+/// With more states, the flows of a dense matrix cost more than an exponent for each state.
+const MOST_STATES: usize = 256;
 
 pub struct Leaky {
     pub chain: Chain,
     pub plan: Plan,
-}
-
-fn with_leaks(chain: &Chain, leak: f64) -> Result<Chain> {
-    Chain::new(&chain.start, |i, j| {
-        Some(chain.transition(i, j)).filter(|p| *p > 0.0).unwrap_or(leak)
-    })
 }
 
 impl Leaky {
@@ -56,21 +41,12 @@ impl Leaky {
         if !is_swept || pass.chain.states > MOST_STATES || !pass.chain.has_zeros() {
             return Ok(None);
         }
-        let chain = with_leaks(pass.chain, LEAK)?;
+        let chain = Chain::new(&pass.chain.start, |i, j| match pass.chain.transition(i, j) {
+            0.0 => LEAK,
+            p => p,
+        })?;
         let plan = Plan::new(&Pass { chain: &chain, ..*pass }, lengths, purpose)?;
         Ok(plan.warm_up.is_some().then_some(Self { chain, plan }))
-    }
-
-    /// The true log-likelihood of each sequence, if the leaks are proved not to matter.
-    pub fn log_likelihoods(&self, pass: &Pass) -> Result<Option<Vec<f64>>> {
-        let larger = with_leaks(pass.chain, LARGER_LEAK)?;
-        let sweep = |chain| super::boundary::log_likelihoods(&Pass { chain, ..*pass }, &self.plan);
-        let nanos = self.plan.rows().saturating_mul(2 * pass.step_nanos());
-        let mut both = pass.context.map([&self.chain, &larger].into_iter(), nanos, sweep)?;
-        let is_proved = |(log, larger): (&f64, &f64)| {
-            log.abs() < LARGEST_LOG_LIKELIHOOD && larger - log < MOST_GAIN
-        };
-        Ok(both[0].iter().zip(&both[1]).all(is_proved).then(|| both.swap_remove(0)))
     }
 }
 

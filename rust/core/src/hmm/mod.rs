@@ -11,8 +11,8 @@
 //! Each step waits on the one before, so the lanes of a vector hold eight stretches of data:
 //! different sequences, or segments of a long one. No lane is padding, whatever the number of states.
 //!
-//! - `plan` cuts sequences into segments, and `boundary` finds the vectors at the cuts. `leak` lets
-//!   that work on chains that never forget their start.
+//! - `plan` cuts sequences into segments, and `boundary` finds the vectors at the cuts. For a chain
+//!   that never forgets its start, `leak` tries a stand-in that does, and `scan` sweeps from the ends.
 //! - `scaled` runs segments in plain doubles and notices when that might lose a state; `wide` then
 //!   runs them with an exponent for each state. `trellis` is the max-plus recursion of `viterbi`.
 //! - `smooth` turns these into posteriors or statistics, and `learn` into Baum-Welch.
@@ -32,6 +32,7 @@ mod product;
 mod reader;
 mod sample;
 mod scaled;
+mod scan;
 mod sink;
 mod smooth;
 mod trellis;

@@ -173,6 +173,7 @@ impl Pass<'_> {
     pub fn tile_steps(&self, alone: bool) -> usize {
         match self.chain.states {
             513.. => 8,
+            9.. if alone => 56,
             _ if alone => MOST_STEPS,
             ..=3 => 90,
             4..=6 => 66,

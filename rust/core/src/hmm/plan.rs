@@ -121,7 +121,7 @@ fn segment_size(
     let fitting = |rows: usize| if purpose.stores { rows.min(roomy) } else { rows };
     let most = fitting(total.div_ceil(LANES));
     let patience = (len / 16).min(most / 2).min(1 << 14);
-    let patience = if pass.chain.is_left_to_right() { 0 } else { patience };
+    let patience = if pass.chain.order().is_some() { 0 } else { patience };
     let warm_up = steps_to_forget(pass, purpose.semiring, longest.clone(), patience)?
         .map(|steps| (2 * steps) << purpose.misses.min(16))
         .filter(|&steps| steps <= most);

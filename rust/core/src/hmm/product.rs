@@ -38,15 +38,30 @@ pub fn in_registers<const N: usize, T>(
 }
 
 /// A square matrix, in panels of eight columns.
+///
+/// Given a tiny `floor` that most entries equal, the panels hold only what exceeds it. A product starts
+/// from the floor times the whole vector.
 pub struct Packed {
     panels: Store,
     /// For each panel, the rows outside which it is all zero.
     spans: Vec<Range<usize>>,
+    floor: Option<f64>,
 }
 
 impl Packed {
-    /// `zero` is 0, or −∞ for a matrix of logarithms.
-    pub fn new(states: usize, zero: f64, entry: impl Fn(usize, usize) -> f64) -> Result<Self> {
+    /// `zero` is 0, or −∞ for a matrix of logarithms. No entry is below `floor`.
+    pub fn new(
+        states: usize,
+        zero: f64,
+        floor: Option<f64>,
+        entry: impl Fn(usize, usize) -> f64,
+    ) -> Result<Self> {
+        let floor = floor.filter(|_| states > LANES);
+        let entry = |i, j| match (entry(i, j), floor) {
+            (value, Some(floor)) if value == floor => zero,
+            (value, Some(floor)) if zero == 0.0 => value - floor,
+            (value, _) => value,
+        };
         let (mut panels, mut spans) = (Store::default(), Vec::new());
         let rows = panels.first(states.div_ceil(LANES) * states)?;
         for (first, panel) in (0..).step_by(LANES).zip(rows.chunks_exact_mut(states)) {
@@ -59,13 +74,14 @@ impl Packed {
             let end = panel.iter().rposition(used).map_or(0, |last| last + 1);
             spans.push(panel.iter().position(used).unwrap_or(0)..end);
         }
-        Ok(Self { panels, spans })
+        Ok(Self { panels, spans, floor })
     }
 
     /// The rows outside which column `j` and the rest of its panel are zero.
     #[inline(always)]
     pub fn span(&self, j: usize) -> Range<usize> {
-        self.spans[j / LANES].clone()
+        let states = self.panels.len() / self.spans.len();
+        if self.floor.is_some() { 0..states } else { self.spans[j / LANES].clone() }
     }
 
     /// `alone` says that only the first lane matters.
@@ -107,13 +123,20 @@ impl<const N: usize> Product<'_, N> {
             return;
         }
         let (states, empty) = (vector.len(), splat(simd, if MAX { NEVER } else { 0.0 }));
+        let mut base = empty;
+        if let Some(floor) = self.packed.floor {
+            for source in vector {
+                base = if MAX { base.max(load(simd, source)) } else { base + load(simd, source) };
+            }
+            base = if MAX { base + floor } else { base * floor };
+        }
         for (panel, span) in self.packed.spans.iter().enumerate() {
             let rows = &self.packed.panels[panel * states..][span.clone()];
             let (sources, first) = (&vector[span.clone()][..rows.len()], panel * LANES);
             let width = LANES.min(states - first);
             if self.alone {
                 // The lanes take the panel's columns, and four partial totals hide the latency.
-                let mut totals = [empty; 4];
+                let mut totals = [splat(simd, base[0]), empty, empty, empty];
                 in_blocks!(i, K in 0..rows.len(), [4, 1] {
                     let (sources, rows) = (&sources[i..i + K], &rows[i..i + K]);
                     for k in 0..K {
@@ -130,7 +153,7 @@ impl<const N: usize> Product<'_, N> {
             }
             let wide = has_wide_registers(simd);
             in_blocks!(j, K in 0..width, [8 if wide, 7 if wide, 4, 3, 2, 1] {
-                let mut totals = [empty; K];
+                let mut totals = [base; K];
                 for (source, row) in sources.iter().zip(rows) {
                     let (source, entries) = (load(simd, source), &row[j..j + K]);
                     for k in 0..K {

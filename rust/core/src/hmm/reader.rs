@@ -26,10 +26,10 @@ impl Reader {
         steps: &Range<usize>,
         tile: &mut [Lanes],
     ) -> Result<()> {
-        let fill = |batch: &mut Batch, tile: &mut [Lanes]| {
+        let fill = |batch: &mut Batch, [tile]: [&mut [Lanes]; 1]| {
             pass.emission.log_likelihoods(batch, tile).map(|()| [0.0; LANES])
         };
-        self.read(group, steps, tile, &fill).map(drop)
+        self.read(group, steps, [tile], fill).map(drop)
     }
 
     /// As [`Emission::likelihoods`](super::emission::Emission::likelihoods).
@@ -40,35 +40,32 @@ impl Reader {
         steps: &Range<usize>,
         tile: &mut [Lanes],
     ) -> Result<Lanes> {
-        self.read(group, steps, tile, &|batch, tile| pass.emission.likelihoods(batch, tile))
+        self.read(group, steps, [tile], |batch, [tile]| pass.emission.likelihoods(batch, tile))
     }
 
-    fn read(
+    /// Has `fill` write tiles for these steps, and return a sum over each lane's rows.
+    pub fn read<const TILES: usize>(
         &mut self,
         group: Group,
         steps: &Range<usize>,
-        tile: &mut [Lanes],
-        fill: &dyn Fn(&mut Batch, &mut [Lanes]) -> Result<Lanes>,
+        mut tiles: [&mut [Lanes]; TILES],
+        fill: impl Fn(&mut Batch, [&mut [Lanes]; TILES]) -> Result<Lanes>,
     ) -> Result<Lanes> {
         if !group.is_alone() {
-            return fill(self.aim(group, steps), tile);
+            return fill(self.aim(group, steps), tiles);
         }
-        let (rows, states, mut log_scale) =
-            (lone_rows(group, steps), tile.len() / steps.len(), 0.0);
+        let (rows, states, mut sum) = (lone_rows(group, steps), tiles[0].len() / steps.len(), 0.0);
         self.batch.cover(rows.clone(), |batch| {
-            let folded = self.folded.first(states * batch.steps)?;
-            log_scale += fill(batch, folded)?[..batch.lanes].iter().sum::<f64>();
-            let pairs = tile.chunks_exact_mut(rows.len()).zip(folded.chunks_exact(batch.steps));
-            dispatch!(simd => for (strip, folded) in pairs {
-                for lane in 0..batch.lanes {
-                    for (out, values) in strip[batch.firsts[lane] - rows.start..].iter_mut().zip(folded) {
-                        splat(simd, values[lane % LANES]).store_array(out);
-                    }
-                }
-            });
+            let len = states * batch.steps;
+            let mut parts = self.folded.first(TILES * len)?.chunks_exact_mut(len);
+            let parts = std::array::from_fn(|_| parts.next().expect("each tile has a part"));
+            sum += fill(batch, parts)?[..batch.lanes].iter().sum::<f64>();
+            for (tile, folded) in tiles.iter_mut().zip(self.folded.chunks_exact(len)) {
+                unfold(batch, folded, &rows, tile);
+            }
             Ok(())
         })?;
-        Ok([log_scale; LANES])
+        Ok([sum; LANES])
     }
 
     /// Hands `work` the rows at these steps, with their part of a tile of weights.
@@ -102,6 +99,21 @@ impl Reader {
         self.batch.aim(running.map(|leg| leg.rows.start + steps.start), steps.len());
         &mut self.batch
     }
+}
+
+/// Copies a batch's tile to every lane of the tile of `rows`.
+fn unfold(batch: &Batch, folded: &[Lanes], rows: &Range<usize>, tile: &mut [Lanes]) {
+    let pairs = tile.chunks_exact_mut(rows.len()).zip(folded.chunks_exact(batch.steps));
+    dispatch!(simd => for (strip, folded) in pairs {
+        let strip = &mut strip[batch.firsts[0] - rows.start..];
+        for (t, values) in folded.iter().enumerate() {
+            for (lane, &value) in values.iter().enumerate() {
+                if let Some(out) = strip.get_mut(lane * batch.steps + t) {
+                    splat(simd, value).store_array(out);
+                }
+            }
+        }
+    });
 }
 
 fn lone_rows(group: Group, steps: &Range<usize>) -> Range<usize> {

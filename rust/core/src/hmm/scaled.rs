@@ -22,6 +22,7 @@ use super::pass::{Ends, Group, Leg, Pass, Scratch};
 use super::product::{Packed, by_states, in_registers};
 use super::sink::Sink;
 use crate::numeric::elementary::ln;
+use crate::numeric::simd::prefetch_address;
 use crate::{Result, dispatch};
 
 const fn two_to_the(exponent: i64) -> f64 {
@@ -258,6 +259,10 @@ fn retreat<const N: usize>(
                 for j in 0..future.len() {
                     let (beta, at) = (load(simd, &betas[j]), j * steps + t);
                     (load(simd, &alphas[at]) * beta).store_array(&mut posteriors[at]);
+                    // The tile before this one comes next, in an order that hardware does not foresee.
+                    for tile in [alphas, futures] {
+                        prefetch_address(tile.as_ptr().wrapping_add(t * future.len() + j).wrapping_sub(tile.len()).cast());
+                    }
                     let own = load(simd, &futures[at]) * beta;
                     load(simd, &future[j]).store_array(&mut futures[at]);
                     own.store_array(&mut future[j]);

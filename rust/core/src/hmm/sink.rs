@@ -8,7 +8,8 @@ use fearless_simd::prelude::*;
 use super::chain::Chain;
 use super::emission::Batch;
 use super::lanes::{
-    LANES, Lanes, Store, exponentiate, for_each_inner_product, load, splat, take_logarithms,
+    LANES, Lanes, Store, exponentiate, for_each_inner_product, in_blocks, into_pairs, load, splat,
+    take_logarithms,
 };
 use super::pass::{Group, Pass};
 use super::reader::Reader;
@@ -213,12 +214,17 @@ fn normalise_steps(weights: &mut [Lanes], steps: usize) {
 
 fn write_rows(batch: &Batch, tile: &[Lanes], out: &mut [f64], first_row: usize) {
     let states = tile.len() / batch.steps;
-    for (lane, first) in batch.firsts.iter().enumerate().take(batch.lanes) {
-        let out = &mut out[(first - first_row) * states..][..tile.len()];
-        for (j, strip) in tile.chunks_exact(batch.steps).enumerate() {
-            out.chunks_exact_mut(states).zip(strip).for_each(|(row, own)| row[j] = own[lane]);
-        }
-    }
+    let (steps, firsts) = (batch.steps, batch.firsts.map(|first| (first - first_row) * states));
+    dispatch!(simd => for t in 0..steps {
+        in_blocks!(j, K in 0..states, [2, 1] {
+            let pairs = into_pairs(load(simd, &tile[j * steps + t]), load(simd, &tile[(j + K - 1) * steps + t]));
+            // Spare lanes point at the rows of the first, which is written last.
+            for lane in (0..LANES).rev() {
+                let at = firsts[lane] + t * states + j;
+                out[at..at + K].copy_from_slice(&pairs[lane].to_array()[..K]);
+            }
+        });
+    });
 }
 
 fn write_likeliest(batch: &Batch, weights: &[Lanes], out: &mut [i64], first_row: usize) {

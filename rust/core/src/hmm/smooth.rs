@@ -92,19 +92,7 @@ fn follow(
     let looks_ahead = goal.looks_ahead();
     let mut care = plan.warm_up.map_or(Care::Exact, Care::Guess);
     loop {
-        let mut at_cuts = [Vec::new(), Vec::new()];
-        if plan.cuts() > 0 {
-            let sides = at_cuts.iter_mut().take(1 + usize::from(looks_ahead)).enumerate();
-            let nanos = match care {
-                Care::Guess(steps) => steps * plan.cuts() * pass.step_nanos(),
-                Care::Exact => plan.rows() * pass.lone_step_nanos(),
-            };
-            pass.context.for_each(sides, 2 * nanos, |(side, vectors)| {
-                let find = [Semiring::predictions, Semiring::futures][side];
-                find(Semiring::Sum, pass, plan, care).map(|found| *vectors = found)
-            })?;
-        }
-        let [predictions, futures] = &at_cuts;
+        let [predictions, futures] = &Semiring::Sum.at_cuts(pass, plan, care, looks_ahead)?;
         let cuts = Cuts { predictions, futures: looks_ahead.then_some(futures) };
         let mut smoothed = run(pass, plan, cuts, goal, leaks)?;
         // A guess rules out no path that the truth allows, so "impossible" needs no second look.

@@ -10,9 +10,6 @@ use super::plan::{Plan, Purpose, Segment, jobs, share_out};
 use super::trellis::{decode, first_best};
 use crate::Result;
 
-/// The rows that guess the state at a cut when the chain does not forget.
-const LOOK_AHEAD: usize = 64;
-
 /// Writes the best path of every sequence, and returns the sum of their log-probabilities.
 pub fn viterbi(pass: &Pass, lengths: &[usize], path: &mut [i64]) -> Result<f64> {
     let purpose = Purpose { semiring: Semiring::Max, stores: true, misses: 0 };
@@ -29,12 +26,8 @@ pub fn viterbi(pass: &Pass, lengths: &[usize], path: &mut [i64]) -> Result<f64> 
 
 fn follow(pass: &Pass, plan: &Plan, path: &mut [i64]) -> Result<f64> {
     let semiring = Semiring::Max;
-    let (segments, mut predictions, mut futures) = (&plan.segments[..], Vec::new(), Vec::new());
-    if plan.cuts() > 0 {
-        predictions =
-            semiring.predictions(pass, plan, plan.warm_up.map_or(Care::Exact, Care::Guess))?;
-        futures = semiring.futures(pass, plan, Care::Guess(plan.warm_up.unwrap_or(LOOK_AHEAD)))?;
-    }
+    let (segments, care) = (&plan.segments[..], plan.warm_up.map_or(Care::Exact, Care::Guess));
+    let [mut predictions, futures] = semiring.at_cuts(pass, plan, care, true)?;
     let guess_state = |segment: &Segment, end: &End| {
         first_best(end.next.iter().zip(&futures[segment.cut]).map(|(p, q)| p + q))
     };
@@ -71,7 +64,7 @@ fn follow(pass: &Pass, plan: &Plan, path: &mut [i64]) -> Result<f64> {
     };
     for (index, segment) in segments.iter().enumerate().filter(|(_, segment)| !segment.opens) {
         let (truth, guess) = (&outcomes[index - 1].0.next, &mut predictions[segment.cut - 1]);
-        if !semiring.agree(truth, guess) {
+        if care != Care::Exact && !semiring.agree(truth, guess) {
             guess.clone_from(truth);
             outcomes[index] =
                 redo(segment.leg(&predictions), &|end| guess_state(segment, end), path)?;

@@ -12,14 +12,13 @@ use std::ops::Range;
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
-use super::chain::Chain;
+use super::chain::{Edge, Edges};
 use super::lanes::{
     LANES, Lanes, NEVER, add_to, centre_tile, load, normalise, power_of_two, splat, store_where,
     take_exponentials, top_of, total,
 };
 use super::pass::{Ends, Group, Pass, Scratch};
 use super::sink::Sink;
-use crate::numeric::buffer::reserve;
 use crate::numeric::elementary::{ln, ln_normal};
 use crate::{Result, dispatch};
 
@@ -28,35 +27,6 @@ const SHIFT_BELOW: f64 = -1e6;
 
 /// A posterior below this is dropped rather than left to turn subnormal.
 const NEGLIGIBLE: f64 = 1e-280;
-
-struct Edge {
-    source: usize,
-    mantissa: f64,
-    exponent: f64,
-}
-
-/// The transitions that are not zero, by the state that they enter.
-pub struct Edges {
-    edges: Vec<Edge>,
-    ranges: Vec<Range<usize>>,
-}
-
-impl Edges {
-    pub fn new(chain: &Chain) -> Result<Self> {
-        let (mut edges, mut ranges) = (Vec::new(), Vec::new());
-        for target in 0..chain.states {
-            reserve(&mut edges, chain.states)?;
-            let first = edges.len();
-            for source in (0..chain.states).filter(|&source| chain.transition(source, target) > 0.0)
-            {
-                let (mantissa, exponent) = libm::frexp(chain.transition(source, target));
-                edges.push(Edge { source, mantissa, exponent: exponent.into() });
-            }
-            ranges.push(first..edges.len());
-        }
-        Ok(Self { edges, ranges })
-    }
-}
 
 /// Runs the body with `$edges` as given, and once more compiled for a pair of them: the usual case.
 macro_rules! unrolled_if_two {
@@ -119,7 +89,7 @@ fn logarithm<S: Simd>((mantissa, exponent): (f64x8<S>, f64x8<S>), top: f64x8<S>)
 }
 
 /// Turns logarithms into mantissas, and writes their exponents.
-fn split(logs: &mut [Lanes], exponents: &mut [Lanes]) {
+pub fn split(logs: &mut [Lanes], exponents: &mut [Lanes]) {
     dispatch!(simd => for (log, exponent) in logs.iter_mut().zip(exponents) {
         let whole = (load(simd, log) * LOG2_E).round_ties_even();
         let rest = whole.mul_add_precise(-LN_2, load(simd, log));
@@ -145,9 +115,13 @@ pub fn forward(pass: &Pass, scratch: &mut Scratch, group: Group, keep: bool) -> 
         pass.check_at_tile(index)?;
         let (cells, len) = (pass.cells(&steps, keep), steps.len());
         let (mantissas, exponents) = (&mut mantissas[cells.clone()], &mut exponents[cells]);
-        reader.log_likelihoods(pass, group, &steps, mantissas)?;
-        let own_scales = centre_tile(mantissas, len);
-        split(mantissas, exponents);
+        let own_scales =
+            reader.read(group, &steps, [mantissas, exponents], |batch, [logs, exponents]| {
+                pass.emission.log_likelihoods(batch, logs)?;
+                let log_scales = centre_tile(logs, batch.steps);
+                split(logs, exponents);
+                Ok(log_scales)
+            })?;
         let shifts = advance(edges, (predicted, predicted_exponents), mantissas, exponents);
         (0..LANES).for_each(|lane| log_scales[lane] += own_scales[lane] + shifts[lane] * LN_2);
         let (some_close, some_go_on) = group.kinds_ending(&steps);
@@ -157,7 +131,7 @@ pub fn forward(pass: &Pass, scratch: &mut Scratch, group: Group, keep: bool) -> 
                 let filter = Filter { mantissas, exponents, steps: len, step: len - 1 };
                 let (top, mut mass) = (filter.top(simd, states), splat(simd, 0.0));
                 for (source, weight) in logs.iter_mut().enumerate() {
-                    filter.along(&Edge { source, mantissa: 1.0, exponent: 0.0 }, top).store_array(weight);
+                    filter.along(&Edge { source, mantissa: 1.0, exponent: 0.0, log: 0.0 }, top).store_array(weight);
                     mass += load(simd, weight);
                 }
                 let log_mass = top.mul_add_precise(LN_2, ln(mass)) + log_scale;

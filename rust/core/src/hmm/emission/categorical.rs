@@ -6,7 +6,9 @@ use fearless_simd::f64x2;
 use fearless_simd::prelude::*;
 
 use super::{Batch, Emission, Table, Values};
-use crate::hmm::lanes::{LANES, Lanes, MOST_STEPS, from_pairs, into_pairs, load, take_logarithms};
+use crate::hmm::lanes::{
+    LANES, Lanes, MOST_STEPS, from_pairs, in_blocks, into_pairs, load, take_logarithms,
+};
 use crate::numeric::buffer::filled;
 use crate::{Result, dispatch, ensure};
 
@@ -119,14 +121,19 @@ fn encode<T: Copy>(
     code: impl Fn(T) -> u32,
 ) -> u32 {
     dispatch!(_ => {
-        let mut largest = 0;
+        let mut largest = [0; LANES];
         for (&first, out) in firsts.iter().zip(out) {
-            for (out, &value) in out.iter_mut().zip(&values[first..][..steps]) {
-                *out = code(value);
-                largest = largest.max(*out);
-            }
+            let (run, out) = (&values[first..][..steps], &mut out[..steps]);
+            in_blocks!(first, K in 0..steps, [8, 2, 1] {
+                let (run, mut codes) = (&run[first..first + K], [0; K]);
+                for k in 0..K {
+                    codes[k] = code(run[k]);
+                    largest[k] = largest[k].max(codes[k]);
+                }
+                out[first..first + K].copy_from_slice(&codes);
+            });
         }
-        largest
+        largest.into_iter().fold(0, u32::max)
     })
 }
 

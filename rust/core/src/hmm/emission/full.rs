@@ -13,7 +13,8 @@ use fearless_simd::prelude::*;
 
 use super::{Batch, Emission, Table};
 use crate::hmm::lanes::{
-    LANES, Lanes, NEVER, for_each_inner_product, in_blocks, load, splat, strips, total,
+    LANES, Lanes, NEVER, for_each_inner_product, in_blocks, load, splat, strips, take_logarithms,
+    total,
 };
 use crate::numeric::buffer::filled;
 use crate::numeric::linalg;
@@ -101,17 +102,26 @@ impl<'a> Full<'a> {
     /// The rows of the batch that have missing cells.
     fn gaps(&self, batch: &mut Batch) -> Result<Gaps> {
         let mut gaps = Gaps::default();
-        for step in 0..if batch.read_reals(&self.data)? { batch.steps } else { 0 } {
-            let cells = batch.columns[step..].iter().step_by(batch.steps).take(self.data.columns);
-            for lane in 0..LANES {
-                let first = gaps.columns.len();
-                gaps.columns.extend(
-                    cells.clone().enumerate().filter(|(_, x)| x[lane].is_nan()).map(|(d, _)| d),
-                );
-                if gaps.columns.len() > first {
-                    gaps.rows.push((step, lane, first..gaps.columns.len()));
+        if batch.read_reals(&self.data)? {
+            let (values, steps, n) = (&batch.columns[..], batch.steps, self.data.columns);
+            dispatch!(simd => for step in 0..steps {
+                let mut lanes = 0;
+                for d in 0..n {
+                    lanes |= load(simd, &values[d * steps + step]).is_nan().to_bitmask();
                 }
-            }
+                while lanes != 0 {
+                    let (lane, first) = (lanes.trailing_zeros() as usize, gaps.columns.len());
+                    gaps.columns.resize(first + n, 0);
+                    let mut end = first;
+                    for d in 0..n {
+                        gaps.columns[end] = d;
+                        end += usize::from(values[d * steps + step][lane].is_nan());
+                    }
+                    gaps.columns.truncate(end);
+                    gaps.rows.push((step, lane, first..end));
+                    lanes &= lanes - 1;
+                }
+            });
         }
         Ok(gaps)
     }
@@ -149,27 +159,42 @@ impl Gaps {
         let (n, precision) = (full.data.columns, full.precision(state)?);
         let (steps, mut room) = (deviations.len() / n, filled(0.0, n * (n + 2))?);
         for &(step, lane, ref columns) in &self.rows {
-            let (columns, m) = (&self.columns[columns.clone()], columns.len());
-            let (c, rest) = room.split_at_mut(m * m);
-            let (slopes, pivots) = rest[..2 * m].split_at_mut(m);
-            columns.iter().for_each(|&d| deviations[d * steps + step][lane] = 0.0);
-            for (i, &row) in columns.iter().enumerate() {
-                let entries = &precision[row * n..][..n];
-                slopes[i] = (0..n).map(|d| entries[d] * deviations[d * steps + step][lane]).sum();
-                columns.iter().enumerate().for_each(|(j, &d)| c[i * m + j] = entries[d]);
-            }
-            invert(c, pivots);
-            for (i, &column) in columns.iter().enumerate() {
-                let mean: f64 = (0..m).map(|j| -c[i * m + j] * slopes[j]).sum();
-                deviations[column * steps + step][lane] = mean;
-            }
-            visit(Gap { step, lane, columns, covariance: c, pivots });
+            let cells = (&mut *deviations, steps, step, lane);
+            // One missing cell is the usual case, and its loops vanish.
+            visit(match &self.columns[columns.clone()] {
+                columns @ [_] => impute_row((precision, n), &columns[..1], cells, &mut room),
+                columns => impute_row((precision, n), columns, cells, &mut room),
+            });
         }
         Ok(())
     }
 }
 
+#[inline(always)]
+fn impute_row<'a>(
+    (precision, n): (&[f64], usize),
+    columns: &'a [usize],
+    (deviations, steps, step, lane): (&mut [Lanes], usize, usize, usize),
+    room: &'a mut [f64],
+) -> Gap<'a> {
+    let m = columns.len();
+    let (c, rest) = room.split_at_mut(m * m);
+    let (slopes, pivots) = rest[..2 * m].split_at_mut(m);
+    columns.iter().for_each(|&d| deviations[d * steps + step][lane] = 0.0);
+    for (i, &row) in columns.iter().enumerate() {
+        let entries = &precision[row * n..][..n];
+        slopes[i] = (0..n).map(|d| entries[d] * deviations[d * steps + step][lane % LANES]).sum();
+        columns.iter().enumerate().for_each(|(j, &d)| c[i * m + j] = entries[d]);
+    }
+    invert(c, pivots);
+    for (i, &column) in columns.iter().enumerate() {
+        deviations[column * steps + step][lane] = (0..m).map(|j| -c[i * m + j] * slopes[j]).sum();
+    }
+    Gap { step, lane, columns, covariance: c, pivots }
+}
+
 /// Gauss-Jordan inversion in place, which needs no pivoting on a positive definite matrix.
+#[inline(always)]
 fn invert(c: &mut [f64], pivots: &mut [f64]) {
     let m = pivots.len();
     for k in 0..m {
@@ -189,14 +214,28 @@ impl Emission for Full<'_> {
 
     fn log_likelihoods(&self, batch: &mut Batch, tile: &mut [Lanes]) -> Result<()> {
         let (gaps, steps, n) = (self.gaps(batch)?, batch.steps, self.data.columns);
-        let deviations = batch.spare.first(n * steps)?;
+        let (roots, deviations) = batch.spare.first((1 + n) * steps)?.split_at_mut(steps);
         for (state, strip) in tile.chunks_exact_mut(steps).enumerate() {
             self.deviate(state, (&batch.columns, steps), deviations);
             strip.fill([self.constants[state]; LANES]);
-            gaps.impute(self, state, deviations, |gap| {
-                let log_root = |pivot: &f64| 0.5 * libm::log(TAU * pivot);
-                strip[gap.step][gap.lane] += gap.pivots.iter().map(log_root).sum::<f64>();
-            })?;
+            if !gaps.rows.is_empty() {
+                roots.fill([1.0; LANES]);
+                gaps.impute(self, state, deviations, |gap| {
+                    let root = &mut roots[gap.step][gap.lane];
+                    for pivot in gap.pivots {
+                        if !(1e-100..1e100).contains(root) {
+                            strip[gap.step][gap.lane] += libm::log(std::mem::replace(root, 1.0));
+                        }
+                        *root *= (TAU * pivot).sqrt();
+                    }
+                })?;
+                take_logarithms(roots.as_flattened_mut());
+                strip
+                    .as_flattened_mut()
+                    .iter_mut()
+                    .zip(roots.as_flattened())
+                    .for_each(|(log, root)| *log += root);
+            }
             subtract_squares(&self.whitening[state * n * n..], deviations, strip);
         }
         Ok(())

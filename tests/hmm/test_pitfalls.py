@@ -1,8 +1,11 @@
 """Ordinary inputs on which hidden Markov models tend to go wrong without a word."""
 
+import copy
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import poisson
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
@@ -212,3 +215,29 @@ def test_a_constant_column_does_not_set_the_floor_of_a_spherical_variance(scale,
     model = hmm.GaussianHMM(2, "spherical").fit(np.c_[X * scale, [constant] * 160], states=states)
     expected = [X[states == state].var() / 2 for state in (0, 1)]
     assert_allclose(model.covars_[:, 0, 0] / scale**2, expected)
+
+
+@pytest.mark.parametrize("estimator", [hmm.GaussianHMM, hmm.GMMHMM])
+def test_data_whose_variance_would_underflow_are_refused(estimator):
+    X, states = regimes()
+    path = estimator(2, random_state=0).fit(X * 1e-140).predict(X * 1e-140)
+    assert_array_equal(path ^ path[0], states)
+    for scale in (1e-150, 1e-170):
+        with pytest.raises(ValueError, match="column 1 of X spans only"):
+            estimator(2).fit(X * [1, scale])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("lengths", [[3001], [7] * 428 + [5]])
+def test_column_major_data_give_the_same_bits(kind, lengths):
+    model = random_model(kind, np.random.default_rng(0), n_iter=2, tol=0)
+    X = model.sample(3001, 0)[0].astype(np.float32)
+    twin = copy.deepcopy(model).fit(np.asfortranarray(X), lengths)
+    assert twin.monitor_.history == model.fit(X.astype(np.float64), lengths).monitor_.history
+
+
+def test_counts_past_the_table_of_factorials():
+    counts = np.array([0, 1023, 1024, 1025, 50_000, 999_999])
+    model = build(hmm.PoissonHMM, startprob_=[1], transmat_=[[1]], lambdas_=[[1000]])
+    found = model.score_sequences(counts, [1] * 6)
+    assert_allclose(found, poisson.logpmf(counts, 1000), rtol=1e-12, atol=1e-11)

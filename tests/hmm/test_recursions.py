@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from statrs_py.hmm import CategoricalHMM, forward, forward_backward, viterbi
+from tests.hmm.models import gaussian
 from tests.reference import hmm as reference
 
 SHAPES = ["dense", "sticky", "sparse", "tiny", "left to right", "cycle", "identity"]
@@ -153,3 +154,52 @@ def test_a_chain_that_does_not_forget_is_swept_from_both_ends(shape):
     assert_agrees_with_log_space(start, transitions, logs, [9001])
     logs[7000] = -np.inf
     assert forward(start, transitions, logs) == -np.inf
+
+
+def stages(n, length, seed=0):
+    """A left-to-right chain, and the log-likelihoods of rows that pass through it in turn."""
+    start, transitions = make_chain(np.random.default_rng(seed), n, "left to right")
+    path = np.arange(length) * n // length
+    noise = np.random.default_rng(seed).normal(size=(length, 1))
+    return start, transitions, -0.5 * (3 * path[:, None] + noise - 3 * np.arange(n)) ** 2
+
+
+@pytest.mark.parametrize("n", [2, 5, 17])
+@pytest.mark.parametrize("data", ["in order", "backwards", "a relapse", "renumbered"])
+def test_a_long_left_to_right_sequence_is_exact_even_if_the_data_would_go_back(n, data):
+    start, transitions, logs = stages(n, 4099)
+    if data == "backwards":
+        logs = logs[::-1]
+    elif data == "a relapse":
+        # Just enough for a path through a tiny transition to matter, and not enough to win.
+        logs[3500] = np.where(np.arange(n) == 0, 0, -138 * min(n - 1, 2))
+    elif data == "renumbered":
+        order = np.random.default_rng(0).permutation(n)
+        start, transitions, logs = start[order], transitions[order][:, order], logs[:, order]
+    assert_agrees_with_log_space(start, transitions, logs, [4099])
+
+
+def test_a_state_that_cannot_be_reached_yet_has_a_posterior_of_exactly_zero():
+    posteriors = forward_backward(*stages(5, 4000))[1]
+    assert not np.triu(posteriors[:5], 1).any()
+
+
+@pytest.mark.parametrize("visited", [12, 9])
+def test_one_iteration_on_a_long_left_to_right_sequence(visited):
+    start, transitions, _ = stages(12, 12)
+    X = np.random.default_rng(0).normal(3 * (np.arange(4000) * visited // 4000))
+    model = gaussian(start, transitions, 3 * np.arange(12), n_iter=1, tol=0).fit(X)
+    logs = -0.5 * (X[:, None] - 3 * np.arange(12)) ** 2
+    _, posteriors, _, updated = reference.expectations(start, transitions, logs, [4000])
+    assert_allclose(model.transmat_[:visited], updated[:visited], atol=1e-9)
+    assert_allclose(model.means_[:, 0], X @ posteriors / posteriors.sum(axis=0), atol=1e-8)
+
+
+def test_enormous_log_likelihoods_on_a_long_left_to_right_sequence():
+    start, transitions, logs = stages(3, 5000)
+    logs[1] = [-1e18, -1e18, 0]
+    expected = reference.expectations(
+        start, transitions, np.r_[logs[:1], [[0, 0, -np.inf]], logs[2:]], [5000]
+    )
+    assert forward(start, transitions, logs) == pytest.approx(-1e18)
+    assert_allclose(forward_backward(start, transitions, logs)[1], expected[1], atol=1e-8)

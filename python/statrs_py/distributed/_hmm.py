@@ -17,7 +17,7 @@ from statrs_py.distributed._cluster import Blueprint, compute, each, merged, par
 from statrs_py.distributed._table import joined
 from statrs_py.hmm import BaseHMM, CategoricalHMM, MultinomialHMM
 from statrs_py.hmm._arrays import Data, Model
-from statrs_py.hmm._search import Outcome, Run, Search
+from statrs_py.hmm._search import Search
 from statrs_py.hmm._sequences import as_array, as_numbers, gather
 
 
@@ -147,16 +147,14 @@ def _reduce(ufunc: np.ufunc, column: int, data: Data | None) -> Any:
 class _SpreadSearch(Search):
     """One round of tasks for each iteration, shared by all the starts that are still running."""
 
-    def _advance(self, runs: list[Run], until: int) -> None:
-        until = min(until, self.n_iter)
-        while runs := [run for run in runs if not run.converged and len(run.history) < until]:
-            super()._advance(runs, len(runs[0].history) + 1)
-
-    def _iterate(self, runs: list[Run], iterations: int) -> list[Outcome]:
-        models, parts = [run.model for run in runs], cast(_StackedRows, self.data.X).parts
-        expect = partial(_statistics, models, not runs[0].history)
-        (totals,) = compute(merged(np.add, each(expect, parts)))
-        return [_core.update(m, self.rules, own) for m, own in zip(models, totals, strict=True)]
+    def _advance(self, runs: list[_core.Run], until: int) -> None:
+        parts = cast(_StackedRows, self.data.X).parts
+        while runs := [run for run in runs if not run.converged and run.iterations < until]:
+            models = [self._shaped(run.candidate()) for run in runs]
+            expect = partial(_statistics, models, runs[0].iterations == 0)
+            (totals,) = compute(merged(np.add, each(expect, parts)))
+            for run, own in zip(runs, totals, strict=True):
+                run.update(self.rules, own, self.tol)
 
 
 def _statistics(models: list[Model], first: bool, data: Data | None) -> Floats | None:

@@ -201,12 +201,12 @@ class BaseHMM(Inference):
         if type(self.monitor_) is ConvergenceMonitor:
             self.monitor_ = ConvergenceMonitor(tol, n_iter, self.verbose)
         self.monitor_._reset()
-        run = search(data, labels, rules, n_iter, tol).best(starts, self.monitor_)
+        model, converged = search(starts, data, labels, rules, n_iter, tol).best(self.monitor_)
 
-        _, self.startprob_, self.transmat_, emission = run.model
+        _, self.startprob_, self.transmat_, emission = model
         self._store_emission(emission)
-        self.converged_ = run.converged
-        if not run.converged and n_iter and tol > 0:
+        self.converged_ = converged
+        if not converged and n_iter and tol > 0:
             change = abs(self.monitor_._gain)
             moved = (
                 "" if math.isnan(change) else f": the last gained {change:.2g}, above tol={tol:.2g}"
@@ -241,16 +241,14 @@ class BaseHMM(Inference):
         if not fresh:
             return [self._check()]
         n, rng, starts = self._n_states(), self._generator(None), []
-        in_order = False
+        in_order, trial = False, copy.copy(self)
         if "t" not in fresh:
             preset = as_floats("transmat_", self.transmat_)
             in_order = preset.shape == (n, n) and not np.tril(preset, -1).any()
-        for number in range(count):
-            start = Start.draw(number, rng, n, data, labels, in_order)
+        for start in Start.draw(count, rng, n, data, labels, in_order):
             values = {"s": np.full(n, 1 / n), "t": start.transitions()}
             if fresh.strip("st"):
                 values |= self._initial_emission(start, rules, fresh)
-            trial = copy.copy(self)
             for letter in fresh:
                 setattr(trial, self._ATTRIBUTES[letter], values[letter])
             starts.append(trial._check())

@@ -11,6 +11,7 @@ from statrs_py.hmm._starts import fill_missing, finite_rows
 
 _RELATIVE_FLOOR = 1e-6
 _LEAST_VARIANCE = 1e-300
+_LEAST_RANGE = 1e-145
 _SAMPLE_ROWS = 1024
 _WIDENING = 1.5
 _MOST_ENTRIES = 2**27
@@ -82,12 +83,18 @@ def _typical_variances(X: Array) -> tuple[Floats, Array]:
     quartile = steps[np.isfinite(steps).sum(axis=0) // 4, np.arange(X.shape[1])]
     rows = fill_missing(rows)
     variances = np.minimum((rows - rows[0]).var(axis=0), (5 * quartile) ** 2)
-    is_constant = variances == 0
-    for column in np.flatnonzero(is_constant):
+    is_constant = np.zeros(len(variances), dtype=bool)
+    for column in np.flatnonzero(variances < _LEAST_RANGE**2):
         ends = [extreme.reduce(X[:, column]) for extreme in (np.fmin, np.fmax)]
         low, high = np.nan_to_num(finite_rows(np.array(ends)))
-        variances[column] = (high - low) ** 2 / len(X) or max(1, 1e-12 * high**2)
+        if 0 < high - low < _LEAST_RANGE:
+            raise ValueError(
+                f"column {column} of X spans only {high - low:.3g}, so its variance is too small "
+                "for a float: multiply the column by a constant, or set min_covar to ignore it"
+            )
         is_constant[column] = high == low
+        if variances[column] == 0:
+            variances[column] = (high - low) ** 2 / len(X) or max(1, 1e-12 * high**2)
     return variances, is_constant
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from statrs_py._statrs import hmm as _core
 from statrs_py._types import Array, Floats, Integers
 from statrs_py.hmm._arrays import Data, normalised
 
@@ -36,29 +37,32 @@ class Start:
     @classmethod
     def draw(
         cls,
-        number: int,
+        count: int,
         rng: np.random.Generator,
         n_states: int,
         data: Data,
         labels: Integers | None,
         in_order: bool,
-    ) -> "Start":
+    ) -> list["Start"]:
         """``in_order`` says that each sequence is expected to pass through the states in turn."""
         size = min(max(_SAMPLE_ROWS, 16 * n_states), 8 * _SAMPLE_ROWS)
         indices = _some(np.arange(len(data.X)) if len(data.X) <= size else len(data.X), size, rng)
-        known = np.full(len(indices), -1)
         edges = np.r_[0, len(data.X) if data.lengths is None else np.cumsum(data.lengths)]
         if labels is not None:
             indices = np.union1d(indices, _some(np.flatnonzero(labels >= 0), size, rng))
-            known = labels[indices]
-        elif in_order and number % 2 == 0:
+        known = by_position = np.full(len(indices), -1) if labels is None else labels[indices]
+        if in_order and labels is None:
             position = np.interp(indices + 0.5, edges, np.arange(len(edges))) % 1
-            known = (position * n_states).astype(np.int64)
+            by_position = (position * n_states).astype(np.int64)
         rows = finite_rows(data.X[indices])
         # Sorted, a sample that holds all the rows is the same whatever the order of the sequences.
-        order = np.lexsort([known, *rows.T[:4]])
-        successors = indices + ~np.isin(indices + 1, np.r_[edges, len(data.X)])
-        return cls(number, rng, n_states, rows[order], known[order], data.X, successors[order])
+        order = np.lexsort([by_position, *rows.T[:4]])
+        successors = (indices + ~np.isin(indices + 1, np.r_[edges, len(data.X)]))[order]
+        rows, guides = np.asfortranarray(rows[order]), (by_position[order], known[order])
+        return [
+            cls(number, rng, n_states, rows, guides[number % 2], data.X, successors)
+            for number in range(count)
+        ]
 
     def transitions(self) -> Floats:
         stay = _STICKINESS[self.number % len(_STICKINESS)]
@@ -137,28 +141,5 @@ def k_means(
     """Memberships, 0 or 1, from greedy k-means++ and Lloyd's rounds. ``known`` rows stay put."""
     if known is None:
         known = np.full(len(points), -1)
-    pinned, clusters = known >= 0, np.arange(k)
-    members = (known[:, None] == clusters).astype(np.float64)
-    if pinned.all():
-        return members
-    norms = np.einsum("ij,ij->i", points, points)
-
-    def distances(centres: Floats) -> Floats:
-        return (-2 * centres) @ points.T + np.einsum("ij,ij->i", centres, centres)[:, None]
-
-    centres, seeded = cluster_means(points, members), members.any(axis=0)
-    if not seeded.any():
-        centres[0], seeded[0] = points[rng.integers(len(points))], True
-    nearest = distances(centres[seeded]).min(axis=0)
-    for cluster in np.flatnonzero(~seeded):
-        cumulative = np.cumsum(np.maximum(nearest + norms, 1e-12))
-        draws = rng.random(2 + int(np.log(k)) if rounds else 1) * cumulative[-1]
-        candidates = points[np.searchsorted(cumulative, draws)]
-        outcomes = np.minimum(nearest, distances(candidates))
-        best = outcomes.sum(axis=1).argmin()
-        centres[cluster], nearest = candidates[best], outcomes[best]
-    for _ in range(rounds + 1):
-        assigned = np.where(pinned, known, distances(centres).argmin(axis=0))
-        members = (assigned[:, None] == clusters).astype(np.float64)
-        centres = cluster_means(points, members)
-    return members
+    clusters = _core.k_means(np.ascontiguousarray(points.T), known, k, rounds, rng)
+    return (clusters == np.arange(k)[:, None]).astype(np.float64).T

@@ -258,27 +258,80 @@ impl RulesInput<'_> {
     }
 }
 
-/// The flattened start, transitions and emission arrays; the history; converged; degenerate.
-type RunOutput<'py> = (Vec<Bound<'py, PyArray1<f64>>>, Vec<f64>, bool, bool);
+/// One start of Baum-Welch, which lives as long as one fit.
+#[pyclass(module = "statrs_py._statrs.hmm")]
+struct Run(learn::Run);
 
+#[pymethods]
+impl Run {
+    #[new]
+    fn new(start: ModelInput, leaps: bool) -> PyResult<Self> {
+        learn::Run::new(&start.model()?, leaps).map(Self).map_err(exception)
+    }
+
+    /// The flattened start, transitions and emission arrays.
+    fn arrays<'py>(&self, py: Python<'py>) -> Vec<Bound<'py, PyArray1<f64>>> {
+        arrays(py, &self.0.model)
+    }
+
+    /// The same of the model whose statistics `update` wants next.
+    fn candidate<'py>(&self, py: Python<'py>) -> Vec<Bound<'py, PyArray1<f64>>> {
+        arrays(py, self.0.candidate())
+    }
+
+    /// The log-likelihoods from iteration `first` on.
+    fn history(&self, first: usize) -> Vec<f64> {
+        self.0.history.get(first..).unwrap_or_default().to_vec()
+    }
+
+    #[getter]
+    fn iterations(&self) -> usize {
+        self.0.history.len()
+    }
+
+    #[getter]
+    fn degenerate(&self) -> bool {
+        self.0.degenerate
+    }
+
+    #[getter]
+    fn converged(&self) -> bool {
+        self.0.converged
+    }
+
+    #[setter]
+    fn set_converged(&mut self, converged: bool) {
+        self.0.converged = converged;
+    }
+
+    /// Takes the sum of `statistics` over the partitions.
+    fn update(
+        &mut self,
+        py: Python<'_>,
+        rules: RulesInput,
+        statistics: Input1<f64>,
+        tolerance: f64,
+    ) -> PyResult<()> {
+        let (own, rules, statistics) = (&mut self.0, rules.rules(), statistics.slice());
+        run(py, None, |context| learn::update(context, own, &rules, statistics, tolerance))
+    }
+}
+
+/// Takes each run on until it converges or has done that many iterations in all.
 #[pyfunction]
-fn fit<'py>(
-    py: Python<'py>,
-    starts: Vec<ModelInput>,
+fn fit(
+    py: Python<'_>,
+    mut runs: Vec<PyRefMut<Run>>,
     data: DataInput,
     labels: Option<Input1<i64>>,
     rules: RulesInput,
     iterations: usize,
     tolerance: f64,
-) -> PyResult<Vec<RunOutput<'py>>> {
-    let starts = starts.iter().map(ModelInput::model).collect::<PyResult<Vec<_>>>()?;
+) -> PyResult<()> {
+    let runs = runs.iter_mut().map(|run| &mut run.0).collect();
     let (data, labels) = (&data.observations()?, labels.as_ref().map(Input1::slice));
     let training = Training { data, labels, rules: rules.rules(), iterations, tolerance };
-    let runs = run(py, None, |context| training.fit(context, starts))?;
-    let outputs = runs
-        .into_iter()
-        .map(|run| (arrays(py, &run.model), run.history, run.converged, run.degenerate));
-    Ok(outputs.collect())
+    run(py, None, |context| training.fit(context, runs))
 }
 
 fn arrays<'py>(py: Python<'py>, model: &Model) -> Vec<Bound<'py, PyArray1<f64>>> {
@@ -298,18 +351,19 @@ fn statistics<'py>(
     Ok(PyArray1::from_vec(py, statistics))
 }
 
-/// One iteration of `fit`, from the sum of `statistics` over the partitions.
+/// The cluster of each point. `columns` has a row for each coordinate.
 #[pyfunction]
-fn update<'py>(
+fn k_means<'py>(
     py: Python<'py>,
-    model: ModelInput,
-    rules: RulesInput,
-    statistics: Input1<f64>,
-) -> PyResult<RunOutput<'py>> {
-    let (mut model, rules, statistics) = (model.model()?, rules.rules(), statistics.slice());
-    let degenerate =
-        run(py, None, |context| learn::update(context, &mut model, &rules, statistics))?;
-    Ok((arrays(py, &model), vec![statistics[0]], false, degenerate))
+    columns: Input2<f64>,
+    known: Input1<i64>,
+    k: usize,
+    rounds: usize,
+    rng: SeedInput,
+) -> PyResult<Bound<'py, PyArray1<i64>>> {
+    let (values, mut clusters) = (columns.slice(), known.slice().to_vec());
+    run(py, None, |context| learn::k_means(context, values, (k, rounds), rng.0, &mut clusters))?;
+    Ok(PyArray1::from_vec(py, clusters))
 }
 
 #[pyfunction]
@@ -328,6 +382,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(sample, module)?)?;
     module.add_function(wrap_pyfunction!(fit, module)?)?;
     module.add_function(wrap_pyfunction!(statistics, module)?)?;
-    module.add_function(wrap_pyfunction!(update, module)?)?;
+    module.add_function(wrap_pyfunction!(k_means, module)?)?;
+    module.add_class::<Run>()?;
     module.add_function(wrap_pyfunction!(first_improper_row, module)?)
 }

@@ -129,7 +129,7 @@ impl Chain {
                 take_logarithms(&mut log);
                 log[0]
             });
-            Packed::new(self.states, NEVER, floor, |i, j| columns.into_state(j)[i])
+            Packed::new(self.states, NEVER, floor, |i, j| columns.entering(j)[i])
         })
     }
 
@@ -167,7 +167,7 @@ impl Edges {
             for source in (0..chain.states).filter(|&source| chain.transition(source, target) > 0.0)
             {
                 let (mantissa, exponent) = libm::frexp(chain.transition(source, target));
-                let log = logs.into_state(target)[source];
+                let log = logs.entering(target)[source];
                 edges.push(Edge { source, mantissa, exponent: exponent.into(), log });
             }
             ranges.push(first..edges.len());
@@ -176,7 +176,7 @@ impl Edges {
     }
 
     #[inline(always)]
-    pub fn into_state(&self, state: usize) -> &[Edge] {
+    pub fn entering(&self, state: usize) -> &[Edge] {
         &self.edges[self.ranges[state].clone()]
     }
 }
@@ -189,7 +189,7 @@ pub struct LogColumns<'a> {
 
 impl<'a> LogColumns<'a> {
     #[inline(always)]
-    pub fn into_state(self, state: usize) -> &'a [f64] {
+    pub fn entering(self, state: usize) -> &'a [f64] {
         &self.values[state * self.width..][..self.width]
     }
 }

@@ -171,7 +171,7 @@ pub(super) fn sample_paths(
                 logs[..states].copy_from_slice(&log_filter[row * states..][..states]);
                 logs[states..].fill(NEVER);
                 if row + 1 < first + len {
-                    let column = columns.into_state(path[row + 1] as usize);
+                    let column = columns.entering(path[row + 1] as usize);
                     logs.iter_mut().zip(column).for_each(|(log, entry)| *log += entry);
                 }
                 centre(logs);

@@ -165,7 +165,7 @@ fn advance<const MAX: bool>(
         let gained = &mut strip(gained, 0, steps);
         let zero = Weight::<_, MAX>::new(simd, 1.0, NEVER);
         let (mut stay, mut is_fed) = (zero, false);
-        for edge in edges.into_state(j) {
+        for edge in edges.entering(j) {
             if edge.source == j {
                 stay = Weight::of(simd, edge);
                 continue;

@@ -31,7 +31,7 @@ impl Goal<'_> {
 }
 
 /// What earlier passes over the same data have shown.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Experience {
     /// The warm-ups that proved too short.
     misses: u32,

@@ -176,7 +176,7 @@ fn trace<const N: usize>(way: &WayBack, found: &mut [States]) {
             } else if way.alone {
                 let (next, mut top, mut pointer) = (state[0] as usize, NEVER, 0);
                 let span = way.matrix.span(next);
-                for (i, entry) in span.clone().zip(&way.columns.into_state(next)[span]) {
+                for (i, entry) in span.clone().zip(&way.columns.entering(next)[span]) {
                     let score = deltas[i * steps + t][0] + entry;
                     pointer = std::hint::select_unpredictable(score >= top, i, pointer);
                     top = if score > top { score } else { top };
@@ -185,7 +185,7 @@ fn trace<const N: usize>(way: &WayBack, found: &mut [States]) {
             } else {
                 let mut columns: [&[[f64; 2]]; LANES] = [&[]; LANES];
                 for (column, next) in columns.iter_mut().zip(state.to_array()) {
-                    *column = &way.columns.into_state(next as usize).as_chunks().0[..states.div_ceil(2)];
+                    *column = &way.columns.entering(next as usize).as_chunks().0[..states.div_ceil(2)];
                 }
                 for pair in 0..states.div_ceil(2) {
                     let entries = from_pairs(simd, #[inline(always)] |lane| columns[lane][pair]);

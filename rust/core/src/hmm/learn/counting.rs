@@ -68,7 +68,7 @@ pub fn path_log_probability(pass: &Pass, lengths: &[usize], path: &[i64]) -> Res
     let (chain, columns) = (pass.chain, pass.chain.log_columns()?);
     let (start, transitions) = count_moves(chain.states, lengths, path);
     let entries =
-        (0..chain.states).flat_map(|i| (0..chain.states).map(move |j| columns.into_state(j)[i]));
+        (0..chain.states).flat_map(|i| (0..chain.states).map(move |j| columns.entering(j)[i]));
     let moves =
         start.iter().chain(&transitions).zip(chain.log_start.iter().copied().chain(entries));
     let of_moves = moves.filter(|(count, _)| **count > 0.0).map(|(count, log)| count * log).sum();
@@ -100,5 +100,5 @@ pub(super) fn count(pass: &Pass, lengths: &[usize], path: &[i64]) -> Result<Expe
     let totals =
         pass.context.fold(blocks, nanos, of_block, Statistics::default(), Statistics::merge)?;
     let (start, transitions) = count_moves(pass.chain.states, lengths, path);
-    Ok(Expected { log_likelihood, start, transitions, emission: totals.emission })
+    Ok(Expected { log_likelihood, start, transitions, emission: totals.emission, is_counted: true })
 }

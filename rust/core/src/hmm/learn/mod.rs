@@ -1,11 +1,15 @@
 //! Baum-Welch: expected counts, then the parameters that best explain them and the priors.
 
+mod clusters;
 mod counting;
 mod gaussian;
 mod partitioned;
+mod run;
 
+pub use clusters::k_means;
 pub(super) use counting::path_log_probability;
 pub use partitioned::{statistics, update};
+pub use run::Run;
 
 use super::boundary::impossibility;
 use super::emission::{Emission, Labelled};
@@ -83,23 +87,14 @@ impl Rules<'_> {
     }
 }
 
-/// One start, and how far it has come.
-pub struct Run<'a> {
-    pub model: Model<'a>,
-    /// The log-likelihood before each update.
-    pub history: Vec<f64>,
-    pub converged: bool,
-    /// Whether a Gaussian has shrunk to its floor around too few rows to estimate it.
-    pub degenerate: bool,
-}
-
 pub struct Training<'a> {
     pub data: &'a Observations<'a>,
     /// For each row, its state, or −1 if that is unknown.
     pub labels: Option<&'a [i64]>,
     pub rules: Rules<'a>,
+    /// A run stops once its history is this long,
     pub iterations: usize,
-    /// A run stops once its log-likelihood moves by less.
+    /// or once its log-likelihood moves by less.
     pub tolerance: f64,
 }
 
@@ -109,6 +104,8 @@ struct Expected {
     start: Vec<f64>,
     transitions: Vec<f64>,
     emission: Vec<f64>,
+    /// Whether the states were known, so that these are plain counts.
+    is_counted: bool,
 }
 
 /// An emission's statistics, by statistic and state.
@@ -125,14 +122,14 @@ impl Totals<'_> {
 }
 
 impl Training<'_> {
-    /// Runs from each start, side by side.
-    pub fn fit<'m>(&self, context: &Context, starts: Vec<Model<'m>>) -> Result<Vec<Run<'m>>> {
-        for model in &starts {
-            self.rules.check(model)?;
-            self.check_labels(model.states())?;
+    /// Takes the runs onward, side by side.
+    pub fn fit(&self, context: &Context, runs: Vec<&mut Run>) -> Result<()> {
+        for run in &runs {
+            self.rules.check(&run.model)?;
+            self.check_labels(run.model.states())?;
         }
         let nanos = (self.data.rows() * 10 + 2000).saturating_mul(self.iterations);
-        context.map(starts.into_iter(), nanos, |model| self.run(context, model))
+        context.for_each(runs.into_iter(), nanos, |run| self.run(context, run))
     }
 
     fn check_labels(&self, states: usize) -> Result<()> {
@@ -149,14 +146,13 @@ impl Training<'_> {
         Ok(())
     }
 
-    fn run<'m>(&self, context: &Context, model: Model<'m>) -> Result<Run<'m>> {
-        let mut run = Run { model, history: Vec::new(), converged: false, degenerate: false };
+    fn run(&self, context: &Context, run: &mut Run) -> Result<()> {
         let path = self.labels.filter(|labels| labels.iter().all(|&label| label >= 0));
-        let (workspace, mut experience, lengths) =
-            (Workspace::default(), Experience::default(), &self.data.lengths[..]);
+        let (workspace, lengths) = (Workspace::default(), &self.data.lengths[..]);
         while run.history.len() < self.iterations && !run.converged {
             context.check()?;
-            let (chain, plain) = run.model.bind(context, self.data)?;
+            let mut experience = run.experience;
+            let (chain, plain) = run.candidate().bind(context, self.data)?;
             let labelled = self.labels.map(|labels| Labelled { inner: &*plain, labels });
             let emission = labelled.as_ref().map_or(&*plain, |labelled| labelled as &dyn Emission);
             let pass = Pass { context, chain: &chain, emission, workspace: &workspace };
@@ -168,28 +164,16 @@ impl Training<'_> {
                 return Err(impossibility(&pass, lengths));
             }
             drop(plain);
-            let least_transition = if path.is_some() { 0.0 } else { LEAST_TRANSITION };
-            run.degenerate =
-                self.rules.maximise(context, &mut run.model, &expected, least_transition)?;
-            let now = expected.log_likelihood;
-            let change = |&before: &f64| if before == now { 0.0 } else { (now - before).abs() };
-            run.converged =
-                run.history.last().is_some_and(|before| change(before) < self.tolerance);
-            run.history.push(now);
+            run.experience = experience;
+            run.advance(context, &self.rules, &expected, self.tolerance)?;
         }
-        Ok(run)
+        Ok(())
     }
 }
 
 impl Rules<'_> {
     /// Updates the model, and returns whether it is degenerate.
-    fn maximise(
-        &self,
-        context: &Context,
-        model: &mut Model,
-        expected: &Expected,
-        least_transition: f64,
-    ) -> Result<bool> {
+    fn maximise(&self, context: &Context, model: &mut Model, expected: &Expected) -> Result<bool> {
         let (rules, states, columns) = (self, model.states(), model.columns()?);
         let learns = |letter| rules.letters.contains(letter);
         if learns('s') {
@@ -197,6 +181,7 @@ impl Rules<'_> {
         }
         if learns('t') {
             let count = |i, j| expected.transitions[i * states + j];
+            let least_transition = if expected.is_counted { 0.0 } else { LEAST_TRANSITION };
             let matrix = model.transitions.to_mut();
             normalise_counts(matrix, states, count, rules.transitions, least_transition);
         }
@@ -237,6 +222,7 @@ fn expect(pass: &Pass, lengths: &[usize], experience: &mut Experience) -> Result
         start: smoothed.statistics.start,
         transitions: smoothed.transitions,
         emission: smoothed.statistics.emission,
+        is_counted: false,
     })
 }
 

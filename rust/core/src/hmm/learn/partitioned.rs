@@ -3,7 +3,7 @@
 //! The statistics are one vector, and those of the partitions add up: the log-likelihood, then the
 //! expected starts, transitions and emission statistics.
 
-use super::{Expected, LEAST_TRANSITION, Rules, expect};
+use super::{Expected, Rules, Run, expect};
 use crate::hmm::boundary::impossibility;
 use crate::hmm::lanes::NEVER;
 use crate::hmm::model::{Model, Observations};
@@ -24,25 +24,27 @@ pub fn statistics(
     if first && expected.log_likelihood == NEVER {
         return Err(impossibility(&pass, &data.lengths));
     }
-    let Expected { log_likelihood, start, transitions, emission } = expected;
+    let Expected { log_likelihood, start, transitions, emission, .. } = expected;
     Ok([vec![log_likelihood], start, transitions, emission].concat())
 }
 
-/// The maximisation step. Returns whether the model is degenerate.
+/// The maximisation step, given the statistics of the run's candidate.
 pub fn update(
     context: &Context,
-    model: &mut Model,
+    run: &mut Run,
     rules: &Rules,
     statistics: &[f64],
-) -> Result<bool> {
+    tolerance: f64,
+) -> Result<()> {
+    let (model, states) = (&run.model, run.model.states());
     rules.check(model)?;
-    let states = model.states();
     let len =
         1 + states * (states + 1) + model.statistics_per_state()? * states.next_multiple_of(2);
     ensure!(statistics.len() == len, "the statistics do not fit the model");
     let (start, rest) = statistics[1..].split_at(states);
     let (transitions, emission) = rest.split_at(states * states);
     let (start, transitions, emission) = (start.to_vec(), transitions.to_vec(), emission.to_vec());
-    let expected = Expected { log_likelihood: statistics[0], start, transitions, emission };
-    rules.maximise(context, model, &expected, LEAST_TRANSITION)
+    let expected =
+        Expected { log_likelihood: statistics[0], start, transitions, emission, is_counted: false };
+    run.advance(context, rules, &expected, tolerance)
 }

@@ -1,15 +1,19 @@
 """Hidden Markov models beside hmmlearn and dynamax, both in double precision."""
 
+import importlib
+import logging
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from benchmarks import datasets
 from benchmarks.row import OURS, Row
 
 ITERATIONS = 5
 SYMBOLS = 20
+SHORT_CALLS = 200
 
 
 @dataclass
@@ -45,7 +49,8 @@ def emission(kind, n, columns, rng):
     return "GaussianHMM", {"covariance_type": kind, "covars_prior": 0}, attributes
 
 
-def synthetic(kind, n, length, sequences=1, columns=1, left_to_right=False):
+def synthetic(kind, n, length, sequences=1, columns=1, left_to_right=False, form=""):
+    """``form`` is "float32", "frame" or "reversed", which the model fits badly."""
     from statrs_py import hmm
 
     rng = np.random.default_rng(n)
@@ -60,6 +65,12 @@ def synthetic(kind, n, length, sequences=1, columns=1, left_to_right=False):
     truth = problem.model(hmm)
     problem.X = np.concatenate([truth.sample(length, rng)[0] for _ in range(sequences)])
     problem.lengths = np.full(sequences, length) if sequences > 1 else None
+    if form == "float32":
+        problem.X = problem.X.astype(np.float32)
+    elif form == "frame":
+        problem.X = pd.DataFrame(np.asfortranarray(problem.X))
+    elif form == "reversed":
+        problem.X = problem.X[::-1].copy()
     return problem
 
 
@@ -89,14 +100,18 @@ def treebank():
 
 
 def call_of(job, problem, library, **options):
-    """The call to time. Its result is a log-probability, or for a sample the share of state 0."""
+    """The call to time. Its result is a log-probability, or for a path the share of state 0."""
+    if job == "map":
+        options["algorithm"] = "map"
     model, data = problem.model(library, **options), (problem.X, problem.lengths)
     if job == "score":
         return lambda: model.score(*data)
     if job == "short":
-        return lambda: max(model.score(*data) for _ in range(200))
+        return lambda: max(model.score(*data) for _ in range(SHORT_CALLS))
     if job == "viterbi":
         return lambda: model.decode(*data)[0]
+    if job == "map":
+        return lambda: np.mean(model.predict(*data) == 0)
     if job == "predict_proba":
         return lambda: model.score_samples(*data)[0]
     if job == "sample":
@@ -116,8 +131,6 @@ def ours(job, problem):
 
 
 def hmmlearn(job, implementation, problem):
-    import logging
-
     from hmmlearn import hmm
 
     logging.disable(logging.WARNING)
@@ -202,49 +215,89 @@ def row(job, shape, data, with_dynamax=False, implementation="scaling"):
     if with_dynamax:
         contenders["dynamax"] = partial(dynamax, job)
     return Row(
-        f"hmm/{job}", shape, data, contenders, answer, partial(agrees, job), TARGETS.get(job, 2)
+        f"hmm/{job}",
+        shape,
+        data,
+        contenders,
+        answer,
+        partial(agrees, job),
+        TARGETS.get(job, 2),
+        units=(lambda _: SHORT_CALLS) if job == "short" else None,
     )
 
 
-def synthetic_row(job, kind, n, length, sequences=1, columns=1, left_to_right=False):
+def synthetic_row(
+    job, kind, n, length, sequences=1, columns=1, left_to_right=False, form="", jax=False
+):
+    """dynamax is slow to compile, so it runs only on the kinds of shape where it can be fastest."""
     steps = f"{sequences} x {length}" if sequences > 1 else f"{length}"
     shape = f"{kind}{f' {columns}-d' if columns > 1 else ''}, {n} states, {steps} steps"
-    data = partial(synthetic, kind, n, length, sequences, columns, left_to_right)
-    # dynamax has no cheaper way with the other emissions, and its compilation is slow.
-    with_dynamax = job in TARGETS and kind in ("categorical", "diag")
-    return row(job, shape + ", left to right" * left_to_right, data, with_dynamax)
+    shape += ", left to right" * left_to_right + f", {form}" * bool(form)
+    data = partial(synthetic, kind, n, length, sequences, columns, left_to_right, form)
+    return row(job, shape, data, jax)
+
+
+def default_fit(library, estimator, n, options, X):
+    """Each library's own starts and stopping rule."""
+    logging.disable(logging.WARNING)
+    build = getattr(importlib.import_module(f"{library}.hmm"), estimator)
+    return lambda: build(n, random_state=0, **options).fit(X)
+
+
+def default_fit_row(name, column, estimator, n, **options):
+    libraries = (OURS, "hmmlearn")
+    return Row(
+        "hmm/default fit",
+        f"{name}, {estimator}, {n} states",
+        lambda: datasets.arrays(name)[column][:, None],
+        {library: partial(default_fit, library, estimator, n, options) for library in libraries},
+        lambda X, model: model.score(X),
+        lambda our, their: our >= their - 1e-3,
+    )
 
 
 ROWS = [
     synthetic_row("score", "categorical", 2, 10**7),
-    synthetic_row("score", "diag", 4, 10**6),
+    synthetic_row("score", "diag", 4, 10**6, jax=True),
     synthetic_row("score", "categorical", 8, 100, sequences=5000),
     synthetic_row("score", "categorical", 64, 10**5),
-    synthetic_row("score", "diag", 16, 10**5, columns=3, left_to_right=True),
+    synthetic_row("score", "diag", 16, 10**5, columns=3, left_to_right=True, jax=True),
+    synthetic_row("score", "categorical", 4, 10**6, left_to_right=True, jax=True),
+    synthetic_row("score", "diag", 5, 10**5, columns=5, form="frame"),
     synthetic_row("score", "full", 8, 10**5, columns=10),
+    synthetic_row("score", "full", 4, 10**5, columns=64),
     synthetic_row("score", "poisson", 3, 10**6),
     row("score", "lambda phage, 2 states", phage),
     synthetic_row("viterbi", "categorical", 2, 10**6),
-    synthetic_row("viterbi", "diag", 4, 100, sequences=5000),
-    synthetic_row("viterbi", "categorical", 16, 10**6),
+    synthetic_row("viterbi", "diag", 4, 100, sequences=5000, jax=True),
+    synthetic_row("viterbi", "categorical", 9, 10**6),
     synthetic_row("viterbi", "diag", 64, 10**5, columns=3),
     synthetic_row("viterbi", "categorical", 16, 10**5, left_to_right=True),
+    synthetic_row("viterbi", "categorical", 4, 10**5, left_to_right=True, form="reversed"),
     row("viterbi", "treebank, 17 states", treebank),
     synthetic_row("baum-welch", "categorical", 2, 10**6),
-    synthetic_row("baum-welch", "diag", 4, 10**5),
-    synthetic_row("baum-welch", "categorical", 8, 50, sequences=2000),
-    synthetic_row("baum-welch", "categorical", 32, 10**5),
-    synthetic_row("baum-welch", "diag", 8, 100, sequences=1000, columns=13, left_to_right=True),
-    synthetic_row("baum-welch", "categorical", 4, 10**5, left_to_right=True),
+    synthetic_row("baum-welch", "diag", 4, 10**5, jax=True),
+    synthetic_row("baum-welch", "diag", 7, 10**5, columns=2, form="float32"),
+    synthetic_row("baum-welch", "categorical", 8, 50, sequences=2000, jax=True),
+    synthetic_row("baum-welch", "categorical", 33, 30_000),
+    synthetic_row("baum-welch", "diag", 8, 100, 1000, 13, left_to_right=True, jax=True),
+    synthetic_row("baum-welch", "categorical", 4, 10**5, left_to_right=True, jax=True),
     synthetic_row("baum-welch", "full", 4, 10**5, columns=5),
-    synthetic_row("baum-welch", "mixture", 4, 10**5, columns=3),
+    synthetic_row("baum-welch", "mixture", 4, 20_000, columns=3),
     synthetic_row("baum-welch", "poisson", 3, 10**5),
     synthetic_row("baum-welch", "multinomial", 4, 10**5, columns=6),
     row("baum-welch", "lambda phage, 2 states", phage),
+    default_fit_row("earthquakes", "counts", "PoissonHMM", 3),
+    default_fit_row("geyser", "waiting", "GaussianHMM", 2),
+    default_fit_row("sp500_returns", "returns", "GaussianHMM", 3),
+    default_fit_row("sp500_returns", "returns", "GMMHMM", 2, n_mix=2),
+    default_fit_row("lambda_phage", "bases", "CategoricalHMM", 2),
     synthetic_row("predict_proba", "categorical", 2, 10**6),
     synthetic_row("predict_proba", "diag", 16, 10**5, columns=3),
-    synthetic_row("sample", "categorical", 8, 10**5),
-    synthetic_row("sample", "full", 4, 10**4, columns=5),
+    synthetic_row("map", "diag", 3, 10**5),
+    synthetic_row("sample", "categorical", 8, 20_000),
+    synthetic_row("sample", "full", 4, 2000, columns=5),
     synthetic_row("short", "categorical", 3, 10),
     synthetic_row("short", "full", 3, 10, columns=2),
+    synthetic_row("short", "categorical", 64, 100),
 ]

@@ -241,3 +241,10 @@ def test_counts_past_the_table_of_factorials():
     model = build(hmm.PoissonHMM, startprob_=[1], transmat_=[[1]], lambdas_=[[1000]])
     found = model.score_sequences(counts, [1] * 6)
     assert_allclose(found, poisson.logpmf(counts, 1000), rtol=1e-12, atol=1e-11)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_rounding_does_not_choose_among_starts_that_reach_one_optimum(seed):
+    X = regimes()[0]
+    paths = [hmm.GaussianHMM(2, random_state=seed).fit(Y).predict(Y) for Y in (X, X + 1e6, X * 3)]
+    assert_array_equal(paths[1:], [paths[0]] * 2)

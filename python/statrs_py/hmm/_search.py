@@ -15,6 +15,9 @@ _FIRST_ROUND_NANOSECONDS = 4e6
 _FIRST_ROUND_ITERATIONS = (10, 24)
 _FINALISTS = 3
 
+# Log-likelihoods this close, in all or for each row, are a tie: the larger of the two.
+_TIE, _TIE_PER_ROW = 1e-4, 1e-7
+
 _ZERO, _ONE = np.zeros(()), np.ones(())
 
 
@@ -74,9 +77,19 @@ class Search:
         work = len(self.data.X) * _nanoseconds_per_row(self.starts[0])
         first_round = int(np.clip(_FIRST_ROUND_NANOSECONDS / work, *_FIRST_ROUND_ITERATIONS))
         self._advance(runs, min(first_round, self.n_iter))
-        runs = sorted(runs, key=_merit, reverse=True)
-        self._advance(runs[:_FINALISTS], min(3 * first_round, self.n_iter))
-        return max(runs, key=_merit)
+        others = runs.copy()
+        finalists = [self._take_best(others) for _ in runs[:_FINALISTS]]
+        self._advance(finalists, min(3 * first_round, self.n_iter))
+        return self._take_best(runs)
+
+    def _take_best(self, runs: list[_core.Run]) -> _core.Run:
+        """Ties go to the earliest. Many starts reach one optimum, each with its states in its own
+        order, and rounding must not choose among them.
+        """
+        merits = [_merit(run) for run in runs]
+        is_sound, best = max(merits)
+        good_enough = is_sound, best - max(_TIE, _TIE_PER_ROW * len(self.data.X))
+        return runs.pop([merit >= good_enough for merit in merits].index(True))
 
     def _advance(self, runs: list[_core.Run], until: int) -> None:
         """Takes the unconverged runs to that iteration."""

@@ -85,6 +85,12 @@ def test_kept_rows_give_the_optimum_at_any_cache_size(cache_size, n_classes):
     assert_optimal(model, gram_of(model, X, X), y)
 
 
+@pytest.mark.parametrize("model", [SVC(C=0.3), SVC(C=30), SVR(C=0.1), OneClassSVM()], ids=repr)
+def test_settled_rows_make_room_in_a_full_cache(model):
+    X, y = blobs(950, 260)
+    assert_optimal(model.set_params(cache_size=1).fit(X, y), gram_of(model, X, X), y)
+
+
 @pytest.mark.parametrize("storage", [np.asarray, scipy.sparse.csr_matrix])
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_rows_with_common_and_rare_columns(kernel, storage):

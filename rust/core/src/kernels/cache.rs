@@ -19,7 +19,7 @@ const BAND: usize = 24;
 
 const ABSENT: u32 = u32::MAX;
 
-/// Every index is a position in the set. Rows stay until the set changes.
+/// Every index is a position in the set. Rows stay until they are evicted or the set changes.
 pub struct RowCache<'a, T> {
     gram: &'a dyn Gram<T>,
     storage: &'a mut [T],
@@ -58,17 +58,38 @@ impl<'a, T: Real> RowCache<'a, T> {
 
     /// Forgets every row, and turns to another set.
     pub fn reset(&mut self, points: Vec<u32>) {
-        let width = self.gram.most_columns().min(if points.len() < 2048 { 256 } else { 512 });
+        self.slots = vec![ABSENT; points.len()];
+        self.kept.clear();
+        self.points = points;
+        self.cut_segments();
+    }
+
+    fn cut_segments(&mut self) {
+        let len = self.points.len();
+        let width = self.gram.most_columns().min(if len < 2048 { 256 } else { 512 });
         let segment = |range: Range<usize>| Segment {
             computed: (0..range.len() as u32).collect(),
             range,
             fill: None,
             mirrored: vec![],
         };
-        self.segments = blocks(points.len(), width).map(segment).collect();
-        self.slots = vec![ABSENT; points.len()];
-        self.kept.clear();
-        self.points = points;
+        self.segments = blocks(len, width).map(segment).collect();
+    }
+
+    /// Forgets some kept rows. The columns are then arranged afresh, so evict many at once.
+    pub fn evict(&mut self, positions: &[u32]) {
+        let stride = padded::<T>(self.points.len());
+        let mut holes: Vec<_> = positions.iter().map(|&p| self.slots[p as usize]).collect();
+        holes.sort_unstable();
+        for hole in holes.into_iter().rev().map(|hole| hole as usize) {
+            self.slots[self.kept.swap_remove(hole) as usize] = ABSENT;
+            if let Some(&moved) = self.kept.get(hole) {
+                let last = self.kept.len();
+                self.storage.copy_within(last * stride..(last + 1) * stride, hole * stride);
+                self.slots[moved as usize] = hole as u32;
+            }
+        }
+        self.cut_segments();
     }
 
     pub fn kept(&self) -> &[u32] {

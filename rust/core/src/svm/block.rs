@@ -177,8 +177,32 @@ impl<'a, T: Real> Block<'a, T> {
             let targets = if opened { (early, early) } else { (target, finest.min(target)) };
             let effort = self.optimise_open(context, targets, most_steps - total.steps)?;
             total = Effort { steps: total.steps + effort.steps, work: total.work + effort.work };
+            if effort.steps > 0 && self.rows.room() == 0 && self.rows.kept().len() < self.len() {
+                self.close_settled(level);
+            }
         }
         Ok(total)
+    }
+
+    /// Makes room for more rows by closing the multipliers that are pressed hardest against a bound,
+    /// if there are enough of them.
+    fn close_settled(&mut self, level: f64) {
+        let pressure = |&i: &u32| {
+            let (i, excess) = (i as usize, self.slopes[i as usize].as_f64() - level);
+            (-excess - self.rising[i].as_f64()).min(excess + self.falling[i].as_f64())
+        };
+        let open = self.rows.kept();
+        let mut settled: Vec<u32> = open.iter().copied().filter(|i| pressure(i) > 0.0).collect();
+        if settled.len() <= open.len() / 16 {
+            return;
+        }
+        settled.sort_by(|a, b| pressure(b).total_cmp(&pressure(a)));
+        settled.truncate(open.len().div_ceil(4));
+        self.rows.evict(&settled);
+        for i in settled.into_iter().map(|i| i as usize) {
+            [self.closed[0][i], self.closed[1][i]] = self.masks(i);
+            [self.rising[i], self.falling[i]] = [T::neg_infinity(), T::infinity()];
+        }
     }
 
     /// The largest slope that can rise and the least that can fall, under a pair of masks.

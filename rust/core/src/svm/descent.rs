@@ -23,7 +23,7 @@ const WHOLE_SHARE: f64 = 0.125;
 const LEAST_SETTLED: f64 = 0.3;
 
 /// Points that were set aside are looked at again once the gap has fallen by this factor.
-const NARROWED_GAIN: f64 = 16.0;
+const NARROWED_GAIN: f64 = 64.0;
 
 /// The most rounds, and steps per variable, between two checks that the work is getting anywhere.
 const ROUNDS_PER_REVIEW: usize = 32;
@@ -43,6 +43,8 @@ pub(super) struct Descent<'a, T> {
     least_block: usize,
     /// The share of a block whose rows are expected to be needed.
     open_share: f64,
+    /// The share of a whole set whose rows must fit at once, since settled ones can make room.
+    whole_share: f64,
     /// The sum of squares of each move times its point's rounding error.
     squared_noise: f64,
     /// Why the descent had to stop short, if it had to.
@@ -79,6 +81,7 @@ impl<'a, T: Real> Descent<'a, T> {
             selector: Selector::default(),
             least_block: 0,
             open_share: 0.5,
+            whole_share: 0.25,
             squared_noise: 0.0,
             halt: None,
         }
@@ -173,6 +176,7 @@ impl<'a, T: Real> Descent<'a, T> {
         if self.block.rows.room() == 0 {
             let share = self.block.rows.kept().len() as f64 / chosen.len() as f64;
             self.open_share = (1.5 * share).clamp(self.open_share, 1.0);
+            self.whole_share = self.open_share;
         }
         self.progress.steps += effort.steps;
         self.progress.work += effort.work + (variables.len() * 64) as f64;
@@ -252,7 +256,7 @@ impl<'a, T: Real> Descent<'a, T> {
         let size = usual.max(self.least_block);
         // A block of the whole set keeps its rows from round to round, which repays a larger one.
         let capacity = self.block.rows.capacity() as f64;
-        let fits = (len * padded::<T>(len)) as f64 * self.open_share <= capacity;
+        let fits = (len * padded::<T>(len)) as f64 * self.whole_share <= capacity;
         if fits && len <= (3 * usual).max(size + size / 4) {
             return len;
         }

@@ -76,23 +76,6 @@ def test_predictions_follow_from_the_attributes(kernel):
     assert_array_equal(model.predict(queries), reference.votes(expected, 3).argmax(axis=1))
 
 
-@pytest.mark.parametrize("n_classes", [2, 3])
-def test_predict_is_exact_next_to_the_boundary(n_classes):
-    X, y = blobs(400, 3, n_classes)
-    model = SVC(decision_function_shape="ovo").fit(X, y)
-
-    def exact(rows):
-        values = model.decision_function(rows)
-        return reference.votes(values if n_classes > 2 else -values[:, None], n_classes).argmax(1)
-
-    low, high = X[exact(X) == 0][:40], X[exact(X) == 1][:40]
-    for _ in range(35):
-        middle = (low + high) / 2
-        is_low = (exact(middle) == 0)[:, None]
-        low, high = np.where(is_low, middle, low), np.where(is_low, high, middle)
-    assert_array_equal(model.predict(np.vstack([low, high])), exact(np.vstack([low, high])))
-
-
 @pytest.mark.parametrize("model", [SVC(), SVR(), OneClassSVM()], ids=repr)
 def test_precomputed_and_callable_kernels(model):
     X, y = blobs(400, 3, 3)

@@ -13,7 +13,10 @@ from tests.svm.optimality import blobs
 
 def by_decision_values(model, X):
     values = model.decision_function(X)
-    return values.argmax(axis=1) if values.ndim == 2 else (values >= 0).astype(int)
+    if values.ndim == 1:
+        return (values >= 0).astype(int)
+    # Rounding leaves the votes alone.
+    return (values if model.break_ties else values.round()).argmax(axis=1)
 
 
 def near_the_boundary(model, X):
@@ -35,11 +38,12 @@ def near_the_boundary(model, X):
     st.sampled_from(["rbf", "rbf", "poly", "sigmoid"]),
     st.sampled_from([0.01, 1, 30]),
     st.sampled_from([0.1, 1, 30]),
+    st.booleans(),
 )
-def test_classes_follow_the_decision_values(seed, n_cols, n_classes, kernel, gamma, C):
+def test_classes_follow_the_decision_values(seed, n_cols, n_classes, kernel, gamma, C, break_ties):
     X, y = blobs(300, n_cols, n_classes, seed, spread=2)
     gamma = min(gamma, np.inf if kernel == "rbf" else 1) / n_cols
-    model = SVC(kernel=kernel, gamma=gamma, C=C, break_ties=True).fit(X, y)
+    model = SVC(kernel=kernel, gamma=gamma, C=C, break_ties=break_ties).fit(X, y)
     queries = near_the_boundary(model, X)
     assert_array_equal(model.predict(queries), by_decision_values(model, queries))
 
@@ -52,6 +56,12 @@ def test_outliers_on_either_side_change_no_class(outlier, storage):
     model = SVC(gamma=0.2).fit(X, y)
     queries = near_the_boundary(model, X)
     assert_array_equal(model.predict(storage(queries)), by_decision_values(model, queries))
+
+
+@pytest.mark.parametrize("break_ties", [False, True])
+def test_a_decision_value_of_zero_is_one_vote_everywhere(break_ties):
+    model = SVC(kernel="linear", break_ties=break_ties).fit([[-1], [1], [9]], [0, 1, 2])
+    assert model.predict([[0]]) == by_decision_values(model, [[0]]) == 1
 
 
 def test_assigned_coefficients_of_either_sign():

@@ -106,7 +106,7 @@ impl Ballot {
         let mut sums = vec![0.0; self.n_classes];
         out.fill(0.0);
         self.for_each_pair(|a, b, pair| {
-            out[if values[pair] < 0.0 { b } else { a }] += 1.0;
+            out[if values[pair] > 0.0 { a } else { b }] += 1.0;
             sums[a] += values[pair];
             sums[b] -= values[pair];
         });
@@ -183,17 +183,21 @@ impl Rule for Ballot {
             }
             votes[a] = [fewest, most];
         }
-        let (mut best, mut contenders, mut winners) = ([0; N], [0; N], [0; N]);
-        for [fewest, _] in &votes {
-            (0..N).for_each(|row| best[row] = fewest[row].max(best[row]));
+        let (mut best, mut leaders, mut rivals) = ([0; N], [0; N], [0; N]);
+        for (class, [fewest, _]) in (0i16..).zip(&votes) {
+            for row in 0..N {
+                leaders[row] = if fewest[row] > best[row] { class } else { leaders[row] };
+                best[row] = fewest[row].max(best[row]);
+            }
         }
         for (class, [_, most]) in (0i16..).zip(&votes) {
             for row in 0..N {
-                contenders[row] += i16::from(most[row] >= best[row]);
-                winners[row] = if most[row] >= best[row] { class } else { winners[row] };
+                let loses_ties = !self.break_ties & (class > leaders[row]);
+                let is_rival = most[row] >= best[row] + i16::from(loses_ties);
+                rivals[row] += i16::from(is_rival & (class != leaders[row]));
             }
         }
-        std::array::from_fn(|row| (contenders[row] == 1).then_some(winners[row] as usize))
+        std::array::from_fn(|row| (rivals[row] == 0).then_some(leaders[row] as usize))
     }
 }
 

@@ -216,9 +216,10 @@ def function(name, peer, method, shown, parameters, size):
         values = data[1][2:] if name == "TruncatedNormal" else data[1]
         return lambda: getattr(getattr(stats, peer), method)(data[0], *values)
 
+    count = f"1e{round(math.log10(size))} values" if size else "one value"
     return Row(
         "functions",
-        f"{name}({shown}).{method}, {f'1e{round(math.log10(size))} values' if size else 'one value'}",
+        f"{name}({shown}).{method}, {count}",
         data,
         {OURS: with_ours, "SciPy": with_scipy},
         lambda _, values: np.ravel(values)[:1000].tolist(),

@@ -128,7 +128,7 @@ def judge(target, draws):
     """The least bulk effective size, and each parameter's mean and its Monte Carlo error."""
     from statrs_py.mcmc import ess, mcse
 
-    return ess(draws).min(), draws.mean(axis=(0, 1)), mcse(draws)
+    return float(ess(draws).min()), draws.mean(axis=(0, 1)), mcse(draws)
 
 
 def means_agree(ours, theirs):

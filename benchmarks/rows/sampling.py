@@ -113,7 +113,7 @@ def numpy_antithetic(size):
 def our_sobol(size):
     from statrs_py.montecarlo import integrate
 
-    return lambda: integrate(lambda x: x[:, 0] * x[:, 2], [(0, 1)] * 3, size, rng=0, sobol=True)
+    return lambda: integrate(lambda x: np.exp(x[:, 0] * x[:, 2]), [(0, 1)] * 3, size, rng=0, sobol=True)
 
 
 def scipy_sobol(size):
@@ -121,7 +121,7 @@ def scipy_sobol(size):
 
     options = {"n_estimates": 16, "n_points": size // 16}
     return lambda: integrate.qmc_quad(
-        lambda x: x[0] * x[2], [0] * 3, [1] * 3, qrng=stats.qmc.Sobol(3, rng=0), **options
+        lambda x: np.exp(x[0] * x[2]), [0] * 3, [1] * 3, qrng=stats.qmc.Sobol(3, rng=0), **options
     )
 
 
@@ -154,7 +154,9 @@ def estimate_row(work, shape, data, ours, peer, peer_name="NumPy"):
         return [float(np.ravel(part)[0]) for part in pair]
 
     def agrees(a, b):
-        return abs(a[0] - b[0]) < 5 * math.hypot(a[1], b[1]) and a[1] < 5 * b[1]
+        # SciPy's Sobol points have 30 bits.
+        error = b[1] + 1e-9
+        return abs(a[0] - b[0]) < 5 * math.hypot(a[1], error) and a[1] < 5 * error
 
     return Row(f"montecarlo/{work}", shape, data, {OURS: ours, peer_name: peer}, answer, agrees)
 

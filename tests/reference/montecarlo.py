@@ -28,3 +28,16 @@ def control_estimate(values, controls, means):
     coefficients, residual, *_ = np.linalg.lstsq(design, values)
     variance = residual[0] / (len(values) - design.shape[1])
     return coefficients[0], np.sqrt(variance * np.linalg.inv(design.T @ design)[0, 0])
+
+
+def pareto_shape(values):
+    """Zhang and Stephens's estimate from the largest values, drawn a little toward 1/2."""
+    n = int(np.ceil(min(len(values) / 5, 3 * np.sqrt(len(values)))))
+    ordered = np.sort(values)
+    excess, points = ordered[-n:] - ordered[-n - 1], 30 + int(np.sqrt(n))
+    steps = 1 - np.sqrt(points / (np.arange(points) + 0.5))
+    thetas = 1 / excess[-1] + steps / (3 * excess[int(n / 4 + 0.5) - 1])
+    shapes = np.log1p(-np.outer(thetas, excess)).mean(axis=1)
+    logs = n * (np.log(-thetas / shapes) - shapes - 1)
+    theta = np.average(thetas, weights=np.exp(logs - logs.max()))
+    return (np.log1p(-theta * excess).sum() + 5) / (n + 10)

@@ -10,6 +10,7 @@ from statrs_py import distributions as ours
 from statrs_py._pareto import pareto_shape
 from statrs_py.sampling import MonteCarloWarning, importance_sample
 from tests.reference import sampling as reference
+from tests.reference.montecarlo import pareto_shape as reference_shape
 
 
 def log_normal(x):
@@ -74,6 +75,12 @@ def test_a_density_need_not_work_beyond_the_draws():
 def test_the_pareto_shape_is_recovered(shape):
     values = stats.genpareto(shape).rvs(10**6, random_state=0)
     assert pareto_shape(values) == pytest.approx(shape, abs=0.08)
+
+
+@given(st.floats(-1, 2), st.integers(25, 5000), st.integers(0, 2**32))
+def test_the_pareto_shape_matches_the_reference(shape, size, seed):
+    values = stats.genpareto(round(shape, 2)).rvs(size, random_state=np.random.default_rng(seed))
+    assert pareto_shape(values) == pytest.approx(reference_shape(values), abs=1e-7)
 
 
 def test_a_perfect_proposal():

@@ -54,7 +54,7 @@ class Column(NamedTuple):
     def largest_share(self) -> Any:
         """The share of the variance that one value makes."""
         above, below = (self.most - self.mean) / self.scale, (self.mean - self.least) / self.scale
-        return np.maximum(above, below) ** 2 / (self.squares + (self.squares == 0))
+        return (above + below + abs(above - below)) ** 2 / 4 / (self.squares + (self.squares == 0))
 
 
 def summarize_table(table: Floats, shape: tuple[int, ...], stacklevel: int) -> Estimate:
@@ -64,7 +64,7 @@ def summarize_table(table: Floats, shape: tuple[int, ...], stacklevel: int) -> E
     column = Column(*fields)
     if size >= _LEAST_TAIL_SAMPLE:
         for index in np.flatnonzero(column.largest_share() >= _SUSPECT_SHARE):
-            sample = table[:_MOST_TAIL_SAMPLE, index]
+            sample = np.ascontiguousarray(table[:_MOST_TAIL_SAMPLE, index])
             if doubt := _heavy_tail(Column(*summaries[index]), size, sample):
                 warnings.warn(doubt, MonteCarloWarning, stacklevel=stacklevel + 1)
     pairs = size * (size - 1)
@@ -87,7 +87,7 @@ def _heavy_tail(column: Column, size: int, sample: Floats) -> str | None:
     share = column.largest_share()
     if share < _SUSPECT_SHARE:
         return None
-    shape = pareto_shape(np.abs(sample - np.median(sample)))
+    shape = pareto_shape(sample, centred=True)
     # The variance is infinite from a shape of 1/2, where the estimate has this much noise.
     noise = 1.5 / math.sqrt(tail_length(len(sample)))
     if share < 0.9 and not 0.5 + 2 * noise < shape < math.inf:

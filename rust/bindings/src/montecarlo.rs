@@ -1,4 +1,4 @@
-//! Streaming moments, and Sobol points.
+//! Streaming moments, the weight of a tail, and Sobol points.
 
 use ndarray::Ix2;
 use pyo3::exceptions::PyValueError;
@@ -123,8 +123,20 @@ fn sobol_points<'py>(
     Ok(points)
 }
 
+#[pyfunction]
+fn pareto_shape(
+    py: Python<'_>,
+    values: Input1<f64>,
+    tail_len: usize,
+    centred: bool,
+) -> PyResult<f64> {
+    let values = values.slice();
+    run(py, None, |_| montecarlo::pareto_shape(values, tail_len, centred))
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Moments>()?;
+    module.add_function(wrap_pyfunction!(pareto_shape, module)?)?;
     module.add_function(wrap_pyfunction!(summarize, module)?)?;
     module.add_function(wrap_pyfunction!(sobol_points, module)?)
 }

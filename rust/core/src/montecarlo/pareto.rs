@@ -1,0 +1,94 @@
+//! How heavy a sample's upper tail is.
+
+use fearless_simd::f64x8;
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+
+use crate::numeric::Buffer;
+use crate::numeric::elementary::ln;
+use crate::numeric::rows::first_non_finite;
+use crate::{Result, dispatch, ensure};
+
+/// The shape `k` of a generalised Pareto law fitted to the `tail_len` largest `values`, or if
+/// `centred` to their largest distances from the median.
+///
+/// Moments of order `1 / k` and above are infinite. It is −∞ if the tail is flat, and +∞ if too few
+/// values stand out to tell. The estimator is that of Zhang and Stephens (2009), with the weak prior
+/// of Vehtari and co-authors (2024).
+pub fn pareto_shape(values: &[f64], tail_len: usize, centred: bool) -> Result<f64> {
+    const FEWEST: usize = 5;
+    ensure!(
+        tail_len < values.len(),
+        "a tail of {tail_len} needs more than {} values",
+        values.len()
+    );
+    ensure!(first_non_finite(values).is_none(), "the values must be finite");
+    let largest = if centred {
+        let mut distances = Buffer::from_slice(values)?;
+        let median = *distances.select_nth_unstable_by(values.len() / 2, f64::total_cmp).1;
+        distances.iter_mut().for_each(|x| *x = (*x - median).abs());
+        largest(&distances, tail_len + 1)
+    } else {
+        largest(values, tail_len + 1)
+    };
+    let (least, range) = (largest[0], largest[tail_len] - largest[0]);
+    if range <= 1e-9 * largest[tail_len].abs() {
+        return Ok(f64::NEG_INFINITY);
+    }
+    let mut excess: Vec<f64> =
+        largest.iter().filter(|&&x| x > least).map(|x| (x - least) / range).collect();
+    let count = excess.len();
+    if count < FEWEST {
+        return Ok(f64::INFINITY);
+    }
+    let (quartile, n) = (excess[(count + 2) / 4 - 1].max(1e-300), count as f64);
+    excess.resize(count.next_multiple_of(8), 0.0);
+    let shape_at = |theta| dispatch!(simd => sum_of_logs(simd, theta, &excess)) / n;
+
+    // The posterior mean of θ = −k / σ, from its profile likelihood on a grid.
+    let points = 30 + count.isqrt();
+    let profile = |j: usize| {
+        let theta = 1.0 + (1.0 - (points as f64 / (j as f64 + 0.5)).sqrt()) / (3.0 * quartile);
+        let shape = shape_at(theta);
+        (theta, n * (libm::log(-theta / shape) - shape - 1.0))
+    };
+    let grid: Vec<_> = (0..points).map(profile).filter(|(_, log)| log.is_finite()).collect();
+    let best = grid.iter().fold(f64::NEG_INFINITY, |best, &(_, log)| best.max(log));
+    let (mut sum, mut total) = (0.0, 0.0);
+    for (theta, log) in grid {
+        let weight = libm::exp(log - best);
+        (sum, total) = (sum + weight * theta, total + weight);
+    }
+    Ok((n * shape_at(sum / total) + 10.0 * 0.5) / (n + 10.0))
+}
+
+/// The `count` largest values, in rising order.
+fn largest(values: &[f64], count: usize) -> Vec<f64> {
+    let (mut kept, mut floor) = (Vec::with_capacity(3 * count), f64::NEG_INFINITY);
+    let trim = |kept: &mut Vec<f64>| {
+        let least = *kept.select_nth_unstable_by(count - 1, |a, b| b.total_cmp(a)).1;
+        kept.truncate(count);
+        least
+    };
+    for &x in values {
+        if x > floor {
+            kept.push(x);
+            if kept.len() == 3 * count {
+                floor = trim(&mut kept);
+            }
+        }
+    }
+    trim(&mut kept);
+    kept.sort_unstable_by(f64::total_cmp);
+    kept
+}
+
+/// `Σ ln(1 − θx)`, over whole vectors.
+#[simd]
+fn sum_of_logs<S: Simd>(simd: S, theta: f64, values: &[f64]) -> f64 {
+    let mut sums = f64x8::splat(simd, 0.0);
+    for x in values.as_chunks().0 {
+        sums += ln(1.0 - f64x8::load_array_ref(simd, x) * theta);
+    }
+    sums.reduce_sum()
+}

@@ -193,3 +193,14 @@ def test_an_open_ended_run_grows_until_it_converges():
     result = mcmc.metropolis(standard_normal, [0], proposal=0.2, vectorized=True, rng=0)
     assert result.converged
     assert result.draws.shape[1] > 1000
+
+
+def test_the_neck_of_a_funnel_gets_its_share():
+    def funnel(x):
+        v = x[:, 0]
+        return -v * v / 18 - 4.5 * v - 0.5 * np.exp(-v) * (x[:, 1:] ** 2).sum(axis=1)
+
+    runs = [mcmc.metropolis(funnel, [0] + [1] * 9, vectorized=True, rng=seed) for seed in range(6)]
+    v = np.concatenate([run.draws[:, :, 0] for run in runs])
+    assert v.std() == pytest.approx(3, rel=0.007)
+    assert np.mean(v < -7.5) == pytest.approx(0.00621, rel=0.15)

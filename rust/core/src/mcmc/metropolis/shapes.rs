@@ -183,14 +183,24 @@ impl Bend {
                 parents[child] = Some(parent);
             }
         }
-        let fit = |child: usize| Self::fit(rows, quantiles, child, parents[child]?);
+        let fit = |child: usize| Self::fit(rows, quantiles, child, parents[child]?, effective);
         let mut bends: Vec<Self> = (0..d).filter_map(fit).collect();
         bends.sort_by_cached_key(|bend| ancestors(&parents, bend.child).len());
         bends
     }
 
     /// Weighted least squares for the path, in turn with a regression of `ln |residual|` on `t`.
-    fn fit(rows: &[f64], quantiles: &[Quantiles], child: usize, parent: usize) -> Option<Self> {
+    ///
+    /// Terms of the path that could be noise are left out. In a funnel's neck they would carry the
+    /// proposals past a target far narrower than any draw has shown.
+    fn fit(
+        rows: &[f64],
+        quantiles: &[Quantiles],
+        child: usize,
+        parent: usize,
+        effective: f64,
+    ) -> Option<Self> {
+        const LEAST_SQUARED_SCORE: f64 = 16.0;
         let mut bend = Self {
             child,
             parent,
@@ -202,19 +212,24 @@ impl Bend {
         let rows = rows.chunks(quantiles.len());
         for _ in 0..2 {
             bend.fit_growth(rows.clone());
-            let (mut normal, mut change) = ([0.0; 9], [0.0; 3]);
+            let (mut normal, mut path, mut squares) = ([0.0; 9], [0.0; 3], 0.0);
             for row in rows.clone() {
-                let ((terms, _), (location, log_scale)) = (bend.terms(row), bend.at(row));
-                let weight = (-2.0 * log_scale).exp();
+                let (terms, offset) = (bend.terms(row).0, row[child] - quantiles[child].median());
+                let weight = (-2.0 * bend.at(row).1).exp();
+                squares += weight * offset * offset;
                 for i in 0..3 {
-                    change[i] += weight * terms[i] * (row[child] - location);
+                    path[i] += weight * terms[i] * offset;
                     (0..3).for_each(|j| normal[3 * i + j] += weight * terms[i] * terms[j]);
                 }
             }
             cholesky(&mut normal, 3).then_some(())?;
-            solve_lower(&normal, 3, &mut change);
-            solve_lower_transposed(&normal, 3, &mut change);
-            bend.path = [0, 1, 2].map(|i| bend.path[i] + change[i]);
+            // Each is now what its term explains beyond those before it.
+            solve_lower(&normal, 3, &mut path);
+            let noise = (squares - path.iter().map(|x| x * x).sum::<f64>()) / effective;
+            let is_noise = |term: &&mut f64| term.powi(2) < LEAST_SQUARED_SCORE * noise;
+            path[1..].iter_mut().rev().take_while(is_noise).for_each(|term| *term = 0.0);
+            solve_lower_transposed(&normal, 3, &mut path);
+            bend.path = [path[0] + quantiles[child].median(), path[1], path[2]];
         }
         bend.fit_growth(rows);
         bend.growth.is_finite().then_some(bend)

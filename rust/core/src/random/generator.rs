@@ -11,6 +11,8 @@ use fearless_simd::prelude::*;
 use fearless_simd::{f64x8, u64x8};
 use fearless_simd_macros::simd;
 
+use crate::numeric::simd::has_wide_registers;
+
 /// The key from which every stream of one call derives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Seed(pub [u64; 4]);
@@ -156,6 +158,23 @@ impl<S: Simd> LaneGenerator<S> {
         mut draw: impl FnMut(usize, u64x8<S>, &[u64; 8]) -> V,
     ) {
         let simd = self.state[0].token();
+        if has_wide_registers(simd) {
+            // The state fits beside the look-ups, so the words are made a few vectors ahead of them.
+            const AHEAD: usize = 4;
+            let (mut lanes, mut ring, len) = (self.clone(), [self.state[0]; AHEAD], out.len());
+            for words in &mut ring[..len.min(AHEAD)] {
+                *words = lanes.bits();
+            }
+            for (i, place) in out.iter_mut().enumerate() {
+                let words = &mut ring[i % AHEAD];
+                *place = draw(i, *words, black_box(words.as_array())).to_array();
+                if i + AHEAD < len {
+                    *words = lanes.bits();
+                }
+            }
+            *self = lanes;
+            return;
+        }
         fill_bits(simd, self, bytemuck::cast_slice_mut(out));
         for (i, place) in out.iter_mut().enumerate() {
             let words: &[u64; 8] = bytemuck::cast_ref(place);

@@ -165,9 +165,15 @@ def single(name, parameters, method):
         return lambda: np.array([draw(*parameters) for _ in range(CALLS)])
 
     contenders = {OURS: with_ours, "NumPy": with_numpy}
-    shape = f"{name}({', '.join(map(str, parameters))}), {CALLS} calls"
+    shape = f"{name}({', '.join(map(str, parameters))}), one draw"
     return Row(
-        "draws/single", shape, lambda: parameters, contenders, shares_below(name), same_shares
+        "draws/single",
+        shape,
+        lambda: parameters,
+        contenders,
+        shares_below(name),
+        same_shares,
+        units=lambda _: CALLS,
     )
 
 

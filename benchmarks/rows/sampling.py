@@ -113,7 +113,9 @@ def numpy_antithetic(size):
 def our_sobol(size):
     from statrs_py.montecarlo import integrate
 
-    return lambda: integrate(lambda x: np.exp(x[:, 0] * x[:, 2]), [(0, 1)] * 3, size, rng=0, sobol=True)
+    return lambda: integrate(
+        lambda x: np.exp(x[:, 0] * x[:, 2]), [(0, 1)] * 3, size, rng=0, sobol=True
+    )
 
 
 def scipy_sobol(size):

@@ -133,6 +133,10 @@ class Univariate(Distribution):
             return self._values
         return [d.lay_over(x, shape) for d, x in zip(self._domains, self._values, strict=True)]
 
+    def _draw(self, shape: Shape | None, rng: RandomSource) -> Any:
+        parameters = self._laid_over(shape) if self._shape else self._values
+        return _core.sample(self._law, parameters, shape, rng)
+
     def _evaluate(self, function: str, name: str, points: ArrayLike) -> Any:
         if type(points) is float and not self._shape:
             return np.float64(_core.evaluate(self._law, function, self._values, points))
@@ -200,10 +204,6 @@ class Univariate(Distribution):
 class Continuous(Univariate):
     """The base of the distributions of one real number."""
 
-    def _draw(self, shape: Shape | None, rng: RandomSource) -> Any:
-        parameters = self._laid_over(shape) if self._shape else self._values
-        return _core.sample_continuous(self._law, parameters, shape, rng)
-
     def pdf(self, x: ArrayLike) -> Any:
         """The density."""
         return self._evaluate("pdf", "x", x)
@@ -215,10 +215,6 @@ class Continuous(Univariate):
 
 class Discrete(Univariate):
     """The base of the distributions of one whole number."""
-
-    def _draw(self, shape: Shape | None, rng: RandomSource) -> Any:
-        parameters = self._laid_over(shape) if self._shape else self._values
-        return _core.sample_discrete(self._law, parameters, shape, rng)
 
     def pmf(self, x: ArrayLike) -> Any:
         """P(X = x)."""

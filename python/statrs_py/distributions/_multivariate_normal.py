@@ -111,7 +111,7 @@ class MultivariateNormal(Distribution):
             origin = np.zeros(self.event_shape)
             draws = _core.sample_normal_vectors(origin, self._factor, self._order, shape, rng)
         else:
-            normals = _core.sample_continuous("normal", (0.0, 1.0), shape, rng)
+            normals = _core.sample("normal", (0.0, 1.0), shape, rng)
             draws = np.einsum("...ij,...j->...i", self._factor, normals)
         draws += self._centre
         return draws

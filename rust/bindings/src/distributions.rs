@@ -5,9 +5,10 @@ use std::fmt::Debug;
 use ndarray::{Ix1, Ix2, IxDyn};
 use numpy::Element;
 use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyTuple};
-use statrs_py_core::distributions::{self as core, Parameter};
+use statrs_py_core::distributions::{self as core, Law, Parameter};
 use statrs_py_core::{Context, Result, random};
 
 use crate::arrays::{Input1, Input2, InputDyn, Output};
@@ -64,30 +65,27 @@ fn fill<'py, T: Element + Default + Copy + IntoPyObject<'py>>(
     out.into_bound_py_any(py)
 }
 
+/// Draws from a law of one variable whose parameters are all real.
 #[pyfunction]
-fn sample_continuous<'py>(
+fn sample<'py>(
     py: Python<'py>,
     law: &str,
     parameters: Vec<ParameterInput<'py, f64>>,
     shape: Option<Vec<usize>>,
     rng: SeedInput,
 ) -> Filled<'py> {
-    let law = law.parse().map_err(exception)?;
     let parameters: Vec<_> = parameters.iter().map(|p| p.view()).collect::<PyResult<_>>()?;
-    fill(py, shape, |context, out| core::sample_continuous(context, law, &parameters, rng.0, out))
-}
-
-#[pyfunction]
-fn sample_discrete<'py>(
-    py: Python<'py>,
-    law: &str,
-    parameters: Vec<ParameterInput<'py, f64>>,
-    shape: Option<Vec<usize>>,
-    rng: SeedInput,
-) -> Filled<'py> {
-    let law = law.parse().map_err(exception)?;
-    let parameters: Vec<_> = parameters.iter().map(|p| p.view()).collect::<PyResult<_>>()?;
-    fill(py, shape, |context, out| core::sample_discrete(context, law, &parameters, rng.0, out))
+    match law.parse().map_err(exception)? {
+        Law::Continuous(law) => fill(py, shape, |context, out| {
+            core::sample_continuous(context, law, &parameters, rng.0, out)
+        }),
+        Law::Discrete(law) => fill(py, shape, |context, out| {
+            core::sample_discrete(context, law, &parameters, rng.0, out)
+        }),
+        Law::Binomial => {
+            Err(PyValueError::new_err("binomial draws need whole trials: use sample_binomial"))
+        }
+    }
 }
 
 #[pyfunction]
@@ -250,8 +248,7 @@ fn search_steps<'py>(
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<AliasTable>()?;
-    module.add_function(wrap_pyfunction!(sample_continuous, module)?)?;
-    module.add_function(wrap_pyfunction!(sample_discrete, module)?)?;
+    module.add_function(wrap_pyfunction!(sample, module)?)?;
     module.add_function(wrap_pyfunction!(sample_binomial, module)?)?;
     module.add_function(wrap_pyfunction!(sample_categorical_rows, module)?)?;
     module.add_function(wrap_pyfunction!(sample_dirichlet, module)?)?;

@@ -1,7 +1,5 @@
 //! Draws from the continuous laws of one variable.
 
-use std::str::FromStr;
-
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
@@ -10,7 +8,7 @@ use super::gamma::{fill_gamma, fill_gamma_parts};
 use super::parameter::{Column, Parameter};
 use super::truncated_normal;
 use crate::random::Seed;
-use crate::{Context, Error, Result, dispatch, ensure, invalid};
+use crate::{Context, Result, dispatch, ensure};
 
 /// Each with its parameters, in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,28 +37,6 @@ pub enum Continuous {
     Laplace,
     /// shape, scale
     Weibull,
-}
-
-impl FromStr for Continuous {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        Ok(match name {
-            "uniform" => Self::Uniform,
-            "normal" => Self::Normal,
-            "truncated_normal" => Self::TruncatedNormal,
-            "log_normal" => Self::LogNormal,
-            "exponential" => Self::Exponential,
-            "gamma" => Self::Gamma,
-            "beta" => Self::Beta,
-            "chi_squared" => Self::ChiSquared,
-            "student_t" => Self::StudentT,
-            "cauchy" => Self::Cauchy,
-            "laplace" => Self::Laplace,
-            "weibull" => Self::Weibull,
-            _ => return Err(invalid!("no continuous law is named {name:?}")),
-        })
-    }
 }
 
 impl Continuous {

@@ -1,7 +1,5 @@
 //! Draws from the laws on the counts. Many draws with fixed parameters come from an alias table.
 
-use std::str::FromStr;
-
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
@@ -13,7 +11,7 @@ use super::gamma::fill_gamma;
 use super::parameter::{Column, Parameter};
 use crate::random::counts::{CountLaw, LARGEST_MEAN};
 use crate::random::{AliasTable, Generator, Seed};
-use crate::{Context, Error, Result, dispatch, ensure, invalid};
+use crate::{Context, Result, dispatch, ensure};
 
 /// The laws whose parameters are all real, each with those parameters in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,20 +24,6 @@ pub enum Discrete {
     Geometric,
     /// successes, p
     NegativeBinomial,
-}
-
-impl FromStr for Discrete {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        Ok(match name {
-            "bernoulli" => Self::Bernoulli,
-            "poisson" => Self::Poisson,
-            "geometric" => Self::Geometric,
-            "negative_binomial" => Self::NegativeBinomial,
-            _ => return Err(invalid!("no discrete law is named {name:?}")),
-        })
-    }
 }
 
 /// A geometric count with a smaller `p` has more random digits than one variate holds.

@@ -5,6 +5,7 @@ pub mod buffer;
 pub mod elementary;
 pub mod factorize;
 pub mod predictor;
+pub mod probit;
 pub mod product;
 pub mod real;
 pub mod rows;

@@ -27,29 +27,10 @@ pub use self::tables::search_steps;
 use self::truncated_normal::TruncatedNormal;
 use self::vector::*;
 use super::batch::{LANES, load};
-use super::{Continuous, Discrete, Parameter};
+use super::{Continuous, Discrete, Law, Parameter};
 use crate::{Context, Error, Result, dispatch, ensure, invalid};
 
 const BLOCK_LEN: usize = 1 << 10;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Law {
-    Continuous(Continuous),
-    Discrete(Discrete),
-    /// n, p
-    Binomial,
-}
-
-impl FromStr for Law {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        if name == "binomial" {
-            return Ok(Self::Binomial);
-        }
-        name.parse().map(Self::Continuous).or_else(|_| name.parse().map(Self::Discrete))
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Function {

@@ -12,7 +12,7 @@ use fearless_simd_macros::simd;
 
 use super::moments::extremes;
 use crate::numeric::Buffer;
-use crate::numeric::elementary::{ln_normal, polynomial};
+use crate::numeric::probit::probit;
 use crate::{Context, Result, dispatch};
 
 /// A place within a block fits 16 bits.
@@ -227,67 +227,13 @@ impl Scratch {
     }
 }
 
-/// From twice each index within a cell to its score, by Wichura's AS 241, which holds here for
-/// chances down to 10⁻¹¹.
+/// From twice each index within a cell to its score.
 #[simd]
 fn to_scores<S: Simd>(simd: S, doubled_indices: &mut [f64], below: f64, count: f64) {
-    const CENTRAL: [[f64; 8]; 2] = [
-        [
-            3.3871328727963665,
-            133.14166789178438,
-            1971.5909503065513,
-            13731.69376550946,
-            45921.95393154987,
-            67265.7709270087,
-            33430.57558358813,
-            2509.0809287301227,
-        ],
-        [
-            1.0,
-            42.31333070160091,
-            687.1870074920579,
-            5394.196021424751,
-            21213.794301586597,
-            39307.89580009271,
-            28729.085735721943,
-            5226.495278852854,
-        ],
-    ];
-    const OUTER: [[f64; 8]; 2] = [
-        [
-            1.4234371107496835,
-            4.630337846156546,
-            5.769497221460691,
-            3.6478483247632045,
-            1.2704582524523684,
-            0.2417807251774506,
-            0.022723844989269184,
-            0.0007745450142783414,
-        ],
-        [
-            1.0,
-            2.053191626637759,
-            1.6763848301838038,
-            0.6897673349851,
-            0.14810397642748008,
-            0.015198666563616457,
-            0.0005475938084995345,
-            1.0507500716444169e-09,
-        ],
-    ];
     let (middle, unit) = (below - (count - 1.0) / 2.0, 1.0 / (count + 0.25));
     for chunk in doubled_indices.as_chunks_mut::<8>().0 {
         let from_middle = f64x8::from_slice(simd, chunk) * 0.5 + middle;
-        let q = from_middle * unit;
-        let r = -(q * q) + 0.180625;
-        let mut score = q * polynomial(r, &CENTRAL[0]) / polynomial(r, &CENTRAL[1]);
-        let is_outer = r.simd_lt(0.0);
-        if is_outer.any_true() {
-            let chance = (-from_middle.abs() + (count / 2.0 + 0.125)) * unit;
-            let r = (-ln_normal(chance)).sqrt() - 1.6;
-            let outer = polynomial(r, &OUTER[0]) / polynomial(r, &OUTER[1]);
-            score = is_outer.select(outer.copysign(q), score);
-        }
-        *chunk = score.into();
+        let tail = (count / 2.0 + 0.125 - from_middle.abs()) * unit;
+        *chunk = probit(from_middle * unit, tail).into();
     }
 }

@@ -152,6 +152,17 @@ def test_an_unshuffled_fit_keeps_to_the_rule_for_longer():
     assert_same_weights(model, Perceptron(shuffle=False, max_iter=10**6).fit(X, y))
 
 
+@pytest.mark.parametrize(("unit", "dtype"), [(1, "f8"), (1, "f4"), (100, "f8")])
+def test_separates_wide_data_long_before_the_rule_would(unit, dtype):
+    rng = np.random.default_rng(0)
+    X = (unit * rng.normal(size=(3000, 1100)) * (rng.random((3000, 1100)) < 0.02)).astype(dtype)
+    y = X @ rng.normal(size=1100) > 0.5 * unit
+    model = Perceptron().fit(sparse.csr_array(X), y)
+    assert model.score(X, y) == 1
+    assert model.n_iter_ < 20
+    assert_same_weights(Perceptron().fit(X, y), model)
+
+
 def test_wide_data_that_overlaps_stalls():
     X = sparse.csr_array(np.tile(np.eye(1100), (2, 1)))
     with pytest.warns(ConvergenceWarning, match="stopped making progress"):

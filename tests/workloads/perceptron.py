@@ -13,8 +13,8 @@ def primal(shape, storage=np.asarray, **options):
     return [model.coef_, model.intercept_]
 
 
-def solved():
-    X, _ = noisy(9000, 21)
+def solved(shape):
+    X, _ = noisy(*shape)
     model = Perceptron().fit(X + 100, X.sum(axis=1) > 0.5)
     return [model.coef_, model.intercept_]
 
@@ -34,7 +34,8 @@ REPEATABLE = {
     "binary": partial(primal, (35_000, 6)),
     "elastic net": partial(primal, (3000, 30, 9), penalty="elasticnet"),
     "sparse": partial(primal, (9000, 30, 9), sparse.csr_array),
-    "solved": solved,
+    "hulls": partial(solved, (9000, 21)),
+    "reflection": partial(solved, (1500, 301)),
     "dual": partial(dual, (300, 40, 3)),
     "dual in blocks": partial(dual, (1500, 12)),
 }

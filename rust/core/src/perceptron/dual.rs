@@ -7,7 +7,7 @@
 //! being visited, and reaches the rest with many more in one parallel product.
 
 use super::order::Order;
-use super::stopping::{Epoch, LEAST_EPOCHS, Limits, Monitor, Report};
+use super::stopping::{AMPLE_VISITS, Epoch, LEAST_EPOCHS, Limits, Monitor, Report};
 use super::{OVERFLOW, Targets};
 use crate::kernels::{Gram, RowCache, Source, add_product, padded};
 use crate::numeric::{Buffer, Row};
@@ -15,11 +15,12 @@ use crate::random::Seed;
 use crate::{Context, Result, dispatch, ensure};
 
 /// An epoch's cost grows with the square of the rows, so far fewer are ample than in the primal.
-const AMPLE_EPOCHS: usize = 100;
+const BUDGET: (usize, usize) = (100, AMPLE_VISITS);
 
 /// While more than one row in this many is a mistake, epochs are at their dearest and separation is
-/// far off, so only the least number of them is ample.
+/// far off, so the budget is smaller.
 const ROWS_PER_MISTAKE: usize = 16;
+const SMALL_BUDGET: (usize, usize) = (LEAST_EPOCHS, AMPLE_VISITS / 8);
 
 /// Computing and adding this many kernel values takes as long as the primal form's visit to one row.
 const SCORES_PER_VISIT: usize = 8;
@@ -105,7 +106,7 @@ impl Learner<'_> {
         let Settings { max_epochs, seed, .. } = self.settings;
         let len = steps.len();
         let mut order = Order::new(len, seed)?;
-        let mut monitor = Monitor::new(Limits { max_epochs, plateau: None }, AMPLE_EPOCHS);
+        let mut monitor = Monitor::new(Limits { max_epochs, plateau: None }, BUDGET);
         let zeros = vec![0.0; len];
         let mut f = Function { coefficients: zeros.clone(), sums: zeros, ..Function::default() };
         let is_costly = self.gram.nanos_per_value() > COSTLY_NANOS && !self.gram.has_product();
@@ -130,7 +131,7 @@ impl Learner<'_> {
                 monitor.overlaps = self.has_twins(context, steps, &f)?;
             }
             let errs_often = mistakes * ROWS_PER_MISTAKE > len;
-            monitor.ample_epochs = if errs_often { LEAST_EPOCHS } else { AMPLE_EPOCHS };
+            monitor.budget = if errs_often { SMALL_BUDGET } else { BUDGET };
             let visits = len + mistakes * len.div_ceil(SCORES_PER_VISIT);
             let epoch = Epoch { mistakes, visits, penalised: false, objective: 0.0 };
             let squared_norm = || {

@@ -3,8 +3,8 @@
 use super::batch::Batch;
 use super::pass::Pass;
 use super::scaling::{self, ColumnScale};
-use super::separation::{self, Verdict};
-use super::stopping::{Epoch, Limits, Monitor, Report};
+use super::separation::{Problem, Verdict, hulls, reflection};
+use super::stopping::{AMPLE_VISITS, Epoch, Limits, Monitor, Report};
 pub use super::team::Rule;
 use super::team::{TEAM_SIZE, Tally, Team};
 use super::{OVERFLOW, Targets};
@@ -13,7 +13,7 @@ use crate::numeric::rows::first_non_finite;
 use crate::random::Seed;
 use crate::{Context, Result, ensure};
 
-const AMPLE_EPOCHS: usize = 1000;
+const BUDGET: (usize, usize) = (1000, AMPLE_VISITS);
 
 /// The rule's trial takes at least this many epochs and visits. Whoever fixes the order of the rows
 /// wants the rule's own run, which therefore gets longer.
@@ -21,8 +21,11 @@ const TRIAL_EPOCHS: usize = 6;
 const TRIAL_VISITS: usize = 1 << 14;
 const UNSHUFFLED_TRIAL_VISITS: usize = 1 << 18;
 
-/// Separation is decided once that would take at most this many times as long as the epochs so far.
-const DECISION_COST_RATIO: usize = 3;
+/// The hulls are compared once that would take at most this many times as long as the epochs so far.
+const HULLS_COST_RATIO: usize = 3;
+
+/// Until then, reflection is tried whenever doubling the epochs cuts the mistakes to this share.
+const PROMISING_SHARE: f64 = 0.9;
 
 #[derive(Clone, Copy)]
 pub struct Examples<'a> {
@@ -41,8 +44,8 @@ pub struct Model<T> {
 /// Learns from `start`, and writes all of `fitted`. The rows are shuffled if there is a seed.
 ///
 /// A fit from 0 with no limits is asked only to separate the classes. If a trial has not done so
-/// and the columns are badly scaled, it starts again on standardised ones. Each output that is
-/// still unfinished then gets a separating hyperplane, or proof that there is none.
+/// and the columns are badly scaled, it starts again on standardised ones. For each output
+/// that is still unfinished, it then seeks a separating hyperplane, or proof that there is none.
 pub fn fit(
     context: &Context,
     examples: Examples,
@@ -67,12 +70,18 @@ pub fn fit(
         drop(learner);
         learner = Learner::new(context, examples, settings, &start, Some(scales))?;
     }
-    if x.n_cols() <= separation::MOST_COLUMNS {
-        // Zeros do not count, so that dense and sparse rows decide at the same epoch.
-        let epoch_nanos = 8 * x.n_rows() + survey.n_nonzero / 4;
-        let epochs = separation::cost(x.n_cols()) / (DECISION_COST_RATIO * epoch_nanos);
-        learner.run(context, &mut fitted, (epochs.max(TRIAL_EPOCHS), TRIAL_VISITS))?;
-        learner.decide_separation(context, examples)?;
+    // Zeros do not count, so that dense and sparse rows decide at the same epoch.
+    let epoch_nanos = 8 * x.n_rows() + survey.n_nonzero / 4;
+    let hulls_epoch =
+        hulls::cost(x.n_cols()).map_or(usize::MAX, |cost| cost / (HULLS_COST_RATIO * epoch_nanos));
+    let mut epochs = TRIAL_EPOCHS;
+    while !learner.run(context, &mut fitted, (epochs, TRIAL_VISITS))? {
+        let is_last = learner.epochs >= hulls_epoch;
+        learner.seek_separation(context, examples, is_last)?;
+        if is_last {
+            break;
+        }
+        epochs = hulls_epoch.min(2 * learner.epochs);
     }
     let mut reports = learner.finish(context, &mut fitted)?;
     reports.iter_mut().for_each(|report| report.epochs += earlier_epochs);
@@ -94,6 +103,8 @@ struct Learner<'a> {
     monitors: Vec<Monitor>,
     reports: Vec<Option<Report>>,
     tallies: Vec<Tally>,
+    /// From about half as many epochs ago.
+    earlier: Vec<Tally>,
     held_out: Vec<Tally>,
 }
 
@@ -122,9 +133,10 @@ impl<'a> Learner<'a> {
             teams,
             buffers: (0..threads).map(|_| Batch::default()).collect(),
             epochs: 0,
-            monitors: vec![Monitor::new(limits, AMPLE_EPOCHS); n_outputs],
+            monitors: vec![Monitor::new(limits, BUDGET); n_outputs],
             reports: vec![None; n_outputs],
             tallies: vec![Tally::default(); n_outputs],
+            earlier: Vec::new(),
             held_out: vec![Tally::default(); n_outputs],
         })
     }
@@ -150,24 +162,41 @@ impl<'a> Learner<'a> {
         Ok(self.reports.into_iter().flatten().collect())
     }
 
-    /// Prepares each unfinished output to end with its next epoch, which also checks a hyperplane.
-    fn decide_separation(&mut self, context: &Context, examples: Examples) -> Result<()> {
-        let (Examples { x, targets, .. }, scales, rule) = (examples, self.scales, self.rule);
-        let outputs: Vec<_> =
-            (0..self.reports.len()).filter(|&output| self.reports[output].is_none()).collect();
-        let nanos = outputs.len() * (20_000 + separation::cost(self.n_cols));
+    /// An output with a verdict ends with its next epoch, which also checks the hyperplane.
+    fn seek_separation(
+        &mut self,
+        context: &Context,
+        Examples { x, targets, .. }: Examples,
+        by_hulls: bool,
+    ) -> Result<()> {
+        let earlier = std::mem::replace(&mut self.earlier, self.tallies.clone());
+        let is_promising = |output: usize| {
+            self.tallies[output].mistakes as f64
+                <= PROMISING_SHARE * earlier[output].mistakes as f64
+        };
+        let outputs: Vec<_> = (0..self.reports.len())
+            .filter(|&output| self.reports[output].is_none() && (by_hulls || is_promising(output)))
+            .collect();
+        let (teams, scales, Rule { rate, fit_intercept, .. }) =
+            (&self.teams, self.scales, self.rule);
+        let nanos = outputs.len() * 4 * x.n_rows() * (8 + x.n_cols());
         let verdicts = context.map(outputs.iter(), nanos, |&output| {
             let steps = (0..).zip(targets.row_steps(output, 1.0)).filter(|(_, step)| *step != 0.0);
             let examples: Vec<_> = steps.map(|(row, step)| (row, step > 0.0)).collect();
-            separation::decide(context, (x, scales), &examples, rule.fit_intercept)
+            let problem = Problem { x, scales, examples: &examples, fit_intercept };
+            if by_hulls {
+                return hulls::decide(context, problem, rate);
+            }
+            let (team, member) = (&teams[output / TEAM_SIZE], output % TEAM_SIZE);
+            let start = (team.weights(member, x.n_cols()).collect(), team.intercepts[member]);
+            reflection::seek(context, problem, start)
         })?;
         for (output, verdict) in outputs.into_iter().zip(verdicts) {
             let (team, member) = (&mut self.teams[output / TEAM_SIZE], output % TEAM_SIZE);
             match verdict {
-                Verdict::Separable(mut weights, intercept) => {
-                    weights.iter_mut().for_each(|weight| *weight *= rule.rate);
+                Verdict::Separable(weights, intercept) => {
                     team.set_weights(member, &weights);
-                    team.intercepts[member] = intercept * rule.rate;
+                    team.intercepts[member] = intercept;
                 }
                 Verdict::Overlapping => self.monitors[output].overlaps = true,
                 Verdict::Unknown => {}
@@ -184,6 +213,9 @@ impl<'a> Learner<'a> {
         let active_teams = self.teams.iter().filter(|team| team.active != 0).count();
         let visits = n_rows * active_teams * (1 + n_cols.min(256) / 32);
         self.training.run(context, &mut self.buffers, &mut self.teams, &mut self.tallies)?;
+        if self.epochs == TRIAL_EPOCHS / 2 {
+            self.earlier.clone_from(&self.tallies);
+        }
         if let Some(validation) = &mut self.validation {
             validation.run(context, &mut self.buffers, &mut self.teams, &mut self.held_out)?;
         }

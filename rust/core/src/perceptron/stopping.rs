@@ -4,9 +4,9 @@
 //! other data they stay bounded. So without a limit from the user, learning goes on for as long as
 //! each doubling of the epochs still takes the weights further away.
 
-/// The least and the most rows to visit when the user sets no limit.
+/// The least rows to visit when the user sets no limit, and as many as take a few seconds.
 const LEAST_VISITS: usize = 1 << 21;
-const MOST_VISITS: usize = 1 << 28;
+pub const AMPLE_VISITS: usize = 1 << 28;
 
 /// Large data gets this many epochs, even where that takes more visits.
 pub const LEAST_EPOCHS: usize = 16;
@@ -76,7 +76,8 @@ pub struct Epoch {
 #[derive(Clone, Debug)]
 pub struct Monitor {
     limits: Limits,
-    pub ample_epochs: usize,
+    /// Without a limit from the user, learning ends once it has had both so many epochs and visits.
+    pub budget: (usize, usize),
     /// Whether the classes are known to overlap, so that waiting is in vain.
     pub overlaps: bool,
     epochs: usize,
@@ -89,11 +90,10 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    /// Without a limit from the user, `ample_epochs` are allowed however many visits they take.
-    pub fn new(limits: Limits, ample_epochs: usize) -> Self {
+    pub fn new(limits: Limits, budget: (usize, usize)) -> Self {
         Self {
             limits,
-            ample_epochs,
+            budget,
             overlaps: false,
             epochs: 0,
             visits: 0,
@@ -110,7 +110,7 @@ impl Monitor {
         self.visits += epoch.visits + VISITS_PER_START;
         let out_of_epochs = match self.limits.max_epochs {
             Some(max_epochs) => self.epochs >= max_epochs,
-            None => self.epochs >= self.ample_epochs && self.visits >= MOST_VISITS,
+            None => self.epochs >= self.budget.0 && self.visits >= self.budget.1,
         };
         let outcome = if epoch.mistakes == 0 && (out_of_epochs || !epoch.penalised) {
             Outcome::Separated

@@ -307,6 +307,23 @@ def test_bad_parameters(name, value):
         Perceptron(**{name: value}).fit(TABLE, [1, 1, 1, 0])
 
 
+@pytest.mark.parametrize("unit", [1, 1e4])
+@pytest.mark.parametrize("start", [{"coef_init": [1e15, 0]}, {"intercept_init": 1e300}], ids=str)
+def test_separates_from_a_far_start(start, unit):
+    X, y = np.multiply(TABLE, unit), [1, 1, 1, 0]
+    model = Perceptron().fit(X, y, **start)
+    assert model.converged_
+    assert model.score(X, y) == 1
+
+
+def test_a_warm_start_outlives_standardising():
+    X, y = noisy(3000, 3)
+    start = {"coef_init": [1e9, -2e9, 3e9], "intercept_init": 4e12}
+    with pytest.warns(ConvergenceWarning, match="always would"):
+        model = Perceptron().fit(100 * X + 1000, y, **start)
+    assert_allclose(model.coef_[0], start["coef_init"], rtol=0.05)
+
+
 def test_bad_starts_and_one_class():
     with pytest.raises(ValueError, match=r"shapes \(1, 3\)"):
         Perceptron().fit(TABLE, [1, 1, 1, 0], coef_init=[1, 2, 3])

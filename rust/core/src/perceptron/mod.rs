@@ -4,6 +4,7 @@
 
 mod batch;
 pub mod dual;
+mod learner;
 mod order;
 mod pass;
 pub mod primal;

@@ -99,6 +99,14 @@ pub fn survey(
     Ok(Survey { scales: needed.then_some(scales), n_nonzero })
 }
 
+/// The inverse of [`restore`].
+pub fn standardise(scales: &[ColumnScale], weights: &mut [f64], intercept: &mut f64) {
+    for (weight, scale) in weights.iter_mut().zip(scales) {
+        *intercept += *weight * scale.centre;
+        *weight /= scale.factor;
+    }
+}
+
 /// From weights on the standardised columns to the same function of the original ones.
 pub fn restore(scales: &[ColumnScale], weights: &mut [f64], intercept: &mut f64) {
     for (weight, scale) in weights.iter_mut().zip(scales) {

@@ -130,7 +130,7 @@ class Sweep(Sampler):
         chains = len(settings.initial) if calls_back else 0
         self.generators = np.random.default_rng(draw_seed(generator)).spawn(chains)
         walks = [[steps[indices].tolist() for indices, _, _ in blocks]] * len(settings.initial)
-        method = {"moves": (blocks, self.generators, {}), "walks": walks}
+        method: State = {"moves": (blocks, self.generators, {}), "walks": walks}
         super().__init__(density, settings, generator, method)
 
 

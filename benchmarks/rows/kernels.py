@@ -100,7 +100,7 @@ ROWS = [
     spectrum_row("splice 3,190", 5, splice),
     spectrum_row("splice 3,190", 8, splice),
     spectrum_row("protein 2,000 of 500", 3, partial(random_strings, 2000, AMINO_ACIDS, 500)),
-    spectrum_row("DNA 1,000 of 1,000", 12, partial(random_strings, 1000, "ACGT", 1000)),
+    spectrum_row("DNA 500 of 1,000", 12, partial(random_strings, 500, "ACGT", 1000)),
     subsequence_row("sms_spam 200", 3, partial(ascii_sms, 200)),
     subsequence_row("sms_spam 200", 6, partial(ascii_sms, 200)),
     subsequence_row("splice 319", 4, partial(splice, 10)),

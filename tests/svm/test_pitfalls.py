@@ -262,6 +262,16 @@ def test_weights_are_repeats(model):
     assert_array_equal(weighted.support_vectors_, X[weighted.support_])
 
 
+@pytest.mark.parametrize(("kind", "seed", "C"), [(SVR, 453, 0.1), (SVC, 979, 1), (SVC, 1324, 1)])
+def test_an_interval_of_intercepts_gives_its_middle_to_weights_and_repeats(kind, seed, C):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rng.integers(6, 40), rng.integers(1, 3)))
+    y, weights = np.arange(len(X)) % 2, rng.integers(1, 4, len(X))
+    model = kind(kernel="linear", C=C, tol=1e-9)
+    expected = model.fit(X.repeat(weights, 0), y.repeat(weights)).intercept_
+    assert_allclose(model.fit(X, y, weights).intercept_, expected, atol=1e-6)
+
+
 def test_identical_rows_give_the_majority():
     model = SVC().fit(np.full((1000, 2), 0.1), np.arange(1000) < 700)
     assert model.predict([[0.1, 0.1], [5, 5]]).all()

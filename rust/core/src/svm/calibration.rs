@@ -40,7 +40,7 @@ pub(super) fn calibrate(
             .for_each(|i| (variables.lower[i], variables.upper[i], start[i]) = (0.0, 0.0, 0.0));
         rebalance(solved, &order, &mut start);
         solve((context, source), (&settings, memory), &mut variables, Some(&start))?;
-        let intercept = variables.intercept(&variables.slopes());
+        let intercept = variables.intercept();
         held_out()
             .for_each(|i| decisions[i] = solved.targets[i] - variables.residuals[i] + intercept);
     }

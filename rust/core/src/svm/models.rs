@@ -26,7 +26,7 @@ impl Machine {
     ) -> Result<Self> {
         let (support, coefficients) = solved.support();
         let offset = source.offset(context, (&support, &coefficients))?;
-        let intercept = solved.intercept(&solved.slopes()) - offset;
+        let intercept = solved.intercept() - offset;
         Ok(Self { support, coefficients, intercept, report })
     }
 }

@@ -135,12 +135,21 @@ impl Variables {
         slopes
     }
 
-    /// The mean slope of the free multipliers, or else the middle of what the others allow.
-    pub fn intercept(&self, slopes: &Slopes) -> f64 {
-        let free = (0..self.len()).filter(|&i| self.is_free(i));
-        let (count, sum) =
-            free.fold((0, 0.0), |(count, sum), i| (count + 1, sum + slopes.rising[i]));
-        if count > 0 { sum / count as f64 } else { slopes.level() }
+    /// The mean slope of the free multipliers, or else the middle of what the others allow. One
+    /// that only rounding keeps from a bound is not free, or it would pick an end of that interval.
+    pub fn intercept(&self) -> f64 {
+        let rounding = 1e-12 * self.beta.iter().fold(0.0, |most: f64, beta| most.max(beta.abs()));
+        let mut settled = self.clone();
+        for (i, beta) in settled.beta.iter_mut().enumerate() {
+            let is_near = |end: &f64| (*beta - end).abs() <= rounding;
+            *beta = [0.0, self.lower[i], self.upper[i]].into_iter().find(is_near).unwrap_or(*beta);
+        }
+        let is_pinned = (0..self.len()).any(|i| settled.is_free(i));
+        if !is_pinned {
+            return settled.slopes().level();
+        }
+        let (slopes, free) = (self.slopes(), positions_where(self.len(), |i| self.is_free(i)));
+        pick(&slopes.rising, &free).iter().sum::<f64>() / free.len() as f64
     }
 }
 

@@ -3,6 +3,8 @@
 //! There may be many outputs, which share their kernel values. The points come in consecutive
 //! groups, and each group says which output each row of the coefficients feeds. A plain model is one
 //! group; a one-against-one classifier has a group per class.
+//!
+//! `evaluate` gives the outputs. `decide` gives what follows from their signs, first through `coarse`.
 
 mod coarse;
 mod decide;

@@ -71,6 +71,21 @@ def test_a_density_need_not_work_beyond_the_draws():
     assert sample.estimate().mean == pytest.approx(1 / (1 - math.exp(-1)), abs=0.1)
 
 
+def test_a_density_may_assert_its_range():
+    def log_density(x):
+        assert np.all(np.abs(x) < 10)
+        return log_normal(x)
+
+    sample = importance_sample(log_density, ours.Normal(0, 1.5), 5000, rng=0)
+    assert sample.estimate(np.square).mean == pytest.approx(1, abs=0.06)
+
+
+def test_a_proposal_need_not_work_beyond_its_draws():
+    sphere = stats.vonmises_fisher([1, 0, 0], 2)
+    sample = importance_sample(lambda x: 3 * x[:, 0], sphere, 5000, rng=0)
+    assert sample.normalizing_constant.mean == pytest.approx(4 * math.pi * math.sinh(3) / 3, 0.03)
+
+
 @pytest.mark.parametrize("shape", [-0.5, 0.2, 1.0])
 def test_the_pareto_shape_is_recovered(shape):
     values = stats.genpareto(shape).rvs(10**6, random_state=0)

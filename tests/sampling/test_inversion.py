@@ -134,6 +134,33 @@ def test_a_lone_atom_is_found(atom):
     assert sampler.ppf(0.5) == atom
 
 
+@pytest.mark.parametrize("atom", [50_000, 10**6, 2**20])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_round_atom_is_found_when_zero_is_outside_the_domain(atom, sign):
+    sampler = InverseTransformSampler(
+        pmf=lambda k: 1.0 * (k == sign * 3) + 3.0 * (k == sign * atom),
+        domain=sorted([sign, sign * INF]),
+    )
+    assert (sampler.mass, sampler.ppf(0.5)) == (4, sign * atom)
+
+
+@pytest.mark.parametrize(
+    ("far", "share"),
+    [
+        (lambda k: 1e-8 * (k == 1e8), 1e-8),
+        (lambda k: 1e-9 * (k == 1e14), 1e-9),
+        (lambda k: 1.0 * (k == 1e15), 0.5),
+        (lambda k: 1e-3 * ((k == 2**40) | (k == 2**40 - 1)), 2e-3),
+        (lambda k: 1e-9 * (k % 10 == 0) * (k > 1e8) * np.exp(-k / 1e8), 3.7e-3),
+    ],
+)
+def test_the_mass_beyond_the_table_is_weighed(far, share, monkeypatch):
+    monkeypatch.setattr("statrs_py.sampling._lattice._LONGEST_TABLE", 1 << 16)
+    with pytest.warns(MonteCarloWarning, match="never drawn"):
+        sampler = InverseTransformSampler(pmf=lambda k: (k == 3) + far(k), domain=(1, INF))
+    assert sampler.u_error == pytest.approx(share, rel=0.5)
+
+
 def test_scalar_formulas_may_overflow_in_the_tails():
     logistic = InverseTransformSampler(
         pdf=lambda x: math.exp(-x) / (1 + math.exp(-x)) ** 2, vectorized=False

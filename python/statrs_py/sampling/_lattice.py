@@ -40,14 +40,20 @@ def tabulate_pmf(
     return int(low + held[0]), masses[held[0] : held[-1] + 1], left_out
 
 
+@lru_cache(maxsize=1)
+def _round_numbers() -> Floats:
+    """The positive numbers that people favour."""
+    decimals = np.outer(np.arange(100, 1000), 10.0 ** np.arange(1, 14)).ravel()
+    powers = np.add.outer(2.0 ** np.arange(1, 54), [-1, 0]).ravel()
+    return np.union1d(decimals[decimals <= _FARTHEST], powers)
+
+
 @lru_cache(maxsize=4)
 def _distances(dense: int) -> Floats:
-    """Each integer up to ``dense``, then a ladder, and round numbers, which people favour."""
+    """Each integer up to ``dense``, then a ladder, and round numbers."""
     count = math.ceil(math.log(_FARTHEST / 1000) / math.log(_PROBE_RATIO))
     ladder = np.round(np.geomspace(1000, _FARTHEST, count))
-    decimals = np.outer(np.arange(100, 1000), 10.0 ** np.arange(1, 13)).ravel()
-    powers = np.add.outer(2.0 ** np.arange(53), [-1, 0]).ravel()
-    return np.unique(np.concatenate([np.arange(dense + 1), ladder, decimals, powers]))
+    return np.unique(np.concatenate([np.arange(dense + 1), ladder, _round_numbers()]))
 
 
 def _locate(
@@ -60,9 +66,13 @@ def _locate(
     # Exact arithmetic, such as math.factorial(k), takes for ever on a huge k. So a scalar function
     # is probed only somewhat beyond the mass found so far.
     reach = _FARTHEST if pmf.vectorized or pmf.is_compiled else 1024.0
+    # Round numbers count from 0 too, even if that is outside the domain.
+    rounds = np.append(-_round_numbers()[::-1], _round_numbers())
+    from_zero = np.abs(rounds - min(max(low, 0), high))
     while True:
         near = distances[distances <= reach]
-        probes = np.add.outer(anchors, np.append(-near[::-1], near)).clip(low, high).ravel()
+        probes = np.add.outer(anchors, np.append(-near[::-1], near))
+        probes = np.append(probes, rounds[from_zero <= reach]).clip(low, high)
         probes.sort(kind="stable")
         probes = probes[np.append(True, probes[1:] > probes[:-1])]
         values = pmf(probes)
@@ -79,19 +89,28 @@ def _locate(
         reach *= 4
 
     values = _judge(probes, values)
-    masses = values * np.gradient(probes)
+    padded, widths = np.pad(values, 1), np.gradient(probes)
+    lesser, greater = np.minimum(padded[:-2], padded[2:]), np.maximum(padded[:-2], padded[2:])
+    # A probe stands for the integers around it, but one that stands out at a round number may be
+    # a lone atom. Its neighbours then stand for them.
+    odd = np.flatnonzero((values > 2 * lesser) & (widths > 1))
+    odd = odd[np.isin(np.abs(probes[odd, None] - [0, *anchors]), _round_numbers()).any(axis=1)]
+    levels = values.copy()
+    if len(odd):
+        beside = pmf(np.add.outer([-1, 1], probes[odd]).clip(low, high).ravel())
+        levels[odd] = np.fmin(np.abs(beside).reshape(2, -1).min(axis=0), values[odd])
+    spread = levels * widths
+    masses = spread + (values - levels)
     shares = masses / masses.sum()
-    if (runaway := shares[np.abs(probes) > _FARTHEST / 1000].sum()) > 1e-3 and not points:
+    runaway = spread[np.abs(probes) > _FARTHEST / 1000].sum() / masses.sum()
+    if runaway > 1e-3 and not points:
         worst = np.abs(probes * (values > 0)).argmax()
         raise ValueError(
             f"pmf is not summable: {runaway:.0%} of the mass seen is far out, and it is still "
             f"{values[worst]} at k = {probes[worst]:.0f}; pass domain=, such as (0, math.inf)"
         )
     # However small, a value above both its neighbours may be the foot of a peak between probes.
-    padded = np.pad(values, 1)
-    is_peak = (values > 1e8 * np.minimum(padded[:-2], padded[2:])) & (
-        values > np.maximum(padded[:-2], padded[2:])
-    )
+    is_peak = (values > 1e8 * lesser) & (values > greater)
     matters = np.flatnonzero((shares > _NEGLIGIBLE) | is_peak)
     first, last = probes[max(matters[0] - 1, 0)], probes[min(matters[-1] + 1, len(probes) - 1)]
     if last - first < _LONGEST_TABLE:

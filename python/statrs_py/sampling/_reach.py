@@ -30,13 +30,13 @@ def log_unreached_mass(target: Density, law: Law, points: Array, log_weights: Fl
         far = (centre + np.multiply.outer(_STRETCHES, spread - centre)).reshape(-1, *law.shape)
         if law.is_discrete:
             far = np.round(far).astype(points.dtype)
-        log_far = law.log_density(far)
-        outer = np.isfinite(log_far) & (log_far < log_proposals.min())
         values = np.full(len(far), -np.inf)
         try:
+            log_far = law.log_density(far)
+            outer = np.isfinite(log_far) & (log_far < log_proposals.min())
             values[outer] = target(far[outer]) if outer.any() else 0.0
-        except (ArithmeticError, LookupError, ValueError):
-            # The function need not work where no draw falls.
+        except Exception:
+            # Neither density need work where no draw falls, such as off a sphere.
             return -np.inf
         unseen = (values - log_far > log_weights.max() + np.log(_UNSEEN_WEIGHT)) & (values < np.inf)
         if not unseen.any():

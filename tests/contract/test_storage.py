@@ -118,3 +118,10 @@ def test_labels_come_back_as_they_went_in(name, form):
     predicted = clone(MODELS[name]).fit(X, labels).predict(X)
     assert predicted.dtype.kind in kinds
     assert np.mean(predicted == np.array(list(labels))) > 0.6
+
+
+@pytest.mark.parametrize("name", ["neighbors.NearestNeighbors", "svm.SVC", "svm.LinearSVC"])
+def test_a_sparse_column_past_the_limit_is_named(name):
+    matrix = scipy.sparse.csr_array(([1.0, 1.0], [0, 2**31], [0, 1, 2]), shape=(2, 2**32))
+    with pytest.raises(ValueError, match=r"columns must be below 2\*\*31"):
+        clone(MODELS[name]).fit(matrix, [0, 1])

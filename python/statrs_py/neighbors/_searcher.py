@@ -21,7 +21,6 @@ _PAIRWISE_CELLS = 1 << 20
 # most of its memory, so the core checks each row that it reads for changes instead.
 _MOST_BYTES_COPIED = 1 << 23
 
-_MOST_COLUMNS = 1 << 31
 
 
 class Lists(NamedTuple):
@@ -146,11 +145,6 @@ class Searcher:
         return self._mapper(queries) if self._mapper else queries
 
     def _check_form(self, X: Matrix) -> None:
-        if X.shape[1] > _MOST_COLUMNS and issparse(X) and X.indices.max(initial=0) >= _MOST_COLUMNS:
-            raise ValueError(
-                f"X has an entry in column {X.indices.max()}, but sparse columns must be below "
-                "2**31: drop the empty columns, or hash to fewer"
-            )
         if self._takes_sparse:
             return
         if issparse(X):

@@ -3,7 +3,7 @@
 //! rust-numpy's `as_slice` also accepts Fortran order, and its views misread unaligned data such as
 //! a field of a packed record array. So no other file touches them.
 
-use ndarray::{ArrayView, ArrayViewMut, Dimension, IntoDimension, Ix1, Ix2, IxDyn};
+use ndarray::{ArrayView, Dimension, IntoDimension, Ix1, Ix2, IxDyn};
 use numpy::prelude::*;
 use numpy::{Element, PyArray, PyReadonlyArray, PyReadwriteArray, PyUntypedArray};
 use pyo3::exceptions::{PyTypeError, PyValueError};
@@ -88,10 +88,6 @@ impl<'py, T: Element, D: Dimension> Output<'py, T, D> {
         let shape = PyTuple::new(py, shape.into_dimension().slice())?;
         let array = EMPTY.import(py, "numpy", "empty")?.call1((shape, T::get_dtype(py)))?;
         Ok(Self(array.cast_into::<PyArray<T, D>>()?.try_readwrite()?))
-    }
-
-    pub fn view_mut(&mut self) -> ArrayViewMut<'_, T, D> {
-        self.0.as_array_mut()
     }
 
     pub fn slice_mut(&mut self) -> &mut [T] {

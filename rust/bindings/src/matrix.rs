@@ -60,7 +60,10 @@ impl<'py, T: Element + Sync> CsrInput<'py, T> {
             let message = "the sparse matrix is malformed: indptr does not match its shape";
             return Err(PyValueError::new_err(message));
         }
-        let columns = source.getattr(intern!(py, "indices"))?.extract()?;
+        let columns = source.getattr(intern!(py, "indices"))?.extract().map_err(|error| {
+            let limit = "sparse columns must be below 2**31: drop the empty ones, or hash to fewer";
+            if n_cols > 1 << 31 { PyValueError::new_err(limit) } else { error }
+        })?;
         let values = source.getattr(intern!(py, "data"))?.extract()?;
         Ok(Self { source, offsets, columns, values, n_cols })
     }

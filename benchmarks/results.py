@@ -41,7 +41,7 @@ class Result:
     def cost(self, measurement):
         if self.row.units is None or measurement.timed_out:
             return measurement.seconds
-        return measurement.seconds / self.row.units(measurement.answer)
+        return measurement.seconds / float(self.row.units(measurement.answer))
 
     @property
     def ranking(self):

@@ -2,6 +2,7 @@
 
 mod context;
 mod parallel;
+mod placement;
 mod pool;
 mod progress;
 

@@ -16,6 +16,7 @@ use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use super::Context;
+use super::placement::Core;
 use super::pool::{Pool, pool};
 use crate::{Error, Result};
 
@@ -140,8 +141,12 @@ impl Context<'_> {
                 while recruited < most_helpers.min(items_left) {
                     let Some(place) = team.recruit() else { break };
                     recruited += 1;
+                    let leaders_core = Core::current();
                     scope.spawn(move |_| {
                         let _held_until_done = place;
+                        if let Some(core) = leaders_core {
+                            core.leave();
+                        }
                         drain(&mut |_| ());
                     });
                 }

@@ -256,6 +256,27 @@ def default_fit_row(name, column, estimator, n, **options):
     )
 
 
+def search_grid(library, X):
+    from sklearn.model_selection import GridSearchCV
+
+    model = importlib.import_module(f"{library}.hmm").GaussianHMM(random_state=0)
+    search = GridSearchCV(model, {"n_components": [1, 2, 3]}, cv=3, n_jobs=2)
+    # Starts the workers.
+    search.fit(X[:300])
+    return lambda: search.fit(X)
+
+
+def grid_row():
+    return Row(
+        "hmm/GridSearchCV",
+        "sp500_returns, GaussianHMM, 1 to 3 states",
+        lambda: datasets.arrays("sp500_returns")["returns"][:, None],
+        {library: partial(search_grid, library) for library in (OURS, "hmmlearn")},
+        lambda X, search: search.score(X),
+        lambda our, their: our >= their - 1e-3,
+    )
+
+
 ROWS = [
     synthetic_row("score", "categorical", 2, 10**7),
     synthetic_row("score", "diag", 4, 10**6, jax=True),
@@ -292,6 +313,7 @@ ROWS = [
     default_fit_row("sp500_returns", "returns", "GaussianHMM", 3),
     default_fit_row("sp500_returns", "returns", "GMMHMM", 2, n_mix=2),
     default_fit_row("lambda_phage", "bases", "CategoricalHMM", 2),
+    grid_row(),
     synthetic_row("predict_proba", "categorical", 2, 10**6),
     synthetic_row("predict_proba", "diag", 16, 10**5, columns=3),
     synthetic_row("map", "diag", 3, 10**5),

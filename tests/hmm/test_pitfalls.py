@@ -248,3 +248,14 @@ def test_rounding_does_not_choose_among_starts_that_reach_one_optimum(seed):
     X = regimes()[0]
     paths = [hmm.GaussianHMM(2, random_state=seed).fit(Y).predict(Y) for Y in (X, X + 1e6, X * 3)]
     assert_array_equal(paths[1:], [paths[0]] * 2)
+
+
+@pytest.mark.parametrize("length", [3, 9000])
+def test_a_subnormal_emission_probability_counts_in_full(length):
+    model = build(
+        hmm.CategoricalHMM,
+        startprob_=[1, 0],
+        transmat_=[[1, 0], [0, 1]],
+        emissionprob_=[[1, 5e-324], [0, 1]],
+    )
+    assert model.score([1] * length) == pytest.approx(length * np.log(5e-324), rel=1e-13)

@@ -28,6 +28,21 @@ def left_to_right_gaussians():
     return everything(model, X, [60] * 30)
 
 
+def long_left_to_right():
+    """The data in order suit the leaky stand-in, and in reverse defeat it."""
+    X = np.random.default_rng(0).normal(3.0 * (np.arange(9000) // 1000))
+    model = GaussianHMM(9, n_iter=1, tol=0, init_params="", random_state=0)
+    model.startprob_, model.transmat_ = np.eye(9)[0], np.eye(9) / 2 + np.eye(9, k=1) / 2
+    model.transmat_[-1, -1] = 1
+    model.means_, model.covars_ = 3.0 * np.arange(9)[:, None], np.ones((9, 1))
+    return [*everything(model, X), model.score(X), *everything(model, X[::-1])]
+
+
+def default_fit():
+    X = np.random.default_rng(0).normal(np.arange(300) // 20 % 2 * 2.0)
+    return everything(GaussianHMM(2, n_init=3, random_state=0), X)
+
+
 def counts_and_mixtures():
     X = np.random.default_rng(0).poisson(5, size=(2000, 2))
     options = {"n_iter": 1, "tol": 0, "n_init": 1, "random_state": 0}
@@ -49,6 +64,8 @@ def endless_score():
 REPEATABLE = {
     "categorical": categorical,
     "left to right": left_to_right_gaussians,
+    "long left to right": long_left_to_right,
+    "default fit": default_fit,
     "counts and mixtures": counts_and_mixtures,
 }
 ENDLESS = {"fit": endless_fit, "score": endless_score}

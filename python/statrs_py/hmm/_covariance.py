@@ -16,6 +16,9 @@ _SAMPLE_ROWS = 1024
 _WIDENING = 1.5
 _MOST_ENTRIES = 2**27
 
+# Multiples of the golden ratio spread evenly without falling in step with periodic data.
+_SPREAD = np.arange(_SAMPLE_ROWS) * 0.6180339887498949 % 1
+
 
 def check_type(covariance_type: Any) -> str:
     return check_choice("covariance_type", covariance_type, ("spherical", "diag", "full", "tied"))
@@ -74,9 +77,7 @@ def _typical_variances(X: Array) -> tuple[Floats, Array]:
 
     Outliers and far-apart states inflate a variance, so the usual step between rows caps it.
     """
-    # Multiples of the golden ratio spread evenly without falling in step with periodic data.
-    spread = np.arange(_SAMPLE_ROWS) * 0.6180339887498949 % 1
-    first = np.arange(len(X)) if len(X) <= _SAMPLE_ROWS else (spread * len(X)).astype(np.int64)
+    first = np.arange(len(X)) if len(X) <= _SAMPLE_ROWS else (_SPREAD * len(X)).astype(np.int64)
     rows = finite_rows(X[first])
     steps = np.abs(finite_rows(X[np.minimum(first + 1, len(X) - 1)]) - rows)
     steps = np.sort(np.where(steps > 0, steps, np.inf), axis=0)

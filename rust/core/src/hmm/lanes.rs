@@ -3,6 +3,7 @@
 //! A tile is a few steps of them. It has a strip for each state (or column of the data), and a strip
 //! has a vector for each step: entry `state * steps + step`.
 
+use std::f64::consts::{LN_2, LOG2_E};
 use std::ops::{Deref, DerefMut};
 
 use fearless_simd::prelude::*;
@@ -255,6 +256,18 @@ pub fn take_exponentials(values: &mut [Lanes]) {
             kept.select(powers[i], zero).store_array(&mut values[i]);
         }
     }));
+}
+
+/// Turns logarithms into mantissas, and writes their exponents.
+pub fn split(logs: &mut [Lanes], exponents: &mut [Lanes]) {
+    dispatch!(simd => for (log, exponent) in logs.iter_mut().zip(exponents) {
+        let whole = (load(simd, log) * LOG2_E).round_ties_even();
+        let rest = whole.mul_add_precise(-LN_2, load(simd, log));
+        whole.store_array(exponent);
+        // Where the rest is larger, the logarithm is infinite or has no fractional part left.
+        rest.abs().simd_le(1.0).select(rest, splat(simd, 0.0)).store_array(log);
+    });
+    take_exponentials(logs);
 }
 
 /// Replaces each entry by its logarithm.

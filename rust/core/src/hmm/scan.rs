@@ -12,10 +12,9 @@ use fearless_simd::prelude::*;
 
 use super::chain::{Edge, Edges};
 use super::lanes::{
-    LANES, Lanes, NEVER, centre, centre_tile, load, normalise, power_of_two, splat, take_logarithms,
+    LANES, Lanes, NEVER, centre, load, normalise, power_of_two, splat, split, take_logarithms,
 };
 use super::pass::{End, Leg, Pass, Scratch};
-use super::wide::split;
 use crate::runtime::blocks;
 use crate::{Result, dispatch};
 
@@ -116,11 +115,13 @@ pub fn forward<const MAX: bool>(
             let shift = centre(predicted[1].as_flattened_mut());
             let mut tile =
                 [&mut mantissas[..states * batch.steps], &mut exponents[..states * batch.steps]];
-            pass.emission.log_likelihoods(batch, &mut *tile[usize::from(MAX)])?;
             log_scale += unit * shift;
-            if let (false, [logs, exponents]) = (MAX, &mut tile) {
-                log_scale += centre_tile(logs, batch.steps)[..batch.lanes].iter().sum::<f64>();
-                split(logs, exponents);
+            let [mantissas, exponents] = &mut tile;
+            if MAX {
+                pass.emission.log_likelihoods(batch, exponents)?;
+            } else {
+                let scales = pass.emission.split_likelihoods(batch, [mantissas, exponents])?;
+                log_scale += scales[..batch.lanes].iter().sum::<f64>();
             }
             advance::<MAX>(edges, order, batch.lanes, &mut predicted, &mut gained, &mut tile);
             let top = predicted[1].iter().fold(NEVER, |top, exponent| top.max(exponent[0]));

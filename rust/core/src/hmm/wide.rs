@@ -6,7 +6,7 @@
 //!
 //! The backward pass needs no `β`: `ξₜ(i, j) = αₜ(i) Aᵢⱼ γₜ₊₁(j) / pₜ₊₁(j)` and `γₜ = Σⱼ ξₜ`.
 
-use std::f64::consts::{LN_2, LOG2_E};
+use std::f64::consts::LN_2;
 use std::ops::Range;
 
 use fearless_simd::f64x8;
@@ -14,8 +14,8 @@ use fearless_simd::prelude::*;
 
 use super::chain::{Edge, Edges};
 use super::lanes::{
-    LANES, Lanes, NEVER, add_to, centre_tile, load, normalise, power_of_two, splat, store_where,
-    take_exponentials, top_of, total,
+    LANES, Lanes, NEVER, add_to, load, normalise, power_of_two, splat, split, store_where, top_of,
+    total,
 };
 use super::pass::{Ends, Group, Pass, Scratch};
 use super::sink::Sink;
@@ -88,18 +88,6 @@ fn logarithm<S: Simd>((mantissa, exponent): (f64x8<S>, f64x8<S>), top: f64x8<S>)
     (exponent - top).mul_add_precise(LN_2, ln_normal(mantissa))
 }
 
-/// Turns logarithms into mantissas, and writes their exponents.
-pub fn split(logs: &mut [Lanes], exponents: &mut [Lanes]) {
-    dispatch!(simd => for (log, exponent) in logs.iter_mut().zip(exponents) {
-        let whole = (load(simd, log) * LOG2_E).round_ties_even();
-        let rest = whole.mul_add_precise(-LN_2, load(simd, log));
-        whole.store_array(exponent);
-        // Where the rest is larger, the logarithm is infinite or has no fractional part left.
-        rest.abs().simd_le(1.0).select(rest, splat(simd, 0.0)).store_array(log);
-    });
-    take_exponentials(logs);
-}
-
 /// Runs a group forward. `keep` stores every step.
 pub fn forward(pass: &Pass, scratch: &mut Scratch, group: Group, keep: bool) -> Result<Ends> {
     let (states, edges, room) = (pass.chain.states, pass.chain.edges()?, pass.room(group, keep));
@@ -115,13 +103,9 @@ pub fn forward(pass: &Pass, scratch: &mut Scratch, group: Group, keep: bool) -> 
         pass.check_at_tile(index)?;
         let (cells, len) = (pass.cells(&steps, keep), steps.len());
         let (mantissas, exponents) = (&mut mantissas[cells.clone()], &mut exponents[cells]);
-        let own_scales =
-            reader.read(group, &steps, [mantissas, exponents], |batch, [logs, exponents]| {
-                pass.emission.log_likelihoods(batch, logs)?;
-                let log_scales = centre_tile(logs, batch.steps);
-                split(logs, exponents);
-                Ok(log_scales)
-            })?;
+        let own_scales = reader.read(group, &steps, [mantissas, exponents], |batch, tiles| {
+            pass.emission.split_likelihoods(batch, tiles)
+        })?;
         let shifts = advance(edges, (predicted, predicted_exponents), mantissas, exponents);
         (0..LANES).for_each(|lane| log_scales[lane] += own_scales[lane] + shifts[lane] * LN_2);
         let (some_close, some_go_on) = group.kinds_ending(&steps);

@@ -77,17 +77,17 @@ pub struct Reversed<'a> {
 }
 
 impl Reversed<'_> {
-    fn mirrored<T>(
+    fn mirrored<T, const TILES: usize>(
         &self,
         batch: &mut Batch,
-        tile: &mut [Lanes],
-        fill: impl FnOnce(&mut Batch, &mut [Lanes]) -> Result<T>,
+        mut tiles: [&mut [Lanes]; TILES],
+        fill: impl FnOnce(&mut Batch, [&mut [Lanes]; TILES]) -> Result<T>,
     ) -> Result<T> {
         let Batch { firsts, lanes, steps, .. } = *batch;
         batch.aim(firsts[..lanes].iter().map(|first| self.rows - first - steps), steps);
-        let outcome = fill(batch, tile)?;
+        let outcome = fill(batch, tiles.each_mut().map(|tile| &mut **tile))?;
         batch.aim(firsts.into_iter().take(lanes), steps);
-        dispatch!(simd => for strip in tile.chunks_exact_mut(steps) {
+        dispatch!(simd => for strip in tiles.into_iter().flat_map(|tile| tile.chunks_exact_mut(steps)) {
             let (early, late) = strip.split_at_mut(steps / 2);
             for (early, late) in early.iter_mut().zip(late.iter_mut().rev()) {
                 let (a, b) = (load(simd, early), load(simd, late));
@@ -105,10 +105,14 @@ impl Emission for Reversed<'_> {
     }
 
     fn log_likelihoods(&self, batch: &mut Batch, tile: &mut [Lanes]) -> Result<()> {
-        self.mirrored(batch, tile, |batch, tile| self.inner.log_likelihoods(batch, tile))
+        self.mirrored(batch, [tile], |batch, [tile]| self.inner.log_likelihoods(batch, tile))
     }
 
     fn likelihoods(&self, batch: &mut Batch, tile: &mut [Lanes]) -> Result<Lanes> {
-        self.mirrored(batch, tile, |batch, tile| self.inner.likelihoods(batch, tile))
+        self.mirrored(batch, [tile], |batch, [tile]| self.inner.likelihoods(batch, tile))
+    }
+
+    fn split_likelihoods(&self, batch: &mut Batch, tiles: [&mut [Lanes]; 2]) -> Result<Lanes> {
+        self.mirrored(batch, tiles, |batch, tiles| self.inner.split_likelihoods(batch, tiles))
     }
 }

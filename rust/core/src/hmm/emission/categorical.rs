@@ -7,7 +7,8 @@ use fearless_simd::prelude::*;
 
 use super::{Batch, Emission, Table, Values};
 use crate::hmm::lanes::{
-    LANES, Lanes, MOST_STEPS, from_pairs, in_blocks, into_pairs, load, take_logarithms,
+    LANES, Lanes, MOST_STEPS, NEVER, TWO_52, from_pairs, in_blocks, into_pairs, load, normalise,
+    splat, take_logarithms,
 };
 use crate::numeric::buffer::filled;
 use crate::{Result, dispatch, ensure};
@@ -47,6 +48,7 @@ impl<'a> Categorical<'a> {
         // One more than a missing symbol marks a value that is neither.
         let whole =
             |value: i64| if (value as u64) < symbols.into() { value as u32 } else { symbols + 1 };
+        let narrow = |value: u32| if value < symbols { value } else { symbols + 1 };
         let real = |value: f64| match value as u32 {
             symbol if f64::from(symbol) == value && symbol < symbols => symbol,
             _ => symbols + u32::from(!value.is_nan()),
@@ -54,8 +56,8 @@ impl<'a> Categorical<'a> {
         let firsts = &batch.firsts;
         let largest = match self.data.values {
             Values::I64(values) => encode(values, firsts, steps, out, whole),
-            Values::I32(values) => encode(values, firsts, steps, out, |x| whole(x.into())),
-            Values::U8(values) => encode(values, firsts, steps, out, |x| whole(x.into())),
+            Values::I32(values) => encode(values, firsts, steps, out, |x| narrow(x as u32)),
+            Values::U8(values) => encode(values, firsts, steps, out, |x| narrow(x.into())),
             Values::F64(values) => encode(values, firsts, steps, out, real),
             Values::F32(values) => encode(values, firsts, steps, out, |x| real(x.into())),
         };
@@ -199,6 +201,23 @@ impl Emission for Categorical<'_> {
 
     fn likelihoods(&self, batch: &mut Batch, tile: &mut [Lanes]) -> Result<Lanes> {
         self.look_up(batch, tile, false).map(|()| [0.0; LANES])
+    }
+
+    fn split_likelihoods(
+        &self,
+        batch: &mut Batch,
+        [mantissas, exponents]: [&mut [Lanes]; 2],
+    ) -> Result<Lanes> {
+        self.look_up(batch, mantissas, false)?;
+        dispatch!(simd => for (mantissa, exponent) in mantissas.iter_mut().zip(exponents) {
+            // The factor lifts a subnormal probability.
+            let probability = load(simd, mantissa);
+            let offset = probability.simd_gt(0.0).select(splat(simd, -52.0), splat(simd, NEVER));
+            let parts = normalise(probability * TWO_52, offset);
+            parts.0.store_array(mantissa);
+            parts.1.store_array(exponent);
+        });
+        Ok([0.0; LANES])
     }
 
     fn statistics_per_state(&self) -> usize {

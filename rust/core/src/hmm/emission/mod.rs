@@ -18,7 +18,7 @@ pub(super) use full::{Full, cholesky_factor, triangle};
 pub(super) use mixture::Mixture;
 pub use table::{Table, Values};
 
-use super::lanes::{Lanes, exponentiate};
+use super::lanes::{Lanes, centre_tile, exponentiate, split};
 use crate::Result;
 
 /// Each method works on a batch of rows, and a tile with a strip for each state.
@@ -34,6 +34,18 @@ pub(super) trait Emission: Sync {
     fn likelihoods(&self, batch: &mut Batch, tile: &mut [Lanes]) -> Result<Lanes> {
         self.log_likelihoods(batch, tile)?;
         Ok(exponentiate(tile, batch.steps))
+    }
+
+    /// The same as mantissas near 1 and whole exponents, which cannot underflow.
+    fn split_likelihoods(
+        &self,
+        batch: &mut Batch,
+        [mantissas, exponents]: [&mut [Lanes]; 2],
+    ) -> Result<Lanes> {
+        self.log_likelihoods(batch, mantissas)?;
+        let log_scales = centre_tile(mantissas, batch.steps);
+        split(mantissas, exponents);
+        Ok(log_scales)
     }
 
     fn statistics_per_state(&self) -> usize {

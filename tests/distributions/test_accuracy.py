@@ -215,6 +215,44 @@ def test_between_the_counts():
     assert_array_equal(law.cdf(x)[:3], [0, law.cdf(2), law.cdf(2)])
 
 
+@pytest.mark.parametrize(
+    ("name", "parameters", "x"),
+    [
+        ("Beta", (0.5, 0.5), 5e-324),
+        ("Beta", (0.1, 0.1), 1e-323),
+        ("Beta", (0.076, 0.089), 1.5e-323),
+        ("Beta", (1e-30, 1e-30), 1e-300),
+        ("Beta", (2.3, 1e6 + 0.5), 1e-320),
+        ("ChiSquared", (1,), 5e-324),
+        ("ChiSquared", (0.01,), 1.5e-323),
+        ("Gamma", (0.001, 1e19), 1e-306),
+        ("Gamma", (0.01, 1e30), 4.5e-301),
+        ("Gamma", (30, 1e300), 1e-300),
+        ("Weibull", (0.01, 1e30), 1e-300),
+        ("Weibull", (0.001, 1e-10), 1e300),
+        ("Cauchy", (0, 1e-10), 1e300),
+    ],
+)
+def test_points_that_are_out_of_range_once_scaled(name, parameters, x):
+    law, exact = make(name, parameters), reference.exact(name, parameters, x)
+    assert_allclose([law.logpdf(x), law.cdf(x), law.sf(x)], exact, rtol=1e-11, atol=1e-305)
+    # Only where the cdf is steep enough to determine x.
+    if min(exact[1:]) > 1e-100 and exact[0] + np.log(x) > -20:
+        assert_allclose(law.ppf(exact[1]), x, rtol=1e-9, atol=5e-324)
+
+
+def test_a_gamma_density_falls_to_the_end_of_the_floats():
+    assert_allclose(d.Gamma(2, [1, 0.1]).logpdf(1e308), [-1e308, -inf])
+    assert_array_equal(d.Gamma([0.5, 2, 1e300], 0.1).sf(1e308), 0)
+
+
+def test_quantiles_agree_with_the_tails_where_floats_skip_counts():
+    law, q = d.Binomial(10**17, 1 - 1e-12), np.linspace(0.05, 0.95, 19)
+    lower, upper = law.ppf(q), law.isf(q)
+    assert np.all((law.cdf(np.nextafter(lower, 0)) < q) & (q <= law.cdf(lower)))
+    assert np.all((law.sf(np.nextafter(upper, 0)) > q) & (q >= law.sf(upper)))
+
+
 def test_densities_at_the_ends():
     assert_allclose(d.Gamma([0.5, 1, 2, 500], 2).pdf(0), [inf, 0.5, 0, 0])
     assert_allclose(d.Beta([0.5, 1, 2, 1], [1, 3, 2, 500]).pdf(0), [inf, 3, 0, 500])

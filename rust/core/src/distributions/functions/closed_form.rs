@@ -75,7 +75,13 @@ impl<S: Simd> Formulas<S> for Symmetric<S> {
         let z = (x - self.centre) / self.scale;
         let fall = match self.curve {
             Curve::Normal => 0.5 * z * z + LN_SQRT_2PI,
-            Curve::Cauchy => ln_1p_square(z, like(z, 1.0)) + LN_PI,
+            Curve::Cauchy => {
+                let (mut log, far) = (ln_1p(z * z), (z * z).is_infinite());
+                if far.any_true() {
+                    log = far.select(2.0 * ln_quotient((x - self.centre).abs(), self.scale), log);
+                }
+                log + LN_PI
+            }
             Curve::Laplace => z.abs() + LN_2,
         };
         -fall - self.ln_scale
@@ -158,22 +164,22 @@ impl<S: Simd> Weibull<S> {
 impl<S: Simd> Formulas<S> for Weibull<S> {
     #[simd]
     fn log_density(&self, x: V<S>) -> V<S> {
-        let z = x / self.scale;
-        let Some(shape) = self.shape else { return self.ln_factor - z };
-        let log = ln(z);
+        let Some(shape) = self.shape else { return self.ln_factor - x / self.scale };
+        let log = ln_quotient(x, self.scale);
         let (rise, power) = (put(shape.simd_eq(1.0), 0.0, (shape - 1.0) * log), exp(shape * log));
         put(power.is_infinite(), f64::NEG_INFINITY, self.ln_factor + rise - power)
     }
 
     #[simd]
     fn tail(&self, x: V<S>, upper: bool) -> V<S> {
-        let z = x / self.scale;
-        exponential_tail(if let Some(shape) = self.shape { exp(shape * ln(z)) } else { z }, upper)
+        let Some(shape) = self.shape else { return exponential_tail(x / self.scale, upper) };
+        exponential_tail(exp(shape * ln_quotient(x, self.scale)), upper)
     }
 
     #[simd]
     fn quantile(&self, q: V<S>, upper: bool) -> V<S> {
         let z = exponential_quantile(q, upper);
-        self.scale * if let Some(shape) = self.shape { exp(ln(z) / shape) } else { z }
+        let Some(shape) = self.shape else { return self.scale * z };
+        times_exp(self.scale, ln(z) / shape)
     }
 }

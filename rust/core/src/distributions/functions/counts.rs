@@ -72,7 +72,9 @@ fn recurrent_quantile<S: Simd>(
     // By Cornish and Fisher's expansion.
     let guess = mean + (mean * (1.0 - p)).sqrt() * z + (1.0 - 2.0 * p) * (z * z - 1.0) / 6.0 + 0.5;
     let start = k.is_nan().select(guess.floor(), k);
-    search(k.is_nan(), law, q, upper, mirrored.select(law.ends(q.token())[1] - start, start))
+    let start = mirrored.select(law.ends(q.token())[1] - start, start);
+    // From 2⁵³ on, that difference is rounded, perhaps across the step.
+    search(k.is_nan() | start.simd_ge((1u64 << 53) as f64), law, q, upper, start)
 }
 
 /// Such a quantile at `u = Φ(z)`. It is NaN where it is not quickly found, or lies so near a step

@@ -9,10 +9,10 @@ use super::Formulas;
 use super::shapes::{SHIFT, Shapes};
 use super::vector::*;
 
-/// The log-density at an end, toward which it goes as the power `shape − 1` times `factor`.
+/// The log-density at an end, toward which it goes as the power `shape − 1` times a factor.
 #[simd]
-fn at_end<S: Simd>(shape: V<S>, factor: V<S>) -> V<S> {
-    shape.simd_eq(1.0).select(ln(factor), (1.0 - shape) * f64::INFINITY)
+fn at_end<S: Simd>(shape: V<S>, ln_factor: V<S>) -> V<S> {
+    shape.simd_eq(1.0).select(ln_factor, (1.0 - shape) * f64::INFINITY)
 }
 
 pub struct Gamma<S: Simd> {
@@ -23,22 +23,26 @@ pub struct Gamma<S: Simd> {
 impl<S: Simd> Formulas<S> for Gamma<S> {
     #[simd]
     fn log_density(&self, x: V<S>) -> V<S> {
-        let z = x / self.scale;
-        let (log, first) = (self.shapes.ln_front(z) - ln(x), z.simd_eq(0.0));
+        let point = self.shapes.at_quotient(x, self.scale);
+        // Past a point that stands in for a farther one, the exponential goes on falling.
+        let fall = self.shapes.deviance(&point) + (x / self.scale - point.scaled[0]);
+        let (log, first) = (self.shapes.ln_peak - fall - ln(x), x.simd_eq(0.0));
         if first.all_false() {
             return log;
         }
-        first.select(at_end(self.shapes.shapes[0], 1.0 / self.scale), log)
+        first.select(at_end(self.shapes.shapes[0], -ln(self.scale)), log)
     }
 
     #[simd]
     fn tail(&self, x: V<S>, upper: bool) -> V<S> {
-        self.shapes.tail(x / self.scale, upper)
+        let point = self.shapes.at_quotient(x, self.scale);
+        self.shapes.tail_and_front(Mask::splat(x.token(), upper), &point).0
     }
 
     #[simd]
     fn quantile(&self, q: V<S>, upper: bool) -> V<S> {
-        self.scale * self.shapes.quantile(q, upper).value()
+        let odds = self.shapes.quantile(q, upper);
+        odds.factor * times_exp(self.scale, odds.exponent)
     }
 }
 
@@ -57,7 +61,7 @@ impl<S: Simd> Formulas<S> for Beta<S> {
         if (first | last).all_false() {
             return log;
         }
-        first.select(at_end(a, b), last.select(at_end(b, a), log))
+        first.select(at_end(a, ln(b)), last.select(at_end(b, ln(a)), log))
     }
 
     #[simd]

@@ -117,7 +117,7 @@ impl<S: Simd> Shapes<S> {
                 break;
             }
         }
-        a * ln(bx + SHIFT * x) + self.lead(side) + ln_1p(a * sum)
+        a * (ln(bx + SHIFT * x) + point.ln_offset) + self.lead(side) + ln_1p(a * sum)
     }
 
     /// The front over the lower tail, or where `mirrored` the upper, by DiDonato and Morris's

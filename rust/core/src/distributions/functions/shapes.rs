@@ -18,6 +18,9 @@ use crate::random::saddle_point::STIRLING_SERIES;
 /// Stirling's series is used from here on, and a smaller argument is first raised by this much.
 pub const SHIFT: f64 = 8.0;
 
+/// Beyond this, sums with a gamma law's point could overflow.
+const FARTHEST: f64 = f64::MAX / 4.0;
+
 /// In each pair, side 0 belongs to `a` and the lower tail, and side 1 to `b` and the upper one.
 pub struct Shapes<S: Simd> {
     /// `[a, b]`, where `b` is infinite for a gamma law.
@@ -38,6 +41,8 @@ pub struct Point<S: Simd> {
     pub scaled: [V<S>; 2],
     /// `δ = bx − ay`, which is 0 at the mean.
     pub excess: V<S>,
+    /// `ln(true x / x)`, where the true point is out of range and this one stands in for it.
+    pub ln_offset: V<S>,
 }
 
 impl<S: Simd> Shapes<S> {
@@ -63,18 +68,38 @@ impl<S: Simd> Shapes<S> {
     /// The point `x` of a beta law, or `bx` of a gamma law.
     #[inline(always)]
     pub fn at(&self, x: V<S>) -> Point<S> {
+        self.at_quotient(x, like(x, 1.0))
+    }
+
+    /// The same for `x / scale`. Where `(a + b) x` would underflow, the front and the lower tail go
+    /// as `xᵃ`, so they follow from those at the nearest point in range.
+    #[inline(always)]
+    pub fn at_quotient(&self, x: V<S>, scale: V<S>) -> Point<S> {
+        let (mut z, mut ln_offset) = (x / scale, like(x, 0.0));
+        let total = either(self.is_gamma, like(x, 1.0), self.shapes[0] + self.shapes[1]);
+        let tiny = (z * total).simd_lt(f64::MIN_POSITIVE) & x.simd_gt(0.0);
+        let moved = tiny | z.simd_gt(FARTHEST);
+        if moved.any_true() {
+            z = tiny.select(f64::MIN_POSITIVE / total, z.min(FARTHEST));
+            ln_offset = moved.select(ln_quotient(x, scale) - ln(z), ln_offset);
+        }
+        Point { ln_offset, ..self.at_plain(z) }
+    }
+
+    #[inline(always)]
+    fn at_plain(&self, x: V<S>) -> Point<S> {
         if !self.is_gamma {
             return self.at_shares(x, 1.0 - x);
         }
-        let (x, a) = (x.min(f64::MAX / 4.0), self.shapes[0]);
-        Point { shares: [like(x, 0.0), like(x, 1.0)], scaled: [x, a], excess: x - a }
+        let (x, a, zero) = (x.min(FARTHEST), self.shapes[0], like(x, 0.0));
+        Point { shares: [zero, like(x, 1.0)], scaled: [x, a], excess: x - a, ln_offset: zero }
     }
 
     /// The point with finite odds `x / y`, or `bx` of a gamma law.
     #[inline(always)]
     pub fn at_odds(&self, odds: V<S>) -> Point<S> {
         if self.is_gamma {
-            return self.at(odds);
+            return self.at_plain(odds);
         }
         self.at_shares(odds / (1.0 + odds), 1.0 / (1.0 + odds))
     }
@@ -85,14 +110,15 @@ impl<S: Simd> Shapes<S> {
         let ([a, b], low, share) = (self.shapes, x.simd_le(y), x.min(y));
         let lost_from_sum = a.min(b) - ((a + b) - a.max(b));
         let excess = (a + b).mul_sub_precise(share, low.select(a, b)) + lost_from_sum * share;
-        Point { shares: [x, y], scaled: [b * x, a * y], excess: low.select(excess, -excess) }
+        let excess = low.select(excess, -excess);
+        Point { shares: [x, y], scaled: [b * x, a * y], excess, ln_offset: like(x, 0.0) }
     }
 
     /// How far the logarithm of the front is below its peak.
     #[inline(always)]
     pub fn deviance(&self, point: &Point<S>) -> V<S> {
         let ([a, b], [x, y], [bx, ay]) = (self.shapes, point.shares, point.scaled);
-        let first = deviance(a, bx + a * x, -point.excess);
+        let first = deviance(a, bx + a * x, -point.excess) - a * point.ln_offset;
         if self.is_gamma { first } else { first + deviance(b, ay + b * y, point.excess) }
     }
 
@@ -168,10 +194,5 @@ fn deviance<S: Simd>(x: V<S>, mean: V<S>, excess: V<S>) -> V<S> {
     if near.all_true() {
         return series;
     }
-    let ratio = x / mean;
-    let (mut log, in_range) = (ln(ratio), ratio.is_normal());
-    if in_range.any_false() {
-        log = in_range.select(log, ln(x) - ln(mean));
-    }
-    near.select(series, x * log - excess)
+    near.select(series, x * ln_quotient(x, mean) - excess)
 }

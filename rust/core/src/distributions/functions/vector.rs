@@ -65,6 +65,22 @@ pub fn ln_1p_square<S: Simd>(x: V<S>, divisor: V<S>) -> V<S> {
     overflowed.select(2.0 * ln(x.abs()) - ln(divisor), log)
 }
 
+/// `ln(x / divisor)`, though the quotient may be out of range.
+#[simd]
+pub fn ln_quotient<S: Simd>(x: V<S>, divisor: V<S>) -> V<S> {
+    let quotient = x / divisor;
+    let (log, in_range) = (ln(quotient), quotient.is_normal());
+    if in_range.all_true() { log } else { in_range.select(log, ln(x) - ln(divisor)) }
+}
+
+/// `factor × eˣ`, though the power may be out of range.
+#[simd]
+pub fn times_exp<S: Simd>(factor: V<S>, x: V<S>) -> V<S> {
+    let power = exp(x);
+    let (product, in_range) = (factor * power, power.is_normal());
+    if in_range.all_true() { product } else { in_range.select(product, exp(x + ln(factor))) }
+}
+
 /// `eˣ − 1`
 #[simd]
 pub fn exp_m1<S: Simd>(x: V<S>) -> V<S> {

@@ -33,6 +33,8 @@ class ClassifierMixin(base.ClassifierMixin):
 class RegressorMixin(base.RegressorMixin):
     def score(self, X: Matrix, y: Any, sample_weight: Any = None) -> float:
         """R²: one minus the share of the variance of ``y`` that the predictions leave."""
+        if np.ma.is_masked(y):
+            raise ValueError("y has masked entries: fill or drop them")
         predicted = self.predict(X)
         if sample_weight is None and _are_vectors(y, predicted):
             targets = np.asarray(y)
@@ -48,12 +50,14 @@ class RegressorMixin(base.RegressorMixin):
 
 
 def _hits(y: Any, predicted: Array, classes: Array) -> Array | None:
-    """Which rows are right; None if ``y`` has labels that may not compare with the classes."""
+    """Which rows are right; None if no label is a class, as when their types differ."""
     if type(y) is np.ndarray and y.dtype.kind in "biu" and predicted.dtype.kind in "biu":
         return y == predicted
     labels, codes = encode_labels(y, len(predicted))
     places = positions(labels, classes)
-    return classes[places].take(codes) == predicted if (places >= 0).all() else None
+    if (places < 0).all():
+        return None
+    return (classes[places].take(codes) == predicted) & (places >= 0).take(codes)
 
 
 def _are_vectors(y: Any, predicted: Array) -> bool:

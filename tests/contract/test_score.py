@@ -34,6 +34,11 @@ def test_score_is_the_usual_metric(name):
                     assert model.score(rows, hold(y), weights) == pytest.approx(expected, rel=1e-12)
 
 
+def test_an_unseen_label_among_objects_is_a_miss():
+    labels = Y.astype(object)
+    assert GaussianNB().fit(X, labels).score(X, np.where(Y == 2, 9, labels)) == 2 / 3
+
+
 @pytest.mark.parametrize(
     ("model", "y", "message"),
     [
@@ -41,6 +46,7 @@ def test_score_is_the_usual_metric(name):
         (GaussianNB(), Y + 0.5, "continuous"),
         (GaussianNB(), Y[1:], "inconsistent numbers"),
         (SVR(), np.where(Y, Y, np.nan), "NaN"),
+        (SVR(), np.ma.masked_equal(Y, 1), "masked"),
         (SVR(), Y[1:], "inconsistent numbers"),
     ],
 )

@@ -151,6 +151,23 @@ def test_scipys_metrics_equal_its_own(metric, weighted):
     assert_allclose(distances, np.take_along_axis(matrix, indices, 1), atol=1e-13)
 
 
+def test_the_mahalanobis_distance_keeps_ties_and_the_digits_of_a_far_cluster():
+    line = np.arange(100.0)[:, None]
+    model = NearestNeighbors(metric="mahalanobis", metric_params={"VI": [[0.01]]}).fit(line)
+    inner = np.arange(1, 99)[:, None]
+    assert model.radius_neighbors_graph(inner, 0.1).sum() == 3 * 98
+    np.testing.assert_array_equal(
+        model.kneighbors(n_neighbors=2)[1][1:-1], inner + np.array([-1, 1])
+    )
+
+    rows = (
+        np.random.default_rng(0).normal(size=(300, 3)) + 1e12 * (np.arange(300) % 3 == 0)[:, None]
+    )
+    model.set_params(metric_params={"VI": np.eye(3) + 0.5}).fit(rows)
+    expected = np.sort(cdist(rows, rows, "mahalanobis", VI=np.eye(3) + 0.5))[:, :5]
+    np.testing.assert_allclose(model.kneighbors(rows)[0], expected, rtol=1e-13)
+
+
 def test_the_mahalanobis_distance_in_any_units_and_far_from_the_origin():
     rows = X @ (np.eye(3) + 0.7) * [1e-6, 1, 1e6] + [0, 1.7e9, 0]
     params = {"VI": np.linalg.inv(np.cov(rows.T))}
@@ -333,7 +350,7 @@ def test_in_a_grid_search():
         ({}, X * [1, np.nan, 1], "NaN at row 0, column 1"),
         ({}, sparse.csr_array(X * np.inf), "infinity"),
         ({}, X[:0], "0 sample"),
-        ({}, sparse.csr_array(([1.0], [2**32], [0, 1])), "entry in column 4294967296"),
+        ({}, sparse.csr_array(([1.0], [2**32], [0, 1])), "columns must be below"),
         ({}, X[:9], "inconsistent numbers of samples"),
         ({"n_neighbors": 0}, X, "n_neighbors"),
         ({"p": 0.5}, X, "p must be"),

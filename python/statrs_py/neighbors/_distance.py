@@ -90,7 +90,7 @@ class Distance:
         if self.name == "correlation" and self.in_core:
             return _images.centred
         if self.name == "mahalanobis":
-            return _images.whitener(self._parameter(X.shape[1]), X)
+            return _images.Whitener(self._parameter(X.shape[1]), X)
         return _images.truths if self.name in tuple(_BOOLEAN) else None
 
     def describe(self) -> tuple[Metric, dict[str, Any]]:

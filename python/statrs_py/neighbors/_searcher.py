@@ -10,6 +10,7 @@ from sklearn.utils import assert_all_finite
 
 from statrs_py._types import Array, Floats, Integers, Matrix
 from statrs_py.neighbors._distance import FARTHEST, Distance
+from statrs_py.neighbors._images import Whitener
 from statrs_py.neighbors._runs import Run, in_runs
 
 T = TypeVar("T")
@@ -17,10 +18,12 @@ T = TypeVar("T")
 # Distances held at once for a metric that the core does not know. One call cannot be interrupted.
 _PAIRWISE_CELLS = 1 << 20
 
+# Candidates held at once for the Mahalanobis distance, should every row tie.
+_MOST_TIES = 1 << 24
+
 # Dense rows are copied up to this size. Beyond it a copy would cost much of a search's time and
 # most of its memory, so the core checks each row that it reads for changes instead.
 _MOST_BYTES_COPIED = 1 << 23
-
 
 
 class Lists(NamedTuple):
@@ -86,9 +89,11 @@ class Searcher:
         return self.index.rows().astype(self._dtype, copy=False)
 
     def nearest(self, queries: Matrix, k: int, first_row: int | None, n_jobs: int | None) -> Lists:
-        queries = self._images_of(queries)
+        originals, queries = queries, self._images_of(queries)
         if self._in_core:
             lists = Lists(*self.index.nearest(queries, k, math.inf, first_row, n_jobs))
+            if isinstance(self._mapper, Whitener):
+                return self._nearest_measured(self._mapper, originals, lists, first_row, n_jobs)
         else:
             parts = self._map_pairwise(
                 queries,
@@ -114,6 +119,11 @@ class Searcher:
         n_jobs: int | None,
         **layout: bool,
     ) -> Lists:
+        if isinstance(self._mapper, Whitener):
+            by_distance = layout.get("by_distance", False)
+            return self._within_measured(
+                self._mapper, queries, radii, first_row, n_jobs, by_distance
+            )
         queries = self._images_of(queries)
         if self._in_core:
             return Lists(*self.index.within(queries, radii, n_jobs, first_row=first_row, **layout))
@@ -128,6 +138,46 @@ class Searcher:
         distances, indices, offsets = zip(*parts, strict=True)
         counts = np.concatenate([[0], *map(np.diff, offsets)])
         return Lists(_join_distances(distances), np.concatenate(indices), counts.cumsum())
+
+    def _nearest_measured(
+        self,
+        whitener: Whitener,
+        queries: Array,
+        rough: Lists,
+        first_row: int | None,
+        n_jobs: int | None,
+    ) -> Lists:
+        """The true neighbours lie no farther than the last of the rough ones can."""
+        k, radii = rough.indices.shape[1], rough.distances[:, -1] + whitener.slack(queries)
+
+        def search(run: Run) -> tuple[Floats, Integers]:
+            lists = self._within_measured(
+                whitener, run.queries, radii[run.rows], run.first_row, n_jobs, True
+            )
+            firsts = lists.as_csr(lists.distances)[2][:-1, None] + np.arange(k)
+            return lists.distances[firsts], lists.indices[firsts]
+
+        parts = in_runs(queries, first_row, lambda: max(_MOST_TIES // self.n_rows, 16), search)
+        return Lists(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _within_measured(
+        self,
+        whitener: Whitener,
+        queries: Array,
+        radii: Floats,
+        first_row: int | None,
+        n_jobs: int | None,
+        by_distance: bool,
+    ) -> Lists:
+        images, reach = self._images_of(queries), radii + whitener.slack(queries)
+        _, indices, offsets = self.index.within(images, reach, n_jobs, first_row=first_row)
+        owners = np.repeat(np.arange(len(queries)), np.diff(offsets))
+        distances = whitener.measure(queries, self.rows(), owners, indices)
+        kept = np.flatnonzero(distances <= np.broadcast_to(radii, len(queries))[owners])
+        if by_distance:
+            kept = kept[np.lexsort((distances[kept], owners[kept]))]
+        offsets = np.searchsorted(owners[kept], np.arange(len(queries) + 1))
+        return Lists(distances[kept], indices[kept], offsets)
 
     def _map_pairwise(
         self, queries: Matrix, first_row: int | None, search: Callable[[Floats, Run], T]

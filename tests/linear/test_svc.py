@@ -180,3 +180,12 @@ def test_rounding_leaves_no_row_inside_a_hard_margin(seed, n_cols):
     X[0, 0], X[:, 1] = 1e5, X[:, 1] + 1e8
     model = LinearSVC(loss="hinge", C=1e6).fit(X, y)
     assert 1 <= ((2 * y - 1) * model.decision_function(X)).min() < 1 + 1e-5
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_few_rows_with_a_shared_outlier_get_the_maximum_margin(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(5, 6)), np.arange(5) % 2
+    X[seed % 5, :3] *= 1e6
+    model = LinearSVC(loss="hinge", C=1e4).fit(X, y)
+    assert_allclose(objective(model, X, y) * 5e4, reference.hard_margin_penalty(X, y), rtol=1e-4)

@@ -3,6 +3,8 @@
 ``y`` holds class numbers. ``coef`` has one row for two classes, and otherwise one per class.
 """
 
+import itertools
+
 import numpy as np
 from scipy import optimize, special
 
@@ -84,3 +86,20 @@ def lasso_hinge_minimum(X, y, C, weights=None, fit_intercept=True):
     costs = [*([1] * X.shape[1] + [0]) * 2, *C * weights]
     margins = np.column_stack([signed, -signed, np.eye(len(y))])
     return optimize.linprog(costs, -margins, -np.ones(len(y))).fun / (C * weights.sum())
+
+
+def hard_margin_penalty(X, y):
+    """The least ``‖coef‖² / 2`` that separates a few rows, trying all rows on the margin."""
+    sign, least = signs(y, 1)[:, 0], np.inf
+    centred = X - np.median(X, axis=0)
+    for size in range(2, len(y) + 1):
+        for rows in map(list, itertools.combinations(range(len(y)), size)):
+            first, *others = sorted(rows, key=lambda row: np.abs(centred[row]).max())
+            steps = X[others] - X[first]
+            lengths = np.linalg.norm(steps, axis=1)
+            coef = np.linalg.pinv(steps / lengths[:, None]) @ (
+                (sign[others] - sign[first]) / lengths
+            )
+            if (sign * ((X - X[first]) @ coef + sign[first])).min() > 1 - 1e-7:
+                least = min(least, coef @ coef / 2)
+    return least

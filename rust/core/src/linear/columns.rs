@@ -69,7 +69,7 @@ pub fn describe(
 ) -> Result<(Columns, Vec<f64>)> {
     let n_cols = data.x.n_cols();
     let landmarks = landmark_rows(data);
-    let pivots = if centred { pivots(data, &landmarks)? } else { filled(0.0, n_cols)? };
+    let pivots = pivots(data, centred)?;
     let typical = typical_deviations(data, &landmarks, &pivots)?;
     let stride = if data.x.is_sparse() { 1 } else { (data.labels.len() / SAMPLE_ROWS).max(1) };
     let mut moments = Moments::of(context, data, &pivots, stride)?;
@@ -128,8 +128,12 @@ fn landmark_rows(data: Data) -> Vec<usize> {
 }
 
 /// Each column's median over three rows. Sums about it do not cancel, and are exactly 0 for a
-/// constant column.
-fn pivots(data: Data, landmarks: &[usize]) -> Result<Vec<f64>> {
+/// constant column. All 0 unless `centred`.
+pub fn pivots(data: Data, centred: bool) -> Result<Vec<f64>> {
+    if !centred {
+        return filled(0.0, data.x.n_cols());
+    }
+    let landmarks = landmark_rows(data);
     let mut three = filled([0.0; 3], data.x.n_cols())?;
     for k in 0..3 {
         data.for_each_entry(landmarks[k * landmarks.len() / 3], |j, value| three[j][k] = value);

@@ -17,6 +17,9 @@ use crate::numeric::product::LONGEST_RUN;
 const STIFFENING: f64 = 3.0;
 const MOST_STIFFNESS: f64 = 1e5;
 
+/// The objective is about the size of the mean multiplier.
+const STIFFNESS_PER_VALUE: f64 = 1e7;
+
 const MOST_ROUNDS: usize = 200;
 
 /// The rounding error of a mean hinge loss.
@@ -53,6 +56,9 @@ pub fn minimise(
     // estimate of the gap is blind to it. The gradient is not.
     let has_outliers = objective.columns.strictness.iter().any(|&strictness| strictness > 1.0);
     let steepest = if has_outliers { tol.max(1e-6) } else { f64::INFINITY };
+    // Few rows leave flat directions too. Under a ridge, a tenth of a sure bound then backs it up.
+    let is_doubtful = objective.is_wide() && objective.lasso == 0.0;
+    let mut sure_least: f64 = 0.0;
     for round in 0..=MOST_ROUNDS {
         let loss = Loss::Hinge(Multipliers { derivatives: &derivatives, stiffness });
         let smoothed = Objective { loss, ..*objective };
@@ -65,6 +71,11 @@ pub fn minimise(
             // in proportion to the gradient, not to its square.
             gradient: if objective.ridge == 0.0 { 0.5 * error } else { steepest },
             gap: (inner_gap / value).min(0.01),
+            certainty: if is_doubtful && round > 0 {
+                0.1 * (5.0 * error.max(0.3 * allowed(value, tol)) / value).sqrt()
+            } else {
+                f64::INFINITY
+            },
             ..Goal::new(tol, f64::INFINITY)
         };
         descent.forget();
@@ -80,17 +91,26 @@ pub fn minimise(
         let (factor, saving) = stretch(totals.unsmoothed / least_weight, hinge_loss, point.penalty);
         value = hinge_loss + point.penalty - saving;
         gap = (value - point.value).abs() + descent.gap;
+        if is_doubtful {
+            sure_least = sure_least.max(point.value - smoothed.gap_bound(&point));
+        }
+        let doubt = if is_doubtful { 0.1 * (value - sure_least) } else { 0.0 };
         (derivatives, *theta) = (updated, point.theta);
         derivatives.resize(len, 0.0);
-        descent.violation = gap / unit_gap(value, baseline);
+        descent.violation = gap.max(doubt) / unit_gap(value, baseline);
+        // Near a hard margin the multipliers are tiny, and a stiffness far beyond them would drown
+        // them in the scores' rounding errors.
+        let ceiling = MOST_STIFFNESS.min(STIFFNESS_PER_VALUE * value);
         let is_stuck = round == MOST_ROUNDS
             || outcome != Outcome::Converged
-            || (stiffness == MOST_STIFFNESS && gap >= last_gap);
+            || (stiffness >= ceiling && gap >= last_gap);
         let at_worst = allowed(value, tol.max(1e-8)).max(RESOLUTION);
         let is_credible = outcome == Outcome::Converged || !has_outliers;
         if !is_credible {
             descent.violation = descent.violation.max(inner_violation);
-        } else if gap <= if is_stuck { at_worst } else { allowed(value, aim) } {
+        } else if gap <= if is_stuck { at_worst } else { allowed(value, aim) }
+            && doubt <= allowed(value, tol.max(1e-6))
+        {
             theta.iter_mut().for_each(|entry| *entry *= factor);
             return Ok(Outcome::Converged);
         }
@@ -98,8 +118,9 @@ pub fn minimise(
             return Ok(outcome);
         }
         if gap > 0.03 * last_gap {
-            stiffness = (stiffness * STIFFENING).min(MOST_STIFFNESS);
+            stiffness *= STIFFENING;
         }
+        stiffness = stiffness.min(ceiling);
     }
     Ok(Outcome::Stalled)
 }

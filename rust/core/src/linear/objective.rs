@@ -209,7 +209,7 @@ impl Objective<'_> {
     }
 
     /// A duality gap: a bound on the excess over the minimum, but for the intercepts' part, which is
-    /// estimated. The loss must be nowhere negative.
+    /// estimated. Under a lasso term the loss must be nowhere negative.
     ///
     /// The dual point is `s` times the loss's derivatives. With `c` the loss's pull on a coefficient,
     /// `h` its penalty and `h*` the conjugate of that, the gap is at most

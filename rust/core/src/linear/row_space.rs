@@ -1,17 +1,19 @@
-//! Wide data in an orthonormal basis of its rows.
+//! The data in an orthonormal basis of its rows, the longest first.
 //!
 //! Under a ridge penalty the coefficients are a combination of the rows, and a rotation changes
 //! neither the scores nor the penalty. So the same problem has no more columns than rows, and a
-//! Hessian fits. That rescues the machines whose dual and primal are both ill conditioned.
+//! Hessian fits; and an outlier that several columns share lies along one axis, which is scaled by
+//! itself. That rescues the fits that have failed for either reason.
 
+use super::columns::pivots;
 use super::vector::{add_scaled, dot};
-use super::{Fit, LossKind, Problem};
+use super::{Fit, Problem};
 use crate::numeric::buffer::filled;
-use crate::numeric::{Dense, Matrix, Rows};
-use crate::{Context, Result, with_rows};
+use crate::numeric::{Dense, Matrix};
+use crate::{Context, Result};
 
 /// So many columns still get a Hessian.
-const MOST_ROWS: usize = 1000;
+const MOST_AXES: usize = 1000;
 
 /// Of the basis, which is dense.
 const MOST_VALUES: usize = 1 << 24;
@@ -23,7 +25,7 @@ const MOST_PASSES: usize = 4000;
 const NEGLIGIBLE: f64 = 1e-14;
 
 pub struct RowSpace {
-    /// A row, if an intercept can make up for subtracting it from all; otherwise 0.
+    /// A typical row, if an intercept can make up for subtracting it from all; otherwise 0.
     origin: Vec<f64>,
     basis: Vec<Vec<f64>>,
     /// Row after row.
@@ -33,33 +35,36 @@ pub struct RowSpace {
 impl RowSpace {
     pub fn suits(problem: Problem) -> bool {
         let (n_rows, n_cols) = (problem.x.n_rows(), problem.x.n_cols());
-        let per_pass = with_rows!(problem.x, x => x.values().len()) + 20 * n_cols;
-        problem.loss != LossKind::Logistic
-            && n_rows < n_cols.min(MOST_ROWS)
+        let per_pass = problem.data().n_stored() + 20 * n_cols;
+        let n_axes = n_rows.min(n_cols);
+        n_axes < MOST_AXES
             && n_rows * n_cols <= MOST_VALUES
-            && n_rows * n_rows * n_cols <= MOST_PASSES * per_pass
+            && n_rows * n_axes * n_cols <= MOST_PASSES * per_pass
     }
 
     /// By Gram and Schmidt's method, run twice on each row to undo its rounding errors. None
     /// if the rows are all alike, or their squares are out of range.
     pub fn of(context: &Context, problem: Problem) -> Result<Option<Self>> {
         let (Problem { x, labels, .. }, data) = (problem, problem.data());
-        let mut origin = filled(0.0, x.n_cols())?;
-        let counted = || (0..labels.len()).filter(|&row| data.weight(row) > 0.0);
-        if let Some(first) = counted().next().filter(|_| problem.fit_intercept) {
-            data.for_each_entry(first, |column, value| origin[column] = value);
-        }
-        let mut basis: Vec<Vec<f64>> = Vec::new();
-        let mut rows = vec![vec![0.0; labels.len()]; labels.len()];
-        for row in counted() {
+        let origin = pivots(data, problem.fit_intercept)?;
+        let centred = |row: usize| -> Result<Vec<f64>> {
             context.check()?;
-            let mut rest = filled(0.0, x.n_cols())?;
-            data.for_each_entry(row, |column, value| rest[column] = value);
-            add_scaled(&mut rest, -1.0, &origin);
-            let length = dot(&rest, &rest).sqrt();
-            if length > 1e150 {
-                return Ok(None);
-            }
+            let mut values = filled(0.0, x.n_cols())?;
+            data.for_each_entry(row, |column, value| values[column] = value);
+            add_scaled(&mut values, -1.0, &origin);
+            Ok(values)
+        };
+        let counted = (0..labels.len()).filter(|&row| data.weight(row) > 0.0);
+        let with_length = |row| centred(row).map(|values| (dot(&values, &values).sqrt(), row));
+        let mut order = counted.map(with_length).collect::<Result<Vec<_>>>()?;
+        order.sort_by(|a, b| b.0.total_cmp(&a.0));
+        if order[0].0 > 1e150 {
+            return Ok(None);
+        }
+        let (mut basis, most_axes): (Vec<Vec<f64>>, _) = (Vec::new(), labels.len().min(x.n_cols()));
+        let mut rows = vec![vec![0.0; most_axes]; labels.len()];
+        for (length, row) in order {
+            let mut rest = centred(row)?;
             for _ in 0..2 {
                 for (coordinate, axis) in rows[row].iter_mut().zip(&basis) {
                     let along = dot(&rest, axis);
@@ -68,7 +73,7 @@ impl RowSpace {
                 }
             }
             let outside = dot(&rest, &rest).sqrt();
-            if outside > NEGLIGIBLE * length {
+            if outside > NEGLIGIBLE * length && basis.len() < most_axes {
                 rows[row][basis.len()] = outside;
                 rest.iter_mut().for_each(|entry| *entry /= outside);
                 basis.push(rest);

@@ -318,7 +318,7 @@ ROWS = [
     synthetic_row("predict_proba", "diag", 16, 10**5, columns=3),
     synthetic_row("map", "diag", 3, 10**5),
     synthetic_row("sample", "categorical", 8, 20_000),
-    synthetic_row("sample", "full", 4, 2000, columns=5),
+    synthetic_row("sample", "full", 4, 10**4, columns=5),
     synthetic_row("short", "categorical", 3, 10),
     synthetic_row("short", "full", 3, 10, columns=2),
     synthetic_row("short", "categorical", 64, 100),

@@ -128,7 +128,7 @@ fn segment_size(
     Ok(match warm_up {
         Some(steps) => {
             let fills_two_threads =
-                total * passes * pass.step_nanos() > 100_000 && 2 * LANES * steps <= total;
+                total * passes * pass.step_nanos() > 100_000 && 4 * LANES * steps <= total;
             let most = if fills_two_threads { most.min(total.div_ceil(2 * LANES)) } else { most };
             (wanted.max(12 * steps).min(most), warm_up)
         }

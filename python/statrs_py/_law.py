@@ -130,9 +130,10 @@ class Law:
 
 
 def _method(distribution: Any, *names: str) -> Any:
-    return next(
-        (getattr(distribution, name) for name in names if hasattr(distribution, name)), None
-    )
+    for name in names:
+        if hasattr(distribution, name):
+            return getattr(distribution, name)
+    return None
 
 
 def call_on_counts(function: Any, counts: Any) -> Any:

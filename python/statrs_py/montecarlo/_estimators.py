@@ -166,6 +166,8 @@ def check_controls(controls: Any, vectorized: bool) -> list[tuple[Integrand, flo
         raise TypeError(
             f"controls must be a (function, mean) pair or a list of them, got {controls!r}"
         )
+    if not controls:
+        return []
     pairs = [controls] if len(controls) == 2 and np.isscalar(controls[1]) else controls
     if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
         raise TypeError(f"each of controls must be a (function, mean) pair, got {controls!r}")

@@ -38,7 +38,7 @@ class Integrand:
                 f"{name} must return one value per point, shape ({len(points)},), got shape "
                 f"{values.shape}. {_BATCH_HINT}"
             )
-        if not np.isfinite(values).all():
+        if np.count_nonzero(np.isfinite(values)) < values.size:
             row = np.argwhere(~np.isfinite(values))[0, 0]
             raise ValueError(f"{name} is {values[row]} at x = {show_point(points[row])}")
         return values.reshape(-1) if values.size == len(points) else values

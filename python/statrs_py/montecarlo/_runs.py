@@ -67,7 +67,7 @@ class IndependentRun:
     def _evaluate(self, points: Array) -> list[list[Floats]]:
         """Tallies the values at ``points``. Returns each output's column, with the controls'."""
         controls = [control(points) for control, _ in self.controls]
-        if any(control.ndim > 1 for control in controls):
+        if controls and any(control.ndim > 1 for control in controls):
             raise ValueError("each control must return one number per point")
         values = self.f(points)
         if not self.tallies:

@@ -40,6 +40,15 @@ class Column(NamedTuple):
     binary: Any
     """How many values are 0 or 1."""
 
+    @classmethod
+    def of(cls, values: Floats) -> "Column":
+        return cls._make(_core.summarize(values[:, None])[0].tolist())
+
+    def stderr(self, size: int) -> Any:
+        """That of the mean of ``size`` independent values."""
+        pairs = size * (size - 1)
+        return self.scale * (self.squares / pairs) ** 0.5 if pairs else self.scale + math.inf
+
     @property
     def skewness(self) -> Any:
         """That of the mean."""
@@ -64,14 +73,11 @@ def summarize_table(table: Floats, shape: tuple[int, ...], stacklevel: int) -> E
     column = Column(*fields)
     if size >= _LEAST_TAIL_SAMPLE:
         for index in np.flatnonzero(column.largest_share() >= _SUSPECT_SHARE):
-            sample = np.ascontiguousarray(table[:_MOST_TAIL_SAMPLE, index])
-            if doubt := _heavy_tail(Column(*summaries[index]), size, sample):
+            if doubt := heavy_tail(Column(*summaries[index]), size, table[:, index]):
                 warnings.warn(doubt, MonteCarloWarning, stacklevel=stacklevel + 1)
-    pairs = size * (size - 1)
-    stderr = column.scale * (column.squares / pairs) ** 0.5 if pairs else column.scale + math.inf
     return Estimate(
         mean=column.mean,
-        stderr=stderr,
+        stderr=column.stderr(size),
         size=size,
         dof=np.full(shape, size - 1) if shape else size - 1,
         events=column.events(size),
@@ -80,13 +86,14 @@ def summarize_table(table: Floats, shape: tuple[int, ...], stacklevel: int) -> E
     )
 
 
-def _heavy_tail(column: Column, size: int, sample: Floats) -> str | None:
+def heavy_tail(column: Column, size: int, values: Floats) -> str | None:
     """Whether single values dominate the variance, which then may not exist."""
     if size < _LEAST_TAIL_SAMPLE or column.binary == size:
         return None
     share = column.largest_share()
     if share < _SUSPECT_SHARE:
         return None
+    sample = np.ascontiguousarray(values[:_MOST_TAIL_SAMPLE])
     shape = pareto_shape(sample, centred=True)
     # The variance is infinite from a shape of 1/2, where the estimate has this much noise.
     noise = 1.5 / math.sqrt(tail_length(len(sample)))
@@ -193,7 +200,7 @@ class Tally:
 
     @property
     def _output(self) -> Column:
-        return Column(*self.values.columns[0])
+        return Column._make(self.values.columns[0])
 
     def _step(self) -> float:
         """The largest jump of a function whose values mostly repeat; 0 for any other.
@@ -211,8 +218,8 @@ class Tally:
         return float(jumps.max()) if jumps.size else self._output.most - self._output.least
 
     def warn_if_unreliable(self, stacklevel: int) -> None:
-        heavy_tail = _heavy_tail(self._output, self.values.count, self._sample[0])
-        for doubt in (heavy_tail, self._wrong_control()):
+        tail = heavy_tail(self._output, self.values.count, self._sample[0])
+        for doubt in (tail, self.control_means.size and self._wrong_control()):
             if doubt:
                 warnings.warn(doubt, MonteCarloWarning, stacklevel=stacklevel + 1)
 

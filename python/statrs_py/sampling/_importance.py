@@ -18,7 +18,7 @@ from statrs_py.distributions import Categorical
 from statrs_py.distributions._arguments import Size, output_shape
 from statrs_py.montecarlo import Estimate, MonteCarloWarning
 from statrs_py.montecarlo._integrand import Integrand
-from statrs_py.montecarlo._tally import Tally
+from statrs_py.montecarlo._tally import Column, heavy_tail
 from statrs_py.sampling._reach import log_unreached_mass
 
 # From this Pareto shape the weights have no variance, and so the error bars no meaning.
@@ -51,17 +51,18 @@ class ImportanceSample:
 
     def __init__(self, points: Array, log_weights: Floats) -> None:
         self.points, self.log_weights = points, log_weights
-        self._shift = float(log_weights.max())
+        self._shift, size = float(log_weights.max()), len(points)
+        if self._shift == -math.inf:
+            raise ValueError(f"log_density is -inf at all {size} points: the proposal misses it")
         weights = log_weights - self._shift
-        tally = Tally()
-        tally.add_values([np.exp(weights, out=weights)])
-        self._mean_weight = replace(tally.estimate(), events=math.nan, is_constant=False)
+        summary = Column.of(np.exp(weights, out=weights))
         self.pareto_k = pareto_shape(weights)
-        mean, stderr, size = self._mean_weight.mean, self._mean_weight.stderr, len(weights)
+        mean, stderr = summary.mean, summary.stderr(size)
+        self._has_zeros = summary.least / (mean * size) == 0
         self.weights = np.divide(weights, mean * size, out=weights)
         self.ess = size / (1 + (size - 1) * (stderr / mean) ** 2)
-        self.log_normalizing_constant = replace(
-            self._mean_weight, mean=self._shift + math.log(mean), stderr=stderr / mean
+        self.log_normalizing_constant = Estimate(
+            self._shift + math.log(mean), stderr / mean, size, size - 1, skewness=summary.skewness
         )
 
     @property
@@ -82,39 +83,37 @@ class ImportanceSample:
         The estimate is μ = Σ w f, with the delta method's variance Σ w² (f − μ)².
         """
         points, weights = self.points, self.weights
-        if not weights.min() > 0:
+        if self._has_zeros:
             points, weights = points[weights > 0], weights[weights > 0]
         values = points if f is None else Integrand(f, vectorized, "f")(points)
         outputs = []
         for column in values.reshape(len(points), -1).T:
-            estimate, terms = self._weighted_mean(column, weights)
-            # Uneven weights have had their own warning, but f may have a heavy tail by itself.
-            if not self._is_doubtful:
-                terms.warn_if_unreliable(stacklevel=2)
+            estimate, doubt = self._weighted_mean(column, weights)
+            if doubt:
+                warnings.warn(doubt, MonteCarloWarning, stacklevel=2)
             outputs.append(estimate)
         return Estimate._stack(outputs, values.shape[1:])
 
-    def _weighted_mean(self, values: Array, weights: Floats) -> tuple[Estimate, Tally]:
+    def _weighted_mean(self, values: Array, weights: Floats) -> tuple[Estimate, str | None]:
         size, count = len(self.weights), len(weights)
         # Measured from a typical value, so that a large offset costs no digits.
         pivot = float(values[weights.argmax()])
         terms = values - pivot
         offset = float(np.einsum("i,i", terms, weights))
         terms -= offset
-        tally = Tally()
-        tally.add_values([np.multiply(terms, weights, out=terms)])
-        spread = tally.estimate()
+        spread = Column.of(np.multiply(terms, weights, out=terms))
         # An event never seen may have a probability of about 1 / ess, not 1 / size.
         estimate = Estimate(
             mean=pivot + offset,
-            stderr=spread.stderr * count,
+            stderr=spread.stderr(count) * count,
             size=size,
             dof=max(min(self.ess, size - 1) - 1, 1),
             unit=size / self.ess,
-            is_constant=spread.is_constant,
+            is_constant=spread.least == spread.most,
             skewness=spread.skewness,
         )
-        return estimate, tally
+        # Uneven weights have had their own warning, but f may have a heavy tail by itself.
+        return estimate, None if self._is_doubtful else heavy_tail(spread, count, terms)
 
     @property
     def _is_doubtful(self) -> bool:
@@ -181,8 +180,6 @@ def importance_sample(
             bar.show(start / len(points))
             rows = slice(start, start + batch)
             log_weights[rows] = _log_weights(target, law, points[rows])
-    if log_weights.max() == -math.inf:
-        raise ValueError(f"log_density is -inf at all {len(points)} points: the proposal misses it")
     sample = ImportanceSample(points, log_weights)
     if sample._is_doubtful:
         warnings.warn(
@@ -193,7 +190,7 @@ def importance_sample(
             MonteCarloWarning,
             stacklevel=2,
         )
-    elif missed := sample._share_missed(log_unreached_mass(target, law, points, log_weights)):
+    elif missed := sample._share_missed(log_unreached_mass(target, law, points, sample._shift)):
         warnings.warn(
             f"about {missed:.1g} of the target's mass lies in tails that the proposal is too light "
             "to reach, so the estimates are biased and their errors too small. Use a proposal with "

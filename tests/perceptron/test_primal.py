@@ -144,6 +144,24 @@ def test_tells_a_thin_gap_from_a_thin_overlap(shape, margin):
         assert Perceptron().fit(X @ rotation + 1, y).n_iter_ < 100
 
 
+@pytest.mark.parametrize("outlier", [9_999_999_999, 1e18])
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+def test_outliers_do_not_hide_a_gap(outlier, storage):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 2))
+    X[::400, 0] = outlier
+    heavy = np.exp(9 * rng.normal(size=(2000, 1)))
+    for rows, y in [(X, X @ [0.7, -1.1] > 0.1), (heavy, heavy[:, 0] > 1)]:
+        assert Perceptron().fit(storage(rows), y).score(rows, y) == 1
+
+
+def test_separates_rows_of_any_length_without_an_intercept():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 3)) * 10 ** rng.uniform(-8, 8, (2000, 1))
+    y = X.sum(axis=1) > 0
+    assert Perceptron(fit_intercept=False).fit(X, y).score(X, y) == 1
+
+
 def test_an_unshuffled_fit_keeps_to_the_rule_for_longer():
     X = np.random.default_rng(3).normal(size=(400, 6))
     y = X.sum(axis=1) > 0.5

@@ -19,7 +19,7 @@ Reports = list[tuple[str, int, int]]
 """Per output: how it ended, after how many epochs, and with how many mistakes in the last."""
 
 _CAUSES = {
-    "overlapping": "always would: the classes are not separable",
+    "overlapping": "always would: the classes are not separable, to within rounding",
     "stalled": "had stopped making progress: the classes are not separable, "
     "or only by a tiny margin",
     "out of epochs": "reached its limit of epochs: the classes may not be separable",

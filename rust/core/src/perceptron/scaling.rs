@@ -18,6 +18,11 @@ const OFFSET_SPREADS: f64 = 4.0;
 /// A column whose spread is a smaller part of its centre is constant but for rounding.
 const LEAST_RELATIVE_SPREAD: f64 = 1e-13;
 
+/// A spread this many times that of a sample's middle values comes from outliers, and would squeeze
+/// all other rows together.
+const OUTLIER_FACTOR: f64 = 1e3;
+const SAMPLE_ROWS: usize = 32;
+
 /// Zeros stay zeros, so that sparse rows stay sparse: only a column without any is centred.
 #[derive(Clone, Copy)]
 pub struct ColumnScale {
@@ -80,11 +85,28 @@ pub fn survey(
             }
         }));
     }
+    let mut sample = Vec::new();
+    for row in (0..x.n_rows()).filter(counts).step_by(n_rows / SAMPLE_ROWS + 1) {
+        with_rows!(x, x => x.row(row).for_each(|column, value| {
+            sample.extend(Some((column, value.as_f64())).filter(|(_, value)| *value != 0.0));
+        }));
+    }
+    sample.sort_by_key(|&(column, _)| column);
+    let mut sample = sample.chunk_by(|a, b| a.0 == b.0).peekable();
     let mut needed = false;
-    let scale = |[count, first, sum, squares]: [f64; 4]| {
+    let scale = |(column, [count, first, sum, squares]): (usize, [f64; 4])| {
         let (mean, variance) = (first + sum / count, squares / count - (sum / count).powi(2));
-        let centre = if centred && count == n_rows as f64 { mean } else { 0.0 };
-        let spread = (variance + (mean - centre).powi(2)).sqrt();
+        let is_centred = centred && count == n_rows as f64;
+        let mut centre = if is_centred { mean } else { 0.0 };
+        let mut spread = (variance + (mean - centre).powi(2)).sqrt();
+        if let Some(cells) = sample.next_if(|cells| cells[0].0 == column) {
+            let values = || cells.iter().map(|&(_, value)| value);
+            let middle = if is_centred { median(values()).unwrap_or(0.0) } else { 0.0 };
+            let gaps = values().map(|value| (value - middle).abs()).filter(|&gap| gap > 0.0);
+            if let Some(usual) = median(gaps).filter(|usual| OUTLIER_FACTOR * usual < spread) {
+                (centre, spread, needed) = (middle, usual, true);
+            }
+        }
         if !spread.is_finite() || spread <= LEAST_RELATIVE_SPREAD * centre.abs() {
             needed |= centre.abs() > SPREAD_FACTOR;
             return ColumnScale { centre, factor: 1.0 };
@@ -94,9 +116,15 @@ pub fn survey(
         ColumnScale { centre, factor: spread.recip() }
     };
     let columns = (0..x.n_cols()).map(|j| moments[j / 8].map(|moment| moment[j % 8]));
-    let scales = columns.clone().map(scale).collect();
+    let scales = columns.clone().enumerate().map(scale).collect();
     let n_nonzero = columns.map(|[count, ..]| count as usize).sum();
     Ok(Survey { scales: needed.then_some(scales), n_nonzero })
+}
+
+fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let mut values: Vec<_> = values.collect();
+    let middle = values.len().checked_sub(1)? / 2;
+    Some(*values.select_nth_unstable_by(middle, f64::total_cmp).1)
 }
 
 /// The inverse of [`restore`].

@@ -1,13 +1,14 @@
 //! Whether the convex hulls of two classes meet.
 //!
-//! With `aᵢ = (yᵢ xᵢ, yᵢ, 1)` and `e = (0, …, 0, 1)`, minimise the length of `r = e − Σ λᵢ aᵢ` over
+//! Let `aᵢ` be `yᵢ (xᵢ, 1)` scaled to length 1, so that no row dwarfs another, and then a last 1.
+//! With `e = (0, …, 0, 1)`, minimise the length of `r = e − Σ λᵢ aᵢ` over
 //! `λ ≥ 0`. Either `r` vanishes, and a point lies in the convex hulls of both classes (Gordan's
-//! theorem), or `r` is proportional to `(−w, −b, 1)` for the hyperplane of widest margin.
+//! theorem), or `r` is proportional to `(−w, −b, 1)` for a separating hyperplane.
 
 use super::mixture::Mixture;
 use super::{Example, Problem, Verdict, product};
-use crate::numeric::Rows;
 use crate::numeric::buffer::filled;
+use crate::numeric::{Row, Rows};
 use crate::perceptron::scaling;
 use crate::{Context, Result, dispatch, with_rows};
 
@@ -15,9 +16,9 @@ use crate::{Context, Result, dispatch, with_rows};
 const MOST_COLUMNS: usize = 1024;
 
 /// A residual bounds the margin, and one this thin is lost in rounding.
-const NEGLIGIBLE_RESIDUAL: f64 = 1e-10;
+const NEGLIGIBLE_RESIDUAL: f64 = 1e-12;
 
-/// The rows in the mixture have the margin 1, and the others need this much.
+/// The rows in the mixture have a margin of their own length, and the others need this much.
 const LEAST_MARGIN: f64 = 0.25;
 
 const MOST_STEPS_PER_COLUMN: usize = 64;
@@ -47,7 +48,7 @@ pub fn decide(context: &Context, problem: Problem, rate: f64) -> Result<Verdict>
         mixture: Mixture::new(len)?,
         point: vec![0.0; len],
         weights: vec![0.0; len - 1],
-        longest: 0.0,
+        shortest: f64::INFINITY,
         steps_left: MOST_STEPS_PER_COLUMN * len,
         verdict: None,
     };
@@ -63,7 +64,7 @@ pub fn decide(context: &Context, problem: Problem, rate: f64) -> Result<Verdict>
         return Ok(verdict);
     }
     let mut weights = search.mixture.hyperplane().to_vec();
-    weights.iter_mut().for_each(|weight| *weight *= rate * search.longest);
+    weights.iter_mut().for_each(|weight| *weight *= rate * search.shortest.min(1e100));
     let intercept = weights.pop().unwrap_or(0.0);
     Ok(Verdict::Separable(weights, intercept))
 }
@@ -75,8 +76,8 @@ struct Search<'a> {
     point: Vec<f64>,
     /// The mixture's hyperplane on the original columns, and then its intercept.
     weights: Vec<f64>,
-    /// The largest squared length among the points that were added.
-    longest: f64,
+    /// The least length among the rows that were added.
+    shortest: f64,
     steps_left: usize,
     verdict: Option<Verdict>,
 }
@@ -119,6 +120,13 @@ impl Search<'_> {
             }));
             Ok(())
         })?;
+        // With an intercept no row is shorter than 1, and the plain margin is test enough.
+        if !self.problem.fit_intercept {
+            let mut scratch = Vec::new();
+            for (margin, (row, _)) in &mut margins {
+                *margin /= length(self.problem.row(*row, &mut scratch), false);
+            }
+        }
         Ok(margins)
     }
 
@@ -126,9 +134,11 @@ impl Search<'_> {
         let (n_cols, sign) = (self.problem.x.n_cols(), if positive { 1.0 } else { -1.0 });
         let (point, Problem { scales, fit_intercept, .. }) = (&mut self.point, self.problem);
         point.fill(0.0);
-        self.problem.row(row, &mut self.scratch).add_scaled_to(sign, point);
-        (point[n_cols], point[n_cols + 1]) = (sign * f64::from(fit_intercept), 1.0);
-        self.longest = self.longest.max(point.iter().map(|value| value * value).sum());
+        let values = self.problem.row(row, &mut self.scratch);
+        let length = length(values, fit_intercept);
+        values.add_scaled_to(sign / length, point);
+        (point[n_cols], point[n_cols + 1]) = (sign * f64::from(fit_intercept) / length, 1.0);
+        self.shortest = self.shortest.min(length);
         self.steps_left -= 1;
         match dispatch!(simd => self.mixture.add(simd, point)) {
             Some(residual) if residual < NEGLIGIBLE_RESIDUAL => {
@@ -143,4 +153,11 @@ impl Search<'_> {
             _ => self.verdict = Some(Verdict::Unknown),
         }
     }
+}
+
+/// Of the row with its intercept's 1; or 1 in place of 0.
+fn length(row: Row<f64>, fit_intercept: bool) -> f64 {
+    let mut square = f64::from(fit_intercept);
+    row.for_each(|_, value| square += value * value);
+    if square > 0.0 { square.sqrt() } else { 1.0 }
 }

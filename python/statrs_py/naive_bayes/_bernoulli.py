@@ -78,7 +78,7 @@ class BernoulliNB(ColumnSumNB):
     def feature_log_prob_(self) -> Floats:
         """Read-only, since predictions use odds that would miss a change in place. Assign it."""
         require_fitted(self, "feature_log_prob_")
-        view = vars(self)["feature_log_prob_"].view()
+        view = self.__dict__["feature_log_prob_"].view()
         view.flags.writeable = False
         return view
 
@@ -87,12 +87,12 @@ class BernoulliNB(ColumnSumNB):
         log_prob = np.array(value, dtype=np.float64)
         if log_prob.ndim != 2:
             raise ValueError(f"feature_log_prob_ has shape {log_prob.shape}, but needs two axes")
-        vars(self)["feature_log_prob_"] = log_prob
+        self.__dict__["feature_log_prob_"] = log_prob
         self._log_odds, self._log_all_absent = _linear_form(log_prob, self._log_absent())
 
     def _smooth(self, alpha: Floats) -> None:
         logs = _core.bernoulli_logs(self.feature_count_, alpha, self.class_count_)
-        vars(self)["feature_log_prob_"], self._log_odds, self._log_all_absent = logs
+        self.__dict__["feature_log_prob_"], self._log_odds, self._log_all_absent = logs
 
     def _log_absent(self) -> Floats:
         with np.errstate(all="ignore"):

@@ -164,6 +164,7 @@ def grid_search(shape, data):
 
             model = importlib.import_module(f"{package}.linear_model").LogisticRegression()
             search = GridSearchCV(model, {"C": [0.01, 0.1, 1, 10]}, cv=3, n_jobs=2)
+            search.fit(data[0][:300], data[1][:300])  # starts the workers
             return lambda: search.fit(*data)
 
         return prepare

@@ -44,6 +44,9 @@ const LONGEST_REST: usize = 6;
 /// A row is restless if its derivative is this share of the steepest.
 const RESTLESS: f64 = 0.2;
 
+/// Restless rows get extra visits after an epoch that leaves this share of the gap.
+const CRAWLING: f64 = 0.7;
+
 /// Rows that stay together when many are shuffled: a jump in memory costs as much as a sparse row.
 const NEIGHBOURS: usize = 16;
 const MANY_ROWS: usize = 8192;
@@ -255,7 +258,7 @@ pub fn fit(
             let least = RESTLESS * tally.steepest;
             let restless: Vec<usize> =
                 order.into_iter().filter(|&index| variables[index].urge > least).collect();
-            if restless.len() > 1 && 5 * restless.len() < active.len() {
+            if fall > CRAWLING && restless.len() > 1 && 5 * restless.len() < active.len() {
                 for _ in 0..(active.len() / restless.len()).min(100) {
                     solver.sweep(
                         context,

@@ -36,8 +36,8 @@ const MANY_EPOCHS: usize = 1000;
 /// So many values are read, in some tens of milliseconds, before slow progress is held against it.
 const PATIENCE: usize = 50_000_000;
 
-/// A row rests if its bound holds it by this share of the steepest derivative, and for at most so
-/// many epochs' worth of visits.
+/// A row rests if its bound holds it by the steepest derivative, or among few rows by this share,
+/// and for at most so many epochs' worth of visits.
 const FIRM: f64 = 0.1;
 const LONGEST_REST: usize = 6;
 
@@ -246,7 +246,7 @@ pub fn fit(
             if was_all {
                 value = value.min(tally.loss + solver.penalty());
             }
-            margin = FIRM * tally.steepest;
+            margin = tally.steepest * if active.len() < MANY_ROWS { FIRM } else { 1.0 };
             let gap = tally.gap.abs() + solver.imbalance_gap(softness);
             // The tally saw each row before its step, so the gap is smaller by now.
             let fall = gaps.last().map_or(1.0, |last| (gap / last).min(1.0));

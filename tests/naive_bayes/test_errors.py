@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
-from sklearn import naive_bayes as peer
 from sklearn.base import clone
 
 from statrs_py import naive_bayes
@@ -42,13 +41,12 @@ def test_bad_cell_is_located(model, value, message, store):
 
 @pytest.mark.parametrize("store", [np.asarray, np.asfortranarray, sparse.csr_array])
 @pytest.mark.parametrize("name", ["MultinomialNB", "ComplementNB"])
-def test_negative_count_is_refused_in_fitting_and_named_in_prediction(name, store):
+def test_negative_count_is_refused(name, store):
     model, bad = getattr(naive_bayes, name)(), store(with_cell(-0.5))
     with pytest.raises(ValueError, match=r"Negative values.* -0.5 at row 201, column 3"):
         model.fit(bad, y)
-    with pytest.warns(UserWarning, match=r"Negative values.* -0.5 in column 3"):
-        probabilities = model.fit(X, y).predict_proba(bad)
-    assert_allclose(probabilities, getattr(peer, name)().fit(X, y).predict_proba(bad))
+    with pytest.raises(ValueError, match=r"Negative values.* -0.5 at row 201, column 3"):
+        model.fit(X, y).predict_proba(bad)
 
 
 @pytest.mark.parametrize("n_rows", [1, 300])

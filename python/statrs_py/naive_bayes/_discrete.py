@@ -11,14 +11,12 @@ from statrs_py._statrs import naive_bayes as _core
 from statrs_py._types import Array, Floats, Matrix
 from statrs_py.naive_bayes._base import (
     MOST_WEIGHT,
-    Answer,
     BaseNB,
     Labels,
     Reading,
-    Terms,
     add_counts,
 )
-from statrs_py.naive_bayes._numbers import lowest_cell, read_numbers
+from statrs_py.naive_bayes._numbers import read_numbers
 from statrs_py.naive_bayes._statistics import Statistics
 
 _LEAST_UNFORCED_ALPHA = 1e-10
@@ -90,20 +88,6 @@ class ColumnSumNB(DiscreteNB):
         if not self.feature_count_.max() < MOST_WEIGHT:
             raise ValueError(f"the columns of X must add up to less than {MOST_WEIGHT:g}")
         self._smooth(alpha)
-
-    def _answer_in_the_limit(self, terms: Terms, answer: Answer) -> Array:
-        """Scores are linear, so they extend to the negative values that a scaler can leave."""
-        assert terms.linear is not None
-        X, reading, weights = terms.linear
-        lowest, column = lowest_cell(X) if reading == "count" else (0.0, 0)
-        if lowest >= 0:
-            return super()._answer_in_the_limit(terms, answer)
-        warnings.warn(
-            f"Negative values in data: X should hold counts, but has {lowest:g} in "
-            f"column {column}. After MinMaxScaler, its clip=True prevents this.",
-            stacklevel=5,
-        )
-        return self._answer_from(terms._replace(linear=(X, "number", weights)), answer)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

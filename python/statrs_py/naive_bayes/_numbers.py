@@ -44,16 +44,3 @@ def _columns_in_place(X: Matrix) -> NumberColumns | None:
         return None
     columns = NumberColumns(column.to_numpy() for column in series if is_numeric)
     return columns if columns and all(column.flags.c_contiguous for column in columns) else None
-
-
-def lowest_cell(X: Matrix) -> tuple[float, int]:
-    """The lowest stored value, or 0 if there is none, and its column."""
-    if isinstance(X, NumberColumns):
-        return min((float(column.min()), index) for index, column in enumerate(X))
-    if isinstance(X, np.ndarray):
-        lowest = X.min(axis=0)
-        return float(lowest.min()), int(lowest.argmin())
-    if X.data.size == 0:
-        return 0.0, 0
-    position = X.data.argmin()
-    return float(X.data[position]), int(X.indices[position])

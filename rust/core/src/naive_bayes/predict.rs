@@ -33,7 +33,7 @@ pub enum Term<'a> {
 
 /// Scores each class as `offsets[c]` plus the terms.
 ///
-/// Returns whether every row has a finite best score and no NaN. If not, a count is negative, the
+/// Returns whether every row has a finite best score and no NaN. If not, the data is valid, but the
 /// model has infinite weights or a score overflows, and only the scores mean anything.
 pub fn predict(context: &Context, offsets: &[f64], terms: &[Term], answer: Answer) -> Result<bool> {
     let n_classes = offsets.len();
@@ -107,10 +107,6 @@ impl Term<'_> {
     fn check(&self, context: &Context) -> Result<()> {
         match self {
             Self::Gaussian { table, reading, .. } => table.check(context, *reading),
-            // The caller decides about negative counts.
-            Self::Linear { features, reading: Reading::Count, .. } => {
-                features.check(context, Reading::Number)
-            }
             Self::Linear { features, reading, .. } => features.check(context, *reading),
             Self::Categorical { .. } => Ok(()),
         }

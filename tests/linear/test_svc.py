@@ -189,3 +189,11 @@ def test_few_rows_with_a_shared_outlier_get_the_maximum_margin(seed):
     X[seed % 5, :3] *= 1e6
     model = LinearSVC(loss="hinge", C=1e4).fit(X, y)
     assert_allclose(objective(model, X, y) * 5e4, reference.hard_margin_penalty(X, y), rtol=1e-4)
+
+
+@pytest.mark.parametrize("loss", ["squared_hinge", "hinge"])
+def test_raw_wide_counts_keep_their_hard_margin_as_c_grows(loss):
+    rng = np.random.default_rng(0)
+    X, y = np.exp(rng.normal(4, 2, 800) + rng.normal(size=(45, 800))).round(), np.arange(45) % 3
+    soft, hard = (np.linalg.norm(LinearSVC(loss=loss, C=C).fit(X, y).coef_) for C in (1, 1000))
+    assert_allclose(hard, soft, rtol=1e-5)

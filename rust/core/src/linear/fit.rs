@@ -24,6 +24,9 @@ const SEPARATION_TOL: f64 = 1e-4;
 /// A fit that fails within fewer iterations was cut short, and is not worth a second method.
 const FAIR_TRIAL: usize = 1000;
 
+/// The iterations that wide data gets before a [`RowSpace`], beyond what that would cost.
+const SHORT_TRIAL: usize = 200;
+
 pub fn fit(context: &Context, problem: Problem, settings: Settings) -> Result<Fit> {
     let class_weights = match problem.remote {
         Some(remote) => remote.class_weights.to_vec(),
@@ -49,6 +52,7 @@ pub fn fit(context: &Context, problem: Problem, settings: Settings) -> Result<Fi
 }
 
 /// What does not depend on the columns.
+#[derive(Clone)]
 struct Task<'a> {
     context: &'a Context<'a>,
     settings: Settings<'a>,
@@ -84,18 +88,34 @@ impl Task<'_> {
         {
             return Ok(fit);
         }
-        let first = self.fit_primal(problem, duals)?;
-        if first.outcome != Outcome::Converged
-            && settings.max_iter >= FAIR_TRIAL
-            && RowSpace::suits(problem)
-            && let Some(space) = RowSpace::of(context, problem)?
-        {
-            let second = self.fit_primal(Problem { x: space.matrix(), ..problem }, Vec::new())?;
-            if second.violation < first.violation || second.outcome == Outcome::Converged {
-                return space.restore(second);
-            }
+        if settings.max_iter < FAIR_TRIAL || !RowSpace::suits(problem) {
+            return self.fit_primal(problem, duals);
         }
-        Ok(first)
+        // Among fewer rows than columns the basis is much the surer way, so it does not wait long.
+        let max_iter = match problem.x.n_rows() < problem.x.n_cols() {
+            true => (SHORT_TRIAL + RowSpace::passes(problem)).min(settings.max_iter),
+            false => settings.max_iter,
+        };
+        let trial = Task { settings: Settings { max_iter, ..settings }, ..self.clone() };
+        let mut first = trial.fit_primal(problem, duals)?;
+        if first.outcome == Outcome::Converged {
+            return Ok(first);
+        }
+        let second =
+            match RowSpace::of(context, problem)? {
+                Some(space) => Some(space.restore(
+                    self.fit_primal(Problem { x: space.matrix(), ..problem }, Vec::new())?,
+                )?),
+                None => None,
+            };
+        let is_solved = second.as_ref().is_some_and(|fit| fit.outcome == Outcome::Converged);
+        if !is_solved && max_iter < settings.max_iter {
+            first = self.fit_primal(problem, Vec::new())?;
+        }
+        let is_better = |fit: &Fit| {
+            is_solved || (first.outcome != Outcome::Converged && fit.violation < first.violation)
+        };
+        Ok(second.filter(is_better).unwrap_or(first))
     }
 
     fn nanos(&self, problem: Problem) -> usize {

@@ -104,7 +104,7 @@ pub fn minimise(
         let is_stuck = round == MOST_ROUNDS
             || outcome != Outcome::Converged
             || (stiffness >= ceiling && gap >= last_gap);
-        let at_worst = allowed(value, tol.max(1e-8)).max(RESOLUTION);
+        let at_worst = allowed(value, tol.max(1e-8)).max(RESOLUTION.min(hinge_loss));
         let is_credible = outcome == Outcome::Converged || !has_outliers;
         if !is_credible {
             descent.violation = descent.violation.max(inner_violation);

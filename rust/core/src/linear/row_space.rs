@@ -35,11 +35,15 @@ pub struct RowSpace {
 impl RowSpace {
     pub fn suits(problem: Problem) -> bool {
         let (n_rows, n_cols) = (problem.x.n_rows(), problem.x.n_cols());
-        let per_pass = problem.data().n_stored() + 20 * n_cols;
-        let n_axes = n_rows.min(n_cols);
-        n_axes < MOST_AXES
+        n_rows.min(n_cols) < MOST_AXES
             && n_rows * n_cols <= MOST_VALUES
-            && n_rows * n_axes * n_cols <= MOST_PASSES * per_pass
+            && Self::passes(problem) <= MOST_PASSES
+    }
+
+    /// Roughly the iterations that finding the basis costs.
+    pub fn passes(problem: Problem) -> usize {
+        let (n_rows, n_cols) = (problem.x.n_rows(), problem.x.n_cols());
+        n_rows * n_rows.min(n_cols) * n_cols / (problem.data().n_stored() + 20 * n_cols)
     }
 
     /// By Gram and Schmidt's method, run twice on each row to undo its rounding errors. None

@@ -32,7 +32,7 @@ const FEW_ROWS: usize = 150;
 /// Columns in the system, per row.
 const BREADTH: usize = 2;
 
-const MOST_STEPS: usize = 80;
+const MOST_STEPS: usize = 150;
 
 /// The share of the way to the nearest bound that a step goes.
 const BOLDNESS: f64 = 0.99;

@@ -19,6 +19,7 @@ from tests.hmm.models import (
     gaussian,
     random_model,
 )
+from tests.reference import hmm as reference
 
 each_type = pytest.mark.parametrize("kind", TYPES)
 HALVES = [[0.5, 0.5], [0.5, 0.5]]
@@ -259,3 +260,48 @@ def test_a_subnormal_emission_probability_counts_in_full(length):
         emissionprob_=[[1, 5e-324], [0, 1]],
     )
     assert model.score([1] * length) == pytest.approx(length * np.log(5e-324), rel=1e-13)
+
+
+@pytest.mark.parametrize("outlier", [1e6, 1e9, 1e100])
+def test_an_outlier_that_suits_a_state_out_of_reach_leaves_the_prediction(outlier):
+    model = gaussian([1, 0, 0], [[0.1, 0.9, 0], [0, 0.9, 0.1], [0, 0, 1]], [0, 0, 5])
+    model.covars_ = [[1], [1], [3]]
+    X = [0, outlier]
+    for method in (model.filter, model.predict_proba):
+        assert_allclose(method(X)[1], [0.1, 0.9, 0], rtol=1e-12)
+    assert_array_equal(model.predict(X), [0, 1])
+
+
+@pytest.mark.parametrize("outlier", [1e7, 1e9, 1e100])
+@pytest.mark.parametrize("lengths", [[3000], [1400, 1600]])
+def test_such_an_outlier_leaves_the_posteriors_before_it(outlier, lengths):
+    model = gaussian([1, 0, 0], [[0.9, 0.1, 0], [0.3, 0.7, 0], [0, 0, 1]], [0, 1, 5])
+    without = gaussian([1, 0], [[0.9, 0.1], [0.3, 0.7]], [0, 1])
+    model.covars_, without.covars_ = [[1], [2], [3]], [[1], [2]]
+    X = np.zeros(3000)
+    X[2900] = outlier
+    found = model.predict_proba(X, lengths)
+    assert_allclose(found[749], [0.9473, 0.0527, 0], atol=1e-4)
+    assert_allclose(found[:, :2], without.predict_proba(X, lengths), atol=1e-9)
+
+
+def test_the_future_of_a_state_that_the_data_rule_out_hides_no_other():
+    transitions = [[0.9, 0.1, 0], [0.3, 0.7, 0], [0, 0, 1]]
+    logs = np.tile([0.0, -0.5, -1.0], (3000, 1))
+    logs[5, 2], logs[2900] = -np.inf, 0
+    expected = reference.forward_backward([0.5, 0.25, 0.25], transitions, logs)[1]
+    logs[2900, :2] = -1e18
+    found = hmm.forward_backward([0.5, 0.25, 0.25], transitions, logs)[1]
+    assert_allclose(found, expected, atol=1e-9)
+
+
+def test_a_rare_state_is_right_relative_to_its_own_weight():
+    model = gaussian([1, 0], [[1, 1e-20], [1e-3, 0.999]], [0, 5], n_iter=1)
+    X = np.zeros(4000)
+    X[1999], X[2000:2100], X[2100] = 4, np.nan, 5
+    assert_allclose(model.predict_proba(X)[1999, 1], 4.39e-15, rtol=2e-3)
+    X[2000:2100] = 2.5
+    with pytest.warns(ConvergenceWarning):
+        model.fit(X)
+    assert_allclose(model.means_[1], 2.5395, atol=1e-4)
+    assert_allclose(model.transmat_[0, 1], 1.16e-18, rtol=5e-3)

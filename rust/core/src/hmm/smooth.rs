@@ -10,10 +10,17 @@ use super::plan::{Plan, Purpose, Segment, jobs, share_out};
 use super::sink::{Destination, Sink, Statistics};
 use super::{scaled, wide};
 use crate::Result;
+use crate::numeric::buffer::filled;
 
-/// How far the two segments at a cut may differ on the posterior there. Such an error only shrinks
-/// on its way back through a segment.
-const POSTERIOR_TOLERANCE: f64 = 1e-11;
+/// How far the two segments at a cut may differ on a posterior there, relative to its size, so that
+/// a rare state's statistics are right too. Such an error only shrinks on its way back.
+const RELATIVE_TOLERANCE: f64 = 1e-8;
+
+/// After a guess, which a longer warm-up would improve, they must also be this close.
+const GUESS_TOLERANCE: f64 = 1e-11;
+
+/// Smaller differences can come from flushed likelihoods.
+const NEGLIGIBLE: f64 = 1e-100;
 
 pub enum Goal<'a> {
     Filter(&'a mut [f64]),
@@ -91,26 +98,58 @@ fn follow(
 ) -> Result<Smoothed> {
     let looks_ahead = goal.looks_ahead();
     let mut care = plan.warm_up.map_or(Care::Exact, Care::Guess);
-    loop {
+    let mut smoothed = loop {
         let [predictions, futures] = &Semiring::Sum.at_cuts(pass, plan, care, looks_ahead)?;
-        let cuts = Cuts { predictions, futures: looks_ahead.then_some(futures) };
-        let mut smoothed = run(pass, plan, cuts, goal, leaks)?;
+        let ahead = if looks_ahead { Ahead::Futures(futures) } else { Ahead::Nothing };
+        let smoothed = run(pass, plan, Cuts { predictions, ahead }, goal, leaks)?;
         // A guess rules out no path that the truth allows, so "impossible" needs no second look.
-        if smoothed.log_likelihood == NEVER || care == Care::Exact || smoothed.confirms(predictions)
-        {
-            smoothed.transitions = smoothed.statistics.take_transitions(pass.chain);
-            return Ok(smoothed);
+        if smoothed.log_likelihood == NEVER || smoothed.confirms(predictions, care, leaks) {
+            break smoothed;
+        }
+        if care == Care::Exact {
+            let ahead = Ahead::Posteriors(&posteriors_in_turn(pass, plan, predictions)?);
+            break run(pass, plan, Cuts { predictions, ahead }, goal, leaks)?;
         }
         (care, *misses) = (Care::Exact, *misses + 1);
+    };
+    smoothed.transitions = smoothed.statistics.take_transitions(pass.chain);
+    Ok(smoothed)
+}
+
+/// The posterior after each cut, handed back from one segment to the one before. This is slow, but
+/// needs no future, in which a state that the past rules out can round away all the others.
+fn posteriors_in_turn(pass: &Pass, plan: &Plan, predictions: &[Vec<f64>]) -> Result<Vec<Vec<f64>>> {
+    let mut posteriors = vec![Vec::new(); plan.cuts()];
+    for segment in plan.segments.iter().rev().filter(|segment| !segment.opens) {
+        pass.context.check()?;
+        let mut unused = filled(0, segment.rows.len())?;
+        let sink = Sink {
+            destination: Destination::Likeliest(&mut unused),
+            statistics: Statistics::default(),
+            first_row: segment.rows.start,
+            least_weight: 0.0,
+            after_cuts: Vec::new(),
+        };
+        let cuts = Cuts { predictions, ahead: Ahead::Posteriors(&posteriors) };
+        let alone = std::slice::from_ref(segment);
+        let mut found = pass.workspace.with(|scratch| run_job(pass, scratch, alone, cuts, sink))?;
+        posteriors[segment.cut - 1] = found.after_cuts.pop().unwrap_or_default().1;
     }
+    Ok(posteriors)
 }
 
 impl Smoothed {
-    fn confirms(&self, guesses: &[Vec<f64>]) -> bool {
-        let close = |(a, b): (&f64, &f64)| (a - b).abs() <= POSTERIOR_TOLERANCE;
+    /// Whether the two segments at each cut agree.
+    fn confirms(&self, guesses: &[Vec<f64>], care: Care, leaks: bool) -> bool {
+        let least = if leaks { 2.0 * MOST_LEAKED } else { NEGLIGIBLE };
+        let most = if care == Care::Exact { 1.0 } else { GUESS_TOLERANCE };
+        let close = |(a, b): (&f64, &f64)| {
+            (a - b).abs() <= (RELATIVE_TOLERANCE * a.max(*b)).clamp(least, most)
+        };
         let mut predictions = self.before_cuts.iter().zip(guesses);
         let mut posteriors = self.before_cuts.iter().zip(&self.after_cuts);
-        predictions.all(|((truth, _), guess)| Semiring::Sum.agree(truth, guess))
+        (care == Care::Exact
+            || predictions.all(|((truth, _), guess)| Semiring::Sum.agree(truth, guess)))
             && posteriors.all(|((_, before), (_, after))| before.iter().zip(after).all(close))
     }
 
@@ -125,8 +164,16 @@ impl Smoothed {
 #[derive(Clone, Copy)]
 struct Cuts<'a> {
     predictions: &'a [Vec<f64>],
-    /// `None` when filtering.
-    futures: Option<&'a Vec<Vec<f64>>>,
+    ahead: Ahead<'a>,
+}
+
+/// What is known of the row after each cut.
+#[derive(Clone, Copy)]
+enum Ahead<'a> {
+    /// When filtering.
+    Nothing,
+    Futures(&'a [Vec<f64>]),
+    Posteriors(&'a [Vec<f64>]),
 }
 
 fn run(pass: &Pass, plan: &Plan, cuts: Cuts, goal: &mut Goal, leaks: bool) -> Result<Smoothed> {
@@ -185,8 +232,12 @@ fn run_job(
             let segment = &segments[index];
             log_likelihood += end.log_mass;
             if !segment.closes {
-                let after = |futures: &Vec<Vec<f64>>| posterior(&end.next, &futures[segment.cut]);
-                let Some(after) = cuts.futures.map_or(Some(Vec::new()), after) else {
+                let after = match cuts.ahead {
+                    Ahead::Nothing => Some(Vec::new()),
+                    Ahead::Futures(futures) => posterior(&end.next, &futures[segment.cut]),
+                    Ahead::Posteriors(posteriors) => Some(posteriors[segment.cut].clone()),
+                };
+                let Some(after) = after else {
                     log_likelihood = NEVER;
                     continue;
                 };
@@ -194,12 +245,12 @@ fn run_job(
                 before_cuts[segment.cut - first.cut] = (end.next, after);
             }
         }
-        match (cuts.futures, scratch.is_wide) {
+        match (cuts.ahead, scratch.is_wide) {
             _ if log_likelihood == NEVER => Ok(()),
-            (None, false) => scaled::emit_filter(pass, scratch, group, &mut sink),
-            (None, true) => wide::emit_filter(pass, scratch, group, &mut sink),
-            (Some(_), false) => scaled::backward(pass, scratch, group, &onward, &mut sink),
-            (Some(_), true) => wide::backward(pass, scratch, group, &onward, &mut sink),
+            (Ahead::Nothing, false) => scaled::emit_filter(pass, scratch, group, &mut sink),
+            (Ahead::Nothing, true) => wide::emit_filter(pass, scratch, group, &mut sink),
+            (_, false) => scaled::backward(pass, scratch, group, &onward, &mut sink),
+            (_, true) => wide::backward(pass, scratch, group, &onward, &mut sink),
         }
     })?;
     let Sink { statistics, mut after_cuts, .. } = sink;

@@ -83,10 +83,14 @@ fn advance<const N: usize>(
                 let (matrix, latest) = (matrix.product::<N>(alone), &mut latest[..predicted.len()]);
                 for t in 0..steps {
                     if careful {
-                        let top = top_of(simd, predicted);
+                        // Shifted first, a huge log-likelihood cannot round away the prediction.
+                        let mut top = splat(simd, NEVER);
+                        for j in 0..predicted.len() {
+                            top = top.max(load(simd, &predicted[j]) + load(simd, &tile[j * steps + t]));
+                        }
                         add_to(&mut inside, top);
-                        for p in predicted.iter_mut() {
-                            add_to(p, -top.max(f64::MIN));
+                        for j in 0..predicted.len() {
+                            add_to(&mut tile[j * steps + t], -top.max(f64::MIN));
                         }
                     }
                     for j in 0..predicted.len() {

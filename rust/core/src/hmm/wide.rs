@@ -155,6 +155,8 @@ fn advance(
             for j in 0..states {
                 let at = j * steps + step;
                 (load(simd, &mantissas[at]) * load(simd, &predicted[j])).store_array(&mut mantissas[at]);
+                // The prediction's mantissa is spent, so its place keeps the likelihood's exponent.
+                predicted[j] = exponents[at];
                 add_to(&mut exponents[at], load(simd, &predicted_exponents[j]));
                 top = top.max(load(simd, &exponents[at]));
             }
@@ -163,7 +165,9 @@ fn advance(
                 let shift = is_low.select(top, splat(simd, 0.0));
                 shifts += shift;
                 for j in 0..states {
-                    add_to(&mut exponents[j * steps + step], -shift);
+                    // Shifted first, a huge exponent cannot round away the prediction's.
+                    let likelihood = load(simd, &predicted[j]) - shift;
+                    (likelihood + load(simd, &predicted_exponents[j])).store_array(&mut exponents[j * steps + step]);
                 }
             }
             let filter = Filter { mantissas, exponents, steps, step };

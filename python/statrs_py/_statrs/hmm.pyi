@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, final
 
 from numpy.typing import ArrayLike
 
@@ -20,6 +20,7 @@ def sample(
     model: _Model, rows: int, first: int | None, trials: int, rng: RandomSource
 ) -> tuple[Array, Integers]: ...
 
+@final
 class Run:
     converged: bool
     def __new__(cls, start: _Model, leaps: bool) -> Run: ...

@@ -63,3 +63,10 @@ def test_a_failed_call_closes_its_bar(capsys):
     capsys.readouterr()
     loop_in_python()
     assert "expectation" in capsys.readouterr().err
+
+
+def test_a_bar_that_was_never_closed_hides_no_later_one(capsys):
+    statrs_py.set_progress(True)
+    (lambda: _progress.Bar())()
+    loop_in_python()
+    assert "expectation" in capsys.readouterr().err

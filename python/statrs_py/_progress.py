@@ -46,11 +46,14 @@ class Bar:
     """
 
     def __init__(self) -> None:
-        self._outer = _outermost.bar
-        _outermost.bar = self._outer or self
+        self._maker = sys._getframe(1)
         self._started = time.monotonic()
         self._share: float | None = None
         self._display: Any = None
+        # Ctrl-C can strike where nothing closes a bar, so one whose maker has ended does not count.
+        outer = _outermost.bar
+        self._outer = outer if outer and _is_running(outer._maker) else None
+        _outermost.bar = self._outer or self
 
     def show(self, share: float | None) -> None:
         """``share`` is how much of the work is done, from 0 to 1, if that is known."""
@@ -68,6 +71,8 @@ class Bar:
 
     def close(self) -> None:
         _outermost.bar = self._outer
+        # The frame refers to this bar, and the cycle would keep its arrays alive.
+        del self._maker
         if self._display is not None:
             self._display.close()
 
@@ -76,6 +81,13 @@ class Bar:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _is_running(frame: FrameType) -> bool:
+    caller: FrameType | None = sys._getframe(1)
+    while caller and caller is not frame:
+        caller = caller.f_back
+    return caller is frame
 
 
 def _is_wanted() -> bool:

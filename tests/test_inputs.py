@@ -15,7 +15,7 @@ from sklearn.exceptions import DataConversionWarning
 from statrs_py._categories import factorize, look_up
 from statrs_py._estimator import check_rows
 from statrs_py._labels import encode_known_labels, encode_labels, partial_fit_classes
-from statrs_py._sparse import densified
+from statrs_py._sparse import checked_csr, densified
 
 WORDS = ["pear", "fig", "pear", "apple"]
 NUMBERS = [7, 2, 7, -1]
@@ -180,3 +180,19 @@ def test_an_index_out_of_range_never_reaches_scipys_routines(form):
     (matrix.col if form == "coo" else matrix.indices)[-1] = 10**9
     with pytest.raises(ValueError, match="X is a malformed sparse matrix"):
         densified("X", matrix)
+
+
+@pytest.mark.parametrize("shape", [(1, 50), (7, 400_000), (5001, 300), (3_000_000, 9)])
+@pytest.mark.parametrize(
+    ("kind", "dtype", "index"),
+    [(scipy.sparse.csc_array, "f8", "i8"), (scipy.sparse.csc_matrix, "f4", "i4")],
+)
+def test_many_entries_by_columns_become_the_rows_that_scipy_makes(shape, kind, dtype, index):
+    rng, n_entries = np.random.default_rng(0), 300_001
+    starts = np.r_[0, np.sort(rng.integers(0, n_entries, shape[1] - 1)), n_entries].astype(index)
+    rows = rng.integers(0, shape[0], n_entries).astype(index)
+    matrix = kind((rng.random(n_entries).astype(dtype), rows, starts), shape=shape)
+    found, expected = checked_csr("X", matrix), matrix.tocsr()
+    assert (type(found), found.shape, found.dtype) == (type(expected), shape, dtype)
+    for part in ("data", "indices", "indptr"):
+        assert_array_equal(getattr(found, part), getattr(expected, part))

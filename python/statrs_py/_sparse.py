@@ -5,14 +5,19 @@ The core checks a CSR matrix for itself, so one that goes straight there needs n
 
 from typing import Any
 
-from scipy.sparse import issparse
+import numpy as np
+from scipy.sparse import csr_array, csr_matrix, issparse, sparray
+
+from statrs_py._statrs import columns as _core
+
+# With fewer entries the result stays in the cache, and SciPy converts as quickly as the core.
+_MANY_ENTRIES = 1 << 18
 
 
 def checked_csr(name: str, matrix: Any) -> Any:
     """A SciPy sparse matrix of any format as a well-formed CSR one. Nothing is changed in place."""
     try:
-        twin = _rebuilt(matrix)
-        return twin if twin.format == "csr" else twin.tocsr()
+        return _as_csr(_rebuilt(matrix))
     except (ValueError, TypeError, IndexError, OverflowError) as error:
         raise ValueError(f"{name} is a malformed sparse matrix: {error}") from None
 
@@ -20,6 +25,20 @@ def checked_csr(name: str, matrix: Any) -> Any:
 def densified(name: str, matrix: Any) -> Any:
     """A sparse matrix as an array, and anything else as it is."""
     return checked_csr(name, matrix).toarray() if issparse(matrix) else matrix
+
+
+def _as_csr(matrix: Any) -> Any:
+    if matrix.format != "csc" or matrix.nnz < _MANY_ENTRIES:
+        return matrix.tocsr()
+    width = matrix.dtype.itemsize
+    if width not in (4, 8) or max(matrix.nnz, *matrix.shape) >= 2**31:
+        return matrix.tocsr()
+    rows, starts = (part.astype(np.int32, copy=False) for part in (matrix.indices, matrix.indptr))
+    bits, *structure = _core.csc_to_csr(
+        matrix.data.view(f"u{width}"), rows, starts, matrix.shape[0]
+    )
+    kind = csr_array if isinstance(matrix, sparray) else csr_matrix
+    return kind((bits.view(matrix.dtype), *structure), shape=matrix.shape)
 
 
 def _rebuilt(matrix: Any) -> Any:

@@ -1,4 +1,4 @@
-//! Columns as people hold them: labels and categories to codes, and data frames to rows.
+//! Columns as people hold them: labels and categories to codes, and frames and CSC to rows.
 
 use ndarray::{Ix1, Ix2};
 use numpy::{Element, PyArray1};
@@ -6,6 +6,7 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use statrs_py_core::numeric::factorize::Factorization;
+use statrs_py_core::numeric::recompress::compress_by_rows;
 use statrs_py_core::numeric::{self, Dense, Real};
 
 use crate::arrays::{Input1, Input2, Output};
@@ -111,9 +112,48 @@ fn transposed<'py, T: Real + Element>(
     Ok(output)
 }
 
+/// The values of a sparse matrix, as unsigned integers of their width.
+#[derive(FromPyObject)]
+enum Bits<'py> {
+    Narrow(Bound<'py, PyArray1<u32>>),
+    Wide(Input1<'py, u64>),
+}
+
+/// The `data`, `indices` and `indptr` of a CSC matrix as those of a CSR one.
+#[pyfunction]
+fn csc_to_csr<'py>(
+    py: Python<'py>,
+    values: Bits<'py>,
+    rows: Input1<'py, i32>,
+    starts: Input1<'py, i32>,
+    n_rows: u32,
+) -> PyResult<Bound<'py, PyAny>> {
+    let (starts, rows, n_rows) = (starts.slice(), rows.slice(), n_rows as usize);
+    match values {
+        Bits::Narrow(values) => {
+            by_rows(py, (starts, rows, values.extract::<Input1<u32>>()?.slice()), n_rows)
+        }
+        Bits::Wide(values) => by_rows(py, (starts, rows, values.slice()), n_rows),
+    }
+}
+
+fn by_rows<'py, T: Element + Copy>(
+    py: Python<'py>,
+    source: (&[i32], &[i32], &[T]),
+    n_rows: usize,
+) -> PyResult<Bound<'py, PyAny>> {
+    let len = source.2.len();
+    let (mut values, mut columns) = (Output::new(py, len)?, Output::new(py, len)?);
+    let mut offsets = Output::new(py, n_rows + 1)?;
+    let out = (offsets.slice_mut(), columns.slice_mut(), values.slice_mut());
+    run(py, None, |context| compress_by_rows(context, source, out))?;
+    (values, columns, offsets).into_bound_py_any(py)
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(encode_bytes, module)?)?;
     module.add_function(wrap_pyfunction!(number_strings, module)?)?;
     module.add_function(wrap_pyfunction!(number_objects, module)?)?;
+    module.add_function(wrap_pyfunction!(csc_to_csr, module)?)?;
     module.add_function(wrap_pyfunction!(transpose, module)?)
 }

@@ -8,6 +8,7 @@ pub mod predictor;
 pub mod probit;
 pub mod product;
 pub mod real;
+pub mod recompress;
 pub mod rows;
 pub mod simd;
 pub mod tile;

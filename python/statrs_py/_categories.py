@@ -36,6 +36,23 @@ def look_up(column: Any, known: Array, name: str) -> Codes:
     return _encode(column, name, lambda values: positions(values, known))
 
 
+def own_codes(column: Any) -> tuple[Array, Array] | None:
+    """A pandas column's categories and codes, if the former are a few sorted integers or strings.
+
+    This reads no row, so unlike in :func:`factorize` a category need not occur.
+    """
+    if not is_from("pandas", column, "Series") or column.dtype.name != "category":
+        return None
+    codes = column.array.codes
+    if codes.dtype != np.int8:
+        return None
+    values = np.asarray(column.dtype.categories)
+    is_plain = values.dtype.kind in "iu" or (
+        values.dtype.kind == "O" and set(map(type, values)) == {str}
+    )
+    return (values, codes) if is_plain and (values[:-1] < values[1:]).all() else None
+
+
 def positions(values: Array, known: Array) -> Array:
     """:func:`look_up` for a short array."""
     if known.dtype.kind in "mM" and values.dtype.kind in (known.dtype.kind, "O"):

@@ -212,6 +212,17 @@ def test_names_of_categories_do_not_matter(rename):
         assert_allclose(model.predict_proba(rename(queries[rows])), expected[rows], atol=1e-13)
 
 
+@pytest.mark.parametrize("declared", [range(40), range(-3, 200), range(40, -1, -1), None])
+@pytest.mark.parametrize("kind", [int, "{:03}".format])
+def test_declared_categories_count_only_where_they_occur(declared, kind):
+    plain = pd.DataFrame(X.astype(int)).map(kind).astype(object).mask(REAL % 1 > 0.9)
+    frame = plain.astype(pd.CategoricalDtype(declared and [kind(value) for value in declared]))
+    found, expected = (CategoricalNB().fit(data[:40], y[:40]) for data in (frame, plain))
+    assert [c.tolist() for c in found.categories_] == [c.tolist() for c in expected.categories_]
+    for rows in (slice(None), slice(12), slice(1)):
+        assert_array_equal(found.predict_proba(frame[rows]), expected.predict_proba(plain[rows]))
+
+
 @pytest.mark.parametrize("value", [99, -1, 0.5, np.nan])
 def test_new_category_leaves_its_column_out(value):
     queries = np.c_[np.full(300, value), X[:, 1:]]
@@ -244,6 +255,17 @@ def test_mixed_kinds_and_missing_cells(convert):
         gaps = convert(frame.assign(**{name: frame[name].where(y < 0)}))
         assert_allclose(model.predict_proba(gaps), expected, atol=1e-13)
         assert_allclose(model.predict_proba(gaps[:2]), expected[:2], atol=1e-13)
+
+
+def test_one_row_of_a_frame_of_many_dtypes():
+    whole = pd.Series(X[:, 2].astype(int))
+    columns = [whole.astype(t) for t in ["category", "Int8", "str"]]
+    columns = [column.mask(y == index) for index, column in enumerate(columns)]
+    columns += [whole + 2**62, (whole / 10).astype("f4"), whole > 1, whole.astype("M8[s]")]
+    frame = pd.concat([*columns, pd.cut(whole, 3)], axis=1, ignore_index=True)
+    model = CategoricalNB().fit(frame, y)
+    found = [model.predict_proba(frame[row : row + 1])[0] for row in range(30)]
+    assert_allclose(found, model.predict_proba(frame[:30]), atol=1e-13)
 
 
 def test_posterior():

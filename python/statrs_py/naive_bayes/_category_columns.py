@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from statrs_py._categories import factorize, look_up, narrowed
+from statrs_py._categories import factorize, look_up, narrowed, own_codes
 from statrs_py._state import State
 from statrs_py._statrs import naive_bayes as _core
 from statrs_py._types import Array, Floats, Integers, Matrix
@@ -175,14 +175,14 @@ def _short_ranges(matrix: Array, longest: int) -> Integers | None:
 def _count_codes(X: Columns, labels: Labels) -> tuple[list[Array], Floats]:
     codes, categories = [], []
     for index in range(X.shape[1]):
-        values, column = factorize(X.column(index), X.name(index))
+        values, column = own_codes(X.column(index)) or factorize(X.column(index), X.name(index))
         if values.dtype.kind == "O" and not is_text(values):
             values = narrowed(values, X.name(index))
         if values.dtype.kind == "f" and np.isinf(values).any():
             raise ValueError(f"{X.name(index)} contains infinity")
         categories.append(values)
         # The codes of all columns are held at once, so they are kept small.
-        codes.append(column.astype(np.int8) if len(values) < 128 else column)
+        codes.append(column.astype(np.int8, copy=False) if len(values) < 128 else column)
     ranges = np.array([(0, len(values)) for values in categories])
     return categories, _core.count_slots(codes, ranges, labels)
 
@@ -256,6 +256,9 @@ def _codes(X: Columns, categories: list[Array]) -> Matrix:
 
 def _column_codes(X: Columns, index: int, known: Array) -> Array:
     column, name = X.column(index), X.name(index)
+    own = own_codes(column)
+    if own and own[0].dtype == known.dtype and own[0].tolist() == known.tolist():
+        return own[1]
     codes = look_up(column, known, name)
     if codes.max() < 0:
         require_same_type(known, factorize(column, name)[0], name)

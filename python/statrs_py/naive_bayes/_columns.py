@@ -154,13 +154,28 @@ def read_columns(estimator: Any, X: Matrix, *, reset: bool) -> Columns:
     return Columns(source, names, range(shape[1]), series)
 
 
+def _as_objects(frame: Any) -> Array:
+    """``to_numpy`` takes several times as long for a block of columns as ``iat`` for a cell."""
+    n_rows, n_cols = frame.shape
+    # pandas does not publish this number, which decides only the speed.
+    n_blocks = getattr(getattr(frame, "_mgr", None), "nblocks", 0)
+    if n_rows != 1 or n_blocks < 4 or 2 * n_blocks < n_cols:
+        return frame.to_numpy(dtype=object)
+    cells, row = frame.iat, np.empty((1, n_cols), dtype=object)
+    for index in range(n_cols):
+        cell = cells[0, index]
+        is_number = isinstance(cell, np.generic) and cell.dtype.kind in "biuf"
+        row[0, index] = cell.item() if is_number else cell
+    return row
+
+
 def _array_or_frame(X: Matrix, *, keeps_types: bool) -> Any:
     """An array wherever that loses nothing and saves time."""
     if is_from("pyarrow", X, "Table", "RecordBatch"):
         X = X.to_pandas()
     if is_from("pandas", X, "DataFrame"):
         if len(X) <= FEW_ROWS and not keeps_types:
-            return X.to_numpy(dtype=object)
+            return _as_objects(X)
         dtypes = X.dtypes.tolist()
         is_numeric = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
         return X.to_numpy() if is_numeric and len(set(dtypes)) == 1 else X

@@ -20,11 +20,11 @@ class ClassifierMixin(base.ClassifierMixin):
     def score(self, X: Matrix, y: Any, sample_weight: Any = None) -> float:
         """The share of the rows, or of their weight, whose label is predicted."""
         predicted = self.predict(X)
-        hits = _hits(y, predicted, self.classes_) if _are_vectors(y, predicted) else None
-        if hits is None:
+        if not _are_vectors(y, predicted):
             from sklearn.metrics import accuracy_score
 
             return accuracy_score(y, predicted, sample_weight=sample_weight)
+        hits = _hits(y, predicted, self.classes_)
         if sample_weight is None:
             return int(np.count_nonzero(hits)) / len(hits)
         return float(np.average(hits, weights=check_sample_weight(sample_weight, len(hits))))
@@ -49,14 +49,17 @@ class RegressorMixin(base.RegressorMixin):
         return r2_score(y, predicted, sample_weight=sample_weight)
 
 
-def _hits(y: Any, predicted: Array, classes: Array) -> Array | None:
-    """Which rows are right; None if no label is a class, as when their types differ."""
+def _hits(y: Any, predicted: Array, classes: Array) -> Array:
+    """Which rows are right. A label that is no class is a miss."""
     if type(y) is np.ndarray and y.dtype.kind in "biu" and predicted.dtype.kind in "biu":
         return y == predicted
     labels, codes = encode_labels(y, len(predicted))
+    if isinstance(labels[0], str) != isinstance(classes[0], str):
+        raise ValueError(
+            f"Mix of label types: y has {labels[:1].tolist()}, but the classes are like "
+            f"{classes[:1].tolist()}"
+        )
     places = positions(labels, classes)
-    if (places < 0).all():
-        return None
     return (classes[places].take(codes) == predicted) & (places >= 0).take(codes)
 
 

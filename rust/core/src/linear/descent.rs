@@ -21,6 +21,9 @@ const CHEAP: f64 = 250_000.0;
 /// A block that serves all outputs is never right, so a newer one saves fewer steps than it seems to.
 const BLOCK_MARKUP: f64 = 6.0;
 
+/// So few columns soon get a Hessian.
+const FEW_COLUMNS: usize = 200;
+
 const MOST_MISSES: usize = 2;
 
 /// A relative curvature that weakly correlated columns do not reach.
@@ -266,6 +269,16 @@ impl Descent {
         }
     }
 
+    /// They pay over many steps on an objective that is nearly quadratic: one without kinks, and
+    /// with a minimum.
+    fn wants_conjugate_steps(&self, objective: &Objective) -> bool {
+        self.method == Method::QuasiNewton
+            && matches!((&self.curvature, objective.loss), (Curvature::Diagonal, Loss::Logistic))
+            && objective.lasso == 0.0
+            && objective.ridge > 0.0
+            && objective.columns.len() > FEW_COLUMNS
+    }
+
     fn step_nanos(&self, objective: &Objective) -> f64 {
         objective.pass().nanos + (objective.n_parameters() * (10 + self.secants.len())) as f64
     }
@@ -273,7 +286,7 @@ impl Descent {
     /// Takes `next` as the new point, and learns from the step.
     pub fn step(&mut self, objective: &Objective, point: &mut Point, next: Point) {
         if !matches!(self.curvature, Curvature::Rows)
-            && let Some(secant) = Secant::new(
+            && let Some(mut secant) = Secant::new(
                 difference(&next.theta, &point.theta),
                 difference(&next.gradient, &point.gradient),
             )
@@ -284,6 +297,11 @@ impl Descent {
             if self.secants.len() < 3 && matches!(self.curvature, Curvature::Diagonal) {
                 let sharpness = secant.curvature_beside(&quasi_newton::diagonal(objective, point));
                 self.sharpest = self.sharpest.max(sharpness.min(objective.width() as f64));
+            }
+            if let Some(previous) = self.secants.back()
+                && self.wants_conjugate_steps(objective)
+            {
+                secant.make_conjugate_to(previous);
             }
             self.secants.push_back(secant);
             while self.secants.len() > self.memory(objective).max(1) {

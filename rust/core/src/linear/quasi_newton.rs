@@ -4,8 +4,14 @@ use std::collections::VecDeque;
 
 use super::hessian::Factor;
 use super::objective::{Objective, Point};
-use super::vector::{add_scaled_then_dot, centre_rows, dot, sum_by};
+use super::vector::{add_scaled, add_scaled_then_dot, centre_rows, dot, sum_by};
 use crate::{Result, dispatch};
+
+/// Two secants disagree by less than this where the objective is nearly quadratic.
+const MOST_ASYMMETRY: f64 = 0.1;
+
+/// A secant that would keep less of its product is mostly the previous one again.
+const LEAST_NOVELTY: f64 = 1e-2;
 
 /// A step, and the change of the gradient over it.
 #[derive(Clone)]
@@ -20,6 +26,21 @@ impl Secant {
     pub fn new(step: Vec<f64>, change: Vec<f64>) -> Option<Self> {
         let product = dot(&step, &change);
         (product > 0.0 && product.is_normal()).then_some(Self { step, change, product })
+    }
+
+    /// Takes out the part along the `previous` one, if both fit one quadratic (Vlček and Lukšan,
+    /// 2013). The steps are then conjugate, as exact line searches would make them, so an update
+    /// does not undo the one before.
+    pub fn make_conjugate_to(&mut self, previous: &Self) {
+        let of_step = dot(&self.step, &previous.change) / previous.product;
+        let of_change = dot(&self.change, &previous.step) / previous.product;
+        let rest = self.product - of_step * of_change * previous.product;
+        let asymmetry = (of_step - of_change).powi(2) * previous.product / rest;
+        if rest.is_normal() && rest > LEAST_NOVELTY * self.product && asymmetry < MOST_ASYMMETRY {
+            add_scaled(&mut self.step, -of_step, &previous.step);
+            add_scaled(&mut self.change, -of_change, &previous.change);
+            self.product = rest;
+        }
     }
 
     /// The curvature along it, as a multiple of one output's `diagonal`. That is large if it follows

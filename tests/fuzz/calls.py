@@ -243,6 +243,8 @@ def reach_the_rest():
     naive_bayes.MixedNB().fit(frame.astype({"objects": object}), np.array(WORDS))
     LogisticRegression().fit(np.asfortranarray(X.repeat(40, axis=1)), Y)
     models.fitted("spatial.KDTree").query_ball_point(QUERIES, 4.0, p=1, return_length=True)
+    columns = scipy.sparse.csc_array(X)
+    _statrs.columns.csc_to_csr(columns.data.view("u8"), columns.indices, columns.indptr, len(X))
     moments = _statrs.montecarlo.Moments()
     moments.add(list(X.T))
     moments.merged(moments).__setstate__(moments.__getstate__())

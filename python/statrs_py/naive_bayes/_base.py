@@ -240,14 +240,15 @@ class BaseNB(ClassifierMixin, Estimator, ABC):
     def _answer(self, X: Matrix, answer: Answer) -> Array:
         X = self._open(X, reset=False)
         if type(X) is not DenseBlocks:
-            return self._answer_from(self._terms(X), answer)
+            return self._answer_for(X, answer)
         parts = []
         for rows in X.runs():
             with X.reading(rows) as block:
-                parts.append(self._answer_from(self._terms(block), answer))
+                parts.append(self._answer_for(block, answer))
         return np.concatenate(parts)
 
-    def _answer_from(self, terms: Terms, answer: Answer) -> Array:
+    def _answer_for(self, X: Any, answer: Answer) -> Array:
+        terms = self._terms(X)
         if len(terms.offsets) != len(self.classes_):
             raise ValueError(
                 f"the prior has {len(terms.offsets)} entries, but classes_ has {len(self.classes_)}"

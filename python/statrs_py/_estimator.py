@@ -17,6 +17,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from statrs_py._categories import is_from
+from statrs_py._parameters import require_unmasked
 from statrs_py._sparse import checked_csr
 from statrs_py._state import Persistent
 from statrs_py._statrs import columns as _core
@@ -93,8 +94,7 @@ def _convert(estimator: Any, X: Matrix, sparse: bool) -> Matrix:
         X = checked_csr("X", X)
         if _is_clean(X, sparse):
             return X
-    if np.ma.is_masked(X):
-        raise ValueError("X has masked entries: fill or drop them")
+    require_unmasked("X", X)
     return check_array(
         X,
         accept_sparse="csr" if sparse else False,

@@ -8,6 +8,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import column_or_1d
 
 from statrs_py._categories import Codes, factorize, is_from, positions
+from statrs_py._parameters import require_unmasked
 from statrs_py._types import Array
 
 _MOST_LABELS_SHOWN = 10
@@ -16,8 +17,7 @@ _MOST_LABELS_SHOWN = 10
 def check_target(y: Any, n_rows: int) -> Array:
     """``y`` as a vector with one entry per row."""
     y = _as_column(y, n_rows)
-    if np.ma.is_masked(y):
-        raise ValueError("y has masked entries: fill or drop them")
+    require_unmasked("y", y)
     return y if type(y) is np.ndarray else column_or_1d(y)
 
 

@@ -1,4 +1,4 @@
-"""Checks of scalar arguments, with messages that name them. Does not load scikit-learn."""
+"""Checks of single arguments, with messages that name them. Does not load scikit-learn."""
 
 import math
 from collections.abc import Collection
@@ -55,3 +55,9 @@ def check_choice(name: str, value: Any, choices: Collection[T]) -> T:
         if value is choice or (isinstance(value, str) and value == choice):
             return choice
     raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
+
+
+def require_unmasked(name: str, value: Any) -> None:
+    """Converting a masked array would silently uncover its masked entries."""
+    if type(value) is not np.ndarray and np.ma.is_masked(value):
+        raise ValueError(f"{name} has masked entries: fill or drop them")

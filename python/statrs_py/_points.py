@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from statrs_py._parameters import require_unmasked
 from statrs_py._types import Array, Floats
 
 
@@ -11,8 +12,7 @@ def check_points(name: str, points: Any) -> Array:
     """``points`` as an aligned, C-ordered float32 or float64 array of the same shape."""
     if hasattr(points, "tocsr"):
         raise TypeError(f"{name} is sparse, but a tree needs dense data: use NearestNeighbors")
-    if type(points) is not np.ndarray and np.ma.is_masked(points):
-        raise ValueError(f"{name} has masked entries: fill or drop them")
+    require_unmasked(name, points)
     array = np.asarray(points)
     if array.dtype.kind not in "biufO":
         raise TypeError(f"{name} must hold real numbers, got dtype {array.dtype}")

@@ -13,6 +13,7 @@ from sklearn import base
 from statrs_py._categories import positions
 from statrs_py._estimator import check_sample_weight
 from statrs_py._labels import encode_labels
+from statrs_py._parameters import require_unmasked
 from statrs_py._types import Array, Matrix
 
 
@@ -33,8 +34,7 @@ class ClassifierMixin(base.ClassifierMixin):
 class RegressorMixin(base.RegressorMixin):
     def score(self, X: Matrix, y: Any, sample_weight: Any = None) -> float:
         """R²: one minus the share of the variance of ``y`` that the predictions leave."""
-        if np.ma.is_masked(y):
-            raise ValueError("y has masked entries: fill or drop them")
+        require_unmasked("y", y)
         predicted = self.predict(X)
         if sample_weight is None and _are_vectors(y, predicted):
             targets = np.asarray(y)

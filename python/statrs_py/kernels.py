@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from statrs_py._estimator import Estimator
-from statrs_py._parameters import check_flag, check_integer, check_real
+from statrs_py._parameters import check_flag, check_integer, check_real, require_unmasked
 from statrs_py._statrs import kernels as _core
 from statrs_py._types import Array, Floats
 
@@ -16,8 +16,7 @@ __all__ = ["SpectrumKernel", "StringKernel", "SubsequenceKernel"]
 
 def check_strings(strings: Any, name: str = "X") -> Array:
     """A list, array, series or one-column frame of strings as a vector of ``str`` objects."""
-    if np.ma.is_masked(strings):
-        raise ValueError(f"{name} has masked entries: fill or drop them")
+    require_unmasked(name, strings)
     array = np.asarray(strings, dtype=object)
     if array.ndim == 0:
         raise TypeError(f"{name} must be a list of strings, got a {type(strings).__name__}")

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from sklearn.utils import check_array
 
 from statrs_py._estimator import atomic
+from statrs_py._parameters import require_unmasked
 from statrs_py._scoring import RegressorMixin
 from statrs_py._types import Floats, Matrix
 from statrs_py.neighbors._base import (
@@ -31,8 +32,7 @@ class AveragingRegressor(RegressorMixin, NeighborsBase):
         is_uniform(self.weights)
         if y is None:
             raise ValueError("this estimator requires y to be passed, but the target y is None")
-        if np.ma.is_masked(y):
-            raise ValueError("y has masked entries: fill or drop them")
+        require_unmasked("y", y)
         self._fit_rows(X, k)
         self._y = check_array(
             y, dtype=np.float64, order="C", copy=True, ensure_2d=False, input_name="y"

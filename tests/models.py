@@ -81,8 +81,13 @@ def columns_for(model, rows):
     return rows[:, :1] if isinstance(model, hmm.CategoricalHMM) else rows
 
 
-def fit(model, rows, labels=Y):
-    return model.fit(rows) if hasattr(model, "monitor_") else model.fit(rows, labels)
+def training_data(model, rows, labels):
+    """The positional arguments of ``fit``. An HMM takes no labels."""
+    return [rows] if isinstance(model, hmm.BaseHMM) else [rows, labels]
+
+
+def fit(model, rows, labels=Y, **arguments):
+    return model.fit(*training_data(model, rows, labels), **arguments)
 
 
 def fitted(name):

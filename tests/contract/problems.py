@@ -5,7 +5,6 @@ import warnings
 import numpy as np
 from sklearn.base import clone
 
-from statrs_py import hmm
 from tests import models
 
 MODELS = models.TRAINABLE | models.VARIANTS
@@ -29,9 +28,7 @@ def fitted(model, rows, labels, **arguments):
     model = clone(model)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="statrs_py|tests", category=UserWarning)
-        if isinstance(model, hmm.BaseHMM):
-            return model.fit(rows, **arguments)
-        return model.fit(rows, labels, **arguments)
+        return models.fit(model, rows, labels, **arguments)
 
 
 def assert_same_answers(found, expected, tolerance=0.0):

@@ -114,7 +114,7 @@ def test_a_failed_refit_leaves_the_earlier_fit(name):
     for train in trainers(model):
         for bad_rows, bad_labels in bad_inputs:
             with pytest.raises((ValueError, TypeError)):
-                train(bad_rows, *[] if isinstance(model, hmm.BaseHMM) else [bad_labels])
+                train(*models.training_data(model, bad_rows, bad_labels))
             assert pickle.dumps(model) == state
     assert_same_answers(answers(model), expected)
 
@@ -148,7 +148,7 @@ class Interrupter:
 )
 def test_a_refit_interrupted_at_any_point_leaves_the_earlier_fit(name):
     rows, labels, _ = problem(MODELS[name], 40)
-    arguments = [rows] if isinstance(MODELS[name], hmm.BaseHMM) else [rows, labels]
+    arguments = models.training_data(MODELS[name], rows, labels)
     original = models.fitted(name)
     expected = answers(original)
     for method in [train.__name__ for train in trainers(original)]:

@@ -219,17 +219,21 @@ def test_a_shift_of_the_targets_moves_only_the_intercept():
     assert_allclose(SVR().fit(X, y + 1.7e9).predict(X) - 1.7e9, expected, atol=1e-5)
 
 
+def assert_gaussian_fit_is_exact(X, y, storage, gamma, atol):
+    model = SVC(gamma=gamma).fit(storage(X), y)
+    K = gram_of(model, X, X)
+    assert_optimal(model, K, y)
+    expected = K[:, model.support_] @ dense(model.dual_coef_)[0] + model.intercept_
+    assert_allclose(model.decision_function(storage(X)), expected, atol=atol)
+    assert_array_equal(model.predict(storage(X)), expected > 0)
+
+
 @pytest.mark.parametrize("storage", [np.asarray, scipy.sparse.csr_array])
 @pytest.mark.parametrize("code", [1e3, 999999999.0, 1e30])
 def test_a_code_for_missing_values_does_not_blur_the_gaussian_kernel(code, storage):
     X, y = blobs(400, 3)
     X[::7, 0] = code
-    model = SVC(gamma=0.5).fit(storage(X), y)
-    K = gram_of(model, X, X)
-    assert_optimal(model, K, y)
-    expected = K[:, model.support_] @ dense(model.dual_coef_)[0] + model.intercept_
-    assert_allclose(model.decision_function(storage(X)), expected, atol=1e-8)
-    assert_array_equal(model.predict(storage(X)), expected > 0)
+    assert_gaussian_fit_is_exact(X, y, storage, gamma=0.5, atol=1e-8)
 
 
 @pytest.mark.parametrize("storage", [np.asarray, scipy.sparse.csr_array])
@@ -238,12 +242,7 @@ def test_a_large_value_in_a_column_that_is_mostly_zero(offset, storage):
     rng = np.random.default_rng(0)
     X, y = blobs(400, 3)
     X = np.hstack([X, np.eye(60)[rng.integers(0, 60, 400)] * rng.normal(offset, 1, (400, 1))])
-    model = SVC(gamma=0.3).fit(storage(X), y)
-    K = gram_of(model, X, X)
-    assert_optimal(model, K, y)
-    expected = K[:, model.support_] @ dense(model.dual_coef_)[0] + model.intercept_
-    assert_allclose(model.decision_function(storage(X)), expected, atol=1e-5)
-    assert_array_equal(model.predict(storage(X)), expected > 0)
+    assert_gaussian_fit_is_exact(X, y, storage, gamma=0.3, atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from numba import carray, cfunc, types
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import LowLevelCallable
 
-from statrs_py._density import Density
+from statrs_py._stats.density import Density
 
 DOUBLES = ctypes.POINTER(ctypes.c_double)
 POINTS = np.random.default_rng(0).normal(size=(50, 3))

@@ -12,10 +12,10 @@ from numpy.testing import assert_array_equal
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import DataConversionWarning
 
-from statrs_py._categories import factorize, look_up
-from statrs_py._estimator import check_rows
-from statrs_py._labels import encode_known_labels, encode_labels, partial_fit_classes
-from statrs_py._sparse import checked_csr, densified
+from statrs_py._inputs.categories import factorize, look_up
+from statrs_py._inputs.labels import encode_known_labels, encode_labels, partial_fit_classes
+from statrs_py._inputs.sparse import checked_csr, densified
+from statrs_py._inputs.tables import check_rows
 
 WORDS = ["pear", "fig", "pear", "apple"]
 NUMBERS = [7, 2, 7, -1]

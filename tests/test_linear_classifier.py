@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
 from sklearn.base import BaseEstimator
 
-from statrs_py._class_weight import row_weights
-from statrs_py._linear_classifier import LinearClassifierMixin
+from statrs_py._base.linear_classifier import LinearClassifierMixin
+from statrs_py._inputs.weights import row_weights
 from statrs_py._statrs import predictor
 
 

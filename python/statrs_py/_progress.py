@@ -7,7 +7,7 @@ import warnings
 from types import FrameType
 from typing import Any, Self
 
-from statrs_py._parameters import check_flag
+from statrs_py._inputs.parameters import check_flag
 
 # A call shows nothing until it has run this many seconds.
 _DELAY = 2.0

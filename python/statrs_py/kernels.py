@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from statrs_py._estimator import Estimator
-from statrs_py._parameters import check_flag, check_integer, check_real, require_unmasked
+from statrs_py._base.estimator import Estimator
+from statrs_py._inputs.parameters import check_flag, check_integer, check_real, require_unmasked
 from statrs_py._statrs import kernels as _core
 from statrs_py._types import Array, Floats
 

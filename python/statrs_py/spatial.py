@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from statrs_py._parameters import check_choice, check_count, check_integer, check_real
-from statrs_py._points import check_point_rows, check_points, check_radii
-from statrs_py._state import Persistent, State
+from statrs_py._base.state import Persistent, State
+from statrs_py._inputs.parameters import check_choice, check_count, check_integer, check_real
+from statrs_py._inputs.points import check_point_rows, check_points, check_radii
 from statrs_py._statrs import neighbors as _core
 from statrs_py._types import Array, Floats
 

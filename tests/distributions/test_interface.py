@@ -13,7 +13,7 @@ from hypothesis.extra.numpy import mutually_broadcastable_shapes
 from numpy.testing import assert_allclose, assert_array_equal
 
 from statrs_py import distributions as d
-from statrs_py._random import draw_seed
+from statrs_py._stats.seeds import draw_seed
 from tests.distributions.cases import CONTINUOUS, DISCRETE, make
 from tests.test_runtime import run_python
 

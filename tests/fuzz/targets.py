@@ -17,7 +17,7 @@ import scipy.sparse
 from sklearn.base import clone
 
 import statrs_py
-from statrs_py._saving._archive import read_archive, write_archive
+from statrs_py._base.saving.archive import read_archive, write_archive
 from tests import models
 from tests.fuzz import calls, recording
 from tests.fuzz.mutate import malform, mutate_part, pick

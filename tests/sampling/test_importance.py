@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from statrs_py import distributions as ours
-from statrs_py._pareto import pareto_shape
+from statrs_py._stats.pareto import pareto_shape
 from statrs_py.sampling import MonteCarloWarning, importance_sample
 from tests.reference import sampling as reference
 from tests.reference.montecarlo import pareto_shape as reference_shape

@@ -10,7 +10,7 @@ import pytest
 from sklearn.pipeline import make_pipeline
 
 import statrs_py
-from statrs_py._saving._archive import read_archive, write_archive
+from statrs_py._base.saving.archive import read_archive, write_archive
 from statrs_py.neighbors import KNeighborsClassifier
 from statrs_py.svm import SVC
 from tests import models

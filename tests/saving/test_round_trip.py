@@ -19,7 +19,7 @@ import sklearn
 
 import statrs_py
 from statrs_py import _state, mcmc
-from statrs_py._saving._classes import SAVED_CLASSES
+from statrs_py._base.saving.classes import SAVED_CLASSES
 from statrs_py.hmm import CategoricalHMM
 from statrs_py.linear_model import LogisticRegression, Perceptron
 from statrs_py.naive_bayes import GaussianNB, MixedNB

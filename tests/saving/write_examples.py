@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import statrs_py
-from statrs_py._state import FORMAT_VERSION
+from statrs_py._base.state import FORMAT_VERSION
 from tests import models
 
 EXAMPLES = Path(__file__).parent / "examples"

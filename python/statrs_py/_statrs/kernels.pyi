@@ -1,6 +1,6 @@
 from typing import final
 
-from statrs_py._kernel_model import Kernel
+from statrs_py._base.kernel_model import Kernel
 from statrs_py._types import Array, Floats, Matrix
 from statrs_py.kernels import StringKernel
 

@@ -1,4 +1,4 @@
-from statrs_py._linear_solver import Options, Remote
+from statrs_py._base.linear_fit import Options, Remote
 from statrs_py._types import Array, Floats, Matrix
 
 def fit(

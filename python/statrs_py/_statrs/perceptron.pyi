@@ -1,4 +1,4 @@
-from statrs_py._kernel_model import Kernel
+from statrs_py._base.kernel_model import Kernel
 from statrs_py._types import Array, Floats, Matrix, RandomSource
 from statrs_py.linear_model._epochs import Reports, Targets
 

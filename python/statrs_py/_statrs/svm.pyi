@@ -1,6 +1,6 @@
 from typing import Any, TypeAlias
 
-from statrs_py._kernel_model import Kernel
+from statrs_py._base.kernel_model import Kernel
 from statrs_py._statrs.kernels import Expansion
 from statrs_py._types import Array, Floats, Integers, Matrix, RandomSource
 

@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from typing import Any, TypeVar
 
-from statrs_py._estimator import atomic
+from statrs_py._base.estimator import atomic
 from statrs_py._progress import Bar
 from statrs_py.distributed._cluster import current_client
 from statrs_py.distributed._hmm import fit_hmm

@@ -9,8 +9,8 @@ import dask.bag as db
 import numpy as np
 from dask.delayed import Delayed
 
-from statrs_py._categories import factorize
-from statrs_py._estimator import check_column_names
+from statrs_py._inputs.categories import factorize
+from statrs_py._inputs.tables import check_column_names
 from statrs_py._statrs import hmm as _core
 from statrs_py._types import Array, Floats, Integers
 from statrs_py.distributed._cluster import Blueprint, compute, each, merged, partitions, persist

@@ -9,11 +9,11 @@ import numpy as np
 from dask.delayed import Delayed
 from scipy import sparse
 
-from statrs_py._categories import Codes
-from statrs_py._class_weight import class_weights
-from statrs_py._estimator import check_rows
-from statrs_py._linear_solver import Remote, solve_linear
-from statrs_py._parameters import check_flag
+from statrs_py._base.linear_fit import Remote, solve_linear
+from statrs_py._inputs.categories import Codes
+from statrs_py._inputs.parameters import check_flag
+from statrs_py._inputs.tables import check_rows
+from statrs_py._inputs.weights import class_weights
 from statrs_py._statrs import linear as _core
 from statrs_py._types import Array, Floats, Matrix
 from statrs_py.distributed._cluster import Blueprint, compute, each, merged, persist

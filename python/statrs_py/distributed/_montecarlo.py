@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statrs_py._law import Law
-from statrs_py._parameters import check_flag
+from statrs_py._inputs.parameters import check_flag
 from statrs_py._progress import Bar
-from statrs_py._random import as_generator
+from statrs_py._stats.integrand import Integrand
+from statrs_py._stats.law import Law
+from statrs_py._stats.seeds import as_generator
+from statrs_py._stats.tally import Tally
 from statrs_py._types import RandomSource
 from statrs_py.distributed._cluster import compute, current_client, each, merged
 from statrs_py.montecarlo import Estimate
 from statrs_py.montecarlo._estimators import Control, check_controls, finish
-from statrs_py.montecarlo._integrand import Integrand
 from statrs_py.montecarlo._runs import IndependentRun, SobolRun
-from statrs_py.montecarlo._tally import Tally
 
 # The number of tasks follows from the size alone, so a seed gives one answer on any cluster.
 _DRAWS_PER_TASK = 1 << 24

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from statrs_py._categories import is_missing
+from statrs_py._inputs.categories import is_missing
 from statrs_py._statrs import naive_bayes as _core
 from statrs_py._types import Array, Floats
 from statrs_py.distributed._cluster import Blueprint, compute, each, merged

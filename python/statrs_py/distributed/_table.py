@@ -9,14 +9,10 @@ import numpy as np
 from dask.base import is_dask_collection
 from dask.delayed import Delayed, delayed
 
-from statrs_py._categories import Codes, factorize, is_from
-from statrs_py._estimator import (
-    check_column_count,
-    check_column_names,
-    check_sample_weight,
-    column_names,
-)
-from statrs_py._labels import encode_known_labels, encode_labels
+from statrs_py._inputs.categories import Codes, factorize, is_from
+from statrs_py._inputs.labels import encode_known_labels, encode_labels
+from statrs_py._inputs.tables import check_column_count, check_column_names, column_names
+from statrs_py._inputs.weights import check_sample_weight
 from statrs_py._types import Array, Floats
 from statrs_py.distributed._cluster import compute, each, merged, partitions
 

@@ -11,17 +11,10 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statrs_py._inputs.arrays import Shape, Size, as_floats, output_shape
 from statrs_py._statrs import distributions as _core
 from statrs_py._types import Floats, RandomSource
-from statrs_py.distributions._arguments import (
-    Domain,
-    Shape,
-    Size,
-    Values,
-    as_floats,
-    common_shape,
-    output_shape,
-)
+from statrs_py.distributions._arguments import Domain, Values, common_shape
 
 # Temporaries of this length stay in the cache, and Ctrl-C is seen between runs.
 _RUN_LENGTH = 1 << 13

@@ -8,16 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statrs_py._inputs.arrays import Shape
 from statrs_py._statrs import distributions as _core
 from statrs_py._types import Floats, RandomSource
-from statrs_py.distributions._arguments import (
-    Shape,
-    Values,
-    check_probabilities,
-    count,
-    require,
-    share,
-)
+from statrs_py.distributions._arguments import Values, check_probabilities, count, require, share
 from statrs_py.distributions._base import Discrete
 
 # A guide table is made unless it has more steps than this for each quantile.

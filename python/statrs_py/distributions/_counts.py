@@ -4,12 +4,12 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from statrs_py._inputs.arrays import Shape
 from statrs_py._statrs import distributions as _core
 from statrs_py._types import RandomSource
 from statrs_py.distributions._arguments import (
     SMALLEST,
     Domain,
-    Shape,
     Values,
     concentration,
     count,

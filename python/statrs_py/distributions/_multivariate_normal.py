@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statrs_py._inputs.arrays import Shape, as_numbers
 from statrs_py._statrs import distributions as _core
 from statrs_py._types import Floats, Integers, RandomSource
 from statrs_py.distributions._arguments import (
-    Shape,
-    as_numbers,
     check_points,
     check_vectors,
     common_shape,

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statrs_py._inputs.arrays import Shape, as_numbers
 from statrs_py._statrs import distributions as _core
 from statrs_py._types import Floats, RandomSource
 from statrs_py.distributions._arguments import (
-    Shape,
     Values,
-    as_numbers,
     check_points,
     check_probabilities,
     check_vectors,

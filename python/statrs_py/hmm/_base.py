@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from statrs_py._estimator import atomic, check_column_names
-from statrs_py._parameters import check_choice, check_integer, check_real
+from statrs_py._base.estimator import atomic
+from statrs_py._inputs.parameters import check_choice, check_integer, check_real
+from statrs_py._inputs.tables import check_column_names
 from statrs_py._types import Floats, Integers, Matrix, RandomSource
 from statrs_py.hmm._arrays import Data, Model, as_floats, check_prior
 from statrs_py.hmm._inference import ALGORITHMS, Inference

@@ -6,8 +6,8 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statrs_py._categories import factorize, look_up
-from statrs_py._parameters import check_integer
+from statrs_py._inputs.categories import factorize, look_up
+from statrs_py._inputs.parameters import check_integer
 from statrs_py._types import Array, Floats, Integers, RandomSource
 from statrs_py.hmm._arrays import Data, Model, check_prior, check_probabilities, normalised
 from statrs_py.hmm._base import BaseHMM

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from statrs_py._parameters import check_choice, check_real
+from statrs_py._inputs.parameters import check_choice, check_real
 from statrs_py._types import Array, Floats
 from statrs_py.hmm._arrays import check_shape, check_values
 from statrs_py.hmm._starts import fill_missing, finite_rows

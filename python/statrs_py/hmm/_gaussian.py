@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statrs_py._parameters import check_real
+from statrs_py._inputs.parameters import check_real
 from statrs_py._types import Floats, RandomSource
 from statrs_py.hmm import _covariance as covariance
 from statrs_py.hmm._arrays import Data, Model, as_floats, check_prior, check_shape

@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
-from statrs_py._estimator import Estimator, check_column_names
-from statrs_py._parameters import check_choice, check_integer
-from statrs_py._random import as_generator
+from statrs_py._base.estimator import Estimator
+from statrs_py._inputs.parameters import check_choice, check_integer
+from statrs_py._inputs.tables import check_column_names
 from statrs_py._statrs import hmm as _core
+from statrs_py._stats.seeds import as_generator
 from statrs_py._types import Array, Floats, Integers, Matrix, RandomSource
 from statrs_py.hmm._arrays import Data, Model, check_probabilities, check_shape
 from statrs_py.hmm._sequences import as_numbers, gather, shared_column_names

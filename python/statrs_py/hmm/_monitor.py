@@ -4,7 +4,7 @@ import math
 import sys
 from collections import deque
 
-from statrs_py._state import Persistent
+from statrs_py._base.state import Persistent
 
 
 class ConvergenceMonitor(Persistent):

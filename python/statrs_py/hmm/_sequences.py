@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from statrs_py._categories import is_from
-from statrs_py._estimator import column_names
-from statrs_py._sparse import densified
+from statrs_py._inputs.categories import is_from
+from statrs_py._inputs.sparse import densified
+from statrs_py._inputs.tables import column_names
 from statrs_py._types import Array, Integers
 from statrs_py.hmm._arrays import Data
 

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from statrs_py._class_weight import class_weights
-from statrs_py._estimator import check_sample_weight
-from statrs_py._parameters import check_flag, check_integer
-from statrs_py._random import as_generator
+from statrs_py._inputs.parameters import check_flag, check_integer
+from statrs_py._inputs.weights import check_sample_weight, class_weights
+from statrs_py._stats.seeds import as_generator
 from statrs_py._types import Array, Floats
 
 Targets = tuple[Array, Floats | None, Floats]

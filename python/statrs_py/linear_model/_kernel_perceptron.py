@@ -4,11 +4,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from statrs_py._estimator import atomic, require_fitted
-from statrs_py._kernel_model import LINEAR, KernelModel
-from statrs_py._labels import encode_labels
-from statrs_py._parameters import check_flag, check_real
-from statrs_py._scoring import ClassifierMixin
+from statrs_py._base.estimator import atomic
+from statrs_py._base.kernel_model import LINEAR, KernelModel
+from statrs_py._base.scoring import ClassifierMixin
+from statrs_py._inputs.labels import encode_labels
+from statrs_py._inputs.parameters import check_flag, check_real
+from statrs_py._inputs.tables import require_fitted
 from statrs_py._statrs import perceptron as _core
 from statrs_py._types import Array, Floats, Matrix, RandomSource
 from statrs_py.linear_model import _epochs

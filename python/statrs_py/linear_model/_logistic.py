@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from statrs_py._estimator import Estimator, atomic
-from statrs_py._linear_classifier import LinearClassifierMixin
-from statrs_py._linear_solver import Options, check_options, fit_linear
-from statrs_py._parameters import check_choice, check_flag, check_real
+from statrs_py._base.estimator import Estimator, atomic
+from statrs_py._base.linear_classifier import LinearClassifierMixin
+from statrs_py._base.linear_fit import Options, check_options, fit_linear
+from statrs_py._inputs.parameters import check_choice, check_flag, check_real
 from statrs_py._statrs import predictor as _core
 from statrs_py._types import Floats, Matrix, RandomSource
 

@@ -4,12 +4,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from statrs_py._estimator import Estimator, atomic, check_rows
-from statrs_py._labels import encode_known_labels, encode_labels, partial_fit_classes
-from statrs_py._linear_classifier import LinearClassifierMixin, dense_coefficients
-from statrs_py._parameters import check_choice, check_flag, check_integer, check_real
-from statrs_py._random import as_generator
+from statrs_py._base.estimator import Estimator, atomic
+from statrs_py._base.linear_classifier import LinearClassifierMixin, dense_coefficients
+from statrs_py._inputs.labels import encode_known_labels, encode_labels, partial_fit_classes
+from statrs_py._inputs.parameters import check_choice, check_flag, check_integer, check_real
+from statrs_py._inputs.tables import check_rows
 from statrs_py._statrs import perceptron as _core
+from statrs_py._stats.seeds import as_generator
 from statrs_py._types import Array, Floats, Matrix, RandomSource
 from statrs_py.linear_model import _epochs
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from statrs_py._parameters import check_count, check_integer
+from statrs_py._inputs.parameters import check_count, check_integer
 from statrs_py._types import Floats
 
 MOST_CHAINS = 100_000

@@ -5,8 +5,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from statrs_py._density import Density
-from statrs_py._parameters import check_integer
+from statrs_py._inputs.parameters import check_integer
+from statrs_py._stats.density import Density
 from statrs_py._types import RandomSource
 from statrs_py.mcmc._arguments import check_settings
 from statrs_py.mcmc._result import Result, run

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statrs_py._density import Density
+from statrs_py._stats.density import Density
 from statrs_py._types import Floats, RandomSource
 from statrs_py.mcmc._arguments import as_floats, check_settings
 from statrs_py.mcmc._result import Result, run

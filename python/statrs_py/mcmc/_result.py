@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from statrs_py._parameters import check_count
-from statrs_py._state import Persistent, State
+from statrs_py._base.state import Persistent, State
+from statrs_py._inputs.parameters import check_count
 from statrs_py._types import Floats
 from statrs_py.mcmc._arguments import Settings
 from statrs_py.mcmc._convergence import ConvergenceWarning, Verdict, rounding_complaints

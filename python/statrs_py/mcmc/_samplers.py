@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from statrs_py._density import Density
-from statrs_py._random import as_generator, draw_seed
-from statrs_py._state import State
+from statrs_py._base.state import State
 from statrs_py._statrs import mcmc as _core
+from statrs_py._stats.density import Density
+from statrs_py._stats.seeds import as_generator, draw_seed
 from statrs_py._types import Floats, RandomSource
 from statrs_py.mcmc._arguments import Settings
 

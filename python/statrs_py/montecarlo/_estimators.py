@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statrs_py._law import Law
-from statrs_py._parameters import check_count, check_flag, check_real
+from statrs_py._inputs.arrays import as_floats
+from statrs_py._inputs.parameters import check_count, check_flag, check_real
 from statrs_py._progress import Bar
-from statrs_py._random import as_generator
+from statrs_py._stats.estimate import Estimate, MonteCarloWarning
+from statrs_py._stats.integrand import Integrand
+from statrs_py._stats.law import Law
+from statrs_py._stats.seeds import as_generator
+from statrs_py._stats.tally import summarize_table
 from statrs_py._types import RandomSource
-from statrs_py.distributions._arguments import as_floats
-from statrs_py.montecarlo._estimate import Estimate, MonteCarloWarning
-from statrs_py.montecarlo._integrand import Integrand
 from statrs_py.montecarlo._region import Region
 from statrs_py.montecarlo._runs import Function, IndependentRun, SobolRun
-from statrs_py.montecarlo._tally import summarize_table
 
 Control = tuple[Any, float]
 

@@ -6,10 +6,10 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statrs_py._law import Law
+from statrs_py._inputs.arrays import as_floats
+from statrs_py._stats.law import Law
 from statrs_py._types import Array, Floats
 from statrs_py.distributions import Uniform
-from statrs_py.distributions._arguments import as_floats
 
 
 class Region:

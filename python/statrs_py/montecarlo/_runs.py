@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from statrs_py._law import Law
 from statrs_py._progress import Bar
+from statrs_py._stats.estimate import Estimate
+from statrs_py._stats.law import Law
+from statrs_py._stats.tally import Tally
 from statrs_py._types import Array, Floats
-from statrs_py.montecarlo._estimate import Estimate
 from statrs_py.montecarlo._sobol import SobolSet
-from statrs_py.montecarlo._tally import Tally
 
 Function = Callable[[Array], Floats]
 

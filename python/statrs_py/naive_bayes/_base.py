@@ -8,11 +8,12 @@ import numpy as np
 from scipy.sparse import issparse
 from scipy.special import log_softmax, softmax
 
-from statrs_py._categories import Codes
-from statrs_py._estimator import Estimator, atomic, check_sample_weight
-from statrs_py._labels import encode_known_labels, encode_labels, partial_fit_classes
-from statrs_py._parameters import check_real
-from statrs_py._scoring import ClassifierMixin
+from statrs_py._base.estimator import Estimator, atomic
+from statrs_py._base.scoring import ClassifierMixin
+from statrs_py._inputs.categories import Codes
+from statrs_py._inputs.labels import encode_known_labels, encode_labels, partial_fit_classes
+from statrs_py._inputs.parameters import check_real
+from statrs_py._inputs.weights import check_sample_weight
 from statrs_py._statrs import naive_bayes as _core
 from statrs_py._types import Array, Floats, Integers, Matrix
 from statrs_py.naive_bayes._blocks import DenseBlocks

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from statrs_py._sparse import checked_csr
+from statrs_py._inputs.sparse import checked_csr
 from statrs_py._types import Array, Matrix
 
 _CELLS_PER_BLOCK = 1 << 20

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from statrs_py._parameters import check_integer
+from statrs_py._inputs.parameters import check_integer
 from statrs_py._types import Integers, Matrix
 from statrs_py.naive_bayes._base import Labels, Terms
 from statrs_py.naive_bayes._category_columns import CategoryColumns, count_categories

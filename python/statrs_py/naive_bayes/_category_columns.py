@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from statrs_py._categories import factorize, look_up, narrowed, own_codes
-from statrs_py._state import State
+from statrs_py._base.state import State
+from statrs_py._inputs.categories import factorize, look_up, narrowed, own_codes
 from statrs_py._statrs import naive_bayes as _core
 from statrs_py._types import Array, Floats, Integers, Matrix
 from statrs_py.naive_bayes._base import Labels, Terms

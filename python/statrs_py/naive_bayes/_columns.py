@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_array
 
-from statrs_py._categories import is_from, is_missing
-from statrs_py._estimator import (
+from statrs_py._inputs.categories import is_from, is_missing
+from statrs_py._inputs.tables import (
     check_column_count,
     check_column_names,
     column_names,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from statrs_py._parameters import check_flag, check_real
+from statrs_py._inputs.parameters import check_flag, check_real
 from statrs_py._statrs import naive_bayes as _core
 from statrs_py._types import Array, Floats, Matrix
 from statrs_py.naive_bayes._base import MOST_WEIGHT, BaseNB, Labels, Reading, add_counts

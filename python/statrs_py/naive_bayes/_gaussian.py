@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from statrs_py._parameters import check_real
+from statrs_py._inputs.parameters import check_real
 from statrs_py._statrs import naive_bayes as _core
 from statrs_py._types import Array, Floats, Matrix
 from statrs_py.naive_bayes._base import BaseNB, Labels, Terms

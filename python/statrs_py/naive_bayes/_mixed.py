@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from statrs_py._categories import Codes
-from statrs_py._parameters import check_choice
+from statrs_py._inputs.categories import Codes
+from statrs_py._inputs.parameters import check_choice
 from statrs_py._statrs import naive_bayes as _core
 from statrs_py._types import Array, Matrix
 from statrs_py.naive_bayes._base import Labels, Terms

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from statrs_py._categories import is_from
-from statrs_py._estimator import check_numbers
+from statrs_py._inputs.categories import is_from
+from statrs_py._inputs.tables import check_numbers
 from statrs_py._types import Array, Matrix
 
 # From here on, a call for each column of a frame is quicker than a copy into one array.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statrs_py._categories import factorize
+from statrs_py._inputs.categories import factorize
 from statrs_py._statrs import naive_bayes as _core
 from statrs_py._types import Array, Floats
 

@@ -9,10 +9,11 @@ from sklearn import get_config
 from sklearn.base import MultiOutputMixin
 from sklearn.utils import assert_all_finite
 
-from statrs_py._estimator import Estimator, check_rows, require_fitted
-from statrs_py._parameters import check_choice, check_integer, check_real
-from statrs_py._points import check_radii
-from statrs_py._state import State
+from statrs_py._base.estimator import Estimator
+from statrs_py._base.state import State
+from statrs_py._inputs.parameters import check_choice, check_integer, check_real
+from statrs_py._inputs.points import check_radii
+from statrs_py._inputs.tables import check_rows, require_fitted
 from statrs_py._types import Matrix
 from statrs_py.neighbors._distance import Distance, Metric, check_distance
 from statrs_py.neighbors._runs import Run, in_runs

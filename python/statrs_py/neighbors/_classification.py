@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from statrs_py._estimator import atomic
-from statrs_py._labels import encode_labels
-from statrs_py._scoring import ClassifierMixin
+from statrs_py._base.estimator import atomic
+from statrs_py._base.scoring import ClassifierMixin
+from statrs_py._inputs.labels import encode_labels
 from statrs_py._statrs import neighbors as _core
 from statrs_py._types import Array, Floats, Matrix
 from statrs_py.neighbors._base import (

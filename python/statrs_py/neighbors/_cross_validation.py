@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from statrs_py._estimator import atomic
-from statrs_py._parameters import check_integer
+from statrs_py._base.estimator import atomic
+from statrs_py._inputs.parameters import check_integer
 from statrs_py._statrs import neighbors as _core
 from statrs_py._types import Integers, Matrix
 from statrs_py.neighbors._classification import KNeighborsClassifier

@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from statrs_py._parameters import check_choice, check_real
-from statrs_py._points import check_points
+from statrs_py._inputs.parameters import check_choice, check_real
+from statrs_py._inputs.points import check_points
 from statrs_py._statrs import neighbors as _core
 from statrs_py._types import Array, Floats, Matrix
 from statrs_py.neighbors import _images

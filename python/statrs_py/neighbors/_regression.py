@@ -7,9 +7,9 @@ import numpy as np
 from scipy.sparse import csr_array
 from sklearn.utils import check_array
 
-from statrs_py._estimator import atomic
-from statrs_py._parameters import require_unmasked
-from statrs_py._scoring import RegressorMixin
+from statrs_py._base.estimator import atomic
+from statrs_py._base.scoring import RegressorMixin
+from statrs_py._inputs.parameters import require_unmasked
 from statrs_py._types import Floats, Matrix
 from statrs_py.neighbors._base import (
     TYPICAL_K,

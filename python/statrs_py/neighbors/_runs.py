@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeVar
 from scipy.sparse import issparse
 from sklearn.utils import assert_all_finite
 
+from statrs_py._inputs.sparse import checked_csr
 from statrs_py._progress import Bar
-from statrs_py._sparse import checked_csr
 from statrs_py._types import Matrix
 
 T = TypeVar("T")

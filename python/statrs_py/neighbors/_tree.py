@@ -4,9 +4,9 @@ import math
 from functools import cached_property
 from typing import Any
 
-from statrs_py._parameters import check_integer
-from statrs_py._points import check_point_rows, check_radii
-from statrs_py._state import Persistent, State
+from statrs_py._base.state import Persistent, State
+from statrs_py._inputs.parameters import check_integer
+from statrs_py._inputs.points import check_point_rows, check_radii
 from statrs_py._types import Array
 from statrs_py.neighbors._distance import Distance, check_distance
 from statrs_py.neighbors._searcher import Lists

@@ -2,8 +2,8 @@
 
 from typing import Any, Self
 
-from statrs_py._estimator import atomic
-from statrs_py._parameters import check_flag
+from statrs_py._base.estimator import atomic
+from statrs_py._inputs.parameters import check_flag
 from statrs_py._types import Matrix
 from statrs_py.neighbors._base import KNeighborsMixin, RadiusNeighborsMixin
 from statrs_py.neighbors._distance import Metric

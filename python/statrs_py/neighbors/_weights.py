@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from statrs_py._parameters import check_choice
+from statrs_py._inputs.parameters import check_choice
 from statrs_py._statrs import neighbors as _core
 from statrs_py._types import Floats
 from statrs_py.neighbors._searcher import Lists

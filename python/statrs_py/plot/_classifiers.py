@@ -6,12 +6,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from statrs_py._estimator import column_names, require_fitted
-from statrs_py._labels import encode_known_labels
-from statrs_py._parameters import check_integer
-from statrs_py._sparse import densified
+from statrs_py._inputs.arrays import as_floats
+from statrs_py._inputs.labels import encode_known_labels
+from statrs_py._inputs.parameters import check_integer
+from statrs_py._inputs.sparse import densified
+from statrs_py._inputs.tables import column_names, require_fitted
 from statrs_py._types import Floats, Matrix
-from statrs_py.distributions._arguments import as_floats
 from statrs_py.plot._canvas import LITERAL, axes_or_new, colours, legend
 from statrs_py.svm import SVC, LinearSVC
 

@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from statrs_py._parameters import check_integer
+from statrs_py._inputs.arrays import as_floats
+from statrs_py._inputs.parameters import check_integer
+from statrs_py._stats.tally import Tally
 from statrs_py._types import Floats
-from statrs_py.distributions._arguments import as_floats
 from statrs_py.montecarlo import Estimate
-from statrs_py.montecarlo._tally import Tally
 from statrs_py.plot._canvas import axes_or_new, legend
 
 # Up to this many integers each get a bar of their own.

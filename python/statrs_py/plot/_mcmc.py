@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from matplotlib.axes import Axes
 
-from statrs_py._parameters import check_integer
+from statrs_py._inputs.arrays import as_floats
+from statrs_py._inputs.parameters import check_integer
 from statrs_py._types import Floats
-from statrs_py.distributions._arguments import as_floats
 from statrs_py.plot._canvas import LITERAL, colours, new_grid
 
 Parameters: TypeAlias = int | str | Sequence[int | str] | None

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from statrs_py._density import Density
-from statrs_py._law import Law
+from statrs_py._stats.density import Density
+from statrs_py._stats.law import Law
 from statrs_py._types import Array, Floats
 
 _DRAWS = 4096

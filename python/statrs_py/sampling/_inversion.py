@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import LowLevelCallable
 
-from statrs_py._density import Density
-from statrs_py._law import call_on_counts
-from statrs_py._parameters import check_flag
+from statrs_py._inputs.arrays import Size, as_floats, output_shape
+from statrs_py._inputs.parameters import check_flag
 from statrs_py._statrs import sampling as _core
+from statrs_py._stats.density import Density
+from statrs_py._stats.law import call_on_counts
 from statrs_py._types import Array, Floats, RandomSource
 from statrs_py.distributions import Categorical, Uniform
-from statrs_py.distributions._arguments import Size, as_floats, output_shape
 from statrs_py.montecarlo import MonteCarloWarning
 from statrs_py.sampling._lattice import tabulate_pmf
 from statrs_py.sampling._overflow import overflow_as_nan

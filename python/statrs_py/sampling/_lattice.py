@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from statrs_py._density import Density
+from statrs_py._stats.density import Density
 from statrs_py._types import Floats
 
 # A domain up to this long is tabulated whole, so nothing can be missed.

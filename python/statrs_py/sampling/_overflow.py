@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from statrs_py._density import Density
+from statrs_py._stats.density import Density
 from statrs_py._types import Floats
 
 

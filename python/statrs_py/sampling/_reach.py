@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from statrs_py._density import Density
-from statrs_py._law import Law
+from statrs_py._stats.density import Density
+from statrs_py._stats.law import Law
 from statrs_py._types import Array
 
 _STRETCHES = np.array([2.0, 4.0, 12.0, 50.0])

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statrs_py._law import Law, show_point
-from statrs_py._parameters import check_real
+from statrs_py._inputs.arrays import Size, as_floats, output_shape
+from statrs_py._inputs.parameters import check_real
 from statrs_py._progress import Bar
-from statrs_py._random import as_generator
 from statrs_py._statrs import sampling as _core
+from statrs_py._stats.law import Law, show_point
+from statrs_py._stats.seeds import as_generator
 from statrs_py._types import Array, Floats, Integers, RandomSource
 from statrs_py.distributions import Uniform
-from statrs_py.distributions._arguments import Size, as_floats, output_shape
 from statrs_py.sampling._bound import Summit, find_summit
 from statrs_py.sampling._overflow import overflow_as_nan
 

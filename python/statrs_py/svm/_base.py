@@ -8,10 +8,10 @@ import numpy as np
 import scipy.sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from statrs_py._estimator import require_fitted
-from statrs_py._kernel_model import LINEAR, Kernel, KernelModel
-from statrs_py._parameters import check_flag, check_integer, check_real
-from statrs_py._state import State
+from statrs_py._base.kernel_model import LINEAR, Kernel, KernelModel
+from statrs_py._base.state import State
+from statrs_py._inputs.parameters import check_flag, check_integer, check_real
+from statrs_py._inputs.tables import require_fitted
 from statrs_py._statrs import kernels, predictor
 from statrs_py._types import Array, Floats, Matrix
 from statrs_py.svm._scaling import (

@@ -6,14 +6,14 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from statrs_py._class_weight import class_weights
-from statrs_py._estimator import atomic, check_sample_weight
-from statrs_py._kernel_model import LINEAR
-from statrs_py._labels import encode_labels
-from statrs_py._parameters import check_choice, check_flag
-from statrs_py._random import as_generator
-from statrs_py._scoring import ClassifierMixin
+from statrs_py._base.estimator import atomic
+from statrs_py._base.kernel_model import LINEAR
+from statrs_py._base.scoring import ClassifierMixin
+from statrs_py._inputs.labels import encode_labels
+from statrs_py._inputs.parameters import check_choice, check_flag
+from statrs_py._inputs.weights import check_sample_weight, class_weights
 from statrs_py._statrs import svm as _core
+from statrs_py._stats.seeds import as_generator
 from statrs_py._types import Array, Floats, Matrix, RandomSource
 from statrs_py.svm._base import Data, KernelMachine, Settings, Solution, multiplier_bounds
 from statrs_py.svm._scaling import column_spreads, scale_columns

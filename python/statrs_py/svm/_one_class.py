@@ -5,8 +5,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OutlierMixin
 
-from statrs_py._estimator import atomic, check_sample_weight
-from statrs_py._parameters import check_real
+from statrs_py._base.estimator import atomic
+from statrs_py._inputs.parameters import check_real
+from statrs_py._inputs.weights import check_sample_weight
 from statrs_py._statrs import svm as _core
 from statrs_py._types import Floats, Integers, Matrix
 from statrs_py.svm._base import KernelMachine

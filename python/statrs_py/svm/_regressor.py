@@ -4,10 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from statrs_py._estimator import atomic, check_sample_weight
-from statrs_py._labels import check_target
-from statrs_py._parameters import check_real
-from statrs_py._scoring import RegressorMixin
+from statrs_py._base.estimator import atomic
+from statrs_py._base.scoring import RegressorMixin
+from statrs_py._inputs.labels import check_target
+from statrs_py._inputs.parameters import check_real
+from statrs_py._inputs.weights import check_sample_weight
 from statrs_py._statrs import svm as _core
 from statrs_py._types import Floats, Matrix
 from statrs_py.svm._base import KernelMachine, multiplier_bounds

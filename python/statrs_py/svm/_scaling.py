@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from statrs_py._kernel_model import as_dense
+from statrs_py._base.kernel_model import as_dense
 from statrs_py._statrs import svm as _core
 from statrs_py._types import Array, Floats, Matrix
 

@@ -5,9 +5,11 @@ use numpy::{Element, PyArray1};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use statrs_py_core::numeric::factorize::Factorization;
-use statrs_py_core::numeric::recompress::compress_by_rows;
-use statrs_py_core::numeric::{self, Dense, Real};
+use statrs_py_core::data;
+use statrs_py_core::data::Dense;
+use statrs_py_core::data::categories::Factorization;
+use statrs_py_core::data::recompress::compress_by_rows;
+use statrs_py_core::simd::Real;
 
 use crate::arrays::{Input1, Input2, Output};
 use crate::call::run;
@@ -108,7 +110,7 @@ fn transposed<'py, T: Real + Element>(
 ) -> PyResult<Output<'py, T, Ix2>> {
     let mut output = Output::new(py, (columns.shape()[1], columns.shape()[0]))?;
     let (columns, rows) = (columns.view(), output.slice_mut());
-    run(py, None, |context| numeric::transpose::transpose(context, Dense::new(columns)?, rows))?;
+    run(py, None, |context| data::transpose::transpose(context, Dense::new(columns)?, rows))?;
     Ok(output)
 }
 

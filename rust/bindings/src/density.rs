@@ -39,7 +39,7 @@ enum Function {
     Compiled(Compiled),
 }
 
-/// A user's function, as `statrs_py._density.Density` has sorted it.
+/// A user's function, as `statrs_py._stats.density.Density` has sorted it.
 #[pyclass(frozen, module = "statrs_py._statrs.density")]
 pub struct Callback {
     function: Function,

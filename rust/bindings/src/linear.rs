@@ -12,7 +12,7 @@ use crate::arrays::{Input1, Input2};
 use crate::call::run;
 use crate::matrix::MatrixInput;
 
-/// The fields of `statrs_py._linear_solver.Options`.
+/// The fields of `statrs_py._base.linear_fit.Options`.
 #[derive(FromPyObject)]
 struct Options {
     loss: String,
@@ -25,7 +25,7 @@ struct Options {
     n_jobs: Option<isize>,
 }
 
-/// The fields of `statrs_py._linear_solver.Remote`.
+/// The fields of `statrs_py._base.linear_fit.Remote`.
 #[derive(FromPyObject)]
 struct RemoteInput {
     n_rows: usize,

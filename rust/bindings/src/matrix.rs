@@ -5,7 +5,7 @@ use numpy::{Element, PyUntypedArray};
 use pyo3::exceptions::PyValueError;
 use pyo3::intern;
 use pyo3::prelude::*;
-use statrs_py_core::numeric::{Csr, Dense, Matrix};
+use statrs_py_core::data::{Csr, Dense, Matrix};
 use statrs_py_core::{Context, Error};
 
 use crate::arrays::{Input1, Input2};

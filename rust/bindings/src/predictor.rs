@@ -2,7 +2,7 @@
 
 use ndarray::{Ix1, Ix2};
 use pyo3::prelude::*;
-use statrs_py_core::numeric::predictor::LinearPredictor;
+use statrs_py_core::prediction::linear::LinearPredictor;
 
 use crate::arrays::{Input1, Input2, Output};
 use crate::call::{exception, run};

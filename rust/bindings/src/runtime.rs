@@ -1,8 +1,7 @@
 //! The process-wide settings: SIMD level and thread limit.
 
 use pyo3::prelude::*;
-use statrs_py_core::numeric::simd;
-use statrs_py_core::runtime;
+use statrs_py_core::{runtime, simd};
 
 use crate::call::exception;
 

@@ -9,7 +9,7 @@ use statrs_py_core::random::Seed;
 
 use crate::arrays::Input1;
 
-/// The seed that `statrs_py._random.draw_seed` takes from an `rng`, which advances a `Generator`.
+/// The seed that `statrs_py._stats.seeds.draw_seed` takes from an `rng`, which advances a `Generator`.
 pub struct SeedInput(pub Seed);
 
 impl<'py> FromPyObject<'_, 'py> for SeedInput {
@@ -22,7 +22,7 @@ impl<'py> FromPyObject<'_, 'py> for SeedInput {
         if rng.is_exact_instance(GENERATOR.import(py, "numpy.random", "Generator")?) {
             return raw_words(&rng.getattr(intern!(py, "bit_generator"))?).map(Seed).map(Self);
         }
-        let words = DRAW_SEED.import(py, "statrs_py._random", "draw_seed")?.call1((rng,))?;
+        let words = DRAW_SEED.import(py, "statrs_py._stats.seeds", "draw_seed")?.call1((rng,))?;
         let words: Input1<u64> = words.extract()?;
         Ok(Self(Seed(words.slice().try_into()?)))
     }

@@ -3,12 +3,16 @@
 //! A family may use the shared layers, never another family.
 
 // Shared layers.
+pub mod data;
 pub mod density;
 pub mod error;
 pub mod kernels;
-pub mod numeric;
+pub mod linalg;
+pub mod memory;
+pub mod prediction;
 pub mod random;
 pub mod runtime;
+pub mod simd;
 
 pub use error::{Error, Result};
 pub use runtime::Context;

@@ -7,7 +7,7 @@ use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use statrs_py_core::naive_bayes::{self as bayes, Counts, Slots, Term};
-use statrs_py_core::numeric::answer::Answer;
+use statrs_py_core::prediction::answer::Answer;
 
 use self::inputs::{DataInput, LabelsInput, ReadingInput};
 use crate::arrays::{Input, Input1, Input2, InputDyn, Output};

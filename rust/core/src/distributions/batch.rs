@@ -5,8 +5,8 @@ use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use crate::numeric::elementary::{exp, exp_flushed, ln_normal};
 use crate::random::{Generator, LaneGenerator, Seed};
+use crate::simd::elementary::{exp, exp_flushed, ln_normal};
 use crate::{Context, Result};
 
 pub const LANES: usize = 8;

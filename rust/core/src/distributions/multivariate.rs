@@ -8,7 +8,7 @@ use super::counts::{fill_binomial, signed_chance};
 use super::finite::row_of;
 use super::gamma::fill_gamma_parts;
 use super::parameter::{Column, Parameter};
-use crate::numeric::Buffer;
+use crate::memory::Buffer;
 use crate::random::counts::CountLaw;
 use crate::random::{AliasTable, Generator, Seed};
 use crate::{Context, Result, dispatch, ensure};

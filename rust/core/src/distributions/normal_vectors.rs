@@ -9,7 +9,7 @@ use fearless_simd_macros::simd;
 
 use super::batch::*;
 use super::multivariate::block_len;
-use crate::numeric::Buffer;
+use crate::memory::Buffer;
 use crate::random::Seed;
 use crate::{Context, Result, dispatch, ensure};
 

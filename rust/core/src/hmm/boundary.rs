@@ -57,7 +57,7 @@ impl Semiring {
 
     pub fn sweep_all(self, pass: &Pass, legs: &[Leg]) -> Result<Vec<End>> {
         let (jobs, nanos) = jobs(pass, legs.iter().map(|leg| leg.rows.len()), 0);
-        let mut ends = crate::numeric::buffer::filled(End::default(), legs.len())?;
+        let mut ends = crate::memory::filled(End::default(), legs.len())?;
         let mut rest = &mut ends[..];
         let shares = jobs.into_iter().map(|job| (rest.split_off_mut(..job.len()), &legs[job]));
         pass.context.for_each(shares, nanos, |(ends, legs)| {

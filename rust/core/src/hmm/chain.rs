@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use super::lanes::{NEVER, take_logarithms};
 use super::product::Packed;
 use crate::Result;
-use crate::numeric::buffer::{filled, reserve};
+use crate::memory::{filled, reserve};
 
 pub struct Chain {
     pub states: usize,

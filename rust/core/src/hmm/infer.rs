@@ -11,7 +11,7 @@ use super::plan::{Plan, Purpose, Segment};
 use super::sample::sample_paths;
 use super::smooth::{Experience, Goal, smooth};
 use super::viterbi::viterbi;
-use crate::numeric::Buffer;
+use crate::memory::Buffer;
 use crate::random::Seed;
 use crate::{Context, Result, ensure};
 

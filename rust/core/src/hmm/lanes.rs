@@ -9,9 +9,9 @@ use std::ops::{Deref, DerefMut};
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x2, f64x8, mask64x8};
 
-use crate::numeric::Buffer;
-use crate::numeric::elementary::{exp_each, ln};
-use crate::numeric::simd::has_wide_registers;
+use crate::memory::Buffer;
+use crate::simd::elementary::{exp_each, ln};
+use crate::simd::has_wide_registers;
 use crate::{Result, dispatch};
 
 pub const LANES: usize = 8;

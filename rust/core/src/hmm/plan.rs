@@ -7,7 +7,7 @@ use super::boundary::{Semiring, steps_to_forget};
 use super::lanes::LANES;
 use super::pass::{Leg, Pass};
 use crate::Result;
-use crate::numeric::buffer::reserve;
+use crate::memory::reserve;
 
 /// The most numbers that a lane may store, which bounds a thread's scratch space at 32 MB.
 const MOST_STORED: usize = 1 << 18;

@@ -7,7 +7,7 @@ use fearless_simd::prelude::*;
 
 use super::lanes::{LANES, Lanes, NEVER, Store, in_blocks, load, splat};
 use crate::Result;
-use crate::numeric::simd::has_wide_registers;
+use crate::simd::has_wide_registers;
 
 /// Calls `$function::<N>`, where `N` is the number of states if they fit in registers, or else 0.
 macro_rules! by_states {

@@ -21,8 +21,8 @@ use super::lanes::{
 use super::pass::{Ends, Group, Leg, Pass, Scratch};
 use super::product::{Packed, by_states, in_registers};
 use super::sink::Sink;
-use crate::numeric::elementary::ln;
-use crate::numeric::simd::prefetch_address;
+use crate::simd::elementary::ln;
+use crate::simd::prefetch_address;
 use crate::{Result, dispatch};
 
 const fn two_to_the(exponent: i64) -> f64 {

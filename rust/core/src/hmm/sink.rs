@@ -13,7 +13,7 @@ use super::lanes::{
 };
 use super::pass::{Group, Pass};
 use super::reader::Reader;
-use crate::numeric::buffer::filled;
+use crate::memory::filled;
 use crate::{Result, dispatch};
 
 /// The expected counts of one job, or of all. Those that are not wanted are empty.

@@ -10,7 +10,7 @@ use super::plan::{Plan, Purpose, Segment, jobs, share_out};
 use super::sink::{Destination, Sink, Statistics};
 use super::{scaled, wide};
 use crate::Result;
-use crate::numeric::buffer::filled;
+use crate::memory::filled;
 
 /// How far the two segments at a cut may differ on a posterior there, relative to its size, so that
 /// a rare state's statistics are right too. Such an error only shrinks on its way back.

@@ -19,7 +19,7 @@ use super::lanes::{
 };
 use super::pass::{Ends, Group, Pass, Scratch};
 use super::sink::Sink;
-use crate::numeric::elementary::{ln, ln_normal};
+use crate::simd::elementary::{ln, ln_normal};
 use crate::{Result, dispatch};
 
 /// Exponents are shifted back to 0 when the largest falls below this, long before they would round.

@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use super::packed::padded;
 use super::source::{Filler, Gram};
-use crate::numeric::{Buffer, Real};
+use crate::memory::Buffer;
 use crate::runtime::blocks;
+use crate::simd::Real;
 use crate::{Context, Result};
 
 /// From this cost, a value is better copied from across the diagonal than computed again.

@@ -4,9 +4,8 @@ use std::f64::consts::LOG2_E;
 
 use fearless_simd::prelude::*;
 
-use crate::numeric::Real;
-use crate::numeric::elementary::polynomial_each;
-use crate::numeric::simd::has_wide_registers;
+use crate::simd::elementary::polynomial_each;
+use crate::simd::{Real, has_wide_registers};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum VectorKernel {

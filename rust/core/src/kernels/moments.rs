@@ -3,7 +3,9 @@
 use ndarray::ArrayView2;
 
 use super::expansion::{Group, count_outputs};
-use crate::numeric::{Buffer, Matrix, Real, Row, Rows};
+use crate::data::{Matrix, Row, Rows};
+use crate::memory::Buffer;
+use crate::simd::Real;
 use crate::{Context, Result, dispatch, ensure, with_rows};
 
 /// Rows between two looks at the stop flag, for about a million values.

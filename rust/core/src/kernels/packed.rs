@@ -6,8 +6,9 @@ use super::VectorKernel;
 use super::function::{exp2, exp2_floor, far_square, roundoff};
 use super::points::Points;
 use super::postings::Postings;
-use crate::numeric::tile::{Panels, TILE_ROWS, for_each_tile};
-use crate::numeric::{Buffer, Real};
+use crate::memory::Buffer;
+use crate::simd::Real;
+use crate::simd::tile::{Panels, TILE_ROWS, for_each_tile};
 use crate::{Result, dispatch};
 
 /// The length of a line of `count` kernel values: whole vectors. The padding is finite.

@@ -10,9 +10,10 @@ use fearless_simd::prelude::*;
 use super::VectorKernel;
 use super::postings::LINE_SPARSITY;
 use super::product::MOST_COLUMNS;
-use crate::numeric::buffer::{filled, reserve};
-use crate::numeric::tile::Panels;
-use crate::numeric::{Buffer, Matrix, Real, Row, Rows};
+use crate::data::{Matrix, Row, Rows};
+use crate::memory::{Buffer, filled, reserve};
+use crate::simd::Real;
+use crate::simd::tile::Panels;
 use crate::{Context, Result, dispatch, ensure, with_rows};
 
 /// A column belongs to the head if at least one row in so many has it.

@@ -4,8 +4,8 @@ use fearless_simd::prelude::*;
 
 use super::packed::padded;
 use super::points::Points;
-use crate::numeric::buffer::filled;
-use crate::numeric::{Buffer, Real};
+use crate::memory::{Buffer, filled};
+use crate::simd::Real;
 use crate::{Result, dispatch};
 
 /// A column that one point in so many has is stored as a whole line, for vectors to multiply.

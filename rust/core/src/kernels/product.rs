@@ -2,8 +2,9 @@
 
 use super::packed::{dot_lines, padded};
 use super::source::{Gram, Terms};
-use crate::numeric::tile::TILE_ROWS;
-use crate::numeric::{Buffer, Real};
+use crate::memory::Buffer;
+use crate::simd::Real;
+use crate::simd::tile::TILE_ROWS;
 use crate::{Context, Result};
 
 /// The most columns arranged at once: a tile's lines of them stay within the L1 cache.

@@ -9,7 +9,8 @@ use super::packed::{Packed, padded};
 use super::points::{Embedding, Points};
 use super::product::MOST_COLUMNS;
 use super::strings::{PreparedStrings, StringColumns, StringKernel, Strings};
-use crate::numeric::{Dense, Matrix, Real, Rows};
+use crate::data::{Dense, Matrix, Rows};
+use crate::simd::Real;
 use crate::{Context, Result, dispatch, ensure, invalid, with_rows};
 
 /// A kernel with the data that it is applied to. Sparse rows must be canonical.

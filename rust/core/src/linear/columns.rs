@@ -5,9 +5,10 @@
 
 use super::data::{Data, Pass, Run};
 use super::vector::add_to;
-use crate::numeric::buffer::filled;
-use crate::numeric::{Buffer, Real, Row, Rows};
+use crate::data::{Row, Rows};
+use crate::memory::{Buffer, filled};
 use crate::runtime::blocks;
+use crate::simd::Real;
 use crate::{Context, Result, dispatch, ensure, with_rows};
 
 /// Dense rows that are enough for the moments, which need not be exact.

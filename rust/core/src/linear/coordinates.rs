@@ -12,7 +12,8 @@ use super::loss::Workspace;
 use super::objective::{Objective, Point};
 use super::smooth::{FIRST_WORKING_SET, working_set};
 use super::vector::{add_scaled, difference, dot, sum_by};
-use crate::numeric::{Real, Row, Rows};
+use crate::data::{Row, Rows};
+use crate::simd::Real;
 use crate::{Result, with_rows};
 
 /// Rows with less than this share of the mean curvature are sampled.

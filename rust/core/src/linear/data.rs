@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use super::vector::add_to;
 use super::{Problem, Remote};
-use crate::numeric::buffer::reserve;
-use crate::numeric::product::run_length;
-use crate::numeric::{Buffer, Csr, Dense, Matrix, Real, Row, Rows};
+use crate::data::{Csr, Dense, Matrix, Row, Rows};
+use crate::linalg::product::run_length;
+use crate::memory::{Buffer, reserve};
+use crate::simd::Real;
 use crate::{Context, Result, dispatch, with_rows};
 
 #[derive(Clone, Copy)]

@@ -15,10 +15,10 @@ use super::data::stored;
 use super::descent::Goal;
 use super::vector::dot;
 use super::{Fit, LossKind, Outcome, Problem, Settings, hinge};
-use crate::numeric::buffer::filled;
-use crate::numeric::simd::{prefetch, prefetch_address};
-use crate::numeric::{Buffer, Real, Row, Rows};
+use crate::data::{Row, Rows};
+use crate::memory::{Buffer, filled};
 use crate::random::{Generator, Seed};
+use crate::simd::{Real, prefetch, prefetch_address};
 use crate::{Context, Result, dispatch, with_rows};
 
 /// Narrower data has a cheap Hessian.

@@ -14,8 +14,8 @@ use super::vector::centre_rows;
 use super::{
     Fit, LossKind, Method, Outcome, Problem, Settings, hinge, interior, separation, smooth,
 };
-use crate::numeric::buffer::filled;
-use crate::numeric::product::Layout;
+use crate::linalg::product::Layout;
+use crate::memory::filled;
 use crate::{Context, Result, ensure};
 
 /// The tolerance at which separation shows best: settled, but with curvature left to measure.

@@ -9,7 +9,9 @@ use super::loss::Workspace;
 use super::objective::{Objective, Point};
 use super::outer::{BATCH, add_outer_products};
 use super::vector::add_to;
-use crate::numeric::{Buffer, Dense, Matrix, Real};
+use crate::data::{Dense, Matrix};
+use crate::memory::Buffer;
+use crate::simd::Real;
 use crate::{Result, dispatch};
 
 /// Pairs `(k, l)` with `l < k` are numbered in the order of `k`, then `l`.

@@ -6,9 +6,8 @@ use super::grams::{Grams, n_groups};
 use super::loss::Loss;
 use super::objective::{Objective, Point};
 use super::vector::dot;
-use crate::numeric::buffer::filled;
-use crate::numeric::linalg;
-use crate::{Context, Result};
+use crate::memory::filled;
+use crate::{Context, Result, linalg};
 
 /// A matrix of this order is always allowed; a larger one only beside larger data.
 const SMALL_ORDER: usize = 1100;

@@ -10,8 +10,8 @@ use super::loss::{Loss, Multipliers, Totals, Workspace};
 use super::objective::Objective;
 use super::smooth;
 use crate::Result;
-use crate::numeric::buffer::filled;
-use crate::numeric::product::LONGEST_RUN;
+use crate::linalg::product::LONGEST_RUN;
+use crate::memory::filled;
 
 /// The multipliers converge faster under a stiffer smoothing, but each round gets harder.
 const STIFFENING: f64 = 3.0;

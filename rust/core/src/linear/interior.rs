@@ -20,7 +20,8 @@ use super::objective::Objective;
 use super::outer::sum_of_outer_products;
 use super::vector::{add_scaled, dot};
 use super::{LossKind, Method, hinge, smooth};
-use crate::numeric::{Real, Rows};
+use crate::data::Rows;
+use crate::simd::Real;
 use crate::{Result, with_rows};
 
 const MOST_ROWS: usize = 1100;

@@ -20,9 +20,9 @@ use fearless_simd::prelude::*;
 
 use super::data::{Data, Run};
 use super::vector::add_to;
-use crate::numeric::buffer::filled;
-use crate::numeric::elementary::{exp_flushed, ln_normal};
-use crate::numeric::product::{Layout, multiply};
+use crate::linalg::product::{Layout, multiply};
+use crate::memory::filled;
+use crate::simd::elementary::{exp_flushed, ln_normal};
 use crate::{Result, dispatch};
 
 /// The state of the method of multipliers.

@@ -34,7 +34,7 @@ mod vector;
 pub use fit::fit;
 pub use remote::{Merge, Remote, answer};
 
-use crate::numeric::Matrix;
+use crate::data::Matrix;
 
 /// The problem `min C Σ wᵢ loss + l1_ratio ‖β‖₁ + (1 − l1_ratio) ‖β‖² / 2`. No intercept is
 /// penalised.

@@ -11,9 +11,8 @@ use super::data::{Data, Pass};
 use super::loss::{Loss, Model, Target, Totals, Workspace};
 use super::remote::ROUND_TRIP_NANOS;
 use super::vector::{add_to, dot, largest_by, sum_by};
-use crate::numeric::Buffer;
-use crate::numeric::buffer::filled;
-use crate::numeric::product::{Layout, add_transposed};
+use crate::linalg::product::{Layout, add_transposed};
+use crate::memory::{Buffer, filled};
 use crate::{Context, Result, dispatch};
 
 #[derive(Clone, Copy)]

@@ -6,9 +6,9 @@ use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
 use super::vector::add_to;
-use crate::numeric::Buffer;
-use crate::numeric::simd::has_wide_registers;
+use crate::memory::Buffer;
 use crate::runtime::blocks;
+use crate::simd::has_wide_registers;
 use crate::{Context, Result, dispatch};
 
 /// Terms that are added together.

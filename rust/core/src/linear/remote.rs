@@ -11,7 +11,7 @@ use super::hessian::Plan;
 use super::loss::{Loss, Target};
 use super::objective::Objective;
 use super::separation::{margin_changes, signs_by_class};
-use crate::numeric::Matrix;
+use crate::data::Matrix;
 use crate::{Context, Result, ensure, invalid};
 
 /// The time of a question apart from its arithmetic.

@@ -8,9 +8,10 @@
 use super::outer::sum_of_outer_products;
 use super::vector::dot;
 use super::{Fit, LossKind, Problem};
-use crate::numeric::buffer::filled;
-use crate::numeric::{Dense, Matrix, Real, Row, Rows, linalg};
-use crate::{Context, Result, dispatch, with_rows};
+use crate::data::{Dense, Matrix, Row, Rows};
+use crate::memory::filled;
+use crate::simd::Real;
+use crate::{Context, Result, dispatch, linalg, with_rows};
 
 /// So many columns still get a Hessian.
 const MOST_ROWS: usize = 1000;

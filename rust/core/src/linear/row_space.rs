@@ -8,8 +8,8 @@
 use super::columns::pivots;
 use super::vector::{add_scaled, dot};
 use super::{Fit, Problem};
-use crate::numeric::buffer::filled;
-use crate::numeric::{Dense, Matrix};
+use crate::data::{Dense, Matrix};
+use crate::memory::filled;
 use crate::{Context, Result};
 
 /// So many columns still get a Hessian.

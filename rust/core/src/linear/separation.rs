@@ -12,7 +12,7 @@ use super::line_search::{Direction, search};
 use super::loss::{Target, Workspace};
 use super::objective::{Objective, Point};
 use super::vector::{difference, dot};
-use crate::numeric::buffer::filled;
+use crate::memory::filled;
 use crate::{Context, Result};
 
 const MOST_STEPS: usize = 25;

@@ -3,7 +3,7 @@
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
-use crate::numeric::Row;
+use crate::data::Row;
 use crate::{Context, Result, dispatch};
 
 /// Elements per item of parallel work.

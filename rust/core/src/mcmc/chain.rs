@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::numeric::Buffer;
+use crate::memory::Buffer;
 use crate::random::Generator;
 use crate::{Result, ensure};
 

@@ -11,8 +11,7 @@ use super::chain::{Chain, Position, Step, Walker, check_log_density, show};
 use super::space::{Space, all_finite};
 use super::window::Window;
 use crate::density::{Density, evaluate_all};
-use crate::numeric::Buffer;
-use crate::numeric::buffer::filled;
+use crate::memory::{Buffer, filled};
 use crate::random::{Generator, Seed};
 use crate::{Context, Result, ensure};
 

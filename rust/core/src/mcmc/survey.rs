@@ -7,9 +7,7 @@
 
 use super::chain::{add_scaled, dot};
 use crate::Result;
-use crate::numeric::linalg::{
-    add_transposed_product, cholesky, solve_lower, solve_lower_transposed,
-};
+use crate::linalg::{add_transposed_product, cholesky, solve_lower, solve_lower_transposed};
 
 /// Past this, the dense matrices of a survey and of an adaptive walk are a hopeless cost.
 pub const MOST_DIMENSIONS: usize = 500;

@@ -7,7 +7,7 @@ use super::driver::Driver;
 use super::space::Space;
 use super::step_size::{StepTuner, walk_step};
 use super::survey::{MOST_DIMENSIONS, survey};
-use crate::numeric::Buffer;
+use crate::memory::Buffer;
 use crate::random::Seed;
 use crate::{Result, ensure};
 

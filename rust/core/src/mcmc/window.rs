@@ -2,9 +2,8 @@
 
 use super::chain::{Position, add_scaled};
 use crate::Result;
-use crate::numeric::Buffer;
-use crate::numeric::buffer::filled;
-use crate::numeric::linalg::add_transposed_product;
+use crate::linalg::add_transposed_product;
+use crate::memory::{Buffer, filled};
 
 /// Equally many positions of each chain, chain by chain.
 pub struct Window {

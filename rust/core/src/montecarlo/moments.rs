@@ -10,7 +10,7 @@ use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use crate::numeric::rows::first_non_finite;
+use crate::data::rows::first_non_finite;
 use crate::runtime::blocks;
 use crate::{Context, Result, dispatch, ensure, invalid};
 

@@ -4,9 +4,9 @@ use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use crate::numeric::Buffer;
-use crate::numeric::elementary::ln;
-use crate::numeric::rows::first_non_finite;
+use crate::data::rows::first_non_finite;
+use crate::memory::Buffer;
+use crate::simd::elementary::ln;
 use crate::{Result, dispatch, ensure};
 
 /// The shape `k` of a generalised Pareto law fitted to the `tail_len` largest `values`, or if

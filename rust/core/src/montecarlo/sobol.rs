@@ -1,6 +1,6 @@
 //! Sobol points under Matoušek's linear scramble and a digital shift.
 
-use crate::numeric::buffer::filled;
+use crate::memory::filled;
 use crate::random::{Generator, Seed};
 use crate::{Result, ensure};
 

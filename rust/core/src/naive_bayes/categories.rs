@@ -9,7 +9,7 @@ use super::fit::{shares, sum_over_rows};
 use super::sparse::Entries;
 use super::table::Block;
 use super::{Labels, Table};
-use crate::numeric::buffer::filled;
+use crate::memory::filled;
 use crate::{Context, Result, dispatch, ensure};
 
 /// Adding this to a small whole number leaves the number in the low bits.

@@ -8,8 +8,8 @@ use super::lookahead::in_portions;
 use super::sparse::SparseScratch;
 use super::table::Block;
 use super::{Labels, Reading, Sparse, Table};
-use crate::numeric::Buffer;
-use crate::numeric::rows::first_non_finite;
+use crate::data::rows::first_non_finite;
+use crate::memory::Buffer;
 use crate::runtime::blocks;
 use crate::{Context, Result, dispatch, ensure, invalid};
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::numeric::Buffer;
+use crate::memory::Buffer;
 use crate::runtime::blocks;
 use crate::{Context, Result, dispatch, ensure};
 

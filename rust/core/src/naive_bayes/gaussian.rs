@@ -10,9 +10,8 @@ use super::smoothing::{ln_in_place, sum};
 use super::table::Block;
 use super::tile::add_columns;
 use super::{Labels, Reading, Table};
-use crate::numeric::Buffer;
-use crate::numeric::answer::Lanes;
-use crate::numeric::buffer::{filled, reserve};
+use crate::memory::{Buffer, filled, reserve};
+use crate::prediction::answer::Lanes;
 use crate::{Context, Result, dispatch, ensure, invalid};
 
 /// The weight, mean and variance of some values.

@@ -1,7 +1,7 @@
 //! Asks for the next block of data bit by bit, so that memory stays busy while a kernel computes.
 //! Requests in a burst would be dropped.
 
-use crate::numeric::simd::prefetch_address;
+use crate::simd::prefetch_address;
 
 pub(super) struct Lookahead {
     address: *const u8,

@@ -6,10 +6,9 @@ use fearless_simd::{f64x2, f64x4};
 
 use super::lookahead::in_portions;
 use super::sparse::Entries;
-use crate::numeric::Buffer;
-use crate::numeric::answer::{LANES, Lanes};
-use crate::numeric::buffer::reserve;
-use crate::numeric::simd::prefetch;
+use crate::memory::{Buffer, reserve};
+use crate::prediction::answer::{LANES, Lanes};
+use crate::simd::prefetch;
 use crate::{Context, Result, dispatch};
 
 /// The most classes whose sums stay in registers.

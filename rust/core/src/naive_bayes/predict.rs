@@ -12,8 +12,8 @@ use super::lookup::Lookup;
 use super::sparse::SparseScratch;
 use super::tile::add_columns;
 use super::{Features, Reading, Slots, Sparse, Table};
-use crate::numeric::Buffer;
-use crate::numeric::answer::{Answer, LANES, Lanes};
+use crate::memory::Buffer;
+use crate::prediction::answer::{Answer, LANES, Lanes};
 use crate::{Context, Result, dispatch, ensure, invalid};
 
 /// Some columns of the data, and their share of each class's score. Parameters are classes ×

@@ -4,7 +4,7 @@
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
-use crate::numeric::elementary::{ln, ln_normal};
+use crate::simd::elementary::{ln, ln_normal};
 use crate::{Context, Result, dispatch, ensure};
 
 /// Values per step: the few arrays of a step stay in the L1 cache.

@@ -7,8 +7,7 @@ use fearless_simd::prelude::*;
 
 use super::table::block_rows;
 use super::{Cells, Reading};
-use crate::numeric::Buffer;
-use crate::numeric::buffer::reserve;
+use crate::memory::{Buffer, reserve};
 use crate::runtime::blocks;
 use crate::{Context, Result, dispatch, ensure};
 

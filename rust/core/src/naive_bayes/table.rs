@@ -6,9 +6,9 @@ use fearless_simd::prelude::*;
 
 use super::lookahead::Lookahead;
 use super::{Cells, Reading};
-use crate::numeric::Buffer;
-use crate::numeric::transpose::transpose_pairs;
+use crate::memory::Buffer;
 use crate::runtime::blocks;
+use crate::simd::lanes::transpose_pairs;
 use crate::{Context, Result, dispatch, ensure};
 
 /// How far past the end of a row a kernel may load. What it finds there it must ignore.

@@ -11,8 +11,8 @@ use fearless_simd::prelude::*;
 use super::Reading;
 use super::lookahead::Lookahead;
 use super::table::Block;
-use crate::numeric::answer::{LANES, Lanes};
-use crate::numeric::transpose::transpose_pairs;
+use crate::prediction::answer::{LANES, Lanes};
+use crate::simd::lanes::transpose_pairs;
 
 /// For each row and class, runs `score = add(score, cell, parameters[class, column])` over the
 /// columns in order. `tile` has room for an even number of columns.

@@ -5,8 +5,8 @@ use std::sync::atomic::AtomicBool;
 use super::collect::{ALL, Neighbor, keep};
 use super::index::Index;
 use super::search::Search;
-use crate::numeric::Matrix;
-use crate::numeric::buffer::{filled, reserve};
+use crate::data::Matrix;
+use crate::memory::{filled, reserve};
 use crate::runtime::blocks;
 use crate::{Context, Result, dispatch, ensure, invalid};
 

@@ -12,8 +12,8 @@ use super::metric::{Metric, load_row};
 use super::scan;
 use super::screen::Plan;
 use super::search::Search;
-use crate::numeric::buffer::filled;
-use crate::numeric::{Dense, Matrix};
+use crate::data::{Dense, Matrix};
+use crate::memory::filled;
 use crate::{Context, Result};
 
 /// A tree always wins in this many dimensions or fewer.

@@ -15,7 +15,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::u32x8;
 
 use super::filter::{BLOCK, Estimates, Filter, Slack, at_most};
-use crate::numeric::buffer::reserve;
+use crate::memory::reserve;
 use crate::{Error, Result};
 
 const POOL: usize = 256;

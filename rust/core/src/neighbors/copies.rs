@@ -8,8 +8,9 @@ use std::collections::BTreeMap;
 use super::collect::{ALL, Neighbor, best};
 use super::filter::BLOCK;
 use super::grouping::sampled_rows;
-use crate::numeric::buffer::{filled, reserve};
-use crate::numeric::{Matrix, Real, Rows};
+use crate::data::{Matrix, Rows};
+use crate::memory::{filled, reserve};
+use crate::simd::Real;
 use crate::{Context, Result, with_rows};
 
 /// Copies are looked for only if some row occurs twice in a sample of at most this many.

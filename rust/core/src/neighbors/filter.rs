@@ -9,7 +9,7 @@ use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
 use super::metric::{Kind, Metric, SAFE_SUMS, SEQUENTIAL_COLUMNS, power, share};
-use crate::numeric::Real;
+use crate::simd::Real;
 
 /// Points estimated at once.
 pub const BLOCK: usize = 32;

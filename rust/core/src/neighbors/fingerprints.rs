@@ -5,9 +5,9 @@
 
 use std::ops::Range;
 
-use crate::numeric::buffer::filled;
-use crate::numeric::rows::first_non_finite;
-use crate::numeric::{Matrix, Rows};
+use crate::data::rows::first_non_finite;
+use crate::data::{Matrix, Rows};
+use crate::memory::filled;
 use crate::runtime::blocks;
 use crate::{Context, Error, Result, dispatch, invalid, with_rows};
 

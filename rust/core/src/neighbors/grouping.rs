@@ -1,7 +1,7 @@
 //! A counting sort, and a way to sample rows.
 
 use crate::Result;
-use crate::numeric::buffer::{filled, reserve};
+use crate::memory::{filled, reserve};
 
 /// The items `0..keys.len()` in the order of their keys, and in rising order within each key.
 pub struct Grouping {

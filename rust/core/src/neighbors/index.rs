@@ -14,8 +14,8 @@ use super::search::{Emit, Search};
 use super::sparse::InvertedIndex;
 use super::tree::Tree;
 use super::{choose, precomputed, scan};
-use crate::numeric::Matrix;
-use crate::numeric::buffer::reserve;
+use crate::data::Matrix;
+use crate::memory::reserve;
 use crate::{Context, Result, ensure, invalid};
 
 /// Row numbers are 32-bit.

@@ -5,8 +5,9 @@ use std::ops::RangeInclusive;
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
-use crate::numeric::elementary::{exp, ln};
-use crate::numeric::{Matrix, Real, Row, Rows};
+use crate::data::{Matrix, Row, Rows};
+use crate::simd::Real;
+use crate::simd::elementary::{exp, ln};
 use crate::{Result, dispatch, ensure, with_rows};
 
 /// Up to this many columns, terms are added in order, as a tree's leaves add them. Beyond it column

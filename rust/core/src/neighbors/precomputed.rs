@@ -5,7 +5,8 @@ use std::ops::Range;
 use super::collect::Neighbor;
 use super::filter::{BLOCK, first, load};
 use super::search::{Emit, Search};
-use crate::numeric::{Real, Row, Rows};
+use crate::data::{Row, Rows};
+use crate::simd::Real;
 use crate::{Result, dispatch, ensure, with_rows};
 
 pub fn search(search: &Search, queries: Range<usize>, emit: Emit) -> Result<()> {

@@ -10,7 +10,7 @@ use super::copies::Copies;
 use super::filter::{BLOCK, Norm, first};
 use super::metric::{Metric, Pair, is_whole_power};
 use super::search::{Emit, Search};
-use crate::numeric::Buffer;
+use crate::memory::Buffer;
 use crate::runtime::blocks;
 use crate::{Result, dispatch};
 

@@ -8,9 +8,9 @@ use super::collect::{Collector, Neighbor};
 use super::filter::Filter;
 use super::fingerprints::Fingerprints;
 use super::metric::{Kind, Pair, load_row};
-use crate::numeric::buffer::filled;
-use crate::numeric::simd::prefetch;
-use crate::numeric::{Matrix, Row, Rows};
+use crate::data::{Matrix, Row, Rows};
+use crate::memory::filled;
+use crate::simd::prefetch;
 use crate::{Context, Result, dispatch, with_rows};
 
 /// How many candidates ahead of the one being measured are fetched.

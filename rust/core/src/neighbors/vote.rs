@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::metric::power_of_two;
-use crate::numeric::buffer::filled;
+use crate::memory::filled;
 use crate::runtime::blocks;
 use crate::{Context, Result, ensure, invalid};
 

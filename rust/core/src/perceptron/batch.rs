@@ -4,8 +4,9 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::scaling::ColumnScale;
-use crate::numeric::simd::{prefetch, prefetch_address};
-use crate::numeric::{Buffer, Csr, Dense, Matrix, Real, Rows};
+use crate::data::{Csr, Dense, Matrix, Rows};
+use crate::memory::Buffer;
+use crate::simd::{Real, prefetch, prefetch_address};
 use crate::{Result, dispatch, with_rows};
 
 /// Rows are padded with zeros to whole quads.

@@ -9,8 +9,9 @@
 use super::order::Order;
 use super::stopping::{AMPLE_VISITS, Epoch, LEAST_EPOCHS, Limits, Monitor, Report};
 use super::{OVERFLOW, Targets};
+use crate::data::Row;
 use crate::kernels::{Gram, RowCache, Source, add_product, padded};
-use crate::numeric::{Buffer, Row};
+use crate::memory::Buffer;
 use crate::random::Seed;
 use crate::{Context, Result, dispatch, ensure};
 

@@ -8,7 +8,7 @@ use super::scaling::{self, ColumnScale};
 use super::separation::{Problem, Verdict, hulls, reflection};
 use super::stopping::{AMPLE_VISITS, Epoch, Limits, Monitor, Report};
 use super::team::{Rule, TEAM_SIZE, Tally, Team};
-use crate::numeric::rows::first_non_finite;
+use crate::data::rows::first_non_finite;
 use crate::random::Seed;
 use crate::{Context, Result, ensure};
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::numeric::buffer::filled;
+use crate::memory::filled;
 use crate::random::{Generator, Seed};
 use crate::{Result, ensure};
 

@@ -6,7 +6,7 @@ use super::primal::Examples;
 use super::relay::{Course, Crowding, relay};
 use super::scaling::ColumnScale;
 use super::team::{Tally, Team};
-use crate::numeric::Rows;
+use crate::data::Rows;
 use crate::random::Seed;
 use crate::{Context, Error, Result, ensure, with_rows};
 

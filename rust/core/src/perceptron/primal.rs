@@ -5,7 +5,7 @@ use super::separation::hulls;
 use super::stopping::{Limits, Report};
 pub use super::team::Rule;
 use super::{Targets, scaling};
-use crate::numeric::Matrix;
+use crate::data::Matrix;
 use crate::random::Seed;
 use crate::{Context, Result, ensure};
 

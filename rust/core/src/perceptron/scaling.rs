@@ -5,9 +5,10 @@
 
 use fearless_simd::prelude::*;
 
-use crate::numeric::buffer::filled;
-use crate::numeric::{Matrix, Real, Row, Rows};
+use crate::data::{Matrix, Row, Rows};
+use crate::memory::filled;
 use crate::runtime::blocks;
+use crate::simd::Real;
 use crate::{Context, Result, dispatch, with_rows};
 
 /// A column is badly scaled if its spread is further than this factor from the intercept's 1, or if

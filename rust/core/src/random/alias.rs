@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 use fearless_simd::u64x8;
 
-use crate::numeric::buffer::{Buffer, reserve};
+use crate::memory::{Buffer, reserve};
 use crate::{Result, ensure};
 
 /// The threshold that no word is under.

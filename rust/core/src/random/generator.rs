@@ -11,7 +11,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{f64x8, u64x8};
 use fearless_simd_macros::simd;
 
-use crate::numeric::simd::has_wide_registers;
+use crate::simd::has_wide_registers;
 
 /// The key from which every stream of one call derives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,6 @@
 //! Chen and Asau's guide table: the inverse of a cumulative distribution in constant expected time.
 
-use crate::numeric::Buffer;
+use crate::memory::Buffer;
 use crate::{Result, ensure};
 
 /// Enough that most cells hold no step, so that the search within one is well predicted.

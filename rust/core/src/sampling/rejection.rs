@@ -4,7 +4,7 @@ use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use crate::numeric::elementary::exp;
+use crate::simd::elementary::exp;
 use crate::{Context, Result, dispatch, ensure};
 
 /// A tight bound may be broken by this factor through rounding alone.

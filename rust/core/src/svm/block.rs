@@ -10,8 +10,9 @@ use super::pivot::pivot;
 use super::selection::{Selector, Side};
 use super::variables::{Variables, pick};
 use crate::kernels::{Gram, RowCache, padded};
-use crate::numeric::tile::TILE_ROWS;
-use crate::numeric::{Buffer, Real};
+use crate::memory::Buffer;
+use crate::simd::Real;
+use crate::simd::tile::TILE_ROWS;
 use crate::{Context, Result, dispatch};
 
 /// Spells without a new row, after which the block needs fresh slopes rather than more steps.

@@ -6,8 +6,8 @@ use fearless_simd::prelude::*;
 use super::solver::{Memory, Settings, solve};
 use super::variables::Variables;
 use crate::kernels::Source;
-use crate::numeric::elementary::{exp_flushed, ln_normal};
 use crate::random::{Generator, Seed};
+use crate::simd::elementary::{exp_flushed, ln_normal};
 use crate::{Context, Result, dispatch};
 
 const FOLDS: usize = 5;

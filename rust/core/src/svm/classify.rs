@@ -7,7 +7,7 @@ use super::models::{Machine, bounded_points};
 use super::solver::{Memory, Report, Settings, Status, solve};
 use super::variables::Variables;
 use crate::kernels::Source;
-use crate::numeric::buffer::filled;
+use crate::memory::filled;
 use crate::random::Seed;
 use crate::{Context, Result, ensure};
 

@@ -9,7 +9,7 @@ use super::selection::{Selector, Side};
 use super::solver::{Progress, Settings, Status};
 use super::variables::{Slopes, Variables, pick, positions_where};
 use crate::kernels::{Gram, add_product, padded, roundoff};
-use crate::numeric::Real;
+use crate::simd::Real;
 use crate::{Context, Result, ensure};
 
 const LEAST_BLOCK: usize = 512;

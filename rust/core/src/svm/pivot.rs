@@ -7,7 +7,8 @@
 //! singular, even where the kernel has low rank.
 
 use super::block::{Block, Effort};
-use crate::numeric::{Real, Row};
+use crate::data::Row;
+use crate::simd::Real;
 use crate::{Context, Result, dispatch};
 
 /// Holds the factor to 16 MB.

@@ -4,7 +4,7 @@ use fearless_simd::f32x16;
 use fearless_simd::prelude::*;
 
 use crate::dispatch;
-use crate::numeric::Real;
+use crate::simd::Real;
 
 /// A threshold from so many priorities leaves few to be ranked.
 const PILOT: usize = 64;

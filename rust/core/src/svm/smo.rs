@@ -6,7 +6,7 @@
 use fearless_simd::prelude::*;
 
 use super::block::Block;
-use crate::numeric::Real;
+use crate::simd::Real;
 use crate::{Context, Result, dispatch};
 
 /// Steps between two looks at the stop flag.

@@ -3,7 +3,8 @@
 use super::descent::Descent;
 use super::variables::{Variables, pick, positions_where};
 use crate::kernels::{Gram, Source, add_product, padded};
-use crate::numeric::{Buffer, Real};
+use crate::memory::Buffer;
+use crate::simd::Real;
 use crate::{Context, Result, ensure};
 
 /// Multipliers whose sum times the kernel's magnitude passes this are beyond double precision.

@@ -5,8 +5,8 @@ use fearless_simd::prelude::*;
 
 use super::classify::MOST_CLASSES;
 use crate::kernels::{Finish, Group, Rule};
-use crate::numeric::elementary::exp;
-use crate::numeric::linalg::{cholesky, solve_lower, solve_lower_transposed};
+use crate::linalg::{cholesky, solve_lower, solve_lower_transposed};
+use crate::simd::elementary::exp;
 use crate::{Context, Result, dispatch, ensure};
 
 /// No pair's probability is nearer than this to 0 or 1.

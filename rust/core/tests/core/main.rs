@@ -4,7 +4,7 @@ mod numeric;
 mod random;
 mod runtime;
 
-use statrs_py_core::numeric::simd;
+use statrs_py_core::simd;
 
 /// Runs `test` at each SIMD level of this processor, and requires one and the same result.
 fn at_each_level<T: PartialEq + std::fmt::Debug>(test: impl Fn() -> T) -> T {

@@ -1,7 +1,9 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x4, f64x2};
-use statrs_py_core::numeric::tile::{Element, I16Pair, Panels, for_each_tile};
-use statrs_py_core::numeric::{Buffer, Csr, Rows, elementary};
+use statrs_py_core::data::{Csr, Rows};
+use statrs_py_core::memory::Buffer;
+use statrs_py_core::simd::elementary;
+use statrs_py_core::simd::tile::{Element, I16Pair, Panels, for_each_tile};
 use statrs_py_core::{Context, Error, dispatch, invalid};
 
 use crate::at_each_level;

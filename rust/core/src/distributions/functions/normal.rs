@@ -4,8 +4,8 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::vector::*;
-use crate::numeric::elementary::polynomial;
-use crate::numeric::probit::probit;
+use crate::simd::elementary::polynomial;
+use crate::simd::probit::probit;
 
 pub const LN_SQRT_2PI: f64 = 0.9189385332046728;
 

@@ -12,8 +12,8 @@ use fearless_simd_macros::simd;
 use super::incomplete::Expansion;
 use super::normal::LN_SQRT_2PI;
 use super::vector::*;
-use crate::numeric::elementary::polynomial;
 use crate::random::saddle_point::STIRLING_SERIES;
+use crate::simd::elementary::polynomial;
 
 /// Stirling's series is used from here on, and a smaller argument is first raised by this much.
 pub const SHIFT: f64 = 8.0;

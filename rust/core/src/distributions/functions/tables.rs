@@ -6,7 +6,7 @@ use fearless_simd_macros::simd;
 use super::vector::V;
 use super::{Function, Job, check_levels, map_blocks};
 use crate::distributions::batch::load;
-use crate::numeric::buffer::filled;
+use crate::memory::filled;
 use crate::random::GuideTable;
 use crate::{Context, Result, dispatch, ensure};
 

@@ -6,7 +6,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{f64x8, mask64x8};
 use fearless_simd_macros::simd;
 
-use crate::numeric::elementary::{self, polynomial};
+use crate::simd::elementary::{self, polynomial};
 
 pub type V<S> = f64x8<S>;
 pub type Mask<S> = mask64x8<S>;

@@ -10,7 +10,7 @@ use crate::hmm::lanes::{
     LANES, Lanes, MOST_STEPS, NEVER, TWO_52, from_pairs, in_blocks, into_pairs, load, normalise,
     splat, take_logarithms,
 };
-use crate::numeric::buffer::filled;
+use crate::memory::filled;
 use crate::{Result, dispatch, ensure};
 
 /// A run of symbols for each lane.

@@ -18,8 +18,8 @@ use crate::hmm::lanes::{
     LANES, Lanes, NEVER, TWO_52, add_to, for_each_inner_product, in_blocks, load, splat, strips,
     take_logarithms, total,
 };
-use crate::numeric::elementary::ln_normal;
 use crate::random::saddle_point::ln_poisson;
+use crate::simd::elementary::ln_normal;
 use crate::{Result, dispatch, ensure};
 
 /// Stands for `ln 0`, so that a count of 0 times it is 0. Any sum that includes it is below

@@ -9,8 +9,8 @@ use fearless_simd::prelude::*;
 
 use super::{Batch, Emission, Table};
 use crate::hmm::lanes::{Lanes, in_blocks, load, splat, strips, take_logarithms, total};
-use crate::numeric::buffer::filled;
-use crate::numeric::simd::has_wide_registers;
+use crate::memory::filled;
+use crate::simd::has_wide_registers;
 use crate::{Result, dispatch};
 
 pub struct Diagonal<'a> {

@@ -16,10 +16,9 @@ use crate::hmm::lanes::{
     LANES, Lanes, NEVER, for_each_inner_product, in_blocks, load, splat, strips, take_logarithms,
     total,
 };
-use crate::numeric::buffer::filled;
-use crate::numeric::linalg;
-use crate::numeric::simd::has_wide_registers;
-use crate::{Context, Result, dispatch, ensure};
+use crate::memory::filled;
+use crate::simd::has_wide_registers;
+use crate::{Context, Result, dispatch, ensure, linalg};
 
 /// The number of entries in the first `rows` rows of a lower triangle.
 #[inline(always)]

@@ -10,7 +10,7 @@ use crate::hmm::lanes::{
     LANES, Lanes, add_to, centre_step, exponentiate, load, splat, take_exponentials,
     take_logarithms, total,
 };
-use crate::numeric::elementary::ln_normal;
+use crate::simd::elementary::ln_normal;
 use crate::{Result, dispatch};
 
 pub struct Mixture<'a> {

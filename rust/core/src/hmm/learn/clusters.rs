@@ -1,6 +1,6 @@
 //! The clusters that starts are made from: greedy k-means++, then Lloyd's rounds.
 
-use crate::numeric::buffer::filled;
+use crate::memory::filled;
 use crate::random::{Generator, Seed};
 use crate::{Context, Result, dispatch, ensure};
 

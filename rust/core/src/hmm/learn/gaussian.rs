@@ -13,8 +13,7 @@
 use super::{LEAST_WEIGHT, Rules, Tie, Totals, normalise_counts};
 use crate::hmm::emission::triangle;
 use crate::hmm::model::{Kind, Model};
-use crate::numeric::linalg;
-use crate::{Context, Result};
+use crate::{Context, Result, linalg};
 
 /// A variance below this share of the squares that it was computed from is rounding error.
 const RESOLUTION: f64 = 1e-14;

@@ -9,8 +9,7 @@ use std::borrow::Cow;
 use super::{Expected, Rules};
 use crate::hmm::model::{Kind, Model};
 use crate::hmm::smooth::Experience;
-use crate::numeric::linalg;
-use crate::{Context, Result};
+use crate::{Context, Result, linalg};
 
 /// The first iterations choose the optimum, and are left alone.
 const ITERATIONS_BEFORE_LEAPS: usize = 4;

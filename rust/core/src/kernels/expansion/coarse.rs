@@ -19,8 +19,8 @@ use ndarray::ArrayView2;
 use super::{Group, points_of};
 use crate::kernels::function::{COARSE_ERROR, COARSE_SERIES, exp2_each};
 use crate::kernels::points::Points;
-use crate::numeric::tile::{I16Pair, Panels, TILE_ROWS, for_each_tile};
 use crate::runtime::blocks;
+use crate::simd::tile::{I16Pair, Panels, TILE_ROWS, for_each_tile};
 use crate::{Context, Result, dispatch};
 
 /// Queries at a time.

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use super::coarse::BLOCK;
 use super::evaluate::Admitted;
 use super::{Basis, Expansion, Queries, Rough, points_of};
-use crate::numeric::Matrix;
+use crate::data::Matrix;
 use crate::runtime::blocks;
 use crate::{Context, Result};
 

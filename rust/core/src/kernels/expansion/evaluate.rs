@@ -1,13 +1,15 @@
 //! The outputs of an [`Expansion`] at new points, a band of rows at a time.
 
 use super::{Basis, Expansion, points_of};
+use crate::data::Matrix;
+use crate::data::rows::first_non_finite;
 use crate::kernels::packed::{dot_lines, padded};
 use crate::kernels::source::{fill_strings, gather};
 use crate::kernels::strings::{StringSet, Strings};
-use crate::numeric::rows::first_non_finite;
-use crate::numeric::tile::TILE_ROWS;
-use crate::numeric::{Buffer, Matrix, Real};
+use crate::memory::Buffer;
 use crate::runtime::blocks;
+use crate::simd::Real;
+use crate::simd::tile::TILE_ROWS;
 use crate::{Context, Result, ensure, invalid};
 
 /// The most rows that pass over a segment of points while it is in the cache.

@@ -22,9 +22,10 @@ use super::points::Embedding;
 use super::product::{MOST_COLUMNS, segment_len};
 use super::strings::{PreparedStrings, StringColumns};
 use super::{KernelData, VectorKernel};
-use crate::numeric::buffer::filled;
-use crate::numeric::{Buffer, Matrix, Real};
+use crate::data::Matrix;
+use crate::memory::{Buffer, filled};
 use crate::runtime::blocks;
+use crate::simd::Real;
 use crate::{Context, Result, ensure, invalid};
 
 /// Where single precision may be off by more than these, it and integers settle too few rows.

@@ -4,8 +4,7 @@ use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use crate::numeric::Buffer;
-use crate::numeric::buffer::{filled, reserve};
+use crate::memory::{Buffer, filled, reserve};
 use crate::{Context, Result, dispatch};
 
 /// In place of a number: a feature that the other set lacks, or one without a dense slot.

@@ -15,7 +15,7 @@ use fearless_simd::f64x4;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use crate::numeric::Buffer;
+use crate::memory::Buffer;
 use crate::{Context, Result, dispatch};
 
 pub const LANES: usize = 4;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::features::{ABSENT, Features};
 use super::text::Strings;
-use crate::numeric::buffer::{filled, reserve};
-use crate::numeric::simd::prefetch;
+use crate::memory::{filled, reserve};
 use crate::runtime::blocks;
+use crate::simd::prefetch;
 use crate::{Context, Result, ensure};
 
 const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;

@@ -6,7 +6,7 @@
 use super::features::{ABSENT, Features};
 use super::recursion::Recursion;
 use super::text::Strings;
-use crate::numeric::buffer::filled;
+use crate::memory::filled;
 use crate::{Context, Result, dispatch};
 
 /// The most features that may be numbered, and the most that one set of strings may store.

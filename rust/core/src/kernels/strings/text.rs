@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::Result;
-use crate::numeric::buffer::reserve;
+use crate::memory::reserve;
 
 /// A list of strings, stored end to end.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -9,7 +9,7 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::fourier::{Complex, Entry, Fourier, LANES};
-use crate::numeric::Buffer;
+use crate::memory::Buffer;
 use crate::{Context, Result, dispatch};
 
 /// A stretch has at most this many segments, and so repeats a small share of its neighbour's work.

@@ -6,7 +6,7 @@ use super::Statistic;
 use super::effective_size::Halves;
 use super::moments::{Moments, extremes};
 use super::ranks::normal_scores;
-use crate::numeric::Buffer;
+use crate::memory::Buffer;
 use crate::{Context, Result};
 
 /// Chains shorter than this have no diagnostics.

@@ -11,7 +11,7 @@ mod ranks;
 use ndarray::ArrayView3;
 
 use self::column::Column;
-use crate::numeric::Buffer;
+use crate::memory::Buffer;
 use crate::runtime::blocks;
 use crate::{Context, Result, ensure, invalid};
 

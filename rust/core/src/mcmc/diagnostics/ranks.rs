@@ -11,8 +11,8 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::moments::extremes;
-use crate::numeric::Buffer;
-use crate::numeric::probit::probit;
+use crate::memory::Buffer;
+use crate::simd::probit::probit;
 use crate::{Context, Result, dispatch};
 
 /// A place within a block fits 16 bits.

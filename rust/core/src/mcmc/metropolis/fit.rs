@@ -7,10 +7,10 @@
 use super::flow::FlowParts;
 use super::latent::Student;
 use super::shapes::{Bend, Quantiles, Warp};
+use crate::linalg::cholesky;
 use crate::mcmc::chain::dot;
 use crate::mcmc::space::all_finite;
 use crate::mcmc::window::{Window, second_moments, subtract_mean};
-use crate::numeric::linalg::cholesky;
 use crate::{Context, Result};
 
 /// The draws of the latest windows.

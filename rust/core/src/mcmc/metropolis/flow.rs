@@ -6,9 +6,9 @@
 
 use super::latent::Defended;
 use super::shapes::{Bend, Warp};
+use crate::linalg::solve_lower;
 use crate::mcmc::chain::{Position, add_scaled};
 use crate::mcmc::triangle::Triangle;
-use crate::numeric::linalg::solve_lower;
 use crate::{Result, ensure};
 
 #[derive(Clone)]

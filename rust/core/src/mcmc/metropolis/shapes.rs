@@ -2,9 +2,7 @@
 //!
 //! Both turn linear far out, so that the t's tails are never raised to an exponential or a power.
 
-use crate::numeric::linalg::{
-    add_transposed_product, cholesky, solve_lower, solve_lower_transposed,
-};
+use crate::linalg::{add_transposed_product, cholesky, solve_lower, solve_lower_transposed};
 
 /// A column's quantiles at −2, −1, 0, 1 and 2 standard deviations of a normal.
 #[derive(Clone, Copy)]

@@ -5,10 +5,10 @@
 //! more draws than dimensions, long before the chains have mixed. For other targets it minimises the
 //! Fisher divergence to a normal.
 
+use crate::linalg::{add_transposed_product, cholesky, solve_lower};
 use crate::mcmc::space::all_finite;
 use crate::mcmc::triangle::Triangle;
 use crate::mcmc::window::{Window, second_moments};
-use crate::numeric::linalg::{add_transposed_product, cholesky, solve_lower};
 use crate::{Context, Result, ensure};
 
 /// With more parameters the metric is diagonal.

@@ -19,7 +19,7 @@ pub use warmup::warm_up;
 use super::chain::{Chain, Position, Step, Walker, add_scaled, check_log_density, dot, show};
 use super::space::Space;
 use super::step_size::StepTuner;
-use crate::numeric::Buffer;
+use crate::memory::Buffer;
 use crate::{Result, ensure};
 
 /// A step whose energy rises by more than this has diverged.

@@ -16,9 +16,9 @@ use fearless_simd::{f32x16, u32x16};
 use super::coding::SINGLE_ERROR;
 use super::frame::Frame;
 use super::packed::{PANEL, Packed, Rounded};
+use crate::data::Matrix;
+use crate::memory::filled;
 use crate::neighbors::grouping::{Grouping, sampled_rows};
-use crate::numeric::Matrix;
-use crate::numeric::buffer::filled;
 use crate::runtime::blocks;
 use crate::{Context, Result, dispatch};
 

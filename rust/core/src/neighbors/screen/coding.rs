@@ -38,7 +38,7 @@ use std::arch::x86_64::{__m512i, _mm512_dpbusd_epi32};
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x16, f64x8, i16x16, i16x32, i32x16, u16x32};
 
-use crate::numeric::tile::Element;
+use crate::simd::tile::Element;
 
 /// Values that are rounded at once.
 pub const LANES: usize = 16;
@@ -222,7 +222,7 @@ pub struct ByteQuad(u32);
 impl ByteQuad {
     /// Whether bytes multiply faster than words do.
     pub fn is_fast() -> bool {
-        crate::dispatch!(simd => crate::numeric::simd::has_wide_registers(simd))
+        crate::dispatch!(simd => crate::simd::has_wide_registers(simd))
     }
 }
 

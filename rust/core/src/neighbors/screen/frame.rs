@@ -4,11 +4,12 @@ use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
 use super::coding::{Coding, LANES, LONGEST, SHORTEST, SINGLE_ERROR, Size, WORDS_LENGTH};
+use crate::data::Matrix;
+use crate::memory::filled;
 use crate::neighbors::filter::{Filter, Slack};
 use crate::neighbors::grouping::sampled_rows;
 use crate::neighbors::metric::{Kind, Metric, power_of_two};
-use crate::numeric::buffer::filled;
-use crate::numeric::{Matrix, Real};
+use crate::simd::Real;
 use crate::{Result, dispatch};
 
 /// The estimates of a longer query say nothing.

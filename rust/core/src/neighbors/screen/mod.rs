@@ -28,11 +28,11 @@ use super::filter::BLOCK;
 use super::grouping::Grouping;
 use super::metric::Pair;
 use super::search::{Emit, Search};
-use crate::numeric::Matrix;
-use crate::numeric::buffer::reserve;
-use crate::numeric::simd::prefetch;
-use crate::numeric::tile::{Panels, TILE_ROWS};
+use crate::data::Matrix;
+use crate::memory::reserve;
 use crate::runtime::blocks;
+use crate::simd::prefetch;
+use crate::simd::tile::{Panels, TILE_ROWS};
 use crate::{Context, Result, dispatch};
 
 /// The most packed rows, and the most rounded queries, that meet while they stay in cache.

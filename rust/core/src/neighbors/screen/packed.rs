@@ -8,10 +8,10 @@ use fearless_simd::{f32x16, i32x16};
 
 use super::coding::{ByteQuad, Coding, LANES, LesserPair, SINGLE_ERROR, Size};
 use super::frame::Frame;
+use crate::data::Matrix;
+use crate::memory::{Buffer, filled, reserve};
 use crate::neighbors::search::prefetch_row;
-use crate::numeric::buffer::{filled, reserve};
-use crate::numeric::tile::{Element, I16Pair, Panels, TILE_ROWS, for_each_tile, write_row};
-use crate::numeric::{Buffer, Matrix};
+use crate::simd::tile::{Element, I16Pair, Panels, TILE_ROWS, for_each_tile, write_row};
 use crate::{Context, Result, dispatch};
 
 pub const PANEL: usize = 16;

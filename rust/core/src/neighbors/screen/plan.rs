@@ -4,10 +4,10 @@ use super::cells::Pivots;
 use super::coding::{ByteQuad, Coding};
 use super::frame::Frame;
 use super::packed::{PANEL, Packed, Rounded};
+use crate::data::Matrix;
 use crate::neighbors::grouping::sampled_rows;
 use crate::neighbors::metric::{Kind, Metric};
 use crate::neighbors::scan;
-use crate::numeric::Matrix;
 use crate::{Context, Result};
 
 /// Rows that are compared with each other to try a coarse coding.

@@ -9,11 +9,11 @@ use std::ops::Range;
 
 use super::{Entries, InvertedIndex};
 use crate::Result;
+use crate::memory::{filled, reserve};
 use crate::neighbors::collect::Neighbor;
 use crate::neighbors::copies::Copies;
 use crate::neighbors::metric::{Kind, Pair};
 use crate::neighbors::search::{Emit, Search};
-use crate::numeric::buffer::{filled, reserve};
 
 /// What a row has in common with the query.
 #[derive(Clone, Copy, Default)]

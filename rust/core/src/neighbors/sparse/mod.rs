@@ -21,8 +21,9 @@ use super::copies::Copies;
 use super::filter::{BLOCK, Filter, Norm, Slack, first, load};
 use super::metric::{Kind, Pair, normalise, power};
 use super::search::{Emit, Search};
-use crate::numeric::buffer::{filled, reserve};
-use crate::numeric::{Matrix, Real, Rows};
+use crate::data::{Matrix, Rows};
+use crate::memory::{filled, reserve};
+use crate::simd::Real;
 use crate::{Context, Result, dispatch, with_rows};
 
 /// Sums beyond this could overflow. All estimates are then 0, and every row is measured.

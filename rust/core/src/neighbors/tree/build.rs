@@ -6,12 +6,12 @@
 use super::router::Router;
 use super::split::{EMPTY, Splitter, grow};
 use super::{Extent, Link, Shape, Tree, runs};
+use crate::data::{Dense, Matrix, Rows};
+use crate::memory::{Buffer, filled, reserve};
 use crate::neighbors::filter::BLOCK;
 use crate::neighbors::grouping::{Grouping, sampled_rows};
 use crate::neighbors::metric::{Metric, load_row};
-use crate::numeric::buffer::{filled, reserve};
-use crate::numeric::simd::prefetch;
-use crate::numeric::{Buffer, Dense, Matrix, Real, Rows};
+use crate::simd::{Real, prefetch};
 use crate::{Context, Result};
 
 const BUCKET_BYTES: usize = 128 << 10;

@@ -16,7 +16,8 @@ mod split;
 mod walk;
 
 use super::filter::BLOCK;
-use crate::numeric::{Buffer, Real};
+use crate::memory::Buffer;
+use crate::simd::Real;
 
 const SMALLEST_LEAF: usize = 8;
 

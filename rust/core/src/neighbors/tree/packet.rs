@@ -22,8 +22,7 @@ use super::{Link, Tree};
 use crate::neighbors::collect::Neighbor;
 use crate::neighbors::filter::{BLOCK, first, load};
 use crate::neighbors::search::Search;
-use crate::numeric::Real;
-use crate::numeric::simd::prefetch;
+use crate::simd::{Real, prefetch};
 
 pub const LANES: usize = 8;
 const MOST_DIMS: usize = 4;

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::{Link, Shape};
 use crate::Result;
+use crate::memory::filled;
 use crate::neighbors::grouping::Grouping;
-use crate::numeric::Real;
-use crate::numeric::buffer::filled;
+use crate::simd::Real;
 
 /// Descents that run side by side, to hide each other's latency.
 const ABREAST: usize = 8;

@@ -10,8 +10,7 @@ use super::walk::Walk;
 use crate::neighbors::collect::{Measure, Neighbor, best};
 use crate::neighbors::metric::Pair;
 use crate::neighbors::search::{Emit, Search};
-use crate::numeric::Real;
-use crate::numeric::simd::prefetch;
+use crate::simd::{Real, prefetch};
 use crate::{Result, dispatch};
 
 /// Fewer queries than this are not worth sorting.

@@ -9,10 +9,10 @@ use fearless_simd::prelude::*;
 use fearless_simd::{f64x8, mask32x8, u32x8};
 
 use super::{Extent, Link, Node, SMALLEST_LEAF, Shape};
+use crate::memory::reserve;
 use crate::neighbors::filter::BLOCK;
 use crate::neighbors::metric::Metric;
-use crate::numeric::Real;
-use crate::numeric::buffer::reserve;
+use crate::simd::Real;
 use crate::{Context, Result, dispatch};
 
 pub const EMPTY: Extent = [f64::INFINITY, f64::NEG_INFINITY];

@@ -11,7 +11,7 @@ use crate::dispatch;
 use crate::neighbors::collect::{Collector, Measure};
 use crate::neighbors::filter::{BLOCK, Estimates, Filter, Norm, first, load};
 use crate::neighbors::search::Search;
-use crate::numeric::Real;
+use crate::simd::Real;
 
 /// A far child that waits for its turn.
 #[derive(Clone, Copy, Default)]

@@ -7,8 +7,8 @@
 
 use super::mixture::Mixture;
 use super::{Example, Problem, Verdict, product};
-use crate::numeric::buffer::filled;
-use crate::numeric::{Row, Rows};
+use crate::data::{Row, Rows};
+use crate::memory::filled;
 use crate::perceptron::scaling;
 use crate::{Context, Result, dispatch, with_rows};
 

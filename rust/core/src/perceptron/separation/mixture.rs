@@ -7,7 +7,8 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use crate::Result;
-use crate::numeric::{Buffer, Row};
+use crate::data::Row;
+use crate::memory::Buffer;
 
 pub struct Mixture {
     len: usize,

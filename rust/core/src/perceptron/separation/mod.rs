@@ -12,7 +12,8 @@ use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
 use super::scaling::ColumnScale;
-use crate::numeric::{Matrix, Real, Row, Rows};
+use crate::data::{Matrix, Row, Rows};
+use crate::simd::Real;
 use crate::with_rows;
 
 /// A row's index, and whether it is positive.

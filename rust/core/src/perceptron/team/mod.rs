@@ -18,7 +18,7 @@ use row::{Row, place};
 use truncation::truncate;
 
 use super::batch::{Batch, Preview, Quad};
-use crate::numeric::Buffer;
+use crate::memory::Buffer;
 use crate::{Result, dispatch};
 
 pub const TEAM_SIZE: usize = 4;

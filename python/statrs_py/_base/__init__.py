@@ -1,0 +1,1 @@
+"""What the models share: the estimator protocol, versioned state, saving and scoring."""

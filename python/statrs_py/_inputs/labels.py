@@ -1,0 +1,113 @@
+"""Class labels as codes 0, 1, … for the core."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils.validation import column_or_1d
+
+from statrs_py._inputs.categories import Codes, factorize, is_from, positions
+from statrs_py._inputs.parameters import require_unmasked
+from statrs_py._types import Array
+
+_MOST_LABELS_SHOWN = 10
+
+
+def check_target(y: Any, n_rows: int) -> Array:
+    """``y`` as a vector with one entry per row."""
+    y = _as_column(y, n_rows)
+    require_unmasked("y", y)
+    return y if type(y) is np.ndarray else column_or_1d(y)
+
+
+def encode_labels(y: Any, n_rows: int) -> tuple[Array, Codes]:
+    """The sorted distinct labels, in ``y``'s dtype, and each row's index among them."""
+    return _encode(_as_column(y, n_rows), "y")
+
+
+def encode_known_labels(y: Any, n_rows: int, classes: Array) -> Codes:
+    """Each row's index in ``classes``. A label that is not there is an error."""
+    labels, codes = encode_labels(y, n_rows)
+    indices = positions(labels, classes)
+    if (indices < 0).any():
+        raise ValueError(
+            f"y has the label(s) {_shown(labels[indices < 0])}, "
+            f"which are not among the classes {_shown(classes)}"
+        )
+    return codes if np.array_equal(indices, np.arange(len(labels))) else indices[codes]
+
+
+def partial_fit_classes(estimator: Any, classes: Any) -> Array:
+    """The sorted classes for a call of ``partial_fit``; the caller stores them as ``classes_``.
+
+    The first call must give them, and a later one may only repeat them.
+    """
+    known = getattr(estimator, "classes_", None)
+    if classes is None:
+        if known is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        return known
+    given, _ = _encode(list(classes) if isinstance(classes, set) else classes, "classes")
+    if len(given) == 0:
+        raise ValueError("classes must not be empty")
+    if known is None:
+        return given
+    if len(given) != len(known) or (positions(given, known) < 0).any():
+        raise ValueError(
+            f"classes={_shown(given)} is not the same as on the last call to partial_fit, "
+            f"which had {_shown(known)}"
+        )
+    return known
+
+
+def _as_column(y: Any, n_rows: int) -> Any:
+    """A list, series or one-dimensional array of ``n_rows`` entries, not converted if it is one."""
+    if y is None:
+        raise ValueError("this estimator requires y to be passed, but the target y is None")
+    is_flat_list = isinstance(y, list | tuple) and (len(y) == 0 or np.ndim(y[0]) == 0)
+    if not is_flat_list and not hasattr(y, "shape"):
+        y = np.asarray(y)
+    shape: tuple[int, ...] = (len(y),) if is_flat_list else y.shape
+    if hasattr(y, "tocsr"):
+        raise TypeError("y must be a dense vector, got a sparse matrix")
+    if len(shape) == 2 and shape[1] == 1:
+        warnings.warn(
+            "A column-vector y was passed when a 1d array was expected. Give y the shape "
+            "(n_samples,), for example with ravel().",
+            DataConversionWarning,
+            stacklevel=4,
+        )
+        if is_from("pandas", y, "DataFrame") or is_from("polars", y, "DataFrame"):
+            y = y[y.columns[0]]
+        else:
+            y = np.ravel(y)
+    elif len(shape) != 1:
+        raise ValueError(f"y should be a 1d array, got an array of shape {shape} instead.")
+    if shape[0] != n_rows:
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: X has {n_rows} rows, y has {shape[0]}"
+        )
+    return y
+
+
+def _encode(column: Any, name: str) -> tuple[Array, Codes]:
+    labels, codes = factorize(column, name)
+    if codes.min(initial=0) < 0:
+        raise ValueError(
+            f"Input {name} contains NaN or another missing label, at row {codes.argmin()}"
+        )
+    if labels.dtype.kind in "fO":
+        for label in labels.tolist():
+            if isinstance(label, float | np.floating) and not float(label).is_integer():
+                cause = "infinity" if np.isinf(label) else f"the continuous value {label}"
+                raise ValueError(
+                    f"Unknown label type: {name} contains {cause}, "
+                    "but a classifier needs discrete classes"
+                )
+    return labels, codes
+
+
+def _shown(labels: Array) -> str:
+    more = ", …" if len(labels) > _MOST_LABELS_SHOWN else ""
+    return f"[{', '.join(map(repr, labels[:_MOST_LABELS_SHOWN].tolist()))}{more}]"

@@ -1,0 +1,49 @@
+"""Points and radii as both kd-tree interfaces take them. Does not load scikit-learn."""
+
+from typing import Any
+
+import numpy as np
+
+from statrs_py._inputs.parameters import require_unmasked
+from statrs_py._types import Array, Floats
+
+
+def check_points(name: str, points: Any) -> Array:
+    """``points`` as an aligned, C-ordered float32 or float64 array of the same shape."""
+    if hasattr(points, "tocsr"):
+        raise TypeError(f"{name} is sparse, but a tree needs dense data: use NearestNeighbors")
+    require_unmasked(name, points)
+    array = np.asarray(points)
+    if array.dtype.kind not in "biufO":
+        raise TypeError(f"{name} must hold real numbers, got dtype {array.dtype}")
+    try:
+        array = array.astype(np.float32 if array.dtype.char == "f" else np.float64, "C", copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} has a missing value or one that is no number: {error}") from None
+    return array if array.flags.aligned else array.copy()
+
+
+def check_point_rows(name: str, points: Any) -> Array:
+    """As :func:`check_points`, for a non-empty matrix with one point per row."""
+    array = check_points(name, points)
+    if array.size == 0:
+        raise ValueError(f"{name} is empty: it has shape {array.shape}")
+    if array.ndim != 2:
+        raise ValueError(f"{name} must be a 2D array of points, got shape {array.shape}")
+    return array
+
+
+def check_radii(name: str, radius: Any, shape: tuple[int, ...]) -> Floats:
+    """One radius for all queries, or a flat array with one for each query of that shape."""
+    if type(radius) is float and radius >= 0:
+        return np.array([radius])
+    radii = check_points(name, radius).astype(np.float64, copy=False)
+    if not (radii >= 0).all():
+        raise ValueError(f"{name} must be at least 0, got {radii.min()}")
+    if radii.size == 1:
+        return radii.ravel()
+    try:
+        return np.broadcast_to(radii, shape).ravel()
+    except ValueError:
+        message = f"{name} has shape {radii.shape}, but needs one radius per query: {shape}"
+        raise ValueError(message) from None

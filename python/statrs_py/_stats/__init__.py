@@ -1,0 +1,1 @@
+"""What the samplers share: densities, laws, seeds and running estimates."""

@@ -1,0 +1,44 @@
+"""The function whose mean is wanted: like a density, but it may have several outputs."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from statrs_py._inputs.arrays import as_floats
+from statrs_py._stats.density import Density
+from statrs_py._stats.law import call_on_counts, show_point
+from statrs_py._types import Array, Floats
+
+_BATCH_HINT = "If it takes one point at a time, pass vectorized=False."
+
+
+class Integrand:
+    def __init__(self, function: Any, vectorized: bool, name: str) -> None:
+        self._density = Density(function, vectorized=vectorized, name=name)
+
+    def __call__(self, points: Array) -> Floats:
+        """Finite values, one number or array per point."""
+        density, name, function = self._density, self._density.name, self._density.function
+        if points.dtype.kind in "iu":
+            function = partial(call_on_counts, function)
+        if density.is_compiled:
+            result: Any = density(points)
+        elif density.vectorized:
+            try:
+                result = function(points.copy())
+            except (TypeError, ValueError) as error:
+                error.add_note(f"{name} was called on a batch of points. {_BATCH_HINT}")
+                raise
+        else:
+            result = list(map(function, points.tolist() if points.ndim == 1 else points.copy()))
+        values = as_floats(f"what {name} returns", result)
+        if values.shape[:1] != (len(points),):
+            raise ValueError(
+                f"{name} must return one value per point, shape ({len(points)},), got shape "
+                f"{values.shape}. {_BATCH_HINT}"
+            )
+        if np.count_nonzero(np.isfinite(values)) < values.size:
+            row = np.argwhere(~np.isfinite(values))[0, 0]
+            raise ValueError(f"{name} is {values[row]} at x = {show_point(points[row])}")
+        return values.reshape(-1) if values.size == len(points) else values

@@ -5,17 +5,13 @@ those may change freely. A change to the entries themselves needs a new format v
 migration, because every model saved by an earlier release must still open.
 """
 
-from collections.abc import Callable
 from typing import Any, Self, SupportsIndex, TypeAlias
 
 import statrs_py
 
 State: TypeAlias = dict[str, Any]
 
-# Entry i takes a class and its state from format version i + 1 to the next.
-_MIGRATIONS: tuple[Callable[[type, State], State], ...] = ()
-
-FORMAT_VERSION = len(_MIGRATIONS) + 1
+FORMAT_VERSION = 2
 
 
 def check_version(version: Any) -> int:
@@ -29,9 +25,10 @@ def check_version(version: Any) -> int:
     return version
 
 
-def migrate(cls: type, state: State, version: Any) -> State:
-    for migration in _MIGRATIONS[check_version(version) - 1 :]:
-        state = migration(cls, state)
+def migrate(cls: type["Persistent"], state: State, version: Any) -> State:
+    """The state that today's ``cls`` has in place of one saved in that format version."""
+    for old in range(check_version(version), FORMAT_VERSION):
+        state = cls._migrate(dict(state), old)
     return state
 
 
@@ -43,6 +40,11 @@ class Persistent:
 
     def _set_state(self, state: State) -> None:
         vars(self).update(state)
+
+    @classmethod
+    def _migrate(cls, state: State, version: int) -> State:
+        """Takes a state, which may be unfitted, from that format version to the next."""
+        return state
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
         """Names one of our classes by its public module, so that its private one may move."""

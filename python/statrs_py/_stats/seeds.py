@@ -21,6 +21,17 @@ def as_generator(rng: RandomSource, name: str = "rng") -> np.random.Generator:
         ) from None
 
 
+def estimator_generator(random_state: RandomSource) -> np.random.Generator:
+    """The generator for an estimator's ``random_state``.
+
+    None stands for NumPy's global generator, as in scikit-learn and hmmlearn, so that
+    ``np.random.seed`` makes a fit repeatable.
+    """
+    if random_state is None:
+        return np.random.Generator(np.random.get_bit_generator())
+    return as_generator(random_state, "random_state")
+
+
 def draw_seed(rng: RandomSource) -> NDArray[np.uint64]:
     """Four words from ``rng``, so that a generator advances with each call."""
     if rng is None:

@@ -8,13 +8,12 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_random_state
 
 from statrs_py._base.estimator import Estimator
 from statrs_py._inputs.parameters import check_choice, check_integer
 from statrs_py._inputs.tables import check_column_names
 from statrs_py._statrs import hmm as _core
-from statrs_py._stats.seeds import as_generator
+from statrs_py._stats.seeds import estimator_generator
 from statrs_py._types import Array, Floats, Integers, Matrix, RandomSource
 from statrs_py.hmm._arrays import Data, Model, check_probabilities, check_shape
 from statrs_py.hmm._sequences import as_numbers, gather, shared_column_names
@@ -84,8 +83,7 @@ class Inference(Estimator, ABC):
         return model, self._encode(gather(X, lengths, self._columns(model)))
 
     def _generator(self, random_state: RandomSource) -> np.random.Generator:
-        source = self.random_state if random_state is None else random_state
-        return as_generator(check_random_state(None) if source is None else source, "random_state")
+        return estimator_generator(self.random_state if random_state is None else random_state)
 
     def score(self, X: Matrix, lengths: ArrayLike | None = None) -> float:
         """The log-likelihood of the data; -inf if the model cannot produce them."""

@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from statrs_py._inputs.parameters import check_flag, check_integer
 from statrs_py._inputs.weights import check_sample_weight, class_weights
-from statrs_py._stats.seeds import as_generator
+from statrs_py._stats.seeds import estimator_generator
 from statrs_py._types import Array, Floats
 
 Targets = tuple[Array, Floats | None, Floats]
@@ -50,7 +50,7 @@ def shuffler(estimator: Any) -> np.random.Generator | None:
     """The source of each epoch's order, or None to take the rows as they lie."""
     if not check_flag("shuffle", estimator.shuffle):
         return None
-    return as_generator(estimator.random_state, "random_state")
+    return estimator_generator(estimator.random_state)
 
 
 def record_ending(estimator: Any, reports: Reports) -> None:

@@ -10,7 +10,7 @@ from statrs_py._inputs.labels import encode_known_labels, encode_labels, partial
 from statrs_py._inputs.parameters import check_choice, check_flag, check_integer, check_real
 from statrs_py._inputs.tables import check_rows
 from statrs_py._statrs import perceptron as _core
-from statrs_py._stats.seeds import as_generator
+from statrs_py._stats.seeds import estimator_generator
 from statrs_py._types import Array, Floats, Matrix, RandomSource
 from statrs_py.linear_model import _epochs
 
@@ -256,7 +256,7 @@ class Perceptron(LinearClassifierMixin, Estimator):
     def _split(self, codes: Array) -> tuple[Array, Array]:
         """The training and validation rows, with each class shared out in the same proportion."""
         fraction = check_real("validation_fraction", self.validation_fraction, 0, 1)
-        rng = as_generator(self.random_state, "random_state")
+        rng = estimator_generator(self.random_state)
         counts = np.bincount(codes)
         by_class = np.split(np.argsort(codes, kind="stable"), counts.cumsum()[:-1])
         held_out = np.zeros(len(codes), dtype=bool)

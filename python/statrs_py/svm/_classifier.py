@@ -13,7 +13,7 @@ from statrs_py._inputs.labels import encode_labels
 from statrs_py._inputs.parameters import check_choice, check_flag
 from statrs_py._inputs.weights import check_sample_weight, class_weights
 from statrs_py._statrs import svm as _core
-from statrs_py._stats.seeds import as_generator
+from statrs_py._stats.seeds import estimator_generator
 from statrs_py._types import Array, Floats, Matrix, RandomSource
 from statrs_py.svm._base import Data, KernelMachine, Settings, Solution, multiplier_bounds
 from statrs_py.svm._scaling import column_spreads, scale_columns
@@ -148,7 +148,7 @@ class SVC(ClassifierMixin, KernelMachine):
         bounds = multiplier_bounds(self.C, weights, n_rows)
         calibration = None
         if check_flag("probability", self.probability):
-            rng = as_generator(self.random_state, "random_state")
+            rng = estimator_generator(self.random_state)
             calibration = (np.ones(n_rows) if weights is None else weights, rng)
         data = self._fit_data(X, sample_weight, bounds)
         if self._kernel == LINEAR and np.isinf(bounds.max()):

@@ -44,7 +44,7 @@ def test_a_shift_changes_no_score(model, n_rows, offset, storage):
 @each_variant
 def test_weights_are_repeats(model):
     X, y = make(150, 4, 4)
-    counts = np.arange(150) % 4 * (y != 1)
+    counts = np.arange(150) % 4
     X[counts == 0] = 1e200
     weighted = clone(model).fit(X, y, counts)
     repeated = clone(model).fit(X.repeat(counts, axis=0), y.repeat(counts))
@@ -136,7 +136,6 @@ def test_a_bad_value_is_found_wherever_it_is(model, shape, storage):
         ({"C": -1}, [0, 1, 0], "C must be"),
         ({"tol": np.nan}, [0, 1, 0], "tol must be"),
         ({"penalty": "l3"}, [0, 1, 0], "penalty must be"),
-        ({"class_weight": {0: 0}}, [0, 1, 0], "only one class in the rows of non-zero weight"),
         ({}, [1, 1, 1], "only one class in y"),
     ],
 )

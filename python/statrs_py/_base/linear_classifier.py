@@ -1,6 +1,6 @@
 """Prediction for every classifier whose scores are ``X @ coef_.T + intercept_``."""
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +10,9 @@ from statrs_py._inputs.sparse import densified
 from statrs_py._inputs.tables import check_rows, require_fitted
 from statrs_py._statrs import predictor as _core
 from statrs_py._types import Array, Floats, Matrix
+
+# A class whose score is this far below the best has a probability of exactly 0.
+_NO_CHANCE = 1000.0
 
 
 class LinearClassifierMixin(ClassifierMixin):
@@ -91,3 +94,53 @@ class LinearClassifierMixin(ClassifierMixin):
 def dense_coefficients(coef: Matrix) -> Floats:
     """``coef_`` as an array, whether or not it has been made sparse."""
     return np.asarray(densified("coef_", coef), dtype=np.float64)
+
+
+class WeightedClasses(NamedTuple):
+    """Which classes have any weight. A solver sees only those, and the model keeps them all."""
+
+    has_weight: Array
+
+    @classmethod
+    def of(cls, n_classes: int, codes: Array, weights: Floats | None) -> Self:
+        """From each row's class and weight."""
+        if weights is None or weights.all():
+            return cls(np.ones(n_classes, dtype=bool))
+        return cls(np.bincount(codes, weights, n_classes) > 0)
+
+    @property
+    def n_weighted(self) -> int:
+        """The number of classes that the solver sees."""
+        return int(np.count_nonzero(self.has_weight))
+
+    def renumber(self, codes: Array) -> Array:
+        """Codes among the weighted classes. The other rows get any of them: they do not count."""
+        if self.has_weight.all():
+            return codes
+        return np.maximum(self.has_weight.cumsum(dtype=np.int32) - 1, 0)[codes]
+
+    def expand(self, coef: Floats, intercept: Floats, *, softmax: bool) -> tuple[Floats, Floats]:
+        """From a fit of the weighted classes (a row of zeros, if there is one) to all classes.
+
+        A class without weight scores less than the mean of the others, so it never wins. If the
+        scores go through a ``softmax``, the others keep their probabilities and it gets 0.
+        """
+        if self.has_weight.all():
+            return coef, intercept
+        rows = np.column_stack([coef, intercept])
+        shortfall = (_NO_CHANCE if softmax else 1.0) + 1e-9 * np.abs(intercept).max()
+        if len(self.has_weight) == 2:
+            return coef, np.array([shortfall if self.has_weight[1] else -shortfall])
+        if self.n_weighted == 2:
+            rows = np.array([[-1.0], [1.0]]) * rows * (0.5 if softmax else 1.0)
+        full = np.tile(rows.mean(axis=0), (len(self.has_weight), 1))
+        full[:, -1] -= shortfall
+        full[self.has_weight] = rows
+        return full[:, :-1].copy(), full[:, -1].copy()
+
+    def restrict(self, rows: Floats, *, softmax: bool) -> Floats:
+        """The inverse of `expand`, for ``coef_`` or ``intercept_`` and two weighted classes up."""
+        if self.has_weight.all():
+            return rows
+        rows = rows[self.has_weight]
+        return np.diff(rows, axis=0) * (1.0 if softmax else 0.5) if len(rows) == 2 else rows

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from statrs_py._base.linear_classifier import dense_coefficients
+from statrs_py._base.linear_classifier import WeightedClasses, dense_coefficients
 from statrs_py._inputs.labels import encode_labels
 from statrs_py._inputs.parameters import check_flag, check_integer, check_real
 from statrs_py._inputs.tables import check_rows
@@ -65,14 +65,15 @@ def fit_linear(
     X = check_rows(model, X, reset=True)
     classes, codes = encode_labels(y, X.shape[0])
     weights = row_weights(sample_weight, model.class_weight, classes, codes)
-    if weights is not None:
-        classes, codes = _without_weightless_classes(classes, codes, weights)
-    return solve_linear(model, classes, (X, codes, weights), options, warm=warm)
+    weighted = WeightedClasses.of(len(classes), codes, weights)
+    rows = (X, weighted.renumber(codes), weights)
+    return solve_linear(model, classes, weighted, rows, options, warm=warm)
 
 
 def solve_linear(
     model: Any,
     classes: Array,
+    weighted: WeightedClasses,
     rows: tuple[Matrix, Array, Floats | None],
     options: Options,
     *,
@@ -82,22 +83,27 @@ def solve_linear(
     """`fit_linear` on checked rows, codes and weights. With ``remote``, a few rows are enough."""
     X, codes, weights = rows
     if len(classes) < 2:
-        where = "y" if weights is None else "the rows of non-zero weight"
         raise ValueError(
-            f"{type(model).__name__} needs at least 2 classes, but found only one class in "
-            f"{where}: {classes.tolist()[0]!r}"
+            f"{type(model).__name__} needs at least 2 classes, but found only one class in y: "
+            f"{classes.tolist()[0]!r}"
         )
-    start = _previous_fit(model, classes, X.shape[1]) if warm else None
-    coef, intercept, outcome, n_iter, violation, curve = _core.fit(
-        X, codes, len(classes), weights, start, options, remote
-    )
+    softmax = options.loss == "logistic"
+    start: Any = _previous_fit(model, classes, X.shape[1]) if warm else None
+    if weighted.n_weighted == 1:
+        found: Any = np.zeros(X.shape[1]), np.zeros(1), "converged", 0, 0.0, np.zeros(1)
+    else:
+        if start is not None:
+            start = tuple(weighted.restrict(part, softmax=softmax) for part in start)
+        found = _core.fit(X, codes, weighted.n_weighted, weights, start, options, remote)
+    coef, intercept, outcome, n_iter, violation, curve = found
     # The solver centres the columns, so it cannot see what the scores of raw ones lose by
     # cancelling against the intercept. The objective loses about a tenth of the square of that.
     rounding = 0.1 * math.ulp(np.abs(intercept).max())
     if outcome != "separated" and options.c == math.inf and rounding > max(options.tol, 1e-4):
         outcome, violation = "cancelled", max(violation, rounding)
     model.classes_ = classes
-    model.coef_, model.intercept_ = coef.reshape(len(intercept), -1), intercept
+    coef = coef.reshape(len(intercept), -1)
+    model.coef_, model.intercept_ = weighted.expand(coef, intercept, softmax=softmax)
     model.converged_, model.violation_ = outcome == "converged", violation
     summary = f"after {n_iter} iterations, with a violation of {violation:.2g}"
     if model.verbose:
@@ -106,17 +112,6 @@ def solve_linear(
         message = f"{type(model).__name__} did not converge: {_cause(outcome, summary, options)}"
         warnings.warn(message, ConvergenceWarning, stacklevel=5)
     return n_iter, curve
-
-
-def _without_weightless_classes(
-    classes: Array, codes: Array, weights: Floats
-) -> tuple[Array, Array]:
-    """A row of weight 0 is a row left out, so a class of such rows is no class."""
-    if weights.all():
-        return classes, codes
-    present = np.bincount(codes, weights, len(classes)) > 0
-    renumbered = np.maximum(present.cumsum(dtype=np.int32) - 1, 0)
-    return classes[present], renumbered[codes]
 
 
 def _previous_fit(model: Any, classes: Array, n_columns: int) -> tuple[Floats, Floats] | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from statrs_py._inputs.parameters import check_real
+from statrs_py._inputs.parameters import check_real, require_unmasked
 from statrs_py._types import Array, Floats
 
 
@@ -13,6 +13,7 @@ def check_sample_weight(sample_weight: Any, n_rows: int) -> Floats | None:
     """One finite, non-negative weight per row, not all zero; or None for equal weights."""
     if sample_weight is None:
         return None
+    require_unmasked("sample_weight", sample_weight)
     weights = np.asarray(sample_weight, dtype=np.float64)
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)

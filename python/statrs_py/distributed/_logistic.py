@@ -9,6 +9,7 @@ import numpy as np
 from dask.delayed import Delayed
 from scipy import sparse
 
+from statrs_py._base.linear_classifier import WeightedClasses
 from statrs_py._base.linear_fit import Remote, solve_linear
 from statrs_py._inputs.categories import Codes
 from statrs_py._inputs.parameters import check_flag
@@ -45,9 +46,9 @@ def fit_logistic(
     totals = totals * factors
     if not totals.any():
         raise ValueError("class_weight and sample_weight leave no row with a non-zero weight")
-    # A row of weight 0 is a row left out, so a class of such rows is no class.
     present = totals > 0
-    renumbered = np.maximum(present.cumsum(dtype=np.int32) - 1, 0)
+    weighted = WeightedClasses(present)
+    renumbered = weighted.renumber(np.arange(len(classes), dtype=np.int32))
     labels = persist(each(partial(_reweigh, factors, renumbered), labels), scope)
 
     (census,) = compute(each(_census, rows, labels))
@@ -67,7 +68,8 @@ def fit_logistic(
     n = landmarks.shape[0]
     n_iter, model.loss_curve_ = solve_linear(
         model,
-        classes[present],
+        classes,
+        weighted,
         (landmarks, np.zeros(n, dtype=np.int32), np.ones(n) if is_weighted else None),
         # On one thread the solver calls the relay from this one, where Ctrl-C arrives.
         options._replace(n_jobs=1),

@@ -13,6 +13,11 @@ from statrs_py._types import Array
 
 _MOST_LABELS_SHOWN = 10
 
+# For the models that solve a problem for each class, and for each pair of classes. Naive Bayes and
+# the neighbours only count, and need no limit.
+MOST_CLASSES = 30_000
+MOST_PAIRED_CLASSES = 5_000
+
 
 def check_target(y: Any, n_rows: int) -> Array:
     """``y`` as a vector with one entry per row."""
@@ -36,6 +41,16 @@ def encode_known_labels(y: Any, n_rows: int, classes: Array) -> Codes:
             f"which are not among the classes {_shown(classes)}"
         )
     return codes if np.array_equal(indices, np.arange(len(labels))) else indices[codes]
+
+
+def require_few_classes(estimator: Any, classes: Array, limit: int = MOST_CLASSES) -> None:
+    """Refuses a fit that would run for days, as when ``y`` holds identifiers or measurements."""
+    if len(classes) > limit:
+        raise ValueError(
+            f"y has {len(classes):,} classes, but the limit for {type(estimator).__name__} is "
+            f"{limit:,}. If y is a quantity, use a regressor; for so many true classes, use "
+            "naive Bayes or KNeighborsClassifier"
+        )
 
 
 def partial_fit_classes(estimator: Any, classes: Any) -> Array:

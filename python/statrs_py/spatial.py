@@ -22,7 +22,7 @@ class KDTree(Persistent):
     Parameters
     ----------
     data : array-like of shape (n, m)
-        The points. The tree keeps its own copy, in float32 if they are float32.
+        The points, if any. The tree keeps its own copy, in float32 if they are float32.
     leafsize, compact_nodes, copy_data, balanced_tree
         Accepted for SciPy's sake. They change no result, and the tree chooses its own layout.
     boxsize : None
@@ -54,7 +54,7 @@ class KDTree(Persistent):
     ) -> None:
         if boxsize is not None:
             raise NotImplementedError("boxsize is not supported: the tree has no periodic boxes")
-        points = check_point_rows("data", data)
+        points = check_point_rows("data", data, allow_no_rows=True)
         self._set_state({"points": points, "leafsize": check_integer("leafsize", leafsize, 1)})
 
     def _get_state(self) -> State:
@@ -77,13 +77,13 @@ class KDTree(Persistent):
 
     @property
     def mins(self) -> Floats:
-        """The least value of each coordinate."""
-        return self.data.min(axis=0)
+        """The least value of each coordinate; 0 if there are no points."""
+        return self.data.min(axis=0) if self.n else np.zeros(self.m)
 
     @property
     def maxes(self) -> Floats:
-        """The greatest value of each coordinate."""
-        return self.data.max(axis=0)
+        """The greatest value of each coordinate; 0 if there are no points."""
+        return self.data.max(axis=0) if self.n else np.zeros(self.m)
 
     def query(
         self,

@@ -9,6 +9,7 @@ import scipy.spatial
 import sklearn.neighbors
 from numpy.testing import assert_allclose, assert_array_equal
 
+import statrs_py
 from statrs_py import neighbors, spatial
 
 RNG = np.random.default_rng(0)
@@ -35,8 +36,9 @@ def test_scikit_learns_shapes(metric):
 
 @pytest.mark.parametrize("queries", [Q, Q[0], Q[0, 0], Q[0, :0]], ids=["3D", "2D", "1D", "none"])
 @pytest.mark.parametrize("p", [1, 2, 2.5, np.inf])
-def test_scipys_shapes(p, queries):
-    ours, theirs = spatial.KDTree(X), scipy.spatial.KDTree(X)
+@pytest.mark.parametrize("n_points", [300, 1, 0])
+def test_scipys_shapes(n_points, p, queries):
+    ours, theirs = spatial.KDTree(X[:n_points]), scipy.spatial.KDTree(X[:n_points])
     for k in (1, 3, [1], [4, 2, 400], 302):
         for bound in (np.inf, 0.15, 0):
             found, expected = (t.query(queries, k, 0, p, bound, workers=2) for t in (ours, theirs))
@@ -52,6 +54,24 @@ def test_scipys_shapes(p, queries):
             )
             assert np.shape(found) == np.shape(expected)
             assert np.ravel(found).tolist() == np.ravel(expected).tolist()
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i8"])
+@pytest.mark.parametrize("n_cols", [1, 3, 9])
+def test_a_tree_of_no_points_answers_as_scipys_does(n_cols, dtype, tmp_path):
+    points, queries = np.empty((0, n_cols), dtype), np.linspace(-1, 1, 90 * n_cols).reshape(90, -1)
+    tree, theirs = spatial.KDTree(points), scipy.spatial.KDTree(points)
+    statrs_py.save(tree, tmp_path / "tree")
+    for ours in (tree, pickle.loads(pickle.dumps(tree)), statrs_py.load(tmp_path / "tree")):
+        for name in ("n", "m", "data", "mins", "maxes"):
+            assert_array_equal(getattr(ours, name), getattr(theirs, name), strict=True)
+        for bound in (np.inf, 1):
+            found, expected = (t.query(queries, 2, 0, 2, bound) for t in (ours, theirs))
+            assert_array_equal(found, expected)
+        assert ours.query_ball_point(queries, np.inf).tolist() == [[]] * 90
+        assert ours.query_pairs(1) == set()
+        pairs = (t.query_pairs(1, output_type="ndarray") for t in (ours, theirs))
+        assert_array_equal(*pairs, strict=True)
 
 
 @pytest.mark.parametrize("p", [1, 2, np.inf])
@@ -83,7 +103,7 @@ def test_a_tree_owns_its_points_and_can_be_pickled(build, dtype):
     ("call", "message"),
     [
         (lambda tree: tree(X * [1, 1, np.nan]), "NaN at row 0, column 2"),
-        (lambda tree: tree(X[:0]), "empty"),
+        (lambda tree: tree(X[:, :0]), "empty"),
         (lambda tree: tree(X[0]), "2D"),
         (lambda tree: tree(X).query([[0, np.inf, 0]]), "infinity"),
         (lambda tree: tree(X).query([[0, 0]]), "columns"),
@@ -96,6 +116,8 @@ def test_bad_input(module, call, message):
 
 
 def test_bad_counts_and_radii():
+    with pytest.raises(ValueError, match="empty"):
+        neighbors.KDTree(X[:0])
     tree = neighbors.KDTree(X)
     with pytest.raises(ValueError, match="number of points, 300; got 301"):
         tree.query(Q[0], 301)

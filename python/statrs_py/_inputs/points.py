@@ -23,10 +23,10 @@ def check_points(name: str, points: Any) -> Array:
     return array if array.flags.aligned else array.copy()
 
 
-def check_point_rows(name: str, points: Any) -> Array:
-    """As :func:`check_points`, for a non-empty matrix with one point per row."""
+def check_point_rows(name: str, points: Any, allow_no_rows: bool = False) -> Array:
+    """As :func:`check_points`, for a matrix with one point per row."""
     array = check_points(name, points)
-    if array.size == 0:
+    if 0 in array.shape[1 if allow_no_rows else 0 :]:
         raise ValueError(f"{name} is empty: it has shape {array.shape}")
     if array.ndim != 2:
         raise ValueError(f"{name} must be a 2D array of points, got shape {array.shape}")

@@ -160,7 +160,7 @@ impl Index {
         (distances, indices): (&mut [f64], &mut [i64]),
     ) -> Result<()> {
         ensure!(k > 0, "k must be at least 1");
-        let wanted = (k + usize::from(request.skip != Skip::Nothing)).min(self.n_rows);
+        let wanted = (k + usize::from(request.skip != Skip::Nothing)).min(self.n_rows.max(1));
         let data_changed = AtomicBool::new(false);
         let (index, search) = self.checked(context, request, wanted, &data_changed)?;
         let n_queries = request.queries.n_rows();

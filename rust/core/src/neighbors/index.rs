@@ -57,7 +57,6 @@ impl Index {
         (algorithm, k): (Algorithm, usize),
     ) -> Result<Self> {
         let (n_rows, n_cols) = (data.n_rows(), data.n_cols());
-        ensure!(n_rows > 0 && n_cols > 0, "X is empty: it has {n_rows} rows and {n_cols} columns");
         ensure!(n_rows <= MOST_ROWS, "X has {n_rows} rows, but the limit is {MOST_ROWS}");
         ensure!(n_cols == metric.n_cols, "X has {n_cols} columns, not {}", metric.n_cols);
         let algorithm = match algorithm {
@@ -66,6 +65,10 @@ impl Index {
             Algorithm::Auto if metric.n_dims() <= choose::ALWAYS_TREE_DIMS => Algorithm::Tree,
             _ => algorithm,
         };
+        ensure!(
+            n_cols > 0 && (n_rows > 0 || algorithm == Algorithm::Tree),
+            "X is empty: it has {n_rows} rows and {n_cols} columns"
+        );
         let is_copied = algorithm == Algorithm::Tree && !metric.is_spherical();
         let fingerprints = if may_change && !is_copied && !data.is_sparse() {
             Fingerprints::new(context, data)?

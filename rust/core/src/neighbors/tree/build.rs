@@ -40,7 +40,7 @@ impl<T: Real> Tree<T> {
     pub fn new(context: &Context, metric: &Metric, data: Dense<T>) -> Result<Self> {
         let (n_rows, n_dims) = (data.n_rows(), data.n_cols());
         let bucket_len = (BUCKET_BYTES / (n_dims * size_of::<T>())).max(512);
-        let n_sampled = ((n_rows / bucket_len).min(MOST_BUCKETS) * 24).max(1);
+        let n_sampled = ((n_rows / bucket_len).min(MOST_BUCKETS) * 24).max(1).min(n_rows);
         let sampled = sampled_rows(n_sampled, n_rows);
         let sample = sampled.map(|row| data.row_slice(row)).collect::<Vec<_>>().concat();
         let top = Splitter::balanced().split(context, metric, &sample)?;

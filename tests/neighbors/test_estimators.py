@@ -9,7 +9,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
+from sklearn import ensemble
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.model_selection import GridSearchCV
+from sklearn.multiclass import OneVsOneClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -333,6 +336,35 @@ def test_the_number_of_neighbours_may_be_left_to_the_search(estimator):
     assert_array_equal(found, NearestNeighbors().fit(X).kneighbors(Q, 3))
 
 
+# Classes so rare that some draws and folds lack one, or have only one.
+RARE = (X[:, 0] > 1.3) * 1 + (X[:, 0] > 1.8)
+
+ENSEMBLES = {
+    "bagging": lambda m: ensemble.BaggingClassifier(
+        m.KNeighborsClassifier(), 12, max_samples=12, max_features=2, random_state=0
+    ),
+    "bagging by radius": lambda m: ensemble.BaggingClassifier(
+        m.RadiusNeighborsClassifier(outlier_label="most_frequent"), max_samples=12, random_state=0
+    ),
+    "boosting": lambda m: ensemble.AdaBoostRegressor(
+        m.KNeighborsRegressor(), n_estimators=3, random_state=0
+    ),
+    "stacking": lambda m: ensemble.StackingClassifier([("knn", m.KNeighborsClassifier())], cv=2),
+    "calibration": lambda m: CalibratedClassifierCV(m.KNeighborsClassifier(), cv=2),
+    "one against one": lambda m: OneVsOneClassifier(m.KNeighborsClassifier(3)),
+    "a graph": lambda m: make_pipeline(
+        peer.KNeighborsTransformer(), m.KNeighborsClassifier(metric="precomputed")
+    ),
+}
+
+
+@pytest.mark.parametrize("layout", [np.array, sparse.csc_matrix])
+@pytest.mark.parametrize("name", ENSEMBLES)
+def test_in_scikit_learns_ensembles(name, layout):
+    models = [ENSEMBLES[name](module).fit(layout(X), RARE) for module in (neighbors, peer)]
+    assert_allclose(*(getattr(m, "predict_proba", m.predict)(layout(2 * Q)) for m in models))
+
+
 def test_in_a_grid_search():
     grid = {"kneighborsclassifier__n_neighbors": [1, 7], "kneighborsclassifier__p": [1, 2]}
     ours, theirs = (
@@ -399,9 +431,18 @@ def test_a_bad_prediction_names_the_cause(changes, queries, message):
         model.predict(queries)
 
 
-def test_degrees_for_the_haversine_distance_get_a_warning():
-    with pytest.warns(UserWarning, match="radians"):
-        NearestNeighbors(metric="haversine").fit([[48.9, 2.4]])
+@pytest.mark.parametrize(
+    "place",
+    [[48.9, 2.4], [1.3, 103.8], np.radians([139.7, 35.7])],
+    ids=["degrees", "degrees at the equator", "longitude first"],
+)
+def test_the_haversine_distance_warns_of_what_is_no_place_in_radians(place):
+    corners = np.radians([[90, 360], [-90, -180]], dtype="f4")
+    model = NearestNeighbors(n_neighbors=1, metric="haversine").fit(corners)
+    tree = neighbors.BallTree(corners, metric="haversine")
+    for call in (model.kneighbors, model.fit, tree.query, lambda x: tree.query_radius(x, 1)):
+        with pytest.warns(UserWarning, match="radians"):
+            call([place])
 
 
 def test_letter_accuracy_matches_scikit_learn(real_data):

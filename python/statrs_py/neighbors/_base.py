@@ -79,7 +79,7 @@ class NeighborsBase(MultiOutputMixin, Estimator):
                 raise ValueError(f"a precomputed X must be square, got shape {X.shape}")
             if (X.data if sparse.issparse(X) else X).min(initial=0) < 0:
                 raise ValueError("Negative values in data passed to X: distances are at least 0")
-        distance.warn_of_degrees(X)
+        distance.warn_unless_radians(X)
         self.effective_metric_, self.effective_metric_params_ = distance.describe()
         self.n_samples_fit_ = X.shape[0]
 
@@ -97,7 +97,9 @@ class NeighborsBase(MultiOutputMixin, Estimator):
             if type(X) is np.ndarray:
                 # scikit-learn's checks want to hear of a NaN before a wrong shape.
                 assert_all_finite(X, input_name="X")
-        return check_rows(self, X, reset=False), None
+        X = check_rows(self, X, reset=False)
+        self._searcher.distance.warn_unless_radians(X)
+        return X, None
 
     def _graph(self, lists: Lists, mode: str) -> Any:
         values = lists.distances if mode == "distance" else np.ones(lists.indices.size)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
+from scipy.sparse import issparse
 
 from statrs_py._inputs.parameters import check_choice, check_real
 from statrs_py._inputs.points import check_points
@@ -56,8 +57,10 @@ _NAMES = (*_IN_CORE, *_EXPONENTS, "p", *_FROM_SCIPY, *_BOOLEAN)
 # These divide 0 by 0 for two rows of zeros.
 _RATIOS = ("braycurtis", "dice", "sokalsneath")
 
-# How far below 0 rounding may take a distance such as 1 - cos, in float32 too.
+# How far rounding may take an angle, or a distance such as 1 - cos, out of range. In float32 too.
 _ROUNDING = 1e-6
+
+_LARGEST_ANGLES = {"latitude": math.pi / 2, "longitude": 2 * math.pi}
 
 # Stands for an infinite distance in the core, which takes only finite ones.
 FARTHEST = sys.float_info.max
@@ -114,13 +117,19 @@ class Distance:
             weights = 1 / variances
         return _core.Index(X, name, self.p, weights, algorithm, k, n_jobs, may_change)
 
-    def warn_of_degrees(self, X: Matrix) -> None:
-        if self.name == "haversine" and (largest := abs(X[:, 0]).max()) > math.pi:
-            warnings.warn(
-                "the haversine distance takes (latitude, longitude) in radians, but X has a "
-                f"latitude of magnitude {largest:g}: convert degrees with numpy.radians",
-                stacklevel=3,
-            )
+    def warn_unless_radians(self, X: Matrix) -> None:
+        """Warns of rows or queries that the haversine distance would misread."""
+        if self.name != "haversine" or issparse(X) or X.shape[1] != 2:
+            return
+        for (angle, limit), column in zip(_LARGEST_ANGLES.items(), X.T, strict=True):
+            if limit * (1 + _ROUNDING) < (largest := abs(column).max()) < math.inf:
+                warnings.warn(
+                    "the haversine distance takes (latitude, longitude) in radians, but X has a "
+                    f"{angle} of magnitude {largest:g}: check the order of the columns, and "
+                    "convert degrees with numpy.radians",
+                    stacklevel=3,
+                )
+                return
 
     def pairwise(self, queries: Array, rows: Array) -> Floats:
         """All distances between two dense sets, for a distance that the core does not know.

@@ -58,7 +58,7 @@ class KDTree(Persistent):
             # Most other distances are measured on the rows themselves.
             points = points.copy()
         self._build(points, distance)
-        distance.warn_of_degrees(points)
+        distance.warn_unless_radians(points)
 
     def _get_state(self) -> State:
         """The points stand for the tree, which loading builds again."""
@@ -71,6 +71,11 @@ class KDTree(Persistent):
     def _build(self, points: Array, distance: Distance) -> None:
         self._index = distance.index(points, "kd_tree", 1, None)
         self._distance, self._dtype, self._n_samples = distance, points.dtype, len(points)
+
+    def _queries(self, X: Any) -> Array:
+        queries = check_point_rows("X", X)
+        self._distance.warn_unless_radians(queries)
+        return queries
 
     @cached_property
     def data(self) -> Array:
@@ -97,7 +102,7 @@ class KDTree(Persistent):
         k = check_integer("k", k, 1)
         if k > self._n_samples:
             raise ValueError(f"k must be at most the number of points, {self._n_samples}; got {k}")
-        distances, indices = self._index.nearest(check_point_rows("X", X), k, math.inf, None, None)
+        distances, indices = self._index.nearest(self._queries(X), k, math.inf, None, None)
         return (distances, indices) if return_distance else indices
 
     def query_radius(
@@ -118,7 +123,7 @@ class KDTree(Persistent):
             raise ValueError("count_only and return_distance cannot both be true")
         if sort_results and not return_distance:
             raise ValueError("return_distance must be True if sort_results is True")
-        queries = check_point_rows("X", X)
+        queries = self._queries(X)
         radii = check_radii("r", r, queries.shape[:1])
         if count_only:
             return self._index.count(queries, radii, None)

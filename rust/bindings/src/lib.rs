@@ -10,6 +10,7 @@ pub mod matrix;
 mod predictor;
 mod runtime;
 pub mod seed;
+pub mod table;
 
 // Families.
 mod distributions;

@@ -30,3 +30,9 @@ macro_rules! ensure {
         }
     };
 }
+
+impl From<statrs_py_linalg::NoScratch> for Error {
+    fn from(failure: statrs_py_linalg::NoScratch) -> Self {
+        Self::OutOfMemory { bytes: failure.0 as u128 }
+    }
+}

@@ -1,8 +1,12 @@
 //! Memory whose size comes from the user: a request too large is an error, not an abort.
+//!
+//! Rust's collections abort when they cannot grow, so every allocation that the input sizes is made
+//! by a function of this file.
 
 use std::ops::{Deref, DerefMut};
 
-use bytemuck::Pod;
+use bytemuck::{Pod, Zeroable};
+use ndarray::{Array, ArrayView, Dimension, IntoDimension};
 
 use crate::{Error, Result};
 
@@ -23,12 +27,8 @@ impl<T: Pod> Buffer<T> {
 
     /// `rows * cols` zeros, with the product checked for overflow.
     pub fn zeros_2d(rows: usize, cols: usize) -> Result<Self> {
-        let bytes = (rows as u128 * cols as u128).saturating_mul(size_of::<T>() as u128);
-        let too_large = || Error::OutOfMemory { bytes };
-        let slack = CACHE_LINE / size_of::<T>();
-        let len = rows.checked_mul(cols).ok_or_else(too_large)?;
-        let mut storage =
-            bytemuck::try_zeroed_vec::<T>(len.saturating_add(slack)).map_err(|()| too_large())?;
+        let (len, slack) = (product::<T>(&[rows, cols])?, CACHE_LINE / size_of::<T>());
+        let mut storage = zeros::<T>(len.saturating_add(slack))?;
         let start = storage.as_ptr().align_offset(CACHE_LINE).min(slack);
         storage.truncate(start + len);
         ask_for_huge_pages(&mut storage);
@@ -58,18 +58,86 @@ impl<T> DerefMut for Buffer<T> {
     }
 }
 
+/// The number of elements in an array of that shape.
+fn product<T>(shape: &[usize]) -> Result<usize> {
+    let len = shape.iter().fold(1u128, |len, &side| len.saturating_mul(side as u128));
+    usize::try_from(len).map_err(|_| out_of_memory::<T>(len))
+}
+
+fn out_of_memory<T>(len: u128) -> Error {
+    Error::OutOfMemory { bytes: len.saturating_mul(size_of::<T>() as u128) }
+}
+
+/// `vec![0; len]`. Pages that are never touched cost nothing.
+pub fn zeros<T: Zeroable>(len: usize) -> Result<Vec<T>> {
+    bytemuck::try_zeroed_vec(len).map_err(|()| out_of_memory::<T>(len as u128))
+}
+
 /// Makes room in `values` for `additional` more.
 pub fn reserve<T>(values: &mut Vec<T>, additional: usize) -> Result<()> {
-    let bytes = (values.len() as u128 + additional as u128) * size_of::<T>() as u128;
-    values.try_reserve(additional).map_err(|_| Error::OutOfMemory { bytes })
+    let len = values.len() as u128 + additional as u128;
+    values.try_reserve(additional).map_err(|_| out_of_memory::<T>(len))
+}
+
+/// `Vec::with_capacity(len)`.
+pub fn with_capacity<T>(len: usize) -> Result<Vec<T>> {
+    let mut values = Vec::new();
+    reserve(&mut values, len)?;
+    Ok(values)
+}
+
+/// `values.push(value)`.
+#[inline]
+pub fn push<T>(values: &mut Vec<T>, value: T) -> Result<()> {
+    if values.len() == values.capacity() {
+        reserve(values, 1)?;
+    }
+    values.push(value);
+    Ok(())
+}
+
+/// `items.collect()`.
+#[inline]
+pub fn collect<T>(items: impl IntoIterator<Item = T>) -> Result<Vec<T>> {
+    let mut items = items.into_iter();
+    let (least, most) = items.size_hint();
+    let mut values = with_capacity(least)?;
+    if most == Some(least) {
+        values.extend(items);
+    } else {
+        items.try_for_each(|item| push(&mut values, item))?;
+    }
+    Ok(values)
+}
+
+/// `values.to_vec()`.
+pub fn copied<T: Clone>(values: &[T]) -> Result<Vec<T>> {
+    let mut copy = with_capacity(values.len())?;
+    copy.extend_from_slice(values);
+    Ok(copy)
 }
 
 /// `vec![value; len]`.
 pub fn filled<T: Clone>(value: T, len: usize) -> Result<Vec<T>> {
-    let mut values = Vec::new();
-    reserve(&mut values, len)?;
+    let mut values = with_capacity(len)?;
     values.resize(len, value);
     Ok(values)
+}
+
+/// `Array::zeros(shape)`.
+pub fn zeros_array<T: Zeroable, D: Dimension>(
+    shape: impl IntoDimension<Dim = D>,
+) -> Result<Array<T, D>> {
+    let shape = shape.into_dimension();
+    let values = zeros(product::<T>(shape.slice())?)?;
+    // Only an empty array whose other sides overflow is refused here.
+    Array::from_shape_vec(shape, values).map_err(|_| out_of_memory::<T>(u128::MAX))
+}
+
+/// `view.to_owned()`, in C order.
+pub fn copied_array<T: Clone, D: Dimension>(view: ArrayView<T, D>) -> Result<Array<T, D>> {
+    let values = view.as_slice().map_or_else(|| collect(view.iter().cloned()), copied)?;
+    Ok(Array::from_shape_vec(view.raw_dim(), values).expect("the shape is the view's"))
 }
 
 /// Faulting in 4 KiB pages one by one can cost more than filling them.

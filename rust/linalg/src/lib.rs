@@ -1,82 +1,92 @@
-//! Dense factorisations and products on row-major `f64` slices, on the calling thread.
+//! faer's dense factorisations and products on ndarray views, in place and on the calling thread.
 //!
 //! This is a crate of its own so that faer's generic code is compiled once, not with every change
-//! to the core.
+//! to the core. Families use it through the core's `linalg`, which allocates the results.
 
-use faer::dyn_stack::{MemBuffer, MemStack};
+#![allow(unsafe_code, reason = "a strided view passes from ndarray to faer as raw parts")]
+
+mod slices;
+pub use slices::*;
+
+use faer::dyn_stack::{MemBuffer, MemStack, StackReq};
 use faer::linalg::cholesky::llt::factor;
-use faer::linalg::{matmul, triangular_solve};
+use faer::linalg::{evd, matmul, triangular_solve};
 use faer::{Accum, MatMut, MatRef, Par};
+use ndarray::{ArrayView2, ArrayViewMut1, ArrayViewMut2, Axis, s};
 
-/// Overwrites the symmetric `n × n` matrix `a` (its lower triangle is read) with the lower
-/// triangular `L` of `a = L Lᵀ`. Returns false, leaving `a` unspecified, if it is not positive
-/// definite.
-#[must_use]
-pub fn cholesky(a: &mut [f64], n: usize) -> bool {
-    let scratch = factor::cholesky_in_place_scratch::<f64>(n, Par::Seq, Default::default());
+/// The bytes of scratch space that could not be had.
+pub struct NoScratch(pub usize);
+
+/// Overwrites the symmetric `a`, whose lower triangle is read, with the lower triangular `L` of
+/// `a = L Lᵀ`. False, leaving `a` unspecified, if it is not positive definite.
+pub fn factor_cholesky(mut a: ArrayViewMut2<f64>) -> Result<bool, NoScratch> {
+    let n = a.nrows();
+    let mut scratch =
+        scratch(factor::cholesky_in_place_scratch::<f64>(n, Par::Seq, Default::default()))?;
     let outcome = factor::cholesky_in_place(
-        MatMut::from_row_major_slice_mut(a, n, n),
+        to_faer_mut(a.view_mut()),
         Default::default(),
         Par::Seq,
-        MemStack::new(&mut MemBuffer::new(scratch)),
+        MemStack::new(&mut scratch),
         Default::default(),
     );
-    for row in 0..n {
-        a[row * n + row + 1..(row + 1) * n].fill(0.0);
-    }
-    outcome.is_ok()
+    (0..n).for_each(|row| a.slice_mut(s![row, row + 1..]).fill(0.0));
+    Ok(outcome.is_ok())
 }
 
-/// Overwrites each row `b` of `rows`, of length `n`, with `L⁻¹ b`.
-pub fn solve_lower(l: &[f64], n: usize, rows: &mut [f64]) {
-    let l = MatRef::from_row_major_slice(l, n, n);
-    triangular_solve::solve_lower_triangular_in_place(l, as_columns(rows, n), Par::Seq);
+/// Overwrites `b` with `L⁻¹ b`.
+pub fn forward_substitute(lower: ArrayView2<f64>, b: ArrayViewMut2<f64>) {
+    triangular_solve::solve_lower_triangular_in_place(to_faer(lower), to_faer_mut(b), Par::Seq);
 }
 
-/// Overwrites each row `b` of `rows`, of length `n`, with `L⁻ᵀ b`.
-pub fn solve_lower_transposed(l: &[f64], n: usize, rows: &mut [f64]) {
-    let upper = MatRef::from_column_major_slice(l, n, n);
-    triangular_solve::solve_upper_triangular_in_place(upper, as_columns(rows, n), Par::Seq);
+/// Overwrites `b` with `U⁻¹ b`.
+pub fn back_substitute(upper: ArrayView2<f64>, b: ArrayViewMut2<f64>) {
+    triangular_solve::solve_upper_triangular_in_place(to_faer(upper), to_faer_mut(b), Par::Seq);
 }
 
-/// Adds `Aᵀ B` to `out`, where `A` has `a_cols` columns and `B` has `b_cols`.
-pub fn add_transposed_product(out: &mut [f64], a: &[f64], a_cols: usize, b: &[f64], b_cols: usize) {
-    let rows = a.len().checked_div(a_cols).unwrap_or(0);
-    matmul::matmul(
-        MatMut::from_row_major_slice_mut(out, a_cols, b_cols),
-        Accum::Add,
-        MatRef::from_column_major_slice(a, a_cols, rows),
-        MatRef::from_row_major_slice(b, rows, b_cols),
-        1.0,
+/// Writes the eigenvalues of the symmetric `a`, whose lower triangle is read, in increasing order,
+/// and its eigenvectors as the columns of `vectors`. False if the iteration does not converge.
+pub fn diagonalise(
+    a: ArrayView2<f64>,
+    values: ArrayViewMut1<f64>,
+    vectors: ArrayViewMut2<f64>,
+) -> Result<bool, NoScratch> {
+    let wanted = evd::ComputeEigenvectors::Yes;
+    let mut scratch = scratch(evd::self_adjoint_evd_scratch::<f64>(
+        a.nrows(),
+        wanted,
         Par::Seq,
+        Default::default(),
+    ))?;
+    let outcome = evd::self_adjoint_evd(
+        to_faer(a),
+        to_faer_mut(values.insert_axis(Axis(1))).col_mut(0).as_diagonal_mut(),
+        Some(to_faer_mut(vectors)),
+        Par::Seq,
+        MemStack::new(&mut scratch),
+        Default::default(),
     );
+    Ok(outcome.is_ok())
 }
 
-fn as_columns(rows: &mut [f64], n: usize) -> MatMut<'_, f64> {
-    let count = rows.len().checked_div(n).unwrap_or(0);
-    MatMut::from_column_major_slice_mut(rows, n, count)
+/// `out += scale × a b`.
+pub fn add_product(out: ArrayViewMut2<f64>, scale: f64, a: ArrayView2<f64>, b: ArrayView2<f64>) {
+    matmul::matmul(to_faer_mut(out), Accum::Add, to_faer(a), to_faer(b), scale, Par::Seq);
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+fn scratch(size: StackReq) -> Result<MemBuffer, NoScratch> {
+    MemBuffer::try_new(size).map_err(|_| NoScratch(size.size_bytes()))
+}
 
-    #[test]
-    fn factor_and_solves_invert_a_gram_matrix() {
-        let x = [2.0, 1.0, 0.0, 2.0];
-        let mut gram = [0.0; 4];
-        add_transposed_product(&mut gram, &x, 2, &x, 2);
-        assert_eq!(gram, [4.0, 2.0, 2.0, 5.0]);
-        assert!(cholesky(&mut gram, 2));
-        assert_eq!(gram, [2.0, 0.0, 1.0, 2.0]);
-        let mut b = [8.0, 12.0];
-        solve_lower(&gram, 2, &mut b);
-        solve_lower_transposed(&gram, 2, &mut b);
-        assert_eq!(b, [1.0, 2.0]);
-    }
+fn to_faer<T>(view: ArrayView2<'_, T>) -> MatRef<'_, T> {
+    let ((n_rows, n_cols), strides) = (view.dim(), view.strides());
+    // SAFETY: the same elements, for the same lifetime, and still only read.
+    unsafe { MatRef::from_raw_parts(view.as_ptr(), n_rows, n_cols, strides[0], strides[1]) }
+}
 
-    #[test]
-    fn an_indefinite_matrix_is_refused() {
-        assert!(!cholesky(&mut [1.0, 2.0, 2.0, 1.0], 2));
-    }
+fn to_faer_mut<T>(mut view: ArrayViewMut2<'_, T>) -> MatMut<'_, T> {
+    let ((n_rows, n_cols), start) = (view.dim(), view.as_mut_ptr());
+    let strides = view.strides();
+    // SAFETY: the same elements, for the same lifetime, and the view that held them is given up.
+    unsafe { MatMut::from_raw_parts_mut(start, n_rows, n_cols, strides[0], strides[1]) }
 }

@@ -9,9 +9,10 @@ use pyo3::prelude::*;
 use statrs_py_core::naive_bayes::{self as bayes, Counts, Slots, Term};
 use statrs_py_core::prediction::answer::Answer;
 
-use self::inputs::{DataInput, LabelsInput, ReadingInput};
+use self::inputs::{LabelsInput, ReadingInput};
 use crate::arrays::{Input, Input1, Input2, InputDyn, Output};
 use crate::call::{exception, run};
+use crate::table::DataInput;
 
 #[pyfunction]
 fn class_totals<'py>(py: Python<'py>, labels: LabelsInput<'py>) -> PyResult<Output<'py, f64, Ix1>> {

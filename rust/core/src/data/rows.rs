@@ -207,6 +207,12 @@ impl<'a, T> Csr<'a, T> {
         Ok(Self { offsets, columns, values: &values[..stored], n_cols })
     }
 
+    /// The same entries in other columns, all below `n_cols`.
+    pub(super) fn with_columns(self, columns: &'a [u32], n_cols: usize) -> Self {
+        assert_eq!(columns.len(), self.columns.len());
+        Self { columns, n_cols, ..self }
+    }
+
     /// The columns and values of one row.
     #[inline(always)]
     pub fn row_slices(&self, index: usize) -> (&'a [u32], &'a [T]) {

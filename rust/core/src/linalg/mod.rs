@@ -1,5 +1,13 @@
-//! Dense linear algebra, and products with a data matrix.
+//! Linear algebra: vectors, dense factorisations through faer, and products with a data matrix.
+//!
+//! faer chooses its own instructions, so its results agree between processors only to rounding.
 
+mod cholesky;
+mod dense;
 pub mod product;
+pub mod vector;
 
-pub use statrs_py_linalg::*;
+pub use cholesky::Cholesky;
+pub use dense::{Eigen, matrix_product};
+pub use statrs_py_linalg::add_product;
+pub use statrs_py_linalg::{add_transposed_product, cholesky, solve_lower, solve_lower_transposed};

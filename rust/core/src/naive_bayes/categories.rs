@@ -5,10 +5,11 @@
 use fearless_simd::f64x4;
 use fearless_simd::prelude::*;
 
+use super::Labels;
 use super::fit::{shares, sum_over_rows};
 use super::sparse::Entries;
-use super::table::Block;
-use super::{Labels, Table};
+use crate::data::Table;
+use crate::data::table::Block;
 use crate::memory::filled;
 use crate::{Context, Result, dispatch, ensure};
 

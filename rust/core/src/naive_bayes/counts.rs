@@ -4,13 +4,14 @@ use fearless_simd::f64x4;
 use fearless_simd::prelude::*;
 
 use super::fit::sum_over_rows;
-use super::lookahead::in_portions;
 use super::sparse::SparseScratch;
-use super::table::Block;
-use super::{Labels, Reading, Sparse, Table};
+use super::{Labels, Reading, Sparse};
+use crate::data::Table;
 use crate::data::rows::first_non_finite;
+use crate::data::table::Block;
 use crate::memory::Buffer;
 use crate::runtime::blocks;
+use crate::simd::lookahead::in_portions;
 use crate::{Context, Result, dispatch, ensure, invalid};
 
 pub enum Features<'a> {
@@ -28,7 +29,7 @@ impl Features<'_> {
 
     pub(super) fn check(&self, context: &Context, reading: Reading) -> Result<()> {
         match self {
-            Self::Dense(table) => table.check(context, reading),
+            Self::Dense(table) => reading.check_table(context, table),
             Self::Sparse(sparse) => sparse.check(context, reading),
         }
     }

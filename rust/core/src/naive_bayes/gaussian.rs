@@ -7,9 +7,10 @@ use fearless_simd::{f64x4, f64x8};
 
 use super::fit::shares;
 use super::smoothing::{ln_in_place, sum};
-use super::table::Block;
 use super::tile::add_columns;
-use super::{Labels, Reading, Table};
+use super::{Labels, Reading};
+use crate::data::Table;
+use crate::data::table::Block;
 use crate::memory::{Buffer, filled, reserve};
 use crate::prediction::answer::Lanes;
 use crate::{Context, Result, dispatch, ensure, invalid};
@@ -92,7 +93,7 @@ pub fn class_moments(
         merge_share,
     )?;
     if !finite || !moments.as_flattened().iter().all(|value| value.is_finite()) {
-        table.check(context, reading)?;
+        reading.check_table(context, table)?;
         return Err(invalid!("{OVERFLOW}"));
     }
     Ok(())

@@ -4,10 +4,10 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x2, f64x4};
 
-use super::lookahead::in_portions;
 use super::sparse::Entries;
 use crate::memory::{Buffer, reserve};
 use crate::prediction::answer::{LANES, Lanes};
+use crate::simd::lookahead::in_portions;
 use crate::simd::prefetch;
 use crate::{Context, Result, dispatch};
 

@@ -1,6 +1,6 @@
 //! Naive Bayes: one pass to fit, one pass to predict, both at the speed of memory.
 //!
-//! Data of any dtype and order is read a cache-sized block at a time as `f64` rows ([`Table`],
+//! Data of any dtype and order is read a cache-sized block at a time as `f64` rows (`Table`,
 //! [`Sparse`]), so each kernel exists once and no copy of the input is made. A cell that a model
 //! cannot take becomes NaN; only a result that is not finite starts a search for the cause.
 //!
@@ -8,24 +8,21 @@
 //! log prior plus one [`Term`] per kind of column.
 
 mod categories;
-mod cells;
 mod counts;
 mod fit;
 mod gaussian;
-mod lookahead;
 mod lookup;
 mod predict;
+mod reading;
 mod smoothing;
 mod sparse;
-mod table;
 mod tile;
 
 pub use categories::{Slots, count_slots, whole_number_ranges};
-pub use cells::{Cells, Reading};
 pub use counts::{Features, sum_features};
 pub use fit::Labels;
 pub use gaussian::{Moments, class_moments, merge_moments};
 pub use predict::{Term, predict};
+pub use reading::Reading;
 pub use smoothing::{Counts, bernoulli_logs, log_shares, logarithms};
 pub use sparse::{Indices, Sparse};
-pub use table::Table;

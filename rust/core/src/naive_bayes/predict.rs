@@ -11,7 +11,8 @@ use super::gaussian::Densities;
 use super::lookup::Lookup;
 use super::sparse::SparseScratch;
 use super::tile::add_columns;
-use super::{Features, Reading, Slots, Sparse, Table};
+use super::{Features, Reading, Slots, Sparse};
+use crate::data::Table;
 use crate::memory::Buffer;
 use crate::prediction::answer::{Answer, LANES, Lanes};
 use crate::{Context, Result, dispatch, ensure, invalid};
@@ -44,7 +45,7 @@ pub fn predict(context: &Context, offsets: &[f64], terms: &[Term], answer: Answe
     let scorers = terms.iter().map(|term| Scorer::new(context, term, &mut offsets));
     let scorers = scorers.collect::<Result<Vec<_>>>()?;
     // The scores of a block stay in the cache too.
-    let most_rows = super::table::block_rows(1 << 11, n_classes);
+    let most_rows = crate::data::table::block_rows(1 << 11, n_classes);
     let block_rows = scorers.iter().map(Scorer::block_rows).fold(most_rows, usize::min);
 
     let cells: usize = terms.iter().map(Term::n_cells).sum();
@@ -106,7 +107,7 @@ impl Term<'_> {
 
     fn check(&self, context: &Context) -> Result<()> {
         match self {
-            Self::Gaussian { table, reading, .. } => table.check(context, *reading),
+            Self::Gaussian { table, reading, .. } => reading.check_table(context, table),
             Self::Linear { features, reading, .. } => features.check(context, *reading),
             Self::Categorical { .. } => Ok(()),
         }

@@ -5,8 +5,9 @@ use std::ops::Range;
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
-use super::table::block_rows;
-use super::{Cells, Reading};
+use super::Reading;
+use crate::data::Cells;
+use crate::data::table::block_rows;
 use crate::memory::{Buffer, reserve};
 use crate::runtime::blocks;
 use crate::{Context, Result, dispatch, ensure};

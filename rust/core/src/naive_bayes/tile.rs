@@ -9,10 +9,10 @@ use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
 use super::Reading;
-use super::lookahead::Lookahead;
-use super::table::Block;
+use crate::data::table::Block;
 use crate::prediction::answer::{LANES, Lanes};
 use crate::simd::lanes::transpose_pairs;
+use crate::simd::lookahead::Lookahead;
 
 /// For each row and class, runs `score = add(score, cell, parameters[class, column])` over the
 /// columns in order. `tile` has room for an even number of columns.

@@ -94,7 +94,7 @@ impl Context<'_> {
     where
         I: ExactSizeIterator + Send,
     {
-        let results = Vec::with_capacity(items.len());
+        let results = crate::memory::with_capacity(items.len())?;
         self.fold(items, nanos, work, results, Vec::push)
     }
 

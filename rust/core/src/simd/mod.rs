@@ -3,6 +3,7 @@
 mod dispatch;
 pub mod elementary;
 pub mod lanes;
+pub(crate) mod lookahead;
 pub mod probit;
 mod real;
 pub mod tile;

@@ -1,9 +1,9 @@
 //! Asks for the next block of data bit by bit, so that memory stays busy while a kernel computes.
 //! Requests in a burst would be dropped.
 
-use crate::simd::prefetch_address;
+use super::dispatch::prefetch_address;
 
-pub(super) struct Lookahead {
+pub(crate) struct Lookahead {
     address: *const u8,
     stride: usize,
 }
@@ -24,7 +24,7 @@ impl Lookahead {
 
 /// For a kernel with fewer steps than cache lines: a call for each step, which asks for its share.
 #[inline(always)]
-pub(super) fn in_portions(upcoming: [&[u8]; 2], n_steps: usize) -> impl FnMut() {
+pub(crate) fn in_portions(upcoming: [&[u8]; 2], n_steps: usize) -> impl FnMut() {
     let mut streams = upcoming.map(|bytes| {
         let lines = bytes.len().div_ceil(64 * n_steps.max(1));
         (Lookahead::new(bytes, lines * n_steps), lines)

@@ -1,14 +1,14 @@
-//! Dense data in either order, read as blocks of `f64` rows.
+//! Dense data in any dtype, by rows or by columns, read as blocks of `f64` rows.
 
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use super::lookahead::Lookahead;
-use super::{Cells, Reading};
+use super::cells::Cells;
 use crate::memory::Buffer;
 use crate::runtime::blocks;
 use crate::simd::lanes::transpose_pairs;
+use crate::simd::lookahead::Lookahead;
 use crate::{Context, Result, dispatch, ensure};
 
 /// How far past the end of a row a kernel may load. What it finds there it must ignore.
@@ -16,8 +16,8 @@ const OVERHANG: usize = 8;
 
 pub struct Table<'a> {
     layout: Layout<'a>,
-    pub(super) n_rows: usize,
-    pub(super) n_cols: usize,
+    pub(crate) n_rows: usize,
+    pub(crate) n_cols: usize,
 }
 
 enum Layout<'a> {
@@ -28,7 +28,7 @@ enum Layout<'a> {
 
 /// Consecutive rows of a table.
 #[derive(Clone, Copy)]
-pub(super) struct Block<'a> {
+pub(crate) struct Block<'a> {
     /// Row after row, and then the overhang.
     pub values: &'a [f64],
     pub n_rows: usize,
@@ -53,7 +53,7 @@ impl<'a> Block<'a> {
 }
 
 /// The rows, a multiple of eight, that make about so many cells.
-pub(super) fn block_rows(cells_per_block: usize, width: usize) -> usize {
+pub(crate) fn block_rows(cells_per_block: usize, width: usize) -> usize {
     (cells_per_block / width.max(1)).clamp(8, 512).next_multiple_of(8)
 }
 
@@ -82,14 +82,14 @@ impl<'a> Table<'a> {
     }
 
     /// Blocks of rows stay in the L1 cache. Blocks of columns are longer, for the prefetcher's sake.
-    pub(super) fn block_rows(&self) -> usize {
+    pub(crate) fn block_rows(&self) -> usize {
         match self.layout {
             Layout::Rows(_) => block_rows(1 << 10, self.n_cols),
             Layout::Columns(_) => block_rows(1 << 14, self.n_cols).max(32),
         }
     }
 
-    pub(super) fn read<'s>(
+    pub(crate) fn read<'s>(
         &'s self,
         rows: Range<usize>,
         scratch: &'s mut Buffer<f64>,
@@ -118,7 +118,7 @@ impl<'a> Table<'a> {
     }
 
     /// Calls `visit(first_row, block)` on each block of `rows`, in order.
-    pub(super) fn for_each_block(
+    pub(crate) fn for_each_block(
         &self,
         context: &Context,
         rows: Range<usize>,
@@ -133,18 +133,6 @@ impl<'a> Table<'a> {
             visit(first, self.read(first..first + block.len(), &mut scratch)?)?;
         }
         Ok(())
-    }
-
-    /// Fails on the first cell that `reading` refuses.
-    pub(super) fn check(&self, context: &Context, reading: Reading) -> Result<()> {
-        self.for_each_block(context, 0..self.n_rows, &mut |first, block| {
-            for row in 0..block.n_rows {
-                for (column, &[value]) in block.row::<1>(row).iter().enumerate() {
-                    reading.check(value, first + row, column)?;
-                }
-            }
-            Ok(())
-        })
     }
 }
 

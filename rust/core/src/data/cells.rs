@@ -1,10 +1,8 @@
-//! Numbers in the user's dtype, and how a model reads them.
+//! Numbers in the user's dtype, read as `f64` a run at a time.
 
 use std::ops::Range;
 
-use fearless_simd::prelude::*;
-
-use crate::{Result, dispatch, ensure};
+use crate::dispatch;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Cells<'a> {
@@ -36,18 +34,18 @@ impl<'a> Cells<'a> {
         Self::U8(bytemuck::cast_slice(values))
     }
 
-    pub(super) fn len(self) -> usize {
+    pub(crate) fn len(self) -> usize {
         with_slice!(self, values => values.len())
     }
 
     /// The bytes of the cells in `range`, which may reach past the end.
-    pub(super) fn bytes(self, range: Range<usize>) -> &'a [u8] {
+    pub(crate) fn bytes(self, range: Range<usize>) -> &'a [u8] {
         let range = range.start.min(self.len())..range.end.min(self.len());
         with_slice!(self, values => bytemuck::cast_slice(&values[range]))
     }
 
     /// Fills `out` with the cells from `start` on.
-    pub(super) fn convert(self, start: usize, out: &mut [f64]) {
+    pub(crate) fn convert(self, start: usize, out: &mut [f64]) {
         #[inline(always)]
         fn each<T: Copy>(values: &[T], out: &mut [f64], to_float: impl Fn(T) -> f64) {
             for (out, &value) in out.iter_mut().zip(values) {
@@ -66,7 +64,7 @@ impl<'a> Cells<'a> {
     }
 
     /// As many cells from `start` on as `scratch` holds, borrowed if they are `f64` already.
-    pub(super) fn read<'s>(self, start: usize, scratch: &'s mut [f64]) -> &'s [f64]
+    pub(crate) fn read<'s>(self, start: usize, scratch: &'s mut [f64]) -> &'s [f64]
     where
         'a: 's,
     {
@@ -89,55 +87,4 @@ fn nearest_float(value: i64) -> f64 {
     let low = f64::from_bits(LOW_UNIT.to_bits() | (unsigned & 0xFFFF_FFFF));
     let high = f64::from_bits(HIGH_UNIT.to_bits() | (unsigned >> 32));
     (high - (HIGH_UNIT + SIGN as f64 + LOW_UNIT)) + low
-}
-
-/// What a cell means to a model.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Reading {
-    Number,
-    /// A number, or NaN for a missing one.
-    NumberOrMissing,
-    Count,
-    /// 1 if the cell is above the threshold, otherwise 0.
-    Above(f64),
-    /// 0, 1 or a share in between.
-    Share,
-}
-
-impl Reading {
-    /// The values that the model sees. One that [`check`](Self::check) refuses is not finite.
-    #[inline(always)]
-    pub(super) fn apply<S: Simd, V: SimdFloat<S, Element = f64>>(self, x: V) -> V {
-        let (zero, one) = (V::splat(x.token(), 0.0), V::splat(x.token(), 1.0));
-        // All bits set are a NaN.
-        let nan = V::from_bits(!zero.to_bits());
-        match self {
-            Self::Number | Self::NumberOrMissing => x,
-            Self::Count => x.simd_lt(zero).select(nan, x),
-            Self::Above(level) => x.mul_add_precise(zero, x.simd_gt(level).select(one, zero)),
-            Self::Share => (x.simd_lt(zero) | x.simd_gt(one)).select(nan, x),
-        }
-    }
-
-    /// Whether reading a sum is the same as summing the readings.
-    pub(super) fn is_additive(self) -> bool {
-        !matches!(self, Self::Above(_) | Self::Share)
-    }
-
-    pub(super) fn check(self, value: f64, row: usize, column: usize) -> Result<()> {
-        let may_be_nan = self == Self::NumberOrMissing;
-        ensure!(may_be_nan || !value.is_nan(), "X contains NaN at row {row}, column {column}");
-        ensure!(!value.is_infinite(), "X contains infinity at row {row}, column {column}");
-        ensure!(
-            self != Self::Count || value >= 0.0,
-            "Negative values in data: X must hold counts, but has {value} at row {row}, \
-             column {column}"
-        );
-        ensure!(
-            self != Self::Share || (0.0..=1.0).contains(&value),
-            "with binarize=None, X must lie between 0 and 1, but has {value} at row {row}, \
-             column {column}"
-        );
-        Ok(())
-    }
 }

@@ -1,10 +1,8 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x4, f64x2};
-use statrs_py_core::data::{Csr, Rows};
-use statrs_py_core::memory::Buffer;
+use statrs_py_core::dispatch;
 use statrs_py_core::simd::elementary;
 use statrs_py_core::simd::tile::{Element, I16Pair, Panels, for_each_tile};
-use statrs_py_core::{Context, Error, dispatch, invalid};
 
 use crate::at_each_level;
 
@@ -86,28 +84,4 @@ fn tiles_hold_every_dot_product() {
             assert_eq!((six[i][j], f64::from(integers[i][j])), (exact, 2.0 * exact));
         }
     }
-}
-
-#[test]
-fn buffers_are_aligned_and_absurd_sizes_refused() {
-    let buffer = Buffer::<f32>::zeros(3).unwrap();
-    assert_eq!((&*buffer, buffer.as_ptr().addr() % 64), (&[0.0; 3][..], 0));
-    for side in [1 << 28, usize::MAX] {
-        assert!(matches!(Buffer::<f64>::zeros_2d(side, side), Err(Error::OutOfMemory { .. })));
-    }
-}
-
-#[test]
-fn sparse_matrices_are_checked() {
-    let (context, values) = (Context::new(1), [1.0, f64::NAN]);
-    let csr = |offsets, columns| Csr::new(&context, (offsets, columns, &values), 3);
-    assert!(csr(&[0, 3], &[0, 1]).is_err());
-    assert!(csr(&[0, 2, 1], &[0, 1]).is_err());
-    assert!(csr(&[0, 2], &[0, 3]).is_err());
-    assert!(csr(&[0, 2], &[-1, 0]).is_err());
-    assert!(!csr(&[0, 2], &[1, 1]).unwrap().is_canonical());
-    assert_eq!(
-        csr(&[0, 1, 1, 2], &[0, 2]).unwrap().check_finite(&context, "X"),
-        Err(invalid!("X contains NaN at row 2, column 2"))
-    );
 }

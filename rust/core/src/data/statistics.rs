@@ -1,0 +1,253 @@
+//! Where each column of a matrix lies, and how widely it spreads.
+//!
+//! Sums are taken about the heaviest row, `d = x − pivot`, so that they lose no digits to an offset
+//! and are exactly 0 for a constant column. Then `mean = pivot + E d` and `σ² = E d² − (E d)²`.
+//! Sparse rows must not store a column twice. Rows of weight 0 are left out.
+
+use std::ops::Range;
+
+use ndarray::Array1;
+
+use super::moments::{Moments, SQUARABLE};
+use super::rows::{Matrix, Row, Rows};
+use crate::linalg::vector::add_to;
+use crate::memory::{collect, filled, zeros, zeros_array};
+use crate::runtime::blocks;
+use crate::simd::Real;
+use crate::{Context, Result, dispatch, ensure, with_rows};
+
+/// The weighted moments of each column, its zeros included.
+#[derive(Clone, Debug)]
+pub struct ColumnStatistics {
+    /// Of all the rows.
+    pub weight: f64,
+    pub means: Array1<f64>,
+    pub sds: Array1<f64>,
+    /// The share of the weight on rows that are not 0 in the column. Exactly 1 if none is.
+    pub densities: Array1<f64>,
+}
+
+impl ColumnStatistics {
+    /// Fails on a value that is not finite.
+    pub fn new(context: &Context, x: Matrix, weights: Option<&[f64]>) -> Result<Self> {
+        let (n_rows, n_cols) = (x.n_rows(), x.n_cols());
+        ensure!(weights.is_none_or(|w| w.len() == n_rows), "one weight per row is needed");
+        let zeros = || zeros_array(n_cols);
+        let mut all = Self { weight: 0.0, means: zeros()?, sds: zeros()?, densities: zeros()? };
+        let Some(mut pass) = Pass::new(x, weights)? else { return Ok(all) };
+        let mut sums = pass.run(context)?;
+        if pass.choose_units(&sums) {
+            sums = pass.run(context)?;
+        }
+        all.weight = sums.weight * pass.heaviest;
+        for column in 0..n_cols {
+            let [stored, first, second, _] = pass.totals(&sums, column);
+            let (mean, unit) = (first / sums.weight, pass.units[column]);
+            all.means[column] = pass.pivots[column] + mean / unit;
+            all.sds[column] = (second / sums.weight - mean * mean).abs().sqrt() / unit;
+            all.densities[column] = stored / sums.weight;
+        }
+        if let Some(column) = all.sds.iter().position(|sd| !sd.is_finite()) {
+            x.check_finite(context, "X")?;
+            ensure!(false, "column {column} of X has values too large to sum: rescale it");
+        }
+        Ok(all)
+    }
+
+    pub fn moments(&self, column: usize) -> Moments {
+        Moments { weight: self.weight, mean: self.means[column], sd: self.sds[column] }
+    }
+
+    /// Takes in the statistics of other rows.
+    pub fn merge(&mut self, other: &Self) {
+        if other.weight == 0.0 {
+            return;
+        }
+        let share = other.weight / (self.weight + other.weight);
+        for column in 0..self.means.len() {
+            let both = self.moments(column).merge(other.moments(column));
+            (self.means[column], self.sds[column]) = (both.mean, both.sd);
+            self.densities[column] += share * (other.densities[column] - self.densities[column]);
+        }
+        self.weight += other.weight;
+    }
+}
+
+/// For each column: `Σ w` over its non-zero values, and `Σ w d`, `Σ w d²` and `Σ w |d|`.
+const N_SUMS: usize = 4;
+
+/// Dense rows keep the sums kind by kind, to vectorise. Sparse rows keep them column by column, to
+/// touch one cache line per entry, and leave the zeros out of all four.
+struct Sums {
+    weight: f64,
+    values: Vec<f64>,
+}
+
+struct Pass<'a> {
+    x: Matrix<'a>,
+    weights: Option<&'a [f64]>,
+    /// The weight of the pivot row, which the others are taken relative to.
+    heaviest: f64,
+    pivots: Vec<f64>,
+    /// A factor on `d`, which is 1 unless its squares would leave the range of floats.
+    units: Vec<f64>,
+}
+
+impl<'a> Pass<'a> {
+    /// None if no row has weight.
+    fn new(x: Matrix<'a>, weights: Option<&'a [f64]>) -> Result<Option<Self>> {
+        let (pivot_row, heaviest) = match weights {
+            Some(weights) => weights
+                .iter()
+                .copied()
+                .enumerate()
+                .fold((0, 0.0), |best, row| if row.1 > best.1 { row } else { best }),
+            None => (0, x.n_rows().min(1) as f64),
+        };
+        if heaviest == 0.0 {
+            return Ok(None);
+        }
+        let (mut pivots, units) = (zeros(x.n_cols())?, filled(1.0, x.n_cols())?);
+        with_rows!(x, x => x.row(pivot_row).add_scaled_to(1.0, &mut pivots));
+        Ok(Some(Self { x, weights, heaviest, pivots, units }))
+    }
+
+    fn run(&self, context: &Context) -> Result<Sums> {
+        let (n_rows, n_sums) = (self.x.n_rows(), N_SUMS * self.pivots.len());
+        let n_stored = with_rows!(self.x, x => x.values().len());
+        // A part has enough entries to repay its own sums.
+        let n_parts = (n_stored / (8 * n_sums).max(1 << 16)).max(1);
+        let merge = |total: &mut Option<Sums>, part: Sums| match total {
+            Some(total) => {
+                total.weight += part.weight;
+                add_to(&mut total.values, &part.values);
+            }
+            None => *total = Some(part),
+        };
+        let parts = blocks(n_rows, n_rows.div_ceil(n_parts));
+        let total = context.fold(parts, n_stored, |rows| self.sum_rows(rows), None, merge)?;
+        Ok(total.expect("there is a row"))
+    }
+
+    fn sum_rows(&self, rows: Range<usize>) -> Result<Sums> {
+        let mut sums = Sums { weight: 0.0, values: zeros(N_SUMS * self.pivots.len())? };
+        with_rows!(self.x, x => dispatch!(_ => for row in rows.clone() {
+            let weight = self.weights.map_or(1.0, |weights| weights[row] / self.heaviest);
+            if weight > 0.0 {
+                sums.weight += weight;
+                self.add_row(x.row(row), weight, &mut sums.values);
+            }
+        }));
+        Ok(sums)
+    }
+
+    #[inline(always)]
+    fn add_row<T: Real>(&self, row: Row<T>, weight: f64, sums: &mut [f64]) {
+        let n = self.pivots.len();
+        let (pivots, units) = (&self.pivots[..], &self.units[..n]);
+        if let Row::Dense(values) = row {
+            let (stored, rest) = sums.split_at_mut(n);
+            let (firsts, rest) = rest.split_at_mut(n);
+            let (seconds, sizes) = rest.split_at_mut(n);
+            let (values, sizes) = (&values[..n], &mut sizes[..n]);
+            for j in 0..n {
+                let x = values[j].as_f64();
+                let d = (x - pivots[j]) * units[j];
+                stored[j] += if x == 0.0 { 0.0 } else { weight };
+                firsts[j] += weight * d;
+                seconds[j] += weight * d * d;
+                sizes[j] += weight * d.abs();
+            }
+            return;
+        }
+        let columns = sums.as_chunks_mut::<N_SUMS>().0;
+        row.for_each(
+            #[inline(always)]
+            |j, x| {
+                if x.as_f64() != 0.0 {
+                    let d = (x.as_f64() - pivots[j]) * units[j];
+                    let terms = [weight, weight * d, weight * d * d, weight * d.abs()];
+                    (0..N_SUMS).for_each(|kind| columns[j][kind] += terms[kind]);
+                }
+            },
+        );
+    }
+
+    /// The sums of one column, with its zeros.
+    fn totals(&self, sums: &Sums, column: usize) -> [f64; N_SUMS] {
+        if !self.x.is_sparse() {
+            return std::array::from_fn(|kind| sums.values[kind * self.pivots.len() + column]);
+        }
+        let [stored, first, second, size] = sums.values.as_chunks().0[column];
+        // Exactly 0 for a column without zeros: both weights were summed in the same order.
+        let (zeros, d) = (sums.weight - stored, -self.pivots[column] * self.units[column]);
+        [stored, first + zeros * d, second + zeros * d * d, size + zeros * d.abs()]
+    }
+
+    /// Whether some column needs other units, and so another pass.
+    fn choose_units(&mut self, sums: &Sums) -> bool {
+        let mut is_needed = false;
+        for column in 0..self.units.len() {
+            let size = self.totals(sums, column)[3] / sums.weight;
+            if size > 0.0 && !SQUARABLE.contains(&size) {
+                self.units[column] = if size < 1.0 { 1e170 } else { 1e-170 };
+                is_needed = true;
+            }
+        }
+        is_needed
+    }
+}
+
+/// A centre and a spread of each column that no outlier can move, from a few rows.
+#[derive(Clone, Debug)]
+pub struct RobustStatistics {
+    pub medians: Array1<f64>,
+    /// The median of the distances from the median that are not 0; or 0 if all are.
+    pub deviations: Array1<f64>,
+}
+
+impl RobustStatistics {
+    /// From at most `n_sampled` rows, spread evenly over those that have weight.
+    pub fn new(x: Matrix, weights: Option<&[f64]>, n_sampled: usize) -> Result<Self> {
+        let n_cols = x.n_cols();
+        let weighted = (0..x.n_rows()).filter(|&row| weights.is_none_or(|w| w[row] > 0.0));
+        let step = weighted.clone().count().div_ceil(n_sampled).max(1);
+        let rows = collect(weighted.step_by(step))?;
+        let mut all = Self { medians: zeros_array(n_cols)?, deviations: zeros_array(n_cols)? };
+        // Sparse rows are read in step, each up to the first column that is still to come.
+        let (mut values, mut read) = (zeros(rows.len())?, zeros::<usize>(rows.len())?);
+        for column in 0..n_cols * rows.len().min(1) {
+            with_rows!(x, x => for ((value, &row), read) in values.iter_mut().zip(&rows).zip(&mut read) {
+                *value = next_value(x.row(row), column, read);
+            });
+            if values.iter().all(|&value| value == 0.0) {
+                continue;
+            }
+            let centre = median(&mut values);
+            values.iter_mut().for_each(|value| *value = (*value - centre).abs());
+            let n_equal = values.iter().filter(|&&distance| distance == 0.0).count();
+            let middle = (n_equal + values.len()) / 2;
+            all.medians[column] = centre;
+            if middle < values.len() {
+                all.deviations[column] = *values.select_nth_unstable_by(middle, f64::total_cmp).1;
+            }
+        }
+        Ok(all)
+    }
+}
+
+/// The value in `column`. A sparse row must be canonical, and asked for each column in turn.
+fn next_value<T: Real>(row: Row<T>, column: usize, read: &mut usize) -> f64 {
+    match row {
+        Row::Dense(values) => values[column].as_f64(),
+        Row::Sparse { columns, values } if columns.get(*read) == Some(&(column as u32)) => {
+            *read += 1;
+            values[*read - 1].as_f64()
+        }
+        Row::Sparse { .. } => 0.0,
+    }
+}
+
+fn median(values: &mut [f64]) -> f64 {
+    *values.select_nth_unstable_by(values.len() / 2, f64::total_cmp).1
+}

@@ -1,13 +1,16 @@
-"""Shift, units, weights, pieces, optimality and probabilities. Storage has its own file."""
+"""Six of the seven properties: shift, units, weights, storage, optimality and probabilities.
+
+The forms of storage are in ``test_storage.py``, and the seventh property in ``test_ensembles.py``.
+"""
 
 import warnings
 
 import numpy as np
 import pytest
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import has_fit_parameter
 
-from statrs_py import hmm, linear_model, naive_bayes, neighbors, spatial
+from statrs_py import hmm, linear_model, naive_bayes, neighbors, spatial, svm
 from tests import models
 from tests.contract.problems import MODELS, assert_same_answers, fitted, named, problem
 from tests.models import answers
@@ -19,10 +22,13 @@ COUNT_MODELS = (
 )
 
 
+def is_convex(model):
+    return "tol" in model.get_params() and not isinstance(model, hmm.BaseHMM | PERCEPTRONS)
+
+
 def precise(model):
     """Solvers agree only as far as their tolerance."""
-    is_convex = "tol" in model.get_params() and not isinstance(model, hmm.BaseHMM | PERCEPTRONS)
-    return clone(model).set_params(tol=1e-7) if is_convex else model
+    return clone(model).set_params(tol=1e-7) if is_convex(model) else model
 
 
 def has_no_origin(model):
@@ -92,6 +98,32 @@ def test_weights_are_repeats(name):
     assert_same_answers(weighted, repeated, 1e-3)
 
 
+@pytest.mark.parametrize(
+    "name", named(lambda model: is_classifier(model) and has_fit_parameter(model, "sample_weight"))
+)
+@pytest.mark.parametrize(("n_classes", "weighted"), [(3, [0, 2]), (3, [1]), (2, [0]), (2, [1])])
+def test_a_class_without_weight_keeps_its_column_and_is_never_predicted(name, n_classes, weighted):
+    rows, labels, _ = problem(MODELS[name])
+    labels %= n_classes
+    model = fitted(MODELS[name], rows, labels, sample_weight=np.isin(labels, weighted))
+    found = answers(model, rows)
+    assert model.classes_.tolist() == list(range(n_classes))
+    assert set(found["predict"]) == set(weighted)
+    assert all(np.isfinite(values).all() for values in found.values())
+    if "predict_proba" in found:
+        assert found["predict_proba"].shape == (len(rows), n_classes)
+        assert not np.delete(found["predict_proba"], weighted, axis=1).any()
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_a_regression_follows_the_units_of_its_targets(unit):
+    rows, labels, queries = problem(None)
+    found = svm.SVR(C=unit, epsilon=0.1 * unit).fit(rows, labels * unit).predict(queries)
+    np.testing.assert_allclose(
+        found / unit, svm.SVR().fit(rows, labels).predict(queries), atol=5e-3
+    )
+
+
 @pytest.mark.parametrize("name", named(lambda model: type(model).__name__.endswith("NB")))
 def test_a_sum_may_be_fitted_in_pieces(name):
     model = clone(MODELS[name])
@@ -134,6 +166,19 @@ def test_a_fit_is_optimal_or_says_so(name, is_cut_short):
         assert model.converged_ == (not is_cut_short)
 
 
+@pytest.mark.parametrize("name", named(is_convex))
+@pytest.mark.parametrize("tol", [1e-3, 1e-17])
+@pytest.mark.parametrize("offset", [0, 1e12])
+def test_a_converged_fit_is_within_its_tolerance(name, tol, offset):
+    """Rounding may put a tolerance out of reach, and must not then count as convergence."""
+    model = clone(MODELS[name]).set_params(tol=tol)
+    rows, labels, _ = problem(model)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        model.fit(rows + offset * has_no_origin(model), labels)
+    assert bool(caught) == (not model.converged_)
+    assert model.violation_ <= tol or not model.converged_
+
+
 @pytest.mark.parametrize("name", named(lambda model: hasattr(model, "predict_proba")))
 @pytest.mark.parametrize("stretch", [1, 1e3, 1e9])
 def test_probabilities_are_probabilities(name, stretch):
@@ -149,4 +194,28 @@ def test_probabilities_are_probabilities(name, stretch):
     chances = found["predict_proba"]
     assert (chances >= 0).all()
     np.testing.assert_allclose(chances.sum(axis=1), 1, rtol=1e-12)
-    np.testing.assert_array_equal(chances.argmax(axis=1), found["predict"])
+    # An SVC predicts by its decision values, and calibrates its probabilities apart from them.
+    if not isinstance(model, svm.SVC):
+        np.testing.assert_array_equal(chances.argmax(axis=1), found["predict"])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        linear_model.LogisticRegression(),
+        naive_bayes.GaussianNB(),
+        naive_bayes.MixedNB(),
+        neighbors.KNeighborsClassifier(50),
+        svm.SVC(C=0.03, probability=True, random_state=0),
+        svm.SVC(class_weight="balanced", probability=True, random_state=0),
+    ],
+    ids=repr,
+)
+def test_probabilities_are_calibrated(model):
+    """On normal classes, one of them rare, each band of probability holds that share of it."""
+    rng = np.random.default_rng(0)
+    labels = rng.random(22_000) < 0.1
+    rows = rng.normal(size=(len(labels), 2)) + 2.0 * labels[:, None]
+    chances = clone(model).fit(rows[:2000], labels[:2000]).predict_proba(rows[2000:])[:, 1]
+    bands = np.digitize(chances, [0.02, 0.2, 0.45, 0.55, 0.8])
+    assert np.abs(np.bincount(bands, chances - labels[2000:])).sum() < 0.02 * len(chances)

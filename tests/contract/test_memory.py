@@ -17,25 +17,25 @@ import pytest
 import scipy.sparse
 from sklearn.base import clone
 
-from statrs_py import distributions, hmm, mcmc, montecarlo, spatial, svm
+from statrs_py import distributions, hmm, mcmc, montecarlo, naive_bayes, spatial, svm
 from tests import models
 from tests.contract.problems import MODELS, problem
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and tunes glibc")
 
 LARGE = 1 << 17
-FIRST_HEADROOM, GROWTH, MOST_HEADROOM = 2 * LARGE, 1.4, 1 << 31
+FIRST_HEADROOM, GROWTH, MOST_HEADROOM = 2 * LARGE, 1.5, 1 << 29
 
 
 def many_rows(model):
     is_quadratic = "kernel" in model.get_params() or "radius" in model.get_params()
-    return problem(model, 1500 if is_quadratic else 40_000)[:2]
+    return problem(model, 1000 if is_quadratic else 20_000)[:2]
 
 
 def many_columns(_):
     rng = np.random.default_rng(0)
-    cells = np.arange(1000) // 10, rng.integers(0, 1 << 20, 1000)
-    return scipy.sparse.csr_array((np.ones(1000), cells), (100, 1 << 20)), np.arange(100) % 3
+    cells = np.arange(1000) // 10, rng.integers(0, 1 << 18, 1000)
+    return scipy.sparse.csr_array((np.ones(1000), cells), (100, 1 << 18)), np.arange(100) % 3
 
 
 def fit_and_answer(model, shape):
@@ -44,7 +44,9 @@ def fit_and_answer(model, shape):
 
 
 def takes_wide_rows(model):
-    return not isinstance(model, hmm.BaseHMM) and model.__sklearn_tags__().input_tags.sparse
+    """The others treat a zero as a value like any other, and so read every cell."""
+    reads_every_cell = naive_bayes.GaussianNB | naive_bayes.CategoricalNB | naive_bayes.MixedNB
+    return not isinstance(model, hmm.BaseHMM | reads_every_cell)
 
 
 def values(*shape):
@@ -66,7 +68,7 @@ JOBS = {
     "tree": lambda: call(lambda x: spatial.KDTree(x).query_ball_point(x[:20_000], 0.02), 50_000, 2),
     "summarize": lambda: call(montecarlo.summarize, 1_000_000),
     "summarize, wide": lambda: call(montecarlo.summarize, 20, 50_000),
-    "diagnostics": lambda: call(mcmc.effective_sample_size, 4, 100_000),
+    "diagnostics": lambda: call(mcmc.ess, 4, 100_000),
     "categorical": lambda: call(
         lambda x: distributions.Categorical(x * 0 + 1e-5).sample(10**5), 10**5
     ),

@@ -117,3 +117,14 @@ def test_data_is_never_dropped(weighted_sum):
         Density(c_function(abs, ctypes.c_double), vectorized=True, args=(WEIGHTS,))
     with pytest.raises(TypeError, match="one NumPy array"):
         Density(weighted_sum, vectorized=True, args=(WEIGHTS, 2.0))
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, LowLevelCallable])
+def test_an_int_may_be_named_long_as_on_windows(wrap):
+    def named_long(kind):
+        return type("c_long", (ctypes._SimpleCData,), {"_type_": kind})
+
+    function = c_function(lambda n, x: sum(x[:n]), named_long("i"), DOUBLES)
+    assert_allclose(Density(wrap(function), vectorized=True)(POINTS), POINTS.sum(axis=1))
+    with pytest.raises(TypeError, match="signature"):
+        Density(wrap(c_function(max, named_long("q"), DOUBLES)), vectorized=True)

@@ -1,8 +1,11 @@
 import sys
 import time
+from functools import partial
 
 import numpy as np
 import pytest
+import tqdm.auto
+import tqdm.notebook
 
 import statrs_py
 from statrs_py import _progress
@@ -70,3 +73,34 @@ def test_a_bar_that_was_never_closed_hides_no_later_one(capsys):
     (lambda: _progress.Bar())()
     loop_in_python()
     assert "expectation" in capsys.readouterr().err
+
+
+def test_a_disabled_tqdm_shows_nothing(capsys, monkeypatch):
+    statrs_py.set_progress(True)
+    with monkeypatch.context() as patch:
+        patch.setenv("TQDM_DISABLE", "1")
+        loop_in_python()
+    monkeypatch.setattr("tqdm.auto.tqdm", partial(tqdm.tqdm, disable=True))
+    loop_in_python()
+    assert capsys.readouterr().err == ""
+
+
+def test_a_finished_bar_leaves_a_notebook(monkeypatch):
+    signals = []
+
+    class Widget(tqdm.notebook.tqdm):
+        """tqdm's own way to close, without ipywidgets."""
+
+        __init__ = tqdm.tqdm.__init__
+        status_printer = staticmethod(tqdm.tqdm.status_printer)
+
+        def display(self, *_, **__):
+            pass
+
+        def disp(self, **signal):
+            signals.append(signal)
+
+    statrs_py.set_progress(True)
+    monkeypatch.setattr("tqdm.auto.tqdm", Widget)
+    loop_in_python()
+    assert signals == [{"close": True, "check_delay": False}]

@@ -1,5 +1,6 @@
 """Progress bars for long calls."""
 
+import os
 import sys
 import threading
 import time
@@ -26,7 +27,7 @@ def set_progress(show: bool | None) -> None:
     show : bool or None
         True always shows bars, on standard error, and False never does. With None, the default,
         they show in an interactive terminal or a notebook, and not in its worker processes or
-        threads.
+        threads. Nothing shows while the variable ``TQDM_DISABLE`` is set.
     """
     global _choice
     _choice = None if show is None else check_flag("show", show)
@@ -66,6 +67,8 @@ class Bar:
             if elapsed < _DELAY or not _is_wanted():
                 return
             self._display = _open_display(share, elapsed)
+        if self._display.disable:
+            return
         self._display.bar_format = _UNKNOWN if share is None else _KNOWN
         self._display.update(min(share or 0.0, 1.0) - self._display.n)
 
@@ -74,6 +77,8 @@ class Bar:
         # The frame refers to this bar, and the cycle would keep its arrays alive.
         del self._maker
         if self._display is not None:
+            # In a notebook, a bar that ends short of its total turns red and stays.
+            self._display.total = None
             self._display.close()
 
     def __enter__(self) -> Self:
@@ -91,6 +96,9 @@ def _is_running(frame: FrameType) -> bool:
 
 
 def _is_wanted() -> bool:
+    # tqdm's notebook bar ignores the variable.
+    if sys.stderr is None or os.environ.get("TQDM_DISABLE"):
+        return False
     if _choice is not None:
         return _choice
     import multiprocessing
@@ -100,7 +108,7 @@ def _is_wanted() -> bool:
     if multiprocessing.parent_process() is not None:
         return False
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    return hasattr(shell, "kernel") or (sys.stderr is not None and sys.stderr.isatty())
+    return hasattr(shell, "kernel") or sys.stderr.isatty()
 
 
 def _open_display(share: float | None, elapsed: float) -> Any:
@@ -113,8 +121,9 @@ def _open_display(share: float | None, elapsed: float) -> Any:
     display = tqdm(
         desc=_public_call(), total=1.0, bar_format=layout, leave=False, miniters=0, smoothing=0
     )
-    # The clock and the forecast count from the start of the call.
-    display.start_t -= elapsed
+    if not display.disable:
+        # The clock and the forecast count from the start of the call.
+        display.start_t -= elapsed
     return display
 
 

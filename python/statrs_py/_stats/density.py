@@ -80,7 +80,7 @@ class Density:
             raise TypeError(f"set the argtypes and restype of {self.name}: they are its signature")
         data = self._data_array(pointer) if self.args else None
         address = None if data is None else ctypes.c_void_p(data.ctypes.data)
-        low_level = LowLevelCallable(pointer, address)
+        low_level = LowLevelCallable(pointer, address, _signature(pointer))
         # A LowLevelCallable is a tuple that starts with its capsule, but refuses to be indexed.
         capsule: object = tuple.__getitem__(low_level, 0)
         owner = (self.function, low_level, data)
@@ -96,6 +96,17 @@ class Density:
                 "address it gets as `void *data`"
             )
         return np.require(data, data.dtype.newbyteorder("="), requirements=["C", "A"])
+
+
+def _signature(pointer: Any) -> str:
+    """In C. Where ``int`` and ``long`` are of one size, as on Windows, ctypes calls both long."""
+    low_level = LowLevelCallable(pointer)
+    source, signature = low_level, low_level.signature
+    while isinstance(source, LowLevelCallable):
+        source = source.function
+    first = (getattr(source, "argtypes", None) or [ctypes.c_long])[0]
+    is_int = ctypes.sizeof(first) == ctypes.sizeof(ctypes.c_int)
+    return signature.replace("(long,", "(int,") if is_int else signature
 
 
 def _unwrap_numba(function: Any) -> Any:

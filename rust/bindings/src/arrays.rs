@@ -36,6 +36,7 @@ fn convert<'py>(
     dtype: &Bound<'py, PyAny>,
     ndim: Option<usize>,
 ) -> PyResult<Bound<'py, PyAny>> {
+    crate::shutdown::protect_thread();
     let py = object.py();
     let numpy = py.import("numpy")?;
     if numpy.getattr("ma")?.call_method1("is_masked", (object,))?.is_truthy()? {
@@ -85,6 +86,7 @@ pub struct Output<'py, T: Element, D: Dimension>(PyReadwriteArray<'py, T, D>);
 impl<'py, T: Element, D: Dimension> Output<'py, T, D> {
     pub fn new(py: Python<'py>, shape: impl IntoDimension<Dim = D>) -> PyResult<Self> {
         static EMPTY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        crate::shutdown::protect_thread();
         let shape = PyTuple::new(py, shape.into_dimension().slice())?;
         let array = EMPTY.import(py, "numpy", "empty")?.call1((shape, T::get_dtype(py)))?;
         Ok(Self(array.cast_into::<PyArray<T, D>>()?.try_readwrite()?))

@@ -1,6 +1,7 @@
 //! The one way into the core: without the GIL, open to Ctrl-C, with a progress bar, and with
 //! errors as exceptions.
 
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
 
@@ -8,6 +9,13 @@ use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyRuntimeError, PyVal
 use pyo3::prelude::*;
 use statrs_py_core::runtime::thread_limit;
 use statrs_py_core::{Context, Error};
+
+use crate::shutdown::protect_thread;
+
+thread_local! {
+    /// The thread limit that this thread has set for its own calls.
+    pub static OWN_THREAD_LIMIT: Cell<Option<usize>> = const { Cell::new(None) };
+}
 
 pub fn exception(error: Error) -> PyErr {
     match error {
@@ -24,6 +32,7 @@ pub fn run<T: Send>(
     n_jobs: Option<isize>,
     work: impl FnOnce(&Context) -> Result<T, Error> + Send,
 ) -> PyResult<T> {
+    protect_thread();
     let threads = thread_count(n_jobs)?;
     let raised = OnceLock::new();
     let bar = ProgressBar::default();
@@ -67,7 +76,7 @@ impl ProgressBar {
 }
 
 fn thread_count(n_jobs: Option<isize>) -> PyResult<usize> {
-    let limit = thread_limit();
+    let limit = thread_limit(OWN_THREAD_LIMIT.get());
     match n_jobs.unwrap_or(-1) {
         0 => Err(PyValueError::new_err("n_jobs must not be 0: use 1 for one thread, -1 for all")),
         jobs @ 1.. => Ok(limit.min(jobs.unsigned_abs())),

@@ -17,6 +17,7 @@ use self::compiled::Compiled;
 use self::interpreted::Interpreted;
 use crate::arrays::{InputDyn, Output};
 use crate::call::run;
+use crate::shutdown;
 
 /// What the user's function takes as one point.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -112,9 +113,9 @@ impl Callback {
         let session = Session { callback: self, point, raised: OnceLock::new() };
         let outcome = match &self.function {
             // The GIL is held throughout: beside a busy thread, each retaking would wait 5 ms.
-            Function::Interpreted(_) => {
-                run(py, Some(1), |context| Python::attach(|_| work(context, &session)))
-            }
+            Function::Interpreted(_) => run(py, Some(1), |context| {
+                Python::try_attach(|_| work(context, &session)).ok_or(Error::Interrupted)?
+            }),
             Function::Compiled(function) => {
                 function.check_dimension(name, point.dimension())?;
                 let _hook = unraisable::Hook::install(py)?;
@@ -162,7 +163,7 @@ impl Density for Session<'_> {
             Function::Compiled(function) => {
                 function.evaluate(name, self.dimension(), points, values, gradients)
             }
-            Function::Interpreted(function) => Python::attach(|py| {
+            Function::Interpreted(function) => shutdown::attach(|py| {
                 function.evaluate(py, name, self.point, points, values, gradients)
             }),
         };

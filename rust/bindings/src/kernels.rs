@@ -20,6 +20,7 @@ impl<'py> FromPyObject<'_, 'py> for StringKernelInput {
     type Error = PyErr;
 
     fn extract(kernel: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        crate::shutdown::protect_thread();
         let parameters = kernel.call_method0(intern!(kernel.py(), "_checked_parameters"))?;
         let (length, decay, normalize) = parameters.extract()?;
         StringKernel::new(length, decay, normalize).map(Self).map_err(exception)
@@ -35,6 +36,7 @@ impl<'py> FromPyObject<'_, 'py> for StringsInput {
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
         static CHECK: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let py = object.py();
+        crate::shutdown::protect_thread();
         let checked = CHECK.import(py, "statrs_py.kernels", "check_strings")?.call1((object,))?;
         let mut strings = Strings::default();
         for item in checked.try_iter()? {

@@ -10,6 +10,7 @@ pub mod matrix;
 mod predictor;
 mod runtime;
 pub mod seed;
+pub mod shutdown;
 pub mod table;
 
 // Families.
@@ -48,7 +49,8 @@ const SUBMODULES: &[(&str, Register)] = &[
     ("svm", svm::register),
 ];
 
-#[pymodule]
+// `density/unraisable.rs` and the borrowing of arrays rely on the GIL.
+#[pymodule(gil_used = true)]
 fn _statrs(root: &Bound<'_, PyModule>) -> PyResult<()> {
     root.setattr("__version__", env!("CARGO_PKG_VERSION"))?;
     let loaded = root.py().import("sys")?.getattr("modules")?;

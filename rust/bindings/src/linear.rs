@@ -37,7 +37,7 @@ struct RemoteInput {
 
 impl RemoteInput {
     fn ask(&self, question: &[&[f64]], merge: Merge) -> PyResult<Vec<f64>> {
-        Python::attach(|py| {
+        crate::shutdown::attach(|py| {
             let question: Vec<_> = question.iter().map(|v| PyArray1::from_slice(py, v)).collect();
             let merged = self.relay.bind(py).call1((question, merge == Merge::Maximum))?;
             Ok(merged.extract::<Input1<f64>>()?.slice().to_vec())

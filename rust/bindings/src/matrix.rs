@@ -43,6 +43,7 @@ impl<'py> FromPyObject<'_, 'py> for MatrixInput<'py> {
                 false => Self::DenseF64(object.extract()?),
             });
         }
+        crate::shutdown::protect_thread();
         let sparse = object.call_method0(intern!(py, "tocsr"))?;
         Ok(match holds_float32(&sparse.getattr(intern!(py, "data"))?) {
             true => Self::CsrF32(CsrInput::new(sparse)?),

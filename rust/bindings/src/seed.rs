@@ -18,6 +18,7 @@ impl<'py> FromPyObject<'_, 'py> for SeedInput {
     fn extract(rng: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
         static GENERATOR: PyOnceLock<Py<PyType>> = PyOnceLock::new();
         static DRAW_SEED: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        crate::shutdown::protect_thread();
         let py = rng.py();
         if rng.is_exact_instance(GENERATOR.import(py, "numpy.random", "Generator")?) {
             return raw_words(&rng.getattr(intern!(py, "bit_generator"))?).map(Seed).map(Self);

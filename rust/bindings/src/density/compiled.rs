@@ -8,8 +8,11 @@ use std::mem::transmute;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
+use statrs_py_core::memory::filled;
 
 use super::unraisable;
+use crate::call::exception;
+use crate::shutdown;
 
 type Number = unsafe extern "C" fn(f64) -> f64;
 type NumberData = unsafe extern "C" fn(f64, *mut c_void) -> f64;
@@ -102,12 +105,18 @@ impl Compiled {
         values: &mut [f64],
         gradients: &mut [f64],
     ) -> PyResult<()> {
+        // The function may enter Python, as a ctypes callback does, and this may be a worker.
+        shutdown::protect_thread();
+        shutdown::check_running()?;
         // The function gets a copy of each point, since it may write to it.
-        let (mut short, mut long) = ([0.0; SHORT_POINT], Vec::new());
-        let copy = short.get_mut(..dimension).unwrap_or_else(|| {
-            long.resize(dimension, 0.0);
+        let (mut short, mut long);
+        let copy = if dimension <= SHORT_POINT {
+            short = [0.0; SHORT_POINT];
+            &mut short[..dimension]
+        } else {
+            long = filled(0.0, dimension).map_err(exception)?;
             &mut long
-        });
+        };
         // So a function may accumulate its gradient, and one that it leaves unset is not stale.
         gradients.fill(0.0);
         let (n, data) = (dimension as c_int, std::ptr::with_exposed_provenance_mut(self.data));
@@ -131,10 +140,11 @@ impl Compiled {
                 }
             };
         });
-        outcome.map_err(|(index, error)| {
+        outcome.or_else(|(index, error)| {
             let point = &points[index * dimension..][..dimension.min(SHORT_POINT)];
             let note = format!("Raised inside the compiled {name} at {point:?}.");
-            Python::attach(|py| error.add_note(py, note).err().unwrap_or(error))
+            shutdown::attach(|py| error.add_note(py, note))?;
+            Err(error)
         })
     }
 }

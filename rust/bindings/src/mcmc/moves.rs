@@ -57,7 +57,7 @@ impl UserMoves {
     }
 
     fn in_python<T>(&self, work: impl FnOnce(Python) -> PyResult<T>) -> Result<T, Error> {
-        Python::attach(work).map_err(|error| {
+        crate::shutdown::attach(work).map_err(|error| {
             self.raised.get_or_init(|| error);
             Error::Interrupted
         })

@@ -1,9 +1,47 @@
-//! Keeps a worker off the core of the thread that woke it.
-//!
-//! In a virtual machine, Linux can take an idle core for a busy one and wake the worker beside its
-//! caller. Each later wake-up then repeats that choice, and two threads run slower than one.
+//! Which cores the workers run on.
 
-/// The core that a thread was running on.
+use std::sync::OnceLock;
+
+static JOB_CORES: OnceLock<Vec<usize>> = OnceLock::new();
+
+/// Names the cores of a process whose threads OpenMP may bind to fewer. A worker otherwise inherits
+/// the affinity of the thread that starts it. Only the first call counts.
+pub fn set_job_cores(cores: Vec<usize>) {
+    JOB_CORES.get_or_init(|| cores);
+}
+
+/// The cores that a worker may run on, within the cgroup's quota.
+pub(super) fn count_cores() -> usize {
+    let count = || std::thread::available_parallelism().map_or(1, usize::from);
+    let count_as_worker = |_| {
+        let thread = std::thread::Builder::new().spawn(move || {
+            move_to_job_cores();
+            count()
+        });
+        thread.ok()?.join().ok()
+    };
+    JOB_CORES.get().and_then(count_as_worker).unwrap_or_else(count)
+}
+
+pub(super) fn move_to_job_cores() {
+    #[cfg(target_os = "linux")]
+    #[allow(unsafe_code)]
+    if let Some(cores) = JOB_CORES.get() {
+        // SAFETY: a set is plain bits, its size is given, and each core is within it.
+        unsafe {
+            let mut allowed: libc::cpu_set_t = std::mem::zeroed();
+            for &core in cores.iter().filter(|&&core| core < libc::CPU_SETSIZE as usize) {
+                libc::CPU_SET(core, &mut allowed);
+            }
+            libc::sched_setaffinity(0, size_of_val(&allowed), &allowed);
+        }
+    }
+}
+
+/// The core that a thread was running on, which a worker that it wakes should leave.
+///
+/// In a virtual machine, Linux can take an idle core for a busy one and wake the worker beside its
+/// caller. Each later wake-up then repeats that choice, and two threads run slower than one.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Core(usize);
 

@@ -4,15 +4,13 @@ import hashlib
 import json
 import math
 import os
-import shutil
-import uuid
 import zipfile
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy
 
+from statrs_py._base.saving.files import write_atomically
 from statrs_py._base.state import FORMAT_VERSION, check_version
 from statrs_py._statrs import __version__
 from statrs_py._types import Array
@@ -37,27 +35,15 @@ def write_archive(path: str | os.PathLike[str], tree: Any, arrays: list[Array]) 
     text = json.dumps(header | {"sha256": _digest(header, arrays)}, allow_nan=False)
     if len(text) > _LARGEST_HEADER:
         raise ValueError(f"the model's header would exceed {_LARGEST_HEADER >> 20} MB; use pickle")
-    # Through any link, so that the link stays one.
-    target = Path(path).resolve()
-    if target.exists() and not target.is_file():
-        raise ValueError(f"path must be a file, but {os.fspath(path)!r} is a folder or a device")
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"there is no folder {str(target.parent)!r} to save in")
-    draft = target.with_name(f".{uuid.uuid4().hex}.part")
-    try:
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            with zipfile.ZipFile(file, "w") as archive:
-                archive.writestr(zipfile.ZipInfo(_HEADER), text)
-                for index, array in enumerate(arrays):
-                    with archive.open(f"{index}.npy", "w", force_zip64=True) as member:
-                        npy.write_array(member, array, version=(1, 0), allow_pickle=False)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+
+    def write(file: BinaryIO) -> None:
+        with zipfile.ZipFile(file, "w") as archive:
+            archive.writestr(zipfile.ZipInfo(_HEADER), text)
+            for index, array in enumerate(arrays):
+                with archive.open(f"{index}.npy", "w", force_zip64=True) as member:
+                    npy.write_array(member, array, version=(1, 0), allow_pickle=False)
+
+    write_atomically(path, write)
 
 
 def read_archive(file: BinaryIO) -> tuple[int, Any, list[Array]]:

@@ -151,3 +151,17 @@ def test_multinomial_probability(digits, seed):
 def test_impossible_multinomial_counts():
     x = [[1, 1, 0], [1, 0, 1], [2, 1, 0], [3, -1, 0], [0.5, 1.5, 0]]
     assert_allclose(d.Multinomial(2, [0.5, 0.5, 0]).pmf(x), [0.5, 0, 0, 0, 0])
+
+
+@pytest.mark.parametrize("scale", [1e-300, 0.1, 1, 1e3])
+@pytest.mark.parametrize("zero", [0.0, -0.0])
+def test_a_dirichlet_category_without_concentration_has_no_share(scale, zero):
+    law, others = d.Dirichlet([3 * scale, zero, 7 * scale]), d.Dirichlet([3 * scale, 7 * scale])
+    draws = law.sample(20_000, rng=0)
+    assert not draws[:, 1].any()
+    assert_allclose(draws.mean(axis=0), [0.3, 0, 0.7], atol=0.015)
+    assert_allclose(law.var(), np.insert(others.var(), 1, 0))
+    expected = [others.logpdf([0.4, 0.6]), -np.inf]
+    assert_allclose(law.logpdf([[0.4, 0, 0.6], [0.4, 0.1, 0.5]]), expected)
+    with pytest.raises(ValueError, match=r"positive sum, got 0.0 at index 1"):
+        d.Dirichlet([[scale, zero], [zero, zero]])

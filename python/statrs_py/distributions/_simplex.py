@@ -1,6 +1,7 @@
 """The laws of vectors with a fixed sum."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from statrs_py.distributions._arguments import (
     concentration,
     count,
     finite,
+    require,
     rounding_allowance,
     share,
 )
@@ -26,6 +28,8 @@ from statrs_py.distributions._categorical import row_numbers
 
 # Past this sum of concentrations, a difference of log-gammas has lost three digits.
 _LARGE_TOTAL = 100.0
+
+_CONCENTRATION = "0, or positive from 1e-300 to 1e300"
 
 
 def _sums(vectors: Floats) -> Values:
@@ -61,7 +65,8 @@ class Dirichlet(Distribution):
     Parameters
     ----------
     alpha : array_like of shape (..., k)
-        Positive concentrations. Other axes than the last hold separate laws.
+        Concentrations. A category with 0 always has share 0, and the density is that of the others.
+        Other axes than the last hold separate laws.
 
     Examples
     --------
@@ -69,10 +74,15 @@ class Dirichlet(Distribution):
     array([0.25, 0.25, 0.5 ])
     """
 
-    _domains = (concentration("alpha"),)
+    _domains = (replace(concentration("alpha"), least=0.0, description=_CONCENTRATION),)
 
     def __init__(self, alpha: ArrayLike) -> None:
         self._alpha = check_vectors(self._domains[0], alpha)
+        if not _core.all_within(self._alpha, 1e-300, 1e300):
+            is_valid = (self._alpha == 0) | (self._alpha >= 1e-300)
+            require(is_valid, f"alpha must be {_CONCENTRATION}", self._alpha)
+            totals = self._alpha.sum(axis=-1)
+            require(totals > 0, "alpha must have a positive sum", totals)
         self._values, self._shape = (self._alpha,), self._alpha.shape[:-1]
 
     @property
@@ -91,17 +101,20 @@ class Dirichlet(Distribution):
         shape = common_shape({"x": points.shape, "alpha": alpha.shape})
         with np.errstate(all="ignore"):
             off = abs(_sums(points) - 1) > rounding_allowance(given)
-            is_inside = points.min(initial=1) > 0
+            is_inside = points.min(initial=1) > 0 and alpha.all()
             if is_inside and not self._shape and total <= _LARGE_TOTAL:
                 peak = math.lgamma(total) - math.fsum(map(math.lgamma, alpha.tolist()))
                 return np.where(off, -np.inf, _sums(np.log(points) * (alpha - 1)) + peak)[()]
             # Independent gamma variates, given their sum. At its mean, no term is large.
-            size = np.maximum(total, 1)
-            value = _sums(_log_densities("gamma", size[..., None] * points, alpha, 1.0))
-            value += (shape[-1] - 1) * np.log(size) - _log_densities("gamma", size, total, 1.0)
+            size, absent = np.maximum(total, 1), alpha == 0
+            terms = _log_densities("gamma", size[..., None] * points, alpha + absent, 1.0)
+            free = shape[-1] - 1 - absent.sum(axis=-1)
+            # An absent category stands in as an exponential, whose log-density at 0 is 0.
+            value = _sums(terms) + (free * np.log(size) - _log_densities("gamma", size, total, 1.0))
         if not is_inside:
             # At a corner, a density that vanishes along one edge can be infinite along another.
-            off = off | ((points < 0) | ((points == 0) & (alpha > 1))).any(axis=-1)
+            is_impossible = (points < 0) | ((points == 0) & (alpha > 1)) | ((points > 0) & absent)
+            off = off | is_impossible.any(axis=-1)
         return np.where(off, -np.inf, value)[()]
 
     def pdf(self, x: ArrayLike) -> Any:

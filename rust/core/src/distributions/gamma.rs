@@ -19,7 +19,7 @@ pub fn fill_gamma<S: Simd>(source: &mut Source<S>, shape: &Batch, out: &mut [[f6
 }
 
 /// Gamma variates as `out × exp(boost)`, since those of a tiny shape underflow while their ratios
-/// do not. Returns false, and leaves `boost` alone, if no shape is below 1.
+/// do not. Returns false, and leaves `boost` alone, if no shape is below 1. Shape 0 gives 0.
 #[simd]
 #[inline(never)]
 pub fn fill_gamma_parts<S: Simd>(
@@ -56,7 +56,10 @@ pub fn fill_gamma_parts<S: Simd>(
 
     if boosted {
         fill_exponential(simd, source, &mut boost[..len]);
-        combine(&mut boost[..len], shape, |e, shape| if shape < 1.0 { -e / shape } else { 0.0 });
+        combine(&mut boost[..len], shape, |e, shape| {
+            let boost = if shape < 1.0 { -e / shape } else { 0.0 };
+            if shape > 0.0 { boost } else { f64::NEG_INFINITY }
+        });
     }
     boosted
 }

@@ -52,9 +52,11 @@ def test_an_event_gets_the_exact_binomial_interval(hits):
 
 
 def test_little_evidence_leaves_room():
-    low, high = summarize([2.5] * 1000).interval()
-    assert low < 2.5 < high
-    assert summarize([2.5]).interval() == (-math.inf, math.inf)
+    for values in ([2.5], [2.5] * 1000, [0.0] * 1000):
+        assert summarize(values).interval() == (-math.inf, math.inf)
+    assert str(summarize([2.5] * 1000)) == "2.5 (never varied)"
+    merged = summarize([0.0] * 99).merge(summarize([1.0]))
+    assert merged.interval() == pytest.approx(tuple(stats.binomtest(1, 100).proportion_ci()))
 
 
 @pytest.mark.parametrize("size", [100, 2345])

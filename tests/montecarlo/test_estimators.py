@@ -1,5 +1,6 @@
 import math
 import tracemalloc
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -7,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from statrs_py._stats.extremes import Extremes
+from statrs_py._stats.sobol import SobolSet
 from statrs_py.distributions import MultivariateNormal, Normal, Poisson, Uniform
 from statrs_py.montecarlo import MonteCarloWarning, expectation, integrate
-from statrs_py.montecarlo._sobol import SobolSet
 from statrs_py.sampling import InverseTransformSampler
 from tests.reference import montecarlo as reference
 
@@ -205,3 +207,55 @@ def test_sobol_points_are_a_net_however_they_are_batched():
     assert np.all(np.histogram2d(*whole.T[:2], bins=32, range=[(0, 1)] * 2)[0] == 1)
     peer = stats.qmc.Sobol(5, rng=0).random(1024)
     assert stats.qmc.discrepancy(whole) < 1.5 * stats.qmc.discrepancy(peer)
+
+
+@pytest.mark.parametrize("options", [{}, {"antithetic": True}, {"sobol": True}])
+def test_a_run_to_tol_waits_for_a_rare_jump(options):
+    truth, covered = 5 + 1e6 * Normal().sf(4), 0
+    for seed in range(20):
+        estimate = expectation(lambda z: 5 + 1e6 * (z > 4), Normal(), tol=60, rng=seed, **options)
+        low, high = estimate.interval()
+        covered += low < truth < high <= low + 60
+    assert covered >= 17
+
+
+def test_a_function_that_never_varies_gives_no_scale():
+    with pytest.warns(MonteCarloWarning, match="output 1 of f had one value"):
+        estimate = expectation(lambda z: np.c_[z, 1e9 * (z > 7)], Normal(), tol=0.1, rng=0)
+    assert np.isfinite(estimate.interval()).tolist() == [[True, False]] * 2
+    assert expectation(lambda z: z > 7, Normal(), tol=0.1, rng=0).size == 8192
+
+
+def call_option(z):
+    return np.maximum(np.exp(1.5 * z - 1.125) - 1, 0)
+
+
+@pytest.mark.filterwarnings("ignore::statrs_py.montecarlo.MonteCarloWarning")
+@pytest.mark.parametrize(
+    ("f", "law", "truth", "options"),
+    [
+        (call_option, Normal(), math.erf(0.75 / 2**0.5), {}),
+        (call_option, Normal(), math.erf(0.75 / 2**0.5), {"controls": (np.positive, 0)}),
+        (lambda u: -(u**-0.45), UNIT, -1 / 0.55, {}),
+    ],
+)
+def test_sobol_intervals_cover_long_tails(f, law, truth, options):
+    runs = (expectation(f, law, 2048, rng=seed, sobol=True, **options) for seed in range(400))
+    low, high = np.transpose([estimate.interval() for estimate in runs])
+    assert 0.93 <= np.mean((low < truth) & (truth < high)) < 0.995
+
+
+@pytest.mark.parametrize("shape", [-1, 0.01, 0.4])
+def test_the_excess_beyond_a_stream_is_that_of_its_tail(shape):
+    law, size = stats.genpareto(shape), 8192
+    values = np.random.default_rng(0).permutation(law.isf((np.arange(size) + 0.5) / size))
+    whole, pieces = Extremes.of([values]), [Extremes.of([part]) for part in np.split(values, 4)]
+    below, above = whole.mean_excesses(np.ones(1))
+    assert reduce(Extremes.merged, pieces).mean_excesses(-np.ones(1)) == (above, below)
+    exact = (1 + shape * law.isf(1 / size)) / (1 - shape)
+    assert exact < above < 2 * exact
+
+
+def test_sobol_sets_have_a_stated_limit():
+    with pytest.raises(ValueError, match="sobol=True, must be at most"):
+        expectation(np.exp, UNIT, 2**36 + 1, sobol=True)

@@ -67,7 +67,8 @@ def test_tails_that_no_draw_reaches_warn(log_density, proposal, seed):
 
 def test_a_density_need_not_work_beyond_the_draws():
     table = np.zeros(40)
-    sample = importance_sample(lambda k: table[k] - k, ours.Geometric(0.5), 1000, rng=0)
+    with pytest.warns(MonteCarloWarning, match="skipped: IndexError"):
+        sample = importance_sample(lambda k: table[k] - k, ours.Geometric(0.5), 1000, rng=0)
     assert sample.estimate().mean == pytest.approx(1 / (1 - math.exp(-1)), abs=0.1)
 
 
@@ -76,8 +77,20 @@ def test_a_density_may_assert_its_range():
         assert np.all(np.abs(x) < 10)
         return log_normal(x)
 
-    sample = importance_sample(log_density, ours.Normal(0, 1.5), 5000, rng=0)
+    with pytest.warns(MonteCarloWarning, match="skipped: AssertionError"):
+        sample = importance_sample(log_density, ours.Normal(0, 1.5), 5000, rng=0)
     assert sample.estimate(np.square).mean == pytest.approx(1, abs=0.06)
+
+
+@pytest.mark.parametrize("error", [MemoryError, KeyboardInterrupt])
+def test_the_tail_check_passes_on_what_is_not_about_the_points(error):
+    def log_density(x):
+        if np.abs(x).max() > 10:
+            raise error
+        return log_normal(x)
+
+    with pytest.raises(error):
+        importance_sample(log_density, ours.Normal(0, 1.5), 5000, rng=0)
 
 
 def test_a_proposal_need_not_work_beyond_its_draws():

@@ -262,3 +262,18 @@ def test_an_exception_reaches_the_caller(kind, error, vectorized):
 
     with pytest.raises(error, match="mine"):
         InverseTransformSampler(**{kind: broken}, vectorized=vectorized)
+
+
+@pytest.mark.parametrize("atom", [123_457, -1_234_567])
+def test_a_lone_atom_between_the_probes_is_found(atom):
+    mixture = InverseTransformSampler(
+        pmf=lambda k: 0.9 * stats.binom.pmf(k, 9, 0.5) + 0.1 * (k == atom)
+    )
+    assert mixture.mass == pytest.approx(1)
+    pair = InverseTransformSampler(pmf=lambda k: 1.0 * (k == 3) + (k == atom))
+    assert set(pair.sample(50, rng=0).tolist()) == {3, atom}
+
+
+def test_a_mixture_with_a_part_out_of_reach_warns():
+    with pytest.warns(MonteCarloWarning, match="sum to 0.9"):
+        InverseTransformSampler(pmf=lambda k: 0.9 * (k == 0) + 0.1 * (k == 1_234_567_891))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import numpy as np
@@ -39,6 +39,10 @@ class Estimate:
         Whether every value was the same.
     skewness : float
         That of ``mean`` itself: for independent draws, the values' over ``sqrt(size)``.
+    is_event : bool
+        Whether the values were booleans.
+    unseen_below, unseen_above : float
+        For Sobol sets, how far one value beyond all those seen would move ``mean``, on average.
 
     Examples
     --------
@@ -58,6 +62,9 @@ class Estimate:
     unit: float = 1.0
     is_constant: Any = False
     skewness: Any = 0.0
+    is_event: Any = False
+    unseen_below: Any = 0.0
+    unseen_above: Any = 0.0
 
     @property
     def variance(self) -> Any:
@@ -70,15 +77,22 @@ class Estimate:
     def interval(self, level: float = 0.95) -> tuple[Any, Any]:
         """A confidence interval, as (low, high).
 
-        It is Student's, lengthened on the side of the long tail if the values are clearly skewed.
-        An event's frequency gets Clopper and Pearson's. Values that never varied get the room that
-        an unseen event, of one ``unit`` either way, would need.
+        It is Student's, lengthened on the side of a long tail. An event's frequency gets Clopper
+        and Pearson's. Numbers that never varied give no scale, and so get (−inf, inf).
         """
         tail = (1 - check_real("level", level, 0, 1)) / 2
         quantile = -special.stdtrit(np.maximum(self.dof, 1), tail)
-        unseen = -self.unit * math.expm1(math.log(tail) / self.size) * self.is_constant
-        low = self.mean - np.maximum(self._reach(quantile, -self.skewness) * self.stderr, unseen)
-        high = self.mean + np.maximum(self._reach(quantile, self.skewness) * self.stderr, unseen)
+        # What has not been seen may have been due this many times.
+        due = -self.size * math.expm1(math.log(tail) / self.size)
+        event = self.unit / self.size * self.is_constant
+        below, above = (
+            np.hypot(self._reach(quantile, skewness) * self.stderr, due * (unseen + event))
+            for skewness, unseen in [
+                (-self.skewness, self.unseen_below),
+                (self.skewness, self.unseen_above),
+            ]
+        )
+        low, high = self.mean - below, self.mean + above
 
         hits, misses = self.events, self.size - self.events
         is_rare = np.minimum(hits, misses) < _FEW_EVENTS
@@ -89,6 +103,8 @@ class Estimate:
             # Control variates can move the mean away from the frequency.
             low = np.where(is_binomial, np.minimum(least * self.unit, self.mean), low)
             high = np.where(is_binomial, np.maximum(most * self.unit, self.mean), high)
+        if np.any(unknown := self._has_no_scale):
+            low, high = np.where(unknown, -np.inf, low), np.where(unknown, np.inf, high)
         return _plain(low), _plain(high)
 
     def merge(self, *others: "Estimate") -> "Estimate":
@@ -115,6 +131,10 @@ class Estimate:
         s = np.where(is_skewed, skewness, 1)
         reach = 3 / s * (1 - np.cbrt(1 - s * (quantile + s / 6)))
         return np.where(is_skewed, np.maximum(reach, quantile), quantile)
+
+    @property
+    def _has_no_scale(self) -> Any:
+        return np.logical_and(self.is_constant, np.logical_not(self.is_event))
 
     @property
     def _is_plain(self) -> Any:
@@ -156,6 +176,9 @@ class Estimate:
             unit=max(self.unit, other.unit),
             is_constant=self.is_constant & other.is_constant & (delta == 0),
             skewness=_plain(skewness),
+            is_event=self.is_event & other.is_event,
+            unseen_below=(self.unseen_below * self.size + other.unseen_below * other.size) / size,
+            unseen_above=(self.unseen_above * self.size + other.unseen_above * other.size) / size,
         )
 
     @classmethod
@@ -163,11 +186,12 @@ class Estimate:
         """One estimate from that of each output."""
         if not shape:
             return outputs[0]
-        fields = {
-            name: np.reshape([getattr(output, name) for output in outputs], shape)
-            for name in ("mean", "stderr", "dof", "events", "is_constant", "skewness")
+        stacked = {
+            field.name: np.reshape([getattr(output, field.name) for output in outputs], shape)
+            for field in fields(cls)
+            if field.name not in ("size", "unit")
         }
-        return cls(**fields, size=outputs[0].size, unit=outputs[0].unit)
+        return cls(**stacked, size=outputs[0].size, unit=outputs[0].unit)
 
     def __repr__(self) -> str:
         texts = np.vectorize(_format, otypes=[object])(self.mean, self.stderr, *self.interval())
@@ -181,6 +205,8 @@ def _plain(value: Any) -> Any:
 
 def _format(mean: float, stderr: float, low: float, high: float) -> str:
     """The standard error to two digits, and the mean to the same place."""
+    if stderr == 0 and high == math.inf:
+        return f"{mean:.15g} (never varied)"
     if stderr == 0 and low < high:
         place = _second_digit(high - low)
         digits = [max(_second_digit(end) - place + 2, 1) if end else 1 for end in (low, high)]

@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from statrs_py._inputs.arrays import as_floats
+from statrs_py._inputs.arrays import as_numbers
+from statrs_py._inputs.parameters import check_real
 from statrs_py._stats.density import Density
 from statrs_py._stats.law import call_on_counts, show_point
-from statrs_py._types import Array, Floats
+from statrs_py._types import Array
+
+Control = tuple[Any, float]
 
 _BATCH_HINT = "If it takes one point at a time, pass vectorized=False."
 
@@ -17,8 +20,8 @@ class Integrand:
     def __init__(self, function: Any, vectorized: bool, name: str) -> None:
         self._density = Density(function, vectorized=vectorized, name=name)
 
-    def __call__(self, points: Array) -> Floats:
-        """Finite values, one number or array per point."""
+    def __call__(self, points: Array) -> Array:
+        """Finite floats or booleans, one number or array per point."""
         density, name, function = self._density, self._density.name, self._density.function
         if points.dtype.kind in "iu":
             function = partial(call_on_counts, function)
@@ -32,7 +35,9 @@ class Integrand:
                 raise
         else:
             result = list(map(function, points.tolist() if points.ndim == 1 else points.copy()))
-        values = as_floats(f"what {name} returns", result)
+        values = as_numbers(f"what {name} returns", result)
+        if values.dtype.kind != "b":
+            values = values.astype(np.float64, copy=False)
         if values.shape[:1] != (len(points),):
             raise ValueError(
                 f"{name} must return one value per point, shape ({len(points)},), got shape "
@@ -42,3 +47,19 @@ class Integrand:
             row = np.argwhere(~np.isfinite(values))[0, 0]
             raise ValueError(f"{name} is {values[row]} at x = {show_point(points[row])}")
         return values.reshape(-1) if values.size == len(points) else values
+
+
+def check_controls(controls: Any, vectorized: bool) -> list[tuple[Integrand, float]]:
+    if not isinstance(controls, tuple | list):
+        raise TypeError(
+            f"controls must be a (function, mean) pair or a list of them, got {controls!r}"
+        )
+    if not controls:
+        return []
+    pairs = [controls] if len(controls) == 2 and np.isscalar(controls[1]) else controls
+    if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+        raise TypeError(f"each of controls must be a (function, mean) pair, got {controls!r}")
+    return [
+        (Integrand(g, vectorized, f"control {i}"), check_real(f"the mean of control {i}", mean))
+        for i, (g, mean) in enumerate(pairs)
+    ]

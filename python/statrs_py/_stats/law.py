@@ -37,7 +37,6 @@ class Law:
             )
         self.distribution, self.name = distribution, name
         self.ppf = _method(distribution, "ppf", "icdf")
-        self._is_scipy_dirichlet = type(distribution).__name__ == "dirichlet_frozen"
         if isinstance(distribution, Distribution):
             self.shape = distribution.batch_shape + distribution.event_shape
         elif self.ppf:
@@ -94,12 +93,13 @@ class Law:
         function = _method(self.distribution, *names)
         if function is None:
             raise TypeError(f"{self.name} must have a logpdf or logpmf method")
-        if self._is_scipy_dirichlet:
-            # It takes points as columns, and refuses those off the simplex.
-            inside = (points > 0).all(axis=1) & (np.abs(points.sum(axis=1) - 1) < 1e-10)
-            values = np.full(len(points), -np.inf)
-            values[inside] = function(points[inside].T) if inside.any() else 0
-            return values
+        kind = type(self.distribution).__name__
+        if kind == "dirichlet_frozen":
+            on_simplex = (points > 0).all(axis=1) & (np.abs(points.sum(axis=1) - 1) < 1e-10)
+            return _only_inside(lambda rows: function(rows.T), points, on_simplex)
+        if kind == "vonmises_fisher_frozen":
+            on_sphere = np.abs(np.linalg.norm(points, axis=1) - 1) < 1e-10
+            return _only_inside(function, points, on_sphere)
         values = np.asarray(function(points), dtype=np.float64)
         return np.einsum("ij->i", values) if values.ndim == 2 else values.reshape(len(points))
 
@@ -127,6 +127,14 @@ class Law:
         variances, axes = np.linalg.eigh(covariance / units / units[:, None])
         factor = sds[:, None] * (axes * np.sqrt(variances.clip(0)))[:, ::-1]
         return (mean + Normal(0, 1).ppf(uniforms) @ factor.T).reshape(-1, *self.shape)
+
+
+def _only_inside(log_density: Any, points: Array, inside: Array) -> Floats:
+    """For SciPy's laws that refuse points outside their support."""
+    values = np.full(len(points), -np.inf)
+    if inside.any():
+        values[inside] = log_density(points[inside])
+    return values
 
 
 def _method(distribution: Any, *names: str) -> Any:

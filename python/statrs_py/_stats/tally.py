@@ -10,6 +10,7 @@ import numpy as np
 
 from statrs_py._statrs import montecarlo as _core
 from statrs_py._stats.estimate import Estimate, MonteCarloWarning
+from statrs_py._stats.extremes import Extremes
 from statrs_py._stats.pareto import pareto_shape, tail_length
 from statrs_py._types import Array, Floats
 
@@ -66,15 +67,16 @@ class Column(NamedTuple):
         return (above + below + abs(above - below)) ** 2 / 4 / (self.squares + (self.squares == 0))
 
 
-def summarize_table(table: Floats, shape: tuple[int, ...], stacklevel: int) -> Estimate:
-    """The estimate from independent rows, whose columns are the outputs of that ``shape``."""
+def summarize_draws(values: Array, stacklevel: int) -> Estimate:
+    """The estimate from independent draws, which lie along the first axis."""
+    table, shape = np.asarray(values, np.float64).reshape(len(values), -1), values.shape[1:]
     size, summaries = len(table), _core.summarize(table)
     fields = summaries.T.reshape(-1, *shape) if shape else summaries[0].tolist()
     column = Column(*fields)
     if size >= _LEAST_TAIL_SAMPLE:
         for index in np.flatnonzero(column.largest_share() >= _SUSPECT_SHARE):
-            if doubt := heavy_tail(Column(*summaries[index]), size, table[:, index]):
-                warnings.warn(doubt, MonteCarloWarning, stacklevel=stacklevel + 1)
+            if warning := heavy_tail(Column(*summaries[index]), size, table[:, index]):
+                warnings.warn(warning, MonteCarloWarning, stacklevel=stacklevel + 1)
     return Estimate(
         mean=column.mean,
         stderr=column.stderr(size),
@@ -82,6 +84,7 @@ def summarize_table(table: Floats, shape: tuple[int, ...], stacklevel: int) -> E
         dof=np.full(shape, size - 1) if shape else size - 1,
         events=column.events(size),
         is_constant=column.least == column.most,
+        is_event=values.dtype.kind == "b",
         skewness=column.skewness,
     )
 
@@ -113,10 +116,12 @@ class Tally:
     that depend on each other, such as antithetic pairs.
     """
 
-    def __init__(self, control_means: Sequence[float] = ()) -> None:
+    def __init__(self, control_means: Sequence[float] = (), is_event: bool = False) -> None:
+        self.is_event = is_event
         self.control_means = np.array(control_means, dtype=np.float64)
         self.values = _core.Moments()
         self.replicates = self.values
+        self._extremes: Extremes | None = None
         # The first values, with a row for the output and one for each control.
         self._sample: Floats = np.empty((1 + len(control_means), 0))
 
@@ -132,12 +137,19 @@ class Tally:
             self.replicates = _core.Moments()
         self.replicates.add(columns)
 
+    def add_extremes(self, columns: Sequence[Floats]) -> None:
+        """Takes the terms of the replicates' means, where those are too few to show a long tail."""
+        new = Extremes.of(columns)
+        self._extremes = self._extremes.merged(new) if self._extremes else new
+
     def merged(self, other: "Tally") -> "Tally":
         """The tally of both sets of draws, which are independent of each other."""
         both = copy.copy(self)
         both.values = both.replicates = self.values.merged(other.values)
         if self.replicates is not self.values:
             both.replicates = self.replicates.merged(other.replicates)
+        if self._extremes and other._extremes:
+            both._extremes = self._extremes.merged(other._extremes)
         both._sample = np.hstack([self._sample, other._sample])[:, :_MOST_TAIL_SAMPLE].copy()
         return both
 
@@ -148,9 +160,10 @@ class Tally:
         output = values if self.replicates is self.values else Column(*self.replicates.columns[0])
         mean, residual, skewness = output.mean, output.squares, output.skewness
         dof, leverage, step = count - 1, 1 / count, 0.0
+        weights = [1.0]
         if self.control_means.size:
             means, scales, *_ = np.array(self.replicates.columns[1:]).T
-            products = np.reshape(self.replicates.products, (len(means) + 1, -1))
+            products = self.replicates.products
             offsets = (means - self.control_means) / scales
             # A control that never varied, or repeats another, adds nothing.
             offsets[products.diagonal()[1:] == 0] = 0
@@ -161,10 +174,15 @@ class Tally:
             # The subtraction is exact only to rounding, even for a perfect control.
             residual = max(residual - solution[:, 0] @ products[1:, 0], 1e-15 * residual)
             dof -= int(rank)
+            weights += list(-solution[:, 0] * output.scale / scales)
             skewness, step = self._judge_fit(output, solution[:, 0], means, scales, residual)
         stderr = output.scale * math.sqrt(residual / dof * leverage) if dof > 0 else math.inf
         if self.control_means.size or self.replicates is not self.values:
             stderr = max(stderr, _UNSEEN_STEPS * max(step, self._step()) / size)
+        below = above = 0.0
+        if self._extremes:
+            excesses = self._extremes.mean_excesses(np.array(weights))
+            below, above = (excess * unit / self._extremes.size for excess in excesses)
         return Estimate(
             mean=float(mean * unit),
             stderr=stderr * unit,
@@ -173,11 +191,14 @@ class Tally:
             events=values.events(size),
             unit=unit,
             is_constant=values.least == values.most,
+            is_event=self.is_event,
             skewness=skewness,
+            unseen_below=below,
+            unseen_above=above,
         )
 
     def _judge_fit(
-        self, output: Column, slopes: Floats, means: Floats, scales: Floats, residual: float
+        self, output: Column, slopes: Array, means: Floats, scales: Floats, residual: float
     ) -> tuple[float, float]:
         """The skewness that the controls leave, and the size of a jump that they might hide.
 
@@ -219,9 +240,9 @@ class Tally:
 
     def warn_if_unreliable(self, stacklevel: int) -> None:
         tail = heavy_tail(self._output, self.values.count, self._sample[0])
-        for doubt in (tail, self.control_means.size and self._wrong_control()):
-            if doubt:
-                warnings.warn(doubt, MonteCarloWarning, stacklevel=stacklevel + 1)
+        for warning in (tail, self.control_means.size and self._wrong_control()):
+            if warning:
+                warnings.warn(warning, MonteCarloWarning, stacklevel=stacklevel + 1)
 
     def _wrong_control(self) -> str | None:
         """A control's mean is taken on trust, and a wrong one shifts the answer."""

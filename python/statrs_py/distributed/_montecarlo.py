@@ -10,15 +10,15 @@ import numpy as np
 
 from statrs_py._inputs.parameters import check_flag
 from statrs_py._progress import Bar
-from statrs_py._stats.integrand import Integrand
+from statrs_py._stats.integrand import Control, Integrand, check_controls
 from statrs_py._stats.law import Law
+from statrs_py._stats.runs import IndependentRun, Problem, SobolRun
 from statrs_py._stats.seeds import as_generator
+from statrs_py._stats.stopping import finish
 from statrs_py._stats.tally import Tally
 from statrs_py._types import RandomSource
 from statrs_py.distributed._cluster import compute, current_client, each, merged
 from statrs_py.montecarlo import Estimate
-from statrs_py.montecarlo._estimators import Control, check_controls, finish
-from statrs_py.montecarlo._runs import IndependentRun, SobolRun
 
 # The number of tasks follows from the size alone, so a seed gives one answer on any cluster.
 _DRAWS_PER_TASK = 1 << 24
@@ -64,7 +64,8 @@ def expectation(
     integrand, known = Integrand(f, vectorized, "f"), check_controls(controls, vectorized)
     law, paired = Law(distribution, "distribution"), check_flag("antithetic", antithetic)
     kind = _SpreadSobolRun if check_flag("sobol", sobol) else _SpreadRun
-    return finish(kind(integrand, law, known, paired, as_generator(rng)), 1.0, size, tol, max_size)
+    run = kind(Problem(integrand, law, known, paired), as_generator(rng))
+    return finish(run, 1.0, size, tol, max_size)
 
 
 class _Share(NamedTuple):
@@ -92,18 +93,18 @@ class _Share(NamedTuple):
 class _SpreadRun(IndependentRun):
     def extend_to(self, size: int, bar: Bar, goal: float) -> None:
         bar.show(self.size / goal if self.size else None)
-        per_draw = 1 + self.antithetic
+        per_draw = self.problem.values_per_draw
         count = math.ceil((size - self.size) / per_draw)
         n_tasks = min(count, max(count // _DRAWS_PER_TASK, _LEAST_TASKS), _MOST_TASKS)
         sizes = [per_draw * ((count + task) // n_tasks) for task in range(n_tasks)]
         seeds = self.rng.integers(2**63, size=(n_tasks, 4))
-        draw = partial(_draw, (self.f, self.law, self.controls, self.antithetic))
+        draw = partial(_draw, self.problem)
         (share,) = compute(merged(_Share.merged, each(draw, sizes, seeds)))
         share.add_to(self)
 
 
-def _draw(problem: tuple[Any, Law, Any, bool], size: int, seed: Any) -> _Share:
-    run = IndependentRun(*problem, np.random.default_rng(seed))
+def _draw(problem: Problem, size: int, seed: Any) -> _Share:
+    run = IndependentRun(problem, np.random.default_rng(seed))
     with Bar() as bar:
         run.extend_to(size, bar, size)
     return _Share.of(run)
@@ -112,20 +113,20 @@ def _draw(problem: tuple[Any, Law, Any, bool], size: int, seed: Any) -> _Share:
 class _SpreadSobolRun(SobolRun):
     """A task for each set, on the same points as on one machine."""
 
-    def _extend_sets(self, per_set: int, bar: Bar, goal: float) -> None:
+    def extend_sets(self, per_set: int, bar: Bar, goal: float) -> None:
         bar.show(self.size / goal if self.size else None)
         blank = copy.copy(self)
         blank.size = 0
-        (results,) = compute(each(partial(_extend_set, blank, per_set), range(len(self._sets))))
-        self._sets, self._means, shares = map(list, zip(*results, strict=True))
+        (results,) = compute(each(partial(_extend_set, blank, per_set), range(len(self.sets))))
+        self.sets, self.means, shares = map(list, zip(*results, strict=True))
         for share in shares:
             share.add_to(self)
 
 
 def _extend_set(blank: SobolRun, per_set: int, index: int) -> tuple[Any, Any, _Share]:
     run = copy.copy(blank)
-    run._sets, run._means = copy.deepcopy(([blank._sets[index]], [blank._means[index]]))
+    run.sets, run.means = copy.deepcopy(([blank.sets[index]], [blank.means[index]]))
     run.tallies = []
     with Bar() as bar:
-        SobolRun._extend_sets(run, per_set, bar, per_set)
-    return run._sets[0], run._means[0], _Share.of(run)
+        SobolRun.extend_sets(run, per_set, bar, per_set)
+    return run.sets[0], run.means[0], _Share.of(run)

@@ -1,13 +1,13 @@
 """The box of an integral, as a uniform law."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from statrs_py._inputs.arrays import as_floats
 from statrs_py._stats.law import Law
+from statrs_py._stats.runs import Function
 from statrs_py._types import Array, Floats
 from statrs_py.distributions import Uniform
 
@@ -32,7 +32,7 @@ class Region:
         self.law = Law(Uniform(*box[0]) if is_cube else Uniform(*np.transpose(box)), "bounds")
         self.law.shape = ends.shape[:-1]
 
-    def pull_back(self, f: Callable[[Array], Floats]) -> Callable[[Array], Floats]:
+    def pull_back(self, f: Function) -> Function:
         """The function whose mean under ``law``, times ``volume``, is the integral of ``f``."""
         if self.is_bounded:
             return f

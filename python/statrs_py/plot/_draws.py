@@ -108,7 +108,9 @@ def running_estimate(
     sizes = np.unique(
         np.geomspace(min(10, len(column) // 2 + 1), len(column), 300).round().astype(int)
     )
-    estimates = list(accumulate(map(_estimate, np.split(column, sizes[:-1])), Estimate.merge))
+    is_event = np.asarray(values).dtype.kind == "b"
+    stretches = (_estimate(stretch, is_event) for stretch in np.split(column, sizes[:-1]))
+    estimates = list(accumulate(stretches, Estimate.merge))
     low, high = np.transpose([estimate.interval(level) for estimate in estimates])
 
     ax = axes_or_new(ax)
@@ -123,9 +125,9 @@ def running_estimate(
     return ax
 
 
-def _estimate(values: Floats) -> Estimate:
+def _estimate(values: Floats, is_event: bool) -> Estimate:
     """Without the warnings of ``summarize``, which would repeat for every stretch."""
-    tally = Tally()
+    tally = Tally(is_event=is_event)
     tally.add_values([values])
     return tally.estimate()
 

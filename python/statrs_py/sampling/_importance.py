@@ -88,9 +88,9 @@ class ImportanceSample:
         values = points if f is None else Integrand(f, vectorized, "f")(points)
         outputs = []
         for column in values.reshape(len(points), -1).T:
-            estimate, doubt = self._weighted_mean(column, weights)
-            if doubt:
-                warnings.warn(doubt, MonteCarloWarning, stacklevel=2)
+            estimate, warning = self._weighted_mean(column, weights)
+            if warning:
+                warnings.warn(warning, MonteCarloWarning, stacklevel=2)
             outputs.append(estimate)
         return Estimate._stack(outputs, values.shape[1:])
 
@@ -111,12 +111,13 @@ class ImportanceSample:
             unit=size / self.ess,
             is_constant=spread.least == spread.most,
             skewness=spread.skewness,
+            is_event=values.dtype.kind == "b",
         )
         # Uneven weights have had their own warning, but f may have a heavy tail by itself.
-        return estimate, None if self._is_doubtful else heavy_tail(spread, count, terms)
+        return estimate, None if self._is_too_uneven else heavy_tail(spread, count, terms)
 
     @property
-    def _is_doubtful(self) -> bool:
+    def _is_too_uneven(self) -> bool:
         # Nearly equal weights can have a tail of any shape, and it does not matter.
         is_uneven = self.ess < 0.95 * len(self.points)
         return bool(is_uneven and (self.pareto_k > _HEAVY or self.ess < _FEW_EFFECTIVE))
@@ -181,7 +182,7 @@ def importance_sample(
             rows = slice(start, start + batch)
             log_weights[rows] = _log_weights(target, law, points[rows])
     sample = ImportanceSample(points, log_weights)
-    if sample._is_doubtful:
+    if sample._is_too_uneven:
         warnings.warn(
             f"the importance weights are too uneven to trust: their Pareto shape is "
             f"{sample.pareto_k:.2f} (it should be below {_HEAVY}) and the effective size is "
@@ -190,7 +191,21 @@ def importance_sample(
             MonteCarloWarning,
             stacklevel=2,
         )
-    elif missed := sample._share_missed(log_unreached_mass(target, law, points, sample._shift)):
+        return sample
+    try:
+        missed = sample._share_missed(log_unreached_mass(target, law, points, sample._shift))
+    except MemoryError:
+        raise
+    except Exception as error:
+        # A density need not work where no draw falls, and the sample may well be right.
+        warnings.warn(
+            f"the check for mass beyond the proposal's reach was skipped: {error!r} was raised at "
+            "points farther out than the draws. Have log_density return -inf where the target is 0",
+            MonteCarloWarning,
+            stacklevel=2,
+        )
+        return sample
+    if missed:
         warnings.warn(
             f"about {missed:.1g} of the target's mass lies in tails that the proposal is too light "
             "to reach, so the estimates are biased and their errors too small. Use a proposal with "

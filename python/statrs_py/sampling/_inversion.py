@@ -13,11 +13,11 @@ from statrs_py._inputs.arrays import Size, as_floats, output_shape
 from statrs_py._inputs.parameters import check_flag
 from statrs_py._statrs import sampling as _core
 from statrs_py._stats.density import Density
+from statrs_py._stats.estimate import MonteCarloWarning
 from statrs_py._stats.law import call_on_counts
 from statrs_py._types import Array, Floats, RandomSource
 from statrs_py.distributions import Categorical, Uniform
-from statrs_py.montecarlo import MonteCarloWarning
-from statrs_py.sampling._lattice import tabulate_pmf
+from statrs_py.sampling._lattice import MassTable, tabulate_pmf
 from statrs_py.sampling._overflow import overflow_as_nan
 
 _PROMISED_U_ERROR = 1e-10
@@ -99,8 +99,8 @@ class InverseTransformSampler:
             function = Density(cdf if pdf is None else pdf, vectorized=vectorized, name=given[0])
             self._inverse = _Polynomials(function, self.domain, hints)
         self.mass, self.u_error = self._inverse.mass, self._inverse.u_error
-        if self._inverse.doubt:
-            warnings.warn(self._inverse.doubt, MonteCarloWarning, stacklevel=2)
+        if self._inverse.warning:
+            warnings.warn(self._inverse.warning, MonteCarloWarning, stacklevel=2)
 
     def sample(self, size: Size = None, rng: RandomSource = None) -> Any:
         """Draws of that shape, or one number. ``rng`` is a seed, a ``Generator`` or None."""
@@ -133,14 +133,14 @@ class _Polynomials:
             self.pieces, self.mass, self.u_error, peak = _core.invert(
                 probe.callback, is_cdf, reach, points
             )
-        self.doubt = None
+        self.warning = None
         if peak is not None:
-            self.doubt = (
+            self.warning = (
                 f"pdf has a peak near x = {peak:.9g} so narrow that the search could have missed "
                 "others like it; name every such place in points=, or pass a tighter domain="
             )
         elif self.u_error > _PROMISED_U_ERROR:
-            self.doubt = (
+            self.warning = (
                 f"the u-error is about {self.u_error:.1e}, not {_PROMISED_U_ERROR:.0e}, and mass "
                 f"may have been missed: {function.name} is too rough, or has too few correct "
                 "digits. Compute it in float64, or pass a tighter domain="
@@ -172,7 +172,6 @@ class _Table:
     def __init__(
         self, pmf: Any, vectorized: bool, domain: tuple[float, float], points: list[float]
     ) -> None:
-        self.u_error, self.doubt = 0.0, None
         if callable(pmf) or isinstance(pmf, LowLevelCallable):
             function = Density(pmf, vectorized=vectorized, name="pmf")
             if not (vectorized or function.is_compiled):
@@ -180,18 +179,26 @@ class _Table:
             elif not function.is_compiled:
                 function = Density(partial(call_on_counts, pmf), vectorized=True, name="pmf")
             with overflow_as_nan(function) as probe:
-                self.first, masses, self.u_error = tabulate_pmf(probe, *domain, points)
+                table = tabulate_pmf(probe, *domain, points)
         else:
-            self.first, masses = _check_masses(pmf, domain)
+            table = MassTable(*_check_masses(pmf, domain))
+        self.first, masses, self.u_error = table.first, table.masses, table.left_out
+        self.warning = None
         self.mass = float(masses.sum())
         if not 0 < self.mass < math.inf:
             raise ValueError(f"pmf must have a positive, finite sum, got {self.mass}")
         self.law = Categorical(masses / self.mass)
         if self.u_error > _PROMISED_U_ERROR:
-            self.doubt = (
+            self.warning = (
                 f"about {self.u_error:.0e} of the mass of pmf lies outside the {len(masses)} "
                 f"integers from {self.first} that were tabulated, and is never drawn; pass cdf= "
                 "in its place, or a finite domain="
+            )
+        elif table.seems_partial:
+            self.warning = (
+                f"the masses found sum to {self.mass:.6g}. If pmf is normalised, the rest lies on "
+                "integers that were not tried, and is never drawn: name them in points=. If not, "
+                "divide it by that sum, or pass a domain= of at most 65,536 integers"
             )
 
     def sample(self, count: int, rng: RandomSource) -> Array:
@@ -207,7 +214,7 @@ class _Table:
 class _Given:
     """The user's own quantile function."""
 
-    mass, u_error, doubt = 1.0, 0.0, None
+    mass, u_error, warning = 1.0, 0.0, None
 
     def __init__(self, function: Density, domain: tuple[float, float]) -> None:
         self.function, self.domain = function, domain

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,23 +22,70 @@ _FARTHEST = 2.0**53
 _DENSE_REACH = 1 << 15
 _PROBE_RATIO = 1.001
 
+# Where lone atoms are likely, every integer is tried up to this far from the mass found.
+_SCAN_REACH = 1 << 21
+
 _NEGLIGIBLE = 1e-14
 
 
-def tabulate_pmf(
-    pmf: Density, low: float, high: float, points: Sequence[float]
-) -> tuple[int, Floats, float]:
-    """The first integer of the table, the masses from there, and about what share is left out."""
+class MassTable(NamedTuple):
+    first: int
+    masses: Floats
+    """Of the consecutive integers from ``first``."""
+    left_out: float = 0.0
+    """About what share of the mass was seen, but is too far away to be in the table."""
+    seems_partial: bool = False
+    """Whether it looks like a normalised law, part of which was not found."""
+
+
+def tabulate_pmf(pmf: Density, low: float, high: float, points: Sequence[float]) -> MassTable:
     low, high = math.ceil(max(low, -_FARTHEST)), math.floor(min(high, _FARTHEST))
     if low > high:
         raise ValueError("domain holds no integer between -2**53 and 2**53")
-    left_out = 0.0
-    if high - low >= _WHOLE:
-        low, high, left_out = _locate(pmf, low, high, points)
+    if high - low < _WHOLE:
+        return _tabulate(pmf, low, high)
+    table = _tabulate(pmf, *_locate(pmf, low, high, points))
+    if pmf.vectorized and (_is_mixture_weight(table) or _has_lone_atom(table)):
+        atoms = _scan(pmf, low, high, table)
+        if atoms:
+            table = _tabulate(pmf, *_locate(pmf, low, high, [*points, *atoms]))
+    # A domain that cuts a law short explains any sum.
+    return table._replace(seems_partial=low <= 1 and _is_mixture_weight(table))
+
+
+def _tabulate(pmf: Density, low: int, high: int, left_out: float = 0.0) -> MassTable:
     integers = np.arange(low, high + 1, dtype=np.float64)
     masses = _judge(integers, pmf(integers))
     held = np.flatnonzero(masses)
-    return int(low + held[0]), masses[held[0] : held[-1] + 1], left_out
+    return MassTable(int(low + held[0]), masses[held[0] : held[-1] + 1], left_out)
+
+
+def _is_mixture_weight(table: MassTable) -> bool:
+    """Whether the masses sum to a round number under 1, such as 0.9."""
+    total = float(table.masses.sum())
+    return 0.01 <= round(total, 6) < 1 and abs(total - round(total, 6)) < 1e-11
+
+
+def _has_lone_atom(table: MassTable) -> bool:
+    padded = np.pad(table.masses, 1)
+    is_lone = table.masses > 1e8 * np.maximum(padded[:-2], padded[2:])
+    return bool(np.any(is_lone & (table.masses > _NEGLIGIBLE * table.masses.max())))
+
+
+def _scan(pmf: Density, low: int, high: int, table: MassTable) -> list[float]:
+    """The least and greatest integer with mass on either side of the table, trying every one."""
+    first, end, largest = table.first, table.first + len(table.masses), table.masses.max()
+    found: list[float] = []
+    for start, stop in [
+        (max(first - _SCAN_REACH, low), first),
+        (end, min(end + _SCAN_REACH, high + 1)),
+    ]:
+        for block in range(start, stop, _WHOLE):
+            integers = np.arange(block, min(block + _WHOLE, stop), dtype=np.float64)
+            values = pmf(integers)
+            held = integers[(values > 100 * _NEGLIGIBLE * largest) & (values < math.inf)]
+            found += [*held[:1], *held[-1:]]
+    return [min(found), max(found)] if found else []
 
 
 @lru_cache(maxsize=1)

@@ -33,16 +33,12 @@ def log_unreached_mass(
         far = (centre + np.multiply.outer(_STRETCHES, spread - centre)).reshape(-1, *law.shape)
         if law.is_discrete:
             far = np.round(far).astype(points.dtype)
-        try:
-            logs = law.log_density(np.concatenate([some, far]))
-            log_proposals, log_far = logs[: len(some)], logs[len(some) :]
-            (outer,) = (np.isfinite(log_far) & (log_far < log_proposals.min())).nonzero()
-            if not len(outer):
-                return -np.inf
-            values = target(far[outer])
-        except Exception:
-            # Neither density need work where no draw falls, such as off a sphere.
+        logs = law.log_density(np.concatenate([some, far]))
+        log_proposals, log_far = logs[: len(some)], logs[len(some) :]
+        (outer,) = (np.isfinite(log_far) & (log_far < log_proposals.min())).nonzero()
+        if not len(outer):
             return -np.inf
+        values = target(far[outer])
         unseen = values - log_far[outer] > largest_log_weight + math.log(_UNSEEN_WEIGHT)
         if not np.count_nonzero(unseen):
             return -np.inf

@@ -1,10 +1,12 @@
 //! The inner loops of Monte Carlo estimates: running moments, the weight of a tail, and
 //! scrambled Sobol points.
 
+mod extremes;
 mod moments;
 mod pareto;
 mod sobol;
 
-pub use moments::{Column, Moments};
+pub use extremes::extreme_indices;
+pub use moments::{Column, Moments, describe_columns};
 pub use pareto::pareto_shape;
 pub use sobol::sobol_points;

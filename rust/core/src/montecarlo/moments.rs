@@ -9,8 +9,10 @@ use std::ops::Range;
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
+use ndarray::{Array2, ArrayView2};
 
 use crate::data::rows::first_non_finite;
+use crate::memory::filled;
 use crate::runtime::blocks;
 use crate::{Context, Result, dispatch, ensure, invalid};
 
@@ -18,8 +20,9 @@ use crate::{Context, Result, dispatch, ensure, invalid};
 const BLOCK: usize = 4096;
 
 /// What is known of one column.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Column {
+    pub count: u64,
     /// The mean is `pivot + offset`. The pivot is the first value, so the offset keeps its digits.
     pub pivot: f64,
     pub offset: f64,
@@ -27,8 +30,17 @@ pub struct Column {
     pub most: f64,
     /// How many values are exactly 0 or 1.
     pub binary: u64,
+    /// `Σ ((x − mean) / scale)²`
+    pub squares: f64,
     /// `Σ ((x − mean) / scale)³`
     pub cubes: f64,
+}
+
+/// The factors that bring each side of a merge to the merged scale, and `δ` in that scale.
+struct Rescaling {
+    ours: f64,
+    theirs: f64,
+    delta: f64,
 }
 
 impl Column {
@@ -42,138 +54,172 @@ impl Column {
         let half_range = (self.most / 2.0 - self.least / 2.0).max(f64::MIN_POSITIVE);
         f64::from_bits(half_range.to_bits() >> 52 << 52)
     }
+
+    /// `start` is the index of the first value, for messages.
+    fn of_block(values: &[f64], start: usize) -> Result<Self> {
+        let column = dispatch!(simd => describe(simd, values));
+        if column.offset.is_finite() {
+            return Ok(column);
+        }
+        Err(first_non_finite(values).map_or_else(
+            || invalid!("values are too large to sum; rescale them"),
+            |i| invalid!("values contains {:?} at index {}", values[i], start + i),
+        ))
+    }
+
+    /// The mean and the range of both sets of values; the sums of powers are left as they are.
+    fn union(&self, other: &Self) -> (Self, Rescaling) {
+        let count = self.count.saturating_add(other.count);
+        let delta = (other.pivot - self.pivot) + (other.offset - self.offset);
+        let both = Self {
+            count,
+            offset: self.offset + delta * (other.count as f64 / count as f64),
+            least: self.least.min(other.least),
+            most: self.most.max(other.most),
+            binary: self.binary.saturating_add(other.binary),
+            ..*self
+        };
+        let [ours, theirs, delta] = [self.scale(), other.scale(), delta].map(|x| x / both.scale());
+        (both, Rescaling { ours, theirs, delta })
+    }
+
+    fn merged(&self, other: &Self) -> Self {
+        if self.count == 0 {
+            return *other;
+        }
+        let (both, Rescaling { ours: a, theirs: b, delta }) = self.union(other);
+        let share = other.count as f64 / both.count as f64;
+        let weight = self.count as f64 * share;
+        let (our_squares, their_squares) = (self.squares * a * a, other.squares * b * b);
+        let cubes = self.cubes * (a * a * a)
+            + other.cubes * (b * b * b)
+            + delta * delta * delta * weight * (1.0 - 2.0 * share)
+            + 3.0 * delta * ((1.0 - share) * their_squares - share * our_squares);
+        Self { squares: our_squares + their_squares + delta * delta * weight, cubes, ..both }
+    }
 }
 
-#[derive(Clone, Debug, Default)]
+/// Each column of `table` by itself.
+pub fn describe_columns(context: &Context, table: ArrayView2<f64>) -> Result<Vec<Column>> {
+    /// This many columns of this many rows are gathered in the L2 cache. The rows are not a
+    /// power of two, or the gathered columns would share cache sets.
+    const GROUP: usize = 64;
+    const ROWS: usize = 504;
+    let (rows, width) = table.dim();
+    let table = table.to_slice().ok_or_else(|| invalid!("the table must be in C order"))?;
+    let mut columns = filled(Column::default(), width)?;
+    let groups = blocks(width, GROUP).zip(columns.chunks_mut(GROUP));
+    context.for_each(groups, table.len(), |(group, totals)| {
+        let describe_rows = |range: Range<usize>| {
+            let part = &table[range.start * width..range.end * width];
+            let mut parts = filled(Column::default(), group.len())?;
+            if width == 1 {
+                parts[0] = Column::of_block(part, range.start)?;
+                return Ok(parts);
+            }
+            let (gathered, len) = (gather(part, width, group.clone())?, range.len());
+            for (part, values) in parts.iter_mut().zip(gathered.chunks(len.div_ceil(8))) {
+                *part = Column::of_block(&values.as_flattened()[..len], range.start)?;
+            }
+            Ok(parts)
+        };
+        let merge = |totals: &mut &mut [Column], parts: Vec<Column>| {
+            totals.iter_mut().zip(&parts).for_each(|(total, part)| *total = total.merged(part));
+        };
+        let ranges = blocks(rows, if width == 1 { BLOCK } else { ROWS });
+        context.fold(ranges, rows * group.len(), describe_rows, totals, merge).map(drop)
+    })?;
+    Ok(columns)
+}
+
+/// Some columns of one length, and their covariances.
+#[derive(Debug, Default)]
 pub struct Moments {
-    pub count: u64,
     pub columns: Vec<Column>,
-    /// `Σ (x_i − mean_i) (x_j − mean_j) / (scale_i scale_j)`, row-major.
-    pub products: Vec<f64>,
+    /// `Σ (x_i − mean_i) (x_j − mean_j) / (scale_i scale_j)`
+    pub products: Array2<f64>,
 }
 
 impl Moments {
+    /// Of no rows yet.
+    fn empty(width: usize) -> Result<Self> {
+        let zeros = filled(0.0, width.saturating_mul(width))?;
+        let products = Array2::from_shape_vec((width, width), zeros).expect("it has that size");
+        Ok(Self { columns: filled(Column::default(), width)?, products })
+    }
+
+    pub fn count(&self) -> u64 {
+        self.columns.first().map_or(0, |column| column.count)
+    }
+
     /// Takes in more rows, given as columns of equal length. Nothing changes if this fails.
     pub fn add(&mut self, context: &Context, columns: &[&[f64]]) -> Result<()> {
         let len = columns.first().map_or(0, |column| column.len());
         ensure!(
             columns.iter().all(|column| column.len() == len)
-                && (self.count == 0 || columns.len() == self.columns.len()),
+                && (self.count() == 0 || columns.len() == self.columns.len()),
             "the columns must be of equal length, and as many as before"
         );
-        let summarise = |range: Range<usize>| {
-            let parts: Vec<&[f64]> = columns.iter().map(|column| &column[range.clone()]).collect();
-            Self::of_block(&parts, range.start)
-        };
+        let mut total = Self::empty(columns.len())?;
+        total.merge(self);
         let nanos = len * columns.len() * columns.len() / 2;
-        *self = context.fold(blocks(len, BLOCK), nanos, summarise, self.clone(), Self::merge)?;
+        let of_block = |rows| Self::of_block(columns, rows);
+        let merge = |total: &mut Self, block: Self| total.merge(&block);
+        *self = context.fold(blocks(len, BLOCK), nanos, of_block, total, merge)?;
         Ok(())
     }
 
-    /// The moments of each column of a row-major table, without the products between columns.
-    pub fn of_each(context: &Context, table: &[f64], width: usize) -> Result<Vec<Self>> {
-        /// This many columns of this many rows are gathered in the L2 cache. The rows are not a
-        /// power of two, or the gathered columns would share cache sets.
-        const GROUP: usize = 64;
-        const ROWS: usize = 504;
-        ensure!(width > 0 && table.len().is_multiple_of(width), "the rows are not {width} long");
-        let rows = table.len() / width;
-        let of_group = |group: Range<usize>| {
-            let summarise = |range: Range<usize>| {
-                let part = &table[range.start * width..range.end * width];
-                if width == 1 {
-                    return Ok(vec![Self::of_block(&[part], range.start)?]);
-                }
-                let (gathered, len) = (gather(part, width, group.clone()), range.len());
-                let columns = gathered.chunks(len.div_ceil(8));
-                columns
-                    .map(|column| Self::of_block(&[&column.as_flattened()[..len]], range.start))
-                    .collect()
-            };
-            let merge = |all: &mut Vec<Self>, parts: Vec<Self>| {
-                all.iter_mut().zip(parts).for_each(|(whole, part)| whole.merge(part));
-            };
-            let parts = blocks(rows, if width == 1 { BLOCK } else { ROWS });
-            context.fold(
-                parts,
-                rows * group.len(),
-                summarise,
-                vec![Self::default(); group.len()],
-                merge,
-            )
-        };
-        Ok(context
-            .map(blocks(width, GROUP), table.len(), of_group)?
-            .into_iter()
-            .flatten()
-            .collect())
+    /// Those of both sets of rows.
+    pub fn merged(&self, other: &Self) -> Result<Self> {
+        ensure!(self.columns.len() == other.columns.len(), "the moments are of different columns");
+        let mut both = Self::empty(self.columns.len())?;
+        both.merge(self);
+        both.merge(other);
+        Ok(both)
     }
 
-    /// `start` is the index of the first row, for messages.
-    fn of_block(parts: &[&[f64]], start: usize) -> Result<Self> {
-        let block = dispatch!(simd => Self::sum_up(simd, parts));
-        if block.columns.iter().all(|column| column.offset.is_finite()) {
-            return Ok(block);
-        }
-        let found = parts.iter().find_map(|part| first_non_finite(part).map(|i| (i, part[i])));
-        Err(found.map_or_else(
-            || invalid!("values are too large to sum; rescale them"),
-            |(i, value)| invalid!("values contains {value:?} at index {}", start + i),
-        ))
-    }
-
-    #[simd]
-    fn sum_up<S: Simd>(simd: S, parts: &[&[f64]]) -> Self {
-        let k = parts.len();
-        let (mut columns, mut products) = (Vec::with_capacity(k), vec![0.0; k * k]);
-        for (i, part) in parts.iter().enumerate() {
-            columns.push(describe(simd, part));
-            (products[i * k + i], columns[i].cubes) = sums_of_powers(simd, part, &columns[i]);
+    fn of_block(columns: &[&[f64]], rows: Range<usize>) -> Result<Self> {
+        let mut block = Self::empty(columns.len())?;
+        let values = |i: usize| &columns[i][rows.clone()];
+        for i in 0..columns.len() {
+            block.columns[i] = Column::of_block(values(i), rows.start)?;
+            block.products[[i, i]] = block.columns[i].squares;
             for j in 0..i {
-                let product = sum_of_products(simd, (part, &columns[i]), (parts[j], &columns[j]));
-                (products[i * k + j], products[j * k + i]) = (product, product);
+                let (a, b) = (&block.columns[i], &block.columns[j]);
+                let product = dispatch!(simd => sum_of_products(simd, values(i), a, values(j), b));
+                (block.products[[i, j]], block.products[[j, i]]) = (product, product);
             }
         }
-        Self { count: parts[0].len() as u64, columns, products }
+        Ok(block)
     }
 
-    /// Takes in other rows of the same columns.
-    pub fn merge(&mut self, other: Self) {
-        if self.count == 0 {
-            *self = other;
+    fn merge(&mut self, other: &Self) {
+        if other.count() == 0 {
             return;
         }
-        let share = other.count as f64 / (self.count + other.count) as f64;
-        // Per column: the factors that bring each side to the merged scale, and δ in that scale.
-        let (k, weight) = (self.columns.len(), self.count as f64 * share);
-        let mut terms = Vec::with_capacity(k);
-        for (i, (ours, theirs)) in self.columns.iter_mut().zip(&other.columns).enumerate() {
-            let old_scale = ours.scale();
-            let delta = (theirs.pivot - ours.pivot) + (theirs.offset - ours.offset);
-            ours.offset += delta * share;
-            ours.least = ours.least.min(theirs.least);
-            ours.most = ours.most.max(theirs.most);
-            ours.binary += theirs.binary;
-            let [a, b, delta] = [old_scale, theirs.scale(), delta].map(|term| term / ours.scale());
-            let squares = (self.products[i * k + i] * a * a, other.products[i * k + i] * b * b);
-            ours.cubes = ours.cubes * (a * a * a)
-                + theirs.cubes * (b * b * b)
-                + delta * delta * delta * weight * (1.0 - 2.0 * share)
-                + 3.0 * delta * ((1.0 - share) * squares.1 - share * squares.0);
-            terms.push([a, b, delta]);
+        if self.count() == 0 {
+            self.columns.copy_from_slice(&other.columns);
+            return self.products.assign(&other.products);
         }
-        let pairs = terms.iter().flat_map(|a| terms.iter().map(move |b| (a, b)));
-        for ((ours, theirs), (a, b)) in self.products.iter_mut().zip(other.products).zip(pairs) {
-            *ours = *ours * a[0] * b[0] + theirs * a[1] * b[1] + a[2] * b[2] * weight;
+        let (ours, theirs) = (self.count() as f64, other.count() as f64);
+        let weight = ours * (theirs / (ours + theirs));
+        let rescaling = |i: usize| self.columns[i].union(&other.columns[i]).1;
+        for ((i, j), product) in self.products.indexed_iter_mut() {
+            let (a, b) = (rescaling(i), rescaling(j));
+            *product = *product * a.ours * b.ours
+                + other.products[[i, j]] * a.theirs * b.theirs
+                + a.delta * b.delta * weight;
         }
-        self.count += other.count;
+        for (ours, theirs) in self.columns.iter_mut().zip(&other.columns) {
+            *ours = ours.merged(theirs);
+        }
     }
 }
 
 /// Some columns of a row-major table, one after another, each padded to whole vectors.
-fn gather(table: &[f64], width: usize, columns: Range<usize>) -> Vec<[f64; 8]> {
+fn gather(table: &[f64], width: usize, columns: Range<usize>) -> Result<Vec<[f64; 8]>> {
     let vectors = table.len().div_ceil(8 * width);
-    let mut gathered = vec![[0.0; 8]; columns.len() * vectors];
+    let mut gathered = filled([0.0; 8], columns.len() * vectors)?;
     for (i, eight) in table.chunks(8 * width).enumerate() {
         let last = eight.len() - width;
         let rows: [&[f64]; 8] =
@@ -182,10 +228,10 @@ fn gather(table: &[f64], width: usize, columns: Range<usize>) -> Vec<[f64; 8]> {
             gathered[j * vectors + i] = std::array::from_fn(|r| rows[r][j]);
         }
     }
-    gathered
+    Ok(gathered)
 }
 
-#[inline(always)]
+#[simd]
 fn describe<S: Simd>(simd: S, values: &[f64]) -> Column {
     let pivot = values[0];
     let (vectors, tail) = values.as_chunks::<8>();
@@ -199,15 +245,18 @@ fn describe<S: Simd>(simd: S, values: &[f64]) -> Column {
         binary += (x.simd_eq(zero) | x.simd_eq(one)).select(one, zero);
     }
     let sum = sums.reduce_sum() + tail.iter().map(|x| x - pivot).sum::<f64>();
-    Column {
+    let mut column = Column {
+        count: values.len() as u64,
         pivot,
         offset: sum / values.len() as f64,
         least: tail.iter().fold(least.reduce_min(), |least, &x| least.min(x)),
         most: tail.iter().fold(most.reduce_max(), |most, &x| most.max(x)),
         binary: binary.reduce_sum() as u64
             + tail.iter().filter(|&&x| x == 0.0 || x == 1.0).count() as u64,
-        cubes: 0.0,
-    }
+        ..Column::default()
+    };
+    (column.squares, column.cubes) = sums_of_powers(simd, values, &column);
+    column
 }
 
 /// The sums of the squares and of the cubes of the scaled deviations.
@@ -225,8 +274,9 @@ fn sums_of_powers<S: Simd>(simd: S, values: &[f64], column: &Column) -> (f64, f6
     })
 }
 
-#[inline(always)]
-fn sum_of_products<S: Simd>(simd: S, (x, a): (&[f64], &Column), (y, b): (&[f64], &Column)) -> f64 {
+/// Of the scaled deviations of `x` and `y`, which `a` and `b` describe.
+#[simd]
+fn sum_of_products<S: Simd>(simd: S, x: &[f64], a: &Column, y: &[f64], b: &Column) -> f64 {
     let ((x_vectors, x_tail), (y_vectors, y_tail)) = (x.as_chunks::<8>(), y.as_chunks::<8>());
     let (per_a, per_b) = (a.scale().recip(), b.scale().recip());
     let mut sums = f64x8::splat(simd, 0.0);

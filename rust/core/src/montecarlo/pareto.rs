@@ -4,8 +4,9 @@ use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
+use super::extremes::largest;
 use crate::data::rows::first_non_finite;
-use crate::memory::Buffer;
+use crate::memory::{Buffer, reserve};
 use crate::simd::elementary::ln;
 use crate::{Result, dispatch, ensure};
 
@@ -24,19 +25,22 @@ pub fn pareto_shape(values: &[f64], tail_len: usize, centred: bool) -> Result<f6
     );
     ensure!(first_non_finite(values).is_none(), "the values must be finite");
     let largest = if centred {
-        let mut distances = Buffer::from_slice(values)?;
-        let median = *distances.select_nth_unstable_by(values.len() / 2, f64::total_cmp).1;
-        distances.iter_mut().for_each(|x| *x = (*x - median).abs());
-        largest(&distances, tail_len + 1)
+        let mut copy = Buffer::from_slice(values)?;
+        let median = *copy.select_nth_unstable_by(values.len() / 2, f64::total_cmp).1;
+        largest(values.iter().map(|x| (x - median).abs()), tail_len + 1)?
     } else {
-        largest(values, tail_len + 1)
+        largest(values.iter().copied(), tail_len + 1)?
     };
-    let (least, range) = (largest[0], largest[tail_len] - largest[0]);
-    if range <= 1e-9 * largest[tail_len].abs() {
+    let mut excess = Vec::new();
+    reserve(&mut excess, largest.len() + 8)?;
+    excess.extend(largest.iter().map(|entry| entry.value));
+    excess.sort_unstable_by(f64::total_cmp);
+    let (least, range) = (excess[0], excess[tail_len] - excess[0]);
+    if range <= 1e-9 * excess[tail_len].abs() {
         return Ok(f64::NEG_INFINITY);
     }
-    let mut excess: Vec<f64> =
-        largest.iter().filter(|&&x| x > least).map(|x| (x - least) / range).collect();
+    excess.retain(|&x| x > least);
+    excess.iter_mut().for_each(|x| *x = (*x - least) / range);
     let count = excess.len();
     if count < FEWEST {
         return Ok(f64::INFINITY);
@@ -60,27 +64,6 @@ pub fn pareto_shape(values: &[f64], tail_len: usize, centred: bool) -> Result<f6
         (sum, total) = (sum + weight * theta, total + weight);
     }
     Ok((n * shape_at(sum / total) + 10.0 * 0.5) / (n + 10.0))
-}
-
-/// The `count` largest values, in rising order.
-fn largest(values: &[f64], count: usize) -> Vec<f64> {
-    let (mut kept, mut floor) = (Vec::with_capacity(3 * count), f64::NEG_INFINITY);
-    let trim = |kept: &mut Vec<f64>| {
-        let least = *kept.select_nth_unstable_by(count - 1, |a, b| b.total_cmp(a)).1;
-        kept.truncate(count);
-        least
-    };
-    for &x in values {
-        if x > floor {
-            kept.push(x);
-            if kept.len() == 3 * count {
-                floor = trim(&mut kept);
-            }
-        }
-    }
-    trim(&mut kept);
-    kept.sort_unstable_by(f64::total_cmp);
-    kept
 }
 
 /// `Σ ln(1 − θx)`, over whole vectors.

@@ -8,6 +8,9 @@ import numpy as np
 from statrs_py._statrs import montecarlo as _core
 from statrs_py._types import Floats
 
+# In one set. SciPy reaches no further direction numbers.
+MOST_POINTS = 1 << 32
+
 
 @lru_cache(maxsize=16)
 def _directions(dimension: int, depth: int) -> Floats:

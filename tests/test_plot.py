@@ -3,6 +3,7 @@ import io
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from matplotlib import pyplot
 from matplotlib.figure import Figure
@@ -35,7 +36,7 @@ def shown_text(ax):
     return {text.get_text() for text in ax.figure.findobj(Text)}
 
 
-@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
 @pytest.mark.parametrize("scaled", [False, True])
 def test_an_svm_shows_margins_and_support_vectors(ax, frame, scaled):
     X, y = frame(dict(zip(AWKWARD, POINTS.T, strict=True))), [AWKWARD[0], AWKWARD[0], AWKWARD[1]]

@@ -55,7 +55,12 @@ def test_bagging_may_draw_no_row_of_a_rare_class(name, n_classes):
     chances = bag.fit(rows, labels).predict_proba(rows)
     assert any(drawn.min() > 1 for drawn in bag.estimators_samples_)
     np.testing.assert_allclose(chances.sum(axis=1), 1)
-    assert chances[:, -1].mean() < 0.3
+    # A member that drew no row of the class gives it nothing.
+    share_that_drew = np.mean([drawn.min() <= 1 for drawn in bag.estimators_samples_])
+    assert chances[:, -1].max() <= share_that_drew + 1e-12
+    # By its definition this model has no prior, and so does not know that the class is rare.
+    if not isinstance(MODELS[name], naive_bayes.ComplementNB):
+        assert chances[:, -1].mean() < 0.3
 
 
 def peer_of(name):

@@ -68,6 +68,15 @@ def test_a_frame_with_gaps_and_categories_that_partitions_lack():
     assert_same_state(ours, MixedNB().fit(frame.drop(columns="label"), frame.label))
 
 
+def test_steps_and_spellings_are_found_across_partitions():
+    towns, labels = ["Ayr"] * 8 + ["AYR", "Bath"], ["no"] * 5 + ["yes"] * 4 + ["yes "]
+    frame = pd.DataFrame({"level": [0] * 5 + [4, 4, 9, 9, 7], "town": towns, "label": labels})
+    lazy = dd.from_pandas(frame, npartitions=5)
+    with pytest.warns(UserWarning, match="'yes '"), pytest.warns(UserWarning, match="'AYR'"):
+        ours = distributed.fit(MixedNB(), lazy[["level", "town"]], lazy.label)
+    assert ours.var_[0, 0] == pytest.approx(2**2 / 12)
+
+
 def test_labels_stay_with_their_rows_through_a_shuffle():
     X, y = table()
     frame = pd.DataFrame(X, columns=list("abcd")).assign(label=y, key=np.arange(len(y)) % 7)

@@ -41,12 +41,13 @@ def test_bad_cell_is_located(model, value, message, store):
 
 @pytest.mark.parametrize("store", [np.asarray, np.asfortranarray, sparse.csr_array])
 @pytest.mark.parametrize("name", ["MultinomialNB", "ComplementNB"])
-def test_negative_count_is_refused(name, store):
+def test_negative_count_is_refused_in_fitting(name, store):
     model, bad = getattr(naive_bayes, name)(), store(with_cell(-0.5))
     with pytest.raises(ValueError, match=r"Negative values.* -0.5 at row 201, column 3"):
         model.fit(bad, y)
-    with pytest.raises(ValueError, match=r"Negative values.* -0.5 at row 201, column 3"):
-        model.fit(X, y).predict_proba(bad)
+    model.fit(X, y)
+    at_zero, at_half = (model.predict_joint_log_proba(with_cell(x))[201] for x in (0, 0.5))
+    assert_allclose(model.predict_joint_log_proba(bad)[201], 2 * at_zero - at_half)
 
 
 @pytest.mark.parametrize("n_rows", [1, 300])

@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,9 @@ from statrs_py.naive_bayes import (
 COUNTING = [MultinomialNB(), ComplementNB(), BernoulliNB(binarize=1)]
 DISCRETE = [*COUNTING, CategoricalNB()]
 MODELS = [*DISCRETE, GaussianNB(), MixedNB(kinds={1: "categorical"})]
+
+# For the tests that predict from a few rows, or take random numbers as categories.
+MOSTLY_UNSEEN = pytest.mark.filterwarnings("ignore:most cells of")
 
 rng = np.random.default_rng(0)
 y = rng.integers(0, 3, 300)
@@ -88,6 +92,16 @@ def test_class_of_weight_zero_is_left_out(model):
     assert_allclose(found[:, :2], probabilities(model, X[y < 2], y[y < 2], queries=X), atol=1e-12)
 
 
+@each(
+    [*MODELS, GaussianNB(priors=[0.5, 0.5, 0]), BernoulliNB(class_prior=[9, 9, 1], prior_alpha=1)]
+)
+def test_the_one_class_with_weight_is_predicted(model):
+    whole = clone(model).fit(X, y, y == 2)
+    piece = clone(model).partial_fit(X[y == 2], y[y == 2], classes=[0, 1, 2])
+    for fitted in (whole, piece):
+        assert_array_equal(fitted.predict_proba(X[y == 2]), np.eye(3)[y[y == 2]])
+
+
 def packed(X):
     records = np.zeros(len(X), dtype=[("flag", "u1"), ("values", "f8", X.shape[1])])
     records["values"] = X
@@ -146,6 +160,7 @@ def test_float32_is_binarized_as_written():
     assert model.feature_count_.tolist() == [[0], [1]]
 
 
+@MOSTLY_UNSEEN
 @each([*MODELS, CategoricalNB(min_categories=4)])
 def test_partial_fit_in_pieces(model):
     order = np.lexsort((X[:, 1], y))
@@ -168,6 +183,7 @@ def test_no_copy_of_the_input(model, dtype):
     assert peak < large.nbytes / 4
 
 
+@MOSTLY_UNSEEN
 @each(DISCRETE)
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
 def test_alpha_zero_is_the_limit(model, store):
@@ -226,7 +242,8 @@ def test_declared_categories_count_only_where_they_occur(declared, kind):
 @pytest.mark.parametrize("value", [99, -1, 0.5, np.nan])
 def test_new_category_leaves_its_column_out(value):
     queries = np.c_[np.full(300, value), X[:, 1:]]
-    found = probabilities(CategoricalNB(), X, queries=queries)
+    with nullcontext() if np.isnan(value) else pytest.warns(UserWarning, match="most cells"):
+        found = probabilities(CategoricalNB(), X, queries=queries)
     assert_allclose(found, probabilities(CategoricalNB(), X[:, 1:]), atol=1e-13)
 
 

@@ -24,6 +24,7 @@ from statrs_py.naive_bayes import (
     MixedNB,
     MultinomialNB,
 )
+from tests.naive_bayes.test_properties import MOSTLY_UNSEEN
 from tests.reference import naive_bayes as reference
 
 MODELS = [GaussianNB(), MultinomialNB(), ComplementNB(), BernoulliNB(), CategoricalNB(), MixedNB()]
@@ -80,6 +81,7 @@ def test_count_models(problem, alpha, store, option):
         assert_scores(model.fit(store(X), y, weights), store(queries), scores, 1e-6)
 
 
+@MOSTLY_UNSEEN
 @given(problems(missing=True), alphas, st.sampled_from([1, -3, 0.25, 1e12]))
 def test_categorical(problem, alpha, renumbering):
     X, y, weights, queries = problem
@@ -88,6 +90,7 @@ def test_categorical(problem, alpha, renumbering):
     assert_scores(model, queries * renumbering, expected)
 
 
+@MOSTLY_UNSEEN
 @given(problems(missing=True), st.sampled_from([pd, pl]))
 def test_mixed(problem, library):
     X, y, weights, queries = problem
@@ -128,6 +131,7 @@ def test_attributes_are_scikit_learns(name, options):
     assert_allclose(mine.predict_proba(X), theirs.predict_proba(X), rtol=1e-9)
 
 
+@MOSTLY_UNSEEN
 @parametrize_with_checks(MODELS)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

@@ -148,5 +148,5 @@ def test_scipys_looser_arguments():
 
 
 def test_a_missing_value_in_a_frame_is_named():
-    with pytest.raises(ValueError, match="X has a missing value"):
+    with pytest.raises(ValueError, match="column 'a' of X contains NaN, a missing value, at row 1"):
         neighbors.KDTree(pd.DataFrame({"a": [1, None], "b": [0.5, 1]}).convert_dtypes())

@@ -29,12 +29,14 @@ def gaussian(X, y, weights, queries, var_smoothing=1e-9):
     result = np.zeros((len(queries), members.shape[1]))
     for column, asked in zip(X.T, queries.T, strict=True):
         present = ~np.isnan(column) & (weights > 0)
-        if len(np.unique(column[present])) < 2:
+        levels = np.unique(column[present])
+        if len(levels) < 2:
             continue
+        floor = np.diff(levels).min() ** 2 / 12 if len(levels) <= 64 else 0
         pooled = moments(column[present], weights[present])
         for index, own in enumerate(members[present].T):
             mean, variance = moments(column[present], own) if own.any() else pooled
-            variance += var_smoothing * pooled[1]
+            variance = max(variance, floor) + var_smoothing * pooled[1]
             density = -0.5 * (np.log(2 * np.pi * variance) + (asked - mean) ** 2 / variance)
             result[:, index] += np.where(np.isnan(asked), 0, density)
     return result

@@ -11,8 +11,8 @@ import numpy as np
 from sklearn import base
 
 from statrs_py._inputs.categories import positions
-from statrs_py._inputs.labels import encode_labels
-from statrs_py._inputs.parameters import require_unmasked
+from statrs_py._inputs.frames import as_reals
+from statrs_py._inputs.labels import encode_labels, target_shape
 from statrs_py._inputs.weights import check_sample_weight
 from statrs_py._types import Array, Matrix
 
@@ -21,7 +21,7 @@ class ClassifierMixin(base.ClassifierMixin):
     def score(self, X: Matrix, y: Any, sample_weight: Any = None) -> float:
         """The share of the rows, or of their weight, whose label is predicted."""
         predicted = self.predict(X)
-        if not _are_vectors(y, predicted):
+        if predicted.ndim != 1 or target_shape(y) != predicted.shape:
             from sklearn.metrics import accuracy_score
 
             return accuracy_score(y, predicted, sample_weight=sample_weight)
@@ -34,12 +34,10 @@ class ClassifierMixin(base.ClassifierMixin):
 class RegressorMixin(base.RegressorMixin):
     def score(self, X: Matrix, y: Any, sample_weight: Any = None) -> float:
         """R²: one minus the share of the variance of ``y`` that the predictions leave."""
-        require_unmasked("y", y)
-        predicted = self.predict(X)
-        if sample_weight is None and _are_vectors(y, predicted):
-            targets = np.asarray(y)
-            if targets.dtype.kind in "iuf" and np.isfinite(targets).all():
-                targets = targets.astype(np.float64, copy=False)
+        y, predicted = as_reals("y", y), self.predict(X)
+        if sample_weight is None and y.ndim == 1 and y.shape == predicted.shape:
+            targets = y.astype(np.float64, copy=False)
+            if np.isfinite(targets).all():
                 missed = np.square(targets - predicted).sum()
                 spread = np.square(targets - targets.mean()).sum()
                 if spread > 0 and math.isfinite(missed):
@@ -61,10 +59,3 @@ def _hits(y: Any, predicted: Array, classes: Array) -> Array:
         )
     places = positions(labels, classes)
     return (classes[places].take(codes) == predicted) & (places >= 0).take(codes)
-
-
-def _are_vectors(y: Any, predicted: Array) -> bool:
-    """Whether both have one entry for each row."""
-    is_flat_list = isinstance(y, list) and len(y) > 0 and np.ndim(y[0]) == 0
-    shape = (len(y),) if is_flat_list else getattr(y, "shape", None)
-    return predicted.ndim == 1 and shape == predicted.shape

@@ -1,7 +1,7 @@
 """A column of labels, categories or symbols as codes 0, 1, … Does not load scikit-learn.
 
-A column is a one-dimensional array, a list, or a pandas or polars series. None, NaN, NaT, pandas'
-NA and masked entries are missing values, whose code is -1.
+A column is a one-dimensional array, a list, a pandas or polars series, or an Arrow column. None,
+NaN, NaT, pandas' NA and masked entries are missing values, whose code is -1.
 """
 
 import sys
@@ -27,13 +27,13 @@ def factorize(column: Any, name: str) -> tuple[Array, Codes]:
         found.append(distinct)
         return ranks
 
-    codes = _encode(column, name, rank)
+    codes = encode(column, name, rank)
     return found[0], codes
 
 
 def look_up(column: Any, known: Array, name: str) -> Codes:
     """Each row's index in ``known``, or -1 if it is not there. Values match as in a ``dict``."""
-    return _encode(column, name, lambda values: positions(values, known))
+    return encode(column, name, lambda values: positions(values, known))
 
 
 def own_codes(column: Any) -> tuple[Array, Array] | None:
@@ -96,7 +96,7 @@ def _require_one_kind(values: Array, name: str) -> None:
         )
 
 
-def _encode(column: Any, name: str, choose_codes: Callable[[Array], Array]) -> Codes:
+def encode(column: Any, name: str, choose_codes: Callable[[Array], Array]) -> Codes:
     """Each row's code. ``choose_codes`` is called once, on the values that occur."""
     keys, dictionary = _keys_and_dictionary(column)
     if keys.ndim != 1:
@@ -166,11 +166,17 @@ def _keys_and_dictionary(column: Any) -> tuple[Array, Array | None]:
         return np.where(np.isin(codes, missing), -1, codes) if len(missing) else codes, values
     if is_from("polars", column, "Series"):
         return _polars_keys_and_dictionary(column)
+    if is_from("pyarrow", column, "ChunkedArray", "Array") and len(column) > 0:
+        pyarrow = sys.modules["pyarrow"]
+        if pyarrow.types.is_dictionary(column.type):
+            column = column.cast(column.type.value_type)
+        if column.type in (pyarrow.string(), pyarrow.large_string()):
+            return _arrow_keys_and_dictionary(pyarrow.chunked_array(column.cast("large_string")))
     return np.asarray(column), None
 
 
 def _arrow_keys_and_dictionary(chunks: Any) -> tuple[Array, Array]:
-    """pandas' strings, read where they lie: its own ``factorize`` is several times slower."""
+    """Arrow's strings, read where they lie: pandas' ``factorize`` is several times slower."""
     strings = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
     _, offsets, text = strings.buffers()
     bounds = np.frombuffer(offsets, np.int64, len(strings) + 1, 8 * strings.offset)

@@ -1,14 +1,15 @@
-"""Class labels as codes 0, 1, … for the core."""
+"""``y``: class labels as codes 0, 1, … for the core, and a regressor's targets."""
 
 import warnings
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
-from sklearn.utils.validation import column_or_1d
 
-from statrs_py._inputs.categories import Codes, factorize, is_from, positions
-from statrs_py._inputs.parameters import require_unmasked
+from statrs_py._inputs.categories import Codes, factorize, positions
+from statrs_py._inputs.frames import as_reals, frame_columns
+from statrs_py._inputs.text import warn_of_variants
 from statrs_py._types import Array
 
 _MOST_LABELS_SHOWN = 10
@@ -20,15 +21,18 @@ MOST_PAIRED_CLASSES = 5_000
 
 
 def check_target(y: Any, n_rows: int) -> Array:
-    """``y`` as a vector with one entry per row."""
-    y = _as_column(y, n_rows)
-    require_unmasked("y", y)
-    return y if type(y) is np.ndarray else column_or_1d(y)
+    """A regressor's ``y`` as a vector of numbers with one entry per row."""
+    column = _as_column(y, n_rows)
+    if isinstance(next(iter(column), None), str | bytes):
+        raise ValueError("y must hold numbers, got strings: for classes, use a classifier")
+    return as_reals("y", column)
 
 
 def encode_labels(y: Any, n_rows: int) -> tuple[Array, Codes]:
     """The sorted distinct labels, in ``y``'s dtype, and each row's index among them."""
-    return _encode(_as_column(y, n_rows), "y")
+    labels, codes = factorize_labels(_as_column(y, n_rows), "y")
+    warn_of_variants(labels, lambda: np.bincount(codes), "y")
+    return labels, codes
 
 
 def encode_known_labels(y: Any, n_rows: int, classes: Array) -> Codes:
@@ -63,7 +67,7 @@ def partial_fit_classes(estimator: Any, classes: Any) -> Array:
         if known is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
         return known
-    given, _ = _encode(list(classes) if isinstance(classes, set) else classes, "classes")
+    given, _ = factorize_labels(list(classes) if isinstance(classes, set) else classes, "classes")
     if len(given) == 0:
         raise ValueError("classes must not be empty")
     if known is None:
@@ -76,16 +80,22 @@ def partial_fit_classes(estimator: Any, classes: Any) -> Array:
     return known
 
 
+def target_shape(y: Any) -> tuple[int, ...] | None:
+    """The shape of ``y``, if that is known without converting it."""
+    if isinstance(y, list | tuple) and (len(y) == 0 or np.ndim(y[0]) == 0):
+        return (len(y),)
+    return getattr(y, "shape", None)
+
+
 def _as_column(y: Any, n_rows: int) -> Any:
     """A list, series or one-dimensional array of ``n_rows`` entries, not converted if it is one."""
     if y is None:
         raise ValueError("this estimator requires y to be passed, but the target y is None")
-    is_flat_list = isinstance(y, list | tuple) and (len(y) == 0 or np.ndim(y[0]) == 0)
-    if not is_flat_list and not hasattr(y, "shape"):
-        y = np.asarray(y)
-    shape: tuple[int, ...] = (len(y),) if is_flat_list else y.shape
     if hasattr(y, "tocsr"):
         raise TypeError("y must be a dense vector, got a sparse matrix")
+    if (shape := target_shape(y)) is None:
+        y = np.asarray(y)
+        shape = y.shape
     if len(shape) == 2 and shape[1] == 1:
         warnings.warn(
             "A column-vector y was passed when a 1d array was expected. Give y the shape "
@@ -93,10 +103,7 @@ def _as_column(y: Any, n_rows: int) -> Any:
             DataConversionWarning,
             stacklevel=4,
         )
-        if is_from("pandas", y, "DataFrame") or is_from("polars", y, "DataFrame"):
-            y = y[y.columns[0]]
-        else:
-            y = np.ravel(y)
+        y = columns[0] if (columns := frame_columns(y)) else np.ravel(y)
     elif len(shape) != 1:
         raise ValueError(f"y should be a 1d array, got an array of shape {shape} instead.")
     if shape[0] != n_rows:
@@ -106,7 +113,8 @@ def _as_column(y: Any, n_rows: int) -> Any:
     return y
 
 
-def _encode(column: Any, name: str) -> tuple[Array, Codes]:
+def factorize_labels(column: Any, name: str) -> tuple[Array, Codes]:
+    """`factorize` for a column that must hold a discrete class in every row."""
     labels, codes = factorize(column, name)
     if codes.min(initial=0) < 0:
         raise ValueError(
@@ -114,8 +122,8 @@ def _encode(column: Any, name: str) -> tuple[Array, Codes]:
         )
     if labels.dtype.kind in "fO":
         for label in labels.tolist():
-            if isinstance(label, float | np.floating) and not float(label).is_integer():
-                cause = "infinity" if np.isinf(label) else f"the continuous value {label}"
+            if isinstance(label, float | np.floating | Decimal) and not float(label).is_integer():
+                cause = "infinity" if np.isinf(float(label)) else f"the continuous value {label}"
                 raise ValueError(
                     f"Unknown label type: {name} contains {cause}, "
                     "but a classifier needs discrete classes"

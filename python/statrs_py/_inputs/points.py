@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from statrs_py._inputs.frames import as_reals, column_names, require_finite_frame
 from statrs_py._inputs.parameters import require_unmasked
 from statrs_py._types import Array, Floats
 
@@ -13,13 +14,14 @@ def check_points(name: str, points: Any) -> Array:
     if hasattr(points, "tocsr"):
         raise TypeError(f"{name} is sparse, but a tree needs dense data: use NearestNeighbors")
     require_unmasked(name, points)
-    array = np.asarray(points)
-    if array.dtype.kind not in "biufO":
+    if column_names(points) is not None:
+        array = as_reals(name, points)
+        require_finite_frame(name, points, array)
+    elif (array := np.asarray(points)).dtype.kind in "OmM":
+        array = as_reals(name, array)
+    elif array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, got dtype {array.dtype}")
-    try:
-        array = array.astype(np.float32 if array.dtype.char == "f" else np.float64, "C", copy=False)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} has a missing value or one that is no number: {error}") from None
+    array = array.astype(np.float32 if array.dtype.char == "f" else np.float64, "C", copy=False)
     return array if array.flags.aligned else array.copy()
 
 

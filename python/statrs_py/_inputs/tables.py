@@ -1,8 +1,7 @@
 """An estimator's ``X``: its numbers, and the count and names of its columns.
 
 scikit-learn's validation costs more than predicting one row does, so clean arrays and numeric
-frames go around it. Everything else goes through it, and so gets the conversions and messages that
-users know.
+frames go around it. It is left the tables of a wrong shape, which get the messages that users know.
 """
 
 import warnings
@@ -14,15 +13,36 @@ from scipy.sparse import issparse
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from statrs_py._inputs.categories import is_from
-from statrs_py._inputs.parameters import require_unmasked
+from statrs_py._inputs.frames import (
+    MANY_CELLS,
+    Columns,
+    array_or_frame,
+    as_reals,
+    column_names,
+    frame_columns,
+    numeric_frame,
+    require_finite_frame,
+)
 from statrs_py._inputs.sparse import checked_csr
 from statrs_py._statrs import columns as _core
-from statrs_py._types import Matrix
+from statrs_py._types import Array, Matrix
 
 _FLOAT_DTYPES = (np.dtype(np.float64), np.dtype(np.float32))
 
-# The number of cells from which the work per cell outweighs the work per call.
-_LARGE = 4096
+# From here on, a call for each column of a frame is quicker than a copy into one array.
+_MANY_ROWS = 8192
+
+
+class NumberColumns(list[Array]):
+    """The columns of a data frame, each where it lies and in its own dtype."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self[0]), len(self)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.result_type(*{column.dtype for column in self})
 
 
 def require_fitted(estimator: Any, attribute: str = "n_features_in_") -> None:
@@ -35,38 +55,80 @@ def check_rows(estimator: Any, X: Matrix, *, reset: bool, sparse: bool = True) -
     """``X`` as a non-empty float32 or float64 matrix, dense or CSR.
 
     ``reset`` records the number and names of the columns; otherwise they are checked. Finding NaN
-    and infinity is left to the core, which does it on all threads.
+    and infinity is left to the core, except in a frame, whose column the message names.
     """
-    X = check_numbers(estimator, X, reset=reset, sparse=sparse)
-    if type(X) is np.ndarray and X.size >= _LARGE and X.flags.fnc:
-        return _core.transpose(X.T)
-    if X.dtype in _FLOAT_DTYPES:
-        return X
-    if _is_csr(X):
+    rows = check_numbers(estimator, X, reset=reset, sparse=sparse)
+    if rows is not X and type(rows) is np.ndarray:
+        require_finite_frame("X", X, rows)
+    if type(rows) is np.ndarray and rows.size >= MANY_CELLS and rows.flags.fnc:
+        return _core.transpose(rows.T)
+    if rows.dtype in _FLOAT_DTYPES:
+        return rows
+    if _is_csr(rows):
         # ``astype`` would also copy and sort the indices.
-        return type(X)((X.data.astype(np.float64), X.indices, X.indptr), shape=X.shape)
-    return X.astype(np.float64, order="C")
+        data = rows.data.astype(np.float64)
+        return type(rows)((data, rows.indices, rows.indptr), shape=rows.shape)
+    return rows.astype(np.float64, order="C")
 
 
 def check_numbers(estimator: Any, X: Matrix, *, reset: bool, sparse: bool = True) -> Matrix:
-    """As :func:`check_rows`, but integers, booleans and column-major order stay as they are."""
+    """As :func:`check_rows`, but dtype and order stay, and nothing looks for NaN or infinity."""
     if not reset:
         require_fitted(estimator)
     names = column_names(X)
     check_column_names(estimator, names, reset=reset)
-    numbers = X if names is None else _frame_values(X)
+    numbers: Matrix = X if names is None else numeric_frame(X)
     if not _is_clean(numbers, sparse):
         numbers = _convert(estimator, X, sparse)
     check_column_count(estimator, numbers.shape[1], reset=reset)
     return numbers
 
 
+def read_numbers(estimator: Any, X: Matrix, *, reset: bool, sparse: bool) -> Matrix:
+    """As :func:`check_numbers`, but a long frame is not copied: it becomes `NumberColumns`."""
+    series = None if type(X) is np.ndarray else _long_numeric_columns(X)
+    columns = NumberColumns(column.to_numpy() for column in series or ())
+    if not columns or not all(column.flags.c_contiguous for column in columns):
+        return check_numbers(estimator, X, reset=reset, sparse=sparse)
+    check_numbers(estimator, X.head(1), reset=reset)
+    return columns
+
+
+def read_columns(estimator: Any, X: Matrix, *, reset: bool) -> Columns:
+    """As :func:`check_numbers`, for a dense table whose columns may hold anything."""
+    if not reset:
+        require_fitted(estimator)
+    names = column_names(X)
+    check_column_names(estimator, names, reset=reset)
+    table = X if type(X) is np.ndarray else array_or_frame(X, keeps_types=reset)
+    shape = table.shape
+    if len(shape) != 2 or 0 in shape or hasattr(table, "tocsr"):
+        # Raises the message that users know.
+        check_array(table, dtype=None, ensure_all_finite=False, estimator=estimator)
+    if type(table) is np.ndarray and table.dtype.kind == "c":
+        raise ValueError("Complex data not supported in X")
+    check_column_count(estimator, shape[1], reset=reset)
+    source = table if isinstance(table, np.ndarray) else frame_columns(table) or []
+    return Columns(source, shape[0], names, range(shape[1]))
+
+
+def _long_numeric_columns(X: Matrix) -> list[Any] | None:
+    if is_from("pandas", X, "DataFrame") and len(X) >= _MANY_ROWS:
+        is_numeric = all(isinstance(own, np.dtype) and own.kind in "biuf" for own in X.dtypes)
+    elif is_from("polars", X, "DataFrame") and len(X) >= _MANY_ROWS:
+        is_numeric = all(own.is_float() or own.is_integer() for own in X.dtypes)
+    else:
+        return None
+    return frame_columns(X) if is_numeric else None
+
+
 def _convert(estimator: Any, X: Matrix, sparse: bool) -> Matrix:
-    if sparse and issparse(X) and X.ndim == 2:
-        X = checked_csr("X", X)
-        if _is_clean(X, sparse):
-            return X
-    require_unmasked("X", X)
+    if issparse(X):
+        X = checked_csr("X", X) if sparse and X.ndim == 2 else X
+    elif not _is_sparse_frame(X):
+        X = as_reals("X", X)
+    if _is_clean(X, sparse):
+        return X
     return check_array(
         X,
         accept_sparse="csr" if sparse else False,
@@ -75,17 +137,6 @@ def _convert(estimator: Any, X: Matrix, sparse: bool) -> Matrix:
         estimator=estimator,
         input_name="X",
     )
-
-
-def column_names(X: Matrix) -> list[Any] | None:
-    """The names of a data frame's columns, or None if ``X`` is not a frame."""
-    if type(X) is np.ndarray:
-        return None
-    if is_from("pandas", X, "DataFrame"):
-        return X.columns.tolist()
-    if is_from("pyarrow", X, "Table", "RecordBatch"):
-        return X.column_names
-    return list(X.columns) if hasattr(X, "columns") else None
 
 
 def check_column_names(estimator: Any, names: list[Any] | None, *, reset: bool) -> None:
@@ -148,22 +199,10 @@ def _describe_mismatch(names: list[str], fitted: list[str]) -> str:
     return message
 
 
-def _frame_values(frame: Any) -> Any:
-    """The frame as an array of numbers where that is quick. Otherwise it is not clean."""
-    if is_from("polars", frame, "DataFrame"):
-        numeric = all(dtype.is_numeric() or dtype.to_python() is bool for dtype in frame.dtypes)
-        return frame.to_numpy() if numeric else frame
-    if not is_from("pandas", frame, "DataFrame"):
-        return frame
-    if frame.shape[0] * frame.shape[1] < _LARGE:
-        # Asking for the dtypes would take longer than a conversion in vain.
-        values = frame.to_numpy()
-        if values.dtype.kind != "O":
-            return values
-    dtypes = set(frame.dtypes)
-    if dtypes and all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
-        return frame.to_numpy(dtype=np.result_type(*dtypes))
-    return frame
+def _is_sparse_frame(X: Matrix) -> bool:
+    """scikit-learn turns such a frame into a sparse matrix."""
+    is_frame = is_from("pandas", X, "DataFrame")
+    return is_frame and all(is_from("pandas", dtype, "SparseDtype") for dtype in X.dtypes)
 
 
 def _is_clean(X: Matrix, sparse: bool) -> bool:

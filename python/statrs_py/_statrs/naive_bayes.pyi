@@ -1,30 +1,39 @@
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from statrs_py._types import Array, Floats, Integers, Matrix
+from statrs_py.naive_bayes._terms import (
+    Answer,
+    CategoricalTerm,
+    GaussianTerm,
+    Labels,
+    LinearTerm,
+    Reading,
+)
 
-# The name of what a cell holds, or the threshold above which it counts as 1.
-_Reading: TypeAlias = Literal["number", "number or missing", "count", "share"] | float
-# Each row's class and weight, and the number of classes.
-_Labels: TypeAlias = tuple[NDArray[np.int32], Floats | None, int]
+MOST_LEVELS: int
 
-def class_totals(labels: _Labels) -> Floats: ...
-def class_moments(data: Matrix, reading: _Reading, labels: _Labels) -> Floats: ...
-def merge_moments(earlier: Floats, later: Floats) -> tuple[Floats, Floats]: ...
-def sum_features(data: Matrix, reading: _Reading, labels: _Labels) -> Floats: ...
+# The fields of a `NumberSummary`.
+_Summary: TypeAlias = tuple[Floats, Floats, NDArray[np.uint8]]
+
+def class_totals(labels: Labels) -> Floats: ...
+def summarise_numbers(data: Matrix, reading: Reading, labels: Labels) -> _Summary: ...
+def merge_summaries(earlier: _Summary, later: _Summary) -> _Summary: ...
+def pool_classes(summary: _Summary) -> Floats: ...
+def sum_features(data: Matrix, reading: Reading, labels: Labels) -> Floats: ...
 def whole_number_ranges(data: Matrix) -> Floats: ...
-def count_slots(data: Matrix, ranges: Integers, labels: _Labels) -> Floats: ...
+def count_slots(data: Matrix, ranges: Integers, labels: Labels) -> Floats: ...
 def log(values: Floats) -> Floats: ...
 def log_shares(counts: Floats, alpha: Floats) -> tuple[Floats, Floats]: ...
 def bernoulli_logs(
     counts: Floats, alpha: Floats, class_counts: Floats
 ) -> tuple[Floats, Floats, Floats]: ...
 def predict(
-    answer: Literal["scores", "log probabilities", "probabilities", "classes"],
+    answer: Answer,
     offsets: Floats,
-    gaussian: tuple[Matrix, _Reading, Floats, Floats] | None = None,
-    linear: tuple[Matrix, _Reading, Floats] | None = None,
-    categorical: tuple[Matrix, Integers, Integers, Floats] | None = None,
+    gaussian: GaussianTerm | None = None,
+    linear: LinearTerm | None = None,
+    categorical: CategoricalTerm | None = None,
 ) -> tuple[Array, bool]: ...

@@ -11,7 +11,7 @@ from statrs_py.distributed._logistic import fit_logistic
 from statrs_py.distributed._naive_bayes import fit_naive_bayes
 from statrs_py.hmm import BaseHMM
 from statrs_py.linear_model import LogisticRegression
-from statrs_py.naive_bayes._base import BaseNB
+from statrs_py.naive_bayes import BaseNB
 
 Model = TypeVar("Model")
 

@@ -11,8 +11,9 @@ from dask.delayed import Delayed
 from sklearn.utils.validation import check_is_fitted
 
 from statrs_py._base.state import Persistent
+from statrs_py._inputs.frames import column_names
 from statrs_py._inputs.parameters import check_choice
-from statrs_py._inputs.tables import check_column_names, column_names
+from statrs_py._inputs.tables import check_column_names
 from statrs_py._types import Array
 from statrs_py.distributed._cluster import compute, current_client, each, partitions
 from statrs_py.distributed._hmm import as_sequences

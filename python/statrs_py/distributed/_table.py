@@ -9,9 +9,11 @@ import numpy as np
 from dask.base import is_dask_collection
 from dask.delayed import Delayed, delayed
 
-from statrs_py._inputs.categories import Codes, factorize, is_from
-from statrs_py._inputs.labels import encode_known_labels, encode_labels
-from statrs_py._inputs.tables import check_column_count, check_column_names, column_names
+from statrs_py._inputs.categories import Codes, factorize, is_from, look_up
+from statrs_py._inputs.frames import column_names
+from statrs_py._inputs.labels import factorize_labels
+from statrs_py._inputs.tables import check_column_count, check_column_names
+from statrs_py._inputs.text import warn_of_variants
 from statrs_py._inputs.weights import check_sample_weight
 from statrs_py._types import Array, Floats
 from statrs_py.distributed._cluster import compute, each, merged, partitions
@@ -30,6 +32,13 @@ class Table(NamedTuple):
     findings: Any
 
 
+class Inspection(NamedTuple):
+    """What to find in each partition of ``X``, and how to merge two findings."""
+
+    find: Callable[[Any], Any]
+    merge: Callable[[Any, Any], Any]
+
+
 def is_table(value: Any) -> bool:
     return isinstance(value, da.Array) or is_from("dask.dataframe", value, "DataFrame", "Series")
 
@@ -39,9 +48,9 @@ def read_table(
     X: Any,
     y: Any,
     sample_weight: Any,
-    survey: tuple[Callable[[Any], Any], Callable[[Any, Any], Any]] | None = None,
+    inspection: Inspection | None = None,
 ) -> Table:
-    """Records the model's ``SCHEMA``, in one pass. ``survey`` inspects and merges on the way."""
+    """Records the model's ``SCHEMA``, in one pass. The inspection is made on the way."""
     if not is_table(X):
         raise TypeError(
             f"X must be a Dask array or data frame, got a {type(X).__name__}: for data in memory, "
@@ -55,9 +64,9 @@ def read_table(
     if sample_weight is not None and not np.isscalar(sample_weight):
         given["sample_weight"] = _as_vector("sample_weight", sample_weight)
     parts = {name: partitions(collection) for name, collection in given.items()}
-    classes, findings, *all_lengths = compute(
+    class_counts, findings, *all_lengths = compute(
         merged(_all_classes, each(_classes, parts["y"])),
-        survey and merged(survey[1], each(survey[0], parts["X"])),
+        inspection and merged(inspection.merge, each(inspection.find, parts["X"])),
         *(_lengths(given[name], parts[name]) for name in given),
     )
     lengths = dict(zip(given, all_lengths, strict=True))
@@ -72,7 +81,8 @@ def read_table(
         raise ValueError("X has no rows")
     check_column_names(model, column_names(X), reset=True)
     check_column_count(model, int(X.shape[1]), reset=True)
-    model.classes_ = classes
+    model.classes_, counts = class_counts
+    warn_of_variants(model.classes_, lambda: counts, "y")
 
     aligned = {
         name: _cut(parts[name], lengths[name], lengths["X"]) for name in given if name != "X"
@@ -83,7 +93,7 @@ def read_table(
 
 def read_labels(classes: Array, y: list[Any], weights: Any) -> tuple[Codes, Floats | None]:
     """A partition's codes and weights, from their pieces. The weights may all be 0."""
-    codes = [encode_known_labels(piece, len(piece), classes) for piece in y]
+    codes = [look_up(piece, classes, "y") for piece in y]
     all_codes = np.concatenate([np.zeros(0, dtype=np.int32), *codes])
     if isinstance(weights, list):
         weights = np.concatenate([[], *(np.asarray(piece, dtype=np.float64) for piece in weights)])
@@ -116,12 +126,17 @@ def _lengths(collection: Any, parts: list[Delayed]) -> list[Any]:
     return each(lambda part: part.shape[0], parts)
 
 
-def _classes(y: Any) -> Array | None:
-    return encode_labels(y, len(y))[0] if len(y) else None
+def _classes(y: Any) -> tuple[Array, Array] | None:
+    """The distinct labels, and the rows of each."""
+    if len(y) == 0:
+        return None
+    labels, codes = factorize_labels(y, "y")
+    return labels, np.bincount(codes)
 
 
-def _all_classes(some: Array, others: Array) -> Array:
-    return factorize(joined([some, others]), "y")[0]
+def _all_classes(some: tuple[Array, Array], others: tuple[Array, Array]) -> tuple[Array, Array]:
+    labels, codes = factorize(joined([some[0], others[0]]), "y")
+    return labels, np.bincount(codes, np.concatenate([some[1], others[1]]))
 
 
 def joined(arrays: list[Array]) -> Array:

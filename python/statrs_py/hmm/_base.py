@@ -173,8 +173,9 @@ class BaseHMM(Inference):
             found by counting.
         """
         n, fresh = self._n_states(), self._letters_to_initialise()
-        data = self._adopt(gather(X, lengths, self._preset_columns(fresh)), fresh)
+        data = gather(X, lengths, self._preset_columns(fresh))
         check_column_names(self, shared_column_names(X), reset=True)
+        data = self._adopt(data, fresh)
         labels = None if states is None else gather_states(states, data, n)
         return self._learn(data, labels, fresh, Search)
 

@@ -52,7 +52,9 @@ class Inference(Estimator, ABC):
 
     def _encode(self, data: Data) -> Data:
         """The data as numbers for the core."""
-        return data if data.X.dtype.kind in "fiu" else data._replace(X=as_numbers("X", data.X))
+        if data.X.dtype.kind in "fiu":
+            return data
+        return data._replace(X=as_numbers("X", data.X, self.__dict__.get("feature_names_in_")))
 
     def _n_states(self) -> int:
         return check_integer("n_components", self.n_components, 1, _core.MOST_STATES)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from statrs_py._inputs.categories import is_from
+from statrs_py._inputs.frames import as_reals, column_names, frame_columns
 from statrs_py._inputs.sparse import densified
-from statrs_py._inputs.tables import column_names
 from statrs_py._types import Array, Integers
 from statrs_py.hmm._arrays import Data
 
@@ -19,24 +19,23 @@ def as_array(value: Any) -> Array:
     if np.ma.isMaskedArray(value):
         wider = np.result_type(value.dtype, np.float32) if value.dtype.kind in "biuf" else object
         return np.ma.filled(value.astype(wider), np.nan) if np.ma.is_masked(value) else value.data
+    if names := column_names(value):
+        # Only a single column can hold symbols.
+        columns = frame_columns(value) if len(names) == 1 else None
+        return as_array(columns[0])[:, None] if columns else as_reals("X", value)
     array = np.asarray(densified("X", value))
-    if array.dtype.kind == "O" and is_from("pandas", value, "Series", "DataFrame"):
+    if array.dtype.kind == "O" and is_from("pandas", value, "Series"):
         return value.to_numpy(dtype=object, na_value=np.nan)
     if array.dtype.kind in "US" and isinstance(value, list | tuple):
         return np.array(value, dtype=object)
     return array
 
 
-def as_numbers(name: str, array: Array) -> Array:
+def as_numbers(name: str, array: Array, names: Any = None) -> Array:
     """The array itself if it is numeric, or else its objects as floats."""
-    if array.dtype.kind in "biuf":
-        return array
-    if array.dtype.kind != "O":
+    if array.dtype.kind in "SUTc":
         raise ValueError(f"{name} must hold real numbers, got dtype {array.dtype}")
-    try:
-        return array.astype(np.float64)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise ValueError(f"{name} must hold real numbers: {error}") from None
+    return as_reals(name, array, names)
 
 
 def as_integers(name: str, value: Any) -> Integers:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from functools import partial
-from typing import Any, Literal, NamedTuple, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import issparse
@@ -11,53 +11,26 @@ from scipy.special import log_softmax, softmax
 from statrs_py._base.estimator import Estimator, atomic
 from statrs_py._base.scoring import ClassifierMixin
 from statrs_py._inputs.categories import Codes
+from statrs_py._inputs.frames import require_finite_cells
 from statrs_py._inputs.labels import encode_known_labels, encode_labels, partial_fit_classes
 from statrs_py._inputs.parameters import check_real
 from statrs_py._inputs.weights import check_sample_weight
 from statrs_py._statrs import naive_bayes as _core
-from statrs_py._types import Array, Floats, Integers, Matrix
+from statrs_py._types import Array, Floats, Matrix
 from statrs_py.naive_bayes._blocks import DenseBlocks
 from statrs_py.naive_bayes._statistics import Statistics
-
-Answer: TypeAlias = Literal["scores", "log probabilities", "probabilities", "classes"]
-
-# The name of what a cell holds, or the threshold above which it counts as 1.
-Reading: TypeAlias = Literal["number", "number or missing", "count", "share"] | float
-
-# Each row's class and weight, and the number of classes.
-Labels: TypeAlias = tuple[Codes, Floats | None, int]
+from statrs_py.naive_bayes._terms import Answer, Labels, Terms
 
 # Sums of weights and pseudo-counts below this cannot overflow.
 MOST_WEIGHT = 1e290
 
 
-class Terms(NamedTuple):
-    """A class's score is its offset plus these terms, each of some data and its parameters."""
-
-    offsets: Floats
-    gaussian: tuple[Matrix, Reading, Floats, Floats] | None = None
-    linear: tuple[Matrix, Reading, Floats] | None = None
-    categorical: tuple[Matrix, Integers, Integers, Floats] | None = None
-
-    def in_the_limit(
-        self, finite: Floats, powers: Floats, offsets: Floats, power_offsets: Floats | float = 0.0
-    ) -> tuple["Terms", "Terms"]:
-        """The terms with each part of ``finite + powers ln(alpha)`` in place of their weights."""
-
-        def weighted(weights: Floats) -> tuple[Any, Any]:
-            return (
-                self.linear and (*self.linear[:-1], weights),
-                self.categorical and (*self.categorical[:-1], weights),
-            )
-
-        return (
-            Terms(offsets, self.gaussian, *weighted(finite)),
-            Terms(np.full(len(offsets), power_offsets), None, *weighted(powers)),
-        )
-
-
 class BaseNB(ClassifierMixin, Estimator, ABC):
-    """A model says how it reads ``X``, what it learns from a chunk, and what its terms are."""
+    """The base of the naive Bayes classifiers.
+
+    A model says how it reads ``X``, what it learns from a chunk, and what its terms are. A fit is
+    `_statistics` of each chunk and an `_update` with them, on one machine or merged over many.
+    """
 
     prior_alpha: float
     classes_: Array
@@ -78,8 +51,7 @@ class BaseNB(ClassifierMixin, Estimator, ABC):
         """Adds the chunk to the statistics, and derives the parameters from them."""
 
     @abstractmethod
-    def _set_prior(self, candidates: Array) -> None:
-        """``candidates`` marks the classes that exist even if no row has had them."""
+    def _set_prior(self) -> None: ...
 
     @abstractmethod
     def _terms(self, X: Any) -> Terms: ...
@@ -103,10 +75,9 @@ class BaseNB(ClassifierMixin, Estimator, ABC):
         -------
         self
         """
-        X = self._open(X, reset=True)
-        self.classes_, codes = encode_labels(y, X.shape[0])
-        self._add(X, codes, sample_weight, first=True)
-        self._set_prior(self.class_count_ > 0)
+        table = self._open(X, reset=True)
+        self.classes_, codes = encode_labels(y, table.shape[0])
+        self._add(X, table, codes, sample_weight, first=True)
         return self
 
     @atomic
@@ -129,9 +100,9 @@ class BaseNB(ClassifierMixin, Estimator, ABC):
         """
         first = "classes_" not in self.__dict__
         self.classes_ = partial_fit_classes(self, classes)
-        X = self._open(X, reset=first)
-        self._add(X, encode_known_labels(y, X.shape[0], self.classes_), sample_weight, first=first)
-        self._set_prior(np.ones(len(self.classes_), dtype=bool))
+        table = self._open(X, reset=first)
+        codes = encode_known_labels(y, table.shape[0], self.classes_)
+        self._add(X, table, codes, sample_weight, first=first)
         return self
 
     def predict(self, X: Matrix) -> Array:
@@ -200,30 +171,52 @@ class BaseNB(ClassifierMixin, Estimator, ABC):
         self._read(blocks.first_row(), reset=reset)
         return blocks
 
-    def _add(self, X: Any, codes: Codes, sample_weight: Any, *, first: bool) -> None:
+    def _add(self, X: Matrix, table: Any, codes: Codes, sample_weight: Any, *, first: bool) -> None:
+        """``table`` is what `_open` has made of ``X``."""
         weights = check_sample_weight(sample_weight, len(codes))
-        if type(X) is DenseBlocks:
-            for rows in X.runs():
-                if weights is None or weights[rows].any():
-                    with X.reading(rows) as block:
-                        part = None if weights is None else weights[rows]
-                        self._add(block, codes[rows], part, first=first)
-                    first = False
+        if type(table) is not DenseBlocks:
+            self._update(self._statistics(X, table, codes, weights), first=first)
             return
-        labels = codes, weights, len(self.classes_)
-        self._count_classes(_core.class_totals(labels), first=first)
-        self._learn(self._summarise(X, labels), first=first)
+        for rows in table.runs():
+            if weights is None or weights[rows].any():
+                with table.reading(rows) as block:
+                    part = None if weights is None else weights[rows]
+                    self._update(self._statistics(X, block, codes[rows], part), first=first)
+                first = False
 
-    def _count_classes(self, totals: Floats, *, first: bool) -> None:
+    def _statistics(
+        self, X: Matrix, table: Any, codes: Codes, weights: Floats | None
+    ) -> Statistics:
+        labels = Labels(codes, weights, len(self.classes_))
+        try:
+            return self._summarise(table, labels)
+        except ValueError:
+            self._name_bad_column(X)
+            raise
+
+    def _update(self, chunk: Statistics, *, first: bool) -> None:
+        totals = chunk.totals
         self.class_count_ = totals if first else add_counts(self, "class_count_", totals)
         if not self.class_count_.max() < MOST_WEIGHT:
             raise ValueError(f"sample_weight must add up to less than {MOST_WEIGHT:g} per class")
+        self._learn(chunk, first=first)
+        self._set_prior()
 
-    def _frequencies(self, candidates: Array) -> Floats:
-        """The classes' shares of the rows, with ``prior_alpha`` more rows for each candidate."""
+    def _name_bad_column(self, X: Matrix) -> None:
+        """After an error from the core, which finds NaN on its way but knows no names."""
+        if not self.__sklearn_tags__().input_tags.allow_nan:
+            require_finite_cells("X", X)
+
+    def _prior(self, given: Floats | None) -> Floats:
+        """The given prior, or else the smoothed frequencies; 0 for a class without weight."""
         prior_alpha = check_real("prior_alpha", self.prior_alpha, 0, MOST_WEIGHT, "[)")
-        counts = self.class_count_ + prior_alpha * candidates
-        return counts / counts.sum()
+        has_weight = self.class_count_ > 0
+        if given is not None and has_weight.all():
+            return given
+        if given is None or not given[has_weight].any():
+            given = self.class_count_ + prior_alpha
+        shares = has_weight * given
+        return shares / shares.sum()
 
     def _given_prior(self, name: str, value: Any) -> Floats:
         prior = np.array(value, dtype=np.float64)
@@ -239,12 +232,16 @@ class BaseNB(ClassifierMixin, Estimator, ABC):
         return prior
 
     def _answer(self, X: Matrix, answer: Answer) -> Array:
-        X = self._open(X, reset=False)
-        if type(X) is not DenseBlocks:
-            return self._answer_for(X, answer)
+        table = self._open(X, reset=False)
+        if type(table) is not DenseBlocks:
+            try:
+                return self._answer_for(table, answer)
+            except ValueError:
+                self._name_bad_column(X)
+                raise
         parts = []
-        for rows in X.runs():
-            with X.reading(rows) as block:
+        for rows in table.runs():
+            with table.reading(rows) as block:
                 parts.append(self._answer_for(block, answer))
         return np.concatenate(parts)
 

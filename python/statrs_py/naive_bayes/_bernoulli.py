@@ -8,8 +8,8 @@ from statrs_py._inputs.parameters import check_real
 from statrs_py._inputs.tables import require_fitted
 from statrs_py._statrs import naive_bayes as _core
 from statrs_py._types import Floats, Matrix
-from statrs_py.naive_bayes._base import Reading, Terms
 from statrs_py.naive_bayes._discrete import ColumnSumNB, split_limit
+from statrs_py.naive_bayes._terms import LinearTerm, Reading, Terms
 
 
 class BernoulliNB(ColumnSumNB):
@@ -100,7 +100,7 @@ class BernoulliNB(ColumnSumNB):
 
     def _terms(self, X: Matrix) -> Terms:
         offsets = self.class_log_prior_ + self._log_all_absent
-        return Terms(offsets, None, (X, self._reading(X), self._log_odds))
+        return Terms(offsets, None, LinearTerm(X, self._reading(X), self._log_odds))
 
     def _limit_terms(self, terms: Terms) -> tuple[Terms, Terms]:
         rows = self.class_count_[:, None]

@@ -4,13 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from statrs_py._inputs.frames import Columns
 from statrs_py._inputs.parameters import check_integer
+from statrs_py._inputs.tables import read_columns
+from statrs_py._statrs import naive_bayes as _core
 from statrs_py._types import Integers, Matrix
-from statrs_py.naive_bayes._base import Labels, Terms
 from statrs_py.naive_bayes._category_columns import CategoryColumns, count_categories
-from statrs_py.naive_bayes._columns import Columns, read_columns
 from statrs_py.naive_bayes._discrete import DiscreteNB
 from statrs_py.naive_bayes._statistics import Statistics
+from statrs_py.naive_bayes._terms import Labels, Terms
 
 _MOST_DECLARED_CATEGORIES = 10**7
 
@@ -82,7 +84,7 @@ class CategoricalNB(CategoryColumns, DiscreteNB):
         return read_columns(self, X, reset=reset)
 
     def _summarise(self, X: Columns, labels: Labels) -> Statistics:
-        return Statistics(categories=count_categories(X, labels))
+        return Statistics(_core.class_totals(labels), categories=count_categories(X, labels))
 
     def _learn(self, chunk: Statistics, *, first: bool) -> None:
         assert chunk.categories is not None

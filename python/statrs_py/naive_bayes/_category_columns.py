@@ -7,22 +7,28 @@ if every column holds them in a short range, and otherwise each category's code.
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from statrs_py._base.state import State
-from statrs_py._inputs.categories import factorize, look_up, narrowed, own_codes
+from statrs_py._inputs.categories import factorize, narrowed, own_codes
+from statrs_py._inputs.frames import Columns
+from statrs_py._inputs.text import is_text, warn_of_variants
+from statrs_py._inputs.unseen import FEWEST_UNSEEN, match_categories
 from statrs_py._statrs import naive_bayes as _core
 from statrs_py._types import Array, Floats, Integers, Matrix
-from statrs_py.naive_bayes._base import Labels, Terms
-from statrs_py.naive_bayes._columns import FEW_ROWS, Columns
 from statrs_py.naive_bayes._discrete import split_limit
-from statrs_py.naive_bayes._statistics import CategoryCounts, is_text, require_same_type, split
+from statrs_py.naive_bayes._statistics import CategoryCounts, split
+from statrs_py.naive_bayes._terms import CategoricalTerm, Labels, Terms
 
 # Whole numbers below this, and their differences, are exact as floats.
 _LARGEST_WHOLE = 2**50
+
+# Enough to notice a column most of whose cells are new.
+_SAMPLED_ROWS = 64
 
 
 class CategoryColumns:
@@ -72,7 +78,7 @@ class CategoryColumns:
         """``alpha`` and ``least``, the fewest categories, have one entry per column."""
         if not first:
             chunk = CategoryCounts(chunk.names, self._categories, self._counts).merged(chunk)
-        _, categories, counts = chunk
+        names, categories, counts = chunk
         if least.any():
             categories, tables = list(categories), list(split(counts, categories))
             for j in np.flatnonzero(least).tolist():
@@ -92,6 +98,11 @@ class CategoryColumns:
         self._log_probs -= _core.log(self._totals).repeat(sizes, axis=1)
         if are_new:
             self._index_categories()
+            for index, known in enumerate(categories):
+                warn_of_variants(known, partial(self._weights_in, index), names[index])
+
+    def _weights_in(self, column: int) -> Floats:
+        return self.category_count_[column].sum(axis=0)
 
     def _index_categories(self) -> None:
         sizes = np.array([len(known) for known in self._categories], dtype=np.int64)
@@ -106,11 +117,11 @@ class CategoryColumns:
         if "_categories" in state:
             self._index_categories()
 
-    def _categorical_term(self, X: Columns) -> tuple[Matrix, Integers, Integers, Floats]:
-        matrix = X.numeric_matrix()
-        if matrix is not None and self._slots_of_values is not None:
-            return matrix, *self._slots_of_values, self._log_probs
-        return _codes(X, self._categories), *self._slots_of_codes, self._log_probs
+    def _categorical_term(self, X: Columns) -> CategoricalTerm:
+        matrix, slots = X.numeric_matrix(), self._slots_of_values
+        if matrix is not None and slots is not None and _needs_no_matching(matrix, *slots):
+            return CategoricalTerm(matrix, *slots, self._log_probs)
+        return CategoricalTerm(_codes(X, self._categories), *self._slots_of_codes, self._log_probs)
 
     def _limit_terms(self, terms: Terms) -> tuple[Terms, Terms] | None:
         if terms.categorical is None:
@@ -122,7 +133,7 @@ class CategoryColumns:
 def count_categories(X: Columns, labels: Labels) -> CategoryCounts:
     """Each column's categories of non-zero weight, and their counts side by side."""
     if X.shape[1] == 0:
-        return CategoryCounts([], [], np.zeros((labels[2], 0)))
+        return CategoryCounts([], [], np.zeros((labels.n_classes, 0)))
     candidates, counts = _count_whole_numbers(X, labels) or _count_codes(X, labels)
     ends = _last_slots(np.array([len(values) for values in candidates]))
     occurs = counts.max(axis=0) > 0
@@ -146,7 +157,7 @@ def _count_whole_numbers(X: Columns, labels: Labels) -> tuple[list[Array], Float
     if matrix is None:
         return None
     # The counts must not take much more room than the data.
-    longest = max(64, 2 * len(matrix) // min(labels[2], 16))
+    longest = max(64, 2 * len(matrix) // min(labels.n_classes, 16))
     # A guess from a sample, with a margin, mostly spares a pass over the data.
     ranges = _short_ranges(matrix[:: 16 + len(matrix) // 512], longest)
     if ranges is not None:
@@ -243,12 +254,24 @@ def _slots(numbers: Integers, sizes: Integers) -> tuple[Integers, Integers]:
     return ranges, columns
 
 
+def _needs_no_matching(matrix: Array, ranges: Integers, columns: Integers) -> bool:
+    """False if the dtype may have rounded a category, or a sample of the rows has many new ones."""
+    if matrix.dtype.char in "ef" and np.abs(ranges).max() > 2 ** np.finfo(matrix.dtype).nmant:
+        return False
+    if len(matrix) < FEWEST_UNSEEN:
+        return True
+    sample = matrix[:: len(matrix) // _SAMPLED_ROWS | 1]
+    counts = _core.count_slots(sample, ranges, Labels(np.zeros(len(sample), np.int32), None, 1))[0]
+    known = np.add.reduceat(counts * (columns >= 0), _last_slots(ranges[:, 1]) - ranges[:, 1])
+    present = (sample == sample).sum(axis=0) if matrix.dtype.kind == "f" else len(sample)
+    return bool((4 * known >= 3 * present).all())
+
+
 def _codes(X: Columns, categories: list[Array]) -> Matrix:
-    """Each cell's index among its column's categories, or -1."""
-    if X.shape[0] > FEW_ROWS or type(X.source) is not np.ndarray:
+    """Each cell's index among its column's categories, or a negative number."""
+    if (cells := X.few_rows()) is None:
         return [_column_codes(X, index, known) for index, known in enumerate(categories)]
-    rows = X.source.take(X.chosen, axis=1).tolist()
-    codes = np.array([list(map(_index, categories, row)) for row in rows])
+    codes = np.array([list(map(_index, categories, row)) for row in cells.tolist()])
     for index in np.flatnonzero(codes.min(axis=0) < 0).tolist():
         codes[:, index] = _column_codes(X, index, categories[index])
     return codes
@@ -259,14 +282,12 @@ def _column_codes(X: Columns, index: int, known: Array) -> Array:
     own = own_codes(column)
     if own and own[0].dtype == known.dtype and own[0].tolist() == known.tolist():
         return own[1]
-    codes = look_up(column, known, name)
-    if codes.max() < 0:
-        require_same_type(known, factorize(column, name)[0], name)
+    codes = match_categories(column, known, name)
     return codes.astype(np.int8) if len(known) < 128 else codes
 
 
 def _index(known: Array, value: Any) -> int:
-    """A quick search, which may miss what `look_up` finds."""
+    """A quick search, which may miss what `match_categories` finds."""
     try:
         place = bisect_left(known, value)
         return place if place < len(known) and known.item(place) == value else -1

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from statrs_py._inputs.parameters import check_flag, check_real
+from statrs_py._inputs.tables import read_numbers
 from statrs_py._statrs import naive_bayes as _core
-from statrs_py._types import Array, Floats, Matrix
-from statrs_py.naive_bayes._base import MOST_WEIGHT, BaseNB, Labels, Reading, add_counts
-from statrs_py.naive_bayes._numbers import read_numbers
+from statrs_py._types import Floats, Matrix
+from statrs_py.naive_bayes._base import MOST_WEIGHT, BaseNB, add_counts
 from statrs_py.naive_bayes._statistics import Statistics
+from statrs_py.naive_bayes._terms import Labels, Reading
 
 _LEAST_UNFORCED_ALPHA = 1e-10
 
@@ -25,13 +26,13 @@ class DiscreteNB(BaseNB):
     class_prior: Any
     class_log_prior_: Floats
 
-    def _set_prior(self, candidates: Array) -> None:
-        prior = self._frequencies(candidates)
-        if not check_flag("fit_prior", self.fit_prior):
-            prior = candidates / candidates.sum()
+    def _set_prior(self) -> None:
+        n_classes = len(self.classes_)
+        is_learnt = check_flag("fit_prior", self.fit_prior)
+        given = None if is_learnt else np.full(n_classes, 1 / n_classes)
         if self.class_prior is not None:
-            prior = self._given_prior("class_prior", self.class_prior)
-        self.class_log_prior_ = _core.log(prior)
+            given = self._given_prior("class_prior", self.class_prior)
+        self.class_log_prior_ = _core.log(self._prior(given))
 
     def _checked_alpha(self) -> Floats:
         """One ``alpha`` for each column, or a single one for all."""
@@ -73,7 +74,9 @@ class ColumnSumNB(DiscreteNB):
         return read_numbers(self, X, reset=reset, sparse=True)
 
     def _summarise(self, X: Matrix, labels: Labels) -> Statistics:
-        return Statistics(sums=_core.sum_features(X, self._reading(X), labels))
+        return Statistics(
+            _core.class_totals(labels), sums=_core.sum_features(X, self._reading(X), labels)
+        )
 
     def _learn(self, chunk: Statistics, *, first: bool) -> None:
         alpha, sums = self._checked_alpha(), chunk.sums

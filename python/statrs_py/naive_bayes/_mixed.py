@@ -7,24 +7,33 @@ from typing import Any
 import numpy as np
 
 from statrs_py._inputs.categories import Codes
+from statrs_py._inputs.columns import Kind, times_error
+from statrs_py._inputs.frames import Columns
 from statrs_py._inputs.parameters import check_choice
+from statrs_py._inputs.tables import read_columns
+from statrs_py._inputs.text import find_unparsed_number, has_numbers
 from statrs_py._statrs import naive_bayes as _core
 from statrs_py._types import Array, Matrix
-from statrs_py.naive_bayes._base import Labels, Terms
 from statrs_py.naive_bayes._category_columns import CategoryColumns, count_categories
-from statrs_py.naive_bayes._columns import Columns, read_columns
 from statrs_py.naive_bayes._discrete import DiscreteNB
 from statrs_py.naive_bayes._gaussian import GaussianColumns
-from statrs_py.naive_bayes._statistics import Statistics
+from statrs_py.naive_bayes._statistics import NumberSummary, Statistics
+from statrs_py.naive_bayes._terms import GaussianTerm, Labels, Terms
 
 _KINDS = ("gaussian", "categorical", "bernoulli")
+
+# The model that suits a kind of column, if that is not "categorical".
+_MODELS: dict[Kind, str] = {"number": "gaussian", "flag": "bernoulli"}
+
+_NEED = "is modelled as Gaussian"
 
 
 class MixedNB(GaussianColumns, CategoryColumns, DiscreteNB):
     """Naive Bayes with a model for each column, chosen by its type.
 
     Numbers are Gaussian, booleans Bernoulli, and strings and categories categorical. A missing
-    cell, or a category first seen at prediction time, is left out for that row.
+    cell, or a category first seen at prediction time, is left out for that row. Times, and text
+    that seems to hold numbers, are refused unless the column is declared categorical.
 
     Parameters
     ----------
@@ -35,6 +44,7 @@ class MixedNB(GaussianColumns, CategoryColumns, DiscreteNB):
         Added to every count of a categorical or Bernoulli column.
     var_smoothing : float, default=1e-9
         The share of a Gaussian column's own variance that is added to its variance in every class.
+        See `GaussianNB`.
     fit_prior : bool, default=True
         Whether the prior is learnt; otherwise it is uniform.
     class_prior : array-like of shape (n_classes,), optional
@@ -94,9 +104,13 @@ class MixedNB(GaussianColumns, CategoryColumns, DiscreteNB):
     def _read(self, X: Matrix, *, reset: bool) -> Columns:
         columns = read_columns(self, X, reset=reset)
         if reset:
-            given = self._given_kinds(columns)
-            self.kinds_ = np.array([given.get(j) or columns.kind(j) for j in columns.chosen])
+            self.kinds_ = np.array([kind or "categorical" for kind in self._find_kinds(columns)])
         return columns
+
+    def _find_kinds(self, X: Columns) -> list[str | None]:
+        """Each column's model, or None if it has neither a type nor a value to go by."""
+        given = self._given_kinds(X)
+        return [given.get(j) or _model_for(X, j) for j in X.chosen]
 
     def _given_kinds(self, X: Columns) -> dict[int, str]:
         """By position."""
@@ -124,23 +138,27 @@ class MixedNB(GaussianColumns, CategoryColumns, DiscreteNB):
             X.select([j for j, kind in enumerate(kinds) if kind != "gaussian"]),
         )
 
-    def _add(self, X: Columns, codes: Codes, sample_weight: Any, *, first: bool) -> None:
-        if not first:
-            self._require_no_late_numbers(X, self._by_kind(X)[1])
-        super()._add(X, codes, sample_weight, first=first)
+    def _add(self, X: Matrix, table: Any, codes: Codes, sample_weight: Any, *, first: bool) -> None:
+        if not first and type(table) is Columns:
+            self._require_no_late_numbers(table)
+        super()._add(X, table, codes, sample_weight, first=first)
 
     def _summarise(self, X: Columns, labels: Labels) -> Statistics:
         numeric, discrete = self._by_kind(X)
-        moments = None
+        numbers, counts = None, count_categories(discrete, labels)
         if numeric.chosen:
-            moments = _core.class_moments(numeric.numbers(), "number or missing", labels)
-        return Statistics(moments=moments, categories=count_categories(discrete, labels))
+            summary = _core.summarise_numbers(numeric.numbers(_NEED), "number or missing", labels)
+            numbers = NumberSummary(*summary)
+        for index, categories in enumerate(counts.categories):
+            if has_numbers(categories) and discrete.chosen[index] not in self._given_kinds(X):
+                _require_categories(discrete, index)
+        return Statistics(_core.class_totals(labels), numbers=numbers, categories=counts)
 
     def _learn(self, chunk: Statistics, *, first: bool) -> None:
         assert chunk.categories is not None
         alpha = np.broadcast_to(self._checked_alpha(), self.n_features_in_)
-        if chunk.moments is not None:
-            self._learn_moments(chunk.moments, first=first)
+        if chunk.numbers is not None:
+            self._learn_numbers(chunk.numbers, first=first)
         else:
             self.theta_, self.var_ = np.zeros((2, len(self.classes_), 0))
             self.epsilon_ = np.zeros(0)
@@ -153,12 +171,12 @@ class MixedNB(GaussianColumns, CategoryColumns, DiscreteNB):
                 f"but has {self.n_categories_[j]} distinct values"
             )
 
-    def _require_no_late_numbers(self, X: Columns, discrete: Columns) -> None:
+    def _require_no_late_numbers(self, X: Columns) -> None:
         """A column without a value so far was made categorical for want of anything better."""
-        given = self._given_kinds(X)
+        given, (_, discrete) = self._given_kinds(X), self._by_kind(X)
         for j, known in enumerate(self._categories):
             is_guess = len(known) == 0 and discrete.chosen[j] not in given
-            if is_guess and discrete.kind(j) == "gaussian":
+            if is_guess and discrete.kind(j) == "number":
                 raise ValueError(
                     f"{discrete.name(j)} had no values in the first call to partial_fit, and now "
                     "holds numbers: declare its model in kinds"
@@ -168,7 +186,7 @@ class MixedNB(GaussianColumns, CategoryColumns, DiscreteNB):
         numeric, discrete = self._by_kind(X)
         return Terms(
             self.class_log_prior_,
-            (numeric.numbers(), "number or missing", self.theta_, self.var_)
+            GaussianTerm(numeric.numbers(_NEED), "number or missing", self.theta_, self.var_)
             if numeric.chosen
             else None,
             None,
@@ -179,6 +197,27 @@ class MixedNB(GaussianColumns, CategoryColumns, DiscreteNB):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+def _model_for(X: Columns, index: int) -> str | None:
+    kind = X.kind(index)
+    if kind == "time":
+        raise ValueError(f"{times_error(X.name(index))}; or declare it 'categorical' in kinds")
+    return None if kind == "unknown" else _MODELS.get(kind, "categorical")
+
+
+def _require_categories(X: Columns, index: int) -> None:
+    """Numbers that a reader has left as text would each be a category, and tell nothing."""
+    name = X.name(index)
+    if (
+        X.kind(index) == "text"
+        and (cell := find_unparsed_number(X.column(index), name)) is not None
+    ):
+        raise ValueError(
+            f"{name} seems to hold numbers, but is text, with cells such as {cell!r}. Convert it "
+            "when reading the file (na_values, decimal and thousands in pandas.read_csv); or, if "
+            "its values are categories, declare it 'categorical' in kinds"
+        )
 
 
 def _position(X: Columns, key: Any) -> int:

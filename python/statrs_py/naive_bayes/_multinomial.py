@@ -7,8 +7,8 @@ import numpy as np
 from statrs_py._inputs.parameters import check_flag
 from statrs_py._statrs import naive_bayes as _core
 from statrs_py._types import Floats, Matrix
-from statrs_py.naive_bayes._base import Terms
 from statrs_py.naive_bayes._discrete import ColumnSumNB, split_limit
+from statrs_py.naive_bayes._terms import LinearTerm, Terms
 
 
 class MultinomialNB(ColumnSumNB):
@@ -64,7 +64,7 @@ class MultinomialNB(ColumnSumNB):
         self.feature_log_prob_, self._totals = _core.log_shares(self.feature_count_, alpha)
 
     def _terms(self, X: Matrix) -> Terms:
-        return Terms(self.class_log_prior_, None, (X, "count", self.feature_log_prob_))
+        return Terms(self.class_log_prior_, None, LinearTerm(X, "number", self.feature_log_prob_))
 
     def _limit_terms(self, terms: Terms) -> tuple[Terms, Terms]:
         return terms.in_the_limit(
@@ -143,7 +143,7 @@ class ComplementNB(ColumnSumNB):
         self._offsets = np.where(self.class_count_ > 0, 0.0, -np.inf)
 
     def _terms(self, X: Matrix) -> Terms:
-        return Terms(self._offsets, None, (X, "count", self.feature_log_prob_))
+        return Terms(self._offsets, None, LinearTerm(X, "number", self.feature_log_prob_))
 
     def _limit_terms(self, terms: Terms) -> tuple[Terms, Terms]:
         finite, powers = split_limit(np.negative(self.feature_log_prob_), self._totals[:, None])

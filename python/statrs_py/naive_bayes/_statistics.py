@@ -1,12 +1,13 @@
 """What a model needs to know of some rows, and how two such summaries become one."""
 
 from itertools import count, pairwise
-from numbers import Number
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from statrs_py._inputs.categories import factorize
+from statrs_py._inputs.unseen import match_values, require_same_type
 from statrs_py._statrs import naive_bayes as _core
 from statrs_py._types import Array, Floats
 
@@ -46,48 +47,43 @@ class CategoryCounts(NamedTuple):
         return list(zip(self.categories, split(self.counts, self.categories), strict=True))
 
 
-class Statistics(NamedTuple):
-    """By class, for each kind of column that the model has."""
+class NumberSummary(NamedTuple):
+    """The statistics of Gaussian columns."""
 
+    # The weight, mean and standard deviation of each class in each column.
+    moments: Floats
+    # The distinct values of the columns, end to end, and the number of each column's. A column
+    # with more than ``MOST_LEVELS`` lists none.
+    levels: Floats
+    level_counts: NDArray[np.uint8]
+
+    def merged(self, later: "NumberSummary") -> "NumberSummary":
+        return NumberSummary(*_core.merge_summaries(self, later))
+
+
+class Statistics(NamedTuple):
+    """The weight of each class, and its statistics for each kind of column that the model has."""
+
+    totals: Floats
     sums: Floats | None = None
-    moments: Floats | None = None
+    numbers: NumberSummary | None = None
     categories: CategoryCounts | None = None
 
     def merged(self, later: "Statistics") -> "Statistics":
         """The statistics of both sets of rows."""
-        sums, moments, categories = self
+        totals, sums, numbers, categories = self
         if sums is not None and later.sums is not None:
             sums = sums + later.sums
-        if moments is not None and later.moments is not None:
-            moments = _core.merge_moments(moments, later.moments)[0]
+        if numbers is not None and later.numbers is not None:
+            numbers = numbers.merged(later.numbers)
         if categories is not None and later.categories is not None:
             categories = categories.merged(later.categories)
-        return Statistics(sums, moments, categories)
+        return Statistics(totals + later.totals, sums, numbers, categories)
 
 
 def split(table: Floats, categories: list[Array]) -> tuple[Floats, ...]:
     bounds = np.cumsum([0, *map(len, categories)]).tolist()
     return tuple(table[:, start:end] for start, end in pairwise(bounds))
-
-
-def is_text(values: Array) -> bool:
-    return len(values) > 0 and isinstance(values[0], str | bytes)
-
-
-def _type_of(values: Array) -> type:
-    """Values of two of these types are never equal."""
-    if values.dtype.kind in "mM":
-        return object
-    if isinstance(values[0], Number | np.bool_):
-        return Number
-    return next(kind for kind in (str, bytes, object) if isinstance(values[0], kind))
-
-
-def require_same_type(known: Array, values: Array, name: str) -> None:
-    """Numbers for strings or intervals, or strings for bytes, would all count as new categories."""
-    if len(known) > 0 and len(values) > 0 and _type_of(known) is not _type_of(values):
-        (new,), (old,) = values[:1].tolist(), known[:1].tolist()
-        raise ValueError(f"{name} holds values such as {new!r}, but was fitted on such as {old!r}")
 
 
 def _merge_column(
@@ -102,8 +98,13 @@ def _merge_column(
     if len(known) == 0 or len(new[0]) == 0:
         return (known, earlier) if len(known) > 0 else new
     require_same_type(known, new[0], name)
-    categories, places = factorize(np.concatenate([known, new[0]]), name)
+    values = new[0]
+    if values.dtype != known.dtype and "f" in (values.dtype.kind, known.dtype.kind):
+        # A category keeps the precision that it first came in.
+        matches = match_values(values, known, name)
+        values = np.where(matches < 0, values, known[matches])
+    categories, places = factorize(np.concatenate([known, values]), name)
     counts = np.zeros((len(earlier), len(categories)))
     counts[:, places[: len(known)]] = earlier
-    counts[:, places[len(known) :]] += new[1]
+    np.add.at(counts.T, places[len(known) :], new[1].T)
     return categories, counts

@@ -9,7 +9,7 @@ from sklearn.utils import check_array
 
 from statrs_py._base.estimator import atomic
 from statrs_py._base.scoring import RegressorMixin
-from statrs_py._inputs.parameters import require_unmasked
+from statrs_py._inputs.frames import as_reals
 from statrs_py._types import Floats, Matrix
 from statrs_py.neighbors._base import (
     TYPICAL_K,
@@ -32,7 +32,7 @@ class AveragingRegressor(RegressorMixin, NeighborsBase):
         is_uniform(self.weights)
         if y is None:
             raise ValueError("this estimator requires y to be passed, but the target y is None")
-        require_unmasked("y", y)
+        y = as_reals("y", y)
         self._fit_rows(X, k)
         self._y = check_array(
             y, dtype=np.float64, order="C", copy=True, ensure_2d=False, input_name="y"

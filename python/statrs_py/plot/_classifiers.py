@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from statrs_py._inputs.arrays import as_floats
+from statrs_py._inputs.frames import as_reals, column_names, frame_like
 from statrs_py._inputs.labels import encode_known_labels
 from statrs_py._inputs.parameters import check_integer
 from statrs_py._inputs.sparse import densified
-from statrs_py._inputs.tables import column_names, require_fitted
+from statrs_py._inputs.tables import require_fitted
 from statrs_py._types import Floats, Matrix
 from statrs_py.plot._canvas import LITERAL, axes_or_new, colours, legend
 from statrs_py.svm import SVC, LinearSVC
@@ -50,7 +50,7 @@ def decision_regions(
     across, up = np.linspace(low, high, resolution).T
     grid: Matrix = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
     if names := column_names(X):
-        grid = type(X)(dict(zip(names, grid.T, strict=True)))
+        grid = frame_like(X, dict(zip(names, grid.T, strict=True)))
     regions = encode_known_labels(model.predict(grid), len(grid), classes)
 
     ax, palette = axes_or_new(ax), colours(len(classes))
@@ -96,4 +96,4 @@ def _support_points(model: Any, final: SVC, points: Floats) -> Floats | None:
 
 
 def _dense(name: str, matrix: Matrix) -> Floats:
-    return as_floats(name, densified(name, matrix))
+    return as_reals(name, densified(name, matrix)).astype(np.float64, copy=False)

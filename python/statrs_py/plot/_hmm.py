@@ -9,8 +9,9 @@ from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
 from statrs_py._inputs.categories import is_from
+from statrs_py._inputs.frames import column_names
 from statrs_py._inputs.parameters import check_integer
-from statrs_py._inputs.tables import column_names, require_fitted
+from statrs_py._inputs.tables import require_fitted
 from statrs_py.hmm import CategoricalHMM
 from statrs_py.hmm._sequences import as_numbers, gather
 from statrs_py.plot._canvas import LITERAL, axes_or_new, colours, legend

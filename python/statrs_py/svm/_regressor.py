@@ -2,8 +2,6 @@
 
 from typing import Any, Self
 
-import numpy as np
-
 from statrs_py._base.estimator import atomic
 from statrs_py._base.scoring import RegressorMixin
 from statrs_py._inputs.labels import check_target
@@ -77,10 +75,6 @@ class SVR(RegressorMixin, KernelMachine):
         X = self._check_training_input(X)
         n_rows = self.shape_fit_[0]
         targets = check_target(y, n_rows)
-        if np.iscomplexobj(targets):
-            raise ValueError("Complex data not supported: y must be real")
-        if targets.dtype.kind in "SUT":
-            raise ValueError("y must hold numbers, got strings: for classes, use SVC")
         weights = check_sample_weight(sample_weight, n_rows)
         bounds = multiplier_bounds(self.C, weights, n_rows)
         data = self._fit_data(X, weights, bounds)

@@ -4,12 +4,13 @@ use ndarray::{Ix1, Ix2};
 use numpy::{Element, PyArray1};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
-use statrs_py_core::data;
-use statrs_py_core::data::Dense;
+use pyo3::types::{PyDict, PyList, PyString};
 use statrs_py_core::data::categories::Factorization;
 use statrs_py_core::data::recompress::compress_by_rows;
+use statrs_py_core::data::{Dense, Rows};
+use statrs_py_core::memory::collect;
 use statrs_py_core::simd::Real;
+use statrs_py_core::{Error, data};
 
 use crate::arrays::{Input1, Input2, Output};
 use crate::call::run;
@@ -26,7 +27,10 @@ fn encode_bytes<'py>(
     let mut output = Output::new(py, keys.shape()[0])?;
     let codes = output.slice_mut();
     let distinct = run(py, None, |context| Factorization::new(context, bytes, width, codes))?;
-    let first_rows = PyArray1::from_iter(py, distinct.first_rows.iter().map(|&row| row as isize));
+    let mut first_rows = Output::<isize, Ix1>::new(py, distinct.first_rows.len())?;
+    for (out, &row) in first_rows.slice_mut().iter_mut().zip(&distinct.first_rows) {
+        *out = row as isize;
+    }
     let chosen: Input1<i32> = choose_codes.call1((first_rows,))?.extract()?;
     let chosen = chosen.slice();
     run(py, None, |context| distinct.assign(context, chosen, codes))?;
@@ -39,18 +43,21 @@ fn number_strings<'py>(
     py: Python<'py>,
     offsets: Input1<'py, i64>,
     bytes: Input1<'py, u8>,
-) -> PyResult<(Output<'py, i32, Ix1>, Vec<String>)> {
+) -> PyResult<(Output<'py, i32, Ix1>, Bound<'py, PyList>)> {
     let (offsets, bytes) = (offsets.slice(), bytes.slice());
     let mut output = Output::new(py, offsets.len().saturating_sub(1))?;
     let codes = output.slice_mut();
     let first_rows = run(py, None, |context| {
         let distinct = Factorization::of_strings(context, offsets, bytes, codes)?;
-        let numbers: Vec<i32> = (0..distinct.first_rows.len() as i32).collect();
+        let numbers = collect(0..distinct.first_rows.len() as i32)?;
         distinct.assign(context, &numbers, codes).map(|()| distinct.first_rows)
     })?;
     let text = |row: usize| &bytes[offsets[row] as usize..offsets[row + 1] as usize];
-    let strings = first_rows.into_iter().map(|row| String::from_utf8_lossy(text(row)).into_owned());
-    Ok((output, strings.collect()))
+    let strings = PyList::empty(py);
+    for row in first_rows {
+        strings.append(PyString::from_bytes(py, text(row))?)?;
+    }
+    Ok((output, strings))
 }
 
 /// Numbers the objects by Python's equality, in order of first appearance.
@@ -88,19 +95,35 @@ fn number_objects<'py>(
 }
 
 #[derive(FromPyObject)]
-enum Transposable<'py> {
+enum FloatMatrix<'py> {
     Single(Bound<'py, numpy::PyArray2<f32>>),
     Double(Input2<'py, f64>),
 }
 
+#[pyfunction]
+fn all_finite(py: Python<'_>, values: FloatMatrix<'_>) -> PyResult<bool> {
+    match values {
+        FloatMatrix::Single(array) => is_finite::<f32>(py, array.extract()?),
+        FloatMatrix::Double(array) => is_finite(py, array),
+    }
+}
+
+fn is_finite<T: Real + Element>(py: Python<'_>, values: Input2<'_, T>) -> PyResult<bool> {
+    let values = values.view();
+    run(py, None, |context| match Dense::new(values)?.check_finite(context, "X") {
+        Err(Error::Invalid(_)) => Ok(false),
+        outcome => outcome.map(|()| true),
+    })
+}
+
 /// The transpose in C order. `float32` stays `float32`; every other dtype becomes `float64`.
 #[pyfunction]
-fn transpose<'py>(py: Python<'py>, columns: Transposable<'py>) -> PyResult<Bound<'py, PyAny>> {
+fn transpose<'py>(py: Python<'py>, columns: FloatMatrix<'py>) -> PyResult<Bound<'py, PyAny>> {
     match columns {
-        Transposable::Single(array) => {
+        FloatMatrix::Single(array) => {
             transposed::<f32>(py, array.extract()?)?.into_bound_py_any(py)
         }
-        Transposable::Double(array) => transposed(py, array)?.into_bound_py_any(py),
+        FloatMatrix::Double(array) => transposed(py, array)?.into_bound_py_any(py),
     }
 }
 
@@ -157,5 +180,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(number_strings, module)?)?;
     module.add_function(wrap_pyfunction!(number_objects, module)?)?;
     module.add_function(wrap_pyfunction!(csc_to_csr, module)?)?;
+    module.add_function(wrap_pyfunction!(all_finite, module)?)?;
     module.add_function(wrap_pyfunction!(transpose, module)?)
 }

@@ -7,7 +7,9 @@ use pyo3::exceptions::PyValueError;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyList;
-use statrs_py_core::data::{Cells, Table};
+use statrs_py_core::data::sparse_table::Indices;
+use statrs_py_core::data::{Cells, SparseTable, Table};
+use statrs_py_core::memory::collect;
 use statrs_py_core::{Result, invalid};
 
 use crate::arrays::Input;
@@ -52,6 +54,14 @@ impl CellsInput<'_> {
             Self::I8(x) => Cells::I8(x.slice()),
             Self::U8(x) => Cells::U8(x.slice()),
             Self::Bool(x) => Cells::from_booleans(x.slice()),
+        }
+    }
+
+    fn indices(&self) -> Result<Indices<'_>> {
+        match self {
+            Self::I32(x) => Ok(Indices::Narrow(x.slice())),
+            Self::I64(x) => Ok(Indices::Wide(x.slice())),
+            _ => Err(invalid!("the sparse matrix is malformed: indices must be int32 or int64")),
         }
     }
 }
@@ -99,8 +109,15 @@ impl DataInput<'_> {
             Self::Transpose(x, (n_rows, n_cols)) => {
                 Table::from_transpose(x.cells(), *n_rows, *n_cols)
             }
-            Self::Columns(all) => Table::from_columns(all.iter().map(CellsInput::cells).collect()),
+            Self::Columns(all) => Table::from_columns(collect(all.iter().map(CellsInput::cells))?),
             Self::Sparse(..) => Err(invalid!("this model needs dense data, but X is sparse")),
         }
+    }
+
+    /// None if the data is dense.
+    pub fn sparse_table(&self) -> Result<Option<SparseTable<'_>>> {
+        let Self::Sparse([offsets, columns, values], shape) = self else { return Ok(None) };
+        SparseTable::new(offsets.indices()?, columns.indices()?, values.cells(), (*shape).into())
+            .map(Some)
     }
 }

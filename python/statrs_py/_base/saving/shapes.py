@@ -148,7 +148,10 @@ def _gaussian_columns(entries: Entries, classes: int, columns: int | None) -> No
     for name in ("theta_", "var_"):
         entries.shape(name, classes, columns)
     if columns != 0:
-        entries.shape("_moment_weights", classes, columns)
+        for name in ("_moment_weights", "_raised"):
+            entries.shape(name, classes, columns)
+        entries.shape("_levels", None)
+        entries.shape("_level_counts", columns, kinds="u")
 
 
 def _category_columns(entries: Entries, classes: int, columns: int | None) -> None:

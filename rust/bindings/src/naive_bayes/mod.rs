@@ -6,52 +6,77 @@ use ndarray::{Ix1, Ix2, Ix3, IxDyn};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use statrs_py_core::naive_bayes::{self as bayes, Counts, Slots, Term};
+use statrs_py_core::naive_bayes::{
+    self as bayes, BernoulliLogs, Counts, NumberSummary, Slots, Term,
+};
 use statrs_py_core::prediction::answer::Answer;
 
-use self::inputs::{LabelsInput, ReadingInput};
-use crate::arrays::{Input, Input1, Input2, InputDyn, Output};
+use self::inputs::{
+    CategoricalInput, GaussianInput, LabelsInput, LinearInput, ReadingInput, SummaryInput, features,
+};
+use crate::arrays::{Input1, Input2, InputDyn, Output};
 use crate::call::{exception, run};
 use crate::table::DataInput;
 
 #[pyfunction]
 fn class_totals<'py>(py: Python<'py>, labels: LabelsInput<'py>) -> PyResult<Output<'py, f64, Ix1>> {
-    let mut output = Output::new(py, labels.2)?;
+    let mut output = Output::new(py, labels.n_classes)?;
     let (labels, totals) = (labels.labels().map_err(exception)?, output.slice_mut());
     run(py, None, |context| labels.totals(context, totals))?;
     Ok(output)
 }
 
-/// The weight, mean and variance of each class and column.
+/// The fields of Python's `NumberSummary`.
+type SummaryOutput<'py> = (Output<'py, f64, Ix3>, Output<'py, f64, Ix1>, Output<'py, u8, Ix1>);
+
+fn summary_output<'py>(py: Python<'py>, summary: &NumberSummary) -> PyResult<SummaryOutput<'py>> {
+    let ((n_classes, n_cols), levels) = (summary.moments.dim(), &summary.levels);
+    let mut moments = Output::new(py, (n_classes, n_cols, 3))?;
+    for (out, own) in moments.slice_mut().as_chunks_mut().0.iter_mut().zip(&summary.moments) {
+        *out = [own.weight, own.mean, own.sd];
+    }
+    let mut values = Output::new(py, levels.values().len())?;
+    let mut counts = Output::new(py, levels.counts().len())?;
+    values.slice_mut().copy_from_slice(levels.values());
+    counts.slice_mut().copy_from_slice(levels.counts());
+    Ok((moments, values, counts))
+}
+
 #[pyfunction]
-fn class_moments<'py>(
+fn summarise_numbers<'py>(
     py: Python<'py>,
     data: DataInput<'py>,
     reading: ReadingInput,
     labels: LabelsInput<'py>,
-) -> PyResult<Output<'py, f64, Ix3>> {
-    let n_classes = labels.2;
+) -> PyResult<SummaryOutput<'py>> {
     let (table, labels) = (data.table().map_err(exception)?, labels.labels().map_err(exception)?);
-    let mut output = Output::new(py, (n_classes, table.shape().1, 3))?;
-    let moments = output.slice_mut().as_chunks_mut().0;
-    run(py, None, |context| bayes::class_moments(context, &table, reading.0, labels, moments))?;
-    Ok(output)
+    let summary = run(py, None, |context| NumberSummary::new(context, &table, reading.0, labels))?;
+    summary_output(py, &summary)
 }
 
-/// The moments of each class and column over two sets of rows, and those of each column.
 #[pyfunction]
-fn merge_moments<'py>(
+fn merge_summaries<'py>(
     py: Python<'py>,
-    earlier: Input<'py, f64, Ix3>,
-    later: Input<'py, f64, Ix3>,
-) -> PyResult<(Output<'py, f64, Ix3>, Output<'py, f64, Ix2>)> {
-    let mut by_class = Output::new(py, earlier.view().raw_dim())?;
-    let mut by_column = Output::new(py, (later.shape()[1], 3))?;
-    by_class.slice_mut().copy_from_slice(earlier.slice());
-    let moments = by_class.slice_mut().as_chunks_mut().0;
-    let (later, pooled) = (later.slice().as_chunks().0, by_column.slice_mut().as_chunks_mut().0);
-    run(py, None, |_| bayes::merge_moments(moments, later, pooled))?;
-    Ok((by_class, by_column))
+    earlier: SummaryInput<'py>,
+    later: SummaryInput<'py>,
+) -> PyResult<SummaryOutput<'py>> {
+    let merged = earlier.summary().and_then(|earlier| earlier.merge(&later.summary()?));
+    summary_output(py, &merged.map_err(exception)?)
+}
+
+/// Three rows: each column's mean and standard deviation over all classes, and its step.
+#[pyfunction]
+fn pool_classes<'py>(
+    py: Python<'py>,
+    summary: SummaryInput<'py>,
+) -> PyResult<Output<'py, f64, Ix2>> {
+    let summary = summary.summary().map_err(exception)?;
+    let pooled = summary.pooled().map_err(exception)?;
+    let mut output = Output::new(py, (3, pooled.len()))?;
+    let (means, sds) = (pooled.iter().map(|all| all.mean), pooled.iter().map(|all| all.sd));
+    let values = means.chain(sds).chain(summary.levels.steps());
+    output.slice_mut().iter_mut().zip(values).for_each(|(out, value)| *out = value);
+    Ok(output)
 }
 
 #[pyfunction]
@@ -61,8 +86,8 @@ fn sum_features<'py>(
     reading: ReadingInput,
     labels: LabelsInput<'py>,
 ) -> PyResult<Output<'py, f64, Ix2>> {
-    let features = data.features().map_err(exception)?;
-    let mut output = Output::new(py, (labels.2, features.shape().1))?;
+    let features = features(&data).map_err(exception)?;
+    let mut output = Output::new(py, (labels.n_classes, features.shape().1))?;
     let (labels, sums) = (labels.labels().map_err(exception)?, output.slice_mut());
     run(py, None, |context| bayes::sum_features(context, &features, reading.0, labels, sums))?;
     Ok(output)
@@ -89,7 +114,7 @@ fn count_slots<'py>(
 ) -> PyResult<Output<'py, f64, Ix2>> {
     let table = data.table().map_err(exception)?;
     let slots = Slots::new(ranges.slice().as_chunks().0).map_err(exception)?;
-    let mut output = Output::new(py, (labels.2, slots.n_slots()))?;
+    let mut output = Output::new(py, (labels.n_classes, slots.n_slots()))?;
     let (labels, counts) = (labels.labels().map_err(exception)?, output.slice_mut());
     run(py, None, |context| bayes::count_slots(context, &table, &slots, labels, counts))?;
     Ok(output)
@@ -103,7 +128,6 @@ fn log<'py>(py: Python<'py>, values: InputDyn<'py, f64>) -> PyResult<Output<'py,
     Ok(output)
 }
 
-type Weights<'py> = Input2<'py, f64>;
 type ByClass<'py> = Output<'py, f64, Ix1>;
 type ByClassAndColumn<'py> = Output<'py, f64, Ix2>;
 
@@ -133,7 +157,11 @@ fn bernoulli_logs<'py>(
     let (shape, rows) = (counts.view().dim(), class_counts.slice());
     let counts = Counts::new(counts.slice(), shape.1, alpha.slice()).map_err(exception)?;
     let mut all = (Output::new(py, shape)?, Output::new(py, shape)?, Output::new(py, shape.0)?);
-    let outputs = (all.0.slice_mut(), all.1.slice_mut(), all.2.slice_mut());
+    let outputs = BernoulliLogs {
+        log_present: all.0.slice_mut(),
+        log_odds: all.1.slice_mut(),
+        log_all_absent: all.2.slice_mut(),
+    };
     run(py, None, |context| bayes::bernoulli_logs(context, counts, rows, outputs))?;
     Ok(all)
 }
@@ -145,34 +173,17 @@ fn predict<'py>(
     py: Python<'py>,
     answer: &str,
     offsets: Input1<'py, f64>,
-    gaussian: Option<(DataInput<'py>, ReadingInput, Weights<'py>, Weights<'py>)>,
-    linear: Option<(DataInput<'py>, ReadingInput, Weights<'py>)>,
-    categorical: Option<(DataInput<'py>, Input2<'py, i64>, Input1<'py, i64>, Weights<'py>)>,
+    gaussian: Option<GaussianInput<'py>>,
+    linear: Option<LinearInput<'py>>,
+    categorical: Option<CategoricalInput<'py>>,
 ) -> PyResult<(Bound<'py, PyAny>, bool)> {
-    let mut terms = Vec::new();
-    if let Some((data, ReadingInput(reading), means, variances)) = &gaussian {
-        let (table, reading) = (data.table().map_err(exception)?, *reading);
-        terms.push(Term::Gaussian {
-            table,
-            reading,
-            means: means.view(),
-            variances: variances.view(),
-        });
-    }
-    if let Some((data, ReadingInput(reading), weights)) = &linear {
-        let features = data.features().map_err(exception)?;
-        terms.push(Term::Linear { features, reading: *reading, weights: weights.view() });
-    }
-    if let Some((data, ranges, columns, weights)) = &categorical {
-        let table = data.table().map_err(exception)?;
-        let slots = Slots::new(ranges.slice().as_chunks().0).map_err(exception)?;
-        terms.push(Term::Categorical {
-            table,
-            slots,
-            columns: columns.slice(),
-            weights: weights.view(),
-        });
-    }
+    let terms = [
+        gaussian.as_ref().map(GaussianInput::term),
+        linear.as_ref().map(LinearInput::term),
+        categorical.as_ref().map(CategoricalInput::term),
+    ];
+    let terms: Vec<Term> =
+        terms.into_iter().flatten().collect::<Result<_, _>>().map_err(exception)?;
     let (n_rows, offsets) = (terms.first().map_or(0, Term::n_rows), offsets.slice());
     let fill =
         |answer: Answer| run(py, None, |context| bayes::predict(context, offsets, &terms, answer));
@@ -192,9 +203,11 @@ fn predict<'py>(
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("MOST_LEVELS", bayes::MOST_LEVELS)?;
     module.add_function(wrap_pyfunction!(class_totals, module)?)?;
-    module.add_function(wrap_pyfunction!(class_moments, module)?)?;
-    module.add_function(wrap_pyfunction!(merge_moments, module)?)?;
+    module.add_function(wrap_pyfunction!(summarise_numbers, module)?)?;
+    module.add_function(wrap_pyfunction!(pool_classes, module)?)?;
+    module.add_function(wrap_pyfunction!(merge_summaries, module)?)?;
     module.add_function(wrap_pyfunction!(sum_features, module)?)?;
     module.add_function(wrap_pyfunction!(whole_number_ranges, module)?)?;
     module.add_function(wrap_pyfunction!(count_slots, module)?)?;

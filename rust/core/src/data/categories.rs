@@ -3,7 +3,7 @@
 //! Each block of rows numbers its own keys, and the blocks' keys are merged. The caller then
 //! decides each distinct key's final code, and one more pass over the codes puts it in place.
 
-use crate::memory::{filled, reserve};
+use crate::memory::{collect, filled, reserve, with_capacity};
 use crate::{Context, Result, dispatch, ensure};
 
 const BLOCK_ROWS: usize = 1 << 15;
@@ -65,11 +65,15 @@ impl Factorization {
         let block_rows =
             context.map(codes.chunks_mut(BLOCK_ROWS).enumerate(), nanos, number_block)?;
         let mut table = Table::<K>::new(codes.len())?;
-        let merge_block = |rows: Vec<usize>| {
+        let mut block_keys = with_capacity(block_rows.len())?;
+        for rows in block_rows {
             context.check()?;
-            rows.into_iter().map(|row| table.number(keys, row)).collect()
-        };
-        let block_keys = block_rows.into_iter().map(merge_block).collect::<Result<_>>()?;
+            let mut numbers = with_capacity(rows.len())?;
+            for row in rows {
+                numbers.push(table.number(keys, row)?);
+            }
+            block_keys.push(numbers);
+        }
         Ok(Self { first_rows: table.first_rows, block_keys })
     }
 
@@ -81,8 +85,7 @@ impl Factorization {
             codes.chunks_mut(BLOCK_ROWS).zip(&self.block_keys),
             nanos,
             |(codes, keys)| {
-                let replacements: Vec<i32> =
-                    keys.iter().map(|&k| final_codes[k as usize]).collect();
+                let replacements = collect(keys.iter().map(|&k| final_codes[k as usize]))?;
                 if replacements.iter().copied().eq(0..keys.len() as i32) {
                     return Ok(());
                 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 
 use super::cells::Cells;
-use crate::memory::Buffer;
+use crate::memory::{Buffer, collect};
 use crate::runtime::blocks;
 use crate::simd::lanes::transpose_pairs;
 use crate::simd::lookahead::Lookahead;
@@ -65,7 +65,7 @@ impl<'a> Table<'a> {
 
     /// From a matrix in column-major order.
     pub fn from_transpose(cells: Cells<'a>, n_rows: usize, n_cols: usize) -> Result<Self> {
-        let columns = (0..n_cols).map(|column| (cells, column * n_rows)).collect();
+        let columns = collect((0..n_cols).map(|column| (cells, column * n_rows)))?;
         Ok(Self { layout: Layout::Columns(columns), ..Self::from_rows(cells, n_rows, n_cols)? })
     }
 
@@ -73,7 +73,7 @@ impl<'a> Table<'a> {
         ensure!(!columns.is_empty(), "X has no columns");
         let (n_rows, n_cols) = (columns[0].len(), columns.len());
         ensure!(columns.iter().all(|c| c.len() == n_rows), "the columns of X differ in length");
-        let columns = columns.into_iter().map(|cells| (cells, 0)).collect();
+        let columns = collect(columns.into_iter().map(|cells| (cells, 0)))?;
         Ok(Self { layout: Layout::Columns(columns), n_rows, n_cols })
     }
 

@@ -5,12 +5,11 @@
 use fearless_simd::f64x4;
 use fearless_simd::prelude::*;
 
-use super::Labels;
-use super::fit::{shares, sum_over_rows};
-use super::sparse::Entries;
+use super::fit::{Labels, shares, sum_over_rows};
 use crate::data::Table;
+use crate::data::sparse_table::Entries;
 use crate::data::table::Block;
-use crate::memory::filled;
+use crate::memory::{collect, filled};
 use crate::{Context, Result, dispatch, ensure};
 
 /// Adding this to a small whole number leaves the number in the low bits.
@@ -62,7 +61,7 @@ impl Slots {
     pub(super) fn of<'s>(&self, block: Block, scratch: &'s mut SlotScratch) -> Result<Entries<'s>> {
         let len = block.n_rows * block.n_cols;
         if scratch.offsets.len() <= block.n_rows {
-            scratch.offsets = (0..=block.n_rows).map(|row| row * block.n_cols).collect();
+            scratch.offsets = collect((0..=block.n_rows).map(|row| row * block.n_cols))?;
             scratch.slots = filled(0, len + 4)?;
         }
         dispatch!(simd => {
@@ -103,7 +102,7 @@ pub fn count_slots(
     let (n_rows, n_cols) = table.shape();
     labels.require_rows(n_rows)?;
     slots.require_columns(n_cols)?;
-    sum_over_rows(context, (n_rows, n_rows * n_cols), counts, |rows, counts| {
+    sum_over_rows(context, n_rows, n_rows * n_cols, counts, |rows, counts| {
         let mut scratch = SlotScratch::default();
         table.for_each_block(context, rows, &mut |first, block| {
             let entries = slots.of(block, &mut scratch)?;

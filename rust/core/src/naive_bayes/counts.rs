@@ -3,12 +3,12 @@
 use fearless_simd::f64x4;
 use fearless_simd::prelude::*;
 
-use super::fit::sum_over_rows;
-use super::sparse::SparseScratch;
-use super::{Labels, Reading, Sparse};
-use crate::data::Table;
+use super::fit::{Labels, sum_over_rows};
+use super::reading::Reading;
 use crate::data::rows::first_non_finite;
+use crate::data::sparse_table::SparseScratch;
 use crate::data::table::Block;
+use crate::data::{SparseTable, Table};
 use crate::memory::Buffer;
 use crate::runtime::blocks;
 use crate::simd::lookahead::in_portions;
@@ -16,7 +16,7 @@ use crate::{Context, Result, dispatch, ensure, invalid};
 
 pub enum Features<'a> {
     Dense(Table<'a>),
-    Sparse(Sparse<'a>),
+    Sparse(SparseTable<'a>),
 }
 
 impl Features<'_> {
@@ -30,7 +30,7 @@ impl Features<'_> {
     pub(super) fn check(&self, context: &Context, reading: Reading) -> Result<()> {
         match self {
             Self::Dense(table) => reading.check_table(context, table),
-            Self::Sparse(sparse) => sparse.check(context, reading),
+            Self::Sparse(sparse) => reading.check_sparse(context, sparse),
         }
     }
 }
@@ -66,7 +66,7 @@ fn sum_dense(
 ) -> Result<()> {
     let (n_rows, n_cols) = table.shape();
     let mut padded = Buffer::zeros_2d(labels.n_classes, n_cols.next_multiple_of(4))?;
-    sum_over_rows(context, (n_rows, n_rows * n_cols), &mut padded, |rows, sums| {
+    sum_over_rows(context, n_rows, n_rows * n_cols, &mut padded, |rows, sums| {
         let sums = sums.as_chunks_mut().0;
         table.for_each_block(context, rows, &mut |first, block| {
             // Each arm compiles to a loop of its own.
@@ -106,17 +106,17 @@ fn add_rows<S: Simd>(
 
 fn sum_sparse(
     context: &Context,
-    sparse: &Sparse,
+    sparse: &SparseTable,
     reading: Reading,
     labels: Labels,
     sums: &mut [f64],
 ) -> Result<()> {
-    sum_over_rows(context, (sparse.n_rows, sparse.n_entries()), sums, |rows, sums| {
+    sum_over_rows(context, sparse.n_rows, sparse.n_entries(), sums, |rows, sums| {
         let mut scratch = SparseScratch::default();
         for block in blocks(rows.len(), sparse.block_rows()) {
             context.check()?;
             let block = rows.start + block.start..rows.start + block.end;
-            let entries = sparse.read(block.clone(), reading, &mut scratch)?;
+            let entries = reading.read_sparse(sparse, block.clone(), &mut scratch)?;
             let mut look_ahead = in_portions(entries.upcoming, block.len());
             for ((class, weight), ends) in labels.of(block).zip(entries.offsets.windows(2)) {
                 look_ahead();

@@ -10,7 +10,7 @@ use crate::{Context, Result, dispatch, ensure};
 #[derive(Clone, Copy)]
 pub struct Labels<'a> {
     codes: &'a [u32],
-    weights: Option<&'a [f64]>,
+    pub(super) weights: Option<&'a [f64]>,
     pub(super) n_classes: usize,
 }
 
@@ -49,7 +49,7 @@ impl<'a> Labels<'a> {
         const TALLIES: usize = 8;
         let n_rows = self.codes.len();
         let mut tallies = Buffer::zeros_2d(self.n_classes, TALLIES)?;
-        sum_over_rows(context, (n_rows, n_rows), &mut tallies, |rows, sums| {
+        sum_over_rows(context, n_rows, n_rows, &mut tallies, |rows, sums| {
             let sums = sums.as_chunks_mut::<TALLIES>().0;
             for (turn, (class, weight)) in self.of(rows).enumerate() {
                 sums[class][turn % TALLIES] += weight;
@@ -77,7 +77,8 @@ pub(super) fn shares(
 /// Sets `total` to the total of the sums that `add` gathers from each share of the rows.
 pub(super) fn sum_over_rows<'t>(
     context: &Context,
-    (n_rows, cells): (usize, usize),
+    n_rows: usize,
+    cells: usize,
     total: &'t mut [f64],
     add: impl Fn(Range<usize>, &mut [f64]) -> Result<()> + Sync,
 ) -> Result<()> {

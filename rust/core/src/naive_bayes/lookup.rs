@@ -4,8 +4,8 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x2, f64x4};
 
-use super::sparse::Entries;
-use crate::memory::{Buffer, reserve};
+use crate::data::sparse_table::Entries;
+use crate::memory::{Buffer, collect};
 use crate::prediction::answer::{LANES, Lanes};
 use crate::simd::lookahead::in_portions;
 use crate::simd::prefetch;
@@ -91,9 +91,7 @@ impl<'a> Lookup<'a> {
             packed.add_to(scores, self.n_classes, entries);
         } else if n_picks > 0 {
             let picked = self.pack(context, n_picks, |at| entries.columns[at] as usize)?;
-            let mut in_order = Vec::new();
-            reserve(&mut in_order, n_picks)?;
-            in_order.extend(0..n_picks as u32);
+            let in_order = collect(0..n_picks as u32)?;
             picked.add_to(scores, self.n_classes, Entries { columns: &in_order, ..entries });
         }
         Ok(())
@@ -104,7 +102,8 @@ impl Packed {
     fn add_to(&self, scores: &mut [Lanes], n_classes: usize, entries: Entries) {
         let panels = self.values.chunks(self.width * self.n_entries);
         for (first, panel) in (0..n_classes).step_by(self.width).zip(panels) {
-            let target = (&mut scores[first..], n_classes, self.width.min(n_classes - first));
+            let n_used = self.width.min(n_classes - first);
+            let target = PanelScores { scores: &mut scores[first..], n_classes, n_used };
             macro_rules! add_vectors {
                 ($vector:ident, $count:literal, $width:literal) => {
                     dispatch!(simd => {
@@ -128,13 +127,21 @@ impl Packed {
     }
 }
 
-/// `WIDTH` classes make `N` vectors like `zero`; `n_used` of them are not padding.
+/// The scores from a panel's first class on.
+struct PanelScores<'a> {
+    scores: &'a mut [Lanes],
+    n_classes: usize,
+    /// The panel's classes that are not padding.
+    n_used: usize,
+}
+
+/// `WIDTH` classes make `N` vectors like `zero`.
 #[inline(always)]
 fn add_panel<S: Simd, V: SimdFloat<S, Element = f64>, const N: usize, const WIDTH: usize>(
     zero: V,
     panel: &[f64],
     entries: Entries,
-    (scores, n_classes, n_used): (&mut [Lanes], usize, usize),
+    PanelScores { scores, n_classes, n_used }: PanelScores,
 ) {
     let panel = panel.as_chunks::<WIDTH>().0;
     let mut look_ahead = in_portions(entries.upcoming, entries.offsets.len() - 1);

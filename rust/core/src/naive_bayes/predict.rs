@@ -6,14 +6,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use fearless_simd::prelude::*;
 use ndarray::ArrayView2;
 
-use super::categories::SlotScratch;
+use super::categories::{SlotScratch, Slots};
+use super::counts::Features;
 use super::gaussian::Densities;
 use super::lookup::Lookup;
-use super::sparse::SparseScratch;
-use super::tile::add_columns;
-use super::{Features, Reading, Slots, Sparse};
-use crate::data::Table;
-use crate::memory::Buffer;
+use super::reading::Reading;
+use super::tile::Tile;
+use crate::data::sparse_table::SparseScratch;
+use crate::data::{SparseTable, Table};
+use crate::memory::{Buffer, copied};
 use crate::prediction::answer::{Answer, LANES, Lanes};
 use crate::{Context, Result, dispatch, ensure, invalid};
 
@@ -41,7 +42,7 @@ pub fn predict(context: &Context, offsets: &[f64], terms: &[Term], answer: Answe
     ensure!(n_classes > 0 && !terms.is_empty(), "the model has no classes or no columns");
     let n_rows = terms[0].n_rows();
     ensure!(terms.iter().all(|term| term.n_rows() == n_rows), "the columns differ in length");
-    let mut offsets = offsets.to_vec();
+    let mut offsets = copied(offsets)?;
     let scorers = terms.iter().map(|term| Scorer::new(context, term, &mut offsets));
     let scorers = scorers.collect::<Result<Vec<_>>>()?;
     // The scores of a block stay in the cache too.
@@ -118,7 +119,7 @@ impl Term<'_> {
 enum Scorer<'a> {
     Gaussian(&'a Table<'a>, Densities),
     Dense(&'a Table<'a>, Reading, &'a [f64]),
-    Sparse(&'a Sparse<'a>, Reading, Lookup<'a>),
+    Sparse(&'a SparseTable<'a>, Reading, Lookup<'a>),
     Categorical(&'a Table<'a>, &'a Slots, Lookup<'a>),
 }
 
@@ -205,8 +206,8 @@ impl<'a> Scorer<'a> {
             Self::Dense(table, reading, weights) => {
                 let tile = tile_for(table.n_cols, &mut scratch.tile)?;
                 let block = table.read(rows, &mut scratch.rows)?;
-                dispatch!(simd => add_columns(
-                    (simd, block, *reading, tile),
+                dispatch!(simd => Tile { block, reading: *reading, columns: tile }.add_columns(
+                    simd,
                     weights,
                     scores,
                     #[inline(always)]
@@ -217,7 +218,7 @@ impl<'a> Scorer<'a> {
                 lookup.add_to(
                     context,
                     scores,
-                    sparse.read(rows, *reading, &mut scratch.sparse)?,
+                    reading.read_sparse(sparse, rows, &mut scratch.sparse)?,
                 )?;
             }
             Self::Categorical(table, slots, lookup) => {

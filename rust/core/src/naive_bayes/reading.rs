@@ -1,9 +1,14 @@
 //! How a model reads a cell, and which cells it refuses.
 
+use std::ops::Range;
+
+use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
-use crate::data::Table;
-use crate::{Context, Result, ensure};
+use crate::data::sparse_table::{Entries, SparseScratch};
+use crate::data::{SparseTable, Table};
+use crate::runtime::blocks;
+use crate::{Context, Result, dispatch, ensure};
 
 /// What a cell means to a model.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,11 +39,25 @@ impl Reading {
     }
 
     /// Whether reading a sum is the same as summing the readings.
-    pub(super) fn is_additive(self) -> bool {
+    fn is_additive(self) -> bool {
         !matches!(self, Self::Above(_) | Self::Share)
     }
 
-    pub(super) fn check(self, value: f64, row: usize, column: usize) -> Result<()> {
+    /// The entries of `rows` as the model sees them.
+    pub(super) fn read_sparse<'s>(
+        self,
+        sparse: &'s SparseTable,
+        rows: Range<usize>,
+        scratch: &'s mut SparseScratch,
+    ) -> Result<Entries<'s>> {
+        sparse.read(rows, !self.is_additive(), scratch, |values| {
+            dispatch!(simd => for vector in values.as_chunks_mut::<8>().0 {
+                self.apply(f64x8::load_array_ref(simd, vector)).store_array(vector);
+            });
+        })
+    }
+
+    fn check(self, value: f64, row: usize, column: usize) -> Result<()> {
         let may_be_nan = self == Self::NumberOrMissing;
         ensure!(may_be_nan || !value.is_nan(), "X contains NaN at row {row}, column {column}");
         ensure!(!value.is_infinite(), "X contains infinity at row {row}, column {column}");
@@ -65,5 +84,20 @@ impl Reading {
             }
             Ok(())
         })
+    }
+
+    /// Fails on the first entry that is refused.
+    pub(super) fn check_sparse(self, context: &Context, sparse: &SparseTable) -> Result<()> {
+        let mut scratch = SparseScratch::default();
+        for rows in blocks(sparse.n_rows, sparse.block_rows()) {
+            context.check()?;
+            let entries = sparse.read(rows.clone(), !self.is_additive(), &mut scratch, |_| ())?;
+            for (row, ends) in rows.zip(entries.offsets.windows(2)) {
+                for at in ends[0]..ends[1] {
+                    self.check(entries.values[at], row, entries.columns[at] as usize)?;
+                }
+            }
+        }
+        Ok(())
     }
 }

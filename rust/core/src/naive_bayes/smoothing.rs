@@ -4,6 +4,7 @@
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
+use crate::memory::collect;
 use crate::simd::elementary::{ln, ln_normal};
 use crate::{Context, Result, dispatch, ensure};
 
@@ -78,7 +79,7 @@ pub fn log_shares(
         *total = sum(counts) + alpha_total;
         Ok(())
     })?;
-    let tasks: Vec<_> = counts.chunks().zip(counts.chunks_of(out)).collect();
+    let tasks = collect(counts.chunks().zip(counts.chunks_of(out)))?;
     context.for_each(tasks.into_iter(), 2 * nanos, |((class, first, values), out)| {
         if totals[class] == 0.0 {
             out.fill(-libm::log(counts.n_cols as f64));
@@ -95,17 +96,27 @@ pub fn log_shares(
     })
 }
 
-/// With `p = (n[c, j] + α[j]) / (rows[c] + 2 α[j])`: `ln p`, `ln(p / (1 − p))` and, for each class,
-/// `Σⱼ ln(1 − p)`. A class without rows has `p = 1/2` for any `α`, and so in the limit.
+/// Where [`bernoulli_logs`] writes.
+pub struct BernoulliLogs<'a> {
+    /// `ln p`, as classes × columns.
+    pub log_present: &'a mut [f64],
+    /// `ln(p / (1 − p))`, likewise.
+    pub log_odds: &'a mut [f64],
+    /// `Σⱼ ln(1 − p)` for each class.
+    pub log_all_absent: &'a mut [f64],
+}
+
+/// The logarithms of `p = (n[c, j] + α[j]) / (rows[c] + 2 α[j])`. A class without rows has
+/// `p = 1/2` for any `α`, and so in the limit.
 pub fn bernoulli_logs(
     context: &Context,
     counts: Counts,
     rows: &[f64],
-    (log_present, log_odds, log_all_absent): (&mut [f64], &mut [f64], &mut [f64]),
+    BernoulliLogs { log_present, log_odds, log_all_absent }: BernoulliLogs,
 ) -> Result<()> {
     ensure!(rows.len() * counts.n_cols == counts.values.len(), "class_count_ does not match");
     let outputs = counts.chunks_of(log_present).zip(counts.chunks_of(log_odds));
-    let tasks: Vec<_> = counts.chunks().zip(outputs).collect();
+    let tasks = collect(counts.chunks().zip(outputs))?;
     let nanos = 4 * counts.values.len();
     let sums =
         context.map(tasks.into_iter(), nanos, |((class, first, values), (present, odds))| {

@@ -8,38 +8,50 @@
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
-use super::Reading;
+use super::reading::Reading;
 use crate::data::table::Block;
 use crate::prediction::answer::{LANES, Lanes};
 use crate::simd::lanes::transpose_pairs;
 use crate::simd::lookahead::Lookahead;
 
-/// For each row and class, runs `score = add(score, cell, parameters[class, column])` over the
-/// columns in order. `tile` has room for an even number of columns.
-#[inline(always)]
-pub(super) fn add_columns<S: Simd, P: Copy>(
-    (simd, block, reading, tile): (S, Block, Reading, &mut [Lanes]),
-    parameters: &[P],
-    scores: &mut [Lanes],
-    add: impl Fn(f64x8<S>, f64x8<S>, P) -> f64x8<S> + Copy,
-) {
-    let n_classes = parameters.len() / block.n_cols;
-    let steps_per_group = block.n_cols.div_ceil(2) + block.n_cols * n_classes.div_ceil(4);
-    let ahead = &mut block.lookahead(block.n_rows.div_ceil(LANES) * steps_per_group);
-    for (group, scores) in scores.chunks_exact_mut(n_classes).enumerate() {
-        // Each arm compiles to a loop of its own.
-        match reading {
-            Reading::Count => load_tile(simd, block, group, Reading::Count, tile, ahead),
-            Reading::Above(x) => load_tile(simd, block, group, Reading::Above(x), tile, ahead),
-            other => load_tile(simd, block, group, other, tile, ahead),
-        }
-        let tile = &tile[..block.n_cols];
-        for (scores, parameters) in scores.chunks_mut(4).zip(parameters.chunks(4 * tile.len())) {
-            match scores.len() {
-                1 => add_classes::<S, P, 1>(simd, tile, parameters, scores, add, ahead),
-                2 => add_classes::<S, P, 2>(simd, tile, parameters, scores, add, ahead),
-                3 => add_classes::<S, P, 3>(simd, tile, parameters, scores, add, ahead),
-                _ => add_classes::<S, P, 4>(simd, tile, parameters, scores, add, ahead),
+pub(super) struct Tile<'a> {
+    pub block: Block<'a>,
+    pub reading: Reading,
+    /// Scratch space, with room for an even number of columns.
+    pub columns: &'a mut [Lanes],
+}
+
+impl Tile<'_> {
+    /// For each row and class, runs `score = add(score, cell, parameters[class, column])` over the
+    /// columns in order.
+    #[inline(always)]
+    pub fn add_columns<S: Simd, P: Copy>(
+        self,
+        simd: S,
+        parameters: &[P],
+        scores: &mut [Lanes],
+        add: impl Fn(f64x8<S>, f64x8<S>, P) -> f64x8<S> + Copy,
+    ) {
+        let Self { block, reading, columns: tile } = self;
+        let n_classes = parameters.len() / block.n_cols;
+        let steps_per_group = block.n_cols.div_ceil(2) + block.n_cols * n_classes.div_ceil(4);
+        let ahead = &mut block.lookahead(block.n_rows.div_ceil(LANES) * steps_per_group);
+        for (group, scores) in scores.chunks_exact_mut(n_classes).enumerate() {
+            // Each arm compiles to a loop of its own.
+            match reading {
+                Reading::Number => load_tile(simd, block, group, Reading::Number, tile, ahead),
+                Reading::Above(x) => load_tile(simd, block, group, Reading::Above(x), tile, ahead),
+                other => load_tile(simd, block, group, other, tile, ahead),
+            }
+            let tile = &tile[..block.n_cols];
+            for (scores, parameters) in scores.chunks_mut(4).zip(parameters.chunks(4 * tile.len()))
+            {
+                match scores.len() {
+                    1 => add_classes::<S, P, 1>(simd, tile, parameters, scores, add, ahead),
+                    2 => add_classes::<S, P, 2>(simd, tile, parameters, scores, add, ahead),
+                    3 => add_classes::<S, P, 3>(simd, tile, parameters, scores, add, ahead),
+                    _ => add_classes::<S, P, 4>(simd, tile, parameters, scores, add, ahead),
+                }
             }
         }
     }

@@ -3,6 +3,7 @@
 mod data;
 mod linalg;
 mod memory;
+mod naive_bayes;
 mod random;
 mod runtime;
 mod simd;

@@ -2,15 +2,10 @@
 
 use std::ops::Range;
 
-use fearless_simd::f64x8;
-use fearless_simd::prelude::*;
-
-use super::Reading;
-use crate::data::Cells;
-use crate::data::table::block_rows;
+use super::cells::Cells;
+use super::table::block_rows;
 use crate::memory::{Buffer, reserve};
-use crate::runtime::blocks;
-use crate::{Context, Result, dispatch, ensure};
+use crate::{Result, dispatch, ensure};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Indices<'a> {
@@ -27,17 +22,17 @@ impl<'a> Indices<'a> {
     }
 }
 
-pub struct Sparse<'a> {
+pub struct SparseTable<'a> {
     offsets: Indices<'a>,
     columns: Indices<'a>,
     values: Cells<'a>,
-    pub(super) n_rows: usize,
-    pub(super) n_cols: usize,
+    pub n_rows: usize,
+    pub n_cols: usize,
 }
 
 /// Rows of entries: row `i` has those in `offsets[i]..offsets[i + 1]`.
 #[derive(Clone, Copy)]
-pub(super) struct Entries<'a> {
+pub struct Entries<'a> {
     pub offsets: &'a [usize],
     pub columns: &'a [u32],
     /// Empty where every value is 1.
@@ -47,7 +42,7 @@ pub(super) struct Entries<'a> {
 }
 
 #[derive(Default)]
-pub(super) struct SparseScratch {
+pub struct SparseScratch {
     offsets: Vec<usize>,
     columns: Vec<u32>,
     values: Buffer<f64>,
@@ -55,47 +50,37 @@ pub(super) struct SparseScratch {
     last_seen: Buffer<usize>,
 }
 
-impl<'a> Sparse<'a> {
+impl<'a> SparseTable<'a> {
     /// From SciPy's `indptr`, `indices`, `data` and `shape`.
     pub fn new(
-        (offsets, columns, values): (Indices<'a>, Indices<'a>, Cells<'a>),
-        (n_rows, n_cols): (usize, usize),
+        offsets: Indices<'a>,
+        columns: Indices<'a>,
+        values: Cells<'a>,
+        [n_rows, n_cols]: [usize; 2],
     ) -> Result<Self> {
         ensure!(
-            offsets.cells().len() == n_rows + 1 && columns.cells().len() == values.len(),
+            offsets.cells().len().checked_sub(1) == Some(n_rows)
+                && columns.cells().len() == values.len(),
             "the sparse matrix is malformed: its arrays do not match its shape"
         );
         ensure!(n_cols <= 1 << 31, "X has {n_cols} columns; the limit is 2**31");
         Ok(Self { offsets, columns, values, n_rows, n_cols })
     }
 
-    pub(super) fn n_entries(&self) -> usize {
+    pub fn n_entries(&self) -> usize {
         self.values.len()
     }
 
-    pub(super) fn block_rows(&self) -> usize {
+    pub fn block_rows(&self) -> usize {
         block_rows(1 << 11, self.n_entries() / self.n_rows.max(1))
     }
 
-    /// The entries of `rows` as the model sees them.
-    pub(super) fn read<'s>(
+    /// The entries of `rows`. With `sums_repeats`, a column that a row stores twice has its whole
+    /// value in one entry. `finish` may change the values, which it gets padded to whole vectors.
+    pub fn read<'s>(
         &'s self,
         rows: Range<usize>,
-        reading: Reading,
-        scratch: &'s mut SparseScratch,
-    ) -> Result<Entries<'s>> {
-        self.read_with(rows, reading, scratch, |values| {
-            dispatch!(simd => for vector in values.as_chunks_mut::<8>().0 {
-                reading.apply(f64x8::load_array_ref(simd, vector)).store_array(vector);
-            });
-        })
-    }
-
-    /// `finish` gets the stored values, padded to whole vectors.
-    fn read_with<'s>(
-        &'s self,
-        rows: Range<usize>,
-        reading: Reading,
+        sums_repeats: bool,
         scratch: &'s mut SparseScratch,
         finish: impl FnOnce(&mut [f64]),
     ) -> Result<Entries<'s>> {
@@ -107,7 +92,7 @@ impl<'a> Sparse<'a> {
             *values = Buffer::zeros(padded + padded / 4)?;
         }
         self.values.convert(stored.start, &mut values[..stored.len()]);
-        if !reading.is_additive() && !columns_rise(offsets, columns) {
+        if sums_repeats && !columns_rise(offsets, columns) {
             if last_seen.is_empty() {
                 *last_seen = Buffer::zeros(self.n_cols)?;
             }
@@ -161,21 +146,6 @@ impl<'a> Sparse<'a> {
             self.n_cols
         );
         Ok(columns)
-    }
-
-    /// Fails on the first entry that `reading` refuses.
-    pub(super) fn check(&self, context: &Context, reading: Reading) -> Result<()> {
-        let mut scratch = SparseScratch::default();
-        for rows in blocks(self.n_rows, self.block_rows()) {
-            context.check()?;
-            let entries = self.read_with(rows.clone(), reading, &mut scratch, |_| ())?;
-            for (row, ends) in rows.zip(entries.offsets.windows(2)) {
-                for at in ends[0]..ends[1] {
-                    reading.check(entries.values[at], row, entries.columns[at] as usize)?;
-                }
-            }
-        }
-        Ok(())
     }
 }
 

@@ -1,0 +1,111 @@
+"""Text that is probably not the category or label it seems to be. Does not load scikit-learn."""
+
+import re
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from statrs_py._inputs.categories import factorize
+from statrs_py._types import Array
+
+# A number as people and spreadsheets write it: 1,5  1 234.5  (12)  −3  12-  $5  5%  1e-3  12 kg.
+_SIGN, _CURRENCY = r"+\-\N{MINUS SIGN}\N{EN DASH}", "$€£¥₹"
+_GROUPING = r"[,.'\N{RIGHT SINGLE QUOTATION MARK}\s]"
+_NUMBER = re.compile(
+    rf"""[\s'"=(<>{_SIGN}{_CURRENCY}]* ([A-Z]{{3}}\s)?
+    ( (\d+ | \d{{1,3}} ({_GROUPING}\d\d\d?)* {_GROUPING}\d{{3}}) ([.,]\d*)? | [.,]\d+ )
+    ([eE][{_SIGN}]?\d+)? (\s[A-Za-z]{{1,3}})? [\s")%\-{_CURRENCY}]*""",
+    re.VERBOSE,
+)
+# A whole number that may be the name of a category: 3  01234  3.0  16 GB.
+_CODE = re.compile(r"-?\d+(\.0)?( [A-Za-z]{1,3})?")
+# What stands for a missing number, as against a category beside the numbers, such as "5+".
+_PLACEHOLDER = re.compile(r"\W*|#.*|n\W?a\W?|nan|null|none|missing|unknown", re.IGNORECASE)
+
+# Whole numbers are as good as categories if they are this few, or each has this many rows.
+_FEW_CODES = 20
+
+
+def is_text(values: Array) -> bool:
+    return len(values) > 0 and isinstance(values[0], str | bytes)
+
+
+def has_numbers(distinct: Array) -> bool:
+    """Whether a sample of a column's distinct values has text that reads as a number."""
+    sample = distinct[:: len(distinct) // 32 + 1].tolist() if is_text(distinct) else []
+    return any(_NUMBER.fullmatch(_decoded(text)) for text in sample)
+
+
+def find_unparsed_number(column: Any, name: str) -> str | None:
+    """If a column of text holds quantities, the cell that best shows why it was not parsed."""
+    distinct, codes = factorize(column, name)
+    counts = np.bincount(codes[codes >= 0])
+    texts = np.array([_decoded(text) for text in distinct.tolist()], dtype=object)
+    is_number, is_code = _matches(_NUMBER, texts), _matches(_CODE, texts)
+    is_stray = ~is_number & (_matches(_PLACEHOLDER, texts) | (100 * counts < counts.sum()))
+    is_word = ~is_number & ~is_stray
+    if is_number.mean() <= 0.5 and counts[is_number].sum() <= counts.sum() / 2:
+        return None
+    if (is_code | is_word).all():
+        is_padded = any(re.match(r"0\d", text) for text in texts)
+        if is_padded or len(texts) <= max(_FEW_CODES, counts.sum() / _FEW_CODES):
+            return None
+    suspects = [*texts[~is_number], *(text for text in texts if not _parses(text)), texts[0]]
+    return suspects[0]
+
+
+def warn_of_variants(distinct: Array, count: Callable[[], Array], name: str) -> None:
+    """Warns of values that differ only in surrounding spaces, or in case if one is much rarer.
+
+    ``count`` gives the rows of each value, and is called only if some are alike.
+    """
+    texts = distinct.tolist() if is_text(distinct) else []
+    if len(set(map(_folded, texts))) == len(texts):
+        return
+    counts, commonest = count(), dict[str, int]()
+    for index in np.argsort(-counts, kind="stable").tolist():
+        common = commonest.setdefault(_folded(texts[index]), index)
+        is_spaced = texts[index].strip() == texts[common].strip()
+        if index != common and (is_spaced or 3 * counts[index] <= counts[common]):
+            _warn_of_pair(texts[index], texts[common], name)
+            return
+
+
+def warn_of_new_variants(unseen: Array, known: Array, name: str) -> None:
+    """Warns of a new value that differs from a known one only in case or surrounding spaces."""
+    if is_text(unseen) and is_text(known):
+        by_folded = {_folded(text): text for text in unseen.tolist()}
+        for text in known.tolist():
+            if _folded(text) in by_folded:
+                _warn_of_pair(by_folded[_folded(text)], text, name)
+                return
+
+
+def _warn_of_pair(rare: Any, common: Any, name: str) -> None:
+    warnings.warn(
+        f"{name} has {rare!r}, which differs from {common!r} only in letter case or surrounding "
+        "spaces. They are kept apart: if they mean the same, strip the text and give it one case",
+        stacklevel=2,
+    )
+
+
+def _decoded(text: str | bytes) -> str:
+    return text if isinstance(text, str) else text.decode(errors="replace")
+
+
+def _folded(text: str | bytes) -> str:
+    return _decoded(text).strip().casefold()
+
+
+def _matches(pattern: re.Pattern[str], texts: Array) -> Array:
+    return np.array([pattern.fullmatch(text) is not None for text in texts], dtype=bool)
+
+
+def _parses(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,99 @@
+"""A column's cells among the categories that a model knows. Does not load scikit-learn.
+
+A category that the model has never seen is left out. So one that only looks new, because its type,
+precision or spelling has changed, must be matched or reported.
+"""
+
+import warnings
+from datetime import date, time, timedelta
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from statrs_py._inputs.categories import Codes, encode, positions
+from statrs_py._inputs.text import warn_of_new_variants
+from statrs_py._types import Array
+
+MISSING, UNSEEN = -1, -2
+
+# Fewer new cells than this say nothing about their column.
+FEWEST_UNSEEN = 3
+
+
+def match_categories(column: Any, known: Array, name: str) -> Codes:
+    """Each row's index in ``known``, which is sorted; or ``MISSING``, or ``UNSEEN``."""
+    unseen: list[Array] = []
+
+    def choose_codes(values: Array) -> Array:
+        places = match_values(values, known, name)
+        unseen.append(values[places < 0])
+        return np.where(places < 0, UNSEEN, places)
+
+    codes = encode(column, name, choose_codes)
+    if len(unseen[0]) > 0:
+        require_same_type(known, unseen[0], name)
+        warn_of_new_variants(unseen[0], known, name)
+        n_unseen, n_present = np.count_nonzero(codes == UNSEEN), np.count_nonzero(codes != MISSING)
+        if n_unseen >= FEWEST_UNSEEN and 2 * n_unseen > n_present:
+            warnings.warn(
+                f"most cells of {name} ({n_unseen} of {n_present}) hold categories unseen in "
+                f"fitting, and are left out: it has {unseen[0][:3].tolist()}, and was fitted on "
+                f"such as {known[:3].tolist()}. Code it as it was then, or drop the column",
+                stacklevel=2,
+            )
+    return codes
+
+
+def match_values(values: Array, known: Array, name: str) -> Array:
+    """As `positions`, but a number also matches itself rounded to a lower precision."""
+    places = positions(values, known)
+    is_narrow = values.dtype.char in "ef"
+    if (places.min(initial=0) >= 0 and not is_narrow) or not _are_real(values, known):
+        return places
+    precision = np.float16 if "e" in (values.dtype.char, known.dtype.char) else np.float32
+    new, old = values.astype(np.float64), known.astype(np.float64)
+    with np.errstate(over="ignore"):
+        new_rounded, old_rounded = new.astype(precision), old.astype(precision)
+    first, end = (old_rounded.searchsorted(new_rounded, side) for side in ("left", "right"))
+    first = np.minimum(first, len(known) - 1)
+    is_rounding = (new == old_rounded[first]) | (old[first] == new_rounded) | (new == old[first])
+    # Whole numbers, such as identifiers, are exact unless their dtype says otherwise.
+    may_be_rounded = is_narrow | ((places < 0) & (new != np.floor(new)))
+    matches = is_rounding & may_be_rounded & np.isfinite(new_rounded)
+    for index in np.flatnonzero(matches & (end - first > 1)).tolist():
+        raise ValueError(
+            f"{name} has {values[index]}, which in {precision.__name__} could be any of the "
+            f"categories {known[first[index] : end[index]][:3].tolist()}: keep its precision"
+        )
+    return np.where(matches, first, places)
+
+
+def require_same_type(known: Array, values: Array, name: str) -> None:
+    """Numbers for strings or intervals, or strings for bytes, would count as new categories."""
+    if len(known) == 0:
+        return
+    examples = values if values.dtype.kind == "O" else values[:1]
+    for own, index in {type(value): index for index, value in enumerate(examples)}.items():
+        if _family(own) is not _family(type(known[0])):
+            raise ValueError(
+                f"{name} holds values such as {values.item(index)!r}, but was fitted on such as "
+                f"{known.item(0)!r}: convert the whole column to that type"
+            )
+
+
+def _family(own: type) -> type:
+    """Values of two of these types are never equal."""
+    if issubclass(own, date | time | timedelta | np.datetime64 | np.timedelta64):
+        return date
+    if issubclass(own, Number | np.bool_):
+        return Number
+    return next(kind for kind in (str, bytes, object) if issubclass(own, kind))
+
+
+def _are_real(*arrays: Array) -> bool:
+    def is_real(values: Array) -> bool:
+        types = set(map(type, values)) if values.dtype.kind == "O" else {values.dtype.type}
+        return len(values) > 0 and all(_family(own) is Number for own in types)
+
+    return all(map(is_real, arrays))

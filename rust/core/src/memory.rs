@@ -96,6 +96,13 @@ pub fn push<T>(values: &mut Vec<T>, value: T) -> Result<()> {
     Ok(())
 }
 
+/// `values.resize(len, value)`.
+pub fn resize<T: Clone>(values: &mut Vec<T>, len: usize, value: T) -> Result<()> {
+    reserve(values, len.saturating_sub(values.len()))?;
+    values.resize(len, value);
+    Ok(())
+}
+
 /// `items.collect()`.
 #[inline]
 pub fn collect<T>(items: impl IntoIterator<Item = T>) -> Result<Vec<T>> {

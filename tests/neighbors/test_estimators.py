@@ -75,7 +75,7 @@ def test_votes_and_means_equal_the_reference_among_ties(seed, k, weights):
 @each_weighting
 @pytest.mark.parametrize("y", [Y[:, 0], Y], ids=["one output", "three outputs"])
 @pytest.mark.parametrize("name", [n for n in neighbors.__all__ if n.endswith(("ier", "sor"))])
-def test_predictions_equal_scikit_learns_in_runs_of_any_length(name, y, weights, monkeypatch):
+def test_predictions_equal_scikit_learns_in_chunks_of_any_length(name, y, weights, monkeypatch):
     options = {"weights": weights} | ({"radius": 2.5} if "Radius" in name else {})
     ours, theirs = (getattr(m, name)(**options).fit(X, 1.0 * y) for m in (neighbors, peer))
     for at_once in (1 << 20, 50):
@@ -94,7 +94,7 @@ def test_predictions_equal_scikit_learns_in_runs_of_any_length(name, y, weights,
         (NearestNeighbors(metric="jaccard"), "kneighbors"),
     ],
 )
-def test_runs_show_their_progress_and_a_lone_row_makes_no_bar(model, method, monkeypatch):
+def test_chunks_show_their_progress_and_a_lone_row_makes_no_bar(model, method, monkeypatch):
     shares = []
     monkeypatch.setattr(_base, "_NEIGHBORS_AT_ONCE", 50)
     monkeypatch.setattr(_searcher, "_PAIRWISE_CELLS", 1)

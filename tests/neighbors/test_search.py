@@ -250,12 +250,13 @@ def test_auto_follows_the_data_and_not_its_width():
     assert fit("auto", rng.random((30_000, 14)))._fit_method == "brute"
 
 
-def test_answers_stay_the_same_as_auto_moves_on_to_the_screen():
-    X = np.random.default_rng(8).random((20_000, 7))
-    model = fit("auto", X)
-    first = model.kneighbors(X[:50])
-    assert_array_equal(np.array(model.kneighbors(X))[:, :50], first)
-    assert_array_equal(model.kneighbors(X[:50]), first)
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "chebyshev", "hamming"])
+def test_empty_columns_take_no_memory(metric):
+    """Eight bytes for each of these columns would be 16 GB."""
+    X = sparse.csr_array(LAYOUTS["ties"](np.random.default_rng(8), (100, 8)) * 1.0)
+    wide = sparse.csr_array((X.data, X.indices * 2**27, X.indptr), shape=(100, 2**31 - 1))
+    found, expected = (NearestNeighbors(metric=metric).fit(x).kneighbors(x)[1] for x in (wide, X))
+    assert_array_equal(found, expected)
 
 
 def test_sparse_rows_in_any_form():

@@ -1,12 +1,10 @@
-from collections.abc import Sequence
-from typing import Self, TypeAlias, final
+from typing import Self, final
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from statrs_py._types import Array, Floats, Integers, Matrix
-
-_Ballots: TypeAlias = tuple[Integers, Integers | None, Floats | None, NDArray[np.int32], int]
+from statrs_py.neighbors._classification import Ballots
 
 @final
 class Index:
@@ -42,7 +40,5 @@ class Index:
     ) -> tuple[Floats, Integers, Integers]: ...
 
 def inverse_distances(distances: Floats, offsets: Integers | None) -> Floats: ...
-def winners(
-    ballots: _Ballots, prefixes: Sequence[int], n_jobs: int | None
-) -> NDArray[np.int32]: ...
-def shares(ballots: _Ballots, n_jobs: int | None) -> Floats: ...
+def winners(ballots: Ballots, prefixes: ArrayLike, n_jobs: int | None) -> NDArray[np.int32]: ...
+def shares(ballots: Ballots, n_jobs: int | None) -> Floats: ...

@@ -15,13 +15,13 @@ from statrs_py._inputs.parameters import check_choice, check_integer, check_real
 from statrs_py._inputs.points import check_radii
 from statrs_py._inputs.tables import check_rows, require_fitted
 from statrs_py._types import Matrix
+from statrs_py.neighbors._chunks import Chunk, in_chunks
 from statrs_py.neighbors._distance import Distance, Metric, check_distance
-from statrs_py.neighbors._runs import Run, in_runs
 from statrs_py.neighbors._searcher import Lists, Searcher
 
 T = TypeVar("T")
 
-# Neighbours held at once by a prediction, which works through its queries in runs.
+# Neighbours held at once by a prediction, which works through its queries in chunks.
 _NEIGHBORS_AT_ONCE = 1 << 21
 
 # The path for searches by radius is chosen as for this many neighbours.
@@ -166,14 +166,16 @@ class KNeighborsMixin(NeighborsBase):
     def _map_nearest(
         self, X: Matrix | None, use: Callable[[Lists, slice], T], k: int | None = None
     ) -> list[T]:
-        """What ``use`` makes of the neighbours and the rows of successive runs of queries."""
+        """What ``use`` makes of the neighbours and the rows of successive chunks of queries."""
         queries, first_row = self._queries(X)
         k = self._check_k(k, first_row)
 
-        def work(run: Run) -> T:
-            return use(self._searcher.nearest(run.queries, k, run.first_row, self.n_jobs), run.rows)
+        def work(chunk: Chunk) -> T:
+            return use(
+                self._searcher.nearest(chunk.queries, k, chunk.first_row, self.n_jobs), chunk.rows
+            )
 
-        return in_runs(queries, first_row, lambda: _NEIGHBORS_AT_ONCE // k + 1, work)
+        return in_chunks(queries, first_row, lambda: _NEIGHBORS_AT_ONCE // k + 1, work)
 
 
 class RadiusNeighborsMixin(NeighborsBase):
@@ -225,17 +227,17 @@ class RadiusNeighborsMixin(NeighborsBase):
     def _map_within(
         self, X: Matrix | None, use: Callable[[Lists, slice], T], with_distances: bool
     ) -> list[T]:
-        """As ``_map_nearest``, with each run sized by the density of the last."""
+        """As ``_map_nearest``, with each chunk sized by the density of the last."""
         queries, first_row = self._queries(X)
         radii = np.array([self._check_radius()])
         length = _NEIGHBORS_AT_ONCE // self._searcher.n_rows + 1
 
-        def work(run: Run) -> T:
+        def work(chunk: Chunk) -> T:
             nonlocal length
             lists = self._searcher.within(
-                run.queries, radii, run.first_row, self.n_jobs, with_distances=with_distances
+                chunk.queries, radii, chunk.first_row, self.n_jobs, with_distances=with_distances
             )
             length = min(4 * length, length * _NEIGHBORS_AT_ONCE // (lists.indices.size + 1) + 1)
-            return use(lists, run.rows)
+            return use(lists, chunk.rows)
 
-        return in_runs(queries, first_row, lambda: length, work)
+        return in_chunks(queries, first_row, lambda: length, work)

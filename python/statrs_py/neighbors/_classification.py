@@ -1,7 +1,7 @@
 """Classification by the votes of neighbours."""
 
 import warnings
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from statrs_py._base.estimator import atomic
 from statrs_py._base.scoring import ClassifierMixin
 from statrs_py._inputs.labels import encode_labels
 from statrs_py._statrs import neighbors as _core
-from statrs_py._types import Array, Floats, Matrix
+from statrs_py._types import Array, Floats, Integers, Matrix
 from statrs_py.neighbors._base import (
     TYPICAL_K,
     KNeighborsMixin,
@@ -21,7 +21,17 @@ from statrs_py.neighbors._distance import Metric
 from statrs_py.neighbors._searcher import Lists
 from statrs_py.neighbors._weights import Weights, is_uniform, weigh
 
-_WHOLE_LIST = (2**62,)
+_WHOLE_LIST = np.array([2**62], np.uintp)
+
+
+class Ballots(NamedTuple):
+    """The neighbours that vote on one output, and the class number of each fitted row."""
+
+    neighbors: Integers
+    offsets: Integers | None
+    weights: Floats | None
+    classes: NDArray[np.int32]
+    n_classes: int
 
 
 class VotingClassifier(ClassifierMixin, NeighborsBase):
@@ -40,10 +50,10 @@ class VotingClassifier(ClassifierMixin, NeighborsBase):
     def _classes(self) -> list[Array]:
         return self.classes_ if self.outputs_2d_ else [self.classes_]
 
-    def _ballots(self, lists: Lists) -> list[Any]:
+    def _ballots(self, lists: Lists) -> list[Ballots]:
         weights = weigh(self.weights, lists)
         return [
-            (lists.indices, lists.offsets, weights, codes, len(classes))
+            Ballots(lists.indices, lists.offsets, weights, codes, len(classes))
             for codes, classes in zip(self._codes, self._classes(), strict=True)
         ]
 
@@ -82,9 +92,9 @@ def _typed(label: Any, labels: Array) -> Any:
     return label
 
 
-def _join(runs: list[list[Array]]) -> list[Array]:
-    """From results by run and output to results by output."""
-    return runs[0] if len(runs) == 1 else list(map(np.concatenate, zip(*runs, strict=True)))
+def _join(chunks: list[list[Array]]) -> list[Array]:
+    """From results by chunk and output to results by output."""
+    return chunks[0] if len(chunks) == 1 else list(map(np.concatenate, zip(*chunks, strict=True)))
 
 
 class KNeighborsClassifier(KNeighborsMixin, VotingClassifier):

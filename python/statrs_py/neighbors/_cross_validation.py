@@ -85,7 +85,7 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
         if self.n_neighbors is None:
             candidates = candidates[: max(self.n_samples_fit_ - 1, 1)]
         rising, positions = np.unique(candidates, return_inverse=True)
-        count = partial(self._count_right, rising=rising.tolist())
+        count = partial(self._count_right, rising=rising)
         scores = np.sum(self._map_nearest(None, count, rising[-1]), axis=0) / self.n_samples_fit_
         self.candidates_, self.scores_ = candidates, scores[positions]
         self.n_neighbors_, self.best_score_ = int(rising[scores.argmax()]), float(scores.max())
@@ -94,14 +94,16 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
     def _default_k(self) -> int:
         return check_integer("n_neighbors_", self.n_neighbors_, 1)
 
-    def _count_right(self, lists: Lists, rows: slice, rising: list[int]) -> Integers:
+    def _count_right(self, lists: Lists, rows: slice, rising: Integers) -> Integers:
         """For each candidate, how many of these fitted rows it gets right."""
         if callable(self.weights) and len(rising) > 1:
             # A function may weigh a neighbour by the rest of its list.
             prefixes = (
                 (Lists(lists.distances[:, :k].copy(), lists.indices[:, :k]), k) for k in rising
             )
-            return np.concatenate([self._count_right(prefix, rows, [k]) for prefix, k in prefixes])
+            return np.concatenate(
+                [self._count_right(prefix, rows, np.array([k])) for prefix, k in prefixes]
+            )
         right = [
             _core.winners(ballots, rising, self.n_jobs) == codes[rows, None]
             for ballots, codes in zip(self._ballots(lists), self._codes, strict=True)

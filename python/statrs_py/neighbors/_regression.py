@@ -43,8 +43,8 @@ class AveragingRegressor(RegressorMixin, NeighborsBase):
                 f"X has {self.n_samples_fit_} rows, y has {len(self._y)}"
             )
 
-    def _join(self, runs: list[Floats]) -> Floats:
-        return np.concatenate(runs).reshape(-1, *self._y.shape[1:])
+    def _join(self, chunks: list[Floats]) -> Floats:
+        return np.concatenate(chunks).reshape(-1, *self._y.shape[1:])
 
     def _means(self, lists: Lists, _: slice) -> Floats:
         """NaN for a query whose neighbours have no weight."""

@@ -9,9 +9,9 @@ from scipy.sparse import issparse
 from sklearn.utils import assert_all_finite
 
 from statrs_py._types import Array, Floats, Integers, Matrix
+from statrs_py.neighbors._chunks import Chunk, in_chunks
 from statrs_py.neighbors._distance import FARTHEST, Distance
 from statrs_py.neighbors._images import Whitener
-from statrs_py.neighbors._runs import Run, in_runs
 
 T = TypeVar("T")
 
@@ -89,16 +89,18 @@ class Searcher:
         return self.index.rows().astype(self._dtype, copy=False)
 
     def nearest(self, queries: Matrix, k: int, first_row: int | None, n_jobs: int | None) -> Lists:
-        originals, queries = queries, self._images_of(queries)
+        images = self._images_of(queries)
+        if isinstance(self._mapper, Whitener):
+            return self._nearest_measured(self._mapper, queries, images, k, first_row, n_jobs)
         if self._in_core:
-            lists = Lists(*self.index.nearest(queries, k, math.inf, first_row, n_jobs))
-            if isinstance(self._mapper, Whitener):
-                return self._nearest_measured(self._mapper, originals, lists, first_row, n_jobs)
+            lists = Lists(*self.index.nearest(images, k, math.inf, first_row, n_jobs))
         else:
             parts = self._map_pairwise(
-                queries,
+                images,
                 first_row,
-                lambda matrix, run: self.index.nearest(matrix, k, math.inf, run.first_row, n_jobs),
+                lambda matrix, chunk: self.index.nearest(
+                    matrix, k, math.inf, chunk.first_row, n_jobs
+                ),
             )
             distances, indices = zip(*parts, strict=True)
             lists = Lists(_join_distances(distances), np.concatenate(indices))
@@ -119,20 +121,21 @@ class Searcher:
         n_jobs: int | None,
         **layout: bool,
     ) -> Lists:
+        images = self._images_of(queries)
         if isinstance(self._mapper, Whitener):
-            by_distance = layout.get("by_distance", False)
-            return self._within_measured(
-                self._mapper, queries, radii, first_row, n_jobs, by_distance
+            reach = radii + self._mapper.slack(queries)
+            found = Lists(*self.index.within(images, reach, n_jobs, first_row=first_row))
+            return self._measured(
+                self._mapper, queries, found, radii, layout.get("by_distance", False)
             )
-        queries = self._images_of(queries)
         if self._in_core:
-            return Lists(*self.index.within(queries, radii, n_jobs, first_row=first_row, **layout))
+            return Lists(*self.index.within(images, radii, n_jobs, first_row=first_row, **layout))
         radii = np.broadcast_to(radii, queries.shape[0])
         parts = self._map_pairwise(
-            queries,
+            images,
             first_row,
-            lambda matrix, run: self.index.within(
-                matrix, radii[run.rows], n_jobs, first_row=run.first_row, **layout
+            lambda matrix, chunk: self.index.within(
+                matrix, radii[chunk.rows], n_jobs, first_row=chunk.first_row, **layout
             ),
         )
         distances, indices, offsets = zip(*parts, strict=True)
@@ -143,34 +146,30 @@ class Searcher:
         self,
         whitener: Whitener,
         queries: Array,
-        rough: Lists,
+        images: Array,
+        k: int,
         first_row: int | None,
         n_jobs: int | None,
     ) -> Lists:
-        """The true neighbours lie no farther than the last of the rough ones can."""
-        k, radii = rough.indices.shape[1], rough.distances[:, -1] + whitener.slack(queries)
+        """The true neighbours' images lie within twice the slack of the ``k`` nearest images."""
+        rough, _ = self.index.nearest(images, k, math.inf, first_row, n_jobs)
+        reach = rough[:, -1] + 2 * whitener.slack(queries)
 
-        def search(run: Run) -> tuple[Floats, Integers]:
-            lists = self._within_measured(
-                whitener, run.queries, radii[run.rows], run.first_row, n_jobs, True
-            )
+        def search(chunk: Chunk) -> tuple[Floats, Integers]:
+            rows = chunk.rows
+            found = self.index.within(images[rows], reach[rows], n_jobs, first_row=chunk.first_row)
+            lists = self._measured(whitener, chunk.queries, Lists(*found), reach[rows], True)
             firsts = lists.as_csr(lists.distances)[2][:-1, None] + np.arange(k)
             return lists.distances[firsts], lists.indices[firsts]
 
-        parts = in_runs(queries, first_row, lambda: max(_MOST_TIES // self.n_rows, 16), search)
+        parts = in_chunks(queries, first_row, lambda: max(_MOST_TIES // self.n_rows, 16), search)
         return Lists(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def _within_measured(
-        self,
-        whitener: Whitener,
-        queries: Array,
-        radii: Floats,
-        first_row: int | None,
-        n_jobs: int | None,
-        by_distance: bool,
+    def _measured(
+        self, whitener: Whitener, queries: Array, found: Lists, radii: Floats, by_distance: bool
     ) -> Lists:
-        images, reach = self._images_of(queries), radii + whitener.slack(queries)
-        _, indices, offsets = self.index.within(images, reach, n_jobs, first_row=first_row)
+        """Those of the candidates ``found`` among the images that are truly within the radii."""
+        _, indices, offsets = found.as_csr(found.distances)
         owners = np.repeat(np.arange(len(queries)), np.diff(offsets))
         distances = whitener.measure(queries, self.rows(), owners, indices)
         kept = np.flatnonzero(distances <= np.broadcast_to(radii, len(queries))[owners])
@@ -180,14 +179,14 @@ class Searcher:
         return Lists(distances[kept], indices[kept], offsets)
 
     def _map_pairwise(
-        self, queries: Matrix, first_row: int | None, search: Callable[[Floats, Run], T]
+        self, queries: Matrix, first_row: int | None, search: Callable[[Floats, Chunk], T]
     ) -> list[T]:
-        """What ``search`` finds in the distances from successive runs of queries to all rows."""
-        return in_runs(
+        """What ``search`` finds in the distances from successive chunks of queries to all rows."""
+        return in_chunks(
             queries,
             first_row,
             lambda: max(_PAIRWISE_CELLS // self._images.size, 16),
-            lambda run: search(self.distance.pairwise(run.queries, self._images), run),
+            lambda chunk: search(self.distance.pairwise(chunk.queries, self._images), chunk),
         )
 
     def _images_of(self, queries: Matrix) -> Matrix:

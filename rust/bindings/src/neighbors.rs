@@ -4,7 +4,9 @@ use ndarray::{Ix1, Ix2, IxDyn};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use statrs_py_core::neighbors::vote::{self, Ballots, Lists};
-use statrs_py_core::neighbors::{self as core, Algorithm, Kind, Metric, Request, Skip};
+use statrs_py_core::neighbors::{
+    self as core, Algorithm, Answers, Kind, Layout, Metric, Options, Request, Skip,
+};
 
 use crate::arrays::{Input1, InputDyn, Output};
 use crate::call::{exception, run};
@@ -77,7 +79,7 @@ impl Index {
         let (matrix, weights) = (input.matrix()?, weights.as_ref().map(Input1::slice));
         let index = run(rows.py(), n_jobs, |context| {
             let metric = Metric::new(kind, weights, matrix.n_cols())?;
-            core::Index::new(context, (matrix, may_change), metric, (algorithm, k))
+            core::Index::new(context, matrix, metric, Options { algorithm, k, may_change })
         })?;
         Ok(Self { data: (!index.holds_rows()).then(|| rows.unbind()), index })
     }
@@ -120,7 +122,7 @@ impl Index {
         let request = arrays.request(&radii, skip)?;
         let shape = [request.queries.n_rows(), k];
         let (mut distances, mut indices) = (Output::new(py, shape)?, Output::new(py, shape)?);
-        let out = (distances.slice_mut(), indices.slice_mut());
+        let out = Answers { distances: distances.slice_mut(), indices: indices.slice_mut() };
         run(py, n_jobs, |context| self.index.nearest(context, request, k, out))?;
         Ok((distances, indices))
     }
@@ -161,13 +163,13 @@ impl Index {
         let skip = first_row.map_or(Skip::Nothing, |row| skip(row as usize));
         let arrays = self.arrays(py, queries)?;
         let request = arrays.request(radii.slice(), skip)?;
-        let lists = run(py, n_jobs, |context| {
-            self.index.within(context, request, with_distances, by_distance)
-        })?;
+        let layout = Layout { with_distances, by_distance };
+        let lists = run(py, n_jobs, |context| self.index.within(context, request, layout))?;
         let mut distances = Output::new(py, if with_distances { lists.n_neighbors() } else { 0 })?;
         let mut indices = Output::new(py, lists.n_neighbors())?;
         let mut offsets = Output::new(py, request.queries.n_rows() + 1)?;
-        let (starts, out) = (offsets.slice_mut(), (distances.slice_mut(), indices.slice_mut()));
+        let starts = offsets.slice_mut();
+        let out = Answers { distances: distances.slice_mut(), indices: indices.slice_mut() };
         run(py, n_jobs, |context| lists.write(context, starts, out))?;
         Ok((distances, indices, offsets))
     }
@@ -192,25 +194,24 @@ fn inverse_distances<'py>(
     Ok(weights)
 }
 
-/// Neighbours, offsets, weights, each fitted row's class, and the number of classes.
+/// The fields of [`Ballots`], as attributes.
 #[derive(FromPyObject)]
-struct BallotsInput<'py>(
-    InputDyn<'py, i64>,
-    Option<Input1<'py, i64>>,
-    Option<InputDyn<'py, f64>>,
-    Input1<'py, i32>,
-    usize,
-);
+struct BallotsInput<'py> {
+    neighbors: InputDyn<'py, i64>,
+    offsets: Option<Input1<'py, i64>>,
+    weights: Option<InputDyn<'py, f64>>,
+    classes: Input1<'py, i32>,
+    n_classes: usize,
+}
 
 impl BallotsInput<'_> {
     fn ballots(&self) -> Ballots<'_> {
-        let Self(neighbors, offsets, weights, classes, n_classes) = self;
         Ballots {
-            lists: lists(neighbors.shape(), offsets),
-            neighbors: neighbors.slice(),
-            weights: weights.as_ref().map(InputDyn::slice),
-            classes: classes.slice(),
-            n_classes: *n_classes,
+            lists: lists(self.neighbors.shape(), &self.offsets),
+            neighbors: self.neighbors.slice(),
+            weights: self.weights.as_ref().map(InputDyn::slice),
+            classes: self.classes.slice(),
+            n_classes: self.n_classes,
         }
     }
 }
@@ -219,13 +220,13 @@ impl BallotsInput<'_> {
 fn winners<'py>(
     py: Python<'py>,
     ballots: BallotsInput,
-    prefixes: Vec<usize>,
+    prefixes: Input1<usize>,
     n_jobs: Option<isize>,
 ) -> PyResult<Output<'py, i32, Ix2>> {
-    let ballots = ballots.ballots();
+    let (ballots, prefixes) = (ballots.ballots(), prefixes.slice());
     let mut winners = Output::new(py, [ballots.n_queries().map_err(exception)?, prefixes.len()])?;
     let out = winners.slice_mut();
-    run(py, n_jobs, |context| ballots.winners(context, &prefixes, out))?;
+    run(py, n_jobs, |context| ballots.winners(context, prefixes, out))?;
     Ok(winners)
 }
 

@@ -9,7 +9,7 @@
 //! by vector minima and maxima, without a branch. The k-th key bounds the estimates still worth
 //! offering. At the end only the candidates under that bound are measured, mostly just `k`, and the
 //! keys give them nearly in order. A full pool spills into a longer list, where selection does the
-//! work of the keys. That list is measured early only if estimates cannot thin it.
+//! work of the keys. That list is measured early only if estimates cannot prune it.
 
 use fearless_simd::prelude::*;
 use fearless_simd::u32x8;
@@ -54,7 +54,7 @@ pub struct Collector<'a> {
     key_vectors: usize,
     slack: Slack,
     /// For each position, what its estimate may lack. Empty if none lacks anything.
-    pub doubts: &'a [f32],
+    pub error_bounds: &'a [f32],
     radius: f64,
     /// No row with a larger estimate can be a neighbour.
     pub limit: f64,
@@ -81,7 +81,7 @@ impl<'a> Collector<'a> {
             count_only,
             key_vectors: if k < MOST_KEYS { (k / 8 + 1).next_power_of_two() } else { 0 },
             slack: filter.slack,
-            doubts: &[],
+            error_bounds: &[],
             radius: 0.0,
             limit: 0.0,
             certain: 0.0,
@@ -118,10 +118,10 @@ impl<'a> Collector<'a> {
         self.limit = self.limit.min(self.slack.widen(estimate));
     }
 
-    /// Takes note that `k` rows have estimates of at most `estimate`, their own doubts included.
+    /// Takes note that `k` rows have estimates of at most `estimate`, their own error bounds included.
     #[inline(always)]
     pub fn tighten(&mut self, estimate: f64) {
-        let limit = self.slack.widen(estimate + self.slack.doubt) * self.filter.spread;
+        let limit = self.slack.widen(estimate + self.slack.error_bound) * self.filter.spread;
         self.limit = if limit < self.limit { limit } else { self.limit };
     }
 
@@ -190,7 +190,7 @@ impl<'a> Collector<'a> {
             let candidate =
                 Neighbor { distance: estimates[lane as usize % BLOCK], index: first + lane };
             self.pool[slot % POOL] = candidate;
-            let estimate = with_doubt(&candidate, self.doubts);
+            let estimate = upper_bound(&candidate, self.error_bounds);
             let key = (estimate.to_bits() >> KEY_SHIFT) as u32 & !SLOT | slot as u32;
             slot += 1;
             // Each place takes the median of its own key, the one before it, and the new one.
@@ -226,19 +226,19 @@ impl<'a> Collector<'a> {
     fn spill(&mut self, measure: Measure) {
         self.empty_pool();
         if self.k == ALL {
-            self.settle(measure);
+            self.refine(measure);
         } else if self.waiting.len() > self.k + self.k / 2 {
-            self.thin();
+            self.prune();
             if self.waiting.len() > self.k + self.k / 4 + POOL / 2 {
-                self.settle(measure);
+                self.refine(measure);
             }
         }
     }
 
     /// Of more than `k` that wait, puts the `k` likeliest first, and drops those that they rule out.
-    fn thin(&mut self) {
-        let (k, doubts) = (self.k, self.doubts);
-        let highest = |candidate: &Neighbor| with_doubt(candidate, doubts).to_bits();
+    fn prune(&mut self) {
+        let (k, error_bounds) = (self.k, self.error_bounds);
+        let highest = |candidate: &Neighbor| upper_bound(candidate, error_bounds).to_bits();
         let kth = highest(self.waiting.select_nth_unstable_by_key(k - 1, highest).1);
         self.tighten(f64::from_bits(kth));
         let kept = keep_within(&mut self.waiting[k..], self.limit).len();
@@ -246,20 +246,20 @@ impl<'a> Collector<'a> {
     }
 
     /// Measures those that wait: the first `k`, and then any that those do not rule out.
-    fn settle(&mut self, measure: Measure) {
+    fn refine(&mut self, measure: Measure) {
         let mut waiting = std::mem::take(&mut self.waiting);
         let len = waiting.len().min(self.k);
         let (likeliest, rest) = waiting.split_at_mut(len);
-        self.take_in(likeliest, measure);
+        self.measure_and_keep(likeliest, measure);
         let rest = keep_within(rest, self.limit);
         if !rest.is_empty() {
-            self.take_in(rest, measure);
+            self.measure_and_keep(rest, measure);
         }
         waiting.clear();
         self.waiting = waiting;
     }
 
-    fn take_in(&mut self, candidates: &mut [Neighbor], measure: Measure) {
+    fn measure_and_keep(&mut self, candidates: &mut [Neighbor], measure: Measure) {
         measure(candidates);
         let measured = keep_within(candidates, self.radius);
         if self.count_only {
@@ -284,7 +284,7 @@ impl<'a> Collector<'a> {
         let keys = &self.keys.as_flattened()[..8 * self.key_vectors];
         let last_key = (self.limit.to_bits() >> KEY_SHIFT) as u32 | SLOT;
         let keys_fall_short = keys.last().is_none_or(|&key| key <= last_key);
-        if self.spilled || keys_fall_short || !self.doubts.is_empty() {
+        if self.spilled || keys_fall_short || !self.error_bounds.is_empty() {
             return self.finish_from_pool(measure);
         }
         // The keys hold every candidate under the limit.
@@ -300,9 +300,9 @@ impl<'a> Collector<'a> {
     fn finish_from_pool(&mut self, measure: Measure) -> Result<(&mut [Neighbor], usize)> {
         self.empty_pool();
         if self.waiting.len() > self.k {
-            self.thin();
+            self.prune();
         }
-        self.settle(measure);
+        self.refine(measure);
         if self.k != ALL {
             self.found.sort_unstable_by_key(Neighbor::rank);
             self.found.truncate(self.k);
@@ -312,9 +312,10 @@ impl<'a> Collector<'a> {
 }
 
 #[inline(always)]
-fn with_doubt(candidate: &Neighbor, doubts: &[f32]) -> f64 {
-    let doubt = doubts.get(candidate.index as usize);
-    doubt.map_or(candidate.distance, |&doubt| candidate.distance + f64::from(doubt))
+fn upper_bound(candidate: &Neighbor, error_bounds: &[f32]) -> f64 {
+    let error_bound = error_bounds.get(candidate.index as usize);
+    error_bound
+        .map_or(candidate.distance, |&error_bound| candidate.distance + f64::from(error_bound))
 }
 
 /// The `k` best within `radius`, in order, of neighbours that mostly are in order already.

@@ -4,6 +4,7 @@
 //! Minkowski norms `p` and `q` in `d` dimensions are within a factor `c` of each other.
 
 use std::f64::consts::PI;
+use std::sync::Arc;
 
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
@@ -71,8 +72,8 @@ pub struct Slack {
     pub floor: f64,
     pub margin: f64,
     pub ceiling: f64,
-    /// What must be added to an estimate, with its row's own doubt, before it counts as `e`.
-    pub doubt: f64,
+    /// What must be added to an estimate, with its row's own error bound, before it counts as `e`.
+    pub error_bound: f64,
     /// The estimates are of distances multiplied by this.
     pub scale: f64,
 }
@@ -102,7 +103,7 @@ impl Slack {
 
 #[derive(Clone, Debug)]
 pub struct Filter {
-    pub metric: Metric,
+    pub metric: Arc<Metric>,
     pub norm: Norm,
     /// The slack that rounding needs.
     pub slack: Slack,
@@ -115,7 +116,7 @@ pub struct Filter {
 }
 
 impl Filter {
-    pub fn new(metric: Metric, norm: Norm) -> Self {
+    pub fn new(metric: Arc<Metric>, norm: Norm) -> Self {
         let n_cols = metric.n_cols as f64;
         let (mut stretch, mut spread) = (1.0, 1.0);
         let mut is_exact = metric.kind == Kind::Hamming;
@@ -137,7 +138,7 @@ impl Filter {
             floor: if metric.is_spherical() { rounding } else { f64::MIN_POSITIVE },
             margin: 0.0,
             ceiling: f64::MAX,
-            doubt: 0.0,
+            error_bound: 0.0,
             scale: 1.0,
         };
         Self { metric, norm, slack, spread, stretch, is_exact }

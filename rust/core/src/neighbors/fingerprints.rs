@@ -2,6 +2,8 @@
 //!
 //! An index of one set of rows that measured another would be silently wrong. So each row is checked
 //! as it is read, and a search gives either the answer for the rows as they were indexed, or an error.
+//! The hashes add up to a tenth to a fit and its searches, where a copy adds up to two thirds and
+//! doubles the memory.
 
 use std::ops::Range;
 
@@ -45,8 +47,8 @@ impl Fingerprints {
     pub fn new(context: &Context, data: Matrix) -> Result<Self> {
         let (n_rows, n_cols) = (data.n_rows(), data.n_cols());
         let (mut hashes, len) = (filled(0, n_rows)?, VALUES_AT_ONCE / n_cols + 1);
-        let runs = blocks(n_rows, len).zip(hashes.chunks_mut(len));
-        context.for_each(runs, n_rows * n_cols / 2, |(rows, hashes)| {
+        let chunks = blocks(n_rows, len).zip(hashes.chunks_mut(len));
+        context.for_each(chunks, n_rows * n_cols / 2, |(rows, hashes)| {
             let values = rows.start * n_cols..rows.end * n_cols;
             dispatch!(_ => for (row, to) in rows.zip(hashes) {
                 *to = hash(data, row);
@@ -74,7 +76,7 @@ impl Fingerprints {
     }
 
     pub fn check_all(&self, context: &Context, data: Matrix) -> Result<()> {
-        let runs = blocks(self.0.len(), VALUES_AT_ONCE / data.n_cols() + 1);
-        context.for_each(runs, self.0.len() * data.n_cols() / 2, |rows| self.check(data, rows))
+        let chunks = blocks(self.0.len(), VALUES_AT_ONCE / data.n_cols() + 1);
+        context.for_each(chunks, self.0.len() * data.n_cols() / 2, |rows| self.check(data, rows))
     }
 }

@@ -1,7 +1,7 @@
 //! A counting sort, and a way to sample rows.
 
 use crate::Result;
-use crate::memory::{filled, reserve};
+use crate::memory::{collect, filled};
 
 /// The items `0..keys.len()` in the order of their keys, and in rising order within each key.
 pub struct Grouping {
@@ -28,10 +28,7 @@ impl Grouping {
     }
 
     pub fn of_one_key(len: usize) -> Result<Self> {
-        let mut order = Vec::new();
-        reserve(&mut order, len)?;
-        order.extend(0..len as u32);
-        Ok(Self { order, starts: vec![0, len as u32] })
+        Ok(Self { order: collect(0..len as u32)?, starts: vec![0, len as u32] })
     }
 
     /// The key of `order[position]`, which is known to be at least `key`.

@@ -1,19 +1,25 @@
-//! Exact nearest neighbours.
+//! Exact nearest neighbours, by filter and refine.
 //!
-//! A distance has one definition, in `metric`. Each path (`tree`, `screen`, `scan`, `sparse`) only
+//! A distance has one definition, in `pair`. Each path (`tree`, `screen`, `scan`, `sparse`) only
 //! *estimates* distances, within the bounds of `filter`; `collect` keeps every row that could still
 //! be a neighbour, and has those measured. So all paths return the same bits.
+//!
+//! `index` builds a path, with `choose` to weigh a tree against brute force. `batch` shares the
+//! queries of a `request` among threads, and `vote` turns neighbours into predictions.
 
 mod batch;
 mod choose;
 mod collect;
-mod copies;
+mod duplicates;
 mod filter;
 mod fingerprints;
 mod grouping;
 mod index;
 mod metric;
+mod pair;
 mod precomputed;
+mod ragged;
+mod request;
 mod scan;
 mod screen;
 mod search;
@@ -21,6 +27,8 @@ mod sparse;
 mod tree;
 pub mod vote;
 
-pub use batch::{Ragged, Request, Skip};
-pub use index::{Algorithm, Index};
+pub use index::{Algorithm, Index, Options, Route};
 pub use metric::{Kind, Metric};
+pub use ragged::{Layout, Ragged};
+pub use request::{Answers, Request, Skip};
+pub use screen::Coding;

@@ -6,6 +6,7 @@ use super::collect::Neighbor;
 use super::filter::{BLOCK, first, load};
 use super::search::{Emit, Search};
 use crate::data::{Row, Rows};
+use crate::memory::reserve;
 use crate::simd::Real;
 use crate::{Result, dispatch, ensure, with_rows};
 
@@ -19,6 +20,7 @@ pub fn search(search: &Search, queries: Range<usize>, emit: Emit) -> Result<()> 
                 Row::Dense(values) => (None, values),
                 Row::Sparse { columns, values } => (Some(columns), values),
             };
+            reserve(&mut distances, values.len().next_multiple_of(BLOCK))?;
             // Adding zero turns −0 into 0.
             distances.extend(values.iter().map(|value| value.as_f64() + 0.0));
             columns

@@ -6,11 +6,11 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::collect::{Collector, Neighbor};
-use super::copies::Copies;
 use super::filter::{BLOCK, Norm, first};
-use super::metric::{Metric, Pair, is_whole_power};
+use super::metric::{Metric, is_whole_power};
+use super::pair::Pair;
 use super::search::{Emit, Search};
-use crate::memory::Buffer;
+use crate::memory::{Buffer, collect};
 use crate::runtime::blocks;
 use crate::{Result, dispatch};
 
@@ -28,15 +28,15 @@ pub fn cycles(n_rows: usize, metric: &Metric) -> f64 {
     n_rows as f64 * (per_value * metric.n_dims() as f64 + 0.8)
 }
 
-pub fn search(search: &Search, copies: &Copies, queries: Range<usize>, emit: Emit) -> Result<()> {
+pub fn search(search: &Search, queries: Range<usize>, emit: Emit) -> Result<()> {
     let (filter, metric) = (search.filter, &search.filter.metric);
     let n_dims = metric.n_dims();
     let points = search.embedded(queries.clone())?;
-    let mut collectors: Vec<_> = queries.clone().map(|_| search.collector()).collect();
+    let mut collectors = collect(queries.clone().map(|_| search.collector()))?;
     for (query, collector) in queries.clone().zip(&mut collectors) {
         collector.start(search.radius(query), filter.slack);
     }
-    let mut pair = Pair::dense(metric);
+    let mut pair = Pair::dense(metric)?;
     let mut measure = |query: usize, candidates: &mut [Neighbor]| {
         for candidate in candidates {
             match filter.distance_from(candidate.distance) {
@@ -52,7 +52,7 @@ pub fn search(search: &Search, copies: &Copies, queries: Range<usize>, emit: Emi
             search.context.check()?;
         }
         search.fingerprints.check(search.data, rows.clone())?;
-        let lanes = first(rows.len()) & copies.kept_in(number);
+        let lanes = first(rows.len()) & search.duplicates.kept_in(number);
         if lanes == 0 {
             continue;
         }
@@ -63,7 +63,7 @@ pub fn search(search: &Search, copies: &Copies, queries: Range<usize>, emit: Emi
             }
         }
         let measure = &mut |i, candidates: &mut [Neighbor]| measure(queries.start + i, candidates);
-        let block = (&block[..], lanes, rows.start);
+        let block = Transposed { columns: &block, lanes, first_row: rows.start };
         dispatch!(simd => offer(simd, search, block, &points, &mut collectors, measure));
     }
     for (query, collector) in queries.zip(&mut collectors) {
@@ -73,19 +73,27 @@ pub fn search(search: &Search, copies: &Copies, queries: Range<usize>, emit: Emi
     Ok(())
 }
 
+/// A block of rows, column by column.
+struct Transposed<'a> {
+    columns: &'a [f64],
+    /// One bit for each row that is to be searched.
+    lanes: u32,
+    first_row: usize,
+}
+
 #[simd]
 fn offer<S: Simd>(
     simd: S,
     search: &Search,
-    transposed: (&[f64], u32, usize),
+    block: Transposed,
     points: &[f64],
     collectors: &mut [Collector],
     measure: &mut dyn FnMut(usize, &mut [Neighbor]),
 ) {
-    let (filter, (block, lanes, start)) = (search.filter, transposed);
+    let filter = search.filter;
     let points = points.chunks_exact(filter.metric.n_dims());
     for (i, (point, collector)) in points.zip(collectors).enumerate() {
-        let estimates = filter.estimate_block(simd, point, block);
-        collector.offer(&estimates, lanes, start, &mut |found| measure(i, found));
+        let estimates = filter.estimate_block(simd, point, block.columns);
+        collector.offer(&estimates, block.lanes, block.first_row, &mut |found| measure(i, found));
     }
 }

@@ -5,9 +5,11 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::collect::{Collector, Neighbor};
+use super::duplicates::Duplicates;
 use super::filter::Filter;
 use super::fingerprints::Fingerprints;
-use super::metric::{Kind, Pair, load_row};
+use super::metric::{Kind, load_row};
+use super::pair::Pair;
 use crate::data::{Matrix, Row, Rows};
 use crate::memory::filled;
 use crate::simd::prefetch;
@@ -20,12 +22,13 @@ const ROWS_AHEAD: usize = 4;
 pub type Emit<'a> = &'a mut dyn FnMut(usize, &mut [Neighbor], usize) -> Result<()>;
 
 /// The `k` nearest rows within a radius, for each of some checked queries.
-#[derive(Clone, Copy)]
 pub struct Search<'a> {
     pub context: &'a Context<'a>,
     pub filter: &'a Filter,
     /// The indexed rows, for the paths that keep no exact copy of them.
     pub data: Matrix<'a>,
+    /// The rows that brute force passes over.
+    pub duplicates: &'a Duplicates,
     pub fingerprints: &'a Fingerprints,
     /// Set when a row of `data` is found to have changed, which voids the answers.
     pub data_changed: &'a AtomicBool,

@@ -103,7 +103,8 @@ impl Ballots<'_> {
     fn for_each_query<T: Send>(
         &self,
         context: &Context,
-        (out, width): (&mut [T], usize),
+        out: &mut [T],
+        width: usize,
         work: impl Fn(usize, &mut [T], &mut [f64]) -> Result<()> + Sync,
     ) -> Result<()> {
         ensure!(width > 0, "there is nothing to vote on");
@@ -117,7 +118,7 @@ impl Ballots<'_> {
     /// Writes, for each query and each of the rising `prefixes`, the winner among that many of its
     /// first neighbours; −1 if no vote has weight.
     pub fn winners(&self, context: &Context, prefixes: &[usize], out: &mut [i32]) -> Result<()> {
-        self.for_each_query(context, (out, prefixes.len()), |query, winners, votes| {
+        self.for_each_query(context, out, prefixes.len(), |query, winners, votes| {
             let (list, mut leader) = (self.lists.get(query), NO_LEADER);
             let mut next = list.start;
             for (winner, &prefix) in winners.iter_mut().zip(prefixes) {
@@ -134,7 +135,7 @@ impl Ballots<'_> {
 
     /// Writes each class's share of each query's votes; zeros if no vote has weight.
     pub fn shares(&self, context: &Context, out: &mut [f64]) -> Result<()> {
-        self.for_each_query(context, (out, self.n_classes), |query, shares, _| {
+        self.for_each_query(context, out, self.n_classes, |query, shares, _| {
             let mut leader = NO_LEADER;
             shares.fill(0.0);
             self.cast(self.lists.get(query), shares, &mut leader)?;

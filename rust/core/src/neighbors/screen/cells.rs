@@ -14,10 +14,10 @@ use fearless_simd::prelude::*;
 use fearless_simd::{f32x16, u32x16};
 
 use super::coding::SINGLE_ERROR;
-use super::frame::Frame;
 use super::packed::{PANEL, Packed, Rounded};
+use super::quantiser::Quantiser;
 use crate::data::Matrix;
-use crate::memory::filled;
+use crate::memory::{collect, filled, resize, with_capacity};
 use crate::neighbors::grouping::{Grouping, sampled_rows};
 use crate::runtime::blocks;
 use crate::{Context, Result, dispatch};
@@ -48,17 +48,18 @@ pub struct Pivots {
 
 impl Pivots {
     /// `None` if the rows are too few, or too evenly spread for cells to help.
-    pub fn new(context: &Context, frame: &Frame, data: Matrix) -> Result<Option<Self>> {
+    pub fn new(context: &Context, quantiser: &Quantiser, data: Matrix) -> Result<Option<Self>> {
         if data.n_rows() < FEWEST_ROWS {
             return Ok(None);
         }
         let len = (data.n_rows().isqrt() / 2).next_multiple_of(PANEL).min(MOST_CELLS);
         let rows: Vec<u32> = sampled_rows(len, data.n_rows()).map(|row| row as u32).collect();
-        let mut rounded = Rounded::new(frame)?;
-        rounded.load(frame, data, rows.iter().map(|&row| row as usize))?;
-        let squares: Vec<f32> = rounded.sizes.iter().map(|size| size.base as f32).collect();
-        let packed = Packed::new(context, frame, data, rows)?;
-        let mut spans = vec![0.0; len * len];
+        let mut rounded = Rounded::new(quantiser)?;
+        rounded.load(quantiser, data, rows.iter().map(|&row| row as usize))?;
+        let squares: Vec<f32> =
+            rounded.summaries.iter().map(|summary| summary.base as f32).collect();
+        let packed = Packed::new(context, quantiser, data, rows)?;
+        let mut spans = filled(0.0, len * len)?;
         packed.closeness(&rounded, &mut spans);
         for (i, spans) in spans.chunks_exact_mut(len).enumerate() {
             for (j, span) in spans.iter_mut().enumerate() {
@@ -75,29 +76,31 @@ impl Pivots {
     }
 
     /// Writes every `gᵢ` of each row.
-    pub fn compare(&self, rounded: &Rounded, closeness: &mut Vec<f32>) {
-        closeness.resize(rounded.sizes.len() * self.len(), 0.0);
+    pub fn compare(&self, rounded: &Rounded, closeness: &mut Vec<f32>) -> Result<()> {
+        resize(closeness, rounded.summaries.len() * self.len(), 0.0)?;
         self.packed.closeness(rounded, closeness);
+        Ok(())
     }
 
     /// The nearest pivot to each of `rows` of `matrix`. `visit` sees it with the row's `‖x‖²` and `g`.
     pub fn assign(
         &self,
-        (context, frame): (&Context, &Frame),
+        context: &Context,
+        quantiser: &Quantiser,
         matrix: Matrix,
         rows: std::ops::Range<usize>,
         mut visit: impl FnMut(usize, f32, &[f32]),
     ) -> Result<Vec<u32>> {
-        let (mut rounded, mut closeness) = (Rounded::new(frame)?, Vec::new());
+        let (mut rounded, mut closeness) = (Rounded::new(quantiser)?, Vec::new());
         let mut homes = filled(0, rows.len())?;
         for (batch, homes) in homes.chunks_mut(BATCH).enumerate() {
             context.check()?;
             let first = rows.start + batch * BATCH;
-            rounded.load(frame, matrix, first..first + homes.len())?;
-            self.compare(&rounded, &mut closeness);
+            rounded.load(quantiser, matrix, first..first + homes.len())?;
+            self.compare(&rounded, &mut closeness)?;
             for (i, closeness) in closeness.chunks_exact(self.len()).enumerate() {
                 let home = nearest(closeness);
-                visit(home, rounded.sizes[i].base as f32, closeness);
+                visit(home, rounded.summaries[i].base as f32, closeness);
                 homes[i] = home as u32;
             }
         }
@@ -147,15 +150,15 @@ impl Cells {
     /// The cells, and the rows in each.
     pub fn new(
         context: &Context,
-        frame: &Frame,
+        quantiser: &Quantiser,
         data: Matrix,
         pivots: Pivots,
     ) -> Result<(Self, Grouping)> {
         let (n_rows, len) = (data.n_rows(), pivots.len());
         let assign = |rows| {
-            let mut by_cell = vec![f32::INFINITY; len * len];
+            let mut by_cell = filled(f32::INFINITY, len * len)?;
             let homes =
-                pivots.assign((context, frame), data, rows, |home, square, closeness| {
+                pivots.assign(context, quantiser, data, rows, |home, square, closeness| {
                     let own = closeness[home] - 4.0 * SINGLE_ERROR as f32 * square;
                     let panels = by_cell[home * len..].as_chunks_mut().0.iter_mut();
                     dispatch!(simd => for (gaps, others) in panels.zip(closeness.as_chunks().0) {
@@ -170,15 +173,15 @@ impl Cells {
             homes.extend(more);
             gaps.iter_mut().zip(others).for_each(|(gap, other)| *gap = gap.min(other));
         };
-        let (nanos, start) =
-            (n_rows * (100 + data.n_cols()), (vec![], vec![f32::INFINITY; len * len]));
+        let start = (with_capacity(n_rows)?, filled(f32::INFINITY, len * len)?);
+        let nanos = n_rows * (100 + data.n_cols());
         let (homes, by_cell) =
             context.fold(blocks(n_rows, 48 * len), nanos, assign, start, merge)?;
         let gap = |i: usize, j: usize| {
             by_cell[j * len + i]
                 - 8.0 * SINGLE_ERROR as f32 * (pivots.squares[i] + pivots.squares[j])
         };
-        let gaps = (0..len * len).map(|at| gap(at / len, at % len)).collect();
+        let gaps = collect((0..len * len).map(|at| gap(at / len, at % len)))?;
         Ok((Self { pivots, gaps }, Grouping::new(&homes, len)?))
     }
 

@@ -15,10 +15,10 @@
 //! estimate ≤ D² ≤ (estimate + 6δ ‖v̂‖²) / (1 − 4δ)        | ‖u − v‖ − D | ≤ ε (2 ‖v̂‖ + D)
 //! ```
 //!
-//! The other two are coarser, so each row accounts for its own error, its *doubt*:
+//! The other two are coarser, so each row accounts for its own error, by an *error bound* `r`:
 //!
 //! ```text
-//! estimate ≤ distance ≤ estimate + doubt(u) + doubt(v)
+//! estimate ≤ distance ≤ estimate + r(u) + r(v)
 //! ```
 //!
 //! **Bytes** estimate `‖u − v‖²`. With `e = ‖û − u‖`, and for any `λ > 0`,
@@ -27,10 +27,10 @@
 //! 2 |u·v − û·v̂| ≤ 2 e(u) ‖v‖ + 2 e(v) ‖û‖ ≤ b(u) + b(v),      b(u) = e² / λ + λ (‖u‖ + e)²
 //! ```
 //!
-//! so the base is `‖u‖² − b` and the doubt is `2 b`.
+//! so the base is `‖u‖² − b` and `r` is `2 b`.
 //!
 //! **Minima** estimate the Manhattan distance, since `|x − y| = x + y − 2 min(x, y)`. Every step is
-//! 1. Values beyond 16 bits are clamped, which only shortens distances, and adds to the doubt.
+//! 1. Values beyond 16 bits are clamped, which only shortens distances, and adds to `r`.
 
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::{__m512i, _mm512_dpbusd_epi32};
@@ -66,10 +66,10 @@ pub enum Coding {
 
 /// What is known of a rounded row besides its integers.
 #[derive(Clone, Copy, Default)]
-pub struct Size {
+pub struct RowSummary {
     pub step: f32,
     pub base: f64,
-    pub doubt: f64,
+    pub error_bound: f64,
     /// `‖u‖`, nearly; 0 for minima.
     pub length: f64,
     /// For bytes, `e`; for minima, the total by which its values were clamped.
@@ -78,39 +78,53 @@ pub struct Size {
     pub excess: i32,
 }
 
+/// The greatest `length` and `error` in the summaries of some rows.
+#[derive(Clone, Copy, Default)]
+pub struct Extremes {
+    pub length: f64,
+    pub error: f64,
+}
+
 impl Coding {
     /// The number of 32-bit elements in a rounded row.
-    pub fn depth(self, n_dims: usize) -> usize {
+    pub(super) fn depth(self, n_dims: usize) -> usize {
         n_dims.div_ceil(if self == Self::Bytes { 4 } else { 2 })
     }
 
     /// Beyond this, the error of words is too large, or the others' sums could overflow.
-    pub fn most_dims(self) -> usize {
+    pub(super) fn most_dims(self) -> usize {
         if self == Self::Words { 1 << 20 } else { 1 << 15 }
     }
 
-    /// Narrows the doubt of a query far outside the rows, given their greatest length and error.
-    pub fn sharpen(self, query: Size, [length, error]: [f64; 2]) -> Size {
-        let (gain, doubt) = match self {
+    /// Narrows the error bound of a query far outside the rows.
+    pub(super) fn sharpen(self, query: RowSummary, rows: Extremes) -> RowSummary {
+        let Extremes { length, error } = rows;
+        let (gain, error_bound) = match self {
             Self::Words => return query,
             Self::Bytes => {
                 let products = error * query.length + query.error * (length + error);
                 let bias = 2.02 * products + 4.0 * SINGLE_ERROR * query.length.powi(2);
-                (0.5 * query.doubt - bias, 2.0 * bias)
+                (0.5 * query.error_bound - bias, 2.0 * bias)
             }
             // Where only the query is clamped, the gap falls short by exactly that much.
             Self::Minima => {
                 let gain = (1.0 - 4.0 * SINGLE_ERROR) * query.error - 1.001 * error;
-                (gain, query.doubt - gain)
+                (gain, query.error_bound - gain)
             }
         };
         let helps = gain > 0.0 && gain.is_finite();
-        if helps { Size { base: query.base + gain, doubt, ..query } } else { query }
+        if helps { RowSummary { base: query.base + gain, error_bound, ..query } } else { query }
     }
 
     /// Writes the `m` of `u`. Both are padded to a multiple of [`LANES`] values, `u` with zeros.
     #[inline(always)]
-    pub fn round<S: Simd>(self, simd: S, u: &[f64], n_dims: usize, m: &mut [u32]) -> Size {
+    pub(super) fn round<S: Simd>(
+        self,
+        simd: S,
+        u: &[f64],
+        n_dims: usize,
+        m: &mut [u32],
+    ) -> RowSummary {
         let [mut squares, mut largest] = [[f64x8::splat(simd, 0.0); 2]; 2];
         let u = u.as_chunks::<8>().0.as_chunks::<2>().0;
         for halves in u {
@@ -123,16 +137,16 @@ impl Coding {
         let length = (squares[0] + squares[1]).reduce_sum().sqrt();
         let largest = largest[0].max(largest[1]).reduce_max();
         match self {
-            Self::Minima => to_minima(simd, u, (largest, n_dims), bytemuck::cast_slice_mut(m)),
+            Self::Minima => to_minima(simd, u, largest, n_dims, bytemuck::cast_slice_mut(m)),
             _ if !(SHORTEST..LONGEST).contains(&length) => {
                 m[..self.depth(n_dims)].fill(0);
-                let (length, doubt) =
+                let (length, error_bound) =
                     if length < SHORTEST { (0.0, 0.0) } else { (LONGEST, f64::INFINITY) };
-                let doubt = if self == Self::Bytes { doubt } else { 0.0 };
-                Size { base: length * length, doubt, length, ..Size::default() }
+                let error_bound = if self == Self::Bytes { error_bound } else { 0.0 };
+                RowSummary { base: length * length, error_bound, length, ..RowSummary::default() }
             }
             Self::Words => to_words(simd, u, length, bytemuck::cast_slice_mut(m)),
-            Self::Bytes => to_bytes(simd, u, (largest, length), bytemuck::cast_slice_mut(m)),
+            Self::Bytes => to_bytes(simd, u, largest, length, bytemuck::cast_slice_mut(m)),
         }
     }
 }
@@ -161,7 +175,7 @@ fn words<S: Simd>(integers: i32x16<S>) -> i16x16<S> {
 }
 
 #[inline(always)]
-fn to_words<S: Simd>(simd: S, u: &[Halves], length: f64, m: &mut [i16]) -> Size {
+fn to_words<S: Simd>(simd: S, u: &[Halves], length: f64, m: &mut [i16]) -> RowSummary {
     let step = (length / WORDS_LENGTH) as f32;
     let (per_step, mut squares) = (step.recip(), i32x16::splat(simd, 0));
     for (m, values) in m.as_chunks_mut::<LANES>().0.iter_mut().zip(u) {
@@ -170,11 +184,11 @@ fn to_words<S: Simd>(simd: S, u: &[Halves], length: f64, m: &mut [i16]) -> Size 
         squares += integers * integers;
     }
     let base = f64::from(squares.reduce_sum()) * f64::from(step).powi(2);
-    Size { step, base, length: base.sqrt(), ..Size::default() }
+    RowSummary { step, base, length: base.sqrt(), ..RowSummary::default() }
 }
 
 #[inline(always)]
-fn to_bytes<S: Simd>(simd: S, u: &[Halves], (largest, length): (f64, f64), m: &mut [i8]) -> Size {
+fn to_bytes<S: Simd>(simd: S, u: &[Halves], largest: f64, length: f64, m: &mut [i8]) -> RowSummary {
     let step = (largest / 127.0) as f32;
     let per_step = step.recip();
     let (mut totals, mut errors) = (i32x16::splat(simd, 0), f32x16::splat(simd, 0.0));
@@ -188,16 +202,24 @@ fn to_bytes<S: Simd>(simd: S, u: &[Halves], (largest, length): (f64, f64), m: &m
     // A hundredth more covers the roundings to `f32`.
     let bias = 1.01 * (error * error / BYTES_ERROR + BYTES_ERROR * (length + error).powi(2));
     let excess = 128 * totals.reduce_sum();
-    Size { step, base: length * length - bias, doubt: 2.0 * bias, length, error, excess }
+    RowSummary {
+        step,
+        base: length * length - bias,
+        error_bound: 2.0 * bias,
+        length,
+        error,
+        excess,
+    }
 }
 
 #[inline(always)]
 fn to_minima<S: Simd>(
     simd: S,
     u: &[Halves],
-    (largest, n_dims): (f64, usize),
+    largest: f64,
+    n_dims: usize,
     m: &mut [i16],
-) -> Size {
+) -> RowSummary {
     const END: f32 = i16::MAX as f32;
     let [mut totals, mut magnitudes] = [i32x16::splat(simd, 0); 2];
     for (m, values) in m.as_chunks_mut::<LANES>().0.iter_mut().zip(u) {
@@ -209,9 +231,9 @@ fn to_minima<S: Simd>(
     let values = u.as_flattened().as_flattened();
     let clamped = if largest > END.into() { values.iter().map(beyond).sum() } else { 0.0 };
     let bias = 0.505 * n_dims as f64 + 4.0 * SINGLE_ERROR * f64::from(magnitudes.reduce_sum());
-    let (base, doubt) =
+    let (base, error_bound) =
         (f64::from(totals.reduce_sum()) - bias, 2.0 * bias + (1.0 + 4.0 * SINGLE_ERROR) * clamped);
-    Size { step: 1.0, base, doubt, error: clamped, ..Size::default() }
+    RowSummary { step: 1.0, base, error_bound, error: clamped, ..RowSummary::default() }
 }
 
 /// Four adjacent columns. A query's are signed; those in panels are unsigned, and 128 too large.

@@ -1,15 +1,14 @@
 //! Brute force for Euclidean and Manhattan distances, screened in small integers.
 //!
-//! `frame` and `coding` round the rows, as the `plan` says.
-//! Where the data has structure, `cells` lets a query
-//! pass over most rows; otherwise all rows form one cell. A block of queries visits the cells in
-//! turn, and those that need a cell sweep it together while it is in cache.
+//! `quantiser` and `coding` round the rows, as the `plan` says. Where the data has structure, `cells`
+//! lets a query pass over most rows; otherwise all rows form one cell. A block of queries visits the
+//! cells in turn, and those that need a cell scan it together while it is in cache.
 
 mod cells;
 mod coding;
-mod frame;
 mod packed;
 mod plan;
+mod quantiser;
 
 use std::ops::Range;
 
@@ -18,28 +17,29 @@ use fearless_simd::{f32x16, i32x16, mask32x16};
 use fearless_simd_macros::simd;
 
 use self::cells::Cells;
+pub use self::coding::Coding;
 use self::coding::SINGLE_ERROR;
-use self::frame::Frame;
 use self::packed::{Coded, CodedPanels, PADDING, PANEL, Packed, Rounded, with_panels};
 pub use self::plan::Plan;
+use self::quantiser::Quantiser;
 use super::collect::{Collector, Neighbor};
-use super::copies::Copies;
+use super::duplicates::Duplicates;
 use super::filter::BLOCK;
 use super::grouping::Grouping;
-use super::metric::Pair;
+use super::pair::Pair;
 use super::search::{Emit, Search};
 use crate::data::Matrix;
-use crate::memory::reserve;
+use crate::memory::with_capacity;
 use crate::runtime::blocks;
 use crate::simd::prefetch;
 use crate::simd::tile::{Panels, TILE_ROWS};
 use crate::{Context, Result, dispatch};
 
 /// The most packed rows, and the most rounded queries, that meet while they stay in cache.
-const SWEEP_BYTES: usize = 128 << 10;
+const CACHED_BYTES: usize = 128 << 10;
 
 pub struct Screen {
-    frame: Frame,
+    quantiser: Quantiser,
     packed: Packed,
     cells: Option<Cells>,
     /// The first panel of each cell, and the end of the last.
@@ -73,17 +73,22 @@ struct Block<'a> {
 }
 
 impl Screen {
-    pub fn new(context: &Context, plan: Plan, data: Matrix, copies: &Copies) -> Result<Self> {
-        let Plan { frame, pivots, cycles } = plan;
-        let (mut rows, mut starts) = (Vec::new(), vec![0]);
-        reserve(&mut rows, data.n_rows() + PANEL * pivots.as_ref().map_or(1, |p| p.len()))?;
+    pub fn new(
+        context: &Context,
+        plan: Plan,
+        data: Matrix,
+        duplicates: &Duplicates,
+    ) -> Result<Self> {
+        let Plan { quantiser, pivots, cycles } = plan;
+        let n_cells = pivots.as_ref().map_or(1, |pivots| pivots.len());
+        let (mut rows, mut starts) = (with_capacity(data.n_rows() + PANEL * n_cells)?, vec![0]);
         let mut add_cell = |members: &mut dyn Iterator<Item = u32>| {
-            rows.extend(members.filter(|&row| copies.keeps(row)));
+            rows.extend(members.filter(|&row| duplicates.keeps(row)));
             rows.resize(rows.len().next_multiple_of(PANEL), PADDING);
             starts.push(rows.len() / PANEL);
         };
         let cells = if let Some(pivots) = pivots {
-            let (cells, grouping) = Cells::new(context, &frame, data, pivots)?;
+            let (cells, grouping) = Cells::new(context, &quantiser, data, pivots)?;
             for cell in 0..cells.pivots.len() {
                 add_cell(&mut grouping.members(cell).iter().copied());
             }
@@ -95,12 +100,20 @@ impl Screen {
             add_cell(&mut every(256).chain(finer).chain(every(1).filter(|row| row % 16 != 0)));
             None
         };
-        let packed = Packed::new(context, &frame, data, rows)?;
-        Ok(Self { frame, packed, cells, starts, cycles })
+        let packed = Packed::new(context, &quantiser, data, rows)?;
+        Ok(Self { quantiser, packed, cells, starts, cycles })
+    }
+
+    pub fn coding(&self) -> Coding {
+        self.quantiser.coding
+    }
+
+    pub fn has_cells(&self) -> bool {
+        self.cells.is_some()
     }
 
     fn block_len(&self) -> usize {
-        TILE_ROWS * (SWEEP_BYTES / (TILE_ROWS * 4 * self.frame.depth())).clamp(4, 16)
+        TILE_ROWS * (CACHED_BYTES / (TILE_ROWS * 4 * self.quantiser.depth())).clamp(4, 16)
     }
 
     /// The most queries worth searching in one call. With cells, more can be sorted better.
@@ -111,17 +124,17 @@ impl Screen {
     pub fn search(&self, search: &Search, queries: Range<usize>, emit: Emit) -> Result<()> {
         let order = match &self.cells {
             Some(Cells { pivots, .. }) if queries.len() > self.block_len() => {
-                let setting = (search.context, &self.frame);
+                let (context, rows) = (search.context, queries.clone());
                 let homes =
-                    pivots.assign(setting, search.queries, queries.clone(), |_, _, _| ())?;
+                    pivots.assign(context, &self.quantiser, search.queries, rows, |_, _, _| ())?;
                 Grouping::new(&homes, pivots.len())?.order
             }
-            _ => (0..queries.len() as u32).collect(),
+            _ => Grouping::of_one_key(queries.len())?.order,
         };
-        let mut pair = Pair::dense(&search.filter.metric);
+        let mut pair = Pair::dense(&search.filter.metric)?;
         let mut block = Block {
-            rounded: Rounded::new(&self.frame)?,
-            lanes: Vec::with_capacity(self.block_len().min(order.len())),
+            rounded: Rounded::new(&self.quantiser)?,
+            lanes: with_capacity(self.block_len().min(order.len()))?,
             measure: &mut |query, found| {
                 found.iter_mut().for_each(|c| c.index = self.packed.rows[c.index as usize]);
                 search.measure_rows(&mut pair, query, found);
@@ -130,16 +143,17 @@ impl Screen {
         let mut bounds = Vec::new();
         for members in order.chunks(self.block_len()) {
             let numbers = members.iter().map(|&i| queries.start + i as usize);
-            block.rounded.load(&self.frame, search.queries, numbers.clone())?;
+            block.rounded.load(&self.quantiser, search.queries, numbers.clone())?;
             let new_lane = || Lane { number: 0, base: 0.0, collector: search.collector() };
             block.lanes.resize_with(members.len(), new_lane);
-            for ((lane, number), &size) in
-                block.lanes.iter_mut().zip(numbers).zip(&block.rounded.sizes)
+            for ((lane, number), &summary) in
+                block.lanes.iter_mut().zip(numbers).zip(&block.rounded.summaries)
             {
-                let size = self.frame.coding.sharpen(size, self.packed.worst);
-                (lane.number, lane.base) = (number, size.base * (1.0 - SINGLE_ERROR));
-                lane.collector.doubts = &self.packed.doubts;
-                lane.collector.start(search.radius(number), self.frame.slack(search.filter, size));
+                let summary = self.quantiser.coding.sharpen(summary, self.packed.extremes);
+                (lane.number, lane.base) = (number, summary.base * (1.0 - SINGLE_ERROR));
+                lane.collector.error_bounds = &self.packed.error_bounds;
+                lane.collector
+                    .start(search.radius(number), self.quantiser.slack(search.filter, summary));
             }
             self.visit_cells(search.context, &mut block, &mut bounds)?;
             for Lane { number, collector, .. } in &mut block.lanes {
@@ -161,10 +175,12 @@ impl Screen {
         let (n_lanes, n_cells) = (block.lanes.len(), self.starts.len() - 1);
         let mut visitors: Vec<usize> = (0..n_lanes).collect();
         let Some(cells) = &self.cells else { return self.visit(context, 0, block, &visitors) };
-        cells.pivots.compare(&block.rounded, bounds);
+        cells.pivots.compare(&block.rounded, bounds)?;
         let mut homes = Vec::with_capacity(n_lanes);
-        for (size, bounds) in block.rounded.sizes.iter().zip(bounds.chunks_exact_mut(n_cells)) {
-            let home = cells.bound(size.base, bounds);
+        for (summary, bounds) in
+            block.rounded.summaries.iter().zip(bounds.chunks_exact_mut(n_cells))
+        {
+            let home = cells.bound(summary.base, bounds);
             homes.push(home);
             // NaN is within no limit.
             bounds[home] = f32::NAN;
@@ -193,21 +209,22 @@ impl Screen {
         block: &mut Block,
         visitors: &[usize],
     ) -> Result<()> {
-        let (first, depth) = (self.starts[cell], self.frame.depth());
+        let (first, depth) = (self.starts[cell], self.quantiser.depth());
         let len = if visitors.is_empty() { 0 } else { self.starts[cell + 1] - first };
-        for panels in blocks(len, (SWEEP_BYTES / (4 * PANEL * depth) + 1).next_multiple_of(4)) {
+        for panels in blocks(len, (CACHED_BYTES / (4 * PANEL * depth) + 1).next_multiple_of(4)) {
             if panels.len() * depth * visitors.len() > 1 << 12 {
                 context.check()?;
             }
             let panels = first + panels.start..first + panels.end;
-            let doubts = self.packed.doubts.get(PANEL * panels.start..PANEL * panels.end);
-            doubts.unwrap_or_default().iter().step_by(PANEL).for_each(prefetch);
+            let error_bounds =
+                self.packed.error_bounds.get(PANEL * panels.start..PANEL * panels.end);
+            error_bounds.unwrap_or_default().iter().step_by(PANEL).for_each(prefetch);
             for group in visitors.chunks(TILE_ROWS) {
                 for group in group.chunks(if group.len() > 2 { TILE_ROWS } else { 1 }) {
                     let (packed, range) = (&self.packed, panels.clone());
                     with_panels!(&packed.panels, all => dispatch!(simd => match group.len() {
-                        1 => sweep::<_, _, 1>(simd, packed, (all, range), block, group),
-                        _ => sweep::<_, _, TILE_ROWS>(simd, packed, (all, range), block, group),
+                        1 => offer::<_, _, 1>(simd, packed, all, range, block, group),
+                        _ => offer::<_, _, TILE_ROWS>(simd, packed, all, range, block, group),
                     }));
                 }
             }
@@ -218,10 +235,11 @@ impl Screen {
 
 /// Offers some panels to a group of at most `ROWS` queries.
 #[simd]
-fn sweep<S: Simd, E: Coded<Sums<S> = i32x16<S>>, const ROWS: usize>(
+fn offer<S: Simd, E: Coded<Sums<S> = i32x16<S>>, const ROWS: usize>(
     simd: S,
     packed: &Packed,
-    panels: (&Panels<E>, Range<usize>),
+    panels: &Panels<E>,
+    range: Range<usize>,
     block: &mut Block,
     group: &[usize],
 ) {
@@ -230,10 +248,12 @@ fn sweep<S: Simd, E: Coded<Sums<S> = i32x16<S>>, const ROWS: usize>(
     for (r, &i) in group.iter().enumerate() {
         (queries[r], thresholds[r]) = (i, lanes[i].threshold());
     }
-    packed.sweep(
+    packed.for_each_panel(
         simd,
         panels,
-        (rounded, queries),
+        range,
+        rounded,
+        queries,
         #[inline(always)]
         |panel, closeness| {
             let mut any = mask32x16::splat(simd, false);
@@ -245,17 +265,19 @@ fn sweep<S: Simd, E: Coded<Sums<S> = i32x16<S>>, const ROWS: usize>(
                 for r in 0..ROWS {
                     closeness[r].store_array(&mut stored[r]);
                 }
-                admit(simd, (lanes, &queries, &mut thresholds), &stored, panel, *measure);
+                admit(simd, lanes, &queries, &mut thresholds, &stored, panel, *measure);
             }
         },
     );
 }
 
-/// Out of line, so that the sweep keeps its registers.
+/// Out of line, so that the loop over panels keeps its registers.
 #[inline(never)]
 fn admit<S: Simd>(
     simd: S,
-    (lanes, queries, thresholds): (&mut [Lane], &[usize], &mut [f32]),
+    lanes: &mut [Lane],
+    queries: &[usize],
+    thresholds: &mut [f32],
     closeness: &[[f32; PANEL]],
     panel: usize,
     measure: &mut dyn FnMut(usize, &mut [Neighbor]),

@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x16, i32x16};
 
-use super::coding::{ByteQuad, Coding, LANES, LesserPair, SINGLE_ERROR, Size};
-use super::frame::Frame;
+use super::coding::{ByteQuad, Coding, Extremes, LANES, LesserPair, RowSummary, SINGLE_ERROR};
+use super::quantiser::Quantiser;
 use crate::data::Matrix;
-use crate::memory::{Buffer, filled, reserve};
+use crate::memory::{Buffer, filled, resize};
 use crate::neighbors::search::prefetch_row;
 use crate::simd::tile::{Element, I16Pair, Panels, TILE_ROWS, for_each_tile, write_row};
 use crate::{Context, Result, dispatch};
@@ -22,30 +22,27 @@ pub const PADDING: u32 = u32::MAX;
 /// Rounded rows, one after another.
 pub struct Rounded {
     values: Vec<u32>,
-    pub sizes: Vec<Size>,
+    pub summaries: Vec<RowSummary>,
     point: Vec<f64>,
 }
 
 impl Rounded {
-    pub fn new(frame: &Frame) -> Result<Self> {
-        Ok(Self { values: vec![], sizes: vec![], point: frame.new_point()? })
+    pub fn new(quantiser: &Quantiser) -> Result<Self> {
+        Ok(Self { values: vec![], summaries: vec![], point: quantiser.new_point()? })
     }
 
     /// Replaces the rows.
     pub fn load(
         &mut self,
-        frame: &Frame,
+        quantiser: &Quantiser,
         matrix: Matrix,
         rows: impl ExactSizeIterator<Item = usize>,
     ) -> Result<()> {
-        let len = rows.len() * frame.depth() + LANES;
-        let missing = len.saturating_sub(self.values.len());
-        reserve(&mut self.values, missing)?;
-        self.values.resize(len, 0);
-        self.sizes.clear();
+        resize(&mut self.values, rows.len() * quantiser.depth() + LANES, 0)?;
+        self.summaries.clear();
         for (i, row) in rows.enumerate() {
-            let values = &mut self.values[i * frame.depth()..];
-            self.sizes.push(frame.round(matrix, row, &mut self.point, values));
+            let values = &mut self.values[i * quantiser.depth()..];
+            self.summaries.push(quantiser.round(matrix, row, &mut self.point, values));
         }
         Ok(())
     }
@@ -85,62 +82,67 @@ impl Coded for ByteQuad {
 pub struct Packed {
     pub panels: CodedPanels,
     /// For each panel, its rows' `s` and `(1 − δ) base`.
-    sizes: Buffer<[[f32; PANEL]; 2]>,
-    /// The doubt at each position; empty for words.
-    pub doubts: Vec<f32>,
-    /// The greatest length and error of any row.
-    pub worst: [f64; 2],
+    summaries: Buffer<[[f32; PANEL]; 2]>,
+    /// The error bound at each position; empty for words.
+    pub error_bounds: Vec<f32>,
+    pub extremes: Extremes,
     /// The row at each position.
     pub rows: Vec<u32>,
 }
 
 impl Packed {
     /// `rows` fills whole panels.
-    pub fn new(context: &Context, frame: &Frame, data: Matrix, rows: Vec<u32>) -> Result<Self> {
-        match frame.coding {
+    pub fn new(
+        context: &Context,
+        quantiser: &Quantiser,
+        data: Matrix,
+        rows: Vec<u32>,
+    ) -> Result<Self> {
+        match quantiser.coding {
             Coding::Words => Ok(Self {
-                doubts: Vec::new(),
-                ..Self::of(CodedPanels::Words, context, frame, data, rows)?
+                error_bounds: Vec::new(),
+                ..Self::of(CodedPanels::Words, context, quantiser, data, rows)?
             }),
-            Coding::Bytes => Self::of(CodedPanels::Bytes, context, frame, data, rows),
-            Coding::Minima => Self::of(CodedPanels::Minima, context, frame, data, rows),
+            Coding::Bytes => Self::of(CodedPanels::Bytes, context, quantiser, data, rows),
+            Coding::Minima => Self::of(CodedPanels::Minima, context, quantiser, data, rows),
         }
     }
 
     fn of<E: Coded>(
         coded: fn(Panels<E>) -> CodedPanels,
         context: &Context,
-        frame: &Frame,
+        quantiser: &Quantiser,
         data: Matrix,
         rows: Vec<u32>,
     ) -> Result<Self> {
-        let depth = frame.depth();
+        let depth = quantiser.depth();
         let mut panels = Panels::<E>::zeros(rows.len(), depth)?;
-        let mut sizes = Buffer::<[[f32; PANEL]; 2]>::zeros(panels.n_panels())?;
-        let mut doubts = filled(0.0, rows.len())?;
-        let run = (2048 / depth).max(1);
-        let by_row = rows.chunks(run * PANEL).zip(doubts.chunks_mut(run * PANEL));
-        let runs = panels.chunks_mut(run).zip(sizes.chunks_mut(run)).zip(by_row);
+        let mut summaries = Buffer::<[[f32; PANEL]; 2]>::zeros(panels.n_panels())?;
+        let mut error_bounds = filled(0.0, rows.len())?;
+        let chunk_len = (2048 / depth).max(1);
+        let by_row = rows.chunks(chunk_len * PANEL).zip(error_bounds.chunks_mut(chunk_len * PANEL));
+        let chunks = panels.chunks_mut(chunk_len).zip(summaries.chunks_mut(chunk_len)).zip(by_row);
         let nanos = rows.len() * (data.n_cols() + 20);
-        let (scratch, worst) = (|| Rounded::new(frame), [0, 0].map(AtomicU64::new));
+        let (scratch, worst) = (|| Rounded::new(quantiser), [0, 0].map(AtomicU64::new));
         context.for_each_with(
-            runs,
+            chunks,
             nanos,
             scratch,
-            |rounded, ((panels, sizes), (rows, doubts))| {
-                sizes.fill([[0.0; PANEL], [f32::INFINITY; PANEL]]);
+            |rounded, ((panels, summaries), (rows, error_bounds))| {
+                summaries.fill([[0.0; PANEL], [f32::INFINITY; PANEL]]);
                 let mut greatest = [0f64; 2];
                 for (i, &row) in rows.iter().enumerate().filter(|&(_, &row)| row != PADDING) {
                     prefetch_row(data, *rows.get(i + 2).unwrap_or(&row) as usize);
-                    rounded.load(frame, data, std::iter::once(row as usize))?;
+                    rounded.load(quantiser, data, std::iter::once(row as usize))?;
                     let values =
                         rounded.values.iter().map(|value| bytemuck::cast(value ^ E::OFFSET));
                     write_row(panels, depth, i, values);
-                    let ([steps, bases], size) = (&mut sizes[i / PANEL], rounded.sizes[0]);
-                    steps[i % PANEL] = size.step;
-                    bases[i % PANEL] = (size.base * (1.0 - SINGLE_ERROR)) as f32;
-                    doubts[i] = size.doubt as f32;
-                    greatest = [greatest[0].max(size.length), greatest[1].max(size.error)];
+                    let ([steps, bases], summary) =
+                        (&mut summaries[i / PANEL], rounded.summaries[0]);
+                    steps[i % PANEL] = summary.step;
+                    bases[i % PANEL] = (summary.base * (1.0 - SINGLE_ERROR)) as f32;
+                    error_bounds[i] = summary.error_bound as f32;
+                    greatest = [greatest[0].max(summary.length), greatest[1].max(summary.error)];
                 }
                 // None is negative, so their bits order them.
                 for (worst, greatest) in worst.iter().zip(greatest) {
@@ -149,27 +151,35 @@ impl Packed {
                 Ok(())
             },
         )?;
-        let worst = worst.map(|bits| f64::from_bits(bits.into_inner()));
-        Ok(Self { panels: coded(panels), sizes, doubts, worst, rows })
+        let [length, error] = worst.map(|bits| f64::from_bits(bits.into_inner()));
+        Ok(Self {
+            panels: coded(panels),
+            summaries,
+            error_bounds,
+            extremes: Extremes { length, error },
+            rows,
+        })
     }
 
     /// Calls `epilogue(panel, closeness)` with each of the `queries`' base less its estimates.
     /// `panels` are this set's own.
     #[inline(always)]
-    pub fn sweep<S: Simd, E: Coded<Sums<S> = i32x16<S>>, const ROWS: usize>(
+    pub fn for_each_panel<S: Simd, E: Coded<Sums<S> = i32x16<S>>, const ROWS: usize>(
         &self,
         simd: S,
-        (panels, range): (&Panels<E>, Range<usize>),
-        (rounded, queries): (&Rounded, [usize; ROWS]),
+        panels: &Panels<E>,
+        range: Range<usize>,
+        rounded: &Rounded,
+        queries: [usize; ROWS],
         mut epilogue: impl FnMut(usize, [f32x16<S>; ROWS]),
     ) {
-        let (depth, sizes) = (panels.depth(), &self.sizes[..]);
+        let (depth, summaries) = (panels.depth(), &self.summaries[..]);
         let (mut rows, mut twice_steps, mut excesses) = ([&[][..]; ROWS], [0.0; ROWS], [0; ROWS]);
         for r in 0..ROWS {
             rows[r] = bytemuck::cast_slice(&rounded.values[queries[r] * depth..][..depth]);
-            let size = &rounded.sizes[queries[r]];
-            twice_steps[r] = 2.0 * size.step;
-            excesses[r] = if E::OFFSET == 0 { 0 } else { size.excess };
+            let summary = &rounded.summaries[queries[r]];
+            twice_steps[r] = 2.0 * summary.step;
+            excesses[r] = if E::OFFSET == 0 { 0 } else { summary.excess };
         }
         for_each_tile(
             simd,
@@ -178,8 +188,8 @@ impl Packed {
             range,
             #[inline(always)]
             |panel, products| {
-                let steps = f32x16::load_array_ref(simd, &sizes[panel][0]);
-                let bases = f32x16::load_array_ref(simd, &sizes[panel][1]);
+                let steps = f32x16::load_array_ref(simd, &summaries[panel][0]);
+                let bases = f32x16::load_array_ref(simd, &summaries[panel][1]);
                 let mut closeness = [bases; ROWS];
                 for r in 0..ROWS {
                     // Fused or not, the rounding is within `δ`, and no result depends on it.
@@ -193,14 +203,15 @@ impl Packed {
 
     /// Writes the closeness of each rounded row to every position.
     pub fn closeness(&self, rounded: &Rounded, out: &mut [f32]) {
-        let (len, n_panels, out) = (rounded.sizes.len(), self.sizes.len(), out.as_chunks_mut().0);
+        let (len, n_panels, out) =
+            (rounded.summaries.len(), self.summaries.len(), out.as_chunks_mut().0);
         for first in (0..len).step_by(TILE_ROWS) {
             let queries: [_; TILE_ROWS] = std::array::from_fn(|r| (first + r).min(len - 1));
-            let rows = (rounded, queries);
             with_panels!(&self.panels, panels => dispatch!(simd => {
-                self.sweep(simd, (panels, 0..n_panels), rows, #[inline(always)] |panel, values| {
+                let all = 0..n_panels;
+                self.for_each_panel(simd, panels, all, rounded, queries, #[inline(always)] |i, values| {
                     for r in 0..TILE_ROWS {
-                        values[r].store_array(&mut out[queries[r] * n_panels + panel]);
+                        values[r].store_array(&mut out[queries[r] * n_panels + i]);
                     }
                 })
             }));

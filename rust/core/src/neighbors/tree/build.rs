@@ -3,11 +3,11 @@
 //! The top of the tree is the tree of a sample. The first pass sorts the rows into its leaves, the
 //! *buckets*. The second copies each bucket into the cache, splits it, and writes out its leaves.
 
+use super::layout::{Extent, Link, Shape, Tree, runs};
 use super::router::Router;
 use super::split::{EMPTY, Splitter, grow};
-use super::{Extent, Link, Shape, Tree, runs};
 use crate::data::{Dense, Matrix, Rows};
-use crate::memory::{Buffer, filled, reserve};
+use crate::memory::{Buffer, collect, filled, reserve, resize, with_capacity};
 use crate::neighbors::filter::BLOCK;
 use crate::neighbors::grouping::{Grouping, sampled_rows};
 use crate::neighbors::metric::{Metric, load_row};
@@ -41,11 +41,12 @@ impl<T: Real> Tree<T> {
         let (n_rows, n_dims) = (data.n_rows(), data.n_cols());
         let bucket_len = (BUCKET_BYTES / (n_dims * size_of::<T>())).max(512);
         let n_sampled = ((n_rows / bucket_len).min(MOST_BUCKETS) * 24).max(1).min(n_rows);
-        let sampled = sampled_rows(n_sampled, n_rows);
-        let sample = sampled.map(|row| data.row_slice(row)).collect::<Vec<_>>().concat();
+        let mut sample = with_capacity(n_sampled * n_dims)?;
+        sampled_rows(n_sampled, n_rows)
+            .for_each(|row| sample.extend_from_slice(data.row_slice(row)));
         let top = Splitter::balanced().split(context, metric, &sample)?;
 
-        let router = Router::new(&top, n_sampled, 0);
+        let router = Router::new(&top, n_sampled, 0)?;
         let chunk_len = (n_rows / 64).clamp(1 << 13, 1 << 19);
         let chunks = data.values().chunks(chunk_len * n_dims);
         let groupings = context.map(chunks, n_rows * top.depth, |chunk| router.group(chunk))?;
@@ -53,7 +54,7 @@ impl<T: Real> Tree<T> {
         let mut points = Buffer::zeros(n_rows * n_dims + BLOCK)?;
         let mut rows = Buffer::zeros(n_rows)?;
         let (mut free_points, mut free_rows, mut first) = (&mut points[..], &mut rows[..], 0);
-        let mut buckets = Vec::new();
+        let mut buckets = with_capacity(router.cells.len())?;
         for (key, leaf) in router.cells.iter().enumerate() {
             let len = groupings.iter().map(|grouping| grouping.members(key).len()).sum();
             let points = free_points.split_off_mut(..len * n_dims).expect("each row has a bucket");
@@ -110,7 +111,7 @@ impl Tree<f64> {
             },
         )?;
         let mut tree = Self::new(context, metric, Dense::from_slice(&points, n_dims))?;
-        let (mut one, mut other) = (vec![0.0; n_dims], vec![0.0; n_dims]);
+        let (mut one, mut other) = (filled(0.0, n_dims)?, filled(0.0, n_dims)?);
         let all_equal =
             tree.shape.leaves().filter(|leaf| leaf.count as usize > BLOCK).all(|leaf| {
                 load_row(data, tree.rows[leaf.first as usize] as usize, &mut one);
@@ -125,7 +126,7 @@ impl Tree<f64> {
 }
 
 impl<T: Real> Scratch<T> {
-    /// Copies a bucket's rows, in rising order.
+    /// Duplicates a bucket's rows, in rising order.
     fn gather(
         &mut self,
         data: Dense<T>,
@@ -179,14 +180,13 @@ impl<T: Real> Scratch<T> {
 fn graft<T>(mut top: Shape, mut buckets: Vec<Bucket<T>>) -> Result<Shape> {
     let (n_top, n_dims) = (top.nodes.len(), top.extents.len());
     let n_nodes = n_top + buckets.iter().map(|bucket| bucket.shape.nodes.len()).sum::<usize>();
-    let mut nodes = Vec::new();
-    reserve(&mut nodes, n_nodes)?;
+    let mut nodes = with_capacity(n_nodes)?;
     nodes.append(&mut top.nodes);
     for Bucket { shape, first, .. } in &mut buckets {
         let offsets = [*first as u32, nodes.len() as u32];
         let moved =
             |link: Link| Link { first: link.first + offsets[usize::from(link.is_node())], ..link };
-        shape.extents.resize(n_dims, EMPTY);
+        resize(&mut shape.extents, n_dims, EMPTY)?;
         for mut node in std::mem::take(&mut shape.nodes) {
             node.children = node.children.map(moved);
             node.middle += *first as u32;
@@ -195,7 +195,7 @@ fn graft<T>(mut top: Shape, mut buckets: Vec<Bucket<T>>) -> Result<Shape> {
         shape.root = moved(shape.root);
     }
     let depth = top.depth + buckets.iter().map(|bucket| bucket.shape.depth).max().unwrap_or(0);
-    let starts: Vec<_> = buckets.iter().map(|bucket| (bucket.sample_first, bucket.first)).collect();
+    let starts = collect(buckets.iter().map(|bucket| (bucket.sample_first, bucket.first)))?;
     let bucket_at = |position: u32| starts.partition_point(|start| start.0 < position);
     let mut take = |link: &mut Link, below_nodes: &mut [Vec<Extent>]| {
         if link.is_node() {
@@ -205,14 +205,14 @@ fn graft<T>(mut top: Shape, mut buckets: Vec<Bucket<T>>) -> Result<Shape> {
         *link = shape.root;
         std::mem::take(&mut shape.extents)
     };
-    let mut below_nodes = vec![Vec::new(); n_top];
+    let mut below_nodes = filled(Vec::new(), n_top)?;
     for (number, node) in nodes[..n_top].iter_mut().enumerate().rev() {
         let [left, right] = node.children.each_mut().map(|link| take(link, &mut below_nodes));
         node.middle = starts[bucket_at(node.middle)].1 as u32;
         node.left_end = left[node.column as usize][1];
         node.right_start = right[node.column as usize][0];
         let union = left.iter().zip(right).map(|(a, b)| [a[0].min(b[0]), a[1].max(b[1])]);
-        below_nodes[number] = union.collect();
+        below_nodes[number] = collect(union)?;
     }
     let extents = take(&mut top.root, &mut below_nodes);
     Ok(Shape { nodes, root: top.root, depth, extents })

@@ -17,10 +17,10 @@ use fearless_simd::prelude::*;
 use fearless_simd::{f32x8, i32x8, u32x8};
 use fearless_simd_macros::simd;
 
+use super::layout::{Link, Tree};
 use super::router::Cell;
-use super::{Link, Tree};
 use crate::neighbors::collect::Neighbor;
-use crate::neighbors::filter::{BLOCK, first, load};
+use crate::neighbors::filter::{BLOCK, Filter, first, load};
 use crate::neighbors::search::Search;
 use crate::simd::{Real, prefetch};
 
@@ -113,18 +113,18 @@ impl Packet {
     pub fn start<T: Real>(
         &mut self,
         tree: &Tree<T>,
-        search: &Search,
+        filter: &Filter,
         lane: usize,
-        query: (usize, &[f64], &Cell),
+        point: &[f64],
+        radius: f64,
+        cell: &Cell,
     ) {
-        let (number, point, cell) = query;
         for (column, &value) in self.points.iter_mut().zip(point) {
             column[lane] = value;
         }
-        let radius = search.radius(number);
         self.limits[lane] = match radius {
             f64::INFINITY => f32::INFINITY,
-            _ => search.filter.estimate_at(radius, 1.0) as f32,
+            _ => filter.estimate_at(radius, 1.0) as f32,
         };
         let (mut link, mut home) = (cell.link, cell.positions.clone());
         while link.is_node() && home.len() > self.home_len() {

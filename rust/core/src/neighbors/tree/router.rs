@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::{Link, Shape};
+use super::layout::{Link, Shape};
 use crate::Result;
-use crate::memory::filled;
+use crate::memory::{filled, push, reserve};
 use crate::neighbors::grouping::Grouping;
 use crate::simd::Real;
 
@@ -21,7 +21,7 @@ struct Fork {
 
 /// A subtree, and the positions of its points.
 pub struct Cell {
-    pub(super) link: Link,
+    pub link: Link,
     pub positions: Range<u32>,
 }
 
@@ -36,24 +36,27 @@ pub struct Router {
 
 impl Router {
     /// The cells are the leaves, or subtrees of at most `cell_len` points, of a tree of `len`.
-    pub(super) fn new(shape: &Shape, len: usize, cell_len: usize) -> Self {
+    pub fn new(shape: &Shape, len: usize, cell_len: usize) -> Result<Self> {
         let unset = Fork { cut: f64::INFINITY, column: 0, next: 0 };
         let (mut forks, mut numbers, mut cells) = (vec![unset], vec![0], vec![]);
         let mut waiting: Vec<(usize, Link, Range<u32>)> = vec![(0, shape.root, 0..len as u32)];
+        reserve(&mut waiting, shape.depth)?;
         while let Some((fork, link, positions)) = waiting.pop() {
             if link.is_node() && positions.len() > cell_len {
                 let (node, next) = (&shape.nodes[link.first as usize], forks.len());
                 forks[fork] = Fork { cut: node.cut(), column: node.column, next: next as u32 };
+                reserve(&mut forks, 2)?;
+                reserve(&mut numbers, 2)?;
                 forks.extend([unset; 2]);
                 numbers.extend([0; 2]);
                 waiting.push((next + 1, node.children[1], node.middle..positions.end));
                 waiting.push((next, node.children[0], positions.start..node.middle));
             } else {
                 (forks[fork].next, numbers[fork]) = (fork as u32, cells.len() as u32);
-                cells.push(Cell { link, positions });
+                push(&mut cells, Cell { link, positions })?;
             }
         }
-        Self { forks, numbers, cells, n_dims: shape.extents.len() }
+        Ok(Self { forks, numbers, cells, n_dims: shape.extents.len() })
     }
 
     pub fn group<T: Real>(&self, points: &[T]) -> Result<Grouping> {

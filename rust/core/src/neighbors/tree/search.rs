@@ -3,12 +3,12 @@
 
 use std::ops::Range;
 
-use super::Tree;
+use super::depth_first::DepthFirst;
+use super::layout::Tree;
 use super::packet::{self, LANES, Packet};
 use super::router::Router;
-use super::walk::Walk;
 use crate::neighbors::collect::{Measure, Neighbor, best};
-use crate::neighbors::metric::Pair;
+use crate::neighbors::pair::Pair;
 use crate::neighbors::search::{Emit, Search};
 use crate::simd::{Real, prefetch};
 use crate::{Result, dispatch};
@@ -32,10 +32,11 @@ impl<T: Real> Tree<T> {
         let mut packet = if is_batch { Packet::new(self, search, queries.len()) } else { None };
         let cell_len = if is_batch { QUERIES_PER_CELL * n_rows / queries.len() } else { n_rows };
         let home_len = packet.as_ref().map_or(0, |packet| packet.home_len());
-        let router = Router::new(&self.shape, n_rows, cell_len.max(home_len));
+        let router = Router::new(&self.shape, n_rows, cell_len.max(home_len))?;
         let grouping = router.group(&points)?;
 
-        let (mut walk, mut pair) = (Walk::new(self, search), Pair::dense(&search.filter.metric));
+        let (mut single, mut pair) =
+            (DepthFirst::new(self, search)?, Pair::dense(&search.filter.metric)?);
         let (mut found, mut next_check, mut pause, mut paused_until) = (Vec::new(), 0, 0, 0);
         let mut cell = 0;
         for (turn, members) in grouping.order.chunks(LANES).enumerate() {
@@ -46,35 +47,31 @@ impl<T: Real> Tree<T> {
                 for lane in 0..LANES {
                     let member = lane.min(members.len() - 1);
                     cell = grouping.key_at(turn * LANES + member, cell);
-                    let number = queries.start + members[member] as usize;
-                    packet.start(
-                        self,
-                        search,
-                        lane,
-                        (number, point(members[member]), &router.cells[cell]),
-                    );
+                    let (i, cell) = (members[member], &router.cells[cell]);
+                    let radius = search.radius(queries.start + i as usize);
+                    packet.start(self, search.filter, lane, point(i), radius, cell);
                 }
                 dispatch!(simd => packet::search(simd, self, packet));
                 &*packet
             });
             let mut failures = 0;
             for (lane, &i) in members.iter().enumerate() {
-                if walk.leaves_visited + runs_scanned > next_check {
+                if single.leaves_visited + runs_scanned > next_check {
                     search.context.check()?;
-                    next_check = walk.leaves_visited + runs_scanned + (1 << 14) / n_dims;
+                    next_check = single.leaves_visited + runs_scanned + (1 << 14) / n_dims;
                 }
                 let (query, point) = (queries.start + i as usize, point(i));
                 let radius = search.radius(query);
                 if packet.is_some_and(|packet| packet.candidates(self, lane, point, &mut found)) {
-                    self.measure(search, &mut pair, (query, point), &mut found);
+                    self.measure(search, &mut pair, query, point, &mut found);
                     emit(query, best(&mut found, search.k, radius), 0)?;
                     continue;
                 }
                 failures += 1;
                 let measure: Measure =
-                    &mut |found| self.measure(search, &mut pair, (query, point), found);
-                walk.search(self, point, radius, measure);
-                let (found, counted) = walk.collector.finish(measure)?;
+                    &mut |found| self.measure(search, &mut pair, query, point, found);
+                single.search(self, point, radius, measure);
+                let (found, counted) = single.collector.finish(measure)?;
                 emit(query, found, counted)?;
             }
             if packet.is_some() {
@@ -82,7 +79,7 @@ impl<T: Real> Tree<T> {
                 paused_until = turn + pause;
             }
         }
-        Ok(walk.leaves_visited)
+        Ok(single.leaves_visited)
     }
 
     #[inline(always)]
@@ -90,7 +87,8 @@ impl<T: Real> Tree<T> {
         &self,
         search: &Search,
         pair: &mut Pair,
-        (query, point): (usize, &[f64]),
+        query: usize,
+        point: &[f64],
         candidates: &mut [Neighbor],
     ) {
         let rows = &self.rows[..];

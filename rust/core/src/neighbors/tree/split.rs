@@ -8,8 +8,8 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x8, mask32x8, u32x8};
 
-use super::{Extent, Link, Node, SMALLEST_LEAF, Shape};
-use crate::memory::reserve;
+use super::layout::{Extent, Link, Node, SMALLEST_LEAF, Shape};
+use crate::memory::{copied, filled, reserve, resize};
 use crate::neighbors::filter::BLOCK;
 use crate::neighbors::metric::Metric;
 use crate::simd::Real;
@@ -19,24 +19,29 @@ pub const EMPTY: Extent = [f64::INFINITY, f64::NEG_INFINITY];
 
 /// Lengthens `values` to at least `len`.
 pub fn grow<T: Copy + Default>(values: &mut Vec<T>, len: usize) -> Result<()> {
-    reserve(values, len.saturating_sub(values.len()))?;
-    values.resize(len.max(values.len()), T::default());
-    Ok(())
+    resize(values, len.max(values.len()), T::default())
 }
 
-/// The extents of `points`. Narrow ones are read several at a time, to fill the vectors.
-fn measure_all<T: Real>(points: &[T], extents: &mut [Extent]) {
+/// Writes the extents of the points in `rows`, each of which holds up to `abreast` whole points.
+#[inline(always)]
+fn measure<'a, T: Real>(
+    rows: impl Iterator<Item = &'a [T]>,
+    abreast: usize,
+    extents: &mut [Extent],
+) -> Result<()> {
     let n_dims = extents.len();
-    let width = if n_dims < 16 { 16 * n_dims } else { n_dims };
-    let (mut lows, mut highs) = (vec![T::infinity(); width], vec![T::neg_infinity(); width]);
-    dispatch!(_ => for values in points.chunks(width) {
+    let mut lows = filled(T::infinity(), abreast * n_dims)?;
+    let mut highs = filled(T::neg_infinity(), abreast * n_dims)?;
+    dispatch!(_ => for values in rows {
         include(values, &mut lows, &mut highs);
     });
+    extents.fill(EMPTY);
     for (lows, highs) in lows.chunks(n_dims).zip(highs.chunks(n_dims)) {
         for (extent, (low, high)) in extents.iter_mut().zip(lows.iter().zip(highs)) {
             *extent = [extent[0].min(low.as_f64()), extent[1].max(high.as_f64())];
         }
     }
+    Ok(())
 }
 
 #[inline(always)]
@@ -52,6 +57,14 @@ struct Cut {
     left: usize,
     left_end: f64,
     right_start: f64,
+}
+
+/// A cell that is still to be split.
+struct Pending {
+    cell: Range<usize>,
+    /// The number of its parent, and which child it is.
+    parent: Option<(usize, usize)>,
+    depth: usize,
 }
 
 /// Scratch space. The vectors have a vector's length to spare.
@@ -87,19 +100,20 @@ impl Splitter {
             grow(indices, len + 8)?;
         }
         self.order.iter_mut().zip(0..len as u32).for_each(|(to, i)| *to = i);
-        let mut shape = Shape { extents: vec![EMPTY; n_dims], ..Shape::default() };
-        measure_all(points, &mut shape.extents);
-        // Cells wait as (positions, parent and side, depth), with their extents on a second stack.
-        // Extents are inherited, so may be too wide.
-        let mut waiting = vec![(0..len, None::<(usize, usize)>, 0)];
-        let mut extents = shape.extents.clone();
-        while let Some((cell, parent, depth)) = waiting.pop() {
+        let mut shape = Shape { extents: filled(EMPTY, n_dims)?, ..Shape::default() };
+        // Narrow points are read several at a time, to fill the vectors.
+        let abreast = if n_dims < 16 { 16 } else { 1 };
+        measure(points.chunks(abreast * n_dims), abreast, &mut shape.extents)?;
+        // The cells' extents wait on a second stack. They are inherited, so may be too wide.
+        let mut waiting = vec![Pending { cell: 0..len, parent: None, depth: 0 }];
+        let mut extents = copied(&shape.extents)?;
+        while let Some(Pending { cell, parent, depth }) = waiting.pop() {
             if cell.len() * n_dims > 1 << 16 {
                 context.check()?;
             }
             let own = extents.len() - n_dims;
             let column = match cell.len() > BLOCK {
-                true => self.choose_column(metric, points, cell.clone(), &mut extents[own..]),
+                true => self.choose_column(metric, points, cell.clone(), &mut extents[own..])?,
                 false => None,
             };
             let link = if let Some(column) = column {
@@ -107,6 +121,9 @@ impl Splitter {
                     self.cut(cell.clone(), extents[own + column])?;
                 let (number, middle) = (shape.nodes.len(), cell.start + left);
                 let children = [Link::default(); 2];
+                reserve(&mut shape.nodes, 1)?;
+                reserve(&mut waiting, 2)?;
+                reserve(&mut extents, n_dims)?;
                 shape.nodes.push(Node {
                     left_end,
                     right_start,
@@ -114,8 +131,9 @@ impl Splitter {
                     column: column as u32,
                     middle: middle as u32,
                 });
-                waiting.push((middle..cell.end, Some((number, 1)), depth + 1));
-                waiting.push((cell.start..middle, Some((number, 0)), depth + 1));
+                for (side, cell) in [(1, middle..cell.end), (0, cell.start..middle)] {
+                    waiting.push(Pending { cell, parent: Some((number, side)), depth: depth + 1 });
+                }
                 extents.extend_from_within(own..);
                 extents[own + column][0] = right_start;
                 extents[own + n_dims + column][1] = left_end;
@@ -136,17 +154,6 @@ impl Splitter {
         Ok(shape)
     }
 
-    fn measure_cell<T: Real>(&self, points: &[T], cell: Range<usize>, extents: &mut [Extent]) {
-        let n_dims = extents.len();
-        let (mut lows, mut highs) = (vec![T::infinity(); n_dims], vec![T::neg_infinity(); n_dims]);
-        for &point in &self.order[cell] {
-            include(&points[point as usize * n_dims..][..n_dims], &mut lows, &mut highs);
-        }
-        for (j, extent) in extents.iter_mut().enumerate() {
-            *extent = [lows[j].as_f64(), highs[j].as_f64()];
-        }
-    }
-
     /// A wide column, with its values gathered and its extent exact; `None` if the points coincide.
     fn choose_column<T: Real>(
         &mut self,
@@ -154,7 +161,7 @@ impl Splitter {
         points: &[T],
         cell: Range<usize>,
         extents: &mut [Extent],
-    ) -> Option<usize> {
+    ) -> Result<Option<usize>> {
         let mut misses = 0;
         loop {
             let (mut widest, mut most) = (None, -1.0);
@@ -163,15 +170,17 @@ impl Splitter {
                 let width = if factor > 0.0 && width > 0.0 { factor * width } else { -1.0 };
                 (widest, most) = if width > most { (Some(column), width) } else { (widest, most) };
             }
-            let column = widest?;
+            let Some(column) = widest else { return Ok(None) };
             let [low, high] = self.gather(&points[column..], extents.len(), cell.clone());
             let [claimed_low, claimed_high] = std::mem::replace(&mut extents[column], [low, high]);
             if high > low && high - low >= 0.6 * (claimed_high - claimed_low) {
-                return Some(column);
+                return Ok(Some(column));
             }
             misses += 1;
             if misses == 3 {
-                self.measure_cell(points, cell.clone(), extents);
+                let n_dims = extents.len();
+                let point = |&point: &u32| &points[point as usize * n_dims..][..n_dims];
+                measure(self.order[cell.clone()].iter().map(point), 1, extents)?;
             }
         }
     }

@@ -1,11 +1,16 @@
 //! Centres and scales rows for their `coding`, and says how far a query's estimates can be trusted.
+//!
+//! The centre and the one scale come from a small sample, and ignore its outliers. They only decide
+//! how tight the bounds are, so no pass over the data is spent on them.
+
+use std::sync::Arc;
 
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
-use super::coding::{Coding, LANES, LONGEST, SHORTEST, SINGLE_ERROR, Size, WORDS_LENGTH};
+use super::coding::{Coding, LANES, LONGEST, RowSummary, SHORTEST, SINGLE_ERROR, WORDS_LENGTH};
 use crate::data::Matrix;
-use crate::memory::filled;
+use crate::memory::{collect, copied, filled};
 use crate::neighbors::filter::{Filter, Slack};
 use crate::neighbors::grouping::sampled_rows;
 use crate::neighbors::metric::{Kind, Metric, power_of_two};
@@ -19,9 +24,8 @@ const LONGEST_QUERY: f64 = 1e4;
 const TYPICAL_MINIMA: f64 = 2048.0;
 
 /// Maps a point to `u`.
-#[derive(Clone)]
-pub struct Frame {
-    pub metric: Metric,
+pub struct Quantiser {
+    pub metric: Arc<Metric>,
     pub coding: Coding,
     /// Padded with zeros to whole vectors, as is `stretch`.
     centre: Vec<f64>,
@@ -31,28 +35,29 @@ pub struct Frame {
 }
 
 /// Each column's median of medians of three, of as many of `points` as make a power of three.
-fn rough_median(points: &[f64], n_dims: usize) -> Vec<f64> {
+/// It needs no branch: exact medians would add a sixth to a search of a few wide rows.
+fn rough_median(points: &[f64], n_dims: usize) -> Result<Vec<f64>> {
     let third = points.len() / n_dims / 3;
     if third == 0 {
-        return points[..n_dims].to_vec();
+        return copied(&points[..n_dims]);
     }
-    let [mut a, b, c] =
-        [0, 1, 2].map(|i| rough_median(&points[i * third * n_dims..][..third * n_dims], n_dims));
+    let part = |i: usize| rough_median(&points[i * third * n_dims..][..third * n_dims], n_dims);
+    let (mut a, b, c) = (part(0)?, part(1)?, part(2)?);
     let lesser = |a: f64, b: f64| if a < b { a } else { b };
     let greater = |a: f64, b: f64| if a > b { a } else { b };
     for ((a, b), c) in a.iter_mut().zip(b).zip(c) {
         *a = greater(lesser(*a, b), lesser(greater(*a, b), c));
     }
-    a
+    Ok(a)
 }
 
-impl Frame {
+impl Quantiser {
     pub fn depth(&self) -> usize {
         self.coding.depth(self.metric.n_dims())
     }
 
     /// Centred on the mean of a sample without its outliers. `None` if the coding cannot serve.
-    pub fn new(metric: &Metric, data: Matrix, coding: Coding) -> Result<Option<Self>> {
+    pub fn new(metric: &Arc<Metric>, data: Matrix, coding: Coding) -> Result<Option<Self>> {
         let (n_rows, n_dims) = (data.n_rows(), metric.n_dims());
         if n_dims > coding.most_dims() {
             return Ok(None);
@@ -62,7 +67,7 @@ impl Frame {
         for (row, point) in sampled_rows(n_sampled, n_rows).zip(sample.chunks_exact_mut(n_dims)) {
             metric.embed(data, row, point);
         }
-        let median = rough_median(&sample, n_dims);
+        let median = rough_median(&sample, n_dims)?;
         let reach = |point: &[f64]| {
             (0..n_dims).map(|j| metric.factor(j) * (point[j] - median[j]).abs()).fold(0.0, f64::max)
         };
@@ -71,7 +76,9 @@ impl Frame {
         let apart = &by_reach[by_reach.partition_point(|&(reach, _)| reach == 0.0)..];
         let typical = apart.get(apart.len() / 2).map_or(1.0, |&(reach, _)| reach);
         let usual = &by_reach[..by_reach.partition_point(|&(reach, _)| reach <= 2.0 * typical)];
-        let (mut centre, share) = (median.clone(), (usual.len() as f64).recip());
+        let padded = n_dims.next_multiple_of(LANES);
+        let (mut centre, share) = (filled(0.0, padded)?, (usual.len() as f64).recip());
+        centre[..n_dims].copy_from_slice(&median);
         for (_, point) in usual {
             for ((centre, value), median) in centre.iter_mut().zip(*point).zip(&median) {
                 *centre += (value - median) * share;
@@ -79,16 +86,20 @@ impl Frame {
         }
         let unit = if coding == Coding::Minima { TYPICAL_MINIMA } else { 1.0 };
         let scale = unit / power_of_two(typical);
-        let mut stretch: Vec<f64> = (0..n_dims).map(|j| metric.factor(j) * scale).collect();
+        let stretch =
+            collect((0..padded).map(|j| if j < n_dims { metric.factor(j) * scale } else { 0.0 }))?;
         // Squared distances that overflow or underflow tie, which their estimates would not show.
         let most = if metric.kind == Kind::SquaredEuclidean { 1e100 } else { 1e280 };
         let in_range = |value: &f64| (1.0 / most..=most).contains(value);
         let usable = in_range(&typical)
             && (0..n_dims).all(|j| metric.factor(j) == 0.0 || in_range(&stretch[j]));
-        for values in [&mut centre, &mut stretch] {
-            values.resize(n_dims.next_multiple_of(LANES), 0.0);
-        }
         Ok(usable.then_some(Self { metric: metric.clone(), coding, centre, stretch, scale }))
+    }
+
+    /// The same centre and scale, for bytes in place of words.
+    pub fn in_bytes(&self) -> Result<Self> {
+        let (centre, stretch) = (copied(&self.centre)?, copied(&self.stretch)?);
+        Ok(Self { metric: self.metric.clone(), coding: Coding::Bytes, centre, stretch, ..*self })
     }
 
     /// Scratch space for [`round`](Self::round).
@@ -97,7 +108,13 @@ impl Frame {
     }
 
     /// Writes the `m` of a row, and may spoil up to [`LANES`] values after it.
-    pub fn round(&self, matrix: Matrix, row: usize, point: &mut [f64], m: &mut [u32]) -> Size {
+    pub fn round(
+        &self,
+        matrix: Matrix,
+        row: usize,
+        point: &mut [f64],
+        m: &mut [u32],
+    ) -> RowSummary {
         let n_dims = self.metric.n_dims();
         dispatch!(simd => {
             self.metric.embed(matrix, row, &mut point[..n_dims]);
@@ -111,8 +128,8 @@ impl Frame {
         })
     }
 
-    pub fn slack(&self, filter: &Filter, query: Size) -> Slack {
-        let mut slack = Slack { doubt: query.doubt, scale: self.scale, ..filter.slack };
+    pub fn slack(&self, filter: &Filter, query: RowSummary) -> Slack {
+        let mut slack = Slack { error_bound: query.error_bound, scale: self.scale, ..filter.slack };
         if self.coding == Coding::Minima {
             // Distances that underflow are rounded.
             return Slack { floor: slack.floor * self.scale, ..slack };

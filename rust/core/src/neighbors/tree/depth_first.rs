@@ -6,12 +6,13 @@
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::{Link, Tree, runs};
-use crate::dispatch;
+use super::layout::{Link, Tree, runs};
+use crate::memory::filled;
 use crate::neighbors::collect::{Collector, Measure};
 use crate::neighbors::filter::{BLOCK, Estimates, Filter, Norm, first, load};
 use crate::neighbors::search::Search;
 use crate::simd::Real;
+use crate::{Result, dispatch};
 
 /// A far child that waits for its turn.
 #[derive(Clone, Copy, Default)]
@@ -24,7 +25,7 @@ struct Waiting {
     term_before: f64,
 }
 
-pub struct Walk<'a> {
+pub struct DepthFirst<'a> {
     filter: &'a Filter,
     k: usize,
     pub collector: Collector<'a>,
@@ -33,16 +34,16 @@ pub struct Walk<'a> {
     pub leaves_visited: usize,
 }
 
-impl<'a> Walk<'a> {
-    pub fn new<T: Real>(tree: &Tree<T>, search: &Search<'a>) -> Self {
-        Self {
+impl<'a> DepthFirst<'a> {
+    pub fn new<T: Real>(tree: &Tree<T>, search: &Search<'a>) -> Result<Self> {
+        Ok(Self {
             filter: search.filter,
             k: search.k,
             collector: search.collector(),
-            stack: vec![Waiting::default(); tree.shape.depth + 1],
-            terms: vec![0.0; tree.n_dims()],
+            stack: filled(Waiting::default(), tree.shape.depth + 1)?,
+            terms: filled(0.0, tree.n_dims())?,
             leaves_visited: 0,
-        }
+        })
     }
 
     /// Leaves the candidates of one query in the collector.
@@ -66,11 +67,11 @@ impl<'a> Walk<'a> {
 fn descend<S: Simd, T: Real, const PLAIN: bool>(
     simd: S,
     tree: &Tree<T>,
-    walk: &mut Walk,
+    state: &mut DepthFirst,
     query: &[f64],
     measure: Measure,
 ) {
-    let Walk { filter, k, collector, stack, terms, leaves_visited } = walk;
+    let DepthFirst { filter, k, collector, stack, terms, leaves_visited } = state;
     let (filter, k, stack, terms) = (*filter, *k, &mut stack[..], &mut terms[..query.len()]);
     let (nodes, points) = (&tree.shape.nodes[..], &tree.points[..]);
     let norm = if PLAIN { Norm::Squares } else { filter.norm };

@@ -1,4 +1,4 @@
-"""Working through many queries a run at a time, to bound memory."""
+"""Working through many queries a chunk at a time, to bound memory."""
 
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
@@ -13,7 +13,7 @@ from statrs_py._types import Matrix
 T = TypeVar("T")
 
 
-class Run(NamedTuple):
+class Chunk(NamedTuple):
     """Some of the queries, their ``first_row``, and their place among all."""
 
     queries: Matrix
@@ -21,16 +21,16 @@ class Run(NamedTuple):
     rows: slice
 
 
-def in_runs(
-    queries: Matrix, first_row: int | None, length: Callable[[], int], work: Callable[[Run], T]
+def in_chunks(
+    queries: Matrix, first_row: int | None, length: Callable[[], int], work: Callable[[Chunk], T]
 ) -> list[T]:
-    """The results of ``work`` on successive runs. ``length`` is asked before each."""
+    """The results of ``work`` on successive chunks. ``length`` is asked before each."""
     n_queries = queries.shape[0]
     if length() >= n_queries:
-        return [work(Run(queries, first_row, slice(0, n_queries)))]
+        return [work(Chunk(queries, first_row, slice(0, n_queries)))]
     if issparse(queries):
         queries = checked_csr("X", queries)
-    # The core would find a NaN too, but number its row within the run.
+    # The core would find a NaN too, but number its row within the chunk.
     assert_all_finite(queries, input_name="X")
     results, start = [], 0
     with Bar() as bar:
@@ -38,6 +38,6 @@ def in_runs(
             bar.show(start / n_queries)
             rows = slice(start, min(start + length(), n_queries))
             row = None if first_row is None else first_row + start
-            results.append(work(Run(queries[rows], row, rows)))
+            results.append(work(Chunk(queries[rows], row, rows)))
             start = rows.stop
     return results

@@ -1,9 +1,11 @@
 //! Tests of the core alone. The algorithms meet their NumPy twins in the Python tests.
 
+mod allocator;
 mod data;
 mod linalg;
 mod memory;
 mod naive_bayes;
+mod neighbors;
 mod random;
 mod runtime;
 mod simd;

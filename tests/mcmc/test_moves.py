@@ -28,17 +28,18 @@ FLOW = {
     "factor": [1.1, 0, 0, 0.3, 0.9, 0, -0.2, 0.1, 1.2],
     "warps": [(0, 0.1, 0.9, [-0.2, 0.3]), (2, -0.2, 1.1, [0.2, 0.1])],
     "bends": [(1, 0, 0.1, 1.2, [0.1, 0.1, -0.15], 0.2), (2, 1, 0.0, 1.0, [0, -0.2, 0.1], -0.1)],
-    "crank_step": 0.6,
 }
+OTHER_FLOW = FLOW | {"centre": [-1.0, 0.5, 0.3], "factor": [0.4, 0, 0, 0, 0.6, 0, 0.1, 0.1, 0.5]}
 
 
-def with_one_move(log_density, move, latents, rng):
+def with_one_move(log_density, move, latents, rng, flows=(FLOW,), weights=(1.0,)):
     """A result whose chains stand at ``latents``, and go on by one move of ``FLOW``."""
     points = np.array([reference.generate(FLOW, latent) for latent in latents])
     with unchecked():
         result = mcmc.metropolis(log_density, points, warmup=0, draws=1, vectorized=True, rng=rng)
     sampler = result._sampler
-    sampler.kernel = FLOW | {"mix": MIXES[move], "walk_steps": [1.0] * len(points)}
+    sampler.kernel |= {"flows": flows, "weights": weights, "mix": MIXES[move], "crank_step": 0.6}
+    sampler.kernel["walk_steps"] = [1.0] * len(points)
     log_scale = np.log([1.1, 0.9, 1.2, 0.9, 1.1]).sum()
     volumes = [reference.log_volume(FLOW, latent) - log_scale for latent in latents]
     logs = [log_density(points), np.zeros(len(points)), volumes]
@@ -90,8 +91,9 @@ def test_users_step_against_the_reference(drift, wall, seed):
 
 
 @pytest.mark.parametrize("move", MIXES)
-def test_each_fitted_move_keeps_a_standard_normal(move):
-    result = with_one_move(standard_normal, move, np.zeros((64, 3)), 0).extend(4000)
+@pytest.mark.parametrize("mixture", [([FLOW], [1.0]), ([FLOW, OTHER_FLOW], [0.4, 0.6])])
+def test_each_fitted_move_keeps_a_standard_normal(move, mixture):
+    result = with_one_move(standard_normal, move, np.zeros((64, 3)), 0, *mixture).extend(4000)
     assert_standard_normal(result.draws[:, 200:])
 
 

@@ -4,6 +4,7 @@ import copy
 import pickle
 import subprocess
 import sys
+import types
 from functools import partial
 
 import numpy as np
@@ -11,8 +12,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import statrs_py
 from statrs_py import mcmc
-from tests.mcmc.helpers import standard_normal, unchecked, with_gradient
+from tests import models
+from tests.mcmc.helpers import assert_standard_normal, standard_normal, unchecked, with_gradient
+from tests.saving.write_examples import EXAMPLES
 from tests.workloads.mcmc import compiled
 
 
@@ -150,6 +154,35 @@ def test_the_draws_of_a_lambda_can_be_pickled():
 
 
 @each_sampler
+@pytest.mark.parametrize("change", [lambda value: value - 50, lambda value: 1.1 * value])
+def test_another_density_is_refused(sampler, density, change):
+    def other(x):
+        return (change(density(x)[0]), -x) if sampler is mcmc.nuts else change(density(x))
+
+    result = sampler(density, [1, 2], warmup=50, draws=20, rng=0)
+    moves = [function for _, _, function in result._sampler.blocks if function]
+    with pytest.raises(ValueError, match=r"gives .* at draws\[\d, 0\], but gave"):
+        result.attach(other, *moves)
+    assert result.extend(1).attach(density, *moves).extend(1).draws.shape[1] == 22
+
+
+def test_data_that_changed_since_the_run_is_refused():
+    centre = np.zeros(2)
+    result = mcmc.metropolis(lambda x: standard_normal(x - centre), [0, 0], draws=20, rng=0)
+    centre += 1
+    with pytest.raises(ValueError, match="same function, data and args"):
+        result.extend(1)
+
+
+def test_a_density_that_is_a_random_estimate_can_be_extended():
+    noise = np.random.default_rng(0)
+    result = mcmc.metropolis(
+        lambda x: standard_normal(x) + 0.1 * noise.normal(), [0], proposal=1.0, draws=20, rng=0
+    )
+    assert result.extend(5).draws.shape[1] == 25
+
+
+@each_sampler
 def test_a_compiled_density_that_raises(sampler, density):
     with pytest.raises(ArithmeticError, match="out of range"):
         sampler(compiled(sampler is mcmc.nuts), [0, 0], args=(np.full(2, 1e-3),), rng=0)
@@ -197,6 +230,8 @@ def test_bad_arguments_of_nuts(function, options, error, message):
         ({"initial": [0, np.nan]}, ValueError, "initial must be finite"),
         ({"initial": ["a", "b"]}, TypeError, "initial must be an array"),
         ({"initial": np.zeros((3, 2)), "chains": 4}, ValueError, "3 points, but chains=4"),
+        ({"initial": [0, 2**53 + 1]}, ValueError, "9007199254740993, which float64 cannot hold"),
+        ({"initial": np.zeros(10**6 + 1)}, ValueError, "at most 1,000,000"),
         ({"initial": np.zeros(501)}, ValueError, "use nuts"),
         ({"bounds": [(0, 1)]}, ValueError, "each of the 2 parameters"),
         ({"bounds": [(0, 1), (-1, 1)]}, ValueError, "strictly inside"),
@@ -235,10 +270,35 @@ def test_names_that_arviz_would_drop_are_refused():
         result.to_arviz()
 
 
+def test_a_slash_in_a_name_does_not_make_a_group_in_arviz_1(monkeypatch):
+    xarray = pytest.importorskip("xarray")
+
+    def from_dict(groups):
+        variables = {name: (("chain", "draw"), x) for name, x in groups["posterior"].items()}
+        return xarray.DataTree.from_dict({"posterior": xarray.Dataset(variables)})
+
+    arviz = types.SimpleNamespace(__version__="1.3.0", from_dict=from_dict)
+    monkeypatch.setitem(sys.modules, "arviz", arviz)
+    result = mcmc.metropolis(standard_normal, [0, 0], names=["m/s", "b"], draws=5)
+    assert_array_equal(result.to_arviz().posterior["m\u2215s"], result.draws[:, :, 0])
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).nmant == 52, reason="long doubles are doubles here")
+@pytest.mark.parametrize("text", ["1e400", "1e-400", "1.00000000000000001"])
+def test_a_start_that_float64_cannot_hold_is_refused(text):
+    with pytest.raises(ValueError, match="float64 cannot hold"):
+        mcmc.metropolis(standard_normal, [np.longdouble(text)])
+
+
 def test_storage_of_the_start_does_not_matter():
     starts = np.array([[1, 2], [3, -1], [0, 1]])
     run = partial(mcmc.metropolis, standard_normal, draws=5, warmup=20, rng=0)
-    for stored in (starts.tolist(), np.asfortranarray(starts, ">f4"), pd.DataFrame(starts)):
+    for stored in (
+        starts.tolist(),
+        np.asfortranarray(starts, ">f4"),
+        pd.DataFrame(starts),
+        np.longdouble(starts),
+    ):
         assert_array_equal(run(stored).draws, run(starts).draws)
 
 
@@ -253,3 +313,10 @@ def test_any_length_of_warmup(sampler, density, warmup):
 def test_scikit_learn_is_not_loaded():
     code = "import sys, statrs_py.mcmc; sys.exit('sklearn' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_run_saved_in_format_version_1_is_extended():
+    loaded = statrs_py.load(EXAMPLES / "version-1" / "mcmc.Result.model.npz")
+    more = loaded.attach(models.log_density).extend(2000).draws[:, 800:]
+    assert loaded.converged
+    assert_standard_normal(more)

@@ -116,30 +116,6 @@ def test_metropolis_on_awkward_shapes(log_density, initial, last_margin, efficie
     assert mcmc.ess(result.draws).min() > efficiency * result.log_density.size
 
 
-@each_sampler
-@pytest.mark.parametrize("starts", [[-20, 20, -20, 20], [20] * 15 + [-20], [-90, -60, 3, 200]])
-def test_chains_in_different_modes_warn(sampler, starts):
-    def both(x):
-        offsets = x - [0, 20] * np.sign(x)
-        return standard_normal(offsets), -offsets
-
-    initial = np.column_stack([np.zeros(len(starts)), starts])
-    with pytest.warns(mcmc.ConvergenceWarning, match="converged: b has R-hat") as caught:
-        result = sample(sampler, both, initial, names=["a", "b"], draws=300, warmup=500)
-    assert not result.converged
-    assert caught[0].filename == __file__
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_a_mode_is_not_forgotten_when_its_only_chain_hops_out(seed):
-    def near_modes(x):
-        return standard_normal(abs(x) - [5.5, 0])
-
-    initial = [[-5.5, 0]] + [[5.5, 0]] * 3
-    with pytest.warns(mcmc.ConvergenceWarning, match=r"x\[0\] has R-hat"):
-        mcmc.metropolis(near_modes, initial, vectorized=True, draws=500, warmup=5000, rng=seed)
-
-
 @pytest.mark.parametrize("proposal", [None, 1.0])
 def test_chains_that_never_move_warn(proposal):
     def spike(x):

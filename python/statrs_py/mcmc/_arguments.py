@@ -11,6 +11,7 @@ from statrs_py._inputs.parameters import check_count, check_integer
 from statrs_py._types import Floats
 
 MOST_CHAINS = 100_000
+MOST_PARAMETERS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -70,10 +71,17 @@ def as_floats(name: str, values: Any) -> Floats:
 
 
 def _starting_points(initial: Any, chains: int | None, usual_chains: int) -> Floats:
-    points = np.atleast_1d(as_floats("initial", initial))
+    with np.errstate(over="ignore"):
+        points = np.atleast_1d(as_floats("initial", initial))
     if points.ndim > 2 or points.size == 0:
         raise ValueError(f"initial must be one point or one per chain, got shape {points.shape}")
     rows = np.atleast_2d(points)
+    if rows.shape[1] > MOST_PARAMETERS:
+        raise ValueError(
+            f"initial has {rows.shape[1]:,} parameters, but a sampler takes at most "
+            f"{MOST_PARAMETERS:,}"
+        )
+    _refuse_rounding(np.asarray(initial), points)
     if not np.isfinite(rows).all():
         raise ValueError(f"initial must be finite, got {rows[~np.isfinite(rows).all(axis=1)][0]}")
     if chains is None:
@@ -83,6 +91,19 @@ def _starting_points(initial: Any, chains: int | None, usual_chains: int) -> Flo
     if chains > MOST_CHAINS:
         raise ValueError(f"initial may have at most {MOST_CHAINS} points, got {chains}")
     return np.broadcast_to(rows, (chains, rows.shape[1])).copy()
+
+
+def _refuse_rounding(given: np.ndarray, points: Floats) -> None:
+    """A long double or a huge integer would start the chains somewhere else."""
+    if given.dtype.kind not in "fiu":
+        return
+    with np.errstate(invalid="ignore"):
+        is_changed = (points.reshape(given.shape).astype(given.dtype) != given) & ~np.isnan(given)
+    if is_changed.any():
+        raise ValueError(
+            f"initial has {given[is_changed][0]!s}, which float64 cannot hold, and the chains run "
+            "in float64. Shift or rescale that parameter, or round it with astype(float)"
+        )
 
 
 def _bounds(bounds: Any, parameters: int) -> Floats:

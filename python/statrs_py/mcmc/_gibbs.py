@@ -10,7 +10,7 @@ from statrs_py._stats.density import Density
 from statrs_py._types import RandomSource
 from statrs_py.mcmc._arguments import check_settings
 from statrs_py.mcmc._result import Result, run
-from statrs_py.mcmc._samplers import Block, Sweep, flat
+from statrs_py.mcmc._samplers import Block, Gibbs, flat
 
 
 def gibbs(
@@ -98,7 +98,7 @@ def gibbs(
     else:
         density = Density(flat, vectorized=False)
     advice = "If that is not enough, put parameters that are correlated in one block."
-    sampler = Sweep(density, settings, rng, blocks, advice)
+    sampler = Gibbs(density, settings, rng, blocks, advice)
     return run(sampler, settings, usual_draws=2000, has_density=log_density is not None)
 
 

@@ -10,7 +10,7 @@ from statrs_py._stats.density import Density
 from statrs_py._types import Floats, RandomSource
 from statrs_py.mcmc._arguments import as_floats, check_settings
 from statrs_py.mcmc._result import Result, run
-from statrs_py.mcmc._samplers import AdaptiveMetropolis, Sampler, Sweep
+from statrs_py.mcmc._samplers import AdaptiveMetropolis, Gibbs, Sampler
 
 
 def metropolis(
@@ -106,11 +106,11 @@ def metropolis(
         sampler = AdaptiveMetropolis(density, settings, rng)
     elif callable(proposal):
         advice = "If that is not enough, look at acceptance_rate and change the proposal."
-        sampler = Sweep(density, settings, rng, [(everything, "proposal", proposal)], advice)
+        sampler = Gibbs(density, settings, rng, [(everything, "proposal", proposal)], advice)
     else:
         steps = _check_steps(proposal, parameters)
         advice = "Change the step size in proposal=, or leave it out to have it tuned."
-        sampler = Sweep(density, settings, rng, [(everything, "fixed walk", None)], advice, steps)
+        sampler = Gibbs(density, settings, rng, [(everything, "fixed walk", None)], advice, steps)
     return run(sampler, settings, usual_draws=max(1000, 20_000 // chains))
 
 

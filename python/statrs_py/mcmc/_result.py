@@ -12,8 +12,8 @@ from statrs_py._base.state import Persistent, State
 from statrs_py._inputs.parameters import check_count
 from statrs_py._types import Floats
 from statrs_py.mcmc._arguments import Settings
-from statrs_py.mcmc._convergence import ConvergenceWarning, Verdict, rounding_complaints
-from statrs_py.mcmc._samplers import Sampler, flat, resume
+from statrs_py.mcmc._convergence import ConvergenceWarning, Verdict
+from statrs_py.mcmc._samplers import Sampler, flat, migrate_from_version_1, resume
 from statrs_py.mcmc._summary import Summary
 
 # Where the user leaves the number of draws open, a run that has not converged is doubled, at most
@@ -84,7 +84,11 @@ class Result(Persistent):
 
         Returns this result, which is changed in place, and warns again if it has not converged.
         """
-        self._run(check_count("draws", draws), doublings=0, stacklevel=3)
+        count = check_count("draws", draws)
+        if self._sampler is not None and self._has_density:
+            # Its data may have changed since, or the function that a pickle names.
+            self._sampler.check_density(self.draws[:, -1:], self.log_density[:, -1:])
+        self._run(count, doublings=0, stacklevel=3)
         return self
 
     def attach(self, log_density: Any, *functions: Any, args: tuple[Any, ...] = ()) -> Self:
@@ -93,30 +97,36 @@ class Result(Persistent):
         Parameters
         ----------
         log_density : callable or None
-            The same function that the run had; None if :func:`gibbs` had none.
+            The same function that the run had; None if :func:`gibbs` had none. It is refused if it
+            does not give the stored ``log_density`` at a few of the draws.
         *functions : callable
             Its ``proposal`` function, or its conditionals in their order, if it had any.
         args : tuple
             As in the run.
         """
-        if (log_density is not None) != self._has_density:
-            had = "had a" if self._has_density else "had no"
-            raise TypeError(f"this run {had} log_density, but attach got {log_density!r}")
-        density = flat if log_density is None else log_density
-        self._sampler = resume(self._get_state()["sampler"], density, args, functions)
+        sampler = self._resumed(log_density, *functions, args=args)
+        if self._has_density:
+            sampler.check_density(self.draws, self.log_density)
+        self._sampler = sampler
         return self
 
     def to_arviz(self) -> Any:
-        """The draws in ArviZ's container, with one variable for each parameter. Needs ArviZ."""
+        """The draws in ArviZ's container, with one variable for each parameter. Needs ArviZ.
+
+        From ArviZ 1 on, "/" separates groups, so in a name it becomes the division slash, U+2215.
+        """
         if reserved := sorted({"chain", "draw"}.intersection(self.names)):
             raise ValueError(f"ArviZ keeps {reserved} for its axes: change this result's names")
         import arviz
 
+        is_before_1 = arviz.__version__.startswith("0.")
+        names = [name if is_before_1 else name.replace("/", "\u2215") for name in self.names]
+        if len(set(names)) < len(names):
+            raise ValueError("two of this result's names differ only in their kind of slash")
         groups: dict[str, Any] = {
-            "posterior": {name: self.draws[:, :, index] for index, name in enumerate(self.names)},
+            "posterior": {name: self.draws[:, :, index] for index, name in enumerate(names)},
             "sample_stats": {"lp": self.log_density, "diverging": self.diverging},
         }
-        is_before_1 = arviz.__version__.startswith("0.")
         return arviz.from_dict(**groups) if is_before_1 else arviz.from_dict(groups)
 
     def __repr__(self) -> str:
@@ -124,6 +134,13 @@ class Result(Persistent):
 
     def _repr_html_(self) -> str:
         return f"<div><p>{self._headline()}</p>{self._first_rows()._repr_html_()}</div>"
+
+    def _resumed(self, log_density: Any, *functions: Any, args: tuple[Any, ...]) -> Sampler:
+        if (log_density is not None) != self._has_density:
+            had = "had a" if self._has_density else "had no"
+            raise TypeError(f"this run {had} log_density, but attach got {log_density!r}")
+        density = flat if log_density is None else log_density
+        return resume(self._get_state()["sampler"], density, args, functions)
 
     def _first_rows(self) -> Summary:
         return Summary(self.draws[:, :, :_MOST_SHOWN], self.names[:_MOST_SHOWN])
@@ -151,6 +168,12 @@ class Result(Persistent):
         vars(self).update(state, _sampler=None)
         self._described_sampler = vars(self).pop("sampler")
 
+    @classmethod
+    def _migrate(cls, state: State, version: int) -> State:
+        if version == 1:
+            state["sampler"] = migrate_from_version_1(state["sampler"])
+        return state
+
     def __getstate__(self) -> State:
         pickled = super().__getstate__()
         if self._sampler is None:
@@ -168,7 +191,7 @@ class Result(Persistent):
     def __setstate__(self, pickled: State) -> None:
         super().__setstate__(pickled)
         if "functions" in pickled:
-            self.attach(*pickled["functions"], args=pickled["args"])
+            self._sampler = self._resumed(*pickled["functions"], args=pickled["args"])
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = copy.copy(self)
@@ -196,8 +219,7 @@ class Result(Persistent):
                 sizes.append(verdict.size.min())
             complaints = verdict.complaints(self.names, self.draws.shape[1], self._sampler.advice)
             complaints += self._other_complaints()
-            if self._sampler.transforms_bounds:
-                complaints += rounding_complaints(self.draws, self._sampler.bounds, self.names)
+            complaints += self._sampler.complaints(self.draws, self.names)
             self.interrupted = False
         except KeyboardInterrupt:
             if self.draws.size == 0:

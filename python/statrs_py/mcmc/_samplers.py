@@ -12,9 +12,12 @@ from statrs_py._stats.density import Density
 from statrs_py._stats.seeds import as_generator, draw_seed
 from statrs_py._types import Floats, RandomSource
 from statrs_py.mcmc._arguments import Settings
+from statrs_py.mcmc._convergence import rounding_complaints
 
 # The parameters of a block, its rule, and the user's function if the rule has one.
 Block = tuple[list[int], str, Any]
+
+_DRAWS_COMPARED = 8
 
 
 def _allowing_overflow() -> np.errstate:
@@ -29,7 +32,6 @@ class Sampler:
     advice: str
     """What to try when the chains mix slowly."""
 
-    transforms_bounds = True
     blocks: Sequence[Block] = ()
     generators: Sequence[np.random.Generator] = ()
 
@@ -66,9 +68,32 @@ class Sampler:
             "blocks": [(indices, rule, f is not None) for indices, rule, f in self.blocks],
         }
 
+    def complaints(self, draws: Floats, names: Sequence[str]) -> list[str]:
+        """What is wrong that no statistic of the chains can show."""
+        return rounding_complaints(draws, self.bounds, names)
+
+    def check_density(self, draws: Floats, log_density: Floats) -> None:
+        """Refuses a density that does not give a run's values at a few of its draws."""
+        for index in np.unique(np.linspace(0, draws.shape[1] - 1, _DRAWS_COMPARED, dtype=int)):
+            points, stored = draws[:, index], log_density[:, index]
+            values = self._evaluate(points)
+            # The tolerance is for another processor, which may work in single precision.
+            differs = ~np.isclose(values, stored, rtol=1e-6, atol=1e-4)
+            # A density that is a random estimate cannot be compared.
+            if differs.any() and np.array_equal(values, self._evaluate(points), equal_nan=True):
+                chain = differs.argmax()
+                raise ValueError(
+                    f"{self.density.name} gives {values[chain]} at draws[{chain}, {index}], but "
+                    f"gave {stored[chain]} in this run. It needs the same function, data and args"
+                )
+
     @property
     def target(self) -> tuple[Any, Floats]:
         return self.density.callback, self.bounds
+
+    def _evaluate(self, points: Floats) -> Floats:
+        with _allowing_overflow():
+            return np.array(_core.evaluate(self.target, points, self.density.gradient))
 
     def _check_rows_are_chains(self) -> None:
         """With as many chains as parameters, no shape shows that a function has them swapped."""
@@ -77,8 +102,7 @@ class Sampler:
             return
 
         def evaluate(order: np.ndarray) -> Floats:
-            result = density.function(points[order], *density.args)
-            return np.array(result[0] if density.gradient else result).ravel()[np.argsort(order)]
+            return self._evaluate(points[order])[np.argsort(order)]
 
         order = np.arange(len(points))
         values = evaluate(order)
@@ -92,6 +116,16 @@ class Sampler:
 
 class AdaptiveMetropolis(Sampler):
     advice = "With many parameters, or a curved target, use nuts or reparameterise."
+
+    def complaints(self, draws: Floats, names: Sequence[str]) -> list[str]:
+        complaints = super().complaints(draws, names)
+        if isinstance(self.kernel, dict) and not self.kernel["is_complete"]:
+            complaints.append(
+                "Warm-up was still finding new regions of mass when it had to stop, so the draws "
+                "may miss some. The density may be improper, or have very many modes: narrow the "
+                "bounds or the prior."
+            )
+        return complaints
 
 
 class NoUTurn(Sampler):
@@ -109,10 +143,8 @@ class NoUTurn(Sampler):
         super().__init__(density, settings, rng, method)
 
 
-class Sweep(Sampler):
+class Gibbs(Sampler):
     """Updates blocks in turn. ``steps`` are those of a fixed walk, for each parameter."""
-
-    transforms_bounds = False
 
     def __init__(
         self,
@@ -133,11 +165,15 @@ class Sweep(Sampler):
         method: State = {"moves": (blocks, self.generators, {}), "walks": walks}
         super().__init__(density, settings, generator, method)
 
+    def complaints(self, draws: Floats, names: Sequence[str]) -> list[str]:
+        """None, since it does not transform the bounds."""
+        return []
+
 
 _KINDS: dict[str, type[Sampler]] = {
     "metropolis": AdaptiveMetropolis,
     "nuts": NoUTurn,
-    "sweep": Sweep,
+    "gibbs": Gibbs,
 }
 _CARRIED = ("advice", "bounds", "generators", "kernel", "state", "thin", "warmup")
 
@@ -159,6 +195,15 @@ def resume(saved: State, log_density: Any, args: Any, functions: Sequence[Any]) 
         log_density, vectorized=saved["vectorized"], args=args, gradient=saved["kind"] == "nuts"
     )
     return sampler
+
+
+def migrate_from_version_1(saved: State) -> State:
+    """Then, a Metropolis proposal was one flow, and the Gibbs sampler had another name."""
+    if saved["kind"] == "metropolis":
+        kernel = dict(saved["kernel"])
+        flow = {key: kernel.pop(key) for key in ("degrees", "centre", "factor", "warps", "bends")}
+        return saved | {"kernel": kernel | {"flows": [flow], "weights": [1.0], "is_complete": True}}
+    return saved | {"kind": "gibbs"} if saved["kind"] == "sweep" else saved
 
 
 def flat(point: Any) -> float:

@@ -10,8 +10,9 @@ use std::mem::take;
 use ndarray::{Ix2, Ix3};
 use pyo3::prelude::*;
 use statrs_py_core::mcmc::diagnostics::{self, Statistic};
-use statrs_py_core::mcmc::sweep::{self, Walks};
-use statrs_py_core::mcmc::{metropolis, nuts};
+use statrs_py_core::mcmc::gibbs::{self, Walks};
+use statrs_py_core::mcmc::metropolis::{self, Tuned};
+use statrs_py_core::mcmc::nuts;
 
 use self::kernels::{MetropolisKernel, NutsKernel};
 use self::moves::UserMoves;
@@ -27,14 +28,14 @@ enum Method {
     Nuts { target_accept: Option<f64>, max_depth: usize },
     /// `walks` are those before warm-up.
     #[pyo3(from_item_all)]
-    Sweep { moves: UserMoves, walks: Walks },
+    Gibbs { moves: UserMoves, walks: Walks },
 }
 
 #[derive(FromPyObject, IntoPyObject)]
 enum Kernel {
     Metropolis(MetropolisKernel),
     Nuts(NutsKernel),
-    Sweep(Walks),
+    Gibbs(Walks),
 }
 
 /// The kernel, the chains' state, and the number of transitions that each has made. Without a
@@ -51,27 +52,30 @@ fn tune<'py>(
     let (chains, initial) = (initial.shape()[0], initial.slice());
     let has_gradient = matches!(method, Some(Method::Nuts { .. }));
     let outcome = target.run(py, chains, has_gradient, |driver, space| match &mut method {
-        None => metropolis::warm_up(driver, space, initial, rng.0, warmup)
-            .map(|(kernel, walkers, steps)| (Kernel::Metropolis(kernel.into()), walkers, steps)),
+        None => metropolis::warm_up(driver, space, initial, rng.0, warmup).map(
+            |Tuned { kernel, walkers, steps, is_complete }| {
+                (Kernel::Metropolis(MetropolisKernel::new(kernel, is_complete)), walkers, steps)
+            },
+        ),
         Some(Method::Nuts { target_accept, max_depth }) => {
             nuts::warm_up(driver, space, initial, rng.0, warmup, *target_accept, *max_depth)
                 .map(|(kernel, walkers, steps)| (Kernel::Nuts(kernel.into()), walkers, steps))
         }
-        Some(Method::Sweep { moves, walks }) => {
+        Some(Method::Gibbs { moves, walks }) => {
             let (mut kernel, steps) =
-                (moves.kernel(space, take(walks)), warmup.unwrap_or(sweep::USUAL_WARMUP));
+                (moves.kernel(space, take(walks)), warmup.unwrap_or(gibbs::USUAL_WARMUP));
             let walkers = kernel.warm_up(driver, initial, rng.0, steps)?;
-            Ok((Kernel::Sweep(kernel.walks), walkers, steps))
+            Ok((Kernel::Gibbs(kernel.walks), walkers, steps))
         }
     });
     let (kernel, walkers, steps) = outcome.map_err(|error| match &mut method {
-        Some(Method::Sweep { moves, .. }) => moves.explain(error),
+        Some(Method::Gibbs { moves, .. }) => moves.explain(error),
         _ => error,
     })?;
     Ok((kernel, state(py, &walkers)?, steps))
 }
 
-/// Only a sweep uses `moves`.
+/// Only a Gibbs kernel uses `moves`.
 #[pyfunction]
 fn sample<'py>(
     py: Python<'py>,
@@ -96,12 +100,24 @@ fn sample<'py>(
                     thin,
                     draws,
                 ),
-                Kernel::Sweep(walks) => {
+                Kernel::Gibbs(walks) => {
                     driver.sample(&mut moves.kernel(space, walks).chains(walkers)?, thin, draws)
                 }
             }
         })?;
     Ok(Sampled { error: sampled.error.map(|error| moves.explain(error)), ..sampled })
+}
+
+/// The log-density at one point per chain.
+#[pyfunction]
+fn evaluate<'py>(
+    py: Python<'py>,
+    target: Target<'py>,
+    points: Input2<'py, f64>,
+    has_gradient: bool,
+) -> PyResult<Vec<f64>> {
+    let (chains, points) = (points.shape()[0], points.slice());
+    target.run(py, chains, has_gradient, |driver, _| Ok(driver.evaluate(points)?.0))
 }
 
 /// The named statistics of each parameter, as parameters × statistics.
@@ -122,5 +138,6 @@ fn describe<'py>(
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(tune, module)?)?;
     module.add_function(wrap_pyfunction!(sample, module)?)?;
+    module.add_function(wrap_pyfunction!(evaluate, module)?)?;
     module.add_function(wrap_pyfunction!(describe, module)?)
 }

@@ -2,37 +2,32 @@
 
 use pyo3::prelude::*;
 use statrs_py_core::Result;
-use statrs_py_core::mcmc::metropolis::{self, Bend, Flow, FlowParts, Warp};
+use statrs_py_core::mcmc::metropolis::{self, Bend, Flow, FlowParts, Mixture, Warp};
 use statrs_py_core::mcmc::nuts::{self, Metric};
 
 #[derive(FromPyObject, IntoPyObject)]
 #[pyo3(from_item_all)]
-pub struct MetropolisKernel {
+struct SavedFlow {
     degrees: f64,
     centre: Vec<f64>,
     factor: Vec<f64>,
     warps: Vec<(usize, f64, f64, [f64; 2])>,
     bends: Vec<(usize, usize, f64, f64, [f64; 3], f64)>,
-    mix: [f64; 3],
-    crank_step: f64,
-    walk_steps: Vec<f64>,
 }
 
-impl From<metropolis::Kernel> for MetropolisKernel {
-    fn from(metropolis::Kernel { flow, mix, crank_step, walk_steps }: metropolis::Kernel) -> Self {
+impl SavedFlow {
+    fn new(flow: &Flow) -> Self {
         let FlowParts { degrees, centre, factor, warps, bends } = flow.parts().clone();
         let warp = |w: Warp| (w.index, w.location, w.scale, w.growth);
         let bend =
             |b: Bend| (b.child, b.parent, b.parent_location, b.parent_scale, b.path, b.growth);
         let warps = warps.into_iter().map(warp).collect();
         let bends = bends.into_iter().map(bend).collect();
-        Self { degrees, centre, factor, warps, bends, mix, crank_step, walk_steps }
+        Self { degrees, centre, factor, warps, bends }
     }
-}
 
-impl MetropolisKernel {
-    pub fn into_core(self, dimension: usize) -> Result<metropolis::Kernel> {
-        let Self { degrees, centre, factor, warps, bends, mix, crank_step, walk_steps } = self;
+    fn into_core(self, dimension: usize) -> Result<Flow> {
+        let Self { degrees, centre, factor, warps, bends } = self;
         let warp = |(index, location, scale, growth)| Warp { index, location, scale, growth };
         let bend = |(child, parent, parent_location, parent_scale, path, growth)| Bend {
             child,
@@ -44,8 +39,35 @@ impl MetropolisKernel {
         };
         let warps = warps.into_iter().map(warp).collect();
         let bends = bends.into_iter().map(bend).collect();
-        let flow = Flow::new(FlowParts { degrees, centre, factor, warps, bends }, dimension)?;
-        Ok(metropolis::Kernel { flow, mix, crank_step, walk_steps })
+        Flow::new(FlowParts { degrees, centre, factor, warps, bends }, dimension)
+    }
+}
+
+#[derive(FromPyObject, IntoPyObject)]
+#[pyo3(from_item_all)]
+pub struct MetropolisKernel {
+    flows: Vec<SavedFlow>,
+    weights: Vec<f64>,
+    mix: [f64; 3],
+    crank_step: f64,
+    walk_steps: Vec<f64>,
+    /// Whether the flows cover all the mass that warm-up came upon.
+    is_complete: bool,
+}
+
+impl MetropolisKernel {
+    pub fn new(kernel: metropolis::Kernel, is_complete: bool) -> Self {
+        let metropolis::Kernel { mixture, mix, crank_step, walk_steps } = kernel;
+        let flows = mixture.flows().iter().map(SavedFlow::new).collect();
+        let weights = mixture.weights().to_vec();
+        Self { flows, weights, mix, crank_step, walk_steps, is_complete }
+    }
+
+    pub fn into_core(self, dimension: usize) -> Result<metropolis::Kernel> {
+        let Self { flows, weights, mix, crank_step, walk_steps, .. } = self;
+        let flows = flows.into_iter().map(|flow| flow.into_core(dimension));
+        let mixture = Mixture::new(flows.collect::<Result<_>>()?, weights)?;
+        Ok(metropolis::Kernel { mixture, mix, crank_step, walk_steps })
     }
 }
 

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyTuple};
 use statrs_py_core::Error;
 use statrs_py_core::mcmc::Space;
-use statrs_py_core::mcmc::sweep::{Block, Kernel, Moves, Rule, Walks};
+use statrs_py_core::mcmc::gibbs::{Block, Kernel, Moves, Rule, Walks};
 
 use crate::arrays::InputDyn;
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::memory::Buffer;
+use crate::memory::{Buffer, copied};
 use crate::random::Generator;
 use crate::{Result, ensure};
 
@@ -16,6 +16,13 @@ use crate::{Result, ensure};
 pub struct Position {
     row: Buffer<f64>,
     dimension: usize,
+}
+
+/// A free form, and its log-density.
+#[derive(Clone)]
+pub struct Site {
+    pub free: Vec<f64>,
+    pub log_target: f64,
 }
 
 pub struct PartsMut<'a> {
@@ -76,6 +83,11 @@ impl Position {
     pub fn log_target(&self) -> f64 {
         let logs = &self.row[3 * self.dimension..];
         logs[0] + (logs[1] + logs[2])
+    }
+
+    pub fn site(&self) -> Result<Site> {
+        let logs = &self.row[3 * self.dimension..];
+        Ok(Site { free: copied(self.free())?, log_target: logs[0] + logs[1] })
     }
 
     #[inline]

@@ -30,7 +30,7 @@ pub struct Draws<'a> {
 
 pub struct Driver<'a> {
     pub(super) context: &'a Context<'a>,
-    density: &'a dyn Density,
+    pub(super) density: &'a dyn Density,
     chains: usize,
     /// The length of a gradient: 0 if the density has none.
     gradient_len: usize,
@@ -49,8 +49,48 @@ impl<'a> Driver<'a> {
         Self { context, density, chains, gradient_len, transition_nanos: Cell::new(ROUND_NANOS) }
     }
 
+    /// The same chains on another density, which has no gradient.
+    pub(super) fn with_density<'b>(&'b self, density: &'b dyn Density) -> Driver<'b> {
+        Driver::new(self.context, density, self.chains, false)
+    }
+
+    /// Walkers at each of these free forms in turn.
+    pub(super) fn start_at_each<'s>(
+        &self,
+        space: &Space,
+        frees: impl Iterator<Item = &'s [f64]> + Clone,
+        seed: Seed,
+    ) -> Result<Vec<Walker>> {
+        let mut initial = filled(0.0, self.chains * space.dimension())?;
+        for (point, free) in initial.chunks_mut(space.dimension()).zip(frees.cycle()) {
+            space.constrain(free, point);
+        }
+        self.start_at(space, &initial, "warm-up's point", seed)
+    }
+
+    /// The log-density at one point per chain, and its gradients if it has them.
+    pub fn evaluate(&self, points: &[f64]) -> Result<(Vec<f64>, Vec<f64>)> {
+        let fits = points.len() == self.chains * self.density.dimension();
+        ensure!(fits, "there must be one point per chain");
+        let mut values = filled(0.0, self.chains)?;
+        let mut gradients = filled(0.0, self.chains * self.gradient_len)?;
+        self.density.evaluate(points, &mut values, &mut gradients)?;
+        Ok((values, gradients))
+    }
+
     /// A walker at each row of `initial`, where the density must be positive.
     pub(super) fn start(&self, space: &Space, initial: &[f64], seed: Seed) -> Result<Vec<Walker>> {
+        self.start_at(space, initial, "initial =", seed)
+    }
+
+    /// `name` introduces a point in a message.
+    fn start_at(
+        &self,
+        space: &Space,
+        initial: &[f64],
+        name: &str,
+        seed: Seed,
+    ) -> Result<Vec<Walker>> {
         let (chains, dimension) = (self.chains, space.dimension());
         ensure!(chains > 0 && initial.len() == chains * dimension, "initial has the wrong shape");
         let mut walkers = Vec::new();
@@ -67,15 +107,13 @@ impl<'a> Driver<'a> {
             parts.point.copy_from_slice(point);
             walkers.push(Walker::new(position, Generator::new(seed, chain as u64)));
         }
-        let mut values = filled(0.0, chains)?;
-        let mut gradients = filled(0.0, chains * self.gradient_len)?;
-        self.density.evaluate(initial, &mut values, &mut gradients)?;
+        let (values, gradients) = self.evaluate(initial)?;
         for (chain, (walker, value)) in walkers.iter_mut().zip(values).enumerate() {
             let parts = walker.position.parts_mut();
             check_log_density(value, parts.point)?;
             ensure!(
                 value.is_finite(),
-                "the log-density is -inf at initial = {}: start where the density is positive",
+                "the log-density is -inf at {name} {}: start where the density is positive",
                 show(parts.point)
             );
             *parts.log_density = value;
@@ -83,7 +121,7 @@ impl<'a> Driver<'a> {
                 parts.extra.copy_from_slice(&gradients[chain * dimension..][..dimension]);
                 ensure!(
                     all_finite(parts.extra),
-                    "the gradient at initial = {} is not finite: {}",
+                    "the gradient at {name} {} has a NaN or an infinity: {}",
                     show(parts.point),
                     show(parts.extra)
                 );
@@ -97,6 +135,9 @@ impl<'a> Driver<'a> {
     pub(super) fn probe(&self, points: &[f64]) -> Result<Vec<f64>> {
         let dimension = self.density.dimension();
         let mut values = filled(0.0, points.len() / dimension)?;
+        if values.is_empty() {
+            return Ok(values);
+        }
         if !self.density.is_batched() {
             evaluate_all(self.context, self.density, points, &mut values)?;
             return Ok(values);
@@ -108,6 +149,18 @@ impl<'a> Driver<'a> {
             values.copy_from_slice(&results[..values.len()]);
         }
         Ok(values)
+    }
+
+    /// The log-density of each of these free forms.
+    pub(super) fn log_targets(&self, space: &Space, frees: &[f64]) -> Result<Vec<f64>> {
+        let d = space.dimension();
+        let (mut points, mut logs) = (filled(0.0, frees.len())?, filled(0.0, frees.len() / d)?);
+        let mut inside = 0;
+        for (free, log) in frees.chunks(d).zip(&mut logs) {
+            *log = space.constrain(free, &mut points[inside * d..][..d]);
+            inside += usize::from(log.is_finite());
+        }
+        self.add_log_densities(&points[..inside * d], logs)
     }
 
     /// Adds the density at each of `points`, in turn, to those of `logs` that are finite.

@@ -8,12 +8,12 @@
 mod chain;
 pub mod diagnostics;
 mod driver;
+pub mod gibbs;
+mod laplace;
 pub mod metropolis;
 pub mod nuts;
 mod space;
 mod step_size;
-mod survey;
-pub mod sweep;
 mod triangle;
 mod window;
 

@@ -1,9 +1,9 @@
 //! A stretch of warm-up, as the adaptation sees it.
 
-use super::chain::{Position, add_scaled};
+use super::chain::{Position, Site, add_scaled};
 use crate::Result;
 use crate::linalg::add_transposed_product;
-use crate::memory::{Buffer, filled};
+use crate::memory::{Buffer, copied, filled};
 
 /// Equally many positions of each chain, chain by chain.
 pub struct Window {
@@ -22,6 +22,12 @@ pub struct Visit<'a> {
     pub log_target: f64,
 }
 
+impl Visit<'_> {
+    pub fn site(self) -> Result<Site> {
+        Ok(Site { free: copied(self.free)?, log_target: self.log_target })
+    }
+}
+
 impl Window {
     pub fn new(rows: Buffer<f64>, dimension: usize, per_chain: usize) -> Self {
         Self { rows, dimension, per_chain }
@@ -34,6 +40,11 @@ impl Window {
             extra: &row[d..2 * d],
             log_target: row[2 * d] + row[2 * d + 1],
         })
+    }
+
+    /// A few dozen visits, evenly spaced.
+    pub fn spaced_sites(&self) -> Result<Vec<Site>> {
+        self.visits().step_by(self.visits().len().div_ceil(32)).map(Visit::site).collect()
     }
 
     /// One part of every visit, less its chain's mean, and those means. Chains in different modes

@@ -131,10 +131,17 @@ impl Base {
 /// Improves a flow, window by window.
 pub struct Fitter {
     /// The best covariance so far of the untransformed draws.
-    pub covariance: Vec<f64>,
+    covariance: Vec<f64>,
 }
 
 impl Fitter {
+    /// From a flow without warps or bends.
+    pub fn new(flow: &FlowParts) -> Self {
+        let d = flow.centre.len();
+        let rows = || flow.factor.chunks(d);
+        Self { covariance: rows().flat_map(|a| rows().map(move |b| dot(a, b))).collect() }
+    }
+
     /// A flow that suits `sample` better than `current`, if there is one.
     pub fn refit(
         &mut self,

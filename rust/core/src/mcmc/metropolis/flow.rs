@@ -7,7 +7,7 @@
 use super::latent::Defended;
 use super::shapes::{Bend, Warp};
 use crate::linalg::solve_lower;
-use crate::mcmc::chain::{Position, add_scaled};
+use crate::mcmc::chain::{Position, add_scaled, dot};
 use crate::mcmc::triangle::Triangle;
 use crate::{Result, ensure};
 
@@ -36,20 +36,17 @@ impl FlowParts {
 
     /// Turns each row from a free form into its latent form. Returns their log-volumes.
     pub fn invert(&self, rows: &mut [f64]) -> Vec<f64> {
-        let straighten = |row: &mut [f64]| {
-            let bent: f64 = self.bends.iter().rev().map(|bend| bend.undo(row)).sum();
-            bent + self.warps.iter().map(|warp| warp.undo(row)).sum::<f64>()
-        };
-        let log_volumes = rows.chunks_mut(self.centre.len()).map(straighten).collect();
+        let log_volumes =
+            rows.chunks_mut(self.centre.len()).map(|row| self.straighten(row)).collect();
         self.whiten(rows);
         log_volumes
     }
 
-    /// Brings a position's latent form and log-volume into line with its free form.
-    pub(super) fn locate(&self, position: &mut Position) {
-        let parts = position.parts_mut();
-        parts.extra.copy_from_slice(parts.free);
-        *parts.log_volume = self.invert(parts.extra)[0];
+    /// Undoes the bends and warps. Returns the log-volume.
+    #[inline]
+    fn straighten(&self, row: &mut [f64]) -> f64 {
+        let bent: f64 = self.bends.iter().rev().map(|bend| bend.undo(row)).sum();
+        bent + self.warps.iter().map(|warp| warp.undo(row)).sum::<f64>()
     }
 
     /// Undoes the linear part alone.
@@ -60,7 +57,9 @@ impl FlowParts {
     }
 }
 
+#[derive(Clone)]
 pub struct Flow {
+    log_scale: f64,
     parts: FlowParts,
     factor: Triangle,
     pub(super) latent: Defended,
@@ -76,11 +75,46 @@ impl Flow {
             "the saved proposal is damaged"
         );
         let latent = Defended::new(d, parts.degrees);
-        Ok(Self { factor: Triangle::lower(&parts.factor, d), latent, parts })
+        Ok(Self {
+            log_scale: parts.log_scale(),
+            factor: Triangle::lower(&parts.factor, d),
+            latent,
+            parts,
+        })
     }
 
     pub fn parts(&self) -> &FlowParts {
         &self.parts
+    }
+
+    pub fn log_scale(&self) -> f64 {
+        self.log_scale
+    }
+
+    /// The inverse of [`generate`](Self::generate), which returns the same.
+    #[inline]
+    pub fn invert(&self, free: &[f64], latent: &mut [f64]) -> f64 {
+        latent.copy_from_slice(free);
+        let log_volume = self.parts.straighten(latent);
+        for (i, row) in self.parts.factor.chunks(free.len()).enumerate() {
+            latent[i] = (latent[i] - self.parts.centre[i] - dot(&row[..i], &latent[..i])) / row[i];
+        }
+        log_volume
+    }
+
+    /// That of an independent proposal, at a free form. `latent` is scratch space.
+    #[inline]
+    pub fn log_density(&self, free: &[f64], latent: &mut [f64]) -> f64 {
+        let log_volume = self.invert(free, latent) + self.log_scale;
+        // An overflow, far out, gives NaN.
+        (self.latent.log_density(dot(latent, latent)) - log_volume).max(f64::NEG_INFINITY)
+    }
+
+    /// Brings a position's latent form and log-volume into line with its free form.
+    #[inline]
+    pub(super) fn locate(&self, position: &mut Position) {
+        let parts = position.parts_mut();
+        *parts.log_volume = self.invert(parts.free, parts.extra);
     }
 
     /// Writes the free form. Returns the log-volume: `ln |du/dz|` less the constant part.

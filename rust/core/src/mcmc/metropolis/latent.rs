@@ -20,11 +20,12 @@ impl Student {
     pub fn new(dimension: usize, degrees: f64, squared_scale: f64) -> Self {
         let (half, width) = (dimension as f64 / 2.0, degrees * squared_scale);
         let power = degrees / 2.0 + half;
-        let log_normaliser = libm::lgamma(power) - libm::lgamma(degrees / 2.0) - half * width.ln();
+        let log_normaliser = libm::lgamma(power)
+            - libm::lgamma(degrees / 2.0)
+            - half * (std::f64::consts::PI * width).ln();
         Self { degrees, power, width, log_normaliser }
     }
 
-    /// Up to a constant that depends on the dimension alone.
     #[inline]
     pub fn log_density(self, squared_radius: f64) -> f64 {
         self.log_normaliser - self.power * (1.0 + squared_radius / self.width).ln()

@@ -1,268 +1,29 @@
 //! Metropolis–Hastings with a proposal fitted to the target.
 //!
-//! Warm-up fits a [`Flow`]: a map under which the target looks like a spherical Student t, `q`. The
-//! chain moves in the flow's latent variable `z`, by one of three moves chosen at random:
+//! The proposal is a [`Mixture`] with one [`Flow`] for each region of the target's mass, and most
+//! targets have one region.
 //!
-//! - *independent*: `z′ ~ q`, here mixed with a little of a wider law;
-//! - *crank* (preconditioned Crank–Nicolson): `z′ = √(1 − β²) z + β s ξ`, where `ξ` is standard
-//!   normal and `s²` is drawn given `z` from the t's mixing law, so that `q` is left invariant;
-//! - *walk*: `z′ = z + σ ξ`.
-//!
-//! The first two are accepted on the ratio of `π / q`, and so nearly always where the fit is good.
-//! The walk is accepted on that of `π`, and gets a chain out of wherever the fit is bad.
+//! - `kernel`: the moves.
+//! - `mixture`, `flow`, `shapes`, `latent`: the proposal, from the whole down to its layers.
+//! - `adaptation`, `fit`: fitting one flow to the chains' draws.
+//! - `region`, `rays`, `search`: finding the mass that the flows so far have missed.
+//! - `warmup`: all of that in order.
 
+mod adaptation;
 mod fit;
 mod flow;
-mod gather;
+mod kernel;
 mod latent;
+mod mixture;
+mod rays;
+mod region;
+mod search;
 mod shapes;
 mod warmup;
 
 pub use flow::{Flow, FlowParts};
+pub use kernel::Kernel;
+pub use mixture::Mixture;
 pub use shapes::{Bend, Warp};
-pub use warmup::warm_up;
-
-use super::chain::{Chain, Position, Step, Walker, chance, check_log_density, dot};
-use super::space::Space;
-use super::step_size::StepTuner;
-use crate::random::Generator;
-use crate::{Result, ensure};
-
-const INDEPENDENT: usize = 0;
-const CRANK: usize = 1;
-const WALK: usize = 2;
-
-/// Longer crank steps would do little but repeat the independent move.
-const LONGEST_CRANK: f64 = 0.7;
-
-pub struct Kernel {
-    pub flow: Flow,
-    /// The chance of each move: independent, crank, walk.
-    pub mix: [f64; 3],
-    /// `β`
-    pub crank_step: f64,
-    /// `σ`, for each chain.
-    pub walk_steps: Vec<f64>,
-}
-
-/// What warm-up notes of one move.
-#[derive(Clone, Copy, Default)]
-struct Tally {
-    tried: f64,
-    accepted: f64,
-    /// The sum of the expected squared jumps, each relative to an independent draw's.
-    travelled: f64,
-}
-
-struct Adaptation {
-    tallies: [Tally; 3],
-    crank_tuner: StepTuner,
-    walk_tuner: StepTuner,
-}
-
-/// A proposal at which the density is NaN, and the search along the way to it.
-struct Fault {
-    point: Vec<f64>,
-    latent: Vec<f64>,
-    share: f64,
-    stride: f64,
-}
-
-#[repr(align(128))]
-pub struct Metropolis<'a> {
-    kernel: &'a Kernel,
-    space: &'a Space,
-    walker: &'a mut Walker,
-    proposal: Position,
-    crank_step: f64,
-    walk_step: f64,
-    chosen: usize,
-    /// The proposal is taken if its chance exceeds this.
-    threshold: f64,
-    /// The walker's `|z|²`, and once it is needed the independent proposal's log-density there.
-    squared_radius: f64,
-    log_proposal: Option<f64>,
-    adaptation: Option<Adaptation>,
-    fault: Option<Fault>,
-}
-
-impl Kernel {
-    pub fn chains<'a>(
-        &'a self,
-        space: &'a Space,
-        walkers: &'a mut [Walker],
-    ) -> Result<Vec<Metropolis<'a>>> {
-        ensure!(self.walk_steps.len() == walkers.len(), "the kernel is for other chains");
-        let new_chain = |(walker, &walk_step): (&'a mut Walker, &f64)| {
-            Ok(Metropolis {
-                kernel: self,
-                space,
-                proposal: Position::new(space.dimension())?,
-                crank_step: self.crank_step,
-                walk_step,
-                chosen: WALK,
-                threshold: 0.0,
-                squared_radius: dot(walker.position.extra(), walker.position.extra()),
-                log_proposal: None,
-                walker,
-                adaptation: None,
-                fault: None,
-            })
-        };
-        walkers.iter_mut().zip(&self.walk_steps).map(new_chain).collect()
-    }
-}
-
-impl Metropolis<'_> {
-    fn start_adapting(&mut self) {
-        self.adaptation = Some(Adaptation {
-            tallies: Default::default(),
-            crank_tuner: StepTuner::new(0.35, 1.0),
-            walk_tuner: StepTuner::for_walk(self.space.dimension()),
-        });
-    }
-
-    /// Completes the proposal from its latent form. False if it is out of bounds.
-    #[inline]
-    fn locate_proposal(&mut self) -> bool {
-        let proposal = self.proposal.parts_mut();
-        *proposal.log_volume = self.kernel.flow.generate(proposal.extra, proposal.free);
-        *proposal.log_jacobian = self.space.constrain(proposal.free, proposal.point);
-        proposal.log_jacobian.is_finite()
-    }
-
-    /// Far out, a formula such as `0 × ln 0` has no value. That is a rejection if the target dies
-    /// away well before it, which bisection of the way there shows; any other NaN is an error. Warm-up
-    /// keeps no draws, and so rejects without looking.
-    #[cold]
-    fn look_before_nan(&mut self, log_density: f64) -> Result<Step> {
-        const DEAD: f64 = 12.0;
-        const LEAST_STRIDE: f64 = 1e-9;
-        let mut fault = self.fault.take().unwrap_or_else(|| Fault {
-            point: self.proposal.point().to_vec(),
-            latent: self.proposal.extra().to_vec(),
-            share: 1.0,
-            stride: 0.5,
-        });
-        *self.proposal.parts_mut().log_density = log_density;
-        // The mass at a radius is the density times the volume there. It is compared with that at
-        // the usual radius, as the walker's density and the fitted law put it.
-        let (d, law) = (self.space.dimension() as f64, &self.kernel.flow.latent.fitted);
-        let usual = self.walker.position.log_target() + law.log_density(d)
-            - law.log_density(self.squared_radius);
-        let volume =
-            d / 2.0 * (dot(self.proposal.extra(), self.proposal.extra()) / d).max(1.0).ln();
-        if self.adaptation.is_some() || self.proposal.log_target() + volume < usual - DEAD {
-            return Ok(self.decide(f64::NEG_INFINITY));
-        }
-        fault.share += if log_density.is_nan() { -fault.stride } else { fault.stride };
-        fault.stride /= 2.0;
-        let ends = self.walker.position.extra().iter().zip(&fault.latent);
-        for (z, (from, to)) in self.proposal.parts_mut().extra.iter_mut().zip(ends) {
-            *z = from + fault.share * (to - from);
-        }
-        if fault.stride < LEAST_STRIDE.max(fault.share / 50.0) || !self.locate_proposal() {
-            check_log_density(f64::NAN, &fault.point)?;
-        }
-        self.fault = Some(fault);
-        Ok(Step::Evaluate)
-    }
-
-    /// Ends the transition, given the proposal's log-density.
-    #[inline]
-    fn decide(&mut self, log_density: f64) -> Step {
-        *self.proposal.parts_mut().log_density = log_density;
-        let law = &self.kernel.flow.latent;
-        let (old, new) = (self.squared_radius, dot(self.proposal.extra(), self.proposal.extra()));
-        let log_proposal = (self.chosen == INDEPENDENT).then(|| law.log_density(new));
-        let log_hastings = match log_proposal {
-            Some(forth) => *self.log_proposal.get_or_insert_with(|| law.log_density(old)) - forth,
-            None if self.chosen == CRANK => {
-                law.fitted.log_density(old) - law.fitted.log_density(new)
-            }
-            None => 0.0,
-        };
-        let log_ratio =
-            self.proposal.log_target() - self.walker.position.log_target() + log_hastings;
-        if self.adaptation.is_some() {
-            self.adapt(chance(log_ratio), new);
-        }
-        // Since `eˣ ≥ 1 + x`, most acceptances need no exponential.
-        if 1.0 + log_ratio > self.threshold || chance(log_ratio) > self.threshold {
-            std::mem::swap(&mut self.walker.position, &mut self.proposal);
-            (self.squared_radius, self.log_proposal) = (new, log_proposal);
-            self.walker.accepted += 1.0;
-        }
-        Step::Done
-    }
-
-    fn adapt(&mut self, chance: f64, squared_radius: f64) {
-        let Some(adaptation) = &mut self.adaptation else { return };
-        let tally = &mut adaptation.tallies[self.chosen];
-        tally.tried += 1.0;
-        tally.accepted += chance;
-        if chance > 0.0 {
-            let overlap = dot(self.proposal.extra(), self.walker.position.extra());
-            tally.travelled +=
-                chance * (1.0 - 2.0 * overlap / (self.squared_radius + squared_radius));
-        }
-        match self.chosen {
-            CRANK => {
-                adaptation.crank_tuner.update(&mut self.crank_step, chance);
-                self.crank_step = self.crank_step.min(LONGEST_CRANK);
-            }
-            WALK => adaptation.walk_tuner.update(&mut self.walk_step, chance),
-            _ => {}
-        }
-    }
-}
-
-/// Half the time, a shorter step: where the target narrows, only a short one frees a chain.
-#[inline]
-fn vary(step: f64, generator: &mut Generator) -> f64 {
-    step * (0.2 + 1.6 * generator.uniform()).min(1.0)
-}
-
-impl Chain for Metropolis<'_> {
-    #[inline]
-    fn begin(&mut self) -> Result<Step> {
-        let Walker { position, generator, .. } = &mut *self.walker;
-        let Kernel { flow, mix, .. } = self.kernel;
-        self.threshold = generator.uniform();
-        let choice = generator.uniform();
-        self.chosen = usize::from(choice >= mix[0]) + usize::from(choice >= mix[0] + mix[1]);
-        let (kept, spread) = match self.chosen {
-            INDEPENDENT => (0.0, flow.latent.draw_scale(generator)),
-            CRANK => {
-                let step = vary(self.crank_step, generator);
-                let scale = flow.latent.fitted.draw_scale_given(self.squared_radius, generator);
-                ((1.0 - step * step).sqrt(), step * scale)
-            }
-            _ => (1.0, vary(self.walk_step, generator)),
-        };
-        let proposal = self.proposal.parts_mut();
-        for (new, old) in proposal.extra.iter_mut().zip(position.extra()) {
-            *new = kept * old + spread * generator.normal();
-        }
-        Ok(if self.locate_proposal() { Step::Evaluate } else { self.decide(f64::NEG_INFINITY) })
-    }
-
-    #[inline]
-    fn request(&self) -> &[f64] {
-        self.proposal.point()
-    }
-
-    #[inline]
-    fn resume(&mut self, log_density: f64, _: &[f64]) -> Result<Step> {
-        if log_density.is_nan() || self.fault.is_some() {
-            return self.look_before_nan(log_density);
-        }
-        check_log_density(log_density, self.proposal.point())?;
-        Ok(self.decide(log_density))
-    }
-
-    #[inline]
-    fn walker(&mut self) -> &mut Walker {
-        self.walker
-    }
-}
+pub(super) use warmup::draws_from_each_region;
+pub use warmup::{Tuned, warm_up};

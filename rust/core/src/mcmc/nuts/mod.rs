@@ -10,6 +10,7 @@
 //! on itself. Its spans are kept on a stack and merged like the carries of a binary counter, so that
 //! the chain can pause at every step.
 
+mod dispersal;
 mod metric;
 mod warmup;
 

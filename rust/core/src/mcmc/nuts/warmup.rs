@@ -1,6 +1,7 @@
 //! Warm-up of the no-U-turn sampler: windows of growing length, each of which tunes the step size
 //! and then refits the metric to all the chains, and last ones for the step size alone.
 
+use super::dispersal::{MOST_SEARCHED_DIMENSIONS, disperse};
 use super::metric::{MOST_DENSE, Metric, draws_for_dense};
 use super::{Adaptation, Kernel};
 use crate::Result;
@@ -78,6 +79,10 @@ pub fn warm_up(
     }
     warmup.kernel.max_depth = max_depth;
     if last > 0 {
+        if d <= MOST_SEARCHED_DIMENSIONS {
+            let (walkers, scales) = (&warmup.walkers, warmup.kernel.metric.scales(d));
+            warmup.walkers = disperse(driver, space, initial, walkers, &scales, seed.child(0))?;
+        }
         let tuner = |target| StepTuner::new(target, 0.25 / (1.0 - target));
         close_calls += warmup.run(last, tuner(target.unwrap_or(USUAL_TARGET)))?.1;
         // Energy errors that come near a divergence are far commoner than divergences.

@@ -1,15 +1,17 @@
-//! Finds where a density's mass lies, and its shape there, from values alone.
+//! Laplace's approximation, from values alone: where a density's mass lies, and its shape there.
 //!
 //! This is Newton's method on finite differences about one standard deviation wide. It carries a
 //! frame of axes, which each iteration rescales and turns until the density looks like a standard
 //! normal along them. So units, offsets and correlation cost it only a few iterations, where a walk
 //! would need thousands of steps. The result is only a first guess for warm-up to improve on.
 
+use std::f64::consts::TAU;
+
 use super::chain::{add_scaled, dot};
 use crate::Result;
 use crate::linalg::{add_transposed_product, cholesky, solve_lower, solve_lower_transposed};
 
-/// Past this, the dense matrices of a survey and of an adaptive walk are a hopeless cost.
+/// Past this, the dense matrices of this method and of an adaptive walk are a hopeless cost.
 pub const MOST_DIMENSIONS: usize = 500;
 
 const MOST_ITERATIONS: usize = 60;
@@ -23,13 +25,18 @@ const MOST_CURVATURE: f64 = 2.5;
 /// The log-density at each row, or anything but a finite number where there is no mass.
 pub type Probe<'a> = &'a dyn Fn(&[f64]) -> Result<Vec<f64>>;
 
-#[derive(Clone)]
-pub struct Peak {
+pub struct Laplace {
     pub centre: Vec<f64>,
     /// One axis per row, each a standard deviation long: `AᵀA` is the covariance.
     pub axes: Vec<f64>,
-    /// Whether it is a true local maximum, rather than where a climb gave up.
-    pub is_summit: bool,
+    /// The approximation at each iteration, from the start on.
+    pub path: Vec<Stage>,
+}
+
+pub struct Stage {
+    pub centre: Vec<f64>,
+    pub height: f64,
+    pub log_mass: f64,
 }
 
 /// The density at both ends of an axis, less that at the centre.
@@ -59,12 +66,12 @@ impl Section {
     }
 }
 
-struct Survey<'a> {
+struct Newton<'a> {
     probe: Probe<'a>,
     centre: Vec<f64>,
     height: f64,
     axes: Vec<f64>,
-    /// `ln |det axes|`, up to a constant.
+    /// `ln |det axes|`
     log_volume: f64,
 }
 
@@ -72,36 +79,41 @@ struct Survey<'a> {
 ///
 /// Of the points on the way it returns the one with most mass (height times volume), not the
 /// highest, which in a funnel is at the bottom of the neck.
-pub fn survey(probe: Probe, start: &[f64], height: f64) -> Result<Peak> {
+pub fn approximate(probe: Probe, start: &[f64], height: f64) -> Result<Laplace> {
     let d = start.len();
     let mut axes = vec![0.0; d * d];
     for (i, x) in start.iter().map(|x| x.abs()).enumerate() {
         axes[i * d + i] = if (1e-12..1.0).contains(&x) { 0.1 * x } else { (1e-8 * x).max(0.1) };
     }
-    let mut survey = Survey { probe, centre: start.to_vec(), height, axes, log_volume: 0.0 };
+    let log_volume = axes.iter().step_by(d + 1).map(|length| length.ln()).sum();
+    let mut newton = Newton { probe, centre: start.to_vec(), height, axes, log_volume };
+    let mut path = Vec::new();
     let (mut best, mut best_mass, mut stalls) = (None, f64::NEG_INFINITY, 0);
     for iteration in 0..MOST_ITERATIONS {
-        let (sections, kept_lengths) = survey.calibrate()?;
+        let (sections, kept_lengths) = newton.calibrate()?;
         let lengths: Vec<f64> = sections.iter().map(|s| s.curvature().sqrt().recip()).collect();
-        let mass = survey.height + survey.log_volume + lengths.iter().map(|l| l.ln()).sum::<f64>();
+        let widths: f64 = lengths.iter().map(|length| (length * TAU.sqrt()).ln()).sum();
+        let mass = newton.height + newton.log_volume + widths;
+        path.push(Stage { centre: newton.centre.clone(), height: newton.height, log_mass: mass });
         let rise: f64 = sections.iter().map(|s| s.slope().powi(2) / s.curvature()).sum();
         let is_summit = iteration > 0 && kept_lengths && rise < 0.1 * (d as f64).sqrt();
         if best.is_none() || mass > best_mass - 0.5 {
-            let rows = survey.axes.chunks(d).zip(&lengths);
+            let rows = newton.axes.chunks(d).zip(&lengths);
             let axes = rows.flat_map(|(axis, length)| axis.iter().map(move |a| a * length));
-            best = Some(Peak { centre: survey.centre.clone(), axes: axes.collect(), is_summit });
+            best = Some((newton.centre.clone(), axes.collect()));
         }
         stalls = if mass > best_mass + 0.3 { 0 } else { stalls + 1 };
         best_mass = best_mass.max(mass);
         let is_lost = mass < best_mass - 10.0 - 1e-3 * best_mass.abs();
-        if is_summit || is_lost || stalls == 3 || !survey.newton_step(&sections)? {
+        if is_summit || is_lost || stalls == 3 || !newton.newton_step(&sections)? {
             break;
         }
     }
-    Ok(best.expect("the first iteration is kept"))
+    let (centre, axes) = best.expect("the first iteration is kept");
+    Ok(Laplace { centre, axes, path })
 }
 
-impl Survey<'_> {
+impl Newton<'_> {
     /// Far out, the log-density is so large that a change of 1 is lost in its rounding.
     fn unit(&self) -> f64 {
         (1e-10 * self.height.abs()).max(1.0)

@@ -4,15 +4,18 @@
 
 use super::chain::{Chain, Step, Walker, add_scaled, chance, check_log_density, show};
 use super::driver::Driver;
+use super::laplace::{MOST_DIMENSIONS, approximate};
 use super::space::Space;
 use super::step_size::{StepTuner, walk_step};
-use super::survey::{MOST_DIMENSIONS, survey};
 use crate::memory::Buffer;
 use crate::random::Seed;
 use crate::{Result, ensure};
 
 /// The sweeps of a warm-up whose length the user leaves open.
 pub const USUAL_WARMUP: usize = 1000;
+
+/// A block's draws are seldom further below its mode than this, and 1 for each parameter.
+const FAR_OUT: f64 = 10.0;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Rule {
@@ -51,7 +54,7 @@ pub struct Kernel<'a> {
 }
 
 #[repr(align(128))]
-pub struct Sweep<'a> {
+pub struct Gibbs<'a> {
     kernel: &'a Kernel<'a>,
     index: usize,
     walker: &'a mut Walker,
@@ -70,7 +73,7 @@ pub struct Sweep<'a> {
 }
 
 impl Kernel<'_> {
-    pub fn chains<'a>(&'a self, walkers: &'a mut [Walker]) -> Result<Vec<Sweep<'a>>> {
+    pub fn chains<'a>(&'a self, walkers: &'a mut [Walker]) -> Result<Vec<Gibbs<'a>>> {
         let d = self.space.dimension();
         let fits = |(block, axes): (&Block, &Vec<f64>)| {
             let len = block.indices.len();
@@ -86,7 +89,7 @@ impl Kernel<'_> {
             "the blocks do not match the chains"
         );
         let new_chain = |(index, walker)| {
-            Ok(Sweep {
+            Ok(Gibbs {
                 kernel: self,
                 index,
                 walker,
@@ -116,15 +119,15 @@ impl Kernel<'_> {
             ensure!(self.space.contains(point), "initial = {} is out of bounds", show(point));
         }
         let mut walkers = driver.start(&Space::unbounded(d), initial, seed)?;
-        // This checks the blocks, before the surveys rely on them.
+        // This checks the blocks, before their shapes rely on them.
         self.chains(&mut walkers)?;
-        // A block's shape depends on the others, so it is surveyed again once they have settled.
+        // A block's shape depends on the others, so it is measured again once they have settled.
         for steps in [steps / 10, steps / 5, steps - steps / 10 - steps / 5] {
             if steps == 0 {
                 continue;
             }
             for (chain, walker) in walkers.iter_mut().enumerate() {
-                self.survey_blocks(driver, chain, walker)?;
+                self.shape_walks(driver, chain, walker)?;
             }
             let mut chains = self.chains(&mut walkers)?;
             for chain in &mut chains {
@@ -140,8 +143,10 @@ impl Kernel<'_> {
         Ok(walkers)
     }
 
-    /// Moves each tuned block of a chain up to its peak, given the others, and takes its axes there.
-    fn survey_blocks(&mut self, driver: &Driver, chain: usize, walker: &mut Walker) -> Result<()> {
+    /// Takes each tuned block's axes from its Laplace approximation, given the others. The chain
+    /// moves there only from far out in a tail: moving it otherwise could empty a wide region into a
+    /// narrow one, and hide that the chains disagree.
+    fn shape_walks(&mut self, driver: &Driver, chain: usize, walker: &mut Walker) -> Result<()> {
         let blocks = self.blocks.iter().zip(&mut self.walks[chain]);
         for (Block { indices, .. }, axes) in blocks.filter(|(b, _)| b.rule == Rule::TunedWalk) {
             ensure!(
@@ -161,10 +166,14 @@ impl Kernel<'_> {
                 driver.add_log_densities(&points, logs)
             };
             let start: Vec<f64> = indices.iter().map(|&index| parts.point[index]).collect();
-            let peak = survey(&probe, &start, *parts.log_density)?;
-            place(parts.point, indices, &peak.centre);
-            *parts.log_density = driver.probe(parts.point)?[0];
-            *axes = peak.axes.iter().map(|entry| entry * walk_step(indices.len())).collect();
+            let laplace = approximate(&probe, &start, *parts.log_density)?;
+            let masses = laplace.path.iter().map(|stage| stage.log_mass);
+            let gain = masses.fold(f64::NEG_INFINITY, f64::max) - laplace.path[0].log_mass;
+            if gain > FAR_OUT + indices.len() as f64 {
+                place(parts.point, indices, &laplace.centre);
+                *parts.log_density = driver.probe(parts.point)?[0];
+            }
+            *axes = laplace.axes.iter().map(|entry| entry * walk_step(indices.len())).collect();
         }
         Ok(())
     }
@@ -174,7 +183,7 @@ fn place(point: &mut [f64], indices: &[usize], values: &[f64]) {
     indices.iter().zip(values).for_each(|(&index, &value)| point[index] = value);
 }
 
-impl Sweep<'_> {
+impl Gibbs<'_> {
     /// Updates blocks until one needs the density, or the sweep is over.
     fn go_on(&mut self) -> Result<Step> {
         let Kernel { space, blocks, moves, walks } = self.kernel;
@@ -254,7 +263,7 @@ impl Sweep<'_> {
     }
 }
 
-impl Chain for Sweep<'_> {
+impl Chain for Gibbs<'_> {
     fn begin(&mut self) -> Result<Step> {
         (self.turn, self.tried, self.rejected) = (0, 0.0, 0.0);
         self.go_on()

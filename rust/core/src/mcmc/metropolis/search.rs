@@ -1,0 +1,221 @@
+//! Finding all the regions of the target's mass that are within reach, one at a time, as
+//! incremental mixture importance sampling does (Raftery and Bao, 2010).
+//!
+//! A *lead* is a site above the envelope of the regions so far. Leads come from the starts, the
+//! climbs from those, the chains' draws, and rays. The one that promises most mass starts a fit to
+//! the residual, which gives the next region and explains its leads away.
+
+use super::adaptation::{Adaptation, Length};
+use super::rays::Rays;
+use super::region::{Region, Residual};
+use crate::Result;
+use crate::mcmc::chain::{Site, Walker, dot};
+use crate::mcmc::driver::Driver;
+use crate::mcmc::laplace::{Laplace, approximate};
+use crate::mcmc::space::Space;
+use crate::memory::{filled, reserve};
+use crate::random::{Generator, Seed};
+
+/// A region with less than this share of the largest one's mass is left out of the proposal.
+const LEAST_SHARE: f64 = 1e-3;
+
+/// A lead is followed if it promises this share. A guess from one site can be far too low.
+const LEAST_GUESSED_SHARE: f64 = 1e-4;
+
+/// After this many guesses in a row have led to no mass, the rest are taken to be mere tails.
+const MOST_MISSES: usize = 2;
+
+const MOST_REGIONS: usize = 32;
+
+/// The starts from which to climb.
+const MOST_CLIMBS: usize = 64;
+
+struct Lead {
+    site: Site,
+    /// By Laplace's approximation, on a climb; otherwise guessed from the site's distance.
+    log_mass: f64,
+    is_guess: bool,
+}
+
+pub struct Search<'a> {
+    driver: &'a Driver<'a>,
+    space: &'a Space,
+    seed: Seed,
+    generator: Generator,
+    regions: Vec<Region>,
+    leads: Vec<Lead>,
+}
+
+/// What a search found.
+pub struct Regions {
+    /// Those with real mass, the heaviest first.
+    pub regions: Vec<Region>,
+    /// Whether that is just the one that it began with.
+    pub is_only_first: bool,
+    /// False if leads were left when the search had to stop.
+    pub is_complete: bool,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(driver: &'a Driver<'a>, space: &'a Space, seed: Seed) -> Self {
+        let generator = Generator::new(seed.child(0), 0);
+        Self { driver, space, seed, generator, regions: Vec::new(), leads: Vec::new() }
+    }
+
+    /// Fits the region above the highest of the `walkers` and `others`, and climbs from the rest.
+    /// Returns the walkers as they stand in that region.
+    pub fn begin(
+        &mut self,
+        walkers: Vec<Walker>,
+        others: &[Walker],
+        length: Length,
+    ) -> Result<Adaptation<'a>> {
+        let starts = walkers.iter().chain(others).map(|walker| walker.position.site());
+        let mut starts = starts.collect::<Result<Vec<_>>>()?;
+        starts.sort_by(|a, b| b.log_target.total_cmp(&a.log_target));
+        starts.dedup_by(|a, b| a.free == b.free);
+        let laplace = self.climb(self.driver, &starts[0])?;
+        let mut adaptation = Adaptation::at_mode(self.driver, self.space, walkers, &laplace)?;
+        let (region, visited) = adaptation.fit(length)?;
+
+        let mut latent = filled(0.0, self.space.dimension())?;
+        let reach = (latent.len() as f64).sqrt() + 1.0;
+        let is_outside = |start: &&Site| {
+            region.flow.invert(&start.free, &mut latent);
+            dot(&latent, &latent) > reach * reach
+        };
+        for start in starts[1..].iter().filter(is_outside).take(MOST_CLIMBS) {
+            self.climb(self.driver, start)?;
+        }
+        self.note(starts)?;
+        self.add(region, visited)?;
+        Ok(adaptation)
+    }
+
+    /// Follows the leads. A region gets at most `most_steps` transitions of each chain, and all
+    /// together at most `budget`.
+    pub fn finish(mut self, most_steps: usize, budget: usize) -> Result<Regions> {
+        let (mut steps, mut misses) = (0, 0);
+        let is_complete = loop {
+            let Some(lead) = self.take_best_lead(misses < MOST_MISSES) else { break true };
+            if steps >= budget || self.regions.len() == MOST_REGIONS {
+                break false;
+            }
+            let (region, visited, spent) = self.fit_residual(&lead, most_steps)?;
+            steps += spent;
+            let matters = region.log_mass > self.largest_log_mass() + LEAST_SHARE.ln();
+            misses = if matters { 0 } else { misses + 1 };
+            self.add(region, visited)?;
+        };
+        let least = self.largest_log_mass() + LEAST_SHARE.ln();
+        let is_only_first = !self.regions[1..].iter().any(|region| region.log_mass >= least);
+        self.regions.retain(|region| region.log_mass >= least);
+        self.regions.sort_by(|a, b| b.log_mass.total_cmp(&a.log_mass));
+        Ok(Regions { regions: self.regions, is_only_first, is_complete })
+    }
+
+    /// Climbs the `driver`'s density, and takes each point on the way as a lead.
+    fn climb(&mut self, driver: &Driver, start: &Site) -> Result<Laplace> {
+        let probe = |frees: &[f64]| driver.log_targets(self.space, frees);
+        let laplace = approximate(&probe, &start.free, start.log_target)?;
+        self.leads.extend(laplace.path.iter().map(|stage| Lead {
+            site: Site { free: stage.centre.clone(), log_target: stage.height },
+            log_mass: stage.log_mass,
+            is_guess: false,
+        }));
+        Ok(laplace)
+    }
+
+    /// The residual's region at `lead`, the sites visited there, and the transitions that it took.
+    fn fit_residual(
+        &mut self,
+        lead: &Site,
+        most_steps: usize,
+    ) -> Result<(Region, Vec<Site>, usize)> {
+        let (space, regions) = (self.space, std::mem::take(&mut self.regions));
+        let residual = Residual { density: self.driver.density, space, regions: &regions };
+        let driver = self.driver.with_density(&residual);
+        let seed = self.seed.child(regions.len() as u64);
+        let walkers = driver.start_at_each(space, [&lead.free[..]].into_iter(), seed)?;
+        let laplace = self.climb(&driver, lead)?;
+        let mut adaptation = Adaptation::at_mode(&driver, space, walkers, &laplace)?;
+        let (region, visited) = adaptation.fit(Length::AtMost(most_steps))?;
+        let steps = adaptation.steps;
+        self.regions = regions;
+        Ok((region, visited, steps))
+    }
+
+    /// Adds a region, and if it matters looks beyond it.
+    fn add(&mut self, region: Region, visited: Vec<Site>) -> Result<()> {
+        let mut latent = filled(0.0, self.space.dimension())?;
+        self.leads.retain_mut(|lead| lead.survives(&region, &mut latent));
+        let log_mass = region.log_mass;
+        self.regions.push(region);
+        self.note(visited)?;
+        if log_mass > self.largest_log_mass() + LEAST_SHARE.ln() {
+            self.cast_rays()?;
+        }
+        Ok(())
+    }
+
+    /// Casts rays from the latest region. A ray may only graze the mass that it meets, so more are
+    /// cast from the best lead for as long as they find a better one.
+    fn cast_rays(&mut self) -> Result<()> {
+        let (driver, space, d) = (self.driver, self.space, self.space.dimension());
+        let (mut best, first): (Option<(Vec<f64>, f64)>, _) = (None, self.leads.len());
+        loop {
+            let region = self.regions.last().expect("a region was added");
+            let mut rays = Rays { driver, space, region, generator: &mut self.generator };
+            let sites = match &best {
+                None => rays.outwards(150 + 10 * d)?,
+                Some((origin, _)) => rays.around(origin, 20 + 4 * d)?,
+            };
+            self.note(sites)?;
+            let to_beat = best.map_or(f64::NEG_INFINITY, |(_, log_mass)| log_mass + 1.0);
+            let found = self.leads[first..].iter().max_by(|a, b| a.log_mass.total_cmp(&b.log_mass));
+            match found.filter(|lead| (to_beat..self.largest_log_mass()).contains(&lead.log_mass)) {
+                Some(lead) => best = Some((lead.site.free.clone(), lead.log_mass)),
+                None => return Ok(()),
+            }
+        }
+    }
+
+    /// Keeps those `sites` that are above the envelope.
+    fn note(&mut self, sites: Vec<Site>) -> Result<()> {
+        let mut latent = filled(0.0, self.space.dimension())?;
+        reserve(&mut self.leads, sites.len())?;
+        for site in sites {
+            let mut lead = Lead { site, log_mass: f64::INFINITY, is_guess: true };
+            if self.regions.iter().all(|region| lead.survives(region, &mut latent)) {
+                self.leads.push(lead);
+            }
+        }
+        Ok(())
+    }
+
+    fn take_best_lead(&mut self, with_guesses: bool) -> Option<Site> {
+        let largest = self.largest_log_mass();
+        let is_promising = |lead: &Lead| match lead.is_guess {
+            true => with_guesses && lead.log_mass > largest + LEAST_GUESSED_SHARE.ln(),
+            false => lead.log_mass > largest + LEAST_SHARE.ln(),
+        };
+        let promising = self.leads.iter().enumerate().filter(|(_, lead)| is_promising(lead));
+        let (index, _) = promising.max_by(|(_, a), (_, b)| a.log_mass.total_cmp(&b.log_mass))?;
+        Some(self.leads.swap_remove(index).site)
+    }
+
+    fn largest_log_mass(&self) -> f64 {
+        self.regions.iter().map(|region| region.log_mass).fold(f64::NEG_INFINITY, f64::max)
+    }
+}
+
+impl Lead {
+    /// Whether it is above a region's envelope. If so, a guess is lowered to what that region says.
+    fn survives(&mut self, region: &Region, latent: &mut [f64]) -> bool {
+        let is_above = self.site.log_target > region.log_envelope(&self.site.free, latent);
+        if is_above && self.is_guess {
+            self.log_mass = self.log_mass.min(region.log_mass_around(&self.site, latent));
+        }
+        is_above
+    }
+}

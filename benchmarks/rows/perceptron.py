@@ -65,6 +65,11 @@ def adult():
     return pd.get_dummies(table.drop(columns="income")), table["income"]
 
 
+def hashed(n_rows):
+    X, y = sparse(n_rows, 50_000)
+    return type(X)((X.data, X.indices * 335, X.indptr), (n_rows, 2**24)), y
+
+
 def ours():
     from statrs_py.linear_model import Perceptron
 
@@ -115,7 +120,7 @@ def row(work, shape, data, target, setup=None, **options):
     )
 
 
-default = partial(row, "default", target=1, setup=fit_by_default)
+default = partial(row, "default", target=2, setup=fit_by_default)
 
 
 ROWS = [
@@ -145,4 +150,6 @@ ROWS = [
     default("10,000 x 50, overlapping", partial(dense, 10_000, 50)),
     default("5,000 x 200, overlapping", partial(dense, 5000, 200)),
     default("sparse 20,000 x 5,000, separable", partial(sparse, 20_000, 5000)),
+    default("sparse 30,000 x 2,000, 8 classes, overlapping", partial(sparse, 30_000, 2000, 8)),
+    default("sparse 5,000 x 16,777,216", partial(hashed, 5000)),
 ]

@@ -16,3 +16,10 @@ def noisy(n_rows, n_cols, n_classes=2, seed=0):
     X = rng.normal(size=(n_rows, n_cols))
     scores = X @ rng.normal(size=(n_cols, n_classes)) + rng.normal(size=(n_rows, n_classes))
     return X, scores.argmax(axis=1)
+
+
+def every_class_weighted(rng, y):
+    """Weights of 0, 1 and 2 that leave no class without any."""
+    weights = rng.integers(3, size=len(y))
+    weights[np.unique(y, return_index=True)[1]] = 1
+    return weights

@@ -7,14 +7,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.datasets import make_moons
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.model_selection import GridSearchCV
+from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from statrs_py.kernels import SpectrumKernel, SubsequenceKernel
 from statrs_py.linear_model import KernelPerceptron, Perceptron
-from tests.perceptron.common import ORDER_MATTERS, TABLE, may_not_converge, noisy
+from tests.perceptron.common import (
+    ORDER_MATTERS,
+    TABLE,
+    every_class_weighted,
+    may_not_converge,
+    noisy,
+)
 from tests.reference import perceptron as reference
 
 
@@ -30,7 +38,7 @@ from tests.reference import perceptron as reference
 def test_matches_the_textbook_loop(seed, n_classes, kernel, fit_intercept, storage, cache_size):
     rng = np.random.default_rng(seed)
     X, y = rng.normal(size=(30, 4)), rng.permutation(30) % n_classes
-    weights, shape = rng.integers(3, size=30), {"gamma": 0.3, "coef0": 0.5, "degree": 2}
+    weights, shape = every_class_weighted(rng, y), {"gamma": 0.3, "coef0": 0.5, "degree": 2}
     model = KernelPerceptron(kernel, max_iter=5, shuffle=False, eta0=0.5, **shape)
     model.set_params(fit_intercept=fit_intercept, cache_size=cache_size)
     scores = model.fit(storage(X), y, weights).decision_function(X).reshape(30, -1)
@@ -91,7 +99,30 @@ def test_stops_soon_if_a_point_is_in_two_classes(kernel):
         assert KernelPerceptron(kernel).fit(X, y).n_iter_ < 50
 
 
-def test_points_that_are_close_are_no_twins():
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_overlapping_classes_get_the_averaged_multipliers(fit_intercept):
+    X, y = noisy(300, 2)
+    X[1], y[1] = X[0], 1 - y[0]
+    weights = 1 + np.arange(300) % 3
+    model = KernelPerceptron(gamma=0.5, shuffle=False, fit_intercept=fit_intercept)
+    with pytest.warns(ConvergenceWarning, match="averaged"):
+        model.fit(X, y, weights)
+    gram = pairwise_kernels(X, metric="rbf", gamma=0.5)
+    alpha, b = reference.dual(gram, 2 * y - 1, model.n_iter_, 1, weights, fit_intercept, True)
+    assert_allclose(np.r_[model.alpha_, model.intercept_], np.r_[alpha, b], atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_stops_early_on_noise_and_nears_the_best_accuracy(seed):
+    X, y = make_moons(6000, noise=0.3, random_state=seed)
+    with pytest.warns(ConvergenceWarning, match="stopped making progress"):
+        model = KernelPerceptron(random_state=seed).fit(X[:3000], y[:3000])
+    assert model.n_iter_ <= 64
+    peer = SVC().fit(X[:3000], y[:3000])
+    assert model.score(X[3000:], y[3000:]) > peer.score(X[3000:], y[3000:]) - 0.01
+
+
+def test_points_that_are_close_are_no_duplicates():
     model = KernelPerceptron(gamma=1).fit([[0], [0], [0.05], [1], [2]], [0, 0, 1, 0, 1])
     assert model.converged_
     assert model.n_iter_ > 50

@@ -12,7 +12,13 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from statrs_py.linear_model import Perceptron
-from tests.perceptron.common import ORDER_MATTERS, TABLE, may_not_converge, noisy
+from tests.perceptron.common import (
+    ORDER_MATTERS,
+    TABLE,
+    every_class_weighted,
+    may_not_converge,
+    noisy,
+)
 from tests.reference import perceptron as reference
 
 
@@ -37,7 +43,7 @@ def test_has_the_bits_of_the_textbook_loop(
     # With tenths, many scores are 0 but for rounding, so that the order of summation matters.
     rng = np.random.default_rng(seed)
     X, y = rng.integers(-3, 4, (40, n_cols)) / 10, rng.permutation(40) % n_classes
-    weights = rng.integers(3, size=40) if weighted else None
+    weights = every_class_weighted(rng, y) if weighted else None
     model = Perceptron(max_iter=6, shuffle=False, eta0=rate, fit_intercept=fit_intercept)
     model.fit(storage(X), y, sample_weight=weights)
     for w, b, signs in zip(model.coef_, model.intercept_, reference.signs(y), strict=True):
@@ -179,12 +185,6 @@ def test_separates_wide_data_long_before_the_rule_would(unit, dtype):
     assert model.score(X, y) == 1
     assert model.n_iter_ < 20
     assert_same_weights(Perceptron().fit(X, y), model)
-
-
-def test_wide_data_that_overlaps_stalls():
-    X = sparse.csr_array(np.tile(np.eye(1100), (2, 1)))
-    with pytest.warns(ConvergenceWarning, match="stopped making progress"):
-        Perceptron().fit(X, np.arange(2200) < 1100)
 
 
 @pytest.mark.parametrize(

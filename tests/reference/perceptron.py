@@ -3,26 +3,33 @@
 import numpy as np
 
 
-def primal(X, y, epochs, rate=1.0, weights=None, fit_intercept=True):
-    w, b = np.zeros(X.shape[1]), 0.0
+def primal(X, y, epochs, rate=1.0, weights=None, fit_intercept=True, average=False):
+    w, b, history = np.zeros(X.shape[1]), 0.0, []
     for _ in range(epochs):
         for x, sign, weight in zip(
             X, y, np.ones(len(y)) if weights is None else weights, strict=True
         ):
             if sign * (np.cumsum(w * x)[-1] + b) <= 0:
-                w += rate * sign * weight * x
+                w = w + rate * sign * weight * x
                 b += rate * sign * weight * fit_intercept
-    return w, b
+            history.append((w, b))
+    return _mean(history) if average else (w, b)
 
 
-def dual(gram, y, epochs, rate=1.0, weights=None, fit_intercept=True):
-    alpha, b = np.zeros(len(y)), 0.0
+def dual(gram, y, epochs, rate=1.0, weights=None, fit_intercept=True, average=False):
+    alpha, b, history = np.zeros(len(y)), 0.0, []
     for _ in range(epochs):
         for i, weight in enumerate(np.ones(len(y)) if weights is None else weights):
             if y[i] * ((alpha * y) @ gram[:, i] + b) <= 0:
+                alpha = alpha.copy()
                 alpha[i] += rate * weight
                 b += rate * y[i] * weight * fit_intercept
-    return alpha, b
+            history.append((alpha, b))
+    return _mean(history) if average else (alpha, b)
+
+
+def _mean(history):
+    return tuple(np.mean(part, axis=0) for part in zip(*history, strict=True))
 
 
 def signs(labels):

@@ -19,6 +19,11 @@ def solved(shape):
     return [model.coef_, model.intercept_]
 
 
+def averaged(shape):
+    model = Perceptron().fit(*noisy(*shape))
+    return [model.coef_, model.intercept_]
+
+
 def dual(shape):
     X, y = noisy(*shape)
     model = KernelPerceptron().fit(X, y)
@@ -35,7 +40,8 @@ REPEATABLE = {
     "elastic net": partial(primal, (3000, 30, 9), penalty="elasticnet"),
     "sparse": partial(primal, (9000, 30, 9), sparse.csr_array),
     "hulls": partial(solved, (9000, 21)),
-    "reflection": partial(solved, (1500, 301)),
+    "relaxation": partial(solved, (1500, 301)),
+    "averaged": partial(averaged, (9000, 6, 5)),
     "dual": partial(dual, (300, 40, 3)),
     "dual in blocks": partial(dual, (1500, 12)),
 }

@@ -1,28 +1,41 @@
 """What the two perceptrons share: their targets, limits and order of rows, and how they end."""
 
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from statrs_py._base.linear_classifier import WeightedClasses
+from statrs_py._inputs.labels import require_few_classes
 from statrs_py._inputs.parameters import check_flag, check_integer
 from statrs_py._inputs.weights import check_sample_weight, class_weights
 from statrs_py._stats.seeds import estimator_generator
 from statrs_py._types import Array, Floats
 
-Targets = tuple[Array, Floats | None, Floats]
-"""Each row's class and weight, and each output's factors on its negative and positive rows."""
-
 Reports = list[tuple[str, int, int]]
 """Per output: how it ended, after how many epochs, and with how many mistakes in the last."""
 
-_CAUSES = {
-    "overlapping": "always would: the classes are not separable, to within rounding",
-    "stalled": "had stopped making progress: the classes are not separable, "
-    "or only by a tiny margin",
-    "out of epochs": "reached its limit of epochs: the classes may not be separable",
+_MISTAKES = "After {epochs} epochs it still made {mistakes} mistakes per epoch, and "
+_OTHER_MODEL = "{other_model}, which allows classes to overlap."
+_EXPLANATIONS = {
+    "overlapping": _MISTAKES + "always would: the classes are not separable, to within rounding. "
+    "It keeps its averaged weights. Consider " + _OTHER_MODEL,
+    "stalled": _MISTAKES + "had stopped making progress: the classes are not separable, or only by "
+    "a tiny margin. It keeps its averaged weights. Set max_iter to go on, or use " + _OTHER_MODEL,
+    "out of epochs": _MISTAKES + "reached its limit of epochs: the classes may not be separable. "
+    "Standardise X and set a higher max_iter, or use " + _OTHER_MODEL,
+    "imprecise": "It separated the classes, but so narrowly that rounding puts a training row on "
+    "the wrong side. Subtract any large offset from the columns of X, or use " + _OTHER_MODEL,
 }
+
+
+class Targets(NamedTuple):
+    """Each row's class and weight, and each output's factors on its negative and positive rows."""
+
+    labels: Array
+    weights: Floats | None
+    class_weights: Floats
 
 
 def count_outputs(classes: Array) -> int:
@@ -33,13 +46,43 @@ def count_outputs(classes: Array) -> int:
 
 
 def check_targets(estimator: Any, codes: Array, sample_weight: Any) -> Targets:
+    """For all of ``classes_``, as suits one piece of a stream."""
+    return _targets(codes, *_check_weights(estimator, codes, sample_weight))
+
+
+def weighted_targets(
+    estimator: Any, codes: Array, sample_weight: Any
+) -> tuple[Targets, WeightedClasses]:
+    """For the classes that have any weight."""
+    weights, factors = _check_weights(estimator, codes, sample_weight)
+    if not factors.all():
+        weights = np.where(factors[codes] > 0, 1.0 if weights is None else weights, 0.0)
+    classes = WeightedClasses.of(len(factors), codes, weights)
+    if classes.n_weighted == 0:
+        raise ValueError("class_weight and sample_weight leave no row with a non-zero weight")
+    if classes.n_weighted == 1:
+        # There is nothing to learn, and rows without weight take no step.
+        return _targets(classes.renumber(codes), np.zeros(len(codes)), np.ones(2)), classes
+    return _targets(classes.renumber(codes), weights, factors[classes.has_weight]), classes
+
+
+def _check_weights(
+    estimator: Any, codes: Array, sample_weight: Any
+) -> tuple[Floats | None, Floats]:
+    """Those of the rows, and those of the classes."""
+    count_outputs(estimator.classes_)
+    require_few_classes(estimator, estimator.classes_)
     weights = check_sample_weight(sample_weight, len(codes))
     factors = class_weights(estimator.class_weight, estimator.classes_, codes, weights)
     if not factors.any():
         raise ValueError("class_weight must give some class a non-zero weight")
-    if count_outputs(estimator.classes_) == 1:
-        return codes, weights, factors[None]
-    return codes, weights, np.column_stack([np.ones(len(factors)), factors])
+    return weights, factors
+
+
+def _targets(codes: Array, weights: Floats | None, factors: Floats) -> Targets:
+    if len(factors) == 2:
+        return Targets(codes, weights, factors[None])
+    return Targets(codes, weights, np.column_stack([np.ones(len(factors)), factors]))
 
 
 def check_max_iter(max_iter: Any) -> int | None:
@@ -63,14 +106,11 @@ def warn_unless_converged(estimator: Any, reports: Reports, other_model: str) ->
     if estimator.converged_:
         return
     outcomes = {outcome for outcome, _, _ in reports}
-    cause = next(text for outcome, text in _CAUSES.items() if outcome in outcomes)
-    remedy = (
-        "Use" if "overlapping" in outcomes else "Standardise X and set a higher max_iter, or use"
-    )
+    text = next(text for outcome, text in _EXPLANATIONS.items() if outcome in outcomes)
+    mistakes = sum(mistakes for _, _, mistakes in reports)
     warnings.warn(
-        f"{type(estimator).__name__} did not converge. After {estimator.n_iter_} epochs it still "
-        f"made {sum(mistakes for _, _, mistakes in reports)} mistakes per epoch, and {cause}. "
-        f"{remedy} {other_model}, which allows classes to overlap.",
+        f"{type(estimator).__name__} did not converge. "
+        + text.format(epochs=estimator.n_iter_, mistakes=mistakes, other_model=other_model),
         ConvergenceWarning,
         stacklevel=4,
     )

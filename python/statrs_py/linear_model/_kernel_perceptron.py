@@ -32,8 +32,8 @@ class KernelPerceptron(ClassifierMixin, KernelModel):
         The kernel's parameters, as in `SVC`.
     fit_intercept : bool, default=True
     max_iter : int or None, default=None
-        The most epochs. None goes on while the model makes progress, within a budget of at least
-        16 epochs that is larger for fewer rows and fewer mistakes.
+        The most epochs. None goes on while the mistakes fall. If they stop falling, the model is
+        the mean of ``f`` over all its visits to rows.
     shuffle : bool, default=True
         Whether each epoch takes the rows in a new random order.
     eta0 : float, default=1.0
@@ -114,18 +114,20 @@ class KernelPerceptron(ClassifierMixin, KernelModel):
         -------
         self
         """
-        rule = (check_real("eta0", self.eta0, 0), check_flag("fit_intercept", self.fit_intercept))
+        rate = check_real("eta0", self.eta0, 0)
         X = self._check_training_input(X)
         self.classes_, codes = encode_labels(y, self.shape_fit_[0])
-        targets = _epochs.check_targets(self, codes, sample_weight)
-        coefficients, self.intercept_, reports = _core.fit_dual(
-            self._fit_kernel(X, targets[1]),
+        targets, weighted = _epochs.weighted_targets(self, codes, sample_weight)
+        coefficients, intercept, reports = _core.fit_dual(
+            self._fit_kernel(X, targets.weights if weighted.n_weighted > 1 else None),
             targets,
-            rule=rule,
+            rate=rate,
+            fit_intercept=check_flag("fit_intercept", self.fit_intercept),
             max_epochs=_epochs.check_max_iter(self.max_iter),
             rng=_epochs.shuffler(self),
             cache_bytes=int(min(check_real("cache_size", self.cache_size, 0) * 2**20, 2**60)),
         )
+        coefficients, self.intercept_ = weighted.expand(coefficients, intercept, softmax=False)
         self._keep_support(X, np.flatnonzero(coefficients.any(axis=0)))
         self.dual_coef_ = coefficients[:, self.support_]
         # Predictions use a prepared copy, which would miss a change made in place.
@@ -138,7 +140,7 @@ class KernelPerceptron(ClassifierMixin, KernelModel):
 
     @property
     def alpha_(self) -> Floats:
-        """Each training row's multiplier: its number of mistakes times its step."""
+        """Each training row's multiplier: its mistakes times its step, or the mean of that."""
         require_fitted(self, "support_")
         alpha = np.zeros((len(self.dual_coef_), self.shape_fit_[0]))
         alpha[:, self.support_] = np.abs(self.dual_coef_)

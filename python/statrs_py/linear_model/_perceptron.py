@@ -35,10 +35,10 @@ class Perceptron(LinearClassifierMixin, Estimator):
         The share of L1 in ``penalty="elasticnet"``.
     fit_intercept : bool, default=True
     max_iter : int or None, default=None
-        The most epochs. With None, a fit that a short trial leaves unfinished starts again on
-        standardised columns if they are badly scaled, and then solves for separating weights or
-        proves that there are none. On wide data it goes on while the weights make progress.
-        ``coef_`` is always in the units of ``X``.
+        The most epochs. With None, and no ``tol`` or penalty, the rule runs while its mistakes fall
+        fast, on standardised columns if they are badly scaled. The fit then seeks separating
+        weights directly, and keeps the rule's averaged weights if it finds none. ``coef_`` is
+        always in the units of ``X``.
     tol : float or None, default=None
         If given, the fit also ends once ``n_iter_no_change`` epochs in a row have not improved the
         mean loss by ``tol``. None stands for 0.001 with ``early_stopping``, or with a penalty and
@@ -69,7 +69,7 @@ class Perceptron(LinearClassifierMixin, Estimator):
     coef_ : ndarray of shape (n_classes, n_features), or (1, n_features) for two classes
     intercept_ : ndarray of shape (n_classes,), or (1,) for two classes
     converged_ : bool
-        Whether, for every class, the last epoch had no mistakes or ``tol`` was met.
+        Whether the model predicts every training row, or ``tol`` was met.
     n_iter_ : int
         The most epochs that any class took.
     t_ : float
@@ -161,8 +161,21 @@ class Perceptron(LinearClassifierMixin, Estimator):
             coef_init = self.coef_ if coef_init is None else coef_init
             intercept_init = self.intercept_ if intercept_init is None else intercept_init
         self.classes_, self.t_ = classes, 1.0
-        start = self._start(coef_init, intercept_init)
-        reports = self._learn(X, codes, sample_weight, start, _epochs.check_max_iter(self.max_iter))
+        targets, weighted = _epochs.weighted_targets(self, codes, sample_weight)
+        hold_out = check_flag("early_stopping", self.early_stopping)
+        start, split = self._start(coef_init, intercept_init), None
+        if weighted.n_weighted == 1:
+            start = None
+        elif hold_out:
+            split = self._split(codes)
+        if start is not None:
+            start = (
+                weighted.restrict(start[0], softmax=False),
+                weighted.restrict(start[1], softmax=False),
+            )
+        reports = self._learn(X, targets, start, _epochs.check_max_iter(self.max_iter), split)
+        self.coef_, self.intercept_ = weighted.expand(self.coef_, self.intercept_, softmax=False)
+        self._print(reports, classes[weighted.has_weight])
         _epochs.warn_unless_converged(self, reports, "LogisticRegression")
         return self
 
@@ -184,7 +197,7 @@ class Perceptron(LinearClassifierMixin, Estimator):
         -------
         self
         """
-        if self.early_stopping:
+        if check_flag("early_stopping", self.early_stopping):
             raise ValueError("early_stopping should be False with partial_fit")
         if self.class_weight == "balanced":
             raise ValueError(
@@ -194,42 +207,46 @@ class Perceptron(LinearClassifierMixin, Estimator):
         self.classes_ = partial_fit_classes(self, classes)
         codes = encode_known_labels(y, X.shape[0], self.classes_)
         start = self._start(getattr(self, "coef_", None), getattr(self, "intercept_", None))
-        self._learn(X, codes, sample_weight, start, max_epochs=1)
+        targets = _epochs.check_targets(self, codes, sample_weight)
+        self._print(self._learn(X, targets, start, max_epochs=1), self.classes_)
         return self
 
     def _learn(
         self,
         X: Matrix,
-        codes: Array,
-        sample_weight: Any,
-        start: tuple[Floats, Floats],
+        targets: _epochs.Targets,
+        start: tuple[Floats, Floats] | None,
         max_epochs: int | None,
+        split: tuple[Array, Array] | None = None,
     ) -> _epochs.Reports:
         l1, l2 = self._penalty_strengths()
-        rate = check_real("eta0", self.eta0, 0)
-        hold_out = check_flag("early_stopping", self.early_stopping)
-        needs_tol = hold_out or (l1 + l2 > 0 and max_epochs is None)
+        needs_tol = split is not None or (l1 + l2 > 0 and max_epochs is None)
         tol = _DEFAULT_TOL if self.tol is None and needs_tol else self.tol
-        patience = check_integer("n_iter_no_change", self.n_iter_no_change, 1)
         self.coef_, self.intercept_, reports = _core.fit_primal(
             X,
-            _epochs.check_targets(self, codes, sample_weight),
-            split=self._split(codes) if hold_out else None,
+            targets,
+            split=split,
             start=start,
-            rule=(rate, l1, l2, check_flag("fit_intercept", self.fit_intercept)),
+            rate=check_real("eta0", self.eta0, 0),
+            l1=l1,
+            l2=l2,
+            fit_intercept=check_flag("fit_intercept", self.fit_intercept),
             max_epochs=max_epochs,
-            plateau=None if tol is None else (check_real("tol", tol, 0, ends="[)"), patience),
+            tol=None if tol is None else check_real("tol", tol, 0, ends="[)"),
+            patience=check_integer("n_iter_no_change", self.n_iter_no_change, 1),
             rng=_epochs.shuffler(self),
             n_jobs=self.n_jobs,
         )
         _epochs.record_ending(self, reports)
-        self.t_ = getattr(self, "t_", 1.0) + self.n_iter_ * len(codes)
+        self.t_ = getattr(self, "t_", 1.0) + self.n_iter_ * len(targets.labels)
+        return reports
+
+    def _print(self, reports: _epochs.Reports, classes: Array) -> None:
         if self.verbose:
-            for label, report in zip(self.classes_[-len(reports) :], reports, strict=True):
+            for label, report in zip(classes[-len(reports) :], reports, strict=True):
                 print(
                     "Class {}: {} after {} epochs, {} mistakes in the last".format(label, *report)
                 )
-        return reports
 
     def _penalty_strengths(self) -> tuple[float, float]:
         """The factors on ‖w‖₁ and on ‖w‖² / 2."""
@@ -240,8 +257,10 @@ class Perceptron(LinearClassifierMixin, Estimator):
             return ratio * alpha, (1 - ratio) * alpha
         return alpha * (penalty == "l1"), alpha * (penalty == "l2")
 
-    def _start(self, coef: Any, intercept: Any) -> tuple[Floats, Floats]:
-        """The given weights and intercepts, checked; zeros in place of None."""
+    def _start(self, coef: Any, intercept: Any) -> tuple[Floats, Floats] | None:
+        """The given weights and intercepts, checked, with zeros in place of one that is None."""
+        if coef is None and intercept is None:
+            return None
         shape = (_epochs.count_outputs(self.classes_), self.n_features_in_)
         coef = np.zeros(shape) if coef is None else np.atleast_2d(dense_coefficients(coef))
         intercept = np.zeros(shape[0]) if intercept is None else np.atleast_1d(intercept)

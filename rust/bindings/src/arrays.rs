@@ -3,7 +3,7 @@
 //! rust-numpy's `as_slice` also accepts Fortran order, and its views misread unaligned data such as
 //! a field of a packed record array. So no other file touches them.
 
-use ndarray::{ArrayView, Dimension, IntoDimension, Ix1, Ix2, IxDyn};
+use ndarray::{ArrayView, ArrayViewMut, Dimension, IntoDimension, Ix1, Ix2, IxDyn};
 use numpy::prelude::*;
 use numpy::{Element, PyArray, PyReadonlyArray, PyReadwriteArray, PyUntypedArray};
 use pyo3::exceptions::{PyTypeError, PyValueError};
@@ -87,9 +87,25 @@ impl<'py, T: Element, D: Dimension> Output<'py, T, D> {
     pub fn new(py: Python<'py>, shape: impl IntoDimension<Dim = D>) -> PyResult<Self> {
         static EMPTY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         crate::shutdown::protect_thread();
-        let shape = PyTuple::new(py, shape.into_dimension().slice())?;
-        let array = EMPTY.import(py, "numpy", "empty")?.call1((shape, T::get_dtype(py)))?;
+        Self::made_by(EMPTY.import(py, "numpy", "empty")?, shape.into_dimension())
+    }
+
+    /// For a result that is mostly 0. Pages that are never written cost nothing.
+    pub fn zeros(py: Python<'py>, shape: impl IntoDimension<Dim = D>) -> PyResult<Self> {
+        static ZEROS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        crate::shutdown::protect_thread();
+        Self::made_by(ZEROS.import(py, "numpy", "zeros")?, shape.into_dimension())
+    }
+
+    fn made_by(function: &Bound<'py, PyAny>, shape: D) -> PyResult<Self> {
+        let py = function.py();
+        let shape = PyTuple::new(py, shape.slice())?;
+        let array = function.call1((shape, T::get_dtype(py)))?;
         Ok(Self(array.cast_into::<PyArray<T, D>>()?.try_readwrite()?))
+    }
+
+    pub fn view_mut(&mut self) -> ArrayViewMut<'_, T, D> {
+        self.0.as_array_mut()
     }
 
     pub fn slice_mut(&mut self) -> &mut [T] {

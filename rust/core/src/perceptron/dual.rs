@@ -5,29 +5,32 @@
 //!
 //! A row of the cache is added at once. Any other goes at first only to the block of points that is
 //! being visited, and reaches the rest with many more in one parallel product.
+//!
+//! Without a limit from the user, an output ends once its mistakes stop falling. It then keeps the
+//! mean of `f` over all visits (Freund and Schapire).
 
+use super::duplicates;
 use super::order::Order;
-use super::stopping::{AMPLE_VISITS, Epoch, LEAST_EPOCHS, Limits, Monitor, Report};
-use super::{OVERFLOW, Targets};
+use super::problem::{Model, OVERFLOW, Targets};
+use super::stopping::{Outcome, Report, Trend};
 use crate::data::Row;
+use crate::data::rows::first_non_finite;
 use crate::kernels::{Gram, RowCache, Source, add_product, padded};
-use crate::memory::Buffer;
+use crate::memory::{Buffer, collect, with_capacity, zeros};
 use crate::random::Seed;
 use crate::{Context, Result, dispatch, ensure};
 
-/// An epoch's cost grows with the square of the rows, so far fewer are ample than in the primal.
-const BUDGET: (usize, usize) = (100, AMPLE_VISITS);
+/// Learning goes on while doubling the epochs cuts the mistakes to this share.
+const FALL: f64 = 0.8;
 
-/// While more than one row in this many is a mistake, epochs are at their dearest and separation is
-/// far off, so the budget is smaller.
-const ROWS_PER_MISTAKE: usize = 16;
-const SMALL_BUDGET: (usize, usize) = (LEAST_EPOCHS, AMPLE_VISITS / 8);
-
-/// Computing and adding this many kernel values takes as long as the primal form's visit to one row.
-const SCORES_PER_VISIT: usize = 8;
+/// The trend is judged only after so many epochs, mistakes and kernel values: a few mistakes per
+/// epoch are noisy, and cheap to go on with.
+const LEAST_EPOCHS: usize = 4;
+const LEAST_MISTAKES: usize = 1 << 13;
+const LEAST_VALUES: usize = 1 << 23;
 
 /// After this many epochs, so many pairs of points are checked for being one point in both classes.
-const EPOCHS_BEFORE_TWINS: usize = 24;
+const EPOCHS_BEFORE_DUPLICATES: usize = 16;
 const MOST_PAIRS: usize = 64;
 
 /// The points that are visited together, and the mistakes that make a product with all points.
@@ -52,13 +55,13 @@ pub struct Settings {
     pub cache_bytes: usize,
 }
 
-/// Writes each output's `αⱼ yⱼ` for every row to `coefficients`, and its `b` to `intercepts`.
+/// Writes each output's `αⱼ yⱼ` for every row, and its `b`, to `model`.
 pub fn fit(
     context: &Context,
     source: &Source,
     targets: Targets,
     settings: Settings,
-    (coefficients, intercepts): (&mut [f64], &mut [f64]),
+    mut model: Model,
 ) -> Result<Vec<Report>> {
     let len = source.n_points();
     targets.check(len, settings.rate)?;
@@ -66,19 +69,20 @@ pub fn fit(
     let rows = (settings.cache_bytes / size_of::<f64>() / padded::<f64>(len)).min(len);
     let mut storage = Buffer::zeros_2d(rows, padded::<f64>(len))?;
     let mut cache = RowCache::new(gram, &mut storage);
-    cache.reset((0..len as u32).collect());
-    let rounding = (0..len as u32).map(|point| 4.0 * gram.rounding(point)).collect();
+    cache.reset(collect(0..len as u32)?);
+    let rounding = collect((0..len as u32).map(|point| 4.0 * gram.rounding(point)))?;
     let mut learner = Learner { gram, cache, rounding, settings };
-    let outputs = coefficients.chunks_mut(len).zip(intercepts).enumerate();
-    outputs
-        .map(|(output, (coefficients, intercept))| {
-            let steps: Vec<_> = targets.row_steps(output, settings.rate).collect();
-            let (report, function) = learner.learn(context, &steps)?;
-            coefficients.copy_from_slice(&function.coefficients);
-            *intercept = function.intercept;
-            Ok(report)
-        })
-        .collect()
+    let mut reports = with_capacity(targets.n_outputs())?;
+    for output in 0..targets.n_outputs() {
+        let steps = collect(targets.row_steps(output, settings.rate))?;
+        let (report, mut f) = learner.learn(context, &steps)?;
+        if matches!(report.outcome, Outcome::Stalled | Outcome::Overlapping) {
+            f.average(settings.fit_intercept);
+        }
+        model.set(output, (f.coefficients.into_iter(), f.intercept), None)?;
+        reports.push(report);
+    }
+    Ok(reports)
 }
 
 /// What the outputs share.
@@ -96,9 +100,22 @@ struct Function {
     coefficients: Vec<f64>,
     intercept: f64,
     total_alpha: f64,
+    /// For averaging: each point's steps, each times the visits before it.
+    timed_coefficients: Vec<f64>,
+    visits: usize,
     /// Each point's score, without the intercept and the pending steps.
     sums: Vec<f64>,
     pending: (Vec<u32>, Vec<f64>),
+}
+
+impl Function {
+    /// Becomes its mean over all visits. A step after `t` of them is missing from the first `t`.
+    fn average(&mut self, fit_intercept: bool) {
+        for (coefficient, timed) in self.coefficients.iter_mut().zip(&self.timed_coefficients) {
+            *coefficient -= timed / self.visits as f64;
+        }
+        self.intercept = if fit_intercept { self.coefficients.iter().sum() } else { 0.0 };
+    }
 }
 
 impl Learner<'_> {
@@ -107,11 +124,16 @@ impl Learner<'_> {
         let Settings { max_epochs, seed, .. } = self.settings;
         let len = steps.len();
         let mut order = Order::new(len, seed)?;
-        let mut monitor = Monitor::new(Limits { max_epochs, plateau: None }, BUDGET);
-        let zeros = vec![0.0; len];
-        let mut f = Function { coefficients: zeros.clone(), sums: zeros, ..Function::default() };
+        let mut f = Function {
+            coefficients: zeros(len)?,
+            timed_coefficients: zeros(len)?,
+            sums: zeros(len)?,
+            ..Function::default()
+        };
         let is_costly = self.gram.nanos_per_value() > COSTLY_NANOS && !self.gram.has_product();
-        let (mut points, mut mistakes, mut epochs) = (Vec::new(), len, 0);
+        let (mut points, mut mistakes) = (with_capacity(len)?, len);
+        let (mut trend, mut all_mistakes) = (Trend::default(), 0);
+        let least_mistakes = LEAST_MISTAKES.max(LEAST_VALUES / len);
         loop {
             order.start_epoch();
             order.list(0..len, &mut points);
@@ -120,6 +142,7 @@ impl Learner<'_> {
             for (index, block) in points.chunks(BLOCK).enumerate() {
                 context.check()?;
                 mistakes += self.visit(context, block, steps, keeps, &mut f)?;
+                f.visits += block.len();
                 let (terms, is_last) = (&mut f.pending, (index + 1) * BLOCK >= len);
                 if terms.0.len() >= if is_last { 1 } else { PRODUCT_TERMS } {
                     let all = self.cache.points();
@@ -127,40 +150,35 @@ impl Learner<'_> {
                     f.pending = Default::default();
                 }
             }
-            epochs += 1;
-            if epochs == EPOCHS_BEFORE_TWINS && max_epochs.is_none() && mistakes > 0 {
-                monitor.overlaps = self.has_twins(context, steps, &f)?;
-            }
-            let errs_often = mistakes * ROWS_PER_MISTAKE > len;
-            monitor.budget = if errs_often { SMALL_BUDGET } else { BUDGET };
-            let visits = len + mistakes * len.div_ceil(SCORES_PER_VISIT);
-            let epoch = Epoch { mistakes, visits, penalised: false, objective: 0.0 };
-            let squared_norm = || {
-                dispatch!(simd => Row::Dense(&f.coefficients).dot(simd, &f.sums))
-                    + f.intercept.powi(2)
+            let is_finite = f.total_alpha.is_finite() && first_non_finite(&f.sums).is_none();
+            ensure!(is_finite, "{OVERFLOW}");
+            all_mistakes += mistakes;
+            let is_slow = trend.push(mistakes as f64).is_some_and(|share| share > FALL);
+            let epochs = trend.len();
+            let outcome = match max_epochs {
+                _ if mistakes == 0 => Outcome::Separated,
+                Some(limit) if epochs >= limit => Outcome::OutOfEpochs,
+                None if is_slow && epochs >= LEAST_EPOCHS && all_mistakes >= least_mistakes => {
+                    Outcome::Stalled
+                }
+                None if epochs == EPOCHS_BEFORE_DUPLICATES
+                    && self.has_duplicate(context, steps, &f)? =>
+                {
+                    Outcome::Overlapping
+                }
+                _ => continue,
             };
-            if let Some(report) = monitor.after(epoch, squared_norm) {
-                ensure!(
-                    f.total_alpha.is_finite() && f.sums.iter().all(|sum| sum.is_finite()),
-                    "{OVERFLOW}"
-                );
-                return Ok((report, f));
-            }
+            return Ok((Report { outcome, epochs, mistakes }, f));
         }
     }
 
-    /// Whether the kernel cannot tell some positive point from a negative one. Such twins have the
-    /// same score, so they are neighbours in its order.
-    fn has_twins(&self, context: &Context, steps: &[f64], f: &Function) -> Result<bool> {
-        let mut points: Vec<_> = (0..steps.len()).filter(|&point| steps[point] != 0.0).collect();
-        points.sort_by(|&a, &b| f.sums[a].total_cmp(&f.sums[b]));
-        let pairs = points.windows(2).map(|pair| (pair[0], pair[1])).filter(|&(a, b)| {
-            (steps[a] > 0.0) != (steps[b] > 0.0)
-                && f.sums[b] - f.sums[a] <= self.rounding[a] * f.total_alpha
-        });
+    /// Whether the kernel cannot tell some positive point from a negative one.
+    fn has_duplicate(&self, context: &Context, steps: &[f64], f: &Function) -> Result<bool> {
+        let tolerance = |point: usize| self.rounding[point] * f.total_alpha;
+        let pairs = duplicates::candidates(&f.sums, |point| steps[point], tolerance)?;
         let stride = padded::<f64>(2);
         let mut values = vec![0.0; 2 * stride];
-        for (a, b) in pairs.take(MOST_PAIRS) {
+        for &[a, b] in pairs.iter().take(MOST_PAIRS) {
             let pair = [a as u32, b as u32];
             self.gram.columns(context, &pair)?(context, &pair, &mut values)?;
             let (between, own) = (values[1], [values[0], values[stride + 1]]);
@@ -218,6 +236,7 @@ impl Learner<'_> {
                 f.pending.1.push(step);
             }
             f.coefficients[point as usize] += step;
+            f.timed_coefficients[point as usize] += step * (f.visits + place) as f64;
             f.intercept += if self.settings.fit_intercept { step } else { 0.0 };
             f.total_alpha += step.abs();
             mistakes += 1;

@@ -40,11 +40,9 @@ impl Order {
     }
 
     pub fn start_epoch(&mut self) {
-        let Some(mut generator) = self.generator.take() else { return };
-        for last in (1..self.runs.len()).rev() {
-            self.runs.swap(last, generator.below(last as u64 + 1) as usize);
+        if let Some(generator) = &mut self.generator {
+            shuffle(&mut self.runs, generator);
         }
-        self.generator = Some(generator);
     }
 
     /// Replaces `rows` with those visited at the given steps of the epoch.
@@ -65,5 +63,12 @@ impl Order {
             let wanted = steps.len() - rows.len();
             rows.extend(window[first..].iter().take(wanted).map(|run| run + round as u32));
         }
+    }
+}
+
+/// Fisher and Yates's.
+pub fn shuffle<T>(items: &mut [T], generator: &mut Generator) {
+    for last in (1..items.len()).rev() {
+        items.swap(last, generator.below(last as u64 + 1) as usize);
     }
 }

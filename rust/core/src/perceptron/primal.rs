@@ -1,108 +1,121 @@
 //! The perceptron whose weights are explicit.
 
-use super::learner::{Learner, are_finite};
-use super::separation::hulls;
-use super::stopping::{Limits, Report};
-pub use super::team::Rule;
-use super::{Targets, scaling};
-use crate::data::Matrix;
-use crate::random::Seed;
+use ndarray::{ArrayView1, ArrayView2};
+
+use super::automatic;
+use super::epochs::Learner;
+use super::problem::{Examples, Model, Settings};
+use super::stopping::{Objective, Outcome, Report};
+use crate::data::UsedColumns;
+use crate::memory::{collect, filled, zeros_array};
 use crate::{Context, Result, ensure};
 
-/// The rule's trial takes at least this many epochs and visits. Whoever fixes the order of the rows
-/// wants the rule's own run, which therefore gets longer.
-pub(super) const TRIAL_EPOCHS: usize = 6;
-const TRIAL_VISITS: usize = 1 << 14;
-const UNSHUFFLED_TRIAL_VISITS: usize = 1 << 18;
-
-/// The hulls are compared once that would take at most this many times as long as the epochs so far.
-const HULLS_COST_RATIO: usize = 3;
+/// From this width on, the empty columns of a sparse matrix are left out.
+const MANY_COLUMNS: usize = 1 << 16;
 
 #[derive(Clone, Copy)]
-pub struct Examples<'a> {
-    pub x: Matrix<'a>,
-    pub targets: Targets<'a>,
-    /// The rows to learn from and the rows whose accuracy is the objective, for early stopping.
-    pub split: Option<(&'a [u32], &'a [u32])>,
+pub struct Start<'a> {
+    pub coef: ArrayView2<'a, f64>,
+    pub intercept: ArrayView1<'a, f64>,
 }
 
-/// The weights, output after output, and the intercepts.
-#[derive(Clone, Copy)]
-pub struct Model<T> {
-    pub coef: T,
-    pub intercept: T,
-}
-
-/// Learns from `start`, and writes all of `fitted`. The rows are shuffled if there is a seed.
-///
-/// A fit with no limits is asked only to separate the classes. If a trial has not done so
-/// and the columns are badly scaled, it starts again on standardised ones. For each output
-/// that is still unfinished, it then seeks a separating hyperplane, or proof that there is none.
+/// Learns from `start`, or else from 0, and writes the result to `model`, which holds zeros.
 pub fn fit(
     context: &Context,
     examples: Examples,
-    settings: (Rule, Limits, Option<Seed>),
-    start: Model<&[f64]>,
-    mut fitted: Model<&mut [f64]>,
+    settings: Settings,
+    start: Option<Start>,
+    mut model: Model,
 ) -> Result<Vec<Report>> {
-    examples.check(&start, settings.0.rate)?;
-    let (Examples { x, targets, .. }, (rule, limits, seed)) = (examples, settings);
-    let mut learner = Learner::new(context, examples, settings, start, None)?;
-    let has_fixed_offset = !rule.fit_intercept && start.intercept.iter().any(|&b| b != 0.0);
-    if !limits.are_open() || has_fixed_offset {
-        return learner.finish(context, &mut fitted);
+    let (x, n_outputs) = (examples.x, examples.targets.n_outputs());
+    examples.check(settings.rule.rate)?;
+    if let Some(Start { coef, intercept }) = start {
+        ensure!(
+            coef.dim() == model.coef.dim() && intercept.len() == n_outputs,
+            "the starting weights must have {n_outputs} rows and {} columns",
+            x.n_cols()
+        );
+        model.coef.assign(&coef);
+        model.intercept.assign(&intercept);
+        ensure!(model.is_finite(), "the starting coefficients and intercepts must be finite");
     }
-    let visits = if seed.is_some() { TRIAL_VISITS } else { UNSHUFFLED_TRIAL_VISITS };
-    if learner.run(context, &mut fitted, (TRIAL_EPOCHS, visits))? {
-        return learner.finish(context, &mut fitted);
+    // A penalty also shrinks the starting weights of empty columns.
+    let may_compact =
+        x.n_cols() >= MANY_COLUMNS && !(start.is_some() && settings.rule.is_penalised());
+    let used = if may_compact { UsedColumns::new(x)? } else { None };
+    let Some(used) = used else {
+        return learn(context, examples, settings, &mut model);
+    };
+    // Now, while the message would name the user's own column.
+    x.check_finite(context, "X")?;
+    let column = |kept: usize| used.columns()[kept] as usize;
+    let mut coef = zeros_array((n_outputs, used.columns().len()))?;
+    if let Some(start) = start {
+        coef.indexed_iter_mut().for_each(|((k, j), weight)| *weight = start.coef[[k, column(j)]]);
     }
-    let survey = scaling::survey(context, x, targets.weights, rule.fit_intercept)?;
-    let (mut coef, mut intercept);
-    let (mut learner, mut earlier_epochs) = (learner, 0);
-    if let Some(scales) = &survey.scales {
-        earlier_epochs = learner.epochs;
-        drop(learner);
-        (coef, intercept) = (start.coef.to_vec(), start.intercept.to_vec());
-        for (weights, intercept) in coef.chunks_mut(x.n_cols()).zip(&mut intercept) {
-            scaling::standardise(scales, weights, intercept);
-        }
-        let start = Model { coef: &coef[..], intercept: &intercept[..] };
-        learner = Learner::new(context, examples, settings, start, Some(scales))?;
-    }
-    // Zeros do not count, so that dense and sparse rows decide at the same epoch.
-    let epoch_nanos = 8 * x.n_rows() + survey.n_nonzero / 4;
-    let hulls_epoch =
-        hulls::cost(x.n_cols()).map_or(usize::MAX, |cost| cost / (HULLS_COST_RATIO * epoch_nanos));
-    let mut epochs = TRIAL_EPOCHS;
-    while !learner.run(context, &mut fitted, (epochs, TRIAL_VISITS))? {
-        let is_last = learner.epochs >= hulls_epoch;
-        learner.seek_separation(context, examples, is_last)?;
-        if is_last {
-            break;
-        }
-        epochs = hulls_epoch.min(2 * learner.epochs);
-    }
-    let mut reports = learner.finish(context, &mut fitted)?;
-    reports.iter_mut().for_each(|report| report.epochs += earlier_epochs);
+    let mut compact = Model { coef: coef.view_mut(), intercept: model.intercept.view_mut() };
+    let examples = Examples { x: used.compact(x), ..examples };
+    let reports = learn(context, examples, settings, &mut compact)?;
+    coef.indexed_iter().for_each(|((k, j), &weight)| model.coef[[k, column(j)]] = weight);
     Ok(reports)
 }
 
-impl Examples<'_> {
-    fn check(&self, start: &Model<&[f64]>, rate: f64) -> Result<()> {
-        let (n_rows, n_cols, n_outputs) =
-            (self.x.n_rows(), self.x.n_cols(), self.targets.n_outputs());
-        ensure!(n_rows > 0 && n_cols > 0, "X must not be empty");
-        self.targets.check(n_rows, rate)?;
-        let mut chosen = self.split.iter().flat_map(|(a, b)| a.iter().chain(*b));
-        ensure!(chosen.all(|&row| (row as usize) < n_rows), "the split names a row that X lacks");
+fn learn(
+    context: &Context,
+    examples: Examples,
+    settings: Settings,
+    model: &mut Model,
+) -> Result<Vec<Report>> {
+    if settings.limits.are_open() {
         ensure!(
-            start.intercept.len() == n_outputs && start.coef.len() == n_outputs * n_cols,
-            "the starting weights must have {n_outputs} rows and {n_cols} columns"
+            !settings.rule.is_penalised() && examples.split.is_none(),
+            "a penalty or early stopping needs max_iter or tol"
         );
-        ensure!(
-            are_finite(start.coef) && are_finite(start.intercept),
-            "the starting coefficients and intercepts must be finite"
-        );
-        Ok(())
+        return automatic::fit(context, examples, settings, model);
     }
+    let mut reports = run_to_limits(context, examples, settings, model)?;
+    let all_separated = reports.iter().all(|report| report.outcome == Outcome::Separated);
+    if all_separated && !model.predicts(context, examples)? {
+        // A penalty has moved the weights since they met the row.
+        let penalised = settings.rule.is_penalised();
+        let outcome = if penalised { Outcome::OutOfEpochs } else { Outcome::Imprecise };
+        reports.iter_mut().for_each(|report| report.outcome = outcome);
+    }
+    Ok(reports)
+}
+
+/// The plain rule. Each output ends by itself, with its last weights.
+fn run_to_limits(
+    context: &Context,
+    examples: Examples,
+    settings: Settings,
+    model: &mut Model,
+) -> Result<Vec<Report>> {
+    let (Settings { rule, limits, .. }, n_outputs) = (settings, examples.targets.n_outputs());
+    let mut learner = Learner::new(context, examples, settings, model, None)?;
+    let mut objectives = filled(Objective::START, n_outputs)?;
+    let mut reports = filled(None, n_outputs)?;
+    while reports.contains(&None) {
+        learner.epoch(context)?;
+        let epochs = learner.epochs;
+        let is_last = limits.max_epochs.is_some_and(|limit| epochs >= limit);
+        for (output, report) in reports.iter_mut().enumerate().filter(|(_, r)| r.is_none()) {
+            let mistakes = learner.mistakes(output);
+            let has_levelled =
+                |plateau| objectives[output].has_levelled(learner.objective(output), plateau);
+            let outcome = if mistakes == 0 && (is_last || !rule.is_penalised()) {
+                Outcome::Separated
+            } else if limits.plateau.is_some_and(has_levelled) {
+                Outcome::Levelled
+            } else if is_last {
+                Outcome::OutOfEpochs
+            } else {
+                continue;
+            };
+            *report = Some(Report { outcome, epochs, mistakes });
+            learner.retire(output);
+            model.set(output, learner.last(output), None)?;
+        }
+    }
+    collect(reports.into_iter().flatten())
 }

@@ -2,144 +2,104 @@
 //!
 //! The rule's mistakes grow with the square of the rows' length over the margin, which an offset or
 //! a mix of units inflates without making the classes any less separable.
+//!
+//! Zeros stay zeros, so that sparse rows stay sparse: only a column without any is centred. Scales
+//! are powers of two and centres lie on a grid, so that neither depends on the order of a sum.
 
-use fearless_simd::prelude::*;
-
-use crate::data::{Matrix, Row, Rows};
-use crate::memory::filled;
-use crate::runtime::blocks;
-use crate::simd::Real;
-use crate::{Context, Result, dispatch, with_rows};
+use crate::Result;
+use crate::data::{ColumnStatistics, Matrix, RobustStatistics, Standardiser};
+use crate::memory::zeros_array;
 
 /// A column is badly scaled if its spread is further than this factor from the intercept's 1, or if
 /// it lies more than this many spreads from 0.
 const SPREAD_FACTOR: f64 = 16.0;
 const OFFSET_SPREADS: f64 = 4.0;
 
+/// Columns of small values matter only if they hold this many entries per row between them.
+const LEAST_DENSITY: f64 = 0.0499;
+
 /// A column whose spread is a smaller part of its centre is constant but for rounding.
-const LEAST_RELATIVE_SPREAD: f64 = 1e-13;
+const LEAST_RELATIVE_SPREAD: f64 = 1e-15;
 
 /// A spread this many times that of a sample's middle values comes from outliers, and would squeeze
 /// all other rows together.
 const OUTLIER_FACTOR: f64 = 1e3;
-const SAMPLE_ROWS: usize = 32;
+const SAMPLE_ROWS: usize = 31;
 
-/// Zeros stay zeros, so that sparse rows stay sparse: only a column without any is centred.
-#[derive(Clone, Copy)]
-pub struct ColumnScale {
-    centre: f64,
-    factor: f64,
-}
+/// Just short of √2, which the spread of a column of counts often equals.
+const ROUNDING_FACTOR: f64 = 1.4141;
+const GRID_POINTS_PER_SPREAD: f64 = 64.0;
 
-impl ColumnScale {
-    #[inline(always)]
-    pub fn apply(self, value: f64) -> f64 {
-        if value == 0.0 { 0.0 } else { (value - self.centre) * self.factor }
-    }
-}
-
-pub struct Survey {
-    /// A scale for each column, if any is badly scaled.
-    pub scales: Option<Vec<ColumnScale>>,
-    pub n_nonzero: usize,
-}
-
-/// Of the non-zero values in eight columns: how many, the first, and the sums of the deviations
-/// from that and of their squares.
-type Moments = [[f64; 8]; 4];
-
-#[inline(always)]
-fn include(moments: &mut Moments, lane: usize, value: f64) {
-    let [count, first, sum, squares] = moments;
-    let is_zero = value == 0.0;
-    first[lane] = if count[lane] == 0.0 { value } else { first[lane] };
-    let deviation = if is_zero { 0.0 } else { value - first[lane] };
-    count[lane] += if is_zero { 0.0 } else { 1.0 };
-    sum[lane] += deviation;
-    squares[lane] += deviation * deviation;
-}
-
-/// Rows of weight 0 are left out, and sparse rows must be canonical.
-pub fn survey(
-    context: &Context,
+/// None unless some column is badly scaled. Sparse rows must be canonical.
+pub fn choose(
     x: Matrix,
     weights: Option<&[f64]>,
-    centred: bool,
-) -> Result<Survey> {
-    let counts = |row: &usize| weights.is_none_or(|weights| weights[*row] > 0.0);
-    let n_rows = (0..x.n_rows()).filter(counts).count();
-    let mut moments = filled(Moments::default(), x.n_cols().div_ceil(8))?;
-    for rows in blocks(x.n_rows(), 64) {
-        context.check()?;
-        with_rows!(x, x => dispatch!(simd => for row in rows.filter(counts) {
-            let Row::Dense(values) = x.row(row) else {
-                x.row(row).for_each(|j, value| include(&mut moments[j / 8], j % 8, value.as_f64()));
-                continue;
-            };
-            let (vectors, tail) = values.as_chunks();
-            for (moments, vector) in moments.iter_mut().zip(vectors) {
-                let values = Real::load_f64x8(simd, vector).to_array();
-                (0..8).for_each(|lane| include(moments, lane, values[lane]));
-            }
-            for (lane, value) in tail.iter().enumerate() {
-                include(&mut moments[vectors.len()], lane, value.as_f64());
-            }
-        }));
-    }
-    let mut sample = Vec::new();
-    for row in (0..x.n_rows()).filter(counts).step_by(n_rows / SAMPLE_ROWS + 1) {
-        with_rows!(x, x => x.row(row).for_each(|column, value| {
-            sample.extend(Some((column, value.as_f64())).filter(|(_, value)| *value != 0.0));
-        }));
-    }
-    sample.sort_by_key(|&(column, _)| column);
-    let mut sample = sample.chunk_by(|a, b| a.0 == b.0).peekable();
-    let mut needed = false;
-    let scale = |(column, [count, first, sum, squares]): (usize, [f64; 4])| {
-        let (mean, variance) = (first + sum / count, squares / count - (sum / count).powi(2));
-        let is_centred = centred && count == n_rows as f64;
-        let mut centre = if is_centred { mean } else { 0.0 };
-        let mut spread = (variance + (mean - centre).powi(2)).sqrt();
-        if let Some(cells) = sample.next_if(|cells| cells[0].0 == column) {
-            let values = || cells.iter().map(|&(_, value)| value);
-            let middle = if is_centred { median(values()).unwrap_or(0.0) } else { 0.0 };
-            let gaps = values().map(|value| (value - middle).abs()).filter(|&gap| gap > 0.0);
-            if let Some(usual) = median(gaps).filter(|usual| OUTLIER_FACTOR * usual < spread) {
-                (centre, spread, needed) = (middle, usual, true);
-            }
+    statistics: &ColumnStatistics,
+    may_centre: bool,
+) -> Result<Option<Standardiser>> {
+    let is_centred = |j: usize| may_centre && statistics.densities[j] == 1.0;
+    let scale = |j: usize| {
+        let (mean, sd, density) = (statistics.means[j], statistics.sds[j], statistics.densities[j]);
+        match is_centred(j) {
+            true => Scale::rounded(mean, sd),
+            false => Scale::rounded(0.0, sd.hypot(mean) / density.sqrt()),
         }
-        if !spread.is_finite() || spread <= LEAST_RELATIVE_SPREAD * centre.abs() {
-            needed |= centre.abs() > SPREAD_FACTOR;
-            return ColumnScale { centre, factor: 1.0 };
-        }
-        needed |=
-            spread.max(spread.recip()) > SPREAD_FACTOR || centre.abs() > OFFSET_SPREADS * spread;
-        ColumnScale { centre, factor: spread.recip() }
     };
-    let columns = (0..x.n_cols()).map(|j| moments[j / 8].map(|moment| moment[j % 8]));
-    let scales = columns.clone().enumerate().map(scale).collect();
-    let n_nonzero = columns.map(|[count, ..]| count as usize).sum();
-    Ok(Survey { scales: needed.then_some(scales), n_nonzero })
+    let (mut is_needed, mut small_density) = (false, 0.0);
+    for j in 0..x.n_cols() {
+        let Scale { centre, spread } = scale(j);
+        is_needed |= spread > SPREAD_FACTOR || centre.abs() > OFFSET_SPREADS * spread;
+        small_density += if spread * SPREAD_FACTOR < 1.0 { statistics.densities[j] } else { 0.0 };
+    }
+    if !is_needed && small_density < LEAST_DENSITY {
+        return Ok(None);
+    }
+    let robust = RobustStatistics::new(x, weights, SAMPLE_ROWS)?;
+    let (mut centres, mut factors) = (zeros_array(x.n_cols())?, zeros_array(x.n_cols())?);
+    for j in 0..x.n_cols() {
+        let (plain, median, deviation) = (scale(j), robust.medians[j], robust.deviations[j]);
+        let (middle, usual) =
+            if is_centred(j) { (median, deviation) } else { (0.0, deviation.max(median.abs())) };
+        let has_outliers = usual > 0.0 && OUTLIER_FACTOR * usual < plain.spread;
+        let chosen = if has_outliers { Scale::rounded(middle, usual) } else { plain };
+        (centres[j], factors[j]) = (chosen.centre, chosen.spread.recip());
+    }
+    Ok(Some(Standardiser { centres, factors }))
 }
 
-fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let mut values: Vec<_> = values.collect();
-    let middle = values.len().checked_sub(1)? / 2;
-    Some(*values.select_nth_unstable_by(middle, f64::total_cmp).1)
+struct Scale {
+    centre: f64,
+    spread: f64,
 }
 
-/// The inverse of [`restore`].
-pub fn standardise(scales: &[ColumnScale], weights: &mut [f64], intercept: &mut f64) {
-    for (weight, scale) in weights.iter_mut().zip(scales) {
-        *intercept += *weight * scale.centre;
-        *weight /= scale.factor;
+impl Scale {
+    fn rounded(centre: f64, spread: f64) -> Self {
+        if !spread.is_normal() || spread <= LEAST_RELATIVE_SPREAD * centre.abs() {
+            return Self { centre, spread: centre.abs().max(1.0) };
+        }
+        let spread = power_of_two_below(ROUNDING_FACTOR * spread);
+        let grid = spread / GRID_POINTS_PER_SPREAD;
+        Self { centre: (centre / grid).round() * grid, spread }
     }
 }
 
-/// From weights on the standardised columns to the same function of the original ones.
-pub fn restore(scales: &[ColumnScale], weights: &mut [f64], intercept: &mut f64) {
-    for (weight, scale) in weights.iter_mut().zip(scales) {
-        *weight *= scale.factor;
-        *intercept -= *weight * scale.centre;
+fn power_of_two_below(value: f64) -> f64 {
+    f64::from_bits(value.to_bits() & f64::INFINITY.to_bits())
+}
+
+/// Standardises the values of a dense row, or those of a sparse one with its `columns`.
+#[inline(always)]
+pub fn standardise_row(standardiser: &Standardiser, columns: Option<&[u32]>, values: &mut [f64]) {
+    let [centres, factors] = [&standardiser.centres, &standardiser.factors]
+        .map(|array| array.as_slice().expect("a new array is contiguous"));
+    let standard = |x: f64, centre: f64, factor| if x == 0.0 { 0.0 } else { (x - centre) * factor };
+    if let Some(columns) = columns {
+        for (x, &j) in values.iter_mut().zip(columns) {
+            *x = standard(*x, centres[j as usize], factors[j as usize]);
+        }
+    } else {
+        for (x, (&centre, &factor)) in values.iter_mut().zip(centres.iter().zip(factors)) {
+            *x = standard(*x, centre, factor);
+        }
     }
 }

@@ -3,6 +3,7 @@
 mod context;
 mod limit;
 mod parallel;
+pub mod pipeline;
 mod placement;
 mod pool;
 mod progress;

@@ -6,6 +6,7 @@ mod linalg;
 mod memory;
 mod naive_bayes;
 mod neighbors;
+mod perceptron;
 mod random;
 mod runtime;
 mod simd;

@@ -2,6 +2,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use statrs_py_core::runtime::blocks;
+use statrs_py_core::runtime::pipeline::{Pipeline, Work};
 use statrs_py_core::{Context, Error, ensure, invalid};
 
 const LARGE: usize = usize::MAX;
@@ -54,4 +55,22 @@ fn endless_work_stops_when_asked() {
         }
     });
     assert_eq!(outcome, Err(Error::Interrupted));
+}
+
+#[test]
+fn a_pipeline_gives_each_stage_the_batches_in_order_until_one_fails() {
+    let run = |bad_batch: usize| {
+        let (work, mut stages) = (Work { n_batches: 500, nanos: 1 << 30 }, [vec![], vec![]]);
+        let load = |index: usize, batch: &mut usize| {
+            *batch = index;
+            if index == bad_batch { Err(Error::Interrupted) } else { Ok(()) }
+        };
+        let apply = |seen: &mut Vec<usize>, batch: &usize| seen.push(*batch);
+        Pipeline::default()
+            .run(&Context::new(3), work, &mut [0; 3], &mut stages, load, apply)
+            .map(|()| stages)
+    };
+    let all: Vec<_> = (0..500).collect();
+    assert_eq!(run(usize::MAX).unwrap(), [all.clone(), all]);
+    assert!(run(77).is_err());
 }

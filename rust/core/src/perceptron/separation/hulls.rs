@@ -5,12 +5,10 @@
 //! `λ ≥ 0`. Either `r` vanishes, and a point lies in the convex hulls of both classes (Gordan's
 //! theorem), or `r` is proportional to `(−w, −b, 1)` for a separating hyperplane.
 
-use super::mixture::Mixture;
-use super::{Example, Problem, Verdict, product};
-use crate::data::{Row, Rows};
-use crate::memory::filled;
-use crate::perceptron::scaling;
-use crate::{Context, Result, dispatch, with_rows};
+use super::nnls::Nnls;
+use super::problem::{Example, Hyperplane, Problem, Verdict};
+use crate::memory::{collect, zeros};
+use crate::{Context, Result, dispatch};
 
 /// The search keeps two square matrices of this side.
 const MOST_COLUMNS: usize = 1024;
@@ -18,7 +16,7 @@ const MOST_COLUMNS: usize = 1024;
 /// A residual bounds the margin, and one this thin is lost in rounding.
 const NEGLIGIBLE_RESIDUAL: f64 = 1e-12;
 
-/// The rows in the mixture have a margin of their own length, and the others need this much.
+/// The rows in use have a margin of their own length, and the others need this much.
 const LEAST_MARGIN: f64 = 0.25;
 
 const MOST_STEPS_PER_COLUMN: usize = 64;
@@ -32,10 +30,10 @@ const ROWS_PER_WORST: usize = 8;
 const MOST_WORST_PER_COLUMN: usize = 4;
 const ROUNDS: usize = 4;
 
-/// About how many nanoseconds [`decide`] takes, unless the columns are too many. It slows as its
-/// matrices outgrow the caches.
-pub fn cost(n_cols: usize) -> Option<usize> {
-    (n_cols <= MOST_COLUMNS).then(|| n_cols.pow(3) * (n_cols + 200) / 1000)
+/// About how many nanoseconds [`decide`] takes, unless the columns are too many.
+pub fn cost(problem: Problem) -> Option<usize> {
+    let n_cols = problem.x.n_cols();
+    (n_cols <= MOST_COLUMNS).then(|| n_cols * n_cols * n_cols.min(problem.examples.len()))
 }
 
 /// A hyperplane is scaled so that its margins are about what one step of the rule, at the given rate,
@@ -45,9 +43,9 @@ pub fn decide(context: &Context, problem: Problem, rate: f64) -> Result<Verdict>
     let mut search = Search {
         problem,
         scratch: Vec::new(),
-        mixture: Mixture::new(len)?,
-        point: vec![0.0; len],
-        weights: vec![0.0; len - 1],
+        nnls: Nnls::new(len)?,
+        point: zeros(len)?,
+        plane: Hyperplane { weights: zeros(len - 2)?, intercept: 0.0 },
         shortest: f64::INFINITY,
         steps_left: MOST_STEPS_PER_COLUMN * len,
         verdict: None,
@@ -56,26 +54,24 @@ pub fn decide(context: &Context, problem: Problem, rate: f64) -> Result<Verdict>
     let (mut wanted, mut is_whole) = (FIRST_ROWS_PER_COLUMN * len, examples.is_empty());
     while !is_whole && search.verdict.is_none() {
         let stride = (examples.len() / wanted).max(1);
-        let sample: Vec<_> = examples.iter().copied().step_by(stride).collect();
+        let sample = collect(examples.iter().copied().step_by(stride))?;
         while search.verdict.is_none() && search.improve(context, &sample)? {}
         (wanted, is_whole) = (wanted * SAMPLE_GROWTH, stride == 1);
     }
     if let Some(verdict) = search.verdict {
         return Ok(verdict);
     }
-    let mut weights = search.mixture.hyperplane().to_vec();
-    weights.iter_mut().for_each(|weight| *weight *= rate * search.shortest.min(1e100));
-    let intercept = weights.pop().unwrap_or(0.0);
-    Ok(Verdict::Separable(weights, intercept))
+    let (mut plane, scale) = (search.plane, rate * search.shortest.min(1e100));
+    plane.weights.iter_mut().chain([&mut plane.intercept]).for_each(|weight| *weight *= scale);
+    Ok(Verdict::Separable(plane))
 }
 
 struct Search<'a> {
     problem: Problem<'a>,
     scratch: Vec<f64>,
-    mixture: Mixture,
+    nnls: Nnls,
     point: Vec<f64>,
-    /// The mixture's hyperplane on the original columns, and then its intercept.
-    weights: Vec<f64>,
+    plane: Hyperplane,
     /// The least length among the rows that were added.
     shortest: f64,
     steps_left: usize,
@@ -95,10 +91,10 @@ impl Search<'_> {
             return Ok(false);
         }
         if let [(_, worst)] = margins[..] {
-            self.add(worst);
+            self.add(worst)?;
             return Ok(true);
         }
-        let worst: Vec<_> = margins.into_iter().map(|(_, example)| example).collect();
+        let worst = collect(margins.into_iter().map(|(_, example)| example))?;
         for _ in 0..ROUNDS {
             if self.verdict.is_some() || !self.improve(context, &worst)? {
                 break;
@@ -107,57 +103,39 @@ impl Search<'_> {
         Ok(true)
     }
 
-    fn margins(&self, context: &Context, examples: &[Example]) -> Result<Vec<(f64, Example)>> {
-        const CHUNK: usize = 1024;
-        let (weights, intercept) =
-            (&self.weights[..self.problem.x.n_cols()], self.weights[self.problem.x.n_cols()]);
-        let mut margins = filled((0.0, (0, false)), examples.len())?;
-        let chunks = examples.chunks(CHUNK).zip(margins.chunks_mut(CHUNK));
-        context.for_each(chunks, examples.len() * (2 + weights.len() / 16), |(examples, out)| {
-            with_rows!(self.problem.x, x => dispatch!(simd => for (&example, out) in examples.iter().zip(out) {
-                let score = product(simd, x.row(example.0 as usize), weights) + intercept;
-                *out = (if example.1 { score } else { -score }, example);
-            }));
-            Ok(())
-        })?;
+    fn margins(&mut self, context: &Context, examples: &[Example]) -> Result<Vec<(f64, Example)>> {
+        let problem = self.problem;
+        let mut margins = problem.margins(context, &self.plane, examples)?;
         // With an intercept no row is shorter than 1, and the plain margin is test enough.
-        if !self.problem.fit_intercept {
-            let mut scratch = Vec::new();
-            for (margin, (row, _)) in &mut margins {
-                *margin /= length(self.problem.row(*row, &mut scratch), false);
+        if !problem.fit_intercept {
+            for (margin, example) in margins.iter_mut().zip(examples) {
+                *margin /=
+                    problem.squared_length(problem.row(example.row, &mut self.scratch)?).sqrt();
             }
         }
-        Ok(margins)
+        collect(margins.into_iter().zip(examples.iter().copied()))
     }
 
-    fn add(&mut self, (row, positive): Example) {
-        let (n_cols, sign) = (self.problem.x.n_cols(), if positive { 1.0 } else { -1.0 });
-        let (point, Problem { scales, fit_intercept, .. }) = (&mut self.point, self.problem);
+    fn add(&mut self, example: Example) -> Result<()> {
+        let (problem, point, n_cols) = (self.problem, &mut self.point, self.problem.x.n_cols());
+        let row = problem.row(example.row, &mut self.scratch)?;
+        let length = problem.squared_length(row).sqrt();
+        let factor = f64::from(example.sign) / length;
         point.fill(0.0);
-        let values = self.problem.row(row, &mut self.scratch);
-        let length = length(values, fit_intercept);
-        values.add_scaled_to(sign / length, point);
-        (point[n_cols], point[n_cols + 1]) = (sign * f64::from(fit_intercept) / length, 1.0);
+        row.add_scaled_to(factor, point);
+        (point[n_cols], point[n_cols + 1]) = (factor * f64::from(problem.fit_intercept), 1.0);
         self.shortest = self.shortest.min(length);
         self.steps_left -= 1;
-        match dispatch!(simd => self.mixture.add(simd, point)) {
+        match dispatch!(simd => self.nnls.add(simd, point)) {
             Some(residual) if residual < NEGLIGIBLE_RESIDUAL => {
                 self.verdict = Some(Verdict::Overlapping);
             }
             Some(residual) if residual.is_finite() && self.steps_left > 0 => {
-                self.weights.copy_from_slice(self.mixture.hyperplane());
-                if let (Some(scales), [weights @ .., intercept]) = (scales, &mut self.weights[..]) {
-                    scaling::restore(scales, weights, intercept);
-                }
+                self.plane.weights.copy_from_slice(&self.nnls.hyperplane()[..n_cols]);
+                self.plane.intercept = self.nnls.hyperplane()[n_cols];
             }
             _ => self.verdict = Some(Verdict::Unknown),
         }
+        Ok(())
     }
-}
-
-/// Of the row with its intercept's 1; or 1 in place of 0.
-fn length(row: Row<f64>, fit_intercept: bool) -> f64 {
-    let mut square = f64::from(fit_intercept);
-    row.for_each(|_, value| square += value * value);
-    if square > 0.0 { square.sqrt() } else { 1.0 }
 }

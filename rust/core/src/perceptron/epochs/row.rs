@@ -1,10 +1,12 @@
-//! The arithmetic between one row of a batch and a team's weights.
+//! The arithmetic between one row of a batch and a group's weights.
 
 use fearless_simd::f64x4;
 use fearless_simd::prelude::*;
 
-use super::TEAM_SIZE;
-use crate::perceptron::batch::Quad;
+use super::batch::Quad;
+
+/// How many outputs learn together: one per SIMD lane.
+pub const GROUP_SIZE: usize = 4;
 
 /// Where a weight lies. A vector load brings four columns of one output if the rows are dense, and
 /// one column of four outputs if they are sparse.
@@ -109,10 +111,10 @@ impl<const SPARSE: bool> Row<'_, SPARSE> {
         }
     }
 
-    /// `weights += steps × row`, for a sparse row and a whole team.
+    /// `weights += steps × row`, for a sparse row and a whole group.
     #[inline(always)]
     pub fn add_to_all<S: Simd>(self, steps: f64x4<S>, weights: &mut [f64]) {
-        let weights = weights.as_chunks_mut::<TEAM_SIZE>().0;
+        let weights = weights.as_chunks_mut::<GROUP_SIZE>().0;
         for (&x, &column) in self.values.as_flattened().iter().zip(self.columns.as_flattened()) {
             let w = &mut weights[column as usize];
             (f64x4::load_array_ref(steps.token(), w) + steps * x).store_array(w);

@@ -1,13 +1,13 @@
 //! One epoch of the primal form.
 
-use super::batch::{Batch, Preview};
-use super::order::Order;
-use super::primal::Examples;
-use super::relay::{Course, Crowding, relay};
-use super::scaling::ColumnScale;
-use super::team::{Tally, Team};
-use crate::data::Rows;
+use super::batch::Batch;
+use super::group::{Group, Tally};
+use crate::data::{Rows, Standardiser};
+use crate::memory::collect;
+use crate::perceptron::order::Order;
+use crate::perceptron::problem::Examples;
 use crate::random::Seed;
+use crate::runtime::pipeline::{Pipeline, Work};
 use crate::{Context, Error, Result, ensure, with_rows};
 
 /// A dense batch fits the L2 cache. A sparse one is larger, since the weights that follow it from
@@ -20,13 +20,13 @@ pub struct Pass<'a> {
     examples: Examples<'a>,
     /// All rows, if `None`.
     chosen: Option<&'a [u32]>,
-    scales: Option<&'a [ColumnScale]>,
+    standardiser: Option<&'a Standardiser>,
     pub n_rows: usize,
     pub total_weight: f64,
     stored_per_row: usize,
     batch_len: usize,
     order: Order,
-    crowding: Crowding,
+    pipeline: Pipeline,
     learning: bool,
     /// The first epoch checks and measures the values as it meets them.
     first: bool,
@@ -36,7 +36,7 @@ impl<'a> Pass<'a> {
     pub fn new(
         examples: Examples<'a>,
         chosen: Option<&'a [u32]>,
-        scales: Option<&'a [ColumnScale]>,
+        standardiser: Option<&'a Standardiser>,
         seed: Option<Seed>,
         learning: bool,
     ) -> Result<Self> {
@@ -57,79 +57,64 @@ impl<'a> Pass<'a> {
         Ok(Self {
             examples,
             chosen,
-            scales,
+            standardiser,
             n_rows,
             total_weight,
             stored_per_row,
             batch_len: (batch_values / (stored_per_row + 8)).max(4),
             order,
-            crowding: Crowding::new(),
+            pipeline: Pipeline::default(),
             learning,
             first: true,
         })
     }
 
-    /// One epoch for every team that is still active. Leaves each output's result in `tallies`.
+    /// One epoch for every group that is still active. Leaves each output's result in `tallies`.
     pub fn run(
         &mut self,
         context: &Context,
         buffers: &mut [Batch],
-        teams: &mut [Team],
+        groups: &mut [Group],
         tallies: &mut [Tally],
     ) -> Result<()> {
         self.order.start_epoch();
-        let mut active: Vec<_> = teams.iter_mut().filter(|team| team.active != 0).collect();
-        let team_nanos = self.n_rows * (8 + self.stored_per_row / 4);
-        // Passing a team's many sparse weights between cores costs more than fetching rows twice.
-        let squads = if self.examples.x.is_sparse() { buffers.len().min(active.len()) } else { 1 };
-        let (nanos, per_squad) = (team_nanos * active.len(), active.len().div_ceil(squads));
-        let buffers = buffers.chunks_mut(if squads > 1 { 1 } else { buffers.len() });
-        let pass = &*self;
-        let size = (self.n_rows.div_ceil(self.batch_len), nanos);
-        let squads = active.chunks_mut(per_squad).zip(buffers);
-        let outcome = context
-            .for_each(squads, nanos, |(squad, buffers)| relay(context, pass, size, buffers, squad));
+        let mut active = collect(groups.iter_mut().filter(|group| group.active != 0))?;
+        let nanos = active.len() * self.n_rows * (8 + self.stored_per_row / 4);
+        // Passing many sparse weights between cores costs more than fetching the rows twice, so each
+        // thread then keeps its own groups.
+        let n_parts = if self.examples.x.is_sparse() { buffers.len().min(active.len()) } else { 1 };
+        let buffers = buffers.chunks_mut(if n_parts > 1 { 1 } else { buffers.len() });
+        let part_len = active.len().div_ceil(n_parts);
+        let parts = active.chunks_mut(part_len).zip(buffers);
+        let outcome = context.for_each(parts, nanos, |(groups, buffers)| {
+            let work = Work { n_batches: self.n_rows.div_ceil(self.batch_len), nanos };
+            let load = |index, batch: &mut Batch| self.load(index, batch);
+            let visit = |group: &mut &mut Group, batch: &Batch| group.visit(batch, self.learning);
+            self.pipeline.run(context, work, buffers, groups, load, visit)
+        });
         if let Err(Error::Invalid(_)) = outcome {
             self.examples.x.check_finite(context, "X")?;
         }
         outcome?;
         self.first = false;
-        let taken = teams.iter_mut().flat_map(|team| std::mem::take(&mut team.tallies));
+        let taken = groups.iter_mut().flat_map(|group| std::mem::take(&mut group.tallies));
         tallies.iter_mut().zip(taken).for_each(|(to, tally)| *to = tally);
         Ok(())
     }
-}
 
-impl Course for Pass<'_> {
-    type Batch = Batch;
-    type Stage = Team;
-
-    fn crowding(&self) -> &Crowding {
-        &self.crowding
-    }
-
-    fn plan(&self, index: usize, batch: &mut Batch) {
+    fn load(&self, index: usize, batch: &mut Batch) -> Result<()> {
         let steps = index * self.batch_len..self.n_rows.min((index + 1) * self.batch_len);
-        self.order.list(steps, &mut batch.upcoming);
+        self.order.list(steps, &mut batch.rows);
         if let Some(chosen) = self.chosen {
-            batch.upcoming.iter_mut().for_each(|row| *row = chosen[*row as usize]);
+            batch.rows.iter_mut().for_each(|row| *row = chosen[*row as usize]);
         }
-    }
-
-    fn fetch(&self, batch: &mut Batch) -> Result<()> {
         let Examples { x, targets, .. } = self.examples;
         batch.fetch(x, targets.labels, targets.weights)?;
-        if let Some(scales) = self.scales {
-            batch.standardise(scales, x.is_sparse());
+        if let Some(standardiser) = self.standardiser {
+            batch.standardise(standardiser, x.is_sparse());
         }
         // `run` then finds where, for the message.
         ensure!(!self.first || batch.measure(), "X contains NaN or infinity");
         Ok(())
-    }
-
-    fn apply(&self, number: usize, team: &mut Team, batch: &Batch) {
-        // About as many lines as arrive while the team works on one row.
-        let lines = self.stored_per_row / if team.size == 1 { 48 } else { 16 };
-        team.visit(batch, Preview::new(&self.examples.x, batch, number, lines), self.learning);
     }
 }

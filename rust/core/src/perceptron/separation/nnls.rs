@@ -8,9 +8,9 @@ use fearless_simd_macros::simd;
 
 use crate::Result;
 use crate::data::Row;
-use crate::memory::Buffer;
+use crate::memory::{Buffer, with_capacity};
 
-pub struct Mixture {
+pub struct Nnls {
     len: usize,
     /// Lines are padded with zeros to this many values.
     stride: usize,
@@ -24,7 +24,7 @@ pub struct Mixture {
     scratch: Buffer<f64>,
 }
 
-impl Mixture {
+impl Nnls {
     /// For points of `len` coordinates.
     pub fn new(len: usize) -> Result<Self> {
         let stride = len.next_multiple_of(8);
@@ -35,7 +35,7 @@ impl Mixture {
             stride,
             axes,
             triangle: Buffer::zeros_2d(len, stride)?,
-            shares: Vec::new(),
+            shares: with_capacity(len)?,
             hyperplane: Buffer::zeros(stride)?,
             scratch: Buffer::zeros(2 * stride)?,
         })

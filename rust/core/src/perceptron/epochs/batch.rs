@@ -3,11 +3,11 @@
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::scaling::ColumnScale;
-use crate::data::{Csr, Dense, Matrix, Rows};
+use crate::data::{Csr, Dense, Matrix, Rows, Standardiser};
 use crate::memory::Buffer;
+use crate::perceptron::scaling::standardise_row;
 use crate::simd::{Real, prefetch, prefetch_address};
-use crate::{Result, dispatch, with_rows};
+use crate::{Result, dispatch};
 
 /// Rows are padded with zeros to whole quads.
 pub type Quad = [f64; 4];
@@ -18,9 +18,7 @@ const LINES_AHEAD: usize = 48;
 #[derive(Default)]
 #[repr(align(128))]
 pub struct Batch {
-    rows: Vec<u32>,
-    /// The rows that this thread fetches next.
-    pub upcoming: Vec<u32>,
+    pub rows: Vec<u32>,
     pub labels: Vec<i32>,
     /// Empty if every row has the weight 1.
     pub weights: Vec<f64>,
@@ -33,43 +31,9 @@ pub struct Batch {
     pub extent: Option<(f64, usize)>,
 }
 
-/// Part of each upcoming dense row, for one team to ask for while it computes. The memory would
-/// otherwise stand idle.
-#[derive(Clone, Copy)]
-pub struct Preview<'a> {
-    matrix: &'a [u8],
-    row_bytes: usize,
-    /// Which bytes of each row.
-    part: (usize, usize),
-    rows: &'a [u32],
-}
-
-impl<'a> Preview<'a> {
-    /// For team number `team`, which asks for `lines` cache lines per row.
-    pub fn new(x: &'a Matrix, batch: &'a Batch, team: usize, lines: usize) -> Self {
-        let matrix: &[u8] = with_rows!(x, x => bytemuck::cast_slice(x.values()));
-        let row_bytes = if x.is_sparse() { 0 } else { matrix.len() / x.n_rows() };
-        let part = (team * lines * 64, row_bytes.min((team + 1) * lines * 64));
-        Self { matrix, row_bytes, part, rows: if part.0 < part.1 { &batch.upcoming } else { &[] } }
-    }
-
-    #[inline(always)]
-    pub fn request(&self, index: usize) {
-        let Some(&row) = self.rows.get(index) else { return };
-        let start = row as usize * self.row_bytes;
-        let part = &self.matrix[start + self.part.0..start + self.part.1];
-        let mut next = 0;
-        while next < part.len() {
-            prefetch(&part[next]);
-            next += 64;
-        }
-    }
-}
-
 impl Batch {
-    /// Copies what belongs to the upcoming rows.
+    /// Copies what belongs to the `rows`.
     pub fn fetch(&mut self, x: Matrix, labels: &[i32], weights: Option<&[f64]>) -> Result<()> {
-        std::mem::swap(&mut self.rows, &mut self.upcoming);
         self.labels.clear();
         self.labels.extend(self.rows.iter().map(|&row| labels[row as usize]));
         self.weights.clear();
@@ -86,17 +50,13 @@ impl Batch {
         })
     }
 
-    pub fn standardise(&mut self, scales: &[ColumnScale], sparse: bool) {
+    pub fn standardise(&mut self, standardiser: &Standardiser, sparse: bool) {
         let values = self.values[..self.lens.iter().sum()].as_flattened_mut();
         dispatch!(_ => if sparse {
-            for (value, &column) in values.iter_mut().zip(self.columns.as_flattened()) {
-                *value = scales[column as usize].apply(*value);
-            }
+            standardise_row(standardiser, Some(self.columns.as_flattened()), values);
         } else {
-            for row in values.chunks_exact_mut(scales.len().next_multiple_of(4)) {
-                for (value, scale) in row.iter_mut().zip(scales) {
-                    *value = scale.apply(*value);
-                }
+            for row in values.chunks_exact_mut(standardiser.factors.len().next_multiple_of(4)) {
+                standardise_row(standardiser, None, row);
             }
         });
     }
@@ -137,14 +97,12 @@ impl Batch {
     }
 
     #[simd]
-    fn copy_sparse<S: Simd, T: Real>(&mut self, simd: S, x: Csr<T>) -> Result<()> {
+    fn copy_sparse<S: Simd, T: Real>(&mut self, _simd: S, x: Csr<T>) -> Result<()> {
         self.lens
             .extend(self.rows.iter().map(|&row| x.row_slices(row as usize).0.len().div_ceil(4)));
         let end: usize = self.lens.iter().sum();
-        // A row is copied in whole strides, and the next one overwrites what follows its end.
-        const STRIDE: usize = 16;
-        if self.values.len() < end + STRIDE {
-            let len = 2 * end + STRIDE;
+        if self.values.len() < end + 1 {
+            let len = 2 * end + 1;
             (self.values, self.columns) = (Buffer::zeros(len)?, Buffer::zeros(len)?);
         }
         // The same for each row, since a loop of varying length costs a mispredicted branch.
@@ -156,22 +114,11 @@ impl Batch {
             let later = x.entries_from(self.rows.get(place + ahead).map_or(row, |&r| r) as usize);
             prefetch_first(later.0, usual);
             prefetch_first(later.1, usual);
-            let (from, len) = (x.entries_from(row as usize), x.row_slices(row as usize).0.len());
-            let (columns, values) = (&mut columns[start..], &mut values[start..]);
-            if from.0.len() < len + STRIDE {
-                columns[..len].copy_from_slice(&from.0[..len]);
-                widen(&from.1[..len], values);
-            } else {
-                let mut at = 0;
-                while at < len {
-                    columns[at..at + STRIDE].copy_from_slice(&from.0[at..at + STRIDE]);
-                    for at in [at, at + 8] {
-                        let eight = &from.1[at..at + 8].as_chunks().0[0];
-                        T::load_f64x8(simd, eight).store_slice(&mut values[at..at + 8]);
-                    }
-                    at += STRIDE;
-                }
-            }
+            let (from_columns, from_values) = x.row_slices(row as usize);
+            let (columns, values, len) =
+                (&mut columns[start..], &mut values[start..], from_values.len());
+            columns[..len].copy_from_slice(from_columns);
+            widen(from_values, values);
             columns[len..len + 4].fill(0);
             values[len..len + 4].fill(0.0);
             start += len.next_multiple_of(4);

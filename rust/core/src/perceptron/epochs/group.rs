@@ -4,24 +4,20 @@
 //! is summed again, column by column. So the mistakes, and with them the weights, are exactly those
 //! of the textbook loop, whether the rows are dense or sparse.
 
-mod blocks;
-mod row;
-mod truncation;
-
 use std::ops::Range;
 
-use blocks::BLOCK;
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x4, i64x4};
 use fearless_simd_macros::simd;
-use row::{Row, place};
-use truncation::truncate;
+use ndarray::ArrayView1;
 
-use super::batch::{Batch, Preview, Quad};
+use super::batch::{Batch, Quad};
+use super::blocks::{self, BLOCK};
+use super::row::{GROUP_SIZE, Row, place};
+use super::truncation::truncate;
 use crate::memory::Buffer;
+use crate::perceptron::problem::Rule;
 use crate::{Result, dispatch};
-
-pub const TEAM_SIZE: usize = 4;
 
 /// The common factor is multiplied into the weights before it can lose them their range.
 const SMALLEST_SCALE: f64 = 1e-9;
@@ -30,29 +26,6 @@ const SMALLEST_SCALE: f64 = 1e-9;
 const LEAST_SHRINKAGE: f64 = 1e-100;
 
 const UNITS: [Quad; 4] = [[1., 0., 0., 0.], [0., 1., 0., 0.], [0., 0., 1., 0.], [0., 0., 0., 1.]];
-
-/// One step, on a row `x` with sign `y` and weight `c`:
-///
-/// ```text
-/// w ← max(0, 1 − rate × l2) w
-/// w ← w + rate c y x  and  b ← b + rate c y      if y (w · x + b) ≤ 0 before the step
-/// ```
-///
-/// Then each weight whose column is not 0 in `x` moves towards 0 by what it still owes of
-/// `rate × l1` per step (the cumulative penalty of Tsuruoka, Tsujii and Ananiadou).
-#[derive(Clone, Copy, Debug)]
-pub struct Rule {
-    pub rate: f64,
-    pub l1: f64,
-    pub l2: f64,
-    pub fit_intercept: bool,
-}
-
-impl Rule {
-    pub fn is_penalised(&self) -> bool {
-        self.l1 > 0.0 || self.l2 > 0.0
-    }
-}
 
 /// What one output has met since its tally was last taken.
 #[derive(Clone, Copy, Debug, Default)]
@@ -63,18 +36,18 @@ pub struct Tally {
 }
 
 #[repr(align(128))]
-pub struct Team {
+pub struct Group {
     rule: Rule,
-    /// 1 for a lone output, and otherwise [`TEAM_SIZE`].
+    /// 1 for a lone output, and otherwise [`GROUP_SIZE`].
     pub size: usize,
     sparse: bool,
     /// The label that each output takes as positive.
-    pub labels: [i64; TEAM_SIZE],
+    pub labels: [i64; GROUP_SIZE],
     /// Each output's signed step on a negative and on a positive row of weight 1.
-    pub steps: [[f64; 2]; TEAM_SIZE],
+    pub steps: [[f64; 2]; GROUP_SIZE],
     /// A bit for each output that still learns.
     pub active: u64,
-    pub tallies: [Tally; TEAM_SIZE],
+    pub tallies: [Tally; GROUP_SIZE],
     pub intercepts: Quad,
     /// The weights are `scale` times these, in the order of [`place`].
     weights: Buffer<f64>,
@@ -82,6 +55,10 @@ pub struct Team {
     /// The L1 penalty due per weight so far, and the signed amount that each has paid.
     due: f64,
     paid: Buffer<f64>,
+    /// For averaging, and otherwise empty: the sums of the steps, each times the visits before it.
+    timed_weights: Buffer<f64>,
+    timed_intercepts: Quad,
+    visits: usize,
     /// Bounds on the magnitudes in `weights`, on those in the rows, and on a row's length.
     largest_weight: f64,
     largest_value: f64,
@@ -90,16 +67,22 @@ pub struct Team {
     errs_often: bool,
 }
 
-impl Team {
-    /// A team of `size` places with no active output, and all weights 0.
-    pub fn new(rule: Rule, size: usize, n_cols: usize, sparse: bool) -> Result<Self> {
+impl Group {
+    /// A group of `size` places with no active output, and all weights 0.
+    pub fn new(
+        rule: Rule,
+        size: usize,
+        n_cols: usize,
+        sparse: bool,
+        averages: bool,
+    ) -> Result<Self> {
         let padded = n_cols.next_multiple_of(4);
         Ok(Self {
             rule,
             size,
             sparse,
-            labels: [-1; TEAM_SIZE],
-            steps: [[0.0; 2]; TEAM_SIZE],
+            labels: [-1; GROUP_SIZE],
+            steps: [[0.0; 2]; GROUP_SIZE],
             active: 0,
             tallies: Default::default(),
             intercepts: [0.0; 4],
@@ -107,6 +90,9 @@ impl Team {
             scale: 1.0,
             due: 0.0,
             paid: Buffer::zeros_2d(if rule.l1 > 0.0 { padded } else { 0 }, size)?,
+            timed_weights: Buffer::zeros_2d(if averages { padded } else { 0 }, size)?,
+            timed_intercepts: [0.0; 4],
+            visits: 0,
             largest_weight: 0.0,
             largest_value: 0.0,
             most_terms: 0.0,
@@ -114,8 +100,8 @@ impl Team {
         })
     }
 
-    /// Gives one output its weights, at the start or where there is no penalty.
-    pub fn set_weights(&mut self, output: usize, weights: &[f64]) {
+    /// Gives one output its starting weights.
+    pub fn set_weights(&mut self, output: usize, weights: ArrayView1<f64>) {
         for (column, &weight) in weights.iter().enumerate() {
             let held = &mut self.weights[place(self.sparse, self.size, column, output)];
             // Pages of zeros stay untouched.
@@ -132,60 +118,96 @@ impl Team {
             .map(move |column| weights[place(self.sparse, size, column, output)] * self.scale)
     }
 
+    /// The mean of one output's weights, and of its intercept, after each of `visits` visits. A
+    /// step after `t` of them is missing from the first `t`.
+    pub fn averaged(
+        &self,
+        output: usize,
+        n_cols: usize,
+        visits: f64,
+    ) -> (impl Iterator<Item = f64>, f64) {
+        let places = (0..n_cols).map(move |column| place(self.sparse, self.size, column, output));
+        let weights = places.map(move |at| self.weights[at] - self.timed_weights[at] / visits);
+        (weights, self.intercepts[output] - self.timed_intercepts[output] / visits)
+    }
+
     /// Tallies the mistakes on a batch, and if `learning` corrects them as they come.
-    pub fn visit(&mut self, batch: &Batch, preview: Preview, learning: bool) {
+    pub fn visit(&mut self, batch: &Batch, learning: bool) {
         if let Some((largest, quads)) = batch.extent {
             self.largest_value = self.largest_value.max(largest);
             self.most_terms = self.most_terms.max(4.0 * quads as f64);
         }
-        match (self.size, self.sparse) {
-            (1, false) => self.visit_as::<1, false>(batch, preview, learning),
-            (1, true) => self.visit_as::<1, true>(batch, preview, learning),
-            (_, false) => self.visit_as::<TEAM_SIZE, false>(batch, preview, learning),
-            (_, true) => self.visit_as::<TEAM_SIZE, true>(batch, preview, learning),
-        }
-    }
-
-    fn visit_as<const SIZE: usize, const SPARSE: bool>(
-        &mut self,
-        batch: &Batch,
-        preview: Preview,
-        learning: bool,
-    ) {
-        let plain = learning && batch.weights.is_empty() && !self.rule.is_penalised();
-        let n_rows = batch.labels.len();
-        if !plain {
-            return dispatch!(simd => self.visit_rows::<_, SIZE, SPARSE, false>(simd, batch, preview, 0..n_rows, learning));
-        }
-        let in_blocks = !SPARSE && SIZE == 1 && self.errs_often;
-        let bounds = if in_blocks { self.block_bounds(n_rows) } else { None };
-        let mistakes_before = self.tallies[0].mistakes;
+        let (n_rows, mistakes_before) = (batch.labels.len(), self.tallies[0].mistakes);
+        let blocks_bound = if learning { self.blocks_bound(batch) } else { None };
         let mut next = 0;
         while next < n_rows {
-            let mut end = n_rows;
-            if let Some(bounds) = bounds {
-                next = dispatch!(simd => self.visit_blocks(simd, batch, preview, next, bounds));
-                end = n_rows.min(next + BLOCK);
+            let mut rows = next..n_rows;
+            if let Some(bound) = blocks_bound {
+                next = self.visit_blocks(batch, next, bound);
+                rows = next..n_rows.min(next + BLOCK);
             }
-            dispatch!(simd => self.visit_rows::<_, SIZE, SPARSE, true>(simd, batch, preview, next..end, learning));
-            next = end;
+            next = rows.end;
+            dispatch!(simd => match (self.size, self.sparse) {
+                (1, false) => self.visit_rows::<_, 1, false>(simd, batch, rows, learning),
+                (1, true) => self.visit_rows::<_, 1, true>(simd, batch, rows, learning),
+                (_, false) => self.visit_rows::<_, GROUP_SIZE, false>(simd, batch, rows, learning),
+                (_, true) => self.visit_rows::<_, GROUP_SIZE, true>(simd, batch, rows, learning),
+            });
         }
+        self.visits += n_rows;
         self.errs_often = 8 * (self.tallies[0].mistakes - mistakes_before) > n_rows;
     }
 
-    /// The time goes into the chain from a mistake to the next score. `PLAIN` keeps it short for the
-    /// usual case: learning, with no row weights and no penalty.
+    /// A bound on the rounding of any score in the batch, if [`blocks`] suit it. They would not
+    /// notice an overflow.
+    fn blocks_bound(&self, batch: &Batch) -> Option<f64> {
+        let [negative, positive] = self.steps[0];
+        let travel = positive.max(-negative) * batch.labels.len() as f64;
+        let weight = self.largest_weight + travel * self.largest_value;
+        let score =
+            self.most_terms * self.largest_value * weight + self.intercepts[0].abs() + travel;
+        let is_plain =
+            batch.weights.is_empty() && !self.rule.is_penalised() && self.timed_weights.is_empty();
+        let pays = self.errs_often
+            && !self.sparse
+            && self.size == 1
+            && self.most_terms <= blocks::MOST_TERMS;
+        let is_safe =
+            negative != 0.0 && positive != 0.0 && score < 1e300 && self.largest_value < 1e150;
+        (is_plain && pays && is_safe)
+            .then_some(2.0 * f64::EPSILON * (self.most_terms + 2.0 * BLOCK as f64) * score)
+    }
+
+    fn visit_blocks(&mut self, batch: &Batch, first: usize, rounding_bound: f64) -> usize {
+        let mut output = blocks::Output {
+            weights: self.weights.as_chunks_mut().0,
+            intercept: self.intercepts[0],
+            fit_intercept: self.rule.fit_intercept,
+            label: self.labels[0],
+            steps: self.steps[0],
+            rounding_bound,
+            mistakes: 0,
+            loss: 0.0,
+        };
+        let next = dispatch!(simd => blocks::visit(simd, &mut output, batch, first));
+        let largest_step = output.steps[1].max(-output.steps[0]);
+        self.largest_weight += output.mistakes as f64 * largest_step * self.largest_value;
+        self.intercepts[0] = output.intercept;
+        self.tallies[0].mistakes += output.mistakes;
+        self.tallies[0].loss += output.loss;
+        next
+    }
+
+    /// The time goes into the chain from a mistake to the next score.
     #[simd]
-    fn visit_rows<S: Simd, const SIZE: usize, const SPARSE: bool, const PLAIN: bool>(
+    fn visit_rows<S: Simd, const SIZE: usize, const SPARSE: bool>(
         &mut self,
         simd: S,
         batch: &Batch,
-        preview: Preview,
         range: Range<usize>,
         learning: bool,
     ) {
         let Rule { rate, l1, l2, fit_intercept } = self.rule;
-        let learning = PLAIN || learning;
         let shrinkage = if learning { (1.0 - l2 * rate).max(LEAST_SHRINKAGE) } else { 1.0 };
         // Two sums of n terms differ by at most about 2 n ε times the sum of the magnitudes.
         let rounding = 2.0 * f64::EPSILON * self.most_terms.powi(2) * self.largest_value;
@@ -195,14 +217,14 @@ impl Team {
         let mut intercepts = f64x4::load_array(simd, self.intercepts);
         // A lone output's is quicker as a scalar.
         let mut intercept = self.intercepts[0];
-        let mut scale = if PLAIN { 1.0 } else { self.scale };
-        let weights = &mut *self.weights;
+        let mut scale = self.scale;
+        let (weights, timed_weights) = (&mut *self.weights, &mut *self.timed_weights);
+        let averages = !timed_weights.is_empty();
         let dense_len = weights.len() / (4 * SIZE);
         // Sparse rows are always visited from the first.
         let (mut values, mut columns) = (&batch.values[range.start * dense_len..], &*batch.columns);
         let rows = batch.lens[range.clone()].iter().zip(&batch.labels[range.clone()]);
         for ((&len, &label), index) in rows.zip(range) {
-            preview.request(index);
             let label = i64::from(label);
             let len = if SPARSE { len } else { dense_len };
             let mut row = Row::<SPARSE> { values: &values[..len], columns: &[] };
@@ -210,38 +232,37 @@ impl Team {
             if SPARSE {
                 (row.columns, columns) = columns.split_at(len);
             }
-            if !PLAIN && scale < SMALLEST_SCALE {
+            if scale < SMALLEST_SCALE {
                 weights.iter_mut().for_each(|weight| *weight *= scale);
                 (largest_weight, scale) = (largest_weight * scale, 1.0);
             }
             let products = row.products::<S, SIZE>(simd, weights);
-            let (doubt, old_scale) = (rounding * largest_weight * scale, scale);
+            let (bound, old_scale) = (rounding * largest_weight * scale, scale);
             let (margins, mut suspects) = if SIZE == 1 {
                 let margin =
                     (products[0] * scale + intercept) * pick(label == labels[0], [-1.0, 1.0]);
-                ([margin; 4], if margin > doubt { 0 } else { 1 })
+                ([margin; 4], if margin > bound { 0 } else { 1 })
             } else {
                 let scores = f64x4::load_array(simd, products) * scale + intercepts;
                 let margins =
                     i64x4::load_array(simd, labels).simd_eq(label).select(scores, -scores);
-                (margins.to_array(), !margins.simd_gt(doubt).to_bitmask() & active)
+                (margins.to_array(), !margins.simd_gt(bound).to_bitmask() & active)
             };
-            if !PLAIN {
-                scale *= shrinkage;
-            }
+            scale *= shrinkage;
+            let time = (self.visits + index) as f64;
             let mut sparse_steps = None;
             while suspects != 0 {
                 let output = suspects.trailing_zeros() as usize % SIZE;
                 suspects &= suspects - 1;
                 let (positive, margin) = (label == labels[output], margins[output]);
-                if margin >= -doubt {
+                if margin >= -bound {
                     let product = row.ordered_product(SIZE, output, weights);
                     let intercept = if SIZE == 1 { intercept } else { intercepts[output] };
                     if (product * old_scale + intercept) * pick(positive, [-1.0, 1.0]) > 0.0 {
                         continue;
                     }
                 }
-                let weight = if PLAIN { 1.0 } else { batch.weights.get(index).map_or(1.0, |&w| w) };
+                let weight = batch.weights.get(index).map_or(1.0, |&w| w);
                 let step = pick(positive, steps[output]) * weight;
                 if !learning {
                     tallies[output].loss += weight;
@@ -253,6 +274,12 @@ impl Team {
                         sparse_steps = Some(so_far + unit * scaled_step);
                     } else {
                         row.add_to::<S, SIZE>(simd, scaled_step, output, weights);
+                        if averages {
+                            row.add_to::<S, SIZE>(simd, step * time, output, timed_weights);
+                        }
+                    }
+                    if averages {
+                        self.timed_intercepts[output] += step * time * intercept_rate;
                     }
                     if SIZE == 1 {
                         intercept += step * intercept_rate;
@@ -266,8 +293,11 @@ impl Team {
             }
             if let Some(steps) = sparse_steps {
                 row.add_to_all(steps, weights);
+                if averages {
+                    row.add_to_all(steps * time, timed_weights);
+                }
             }
-            if !PLAIN && learning && l1 > 0.0 {
+            if learning && l1 > 0.0 {
                 self.due += l1 * rate;
                 truncate::<S, SIZE, SPARSE>(simd, row, (self.due, scale), weights, &mut self.paid);
             }

@@ -80,8 +80,8 @@ def column_numbers(column: Any, name: str) -> Array:
 
 
 def plain_floats(cells: Array) -> Floats | None:
-    """An array of objects or text as floats, unless some cell needs a closer look."""
-    if cells.dtype.kind not in "OSUT":
+    """An array as floats, unless some cell needs a closer look."""
+    if cells.dtype.kind not in "biufOSUT":
         return None
     # NumPy would turn its own times into counts of their unit.
     if cells.dtype.kind == "O" and {np.datetime64, np.timedelta64} & set(map(type, cells.flat)):

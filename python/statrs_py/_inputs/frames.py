@@ -170,21 +170,26 @@ class Columns:
         return self.source.take(self.chosen, axis=1)
 
     def numbers(self, need: str) -> Array | list[Array]:
-        """The columns as finite numbers, or NaN where missing. ``need`` tells a message why."""
+        """The columns as numbers, with NaN where missing. ``need`` tells a message why."""
         if (matrix := self.numeric_matrix()) is not None:
-            if self.names is None or matrix.dtype.kind != "f" or not np.isinf(matrix).any():
-                return matrix
-        elif (cells := self.few_rows()) is not None:
-            matrix = cells if cells.dtype.kind in "biuf" else plain_floats(cells)
-            if matrix is not None and not np.isinf(matrix).any():
-                return matrix
-        columns = []
+            return matrix
+        if (cells := self.few_rows()) is not None and (matrix := plain_floats(cells)) is not None:
+            return matrix
+        return [
+            column_numbers(self.column(index), f"{self.name(index)} {need}, and")
+            for index in range(len(self.chosen))
+        ]
+
+    def require_no_infinity(self) -> None:
+        """Names the first column of numbers that has one."""
         for index in range(len(self.chosen)):
-            values = column_numbers(self.column(index), f"{self.name(index)} {need}, and")
-            if values.dtype.kind == "f" and (infinite := np.isinf(values)).any():
-                raise ValueError(f"{self.name(index)} contains infinity at row {infinite.argmax()}")
-            columns.append(values)
-        return columns
+            try:
+                infinite = np.isinf(column_numbers(self.column(index), self.name(index)))
+            except (TypeError, ValueError):
+                continue
+            if infinite.any():
+                message = f"{self.name(index)} contains infinity at row {infinite.argmax()}"
+                raise ValueError(message) from None
 
 
 def array_or_frame(X: Matrix, *, keeps_types: bool) -> Any:

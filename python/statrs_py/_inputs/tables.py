@@ -104,6 +104,7 @@ def read_columns(estimator: Any, X: Matrix, *, reset: bool) -> Columns:
     shape = table.shape
     if len(shape) != 2 or 0 in shape or hasattr(table, "tocsr"):
         # Raises the message that users know.
+        table = np.empty(shape) if 0 in shape else table
         check_array(table, dtype=None, ensure_all_finite=False, estimator=estimator)
     if type(table) is np.ndarray and table.dtype.kind == "c":
         raise ValueError("Complex data not supported in X")

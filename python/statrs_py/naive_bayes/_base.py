@@ -191,7 +191,7 @@ class BaseNB(ClassifierMixin, Estimator, ABC):
         try:
             return self._summarise(table, labels)
         except ValueError:
-            self._name_bad_column(X)
+            self._name_bad_column(X, table)
             raise
 
     def _update(self, chunk: Statistics, *, first: bool) -> None:
@@ -202,10 +202,9 @@ class BaseNB(ClassifierMixin, Estimator, ABC):
         self._learn(chunk, first=first)
         self._set_prior()
 
-    def _name_bad_column(self, X: Matrix) -> None:
-        """After an error from the core, which finds NaN on its way but knows no names."""
-        if not self.__sklearn_tags__().input_tags.allow_nan:
-            require_finite_cells("X", X)
+    def _name_bad_column(self, X: Matrix, table: Any) -> None:
+        """After an error from the core, which finds bad cells on its way but knows no names."""
+        require_finite_cells("X", X)
 
     def _prior(self, given: Floats | None) -> Floats:
         """The given prior, or else the smoothed frequencies; 0 for a class without weight."""
@@ -234,24 +233,24 @@ class BaseNB(ClassifierMixin, Estimator, ABC):
     def _answer(self, X: Matrix, answer: Answer) -> Array:
         table = self._open(X, reset=False)
         if type(table) is not DenseBlocks:
-            try:
-                return self._answer_for(table, answer)
-            except ValueError:
-                self._name_bad_column(X)
-                raise
+            return self._answer_for(X, table, answer)
         parts = []
         for rows in table.runs():
             with table.reading(rows) as block:
-                parts.append(self._answer_for(block, answer))
+                parts.append(self._answer_for(X, block, answer))
         return np.concatenate(parts)
 
-    def _answer_for(self, X: Any, answer: Answer) -> Array:
-        terms = self._terms(X)
+    def _answer_for(self, X: Matrix, table: Any, answer: Answer) -> Array:
+        terms = self._terms(table)
         if len(terms.offsets) != len(self.classes_):
             raise ValueError(
                 f"the prior has {len(terms.offsets)} entries, but classes_ has {len(self.classes_)}"
             )
-        result, regular = _core.predict(answer, *terms)
+        try:
+            result, regular = _core.predict(answer, *terms)
+        except ValueError:
+            self._name_bad_column(X, table)
+            raise
         return result if regular else self._answer_in_the_limit(terms, answer)
 
     def _answer_in_the_limit(self, terms: Terms, answer: Answer) -> Array:

@@ -123,6 +123,9 @@ class CategoryColumns:
             return CategoricalTerm(matrix, *slots, self._log_probs)
         return CategoricalTerm(_codes(X, self._categories), *self._slots_of_codes, self._log_probs)
 
+    def _name_bad_column(self, X: Matrix, table: Columns) -> None:
+        """A categorical column's errors have its name already."""
+
     def _limit_terms(self, terms: Terms) -> tuple[Terms, Terms] | None:
         if terms.categorical is None:
             return None

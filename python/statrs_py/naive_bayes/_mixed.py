@@ -182,6 +182,9 @@ class MixedNB(GaussianColumns, CategoryColumns, DiscreteNB):
                     "holds numbers: declare its model in kinds"
                 )
 
+    def _name_bad_column(self, X: Matrix, table: Columns) -> None:
+        self._by_kind(table)[0].require_no_infinity()
+
     def _terms(self, X: Columns) -> Terms:
         numeric, discrete = self._by_kind(X)
         return Terms(

@@ -101,6 +101,17 @@ def test_times_are_no_targets(name):
         clone(fitted).fit(X, DAYS.rename("due"))
 
 
+def test_times_in_weights_and_in_a_list_of_sequences():
+    with pytest.raises(ValueError, match="sample_weight holds times"):
+        clone(NUMERIC["naive_bayes.GaussianNB"]).fit(X, Y, SPANS)
+    for data in ([FRAME, FRAME.assign(when=DAYS)], FRAME.assign(when=DAYS)):
+        with pytest.raises(ValueError, match=r"^column 'when' of X holds times"):
+            hmm.GaussianHMM().fit(data)
+    for column in (DAYS, DAYS.dt.date, SPANS):
+        with pytest.raises(ValueError, match="holds times"):
+            hmm.CategoricalHMM().fit(column)
+
+
 @pytest.mark.parametrize("tree", TREES)
 def test_a_tree_names_a_gap(tree):
     with pytest.raises(ValueError, match=r"column 'when' of \w+ contains infinity at row 1"):

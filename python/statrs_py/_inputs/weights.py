@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from statrs_py._inputs.parameters import check_real, require_unmasked
+from statrs_py._inputs.frames import as_reals
+from statrs_py._inputs.parameters import check_real
 from statrs_py._types import Array, Floats
 
 
@@ -13,8 +14,7 @@ def check_sample_weight(sample_weight: Any, n_rows: int) -> Floats | None:
     """One finite, non-negative weight per row, not all zero; or None for equal weights."""
     if sample_weight is None:
         return None
-    require_unmasked("sample_weight", sample_weight)
-    weights = np.asarray(sample_weight, dtype=np.float64)
+    weights = as_reals("sample_weight", sample_weight).astype(np.float64, copy=False)
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
     if weights.shape != (n_rows,):

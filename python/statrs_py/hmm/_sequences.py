@@ -89,8 +89,10 @@ def gather(X: Any, lengths: Any, columns: int | None, name: str = "X") -> Data:
 def _flatten(
     X: Any, columns: int | None, has_lengths: bool, name: str
 ) -> tuple[Array, Integers | None]:
-    if is_from("pandas", X, "Series") or is_from("polars", X, "Series"):
+    if is_from("pandas", X, "Series") or is_from("polars", X, "Series") or column_names(X):
         X = as_array(X)
+    elif isinstance(X, list | tuple) and X and column_names(X[0]):
+        X = [as_array(frame) for frame in X]
     is_list = isinstance(X, list | tuple) or (
         type(X) is np.ndarray and X.dtype.kind == "O" and X.ndim == 1
     )

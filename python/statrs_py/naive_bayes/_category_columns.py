@@ -263,11 +263,8 @@ def _needs_no_matching(matrix: Array, ranges: Integers, columns: Integers) -> bo
         return False
     if len(matrix) < FEWEST_UNSEEN:
         return True
-    sample = matrix[:: len(matrix) // _SAMPLED_ROWS | 1]
-    counts = _core.count_slots(sample, ranges, Labels(np.zeros(len(sample), np.int32), None, 1))[0]
-    known = np.add.reduceat(counts * (columns >= 0), _last_slots(ranges[:, 1]) - ranges[:, 1])
-    present = (sample == sample).sum(axis=0) if matrix.dtype.kind == "f" else len(sample)
-    return bool((4 * known >= 3 * present).all())
+    sample = matrix[:: len(matrix) // _SAMPLED_ROWS | 1].copy()
+    return _core.largest_unseen_share(sample, ranges, columns) <= 0.25
 
 
 def _codes(X: Columns, categories: list[Array]) -> Matrix:

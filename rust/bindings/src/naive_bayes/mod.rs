@@ -121,6 +121,18 @@ fn count_slots<'py>(
 }
 
 #[pyfunction]
+fn largest_unseen_share<'py>(
+    py: Python<'py>,
+    data: DataInput<'py>,
+    ranges: Input2<'py, i64>,
+    columns: Input1<'py, i64>,
+) -> PyResult<f64> {
+    let (table, columns) = (data.table().map_err(exception)?, columns.slice());
+    let slots = Slots::new(ranges.slice().as_chunks().0).map_err(exception)?;
+    run(py, None, |context| bayes::largest_unseen_share(context, &table, &slots, columns))
+}
+
+#[pyfunction]
 fn log<'py>(py: Python<'py>, values: InputDyn<'py, f64>) -> PyResult<Output<'py, f64, IxDyn>> {
     let mut output = Output::new(py, values.shape())?;
     let (values, out) = (values.slice(), output.slice_mut());
@@ -211,6 +223,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(sum_features, module)?)?;
     module.add_function(wrap_pyfunction!(whole_number_ranges, module)?)?;
     module.add_function(wrap_pyfunction!(count_slots, module)?)?;
+    module.add_function(wrap_pyfunction!(largest_unseen_share, module)?)?;
     module.add_function(wrap_pyfunction!(log, module)?)?;
     module.add_function(wrap_pyfunction!(log_shares, module)?)?;
     module.add_function(wrap_pyfunction!(bernoulli_logs, module)?)?;

@@ -116,8 +116,9 @@ trait Keys: Copy + Sync {
     }
 }
 
+/// A hash whose top bits depend on all of the word.
 #[inline(always)]
-fn scramble(word: u64) -> u64 {
+pub(crate) fn scramble(word: u64) -> u64 {
     (word ^ (word >> 32)).wrapping_mul(SPREAD)
 }
 

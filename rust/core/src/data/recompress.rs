@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use crate::memory::{Buffer, filled, reserve};
+use crate::memory::{Buffer, filled, push, reserve};
 use crate::runtime::blocks;
 use crate::{Context, Result, ensure};
 
@@ -73,7 +73,7 @@ pub fn compress_by_rows<T: Copy + Send + Sync>(
     let mut runs: Vec<Vec<_>> = counts.iter().map(|_| Vec::new()).collect();
     for band in 0..n_bands {
         for (runs, counts) in runs.iter_mut().zip(&counts) {
-            runs.push((0, rest.take(counts[band])));
+            push(runs, (0, rest.take(counts[band])))?;
         }
     }
     context.for_each(shares().zip(runs), 3 * len, |(share, mut runs)| {

@@ -120,6 +120,31 @@ pub fn count_slots(
     })
 }
 
+/// The largest share that the cells without a category have among those of a column, NaN aside.
+/// `columns` is negative for the slots that stand for no category.
+pub fn largest_unseen_share(
+    context: &Context,
+    table: &Table,
+    slots: &Slots,
+    columns: &[i64],
+) -> Result<f64> {
+    slots.require_columns(table.n_cols)?;
+    ensure!(columns.len() == slots.n_slots, "expected one column of weights per slot");
+    let (mut tallies, mut scratch) = (filled([0usize; 2], table.n_cols)?, SlotScratch::default());
+    table.for_each_block(context, 0..table.n_rows, &mut |_, block| {
+        let rows = slots.of(block, &mut scratch)?.columns.chunks(table.n_cols);
+        for (picked, cells) in rows.zip(block.values.chunks(table.n_cols)) {
+            for (([unseen, present], &slot), x) in tallies.iter_mut().zip(picked).zip(cells) {
+                *unseen += usize::from(columns[slot as usize] < 0 && !x.is_nan());
+                *present += usize::from(!x.is_nan());
+            }
+        }
+        Ok(())
+    })?;
+    let shares = tallies.iter().map(|&[unseen, present]| unseen as f64 / present.max(1) as f64);
+    Ok(shares.fold(0.0, f64::max))
+}
+
 /// Each column's lowest and highest value, NaN aside. The lowest is −∞ if one is not whole.
 pub fn whole_number_ranges(context: &Context, table: &Table, out: &mut [[f64; 2]]) -> Result<()> {
     let (n_rows, n_cols) = table.shape();

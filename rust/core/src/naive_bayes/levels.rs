@@ -2,14 +2,16 @@
 //!
 //! The least gap `δ` between them is the column's step, and a value recorded to the nearest `δ` has
 //! a rounding variance of `δ² / 12`. The set of values does not depend on the order of the rows, or
-//! on how they are split, and a column of continuous values stops being read after its first rows.
+//! on how they are split. A column of continuous values is ruled out by its first rows.
 
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x4, mask64x4};
 
+use crate::data::Table;
+use crate::data::categories::scramble;
 use crate::data::table::Block;
-use crate::memory::{copied, filled, push, reserve, with_capacity};
-use crate::{Result, dispatch, ensure};
+use crate::memory::{collect, copied, filled, push, reserve, with_capacity, zeros};
+use crate::{Context, Result, dispatch, ensure};
 
 /// With 32, tf-idf weights were classed worse than by scikit-learn. Each level costs a comparison
 /// for every cell of its column.
@@ -80,6 +82,32 @@ impl Levels {
     }
 }
 
+/// The columns whose first rows already have too many values. Different hashes prove that for a
+/// tenth of the cost of listing the values, which matters in a table that is wide and short.
+pub(super) fn surely_continuous(
+    context: &Context,
+    table: &Table,
+    weights: Option<&[f64]>,
+) -> Result<Vec<bool>> {
+    // So many different values have about 80 different hashes of eight bits.
+    const SAMPLED_ROWS: usize = 96;
+    let has_weight = |row: usize| weights.is_none_or(|weights| weights[row] > 0.0);
+    let end = (0..table.n_rows).filter(|&row| has_weight(row)).nth(SAMPLED_ROWS);
+    let mut hashes: Vec<[u64; 4]> = zeros(table.n_cols)?;
+    table.for_each_block(context, 0..end.unwrap_or(table.n_rows), &mut |first, block| {
+        for row in (0..block.n_rows).filter(|row| has_weight(first + row)) {
+            for (met, &[x]) in hashes.iter_mut().zip(block.row::<1>(row)) {
+                // Adding 0 turns −0 into 0.
+                let hash = scramble((x + 0.0).to_bits()) >> 56;
+                met[hash as usize / 64] |= u64::from(!x.is_nan()) << (hash % 64);
+            }
+        }
+        Ok(())
+    })?;
+    let count = |met: &[u64; 4]| met.iter().map(|bits| bits.count_ones() as usize).sum::<usize>();
+    collect(hashes.iter().map(|met| count(met) > MOST_LEVELS))
+}
+
 /// Gathers [`Levels`] from blocks of rows.
 pub(super) struct LevelFinder {
     strips: Vec<Strip>,
@@ -87,7 +115,7 @@ pub(super) struct LevelFinder {
 }
 
 /// Four columns, side by side in the lanes of a vector.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 struct Strip {
     /// NaN where a column has fewer levels than its neighbours.
     levels: Vec<[f64; 4]>,
@@ -95,9 +123,14 @@ struct Strip {
 }
 
 impl LevelFinder {
-    pub fn new(n_cols: usize) -> Result<Self> {
-        let mut strips = filled(Strip::default(), n_cols.div_ceil(4))?;
-        (n_cols..4 * strips.len()).for_each(|unused| strips[unused / 4].counts[unused % 4] = MANY);
+    /// The columns that are known to be continuous are not read.
+    pub fn new(are_continuous: &[bool]) -> Result<Self> {
+        let n_cols = are_continuous.len();
+        let mut strips =
+            filled(Strip { levels: Vec::new(), counts: [MANY; 4] }, n_cols.div_ceil(4))?;
+        for column in (0..n_cols).filter(|&column| !are_continuous[column]) {
+            strips[column / 4].counts[column % 4] = 0;
+        }
         Ok(Self { strips, n_cols })
     }
 
@@ -133,20 +166,48 @@ impl Strip {
         first_column: usize,
         weights: Option<&[f64]>,
     ) -> Result<()> {
+        let cells = &block.values[first_column..];
         let mut closed = self.closed(simd);
-        for row in 0..block.n_rows {
-            let x =
-                f64x4::from_slice(simd, &block.values[row * block.n_cols + first_column..][..4]);
-            let mut known = closed | x.is_nan();
-            for level in &self.levels {
-                known |= x.simd_eq(f64x4::load_array_ref(simd, level));
+        for first in (0..block.n_rows).step_by(4) {
+            // Four rows at once, so that no comparison waits for the one before.
+            let mut rows = [f64x4::splat(simd, 0.0); 4];
+            for (i, x) in rows.iter_mut().enumerate() {
+                let row = (first + i).min(block.n_rows - 1);
+                *x = f64x4::from_slice(simd, &cells[row * block.n_cols..][..4]);
             }
-            if !known.all_true() && weights.is_none_or(|weights| weights[row] > 0.0) {
-                self.insert(known.select(f64x4::splat(simd, f64::NAN), x).into())?;
-                closed = self.closed(simd);
+            let [a, b, c, d] = self.known(rows, closed);
+            if (a & b & c & d).all_true() {
+                continue;
+            }
+            for (row, x) in (first..block.n_rows).zip(rows) {
+                let [known] = self.known([x], closed);
+                if !known.all_true() && weights.is_none_or(|weights| weights[row] > 0.0) {
+                    self.insert(known.select(f64x4::splat(simd, f64::NAN), x).into())?;
+                    closed = self.closed(simd);
+                }
             }
         }
         Ok(())
+    }
+
+    /// For each row, the cells that are no new level.
+    #[inline(always)]
+    fn known<S: Simd, const N: usize>(
+        &self,
+        rows: [f64x4<S>; N],
+        closed: mask64x4<S>,
+    ) -> [mask64x4<S>; N] {
+        let mut known = [closed; N];
+        for i in 0..N {
+            known[i] |= rows[i].is_nan();
+        }
+        for level in &self.levels {
+            let level = f64x4::load_array_ref(rows[0].token(), level);
+            for i in 0..N {
+                known[i] |= rows[i].simd_eq(level);
+            }
+        }
+        known
     }
 
     /// The columns that have too many levels.

@@ -19,7 +19,7 @@ mod reading;
 mod smoothing;
 mod tile;
 
-pub use categories::{Slots, count_slots, whole_number_ranges};
+pub use categories::{Slots, count_slots, largest_unseen_share, whole_number_ranges};
 pub use counts::{Features, sum_features};
 pub use fit::Labels;
 pub use levels::{Levels, MOST_LEVELS};

@@ -5,7 +5,7 @@ use fearless_simd::prelude::*;
 use ndarray::{Array1, Array2};
 
 use super::fit::{Labels, shares};
-use super::levels::{LevelFinder, Levels};
+use super::levels::{LevelFinder, Levels, surely_continuous};
 use super::reading::Reading;
 use crate::data::table::Block;
 use crate::data::{Moments, Table};
@@ -24,9 +24,10 @@ impl NumberSummary {
     pub fn new(context: &Context, table: &Table, reading: Reading, labels: Labels) -> Result<Self> {
         let (n_rows, n_cols) = table.shape();
         labels.require_rows(n_rows)?;
+        let are_continuous = surely_continuous(context, table, labels.weights)?;
         let gather = |rows| {
             let mut sums = ShiftedSums::new(labels.n_classes, n_cols, reading)?;
-            let mut finder = LevelFinder::new(n_cols)?;
+            let mut finder = LevelFinder::new(&are_continuous)?;
             table.for_each_block(context, rows, &mut |first, block| {
                 match sums.skips_missing {
                     true => dispatch!(simd => sums.add_rows::<_, true>(simd, block, labels, first)),

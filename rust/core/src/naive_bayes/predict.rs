@@ -59,7 +59,7 @@ pub fn predict(context: &Context, offsets: &[f64], terms: &[Term], answer: Answe
         let mut scratch = Scratch::default();
         let mut scores =
             Buffer::zeros_2d(block_rows.min(n_rows).div_ceil(LANES), LANES * n_classes)?;
-        for (index, answer) in answer.split(block_rows, n_classes).into_iter().enumerate() {
+        for (index, answer) in answer.split(block_rows, n_classes)?.into_iter().enumerate() {
             if (index + 1) % blocks_per_check == 0 {
                 context.check()?;
             }
@@ -80,7 +80,7 @@ pub fn predict(context: &Context, offsets: &[f64], terms: &[Term], answer: Answe
         }
         Ok(())
     };
-    let tasks = answer.split(task_rows, n_classes);
+    let tasks = answer.split(task_rows, n_classes)?;
     context.for_each(tasks.into_iter().enumerate(), nanos, score_task)?;
     let regular = regular.into_inner();
     if !regular {

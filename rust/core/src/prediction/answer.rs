@@ -7,9 +7,10 @@
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
-use crate::dispatch;
+use crate::memory::collect;
 use crate::simd::elementary::{exp_flushed, ln_normal};
 use crate::simd::lanes::transpose_pairs;
+use crate::{Result, dispatch};
 
 pub const LANES: usize = 8;
 
@@ -27,15 +28,13 @@ pub enum Answer<'a> {
 
 impl Answer<'_> {
     /// Runs of `n_rows` rows.
-    pub fn split(self, n_rows: usize, n_classes: usize) -> Vec<Self> {
+    pub fn split(self, n_rows: usize, n_classes: usize) -> Result<Vec<Self>> {
         let len = n_rows * n_classes;
         match self {
-            Self::Scores(out) => out.chunks_mut(len).map(Self::Scores).collect(),
-            Self::LogProbabilities(out) => {
-                out.chunks_mut(len).map(Self::LogProbabilities).collect()
-            }
-            Self::Probabilities(out) => out.chunks_mut(len).map(Self::Probabilities).collect(),
-            Self::Classes(out) => out.chunks_mut(n_rows).map(Self::Classes).collect(),
+            Self::Scores(out) => collect(out.chunks_mut(len).map(Self::Scores)),
+            Self::LogProbabilities(out) => collect(out.chunks_mut(len).map(Self::LogProbabilities)),
+            Self::Probabilities(out) => collect(out.chunks_mut(len).map(Self::Probabilities)),
+            Self::Classes(out) => collect(out.chunks_mut(n_rows).map(Self::Classes)),
         }
     }
 

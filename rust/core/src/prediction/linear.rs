@@ -76,12 +76,12 @@ impl<'a> LinearPredictor<'a> {
         let nanos = stored * (n_outputs + 4) / 8 + x.n_rows() * n_outputs * 2;
         let block_rows = (x.n_rows() * 50_000 / nanos.max(1)).max(1).next_multiple_of(stride);
         context.for_each_with(
-            blocks(x.n_rows(), block_rows).zip(answer.split(block_rows, width)),
+            blocks(x.n_rows(), block_rows).zip(answer.split(block_rows, width)?),
             nanos,
             || filled([0.0; LANES], (n_outputs + width) * stride / LANES),
             |scratch, (block, answer)| {
                 let (products, scores) = scratch.split_at_mut(n_outputs * stride / LANES);
-                for (run, answer) in blocks(block.len(), stride).zip(answer.split(stride, width)) {
+                for (run, answer) in blocks(block.len(), stride).zip(answer.split(stride, width)?) {
                     let rows = block.start + run.start..block.start + run.end;
                     products.fill([0.0; LANES]);
                     multiply(x, rows.clone(), layout, &weights, products.as_flattened_mut());

@@ -241,7 +241,7 @@ def reach_the_rest():
     """Entry points that only frames, large inputs, compiled densities or Dask lead to."""
     frame = pd.DataFrame({"text": pd.array(WORDS, "string"), "objects": np.array(WORDS, object)})
     naive_bayes.MixedNB().fit(frame.astype({"objects": object}), np.array(WORDS))
-    LogisticRegression().fit(np.asfortranarray(X.repeat(40, axis=1)), Y)
+    LogisticRegression().fit(pd.DataFrame(np.asfortranarray(X.repeat(40, axis=1))), Y)
     models.fitted("spatial.KDTree").query_ball_point(QUERIES, 4.0, p=1, return_length=True)
     columns = scipy.sparse.csc_array(X)
     _statrs.columns.csc_to_csr(columns.data.view("u8"), columns.indices, columns.indptr, len(X))

@@ -118,6 +118,8 @@ def test_bad_input(module, call, message):
 def test_bad_counts_and_radii():
     with pytest.raises(ValueError, match="empty"):
         neighbors.KDTree(X[:0])
+    with pytest.raises(ValueError, match="no points can have 1048576 columns"):
+        spatial.KDTree(np.empty((0, 10**9)))
     tree = neighbors.KDTree(X)
     with pytest.raises(ValueError, match="number of points, 300; got 301"):
         tree.query(Q[0], 301)
@@ -145,6 +147,13 @@ def test_world_cities_on_the_sphere(real_data):
 
 def test_scipys_looser_arguments():
     assert spatial.KDTree([[0], [3], [1]]).query([0], k=2.0, workers=None)[1].tolist() == [0, 2]
+
+
+def test_an_empty_frame_is_a_tree_of_no_points_or_no_queries():
+    empty = pd.DataFrame(X, columns=list("abc")).query("a > 1")
+    for frame in (empty, pd.DataFrame(columns=list("abc"))):
+        assert spatial.KDTree(frame).query(X[0]) == (np.inf, 0)
+        assert spatial.KDTree(X).query(frame, 2)[1].shape == (0, 2)
 
 
 def test_a_missing_value_in_a_frame_is_named():

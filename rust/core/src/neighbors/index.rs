@@ -22,6 +22,9 @@ use crate::{Context, Result, ensure, invalid};
 /// Row numbers are 32-bit.
 const MOST_ROWS: usize = i32::MAX as usize;
 
+/// A tree's box takes memory for each column, which no points would otherwise bound.
+const MOST_COLUMNS_WITHOUT_ROWS: usize = 1 << 20;
+
 /// How to search dense rows. Sparse rows and ratios are always searched by brute force.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Algorithm {
@@ -91,6 +94,10 @@ impl Index {
         ensure!(
             n_cols > 0 && (n_rows > 0 || algorithm == Algorithm::Tree),
             "X is empty: it has {n_rows} rows and {n_cols} columns"
+        );
+        ensure!(
+            n_rows > 0 || n_cols <= MOST_COLUMNS_WITHOUT_ROWS,
+            "a tree of no points can have {MOST_COLUMNS_WITHOUT_ROWS} columns, but X has {n_cols}"
         );
         let is_copied = algorithm == Algorithm::Tree && !metric.is_spherical();
         let fingerprints = if options.may_change && !is_copied && !data.is_sparse() {

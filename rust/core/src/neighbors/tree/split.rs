@@ -32,9 +32,12 @@ fn measure<'a, T: Real>(
     let n_dims = extents.len();
     let mut lows = filled(T::infinity(), abreast * n_dims)?;
     let mut highs = filled(T::neg_infinity(), abreast * n_dims)?;
-    dispatch!(_ => for values in rows {
-        include(values, &mut lows, &mut highs);
-    });
+    for values in rows {
+        for ((low, high), &value) in lows.iter_mut().zip(&mut highs).zip(values) {
+            *low = if value < *low { value } else { *low };
+            *high = if value > *high { value } else { *high };
+        }
+    }
     extents.fill(EMPTY);
     for (lows, highs) in lows.chunks(n_dims).zip(highs.chunks(n_dims)) {
         for (extent, (low, high)) in extents.iter_mut().zip(lows.iter().zip(highs)) {
@@ -42,14 +45,6 @@ fn measure<'a, T: Real>(
         }
     }
     Ok(())
-}
-
-#[inline(always)]
-fn include<T: Real>(values: &[T], lows: &mut [T], highs: &mut [T]) {
-    for ((low, high), &value) in lows.iter_mut().zip(highs).zip(values) {
-        *low = if value < *low { value } else { *low };
-        *high = if value > *high { value } else { *high };
-    }
 }
 
 /// The number of points on the left of a cut, and the values on either side.
@@ -103,7 +98,7 @@ impl Splitter {
         let mut shape = Shape { extents: filled(EMPTY, n_dims)?, ..Shape::default() };
         // Narrow points are read several at a time, to fill the vectors.
         let abreast = if n_dims < 16 { 16 } else { 1 };
-        measure(points.chunks(abreast * n_dims), abreast, &mut shape.extents)?;
+        dispatch!(_ => measure(points.chunks(abreast * n_dims), abreast, &mut shape.extents))?;
         // The cells' extents wait on a second stack. They are inherited, so may be too wide.
         let mut waiting = vec![Pending { cell: 0..len, parent: None, depth: 0 }];
         let mut extents = copied(&shape.extents)?;

@@ -18,7 +18,8 @@ import scipy.sparse
 import sklearn
 
 import statrs_py
-from statrs_py import _state, mcmc
+from statrs_py import mcmc
+from statrs_py._base import state as _state
 from statrs_py._base.saving.classes import SAVED_CLASSES
 from statrs_py.hmm import CategoricalHMM
 from statrs_py.linear_model import LogisticRegression, Perceptron
@@ -206,9 +207,7 @@ def test_old_states_are_migrated_and_newer_ones_refused(monkeypatch, tmp_path):
     statrs_py.save(GaussianNB(), tmp_path / "old")
     old = pickle.dumps(GaussianNB())
     with monkeypatch.context() as later:
-        later.setattr(
-            _state, "_MIGRATIONS", (*_state._MIGRATIONS, lambda cls, state: state | {"priors": [1]})
-        )
+        later.setattr(GaussianNB, "_migrate", lambda state, version: state | {"priors": [1]})
         later.setattr(_state, "FORMAT_VERSION", _state.FORMAT_VERSION + 1)
         assert statrs_py.load(tmp_path / "old").priors == pickle.loads(old).priors == [1]
         new = pickle.dumps(GaussianNB())

@@ -56,6 +56,17 @@ def test_regions_have_the_colours_of_their_points(ax):
         plot.decision_regions(GaussianNB().fit(X, y), np.ones((3, 3)))
 
 
+def test_names_stay_text_on_shared_axes():
+    names, symbols = [r"$\foo$", "$5 to $10"], [r"$\foo$"] * 5 + ["$x^$"] * 5
+    model = CategoricalHMM(2, random_state=0).fit(symbols)
+    for draw in (
+        lambda ax: plot.transition_matrix(model, names=names, ax=ax),
+        lambda ax: plot.hmm_states(model, symbols, names=names, ax=ax),
+    ):
+        last = Figure().subplots(2, 2, sharex=True, sharey=True)[1, 1]
+        assert names[0] in shown_text(draw(last))
+
+
 def test_states_change_where_the_series_does(ax):
     series = np.repeat([0.0, 10, 0], 20) + np.random.default_rng(0).normal(size=60)
     model = GaussianHMM(2, random_state=0).fit(series[:, None])

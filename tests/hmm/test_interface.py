@@ -45,12 +45,12 @@ def test_every_form_of_a_missing_cell():
     assert_allclose([model.score(form) for form in forms], expected)
 
 
-def test_strings_are_symbols_and_unseen_ones_are_missing():
+def test_strings_are_symbols():
     model = hmm.CategoricalHMM(2).fit([["b", "a", "b"], ["c", "a"]], states=[[0, 1, 0], [0, 1]])
     assert list(model.symbols_) == ["a", "b", "c"]
     assert_allclose(model.emissionprob_, [[0, 2 / 3, 1 / 3], [1, 0, 0]])
     assert_array_equal(model.transmat_, [[0, 1], [1, 0]])
-    words = ["b", "new", "c"]
+    words = ["b", "a", "c"]
     forms = [
         words,
         np.array(words),
@@ -58,7 +58,7 @@ def test_strings_are_symbols_and_unseen_ones_are_missing():
         pd.Series(words),
         pd.Series(words, dtype="category"),
     ]
-    forms += [pl.Series(words), pd.DataFrame({"word": words}), ["b", None, "c"], "b?c"]
+    forms += [pl.Series(words), pd.DataFrame({"word": words}), ["b", None, "c"], "bac"]
     assert_allclose([model.score(form) for form in forms], np.log(2 / 9))
     assert set(model.sample(50, 0)[0].ravel()) == {"a", "b", "c"}
     with pytest.raises(ValueError, match="symbols_ are strings"):
@@ -66,6 +66,58 @@ def test_strings_are_symbols_and_unseen_ones_are_missing():
     assert model.fit([0, 4], states=[0, 1]).n_features == 5
     assert not hasattr(model, "symbols_")
     assert clone(model).n_features is None
+
+
+def test_an_unseen_symbol_is_impossible_but_decoding_passes_over_it():
+    model = hmm.CategoricalHMM(2, random_state=0).fit("ACGTTGCAAC" * 50)
+    for X in ("acgtacgt", "ACNT", pd.Series(["A", None, "N"])):
+        assert model.score(X) == -np.inf
+        assert model.aic(X) == model.bic(X) == np.inf
+    assert_array_equal(np.isfinite(model.score_sequences([["A", None], ["N"]])), [True, False])
+    gap = ["A", "C", None, "T"]
+    for method in (model.decode, model.score_samples):
+        assert method("ACNT")[0] == -np.inf
+        assert_array_equal(method("ACNT")[1], method(gap)[1])
+    for method in (model.predict, model.predict_proba, model.filter, model.forecast):
+        with pytest.warns(UserWarning, match="3 of the 4 symbols in X are not among"):
+            method([*"acgT", None])
+    with pytest.raises(ValueError, match="symbol 'N' at row 2"):
+        model.set_params(init_params="").fit("ACNT")
+
+
+def test_an_unseen_symbol_has_what_the_prior_gives_to_one_with_no_count():
+    model = hmm.CategoricalHMM(2, 2, 2, emissionprob_prior=1.5)
+    model.fit(["a", "a", None, "a", "b"], states=[0, 0, 0, 0, 1])
+    table = np.array([[3.5 / 4, 0.5 / 2], [0.5 / 4, 0.5 / 2], [0.5 / 4, 1.5 / 2]])
+    chain = (model.startprob_, model.transmat_, np.log(table))
+    model = pickle.loads(pickle.dumps(model))
+    assert model.score("a?b") == pytest.approx(reference.forward_backward(*chain)[0])
+    log_probability, path = model.decode("a?b")
+    assert log_probability == pytest.approx(reference.path_log_probability(*chain, path))
+    assert model.set_params(emissionprob_prior=1).fit("ab", states=[0, 1]).score("?") == -np.inf
+
+
+@pytest.mark.parametrize("kind", KINDS[:5])
+def test_rows_that_are_wholly_missing_change_no_criterion(kind):
+    model = random_model(kind, np.random.default_rng(0))
+    X = model.sample(30, 0)[0].astype(float)
+    X[3, 0] = X[3, 0] if kind == "categorical" else np.nan
+    padded = np.r_[X, np.full((500, X.shape[1]), np.nan)]
+    assert_allclose([model.bic(padded), model.aic(padded)], [model.bic(X), model.aic(X)])
+    per_parameter = (model.bic(X) + 2 * model.score(X)) / (model.aic(X) / 2 + model.score(X))
+    assert per_parameter == pytest.approx(np.log(30))
+
+
+def test_symbols_that_never_occur_have_no_probability():
+    codes = np.arange(100) // 10 % 2
+    small = hmm.CategoricalHMM(2, random_state=0).fit(np.r_[codes, np.nan])
+    large = hmm.CategoricalHMM(2, random_state=0).fit(np.r_[7 + 9000 * codes, np.nan])
+    assert_array_equal(large.emissionprob_[:, [7, 9007]], small.emissionprob_)
+    assert large.emissionprob_.shape == (2, large.n_features) == (2, 9008)
+    assert large.score([8]) == -np.inf
+    assert clone(large).n_features is None
+    with pytest.raises(ValueError, match="symbol 9007 at row 10"):
+        large.set_params(n_features=9000).fit(7 + 9000 * codes)
 
 
 def test_counting_adds_the_prior_minus_one():
@@ -221,7 +273,7 @@ def test_a_state_is_logarithms_and_not_probabilities():
 
 def test_bytes_are_not_taken_for_unseen_strings():
     model = hmm.CategoricalHMM().fit("abba")
-    assert model.score(["c"]) == 0
+    assert model.score(["c"]) == -np.inf
     with pytest.raises(ValueError, match="both be bytes"):
         model.score(np.array([b"a", b"b"]))
 

@@ -169,9 +169,7 @@ def test_a_fit_that_stops_short_says_so():
 
 
 @pytest.mark.parametrize("kind", ["categorical", "poisson", "full", "mixture diag"])
-def test_a_default_fit_with_spare_states_climbs_all_the_way(kind, monkeypatch):
-    # The shortest first round leaves most of the way to the leaps.
-    monkeypatch.setattr(hmm._search, "_FIRST_ROUND_NANOSECONDS", 0)
+def test_a_default_fit_with_spare_states_climbs_all_the_way(kind):
     truth = random_model(kind, np.random.default_rng(0), n=2, columns=2, random_state=0, n_init=2)
     X = truth.sample(1000)[0]
     model = clone(truth).set_params(n_components=3).fit(X)

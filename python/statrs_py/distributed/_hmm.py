@@ -10,15 +10,13 @@ import numpy as np
 from dask.delayed import Delayed
 
 from statrs_py._inputs.categories import factorize
+from statrs_py._inputs.sequences import Sequences, as_array, as_numbers, gather
 from statrs_py._inputs.tables import check_column_names
 from statrs_py._statrs import hmm as _core
 from statrs_py._types import Array, Floats, Integers
 from statrs_py.distributed._cluster import Blueprint, compute, each, merged, partitions, persist
 from statrs_py.distributed._table import joined
 from statrs_py.hmm import BaseHMM, CategoricalHMM, MultinomialHMM
-from statrs_py.hmm._arrays import Data, Model
-from statrs_py.hmm._search import Search
-from statrs_py.hmm._sequences import as_array, as_numbers, gather
 
 
 def fit_hmm(model: BaseHMM, bag: Any, scope: ExitStack) -> None:
@@ -37,7 +35,7 @@ def fit_hmm(model: BaseHMM, bag: Any, scope: ExitStack) -> None:
     )
     if telling is None:
         raise ValueError("X is empty: the bag holds no sequence")
-    trials = model._adopt(Data(telling, None), fresh).trials
+    trials = model._adopt(Sequences(telling, None), fresh).trials
     check_column_names(model, None, reset=True)
     if isinstance(model, MultinomialHMM) and np.asarray(model.n_trials).size > 1:
         # The totals of all the rows would be as long as the data.
@@ -51,7 +49,9 @@ def fit_hmm(model: BaseHMM, bag: Any, scope: ExitStack) -> None:
         (own,) = compute(each(lambda data: [] if data is None else data.lengths, parts))
         lengths = np.concatenate(own).astype(np.int64)
     rows = _StackedRows(parts, np.cumsum([0, *sizes]), telling.shape[1])
-    model._learn(Data(cast(Array, rows), lengths), None, fresh, _SpreadSearch)
+    model._learn(
+        Sequences(cast(Array, rows), lengths), None, fresh, partial(_sum_statistics, parts)
+    )
 
 
 def as_sequences(items: Any) -> list[Array]:
@@ -62,12 +62,12 @@ def as_sequences(items: Any) -> list[Array]:
     return [array[:, None] if array.ndim == 1 else array for array in arrays]
 
 
-def _read(columns: int | None, items: Any) -> Data | None:
+def _read(columns: int | None, items: Any) -> Sequences | None:
     sequences = as_sequences(items)
     return gather(sequences, None, columns) if sequences else None
 
 
-def _tell(kind: type[BaseHMM], data: Data | None) -> Array | None:
+def _tell(kind: type[BaseHMM], data: Sequences | None) -> Array | None:
     return None if data is None else _telling_rows(kind, data.X)
 
 
@@ -94,7 +94,9 @@ def _telling_rows(kind: type[BaseHMM], X: Array) -> Array:
     return X[:1]
 
 
-def _encode(blueprint: Blueprint, trials: Floats | None, data: Data | None) -> Data | None:
+def _encode(
+    blueprint: Blueprint, trials: Floats | None, data: Sequences | None
+) -> Sequences | None:
     return None if data is None else blueprint.build()._encode(data)._replace(trials=trials)
 
 
@@ -140,24 +142,15 @@ class _StackedRows:
         raise TypeError("the rows are spread over the workers, and cannot become one array")
 
 
-def _reduce(ufunc: np.ufunc, column: int, data: Data | None) -> Any:
+def _reduce(ufunc: np.ufunc, column: int, data: Sequences | None) -> Any:
     return None if data is None else ufunc.reduce(data.X[:, column])
 
 
-class _SpreadSearch(Search):
-    """One round of tasks for each iteration, shared by all the starts that are still running."""
-
-    def _advance(self, runs: list[_core.Run], until: int) -> None:
-        parts = cast(_StackedRows, self.data.X).parts
-        while runs := [run for run in runs if not run.converged and run.iterations < until]:
-            models = [self._shaped(run.candidate()) for run in runs]
-            expect = partial(_statistics, models, runs[0].iterations == 0)
-            (totals,) = compute(merged(np.add, each(expect, parts)))
-            for run, own in zip(runs, totals, strict=True):
-                run.update(self.rules, own, self.tol)
+def _sum_statistics(parts: list[Delayed], models: list[Any]) -> list[Floats]:
+    """One round of tasks, shared by all the runs that are still going."""
+    (totals,) = compute(merged(np.add, each(partial(_statistics, models), parts)))
+    return list(totals)
 
 
-def _statistics(models: list[Model], first: bool, data: Data | None) -> Floats | None:
-    if data is None:
-        return None
-    return np.stack([_core.statistics(model, data, first) for model in models])
+def _statistics(models: list[Any], data: Sequences | None) -> Floats | None:
+    return None if data is None else np.stack([_core.statistics(model, data) for model in models])

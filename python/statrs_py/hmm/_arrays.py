@@ -1,4 +1,4 @@
-"""Checks of parameter arrays, and the forms in which the core takes models and data."""
+"""Checks of parameter arrays, and the form in which the core takes a model."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from statrs_py._statrs import hmm as _core
-from statrs_py._types import Array, Floats, Integers
+from statrs_py._types import Array, Floats
 
 
 class Model(NamedTuple):
@@ -14,12 +14,6 @@ class Model(NamedTuple):
     start: Floats
     transitions: Floats
     emission: Sequence[Floats]
-
-
-class Data(NamedTuple):
-    X: Array
-    lengths: Integers | None
-    trials: Floats | None = None
 
 
 def as_floats(name: str, value: Any) -> Floats:

@@ -3,7 +3,6 @@
 import copy
 import logging
 import math
-import warnings
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, Self
@@ -13,15 +12,16 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from statrs_py._base.estimator import atomic
+from statrs_py._base.warn import warn_caller
 from statrs_py._inputs.parameters import check_choice, check_integer, check_real
+from statrs_py._inputs.sequences import Sequences, gather, gather_states, shared_column_names
 from statrs_py._inputs.tables import check_column_names
 from statrs_py._types import Floats, Integers, Matrix, RandomSource
-from statrs_py.hmm._arrays import Data, Model, as_floats, check_prior
+from statrs_py.hmm._arrays import Model, as_floats, check_prior
 from statrs_py.hmm._inference import ALGORITHMS, Inference
 from statrs_py.hmm._monitor import ConvergenceMonitor
-from statrs_py.hmm._search import Rules, Search
-from statrs_py.hmm._sequences import gather, gather_states, shared_column_names
 from statrs_py.hmm._starts import Start
+from statrs_py.hmm._training import Rules, SumStatistics, Training
 
 _log = logging.getLogger("statrs_py.hmm")
 
@@ -32,6 +32,10 @@ _TOL_PER_ROW = 1e-8
 _PASSES_TO_COUNT = 3
 
 _MOST_STARTS = 10_000
+
+# More starts than the default may have this many parameters between them.
+_DEFAULT_STARTS = 10
+_MOST_PARAMETERS_OF_STARTS = 2**28
 
 # A subclass written for hmmlearn overrides these, and must not be silently ignored.
 _UNUSED_HOOKS = ("_compute_likelihood", "_compute_log_likelihood", "_do_mstep", "_init")
@@ -56,14 +60,15 @@ class BaseHMM(Inference):
         A fit has converged when an iteration moves the log-likelihood by less. None stands for
         1e-8 for each row, and at least 1e-5. With 0 or less, a fit runs all ``n_iter`` iterations.
     verbose : bool
-        Whether to print each iteration of the best start to standard error.
+        Whether to print each iteration of the best run to standard error.
     params, init_params : str
         The letters of the parameters that ``fit`` learns, and of those that it initialises even if
         they are set: "s" for the start, "t" for the transitions, and the emission's own.
     implementation : {"log", "scaling"}
         Both give the same exact answer.
     n_init : int
-        The number of starts. With nothing to initialise there is one.
+        The number of starts. With nothing to initialise there is one. With more than one, the best
+        is then improved by splitting and removing states.
 
     Attributes
     ----------
@@ -114,10 +119,13 @@ class BaseHMM(Inference):
         """Starting values by letter, at least for those in ``letters``."""
 
     @abstractmethod
-    def _add_priors(self, rules: Rules, data: Data) -> None: ...
+    def _add_priors(self, rules: Rules, data: Sequences) -> None: ...
 
     def _store_emission(self, arrays: Sequence[Floats]) -> None:
         setattr(self, list(self._ATTRIBUTES.values())[-1], arrays[0])
+
+    def _record_occupancy(self, occupancy: Floats, rules: Rules) -> None:
+        """Told the expected number of observed rows in each state, after a fit."""
 
     def _preset_columns(self, fresh: str) -> int | None:
         """The number of columns that the parameters which stay demand, if they do."""
@@ -128,7 +136,7 @@ class BaseHMM(Inference):
         shape = as_floats(name, getattr(self, name)).shape
         return shape[-1] if len(shape) > 1 else None
 
-    def _adopt(self, data: Data, fresh: str) -> Data:
+    def _adopt(self, data: Sequences, fresh: str) -> Sequences:
         """Records what the training data say of the model's shape, and encodes them."""
         self.n_features: int | None = data.X.shape[1]
         return self._encode(data)
@@ -177,10 +185,16 @@ class BaseHMM(Inference):
         check_column_names(self, shared_column_names(X), reset=True)
         data = self._adopt(data, fresh)
         labels = None if states is None else gather_states(states, data, n)
-        return self._learn(data, labels, fresh, Search)
+        return self._learn(data, labels, fresh)
 
-    def _learn(self, data: Data, labels: Integers | None, fresh: str, search: type[Search]) -> Self:
-        """``fit`` on adopted data. Only ``search`` reads more than a sample of the rows."""
+    def _learn(
+        self,
+        data: Sequences,
+        labels: Integers | None,
+        fresh: str,
+        sum_statistics: SumStatistics | None = None,
+    ) -> Self:
+        """``fit`` on adopted data. Given ``sum_statistics``, it reads only a sample of the rows."""
         n, n_iter = self._n_states(), check_integer("n_iter", self.n_iter)
         n_init = check_integer("n_init", self.n_init, 1, _MOST_STARTS)
         check_choice("algorithm", self.algorithm, ALGORITHMS)
@@ -199,27 +213,48 @@ class BaseHMM(Inference):
             # Counting is not an iteration to be rationed: one pass counts, and the next ones agree.
             n_iter = max(n_iter, _PASSES_TO_COUNT)
         n_starts = n_init if fresh.strip("s") and n_iter and n > 1 - ("w" in fresh) else 1
-        starts = self._starts(1 if counted else n_starts, fresh, data, labels, rules)
+        rng = self._generator(None) if fresh else None
+        starts = self._starts(1 if counted else n_starts, fresh, data, labels, rules, rng)
         if type(self.monitor_) is ConvergenceMonitor:
             self.monitor_ = ConvergenceMonitor(tol, n_iter, self.verbose)
         self.monitor_._reset()
-        model, converged = search(starts, data, labels, rules, n_iter, tol).best(self.monitor_)
+        local = data if sum_statistics is None else None
+        training = Training(local, labels, sum_statistics, rules, len(data.X), n_iter, tol)
+        # Known states and parameters that stay give each state a meaning, which must be kept.
+        may_rearrange = labels is None and fresh == "".join(self._ATTRIBUTES)
+        may_rearrange &= rules.letters.lstrip("s") == fresh.lstrip("s")
+        run, self.converged_ = training.best_run(starts, may_rearrange, rng, self.monitor_)
 
-        _, self.startprob_, self.transmat_, emission = model
+        _, self.startprob_, self.transmat_, emission = run.model()
         self._store_emission(emission)
-        self.converged_ = converged
-        if not converged and n_iter and tol > 0:
-            change = abs(self.monitor_._gain)
-            moved = (
-                "" if math.isnan(change) else f": the last gained {change:.2g}, above tol={tol:.2g}"
-            )
-            warnings.warn(
-                f"Baum-Welch did not converge in n_iter={n_iter} iterations{moved}. Raise n_iter "
-                "or tol, or try fewer states.",
-                ConvergenceWarning,
-                stacklevel=4,
-            )
+        self._record_occupancy(run.occupancy, rules)
+        # A state that the user placed on a row or two is the user's own choice.
+        collapsed = [state for state, is_on_ties in run.collapsed if is_on_ties or may_rearrange]
+        # Without a tolerance, a fit is a number of iterations and claims nothing of their outcome.
+        if collapsed and tol > 0:
+            self._warn_of_collapse(collapsed)
+        if not self.converged_ and n_iter and tol > 0:
+            self._warn_of_iterations(n_iter, tol)
         return self
+
+    def _warn_of_collapse(self, states: list[int]) -> None:
+        names = f"State {states[0]} has" if len(states) == 1 else f"States {states} have"
+        warn_caller(
+            f"{names} collapsed onto scattered equal values, or too few rows, and no start avoided "
+            "that. The variance there is only its floor, which inflates the likelihood, aic and "
+            "bic. Mark filled-in values as NaN, set min_covar to the variance of the data's "
+            "rounding, or try fewer states.",
+            ConvergenceWarning,
+        )
+
+    def _warn_of_iterations(self, n_iter: int, tol: float) -> None:
+        change = abs(self.monitor_._gain)
+        moved = "" if math.isnan(change) else f": the last gained {change:.2g}, above tol={tol:.2g}"
+        warn_caller(
+            f"Baum-Welch did not converge in n_iter={n_iter} iterations{moved}. Raise n_iter or "
+            "tol, or try fewer states.",
+            ConvergenceWarning,
+        )
 
     def _letters(self, name: str) -> str:
         """Letters that the model does not have are allowed, so that one string suits all models."""
@@ -238,11 +273,17 @@ class BaseHMM(Inference):
         return "".join(key for key, name in attributes if key in asked or not self._has(name))
 
     def _starts(
-        self, count: int, fresh: str, data: Data, labels: Integers | None, rules: Rules
+        self,
+        count: int,
+        fresh: str,
+        data: Sequences,
+        labels: Integers | None,
+        rules: Rules,
+        rng: np.random.Generator | None,
     ) -> list[Model]:
-        if not fresh:
+        if rng is None:
             return [self._check()]
-        n, rng, starts = self._n_states(), self._generator(None), []
+        n, starts = self._n_states(), []
         in_order, trial = False, copy.copy(self)
         if "t" not in fresh:
             preset = as_floats("transmat_", self.transmat_)
@@ -254,4 +295,16 @@ class BaseHMM(Inference):
             for letter in fresh:
                 setattr(trial, self._ATTRIBUTES[letter], values[letter])
             starts.append(trial._check())
+            if start.number == 0 and count > _DEFAULT_STARTS:
+                _require_room(count, starts[0])
         return starts
+
+
+def _require_room(count: int, start: Model) -> None:
+    size = start.transitions.size + sum(array.size for array in start.emission)
+    most = max(_MOST_PARAMETERS_OF_STARTS // size, _DEFAULT_STARTS)
+    if count > most:
+        raise ValueError(
+            f"n_init must be at most {most} for a model of {size} parameters, got {count}: the "
+            f"starts may have {_MOST_PARAMETERS_OF_STARTS} parameters in all"
+        )

@@ -6,9 +6,9 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statrs_py._inputs.sequences import Sequences, as_integers
 from statrs_py._types import Floats, Integers, RandomSource
 from statrs_py.hmm._arrays import (
-    Data,
     Model,
     check_prior,
     check_probabilities,
@@ -17,9 +17,8 @@ from statrs_py.hmm._arrays import (
     normalised,
 )
 from statrs_py.hmm._base import BaseHMM
-from statrs_py.hmm._search import Rules
-from statrs_py.hmm._sequences import as_integers
 from statrs_py.hmm._starts import Start, cluster_means, fill_missing
+from statrs_py.hmm._training import Rules
 
 
 class PoissonHMM(BaseHMM):
@@ -90,7 +89,7 @@ implementation, n_init
         valid = (rates >= 0) & (rates <= 1e150)
         return "poisson", [check_values("lambdas_", rates, valid, "finite and non-negative")]
 
-    def _add_priors(self, rules: Rules, data: Data) -> None:
+    def _add_priors(self, rules: Rules, data: Sequences) -> None:
         shape = (self.n_components, data.X.shape[1])
         rules.mean = check_prior("lambdas_prior", self.lambdas_prior, shape)
         rules.mean_weight = check_prior("lambdas_weight", self.lambdas_weight, shape)
@@ -181,7 +180,7 @@ implementation, n_init
             raise ValueError(f"n_trials must not be negative, got {trials.min()}")
         return trials
 
-    def _encode(self, data: Data) -> Data:
+    def _encode(self, data: Sequences) -> Sequences:
         """A complete row is scored for its own total, so the trials matter only with gaps."""
         data = super()._encode(data)
         if self.n_trials is None or not np.isnan(data.X.max()):
@@ -190,7 +189,7 @@ implementation, n_init
             return data
         return data._replace(trials=self._trials().astype(np.float64))
 
-    def _adopt(self, data: Data, fresh: str) -> Data:
+    def _adopt(self, data: Sequences, fresh: str) -> Sequences:
         self.n_trials = self._given("n_trials")
         data = super()._adopt(data, fresh)
         if self.n_trials is not None:
@@ -208,7 +207,7 @@ implementation, n_init
             raise ValueError(f"n_trials must be a single number to sample, got {self.n_trials!r}")
         return int(distinct[0])
 
-    def _add_priors(self, rules: Rules, data: Data) -> None:
+    def _add_priors(self, rules: Rules, data: Sequences) -> None:
         """The emissions have no prior."""
 
     def _initial_emission(self, start: Start, rules: Rules, letters: str) -> dict[str, Floats]:

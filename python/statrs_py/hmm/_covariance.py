@@ -8,8 +8,13 @@ from statrs_py._inputs.parameters import check_choice, check_real
 from statrs_py._types import Array, Floats
 from statrs_py.hmm._arrays import check_shape, check_values
 from statrs_py.hmm._starts import fill_missing, finite_rows
+from statrs_py.hmm._training import Rules
 
 _RELATIVE_FLOOR = 1e-6
+
+# A floor that the user chose may be above a real state's variance, so reaching it proves nothing.
+_SPIKE_BELOW_GIVEN_FLOOR = 1e-4
+
 _LEAST_VARIANCE = 1e-300
 _LEAST_RANGE = 1e-145
 _SAMPLE_ROWS = 1024
@@ -61,15 +66,16 @@ def n_free_entries(covariance_type: str, n_columns: int) -> int:
     return n_columns if covariance_type == "diag" else 1
 
 
-def variance_floor(X: Array, min_covar: float | None, covariance_type: str) -> Floats:
+def add_floor(rules: Rules, X: Array, min_covar: float | None, covariance_type: str) -> None:
     """The least variance of each column: ``min_covar``, or a millionth of the column's own."""
     if min_covar is not None and check_real("min_covar", min_covar, 0, ends="[)") > 0:
-        return np.asarray(float(min_covar))
+        rules.floor, rules.spike_below = np.asarray(float(min_covar)), _SPIKE_BELOW_GIVEN_FLOOR
+        return
     variances, is_constant = _typical_variances(X)
     if covariance_type == "spherical":
         variances = (variances if is_constant.all() else variances[~is_constant]).mean()
     share = _RELATIVE_FLOOR if min_covar is None else _RELATIVE_FLOOR**3
-    return np.asarray(np.maximum(share * variances, _LEAST_VARIANCE))
+    rules.floor = np.asarray(np.maximum(share * variances, _LEAST_VARIANCE))
 
 
 def _typical_variances(X: Array) -> tuple[Floats, Array]:

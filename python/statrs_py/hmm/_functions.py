@@ -4,20 +4,20 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from statrs_py._inputs.sequences import Sequences, as_numbers, gather
 from statrs_py._statrs import hmm as _core
 from statrs_py._types import Floats, Integers
-from statrs_py.hmm._arrays import Data, Model, as_floats, check_probabilities
-from statrs_py.hmm._sequences import as_numbers, gather
+from statrs_py.hmm._arrays import Model, as_floats, check_probabilities
 
 
 def _problem(
     start: Any, transitions: Any, log_likelihoods: Any, lengths: Any
-) -> tuple[Model, Data]:
+) -> tuple[Model, Sequences]:
     n = as_floats("start", start).size
     start = check_probabilities("start", start, (max(n, 1),))
     transitions = check_probabilities("transitions", transitions, (n, n))
     table, lengths, _ = gather(log_likelihoods, lengths, n, "log_likelihoods")
-    return Model("given", start, transitions, []), Data(
+    return Model("given", start, transitions, []), Sequences(
         as_numbers("log_likelihoods", table), lengths
     )
 

@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from statrs_py._inputs.parameters import check_real
+from statrs_py._inputs.sequences import Sequences
 from statrs_py._types import Floats, RandomSource
 from statrs_py.hmm import _covariance as covariance
-from statrs_py.hmm._arrays import Data, Model, as_floats, check_prior, check_shape
+from statrs_py.hmm._arrays import Model, as_floats, check_prior, check_shape
 from statrs_py.hmm._base import BaseHMM
-from statrs_py.hmm._search import Rules
 from statrs_py.hmm._starts import Start, cluster_means, fill_missing, standardised
+from statrs_py.hmm._training import Rules
 
 
 class GaussianHMM(BaseHMM):
@@ -140,14 +141,19 @@ implementation, n_init
             covariance.check_entries(own, True)
         matrices = covariance.has_matrices(kind)
         own = check_shape("covars_", own, (n_states, n, n) if matrices else (n_states, n))
-        return "full" if matrices else "diagonal", [np.ones(n_states), means, own]
+        # The core takes a Gaussian as a mixture of one.
+        return "full" if matrices else "diagonal", [
+            np.ones((n_states, 1)),
+            means[:, None],
+            own[:, None],
+        ]
 
     def _store_emission(self, arrays: Sequence[Floats]) -> None:
-        _, self.means_, own = arrays
+        _, self.means_, own = (array[:, 0] for array in arrays)
         self._covars_type = kind = self.covariance_type
         self._covars_ = own[0] if kind == "tied" else own[:, :1] if kind == "spherical" else own
 
-    def _add_priors(self, rules: Rules, data: Data) -> None:
+    def _add_priors(self, rules: Rules, data: Sequences) -> None:
         kind, k, n = covariance.check_type(self.covariance_type), self.n_components, data.X.shape[1]
         covariance.check_size(kind, k, n)
         matrices, prior = (
@@ -163,7 +169,7 @@ implementation, n_init
         shape, low = ((k, n, n), -np.inf) if matrices and prior.size > 1 else ((k, n), 0)
         rules.scatter = np.asarray(check_prior("covars_prior", prior, shape, low) / sharing)
         rules.scatter_weight = np.asarray(max(weight, 0) / sharing)
-        rules.floor = covariance.variance_floor(data.X, self.min_covar, kind)
+        covariance.add_floor(rules, data.X, self.min_covar, kind)
         rules.tie = {"tied": "states", "spherical": "columns"}.get(kind, "nothing")
 
     def _initial_emission(self, start: Start, rules: Rules, letters: str) -> dict[str, Floats]:
@@ -183,12 +189,14 @@ implementation, n_init
         }
 
     def _n_emission_parameters(self, model: Model) -> int:
-        k, n = model.emission[1].shape
+        _, means, _ = model.emission
+        k, _, n = means.shape
         count = 1 if self.covariance_type == "tied" else k
         return k * n + count * covariance.n_free_entries(self.covariance_type, n)
 
     def _expected_rows(self, model: Model) -> Floats:
-        return model.emission[1]
+        _, means, _ = model.emission
+        return means[:, 0]
 
 
 def _compact(value: Floats, kind: str, n_states: int) -> Floats:

@@ -11,12 +11,13 @@ from sklearn.exceptions import NotFittedError
 
 from statrs_py._base.estimator import Estimator
 from statrs_py._inputs.parameters import check_choice, check_integer
+from statrs_py._inputs.sequences import Sequences, as_numbers, gather, shared_column_names
 from statrs_py._inputs.tables import check_column_names
 from statrs_py._statrs import hmm as _core
 from statrs_py._stats.seeds import estimator_generator
 from statrs_py._types import Array, Floats, Integers, Matrix, RandomSource
-from statrs_py.hmm._arrays import Data, Model, check_probabilities, check_shape
-from statrs_py.hmm._sequences import as_numbers, gather, shared_column_names
+from statrs_py.hmm._arrays import Model, check_probabilities, check_shape
+from statrs_py.hmm._problem import Problem
 
 ALGORITHMS = ("viterbi", "map")
 
@@ -48,9 +49,9 @@ class Inference(Estimator, ABC):
         """For each state, the mean observation."""
 
     def _columns(self, model: Model) -> int:
-        return model.emission[-1 if len(model.emission) == 1 else 1].shape[-1]
+        return model.emission[-1].shape[-1]
 
-    def _encode(self, data: Data) -> Data:
+    def _encode(self, data: Sequences) -> Sequences:
         """The data as numbers for the core."""
         if data.X.dtype.kind in "fiu":
             return data
@@ -78,30 +79,33 @@ class Inference(Estimator, ABC):
         kind, emission = self._emission(n)
         return Model(kind, start, transitions, emission)
 
-    def _problem(self, X: Matrix, lengths: ArrayLike | None) -> tuple[Model, Data]:
+    def _problem(self, X: Matrix, lengths: ArrayLike | None) -> Problem:
         model = self._check()
         if (names := shared_column_names(X)) is not None and "feature_names_in_" in self.__dict__:
             check_column_names(self, names, reset=False)
-        return model, self._encode(gather(X, lengths, self._columns(model)))
+        return self._pose(model, gather(X, lengths, self._columns(model)))
+
+    def _pose(self, model: Model, data: Sequences) -> Problem:
+        return Problem(model, self._encode(data))
 
     def _generator(self, random_state: RandomSource) -> np.random.Generator:
         return estimator_generator(self.random_state if random_state is None else random_state)
 
     def score(self, X: Matrix, lengths: ArrayLike | None = None) -> float:
         """The log-likelihood of the data; -inf if the model cannot produce them."""
-        return _core.log_likelihoods(*self._problem(X, lengths))[0]
+        return self._problem(X, lengths).log_likelihoods()[0]
 
     def score_sequences(self, X: Matrix, lengths: ArrayLike | None = None) -> Floats:
         """The log-likelihood of each sequence."""
-        return _core.log_likelihoods(*self._problem(X, lengths))[1]
+        return self._problem(X, lengths).log_likelihoods()[1]
 
     def score_samples(self, X: Matrix, lengths: ArrayLike | None = None) -> tuple[float, Floats]:
         """Both :meth:`score` and :meth:`predict_proba`."""
-        return _core.posteriors(*self._problem(X, lengths))
+        return self._problem(X, lengths).posteriors()
 
     def predict_proba(self, X: Matrix, lengths: ArrayLike | None = None) -> Floats:
         """Each state's probability at each step, given the whole of its sequence."""
-        return self.score_samples(X, lengths)[1]
+        return _core.posteriors(*self._problem(X, lengths).for_states())[1]
 
     def decode(
         self, X: Matrix, lengths: ArrayLike | None = None, algorithm: str | None = None
@@ -112,7 +116,7 @@ class Inference(Estimator, ABC):
         step, which may make an impossible path. It defaults to the model's own.
         """
         algorithm = check_choice("algorithm", algorithm or self.algorithm, ALGORITHMS)
-        return _core.decode(*self._problem(X, lengths), algorithm == "map")
+        return self._problem(X, lengths).decode(algorithm == "map")
 
     def predict(self, X: Matrix, lengths: ArrayLike | None = None) -> Integers:
         """The path of states that :meth:`decode` finds."""
@@ -185,8 +189,8 @@ class Inference(Estimator, ABC):
 
     def _resumed_problem(
         self, X: Matrix, lengths: ArrayLike | None, state: ArrayLike | None
-    ) -> tuple[Model, Data]:
-        model, data = self._problem(X, lengths)
+    ) -> tuple[Model, Sequences]:
+        model, data = self._problem(X, lengths).for_states()
         if state is not None and data.lengths is not None and len(data.lengths) > 1:
             raise ValueError(f"state continues one sequence, but X has {len(data.lengths)}")
         if state is not None:
@@ -222,19 +226,21 @@ class Inference(Estimator, ABC):
     ) -> Integers:
         """Draws paths of states given the data, in an array of shape (n_samples, len(X))."""
         n_samples = check_integer("n_samples", n_samples, 1)
-        model, data = self._problem(X, lengths)
+        model, data = self._problem(X, lengths).for_states()
         return _core.sample_paths(model, data, n_samples, self._generator(random_state))
 
     def aic(self, X: Matrix, lengths: ArrayLike | None = None) -> float:
         """Akaike's information criterion. Lower is better."""
-        model, data = self._problem(X, lengths)
-        return 2 * self._n_parameters(model) - 2 * _core.log_likelihoods(model, data)[0]
+        problem = self._problem(X, lengths)
+        return 2 * self._n_parameters(problem.model) - 2 * problem.log_likelihoods()[0]
 
     def bic(self, X: Matrix, lengths: ArrayLike | None = None) -> float:
-        """The Bayesian information criterion. Lower is better."""
-        model, data = self._problem(X, lengths)
-        penalty = math.log(len(data.X)) * self._n_parameters(model)
-        return penalty - 2 * _core.log_likelihoods(model, data)[0]
+        """The Bayesian information criterion, for the rows that are not wholly missing. Lower is
+        better.
+        """
+        problem = self._problem(X, lengths)
+        penalty = math.log(max(problem.n_observed_rows(), 1)) * self._n_parameters(problem.model)
+        return penalty - 2 * problem.log_likelihoods()[0]
 
     def _n_parameters(self, model: Model) -> int:
         return len(model.start) ** 2 - 1 + self._n_emission_parameters(model)

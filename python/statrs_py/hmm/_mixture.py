@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from statrs_py._inputs.parameters import check_integer
+from statrs_py._inputs.sequences import Sequences
 from statrs_py._types import Floats, RandomSource
 from statrs_py.hmm import _covariance as covariance
-from statrs_py.hmm._arrays import Data, Model, check_prior, check_probabilities, check_shape
+from statrs_py.hmm._arrays import Model, check_prior, check_probabilities, check_shape
 from statrs_py.hmm._base import BaseHMM
-from statrs_py.hmm._search import Rules
 from statrs_py.hmm._starts import (
     MOST_TO_GROUP,
     Start,
@@ -20,6 +20,7 @@ from statrs_py.hmm._starts import (
     k_means,
     standardised,
 )
+from statrs_py.hmm._training import Rules
 
 _MOST_COMPONENTS = 4096
 
@@ -161,7 +162,7 @@ implementation, n_init
     def _is_counted_when_labelled(self) -> bool:
         return self.n_mix == 1
 
-    def _add_priors(self, rules: Rules, data: Data) -> None:
+    def _add_priors(self, rules: Rules, data: Sequences) -> None:
         kind, k, n = covariance.check_type(self.covariance_type), self.n_components, data.X.shape[1]
         m = check_integer("n_mix", self.n_mix, 1, _MOST_COMPONENTS)
         covariance.check_size(kind, k * m, n)
@@ -169,7 +170,7 @@ implementation, n_init
         rules.mean = check_prior("means_prior", self.means_prior, (k, m, n), -np.inf)
         pull = check_prior("means_weight", self.means_weight, (k, m))
         rules.mean_weight = np.repeat(pull, n) if pull.ndim else pull
-        rules.floor = covariance.variance_floor(data.X, self.min_covar, kind)
+        covariance.add_floor(rules, data.X, self.min_covar, kind)
         rules.tie = {"tied": "components", "spherical": "columns"}.get(kind, "nothing")
 
         # The posterior's mode adds `scatter` to the sums of squares, and `rows` to their count.
@@ -188,8 +189,10 @@ implementation, n_init
                 rows = (
                     2 * check_prior("covars_prior", self.covars_prior, shape, -np.inf) + 2 + sharing
                 )
-        rules.scatter = self._unshared(scatter / sharing, n)
-        rules.scatter_weight = self._unshared(rows / sharing, n)
+        rules.scatter, rules.scatter_weight = (
+            np.asarray(own / sharing) if own.size == 1 else self._unshared(own / sharing, n)
+            for own in (scatter, rows)
+        )
 
     def _initial_emission(self, start: Start, rules: Rules, letters: str) -> dict[str, Floats]:
         kind, k, m = self.covariance_type, start.n_states, self.n_mix
@@ -223,9 +226,11 @@ implementation, n_init
         return {"w": np.full((k, m), 1 / m), "m": means, "c": own}
 
     def _n_emission_parameters(self, model: Model) -> int:
-        k, m, n = model.emission[1].shape
+        _, means, _ = model.emission
+        k, m, n = means.shape
         count = k if self.covariance_type == "tied" else k * m
         return k * (m - 1) + k * m * n + count * covariance.n_free_entries(self.covariance_type, n)
 
     def _expected_rows(self, model: Model) -> Floats:
-        return np.einsum("km,kmn->kn", model.emission[0], model.emission[1])
+        weights, means, _ = model.emission
+        return np.einsum("km,kmn->kn", weights, means)

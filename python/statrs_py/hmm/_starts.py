@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from statrs_py._inputs.sequences import Sequences
 from statrs_py._statrs import hmm as _core
 from statrs_py._types import Array, Floats, Integers
-from statrs_py.hmm._arrays import Data, normalised
+from statrs_py.hmm._arrays import normalised
 
 _SAMPLE_ROWS = 2048
 _LLOYD_ROUNDS = 6
@@ -40,7 +41,7 @@ class Start:
         count: int,
         rng: np.random.Generator,
         n_states: int,
-        data: Data,
+        data: Sequences,
         labels: Integers | None,
         in_order: bool,
     ) -> list["Start"]:

@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 from statrs_py._inputs.categories import is_from
 from statrs_py._inputs.frames import column_names
 from statrs_py._inputs.parameters import check_integer
+from statrs_py._inputs.sequences import as_numbers, gather
 from statrs_py._inputs.tables import require_fitted
 from statrs_py.hmm import CategoricalHMM
-from statrs_py.hmm._sequences import as_numbers, gather
 from statrs_py.plot._canvas import LITERAL, axes_or_new, colours, legend
 
 # With more states than this, names and numbers would overlap.
@@ -70,7 +70,7 @@ def hmm_states(
         symbols, codes = np.unique(series.astype(str), return_inverse=True)
         (line,) = ax.plot(times, codes, "k.", markersize=3)
         if len(symbols) <= _MOST_NAMED:
-            ax.set_yticks(range(len(symbols)), symbols.tolist(), **LITERAL)
+            _name_ticks(ax, "y", symbols.tolist())
 
     # Each step owns the time up to half way to its neighbours.
     x = np.asarray(line.get_xdata(orig=False))
@@ -122,10 +122,19 @@ def transition_matrix(
         ax.figure.colorbar(image, ax=ax)
     if len(matrix) <= _MOST_NAMED:
         rotation = 90 if len(matrix) > 6 else 0
-        ax.set_xticks(range(len(matrix)), labels, rotation=rotation, **LITERAL)
-        ax.set_yticks(range(len(matrix)), labels, **LITERAL)
+        _name_ticks(ax, "x", labels, rotation=rotation)
+        _name_ticks(ax, "y", labels)
     ax.set(xlabel="to", ylabel="from")
     return ax
+
+
+def _name_ticks(ax: Axes, axis: str, labels: list[str], **style: Any) -> None:
+    getattr(ax, f"{axis}axis").set_ticks(range(len(labels)), labels, **style)
+    # Axes that share an axis share its labels, but each reads them in its own way.
+    for sibling in getattr(ax, f"get_shared_{axis}_axes")().get_siblings(ax):
+        for tick in getattr(sibling, f"{axis}axis").get_major_ticks(len(labels)):
+            tick.label1.set(**LITERAL)
+            tick.label2.set(**LITERAL)
 
 
 def _state_names(model: Any, names: Sequence[Any] | None) -> list[str]:

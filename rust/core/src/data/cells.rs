@@ -18,16 +18,17 @@ pub enum Cells<'a> {
 macro_rules! with_slice {
     ($cells:expr, $values:ident => $body:expr) => {
         match $cells {
-            Cells::F64($values) => $body,
-            Cells::F32($values) => $body,
-            Cells::I64($values) => $body,
-            Cells::I32($values) => $body,
-            Cells::I16($values) => $body,
-            Cells::I8($values) => $body,
-            Cells::U8($values) => $body,
+            $crate::data::Cells::F64($values) => $body,
+            $crate::data::Cells::F32($values) => $body,
+            $crate::data::Cells::I64($values) => $body,
+            $crate::data::Cells::I32($values) => $body,
+            $crate::data::Cells::I16($values) => $body,
+            $crate::data::Cells::I8($values) => $body,
+            $crate::data::Cells::U8($values) => $body,
         }
     };
 }
+pub(crate) use with_slice;
 
 impl<'a> Cells<'a> {
     pub fn from_booleans(values: &'a [bool]) -> Self {

@@ -17,6 +17,7 @@ pub mod transpose;
 mod used_columns;
 
 pub use cells::Cells;
+pub(crate) use cells::with_slice;
 pub use moments::Moments;
 pub use rows::{Csr, Dense, Matrix, Row, Rows};
 pub use sparse_table::SparseTable;

@@ -26,6 +26,13 @@ enum Layout<'a> {
     Columns(Vec<(Cells<'a>, usize)>),
 }
 
+/// Adjacent columns of a table, stored row after row from `start` on.
+pub(crate) struct Panel<'a> {
+    pub cells: Cells<'a>,
+    pub start: usize,
+    pub n_cols: usize,
+}
+
 /// Consecutive rows of a table.
 #[derive(Clone, Copy)]
 pub(crate) struct Block<'a> {
@@ -79,6 +86,16 @@ impl<'a> Table<'a> {
 
     pub fn shape(&self) -> (usize, usize) {
         (self.n_rows, self.n_cols)
+    }
+
+    /// The cells where they lie, from left to right, for a reader with a layout of its own.
+    pub(crate) fn panels(&self) -> impl Iterator<Item = Panel<'a>> {
+        let (whole, columns) = match &self.layout {
+            &Layout::Rows(cells) => (Some(Panel { cells, start: 0, n_cols: self.n_cols }), &[][..]),
+            Layout::Columns(columns) => (None, &columns[..]),
+        };
+        let column = |&(cells, start)| Panel { cells, start, n_cols: 1 };
+        whole.into_iter().chain(columns.iter().map(column))
     }
 
     /// Blocks of rows stay in the L1 cache. Blocks of columns are longer, for the prefetcher's sake.

@@ -2,6 +2,7 @@
 
 mod allocator;
 mod data;
+mod hmm;
 mod linalg;
 mod memory;
 mod naive_bayes;

@@ -4,20 +4,103 @@ use std::sync::OnceLock;
 
 use fearless_simd::f64x2;
 use fearless_simd::prelude::*;
+use ndarray::{ArrayView2, ArrayViewD, CowArray, Ix2, s};
 
-use super::{Batch, Emission, Table, Values};
-use crate::hmm::lanes::{
+use super::interface::{
+    Boxed, Domain, Emission, Kind, Observations, Sampler, Spike, Values, as_slice, typed,
+};
+use super::probabilities::{self, RowTables};
+use super::rules::Rules;
+use crate::data::{Cells, Table};
+use crate::hmm::recursions::batch::{Batch, read_tile};
+use crate::hmm::recursions::lanes::{
     LANES, Lanes, MOST_STEPS, NEVER, TWO_52, from_pairs, in_blocks, into_pairs, load, normalise,
     splat, take_logarithms,
 };
+use crate::hmm::recursions::likelihoods::Likelihoods;
 use crate::memory::filled;
-use crate::{Result, dispatch, ensure};
+use crate::random::Generator;
+use crate::{Context, Result, dispatch, ensure};
+
+pub const KIND: Kind = Kind { name: "categorical", domains: &[Domain::Probabilities], build };
+
+struct Categorical<'a> {
+    /// States × symbols.
+    probabilities: CowArray<'a, f64, Ix2>,
+}
+
+fn build(arrays: Vec<Values>) -> Result<Boxed> {
+    Ok(Box::new(Categorical { probabilities: typed(arrays.into_iter().next())? }))
+}
+
+impl Emission for Categorical<'_> {
+    fn kind(&self) -> &'static Kind {
+        &KIND
+    }
+
+    fn arrays(&self) -> Vec<ArrayViewD<'_, f64>> {
+        vec![self.probabilities.view().into_dyn()]
+    }
+
+    fn columns(&self) -> usize {
+        1
+    }
+
+    fn likelihoods<'d>(
+        &'d self,
+        _: &Context,
+        data: &'d Observations,
+    ) -> Result<Box<dyn Likelihoods + 'd>> {
+        let ((states, symbols), data) = (self.probabilities.dim(), &data.table);
+        let (probabilities, by_symbol) = (as_slice(&self.probabilities), Default::default());
+        Ok(Box::new(SymbolLikelihoods { data, probabilities, states, symbols, by_symbol }))
+    }
+
+    fn update(
+        &mut self,
+        _: &Context,
+        totals: ArrayView2<f64>,
+        rules: &Rules,
+    ) -> Result<Vec<Spike>> {
+        if rules.learns('e') {
+            let counts = totals.slice(s![.., ..-1]);
+            probabilities::estimate(
+                self.probabilities.view_mut(),
+                counts,
+                rules.probabilities,
+                0.0,
+            )?;
+        }
+        Ok(Vec::new())
+    }
+
+    fn missing_rows(&self, totals: ArrayView2<f64>, state: usize) -> f64 {
+        totals[[state, self.probabilities.ncols()]]
+    }
+
+    fn sampler(&self, _: &Context, path: &[i64], _: u64) -> Result<Sampler<'_>> {
+        let tables = RowTables::new(self.probabilities.view(), path)?;
+        Ok(Sampler::Counts(Box::new(move |generator, state, row| {
+            row[0] = tables.draw(state, generator) as i64;
+        })))
+    }
+
+    fn separate(&mut self, twins: [usize; 2], generator: &mut Generator) -> Result<()> {
+        probabilities::separate(self.probabilities.view_mut(), twins, generator);
+        Ok(())
+    }
+
+    fn displace(&mut self, state: usize, generator: &mut Generator) -> Result<()> {
+        probabilities::displace(self.probabilities.view_mut(), state, generator);
+        Ok(())
+    }
+}
 
 /// A run of symbols for each lane.
 type Runs = [[u32; MOST_STEPS]; LANES];
 
-pub struct Categorical<'a> {
-    data: Table<'a>,
+struct SymbolLikelihoods<'a> {
+    data: &'a Table<'a>,
     /// A row for each state.
     probabilities: &'a [f64],
     states: usize,
@@ -26,12 +109,7 @@ pub struct Categorical<'a> {
     by_symbol: [OnceLock<Result<Vec<f64>>>; 2],
 }
 
-impl<'a> Categorical<'a> {
-    pub fn new(data: Table<'a>, states: usize, probabilities: &'a [f64]) -> Self {
-        let symbols = probabilities.len() / states;
-        Self { data, probabilities, states, symbols, by_symbol: Default::default() }
-    }
-
+impl<'a> SymbolLikelihoods<'a> {
     fn probability(&self, symbol: usize, state: usize) -> f64 {
         if symbol < self.symbols { self.probabilities[state * self.symbols + symbol] } else { 1.0 }
     }
@@ -54,12 +132,16 @@ impl<'a> Categorical<'a> {
             _ => symbols + u32::from(!value.is_nan()),
         };
         let firsts = &batch.firsts;
-        let largest = match self.data.values {
-            Values::I64(values) => encode(values, firsts, steps, out, whole),
-            Values::I32(values) => encode(values, firsts, steps, out, |x| narrow(x as u32)),
-            Values::U8(values) => encode(values, firsts, steps, out, |x| narrow(x.into())),
-            Values::F64(values) => encode(values, firsts, steps, out, real),
-            Values::F32(values) => encode(values, firsts, steps, out, |x| real(x.into())),
+        let column = self.data.panels().next().expect("there is a column");
+        let starts = &firsts.map(|first| column.start + first);
+        let largest = match column.cells {
+            Cells::I64(values) => encode(values, starts, steps, out, whole),
+            Cells::I32(values) => encode(values, starts, steps, out, |x| narrow(x as u32)),
+            Cells::I16(values) => encode(values, starts, steps, out, |x| narrow(x as u32)),
+            Cells::I8(values) => encode(values, starts, steps, out, |x| narrow(x as u32)),
+            Cells::U8(values) => encode(values, starts, steps, out, |x| narrow(x.into())),
+            Cells::F64(values) => encode(values, starts, steps, out, real),
+            Cells::F32(values) => encode(values, starts, steps, out, |x| real(x.into())),
         };
         if largest > symbols {
             let rows =
@@ -67,7 +149,7 @@ impl<'a> Categorical<'a> {
             let row =
                 rows.filter(|(code, _)| **code > symbols).map(|(_, row)| row).min().unwrap_or(0);
             let mut value = [[0.0; LANES]];
-            self.data.read([row; LANES], &mut value);
+            read_tile(self.data, [row; LANES], &mut value);
             ensure!(
                 false,
                 "X has the symbol {} at row {row}, but the model has n_features={symbols}: symbols \
@@ -82,7 +164,7 @@ impl<'a> Categorical<'a> {
     fn look_up(&self, batch: &mut Batch, tile: &mut [Lanes], logs: bool) -> Result<()> {
         let (steps, width, runs) =
             (batch.steps, self.states.next_multiple_of(2), self.read(batch)?);
-        if self.data.rows < self.symbols {
+        if self.data.n_rows < self.symbols {
             // Too few rows to repay turning the whole matrix.
             for (state, strip) in tile.chunks_exact_mut(steps).enumerate() {
                 for (t, out) in strip.iter_mut().enumerate() {
@@ -190,7 +272,7 @@ fn add_rows<S: Simd>(
     }
 }
 
-impl Emission for Categorical<'_> {
+impl Likelihoods for SymbolLikelihoods<'_> {
     fn row_nanos(&self) -> usize {
         self.states / 6
     }

@@ -1,24 +1,23 @@
-//! Poisson and multinomial counts, whose logarithms are linear in the row:
-//!
-//! ```text
-//! Poisson      Σ x ln λ − Σ λ − Σ ln x!          multinomial  Σ x ln θ + ln n! − Σ ln x!
-//! ```
+//! The likelihoods of rows of counts whose logarithm is `Σ x ln θ − Σ ln x!` plus terms that a
+//! [`CountLaw`] supplies.
 //!
 //! The statistics are, for each column, its weighted sum, and then the weight of its present cells.
-//! The missing cells of a multinomial row are one category, which holds the rest of its trials.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
+use ndarray::ArrayView2;
 
-use super::{Batch, Emission, Table};
-use crate::hmm::lanes::{
+use crate::data::Table;
+use crate::hmm::recursions::batch::{Batch, read_tile};
+use crate::hmm::recursions::lanes::{
     LANES, Lanes, NEVER, TWO_52, add_to, for_each_inner_product, in_blocks, load, splat, strips,
     take_logarithms, total,
 };
-use crate::random::saddle_point::ln_poisson;
+use crate::hmm::recursions::likelihoods::Likelihoods;
+use crate::memory::{collect, copied, push};
 use crate::simd::elementary::ln_normal;
 use crate::{Result, dispatch, ensure};
 
@@ -27,10 +26,7 @@ use crate::{Result, dispatch, ensure};
 const LOG_ZERO: f64 = -1e280;
 const IMPOSSIBLE: f64 = -1e279;
 
-/// Above this the terms of a Poisson log-probability cancel too many digits.
-const LARGE_COUNT: f64 = 1e6;
-
-const LARGEST_COUNT: f64 = (1u64 << 53) as f64;
+pub const LARGEST_COUNT: f64 = (1u64 << 53) as f64;
 
 const TABULATED: usize = 1024;
 
@@ -54,18 +50,45 @@ fn ln_factorials<S: Simd>(table: &[f64; TABULATED], n: f64x8<S>) -> f64x8<S> {
     is_large.select((n + 0.5).mul_add_precise(ln_normal(n), rest), small)
 }
 
-fn ln_factorial(n: f64) -> f64 {
+pub fn ln_factorial(n: f64) -> f64 {
     LN_FACTORIALS.get(n as usize).copied().unwrap_or_else(|| libm::lgamma(n + 1.0))
 }
 
+/// What sets one law of counts apart. A row is irregular if it has a missing or a large cell.
+pub trait CountLaw: Sync {
+    /// The largest count of a regular row.
+    fn largest_regular(&self) -> f64;
+
+    /// The term that depends on a state's parameters alone.
+    fn constant(&self, _state: usize) -> f64 {
+        0.0
+    }
+
+    /// Whether there is a term `ln (Σ x)!`.
+    fn is_given_its_total(&self) -> bool {
+        false
+    }
+
+    /// What the regular rows must add up to: one number for all, one for each, or none.
+    fn required_totals(&self) -> &[f64] {
+        &[]
+    }
+
+    /// The log-likelihood of the irregular row with this `index`.
+    fn log_likelihood(&self, state: usize, index: usize, row: &[f64]) -> Result<f64>;
+
+    /// The counts that the missing cells of an irregular row stand for, as a multiple of their `θ`.
+    fn imputed_scale(&self, _state: usize, _index: usize, _row: &[f64]) -> Result<f64> {
+        Ok(0.0)
+    }
+}
+
 pub struct Counts<'a> {
-    data: Table<'a>,
+    data: &'a Table<'a>,
+    law: Box<dyn CountLaw + 'a>,
     states: usize,
-    /// `λ` or `θ`, a row for each state.
-    parameters: &'a [f64],
-    /// `None` for Poisson counts. Otherwise the trials of every row, of each, or none if unknown.
-    trials: Option<&'a [f64]>,
-    /// Their logarithms.
+    /// `θ`, a row for each state, and its logarithms.
+    parameters: ArrayView2<'a, f64>,
     logs: Vec<f64>,
     constants: Vec<f64>,
 }
@@ -78,20 +101,23 @@ struct Irregular {
 }
 
 impl<'a> Counts<'a> {
-    pub fn new(data: Table<'a>, parameters: &'a [f64], trials: Option<&'a [f64]>) -> Self {
-        let (states, mut logs) = (parameters.len() / data.columns, parameters.to_vec());
+    pub fn new(
+        data: &'a Table<'a>,
+        parameters: ArrayView2<'a, f64>,
+        law: Box<dyn CountLaw + 'a>,
+    ) -> Result<Self> {
+        let (states, mut logs) = (parameters.nrows(), collect(parameters.iter().copied())?);
         take_logarithms(&mut logs);
         logs.iter_mut().for_each(|log| *log = log.max(LOG_ZERO));
-        let constant = |row: &[f64]| if trials.is_none() { -row.iter().sum::<f64>() } else { 0.0 };
-        let constants = parameters.chunks_exact(data.columns).map(constant).collect();
-        Self { data, states, parameters, trials, logs, constants }
+        let constants = collect((0..states).map(|state| law.constant(state)))?;
+        Ok(Self { data, law, states, parameters, logs, constants })
     }
 
     /// Reads and checks the rows. Sets the irregular ones aside, leaving zeros in their place.
     fn read(&self, batch: &mut Batch) -> Result<Vec<Irregular>> {
-        let (steps, len) = (batch.steps, self.data.columns * batch.steps);
-        self.data.read(batch.firsts, batch.columns.first(len)?);
-        let limit = if self.trials.is_none() { LARGE_COUNT } else { LARGEST_COUNT };
+        let (steps, len) = (batch.steps, self.data.n_cols * batch.steps);
+        read_tile(self.data, batch.firsts, batch.columns.first(len)?);
+        let limit = self.law.largest_regular();
         let is_plain = |all: bool, x: &f64| all & (*x >= 0.0) & (*x <= limit) & (x.trunc() == *x);
         let mut irregular = Vec::new();
         if dispatch!(_ => batch.columns[..len].as_flattened().iter().fold(true, is_plain)) {
@@ -108,7 +134,7 @@ impl<'a> Counts<'a> {
             let row = &mut batch.columns[step..len];
             if !row.iter().step_by(steps).map(|x| &x[lane]).fold(true, is_plain) {
                 let values = row.iter_mut().step_by(steps).map(|x| std::mem::take(&mut x[lane]));
-                irregular.push(Irregular { step, lane, values: values.collect() });
+                push(&mut irregular, Irregular { step, lane, values: collect(values)? })?;
             }
         }
         Ok(irregular)
@@ -116,70 +142,17 @@ impl<'a> Counts<'a> {
 
     /// Checks the total of each regular row against the trials, where they are stated.
     fn check_totals(&self, batch: &Batch, totals: &[Lanes], irregular: &[Irregular]) -> Result<()> {
-        for lane in
-            0..if self.trials.is_some_and(|trials| !trials.is_empty()) { batch.lanes } else { 0 }
-        {
+        let required = self.law.required_totals();
+        for lane in 0..if required.is_empty() { 0 } else { batch.lanes } {
             for (step, totals) in totals.iter().enumerate() {
                 let (row, total) = (batch.firsts[lane] + step, totals[lane]);
-                let trials = self.stated_trials(row).unwrap_or_default();
+                let trials = required[row.min(required.len() - 1)];
                 ensure!(
                     total == trials
                         || irregular.iter().any(|own| (own.step, own.lane) == (step, lane)),
                     "row {row} of X has {total} counts, but n_trials is {trials}"
                 );
             }
-        }
-        Ok(())
-    }
-
-    fn stated_trials(&self, row: usize) -> Option<f64> {
-        self.trials.and_then(|trials| trials.get(if trials.len() == 1 { 0 } else { row })).copied()
-    }
-
-    /// The trials that fell in the missing cells of a multinomial row.
-    fn unseen_trials(&self, index: usize, row: &[f64]) -> Result<f64> {
-        let seen: f64 = row.iter().filter(|x| !x.is_nan()).sum();
-        if row.iter().all(|x| x.is_nan()) {
-            return Ok(0.0);
-        }
-        let trials = self.stated_trials(index);
-        ensure!(trials.is_some(), "row {index} of X has missing cells, so n_trials must be given");
-        let trials = trials.unwrap_or_default();
-        ensure!(seen <= trials, "row {index} of X has {seen} counts, but n_trials is {trials}");
-        Ok(trials - seen)
-    }
-
-    fn parameters_of(&self, state: usize) -> &[f64] {
-        &self.parameters[state * self.data.columns..][..self.data.columns]
-    }
-
-    fn missing_share(&self, state: usize, row: &[f64]) -> f64 {
-        row.iter().zip(self.parameters_of(state)).filter(|(x, _)| x.is_nan()).map(|(_, p)| p).sum()
-    }
-
-    fn irregular_log_likelihoods(
-        &self,
-        index: usize,
-        row: &[f64],
-        mut write: impl FnMut(usize, f64),
-    ) -> Result<()> {
-        let unseen = self.trials.map(|_| self.unseen_trials(index, row)).transpose()?;
-        let term = |x: f64, p: f64| match x > 0.0 {
-            true => x * libm::log(p) - ln_factorial(x),
-            false => 0.0,
-        };
-        for state in 0..self.states {
-            let present = row.iter().zip(self.parameters_of(state)).filter(|(x, _)| !x.is_nan());
-            let log = match unseen {
-                None => present.map(|(&x, &rate)| ln_poisson(x, rate)).sum(),
-                Some(unseen) => {
-                    let trials = unseen + present.clone().map(|(x, _)| x).sum::<f64>();
-                    ln_factorial(trials)
-                        + term(unseen, self.missing_share(state, row))
-                        + present.map(|(&x, &p)| term(x, p)).sum::<f64>()
-                }
-            };
-            write(state, log);
         }
         Ok(())
     }
@@ -191,16 +164,15 @@ impl<'a> Counts<'a> {
         weights: impl Iterator<Item = f64>,
         totals: &mut [f64],
     ) -> Result<()> {
-        let unseen = self.trials.map_or(Ok(0.0), |_| self.unseen_trials(index, row))?;
         let (width, columns) = (self.states.next_multiple_of(2), row.len());
         for (state, weight) in weights.enumerate() {
-            let share = if unseen > 0.0 { self.missing_share(state, row) } else { 0.0 };
-            for (d, (&x, &p)) in row.iter().zip(self.parameters_of(state)).enumerate() {
+            let scale = self.law.imputed_scale(state, index, row)?;
+            for (d, (&x, &p)) in row.iter().zip(self.parameters.row(state)).enumerate() {
                 if !x.is_nan() {
                     totals[d * width + state] += weight * x;
                     totals[(columns + d) * width + state] += weight;
-                } else if share > 0.0 {
-                    totals[d * width + state] += weight * unseen * (p / share);
+                } else {
+                    totals[d * width + state] += weight * scale * p;
                 }
             }
         }
@@ -208,13 +180,13 @@ impl<'a> Counts<'a> {
     }
 }
 
-impl Emission for Counts<'_> {
+impl Likelihoods for Counts<'_> {
     fn row_nanos(&self) -> usize {
-        (self.states * (14 + self.data.columns) + 16 * self.data.columns) / 20
+        (self.states * (14 + self.data.n_cols) + 16 * self.data.n_cols) / 20
     }
 
     fn log_likelihoods(&self, batch: &mut Batch, tile: &mut [Lanes]) -> Result<()> {
-        let (irregular, steps, columns) = (self.read(batch)?, batch.steps, self.data.columns);
+        let (irregular, steps, columns) = (self.read(batch)?, batch.steps, self.data.n_cols);
         let (values, table) = (&batch.columns[..columns * steps], &*LN_FACTORIALS);
         let (offsets, trials) = batch.spare.zeros(2 * steps)?.split_at_mut(steps);
         dispatch!(simd => {
@@ -224,7 +196,7 @@ impl Emission for Counts<'_> {
                     add_to(trials, load(simd, x));
                 }
             }
-            if self.trials.is_some() {
+            if self.law.is_given_its_total() {
                 for (offset, trials) in offsets.iter_mut().zip(&*trials) {
                     add_to(offset, ln_factorials(table, load(simd, trials)));
                 }
@@ -249,19 +221,25 @@ impl Emission for Counts<'_> {
             }
         });
         self.check_totals(batch, &batch.spare[steps..2 * steps], &irregular)?;
-        irregular.iter().try_for_each(|&Irregular { step, lane, ref values }| {
-            let write = |state: usize, log| tile[state * steps + step][lane] = log;
-            self.irregular_log_likelihoods(batch.firsts[lane] + step, values, write)
-        })
+        for &Irregular { step, lane, ref values } in &irregular {
+            for state in 0..self.states {
+                tile[state * steps + step][lane] =
+                    self.law.log_likelihood(state, batch.firsts[lane] + step, values)?;
+            }
+        }
+        Ok(())
     }
 
     fn statistics_per_state(&self) -> usize {
-        2 * self.data.columns
+        2 * self.data.n_cols
     }
 
     fn accumulate(&self, batch: &mut Batch, weights: &[Lanes], totals: &mut [f64]) -> Result<()> {
-        let (irregular, steps, columns) = (self.read(batch)?, batch.steps, self.data.columns);
-        let (width, mut regular) = (self.states.next_multiple_of(2), Cow::from(weights));
+        let (irregular, steps, columns) = (self.read(batch)?, batch.steps, self.data.n_cols);
+        let (width, mut regular) = (
+            self.states.next_multiple_of(2),
+            if irregular.is_empty() { Cow::from(weights) } else { copied(weights)?.into() },
+        );
         for &Irregular { step, lane, ref values } in &irregular {
             let own = regular.to_mut()[step..].iter_mut().step_by(steps);
             let own = own.map(|weight| std::mem::take(&mut weight[lane]));

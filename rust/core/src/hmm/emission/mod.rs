@@ -1,65 +1,29 @@
-//! What the recursions know of the data: likelihoods for each state, and weighted statistics back.
+//! The laws of a row given its state. Each implements [`Emission`] in a file of its own, and is
+//! listed here.
 
-mod adapters;
-mod batch;
 mod categorical;
 mod counts;
-mod diagonal;
-mod full;
-mod mixture;
-mod table;
+mod gaussian;
+mod interface;
+mod multinomial;
+mod poisson;
+pub(super) mod probabilities;
+mod rules;
 
-pub(super) use adapters::{Given, Labelled, Reversed};
-pub(super) use batch::Batch;
-pub(super) use categorical::Categorical;
-pub(super) use counts::Counts;
-pub(super) use diagonal::Diagonal;
-pub(super) use full::{Full, cholesky_factor, triangle};
-pub(super) use mixture::Mixture;
-pub use table::{Table, Values};
+pub(super) use interface::as_slice;
+pub use interface::{Boxed, Domain, Emission, Observations, RowSampler, Sampler, Spike, Values};
+pub use probabilities::first_improper_row;
+pub use rules::{Prior, Rules, Tie};
 
-use super::lanes::{Lanes, centre_tile, exponentiate, split};
-use crate::Result;
+use crate::{Result, ensure, invalid};
 
-/// Each method works on a batch of rows, and a tile with a strip for each state.
-pub(super) trait Emission: Sync {
-    /// A rough time for the likelihoods of one row.
-    fn row_nanos(&self) -> usize;
+const KINDS: [&interface::Kind; 5] =
+    [&categorical::KIND, &poisson::KIND, &multinomial::KIND, &gaussian::DIAGONAL, &gaussian::FULL];
 
-    /// Writes `ln b`, which is never NaN or +∞.
-    fn log_likelihoods(&self, batch: &mut Batch, tile: &mut [Lanes]) -> Result<()>;
-
-    /// Writes `b`, each row divided by a constant that leaves it at most 1. Returns each lane's sum
-    /// of the logarithms of those constants.
-    fn likelihoods(&self, batch: &mut Batch, tile: &mut [Lanes]) -> Result<Lanes> {
-        self.log_likelihoods(batch, tile)?;
-        Ok(exponentiate(tile, batch.steps))
-    }
-
-    /// The same as mantissas near 1 and whole exponents, which cannot underflow.
-    fn split_likelihoods(
-        &self,
-        batch: &mut Batch,
-        [mantissas, exponents]: [&mut [Lanes]; 2],
-    ) -> Result<Lanes> {
-        self.log_likelihoods(batch, mantissas)?;
-        let log_scales = centre_tile(mantissas, batch.steps);
-        split(mantissas, exponents);
-        Ok(log_scales)
-    }
-
-    fn statistics_per_state(&self) -> usize {
-        0
-    }
-
-    /// Adds the weighted rows to `totals`. That has a row for each statistic, with an entry for each
-    /// state, padded to an even length. Spare lanes have no weight.
-    fn accumulate(
-        &self,
-        _batch: &mut Batch,
-        _weights: &[Lanes],
-        _totals: &mut [f64],
-    ) -> Result<()> {
-        Ok(())
-    }
+/// The emission of that name, with these parameters.
+pub fn build<'a>(name: &str, arrays: Vec<Values<'a>>) -> Result<Boxed<'a>> {
+    let kind = KINDS.iter().find(|kind| kind.name == name);
+    let kind = kind.ok_or_else(|| invalid!("unknown emission {name:?}"))?;
+    ensure!(arrays.len() == kind.domains.len(), "{name} has {} parameters", kind.domains.len());
+    (kind.build)(arrays)
 }

@@ -1,0 +1,338 @@
+//! The search for the best of Baum-Welch's many local optima.
+//!
+//! 1. The starts race, by successive halving.
+//! 2. In a poor optimum, one state does the work of two while two others share the work of one. So
+//!    the winner is improved by moves that split one state and remove another (after split-and-merge
+//!    EM, by Ueda and others). A few iterations measure what each split gains and each removal
+//!    loses, and the most promising pairs race.
+//! 3. Mixtures may also have their components in the wrong states. Each component becomes a state,
+//!    that model is improved likewise, and its states are grouped again.
+//!
+//! A run with a collapsed state ranks below every run without one, and is no base for moves.
+
+use super::moves::{self, Split};
+use super::run::{Run, Stop};
+use super::trainer::Trainer;
+use crate::hmm::model::Model;
+use crate::memory::collect;
+use crate::random::{Generator, Seed};
+use crate::{Error, Result, ensure};
+
+/// With more states than this, optima are many and the early lead of a start says little.
+const FEW_STATES: usize = 3;
+
+/// The iterations in the first heat of a race: of starts with few states, with many, and of moves.
+const FIRST_HEAT_FEW: usize = 10;
+const FIRST_HEAT_MANY: usize = 32;
+const FIRST_HEAT_MOVES: usize = 5;
+
+/// The iterations that measure a split, and a removal.
+const SPLIT_ITERATIONS: usize = 5;
+const REMOVAL_ITERATIONS: usize = 2;
+
+/// The moves in a race, and the most of them that split, or remove, the same state.
+const MOVES_IN_RACE: usize = 8;
+const MOVES_PER_STATE: usize = 3;
+
+/// Successive rounds of moves take these in turn. The search ends when all have failed in a row.
+const SPLITS: [Split; 3] = [Split::Regimes, Split::Contexts, Split::Tail];
+
+/// The passes in a round grow with the states. Up to this many, they are few beside the race.
+const CHEAP_STATES: usize = 16;
+
+/// A round measures at most this many splits, of the busiest states, and removals, of the idlest.
+const MOST_MEASURED: usize = 64;
+
+/// Moves are tried with at most this many states, and regrouping with this many components in all.
+const MOST_STATES: usize = 256;
+const MOST_COMPONENTS: usize = 64;
+
+pub struct Search<'a> {
+    pub trainer: Trainer<'a>,
+    /// The limits of each run.
+    pub stop: Stop,
+    /// The number of rows, with which log-likelihoods and their errors grow.
+    pub rows: usize,
+    /// Whether the states have no meaning of their own yet, so that moves may rearrange them.
+    pub may_rearrange: bool,
+    pub seed: Seed,
+}
+
+#[derive(Clone, Copy)]
+struct Move {
+    split: usize,
+    remove: usize,
+    /// What the split gained and the removal lost, each on its own.
+    promise: f64,
+}
+
+impl Search<'_> {
+    pub fn best(&self, starts: &[Model]) -> Result<Run> {
+        ensure!(!starts.is_empty(), "a search needs a start");
+        let mut runs = starts.iter().map(|start| self.run(start)).collect::<Result<Vec<_>>>()?;
+        let is_few = starts[0].states() <= FEW_STATES;
+        self.race(&mut runs, if is_few { FIRST_HEAT_FEW } else { FIRST_HEAT_MANY })?;
+        let winner = self.finish_best(&mut runs, self.roughly(usize::MAX))?;
+        let may_move = self.may_rearrange && self.trainer.rules.treats_states_alike();
+        // Without convergence, a move would only be a way round the limit on iterations.
+        if may_move
+            && self.stop.tolerance > 0.0
+            && runs[winner].has_converged(self.rough_tolerance())
+        {
+            match self.rearrange(&runs, &runs[winner]) {
+                Ok(found) => runs.extend(found),
+                // A move can leave a far outlier with no state at all, which is no fault of the data.
+                Err(Error::Invalid(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        let best = self.finish_best(&mut runs, self.stop)?;
+        Ok(runs.swap_remove(best))
+    }
+
+    /// Optima that may be better than the `winner` among the `starts`.
+    fn rearrange(&self, starts: &[Run], winner: &Run) -> Result<Vec<Run>> {
+        let (states, count) = (winner.model.states(), winner.model.emission.components());
+        let patience = if states <= FEW_STATES { states.saturating_sub(2) } else { SPLITS.len() };
+        // The starts that escape a collapse may be the poorest. What is left of the others can do better.
+        let likeliest =
+            starts.iter().max_by(|a, b| a.log_likelihood().total_cmp(&b.log_likelihood()));
+        let salvaged =
+            self.salvage(likeliest.unwrap_or(winner))?.filter(|run| self.beats(run, winner));
+        let base = salvaged.as_ref().unwrap_or(winner);
+        if !base.collapsed.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut found = self.improve(base, patience, self.seed.child(0))?;
+        if count > 1 && states * count <= MOST_COMPONENTS {
+            let current = found.as_ref().unwrap_or(base);
+            let regrouped = self.regroup(&current.model)?;
+            if self.beats(&regrouped, current) {
+                found = Some(
+                    self.improve(&regrouped, patience, self.seed.child(1))?.unwrap_or(regrouped),
+                );
+            }
+        }
+        // If every start collapsed, copies of a state would only hide that the states are too many.
+        Ok(salvaged.filter(|_| winner.collapsed.is_empty()).into_iter().chain(found).collect())
+    }
+
+    /// The optimum without the collapsed states of `run`, with copies of another in their place.
+    fn salvage(&self, run: &Run) -> Result<Option<Run>> {
+        let mut reduced: Option<Run> = None;
+        while let current = reduced.as_ref().unwrap_or(run)
+            && let Some(collapse) = current.collapsed.first()
+        {
+            if current.model.states() <= 2 {
+                return Ok(None);
+            }
+            let model = moves::remove(&moves::smoothed(&current.model)?, collapse.state)?;
+            reduced = Some(self.climb(&model, usize::MAX)?);
+        }
+        let Some(Run { model, occupancy, .. }) = reduced else { return Ok(None) };
+        let busiest = (0..model.states()).max_by(|&a, &b| occupancy[a].total_cmp(&occupancy[b]));
+        let padded = moves::pad(&model, busiest.unwrap_or(0), run.model.states())?;
+        self.climb(&padded, usize::MAX).map(Some)
+    }
+
+    fn regroup(&self, model: &Model) -> Result<Run> {
+        let unfolded = self.climb(&moves::smoothed(&moves::unfold(model)?)?, usize::MAX)?;
+        let unfolded = self.improve(&unfolded, 1, self.seed.child(2))?.unwrap_or(unfolded);
+        let folded =
+            moves::fold(&unfolded.model, &unfolded.occupancy, model.emission.components())?;
+        // One iteration restores any ties between the covariances, before the history begins.
+        self.climb(&self.climb(&moves::smoothed(&folded)?, 1)?.model, usize::MAX)
+    }
+
+    /// Makes rounds of moves until `patience` in a row have failed. Returns a better run, if any.
+    fn improve(&self, base: &Run, patience: usize, seed: Seed) -> Result<Option<Run>> {
+        let (states, mut best, mut failures) = (base.model.states(), None, 0);
+        for (number, how) in (0..).zip(SPLITS.into_iter().cycle()) {
+            // Where a move has gained there are likely to be more optima, so cheap rounds go on longer.
+            let goes_on = best.is_some() && (FEW_STATES + 1..=CHEAP_STATES).contains(&states);
+            if failures >= patience << u8::from(goes_on) || states > MOST_STATES {
+                break;
+            }
+            match self.round(best.as_ref().unwrap_or(base), how, seed.child(number))? {
+                Some(better) => (best, failures) = (Some(better), 0),
+                None => failures += 1,
+            }
+        }
+        Ok(best)
+    }
+
+    /// A better optimum, if a race of moves finds one.
+    fn round(&self, current: &Run, how: Split, seed: Seed) -> Result<Option<Run>> {
+        let split = |model: &Model, state: usize| {
+            moves::split(model, state, how, &mut Generator::new(seed, state as u64))
+        };
+        let make = |model: &Model, own: Move| {
+            self.run(&moves::remove(&split(model, own.split)?, own.remove)?)
+        };
+        let model = moves::smoothed(&current.model)?;
+        let ranked = self.rank_moves(current, &model, &split)?;
+
+        let mut chosen: Vec<Move> = Vec::new();
+        for &own in &ranked {
+            let same_split = chosen.iter().filter(|other| other.split == own.split).count();
+            let same_removal = chosen.iter().filter(|other| other.remove == own.remove).count();
+            if chosen.len() < MOVES_IN_RACE && same_split.max(same_removal) < MOVES_PER_STATE {
+                chosen.push(own);
+            }
+        }
+        let mut runs = chosen.iter().map(|&own| make(&model, own)).collect::<Result<Vec<_>>>()?;
+        let iterations = self.race(&mut runs, FIRST_HEAT_MOVES)?;
+        let Some(winner) = self.challenge(&mut runs, iterations, current)? else { return Ok(None) };
+        let mut best = runs.swap_remove(winner);
+
+        // Many states have many faults, which are independent if they involve different states.
+        let mut changed = vec![chosen[winner].split, chosen[winner].remove];
+        for own in ranked.into_iter().take_while(|own| own.promise > self.least_gain()) {
+            if !changed.contains(&own.split) && !changed.contains(&own.remove) {
+                let mut run = [make(&moves::smoothed(&best.model)?, own)?];
+                changed.push(own.remove);
+                if self.challenge(&mut run, 2 * FIRST_HEAT_MOVES, &best)?.is_some() {
+                    changed.push(own.split);
+                    [best] = run;
+                }
+            }
+        }
+        Ok(Some(best))
+    }
+
+    /// The moves from `model`, which is `current` smoothed, the most promising first.
+    fn rank_moves(
+        &self,
+        current: &Run,
+        model: &Model,
+        split: &dyn Fn(&Model, usize) -> Result<Model<'static>>,
+    ) -> Result<Vec<Move>> {
+        let mut states: Vec<usize> = (0..model.states()).collect();
+        if states.len() > MOST_MEASURED {
+            states.sort_by(|&a, &b| current.occupancy[a].total_cmp(&current.occupancy[b]));
+        }
+        let count = states.len().min(MOST_MEASURED);
+        let (idlest, busiest) = (&states[..count], &states[states.len() - count..]);
+        let gains =
+            |states: &[usize], iterations, change: &dyn Fn(usize) -> Result<Model<'static>>| {
+                let mut gains = Vec::new();
+                // Where every move has a place in the race, there is nothing to measure.
+                if count * (count - 1) <= MOVES_IN_RACE {
+                    return Ok(vec![0.0; count]);
+                }
+                for batch in states.chunks(MOVES_IN_RACE) {
+                    let mut runs = batch
+                        .iter()
+                        .map(|&state| self.run(&change(state)?))
+                        .collect::<Result<Vec<_>>>()?;
+                    self.trainer.advance(&mut runs, self.roughly(iterations))?;
+                    gains.extend(runs.iter().map(|run| {
+                        match run.collapsed.len() > current.collapsed.len() {
+                            true => f64::NEG_INFINITY,
+                            false => run.log_likelihood() - current.log_likelihood(),
+                        }
+                    }));
+                }
+                Ok::<_, Error>(gains)
+            };
+        let of_splits = gains(busiest, SPLIT_ITERATIONS, &|state| split(model, state))?;
+        let of_removals = gains(idlest, REMOVAL_ITERATIONS, &|state| moves::remove(model, state))?;
+        let pair = |(a, b)| Move {
+            split: busiest[a],
+            remove: idlest[b],
+            promise: of_splits[a] + of_removals[b],
+        };
+        let mut ranked = collect(
+            ndarray::indices((count, count))
+                .into_iter()
+                .map(pair)
+                .filter(|own| own.split != own.remove),
+        )?;
+        ranked.sort_by(|a, b| b.promise.total_cmp(&a.promise));
+        Ok(ranked)
+    }
+
+    /// The leader, if it is ahead of `current` after that many iterations and beats it in the end.
+    fn challenge(
+        &self,
+        runs: &mut [Run],
+        iterations: usize,
+        current: &Run,
+    ) -> Result<Option<usize>> {
+        let mut leader = self.finish_best(runs, self.roughly(iterations))?;
+        if merit(&runs[leader]) > merit(current) {
+            leader = self.finish_best(runs, self.roughly(usize::MAX))?;
+        }
+        Ok(self.beats(&runs[leader], current).then_some(leader))
+    }
+
+    fn beats(&self, run: &Run, current: &Run) -> bool {
+        let (is_sound, log_likelihood) = merit(current);
+        merit(run) > (is_sound, log_likelihood + self.least_gain())
+    }
+
+    /// After each heat, the better half go on for twice as many iterations. Returns the
+    /// iterations that the winner has earned.
+    fn race(&self, runs: &mut [Run], mut iterations: usize) -> Result<usize> {
+        let mut field: Vec<usize> = (0..runs.len()).collect();
+        while field.len() > 1 {
+            let running =
+                runs.iter_mut().enumerate().filter(|(index, _)| field.binary_search(index).is_ok());
+            self.trainer.advance(running.map(|(_, run)| run), self.roughly(iterations))?;
+            let mut better: Vec<usize> = (0..field.len() / 2)
+                .map(|_| field.remove(self.leader(field.iter().map(|&index| &runs[index]))))
+                .collect();
+            better.sort_unstable();
+            (field, iterations) = (better, 2 * iterations);
+        }
+        Ok(iterations)
+    }
+
+    /// Runs the leader on until it is done, and so the next leader if it has collapsed on the way.
+    fn finish_best(&self, runs: &mut [Run], stop: Stop) -> Result<usize> {
+        loop {
+            let leader = self.leader(runs.iter());
+            if runs[leader].is_done(stop) {
+                return Ok(leader);
+            }
+            self.trainer.advance([&mut runs[leader]], stop)?;
+        }
+    }
+
+    /// Ties go to the earliest. Many starts reach one optimum, each with its states in its own
+    /// order, and rounding must not choose among them.
+    fn leader<'r>(&self, mut runs: impl Iterator<Item = &'r Run> + Clone) -> usize {
+        let best = runs.clone().map(merit).reduce(|best, own| if own > best { own } else { best });
+        let tie = (1e-7 * self.rows as f64).max(1e-4);
+        let good_enough = best.map(|(is_sound, log_likelihood)| (is_sound, log_likelihood - tie));
+        runs.position(|run| Some(merit(run)) >= good_enough).unwrap_or(0)
+    }
+
+    fn run(&self, start: &Model) -> Result<Run> {
+        Run::new(start, self.trainer.rules.is_maximum_likelihood())
+    }
+
+    fn climb(&self, start: &Model, iterations: usize) -> Result<Run> {
+        let mut run = self.run(start)?;
+        self.trainer.advance([&mut run], self.roughly(iterations))?;
+        Ok(run)
+    }
+
+    /// Near enough to an optimum to compare it with others.
+    fn roughly(&self, iterations: usize) -> Stop {
+        Stop { iterations: iterations.min(self.stop.iterations), tolerance: self.rough_tolerance() }
+    }
+
+    fn rough_tolerance(&self) -> f64 {
+        (1e-6 * self.rows as f64).max(5e-3).max(self.stop.tolerance)
+    }
+
+    /// A smaller gain could be the same optimum, more nearly reached.
+    fn least_gain(&self) -> f64 {
+        (20.0 * self.rough_tolerance()).max(0.5)
+    }
+}
+
+fn merit(run: &Run) -> (bool, f64) {
+    (run.collapsed.is_empty(), run.log_likelihood())
+}

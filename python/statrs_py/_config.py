@@ -36,11 +36,12 @@ class _ThreadController(threadpoolctl.LibController):
     filename_prefixes = ("_statrs.",)
 
     def get_num_threads(self) -> int:
-        return runtime.own_thread_limit() or _Inherited(runtime.thread_limit())
+        is_own = _on_main_thread() or runtime.own_thread_limit() is not None
+        return runtime.thread_limit() if is_own else _Inherited(runtime.thread_limit())
 
     def set_num_threads(self, num_threads: int) -> None:
         threads = max(num_threads, 1)
-        if threading.current_thread() is threading.main_thread():
+        if _on_main_thread():
             runtime.set_thread_limit(threads)
             # It has one of its own if it forked this process.
             runtime.set_own_thread_limit(None)
@@ -49,6 +50,10 @@ class _ThreadController(threadpoolctl.LibController):
 
     def get_version(self) -> str:
         return __version__
+
+
+def _on_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
 
 
 def _thread_count(variable: str) -> int:

@@ -34,8 +34,12 @@ class Extremes(NamedTuple):
         return cls(len(columns[0]), np.array([column[rows] for column in columns]))
 
     def merged(self, other: Self) -> Self:
-        both = self.of(list(np.hstack([self.columns, other.columns])))
-        return both._replace(size=self.size + other.size)
+        return self.extended(list(other.columns))._replace(size=self.size + other.size)
+
+    def extended(self, columns: Sequence[Floats]) -> Self:
+        # With the known extremes in front, nearly every new value is dismissed by one comparison.
+        both = self.of([np.concatenate(pair) for pair in zip(self.columns, columns, strict=True)])
+        return both._replace(size=self.size + len(columns[0]))
 
     def mean_excesses(self, weights: Floats) -> tuple[float, float]:
         """For a weighted sum of the columns: by how much, on average, a value that is below or
@@ -71,4 +75,5 @@ def _mean_excess(descending: Floats, rank: int) -> float:
     fitted = math.log(outer / inner, 4) if inner > 1e-9 * outer else 0
     shape = min(max(fitted + _CAUTION / math.sqrt(rank), -1), _HEAVIEST)
     gap_per_scale = -math.expm1(-shape * math.log(4)) / shape if shape else math.log(4)
-    return outer * rank**shape / gap_per_scale / (1 - shape)
+    # A short run shows less of its tail, and the noise of the fit grows as 1 / √r.
+    return outer * rank**shape / gap_per_scale / (1 - shape) * math.sqrt(_FIRST_RANK / rank)

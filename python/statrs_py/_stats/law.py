@@ -105,6 +105,9 @@ class Law:
 
     def from_uniforms(self, uniforms: Floats) -> Array:
         """Maps rows of independent uniforms, shape (count, dimension), to draws."""
+        law = self.distribution
+        if type(law) is Uniform and not law.batch_shape and law._values == (0, 1):
+            return uniforms.reshape(-1, *self.shape)
         if self.ppf:
             points = np.asarray(self.ppf(uniforms.reshape(-1, *self.shape)))
             return points.astype(np.int64) if self.is_discrete else points

@@ -139,8 +139,8 @@ class Tally:
 
     def add_extremes(self, columns: Sequence[Floats]) -> None:
         """Takes the terms of the replicates' means, where those are too few to show a long tail."""
-        new = Extremes.of(columns)
-        self._extremes = self._extremes.merged(new) if self._extremes else new
+        known = self._extremes
+        self._extremes = known.extended(columns) if known else Extremes.of(columns)
 
     def merged(self, other: "Tally") -> "Tally":
         """The tally of both sets of draws, which are independent of each other."""

@@ -1,4 +1,8 @@
-"""The search for the largest ratio of a density to a proposal's."""
+"""The search for the largest ratio of a density to a proposal's.
+
+It runs once for each sampler. Both densities are Python objects that take batches and may be
+discrete, so it is a random search in batches, and not a SciPy optimiser or a loop in Rust.
+"""
 
 import math
 from dataclasses import dataclass
@@ -28,7 +32,7 @@ _LEAST_DENSITY = 1e-290
 
 
 @dataclass(frozen=True)
-class Summit:
+class Maximum:
     """The point with the largest ratio found."""
 
     point: Array
@@ -38,14 +42,14 @@ class Summit:
     """Over the proposal's own draws: it estimates the logarithm of the density's integral."""
 
 
-def find_summit(pdf: Density, proposal: Law) -> Summit:
+def find_maximum(pdf: Density, proposal: Law) -> Maximum:
     """Scans the proposal's support, far tails included, and climbs from the best places.
 
     The search has its own fixed seed, so the bound is the same on every run.
     """
     rng = np.random.default_rng(0)
     draws = proposal.draw(_DRAWS, rng)
-    points = np.concatenate([draws, *_outskirts(proposal, draws, rng)])
+    points = np.concatenate([draws, *_tail_points(proposal, draws, rng)])
     ratios = _log_ratios(pdf, proposal, points)
     drawn = ratios[:_DRAWS]
     # Beside an end, x / (exp(x) - 1) is infinite by rounding. A true pole rises on the way there.
@@ -67,16 +71,16 @@ def find_summit(pdf: Density, proposal: Law) -> Summit:
     top = heights.argmax()
     point, height = best[top : top + 1], float(heights[top])
 
-    # If the proposal does visit the summit, the draws may only have missed a narrow peak.
+    # If the proposal does visit the maximum, the draws may only have missed a narrow peak.
     log_sum, count = float(np.logaddexp.reduce(drawn)), _DRAWS
     if height < np.inf and proposal.log_density(point)[0] >= proposal.log_density(draws).min():
         while log_sum < height - _RISE and count < _MOST_DRAWS:
             more = _log_ratios(pdf, proposal, proposal.draw(_DRAWS, rng))
             log_sum, count = float(np.logaddexp.reduce(more, initial=log_sum)), count + _DRAWS
-    return Summit(point[0], float(pdf(point)[0]), height, log_sum - math.log(count))
+    return Maximum(point[0], float(pdf(point)[0]), height, log_sum - math.log(count))
 
 
-def _outskirts(proposal: Law, draws: Array, rng: np.random.Generator) -> list[Array]:
+def _tail_points(proposal: Law, draws: Array, rng: np.random.Generator) -> list[Array]:
     """Points that draws seldom reach: an even grid, the tails, and ever further out."""
     centre = np.median(draws, axis=0) if draws.dtype.kind == "f" else draws[0]
     stretch = 10 ** rng.uniform(0, 2, (_DRAWS, *(1,) * len(proposal.shape)))

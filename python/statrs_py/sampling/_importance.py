@@ -11,6 +11,7 @@ from statrs_py._inputs.arrays import Size, output_shape
 from statrs_py._inputs.parameters import check_count
 from statrs_py._progress import Bar
 from statrs_py._stats.density import Density
+from statrs_py._stats.estimate import Estimate, MonteCarloWarning
 from statrs_py._stats.integrand import Integrand
 from statrs_py._stats.law import Law, show_point
 from statrs_py._stats.pareto import pareto_shape
@@ -18,8 +19,7 @@ from statrs_py._stats.seeds import as_generator
 from statrs_py._stats.tally import Column, heavy_tail
 from statrs_py._types import Array, Floats, RandomSource
 from statrs_py.distributions import Categorical
-from statrs_py.montecarlo import Estimate, MonteCarloWarning
-from statrs_py.sampling._reach import log_unreached_mass
+from statrs_py.sampling._tail_check import log_unreached_mass
 
 # From this Pareto shape the weights have no variance, and so the error bars no meaning.
 _HEAVY = 0.5

@@ -14,7 +14,7 @@ from statrs_py._stats.law import Law, show_point
 from statrs_py._stats.seeds import as_generator
 from statrs_py._types import Array, Floats, Integers, RandomSource
 from statrs_py.distributions import Uniform
-from statrs_py.sampling._bound import Summit, find_summit
+from statrs_py.sampling._bound import Maximum, find_maximum
 from statrs_py.sampling._overflow import overflow_as_nan
 
 # Room above the largest ratio found, in case the search stopped just short of the top.
@@ -66,8 +66,8 @@ class RejectionSampler:
         if bound is not None:
             bound = check_real("bound", bound, 0)
         with overflow_as_nan(self._pdf) as probe:
-            self._summit = find_summit(probe, self._proposal)
-        self.bound = self._bound_from(self._summit) if bound is None else bound
+            self._maximum = find_maximum(probe, self._proposal)
+        self.bound = self._bound_from(self._maximum) if bound is None else bound
         self.proposed = self.accepted = 0
 
     @property
@@ -75,16 +75,16 @@ class RejectionSampler:
         """The share of proposals accepted so far; before any, an estimate of it."""
         if self.proposed:
             return self.accepted / self.proposed
-        return math.exp(min(self._summit.log_mean_ratio - math.log(self.bound), 0))
+        return math.exp(min(self._maximum.log_mean_ratio - math.log(self.bound), 0))
 
     def sample(self, size: Size = None, rng: RandomSource = None) -> Any:
         """Draws of that shape, with one more axis if the points are vectors; or one point."""
         shape, generator = output_shape(size, ()), as_generator(rng)
         # The draws might not meet a place where the bound fails, yet be biased by it.
-        if self._summit.log_ratio > math.log(self.bound):
-            self._accept(self._summit.point[None], np.array([self._summit.density]), np.ones(1))
+        if self._maximum.log_ratio > math.log(self.bound):
+            self._accept(self._maximum.point[None], np.array([self._maximum.density]), np.ones(1))
         wanted, law = math.prod(shape), self._proposal
-        draws = np.empty((wanted, *law.shape), self._summit.point.dtype)
+        draws = np.empty((wanted, *law.shape), self._maximum.point.dtype)
         proposed = accepted = 0
         with Bar() as bar:
             while accepted < wanted:
@@ -139,21 +139,21 @@ class RejectionSampler:
             f"{ratio:.9g} times the proposal's density"
         )
 
-    def _bound_from(self, summit: Summit) -> float:
-        where = f"at x = {show_point(summit.point)}"
-        if summit.log_ratio == -math.inf:
+    def _bound_from(self, maximum: Maximum) -> float:
+        where = f"at x = {show_point(maximum.point)}"
+        if maximum.log_ratio == -math.inf:
             # Calling it unguarded lets the function's own exception through.
-            value = self._pdf(summit.point[None])[0]
+            value = self._pdf(maximum.point[None])[0]
             raise ValueError(
                 f"pdf is nowhere positive where the proposal draws: it is {value} {where}. "
                 "Values under 1e-290 count as 0, so rescale a pdf that is that small"
             )
-        if not summit.log_mean_ratio - summit.log_ratio > math.log(_LEAST_ACCEPTANCE):
+        if not maximum.log_mean_ratio - maximum.log_ratio > math.log(_LEAST_ACCEPTANCE):
             raise ValueError(
-                f"no usable bound exists: {where}, pdf is {summit.density:.3g}, which is "
-                f"e**{summit.log_ratio:.4g} times the proposal's density. Use a proposal that "
+                f"no usable bound exists: {where}, pdf is {maximum.density:.3g}, which is "
+                f"e**{maximum.log_ratio:.4g} times the proposal's density. Use a proposal that "
                 "covers that place, with tails at least as heavy as the target's"
             )
         return check_real(
-            "the bound found", _MARGIN * float(np.exp(min(summit.log_ratio, 709))), 0, 8e307
+            "the bound found", _MARGIN * float(np.exp(min(maximum.log_ratio, 709))), 0, 8e307
         )

@@ -2,6 +2,7 @@
 
 mod compiled;
 mod interpreted;
+mod point;
 mod unraisable;
 
 use std::sync::OnceLock;
@@ -15,25 +16,10 @@ use statrs_py_core::{Context, Error};
 
 use self::compiled::Compiled;
 use self::interpreted::Interpreted;
+pub use self::point::Point;
 use crate::arrays::{InputDyn, Output};
 use crate::call::run;
 use crate::shutdown;
-
-/// What the user's function takes as one point.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Point {
-    Number,
-    Vector(usize),
-}
-
-impl Point {
-    fn dimension(self) -> usize {
-        match self {
-            Point::Number => 1,
-            Point::Vector(dimension) => dimension,
-        }
-    }
-}
 
 enum Function {
     Interpreted(Interpreted),

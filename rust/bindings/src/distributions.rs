@@ -2,13 +2,14 @@
 
 use std::fmt::Debug;
 
-use ndarray::{Ix1, Ix2, IxDyn};
-use numpy::Element;
+use ndarray::{Ix1, IxDyn};
+use numpy::{Element, IntoPyArray, PyArray2};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyTuple};
 use statrs_py_core::distributions::{self as core, Law, Parameter};
+use statrs_py_core::linalg::PivotedCholesky;
 use statrs_py_core::{Context, Result, random};
 
 use crate::arrays::{Input1, Input2, InputDyn, Output};
@@ -18,7 +19,7 @@ use crate::seed::SeedInput;
 type Filled<'py> = PyResult<Bound<'py, PyAny>>;
 
 /// The factor, the order of its pivots, and the rank.
-type Factorisation<'py> = (Output<'py, f64, Ix2>, Output<'py, i64, Ix1>, usize);
+type Factorisation<'py> = (Bound<'py, PyArray2<f64>>, Output<'py, i64, Ix1>, usize);
 
 /// A number, or `(values, repeat, least, most)` as for [`Parameter::new`].
 enum ParameterInput<'py, T: Element> {
@@ -183,12 +184,11 @@ fn pivoted_cholesky<'py>(
     matrix: Input2<f64>,
     tolerance: f64,
 ) -> PyResult<Factorisation<'py>> {
-    let (n, matrix) = (matrix.shape()[0], matrix.slice());
-    let (mut factor, mut order) = (Output::new(py, [n, n])?, Output::new(py, n)?);
-    let (entries, rows) = (factor.slice_mut(), order.slice_mut());
-    let rank =
-        run(py, None, |context| core::pivoted_cholesky(context, matrix, tolerance, entries, rows))?;
-    Ok((factor, order, rank))
+    let matrix = matrix.view();
+    let found = run(py, None, |context| PivotedCholesky::new(context, matrix, tolerance))?;
+    let mut order = Output::new(py, found.order.len())?;
+    order.slice_mut().iter_mut().zip(found.order).for_each(|(out, row)| *out = row as i64);
+    Ok((found.factor.into_pyarray(py), order, found.rank))
 }
 
 #[pyfunction]

@@ -6,7 +6,7 @@ use ndarray::{Array2, Ix1};
 use numpy::{IntoPyArray, PyArray1, PyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use statrs_py_core::sampling::{self, Function, PIECE_LEN, Quantiles};
+use statrs_py_core::sampling::{self, Decision, Function, PIECE_LEN, Proposals, Quantiles};
 
 use crate::arrays::{Input1, Input2, Output};
 use crate::call::run;
@@ -75,10 +75,17 @@ fn accept<'py>(
     uniforms: Input1<f64>,
     log_bound: f64,
 ) -> PyResult<(Bound<'py, PyArray1<i64>>, Option<usize>)> {
-    let columns = [densities.slice(), log_proposals.slice(), uniforms.slice()];
-    let outcome = run(py, None, |context| sampling::accept(context, columns, log_bound))?;
-    let failure = outcome.as_ref().err().copied();
-    Ok((outcome.unwrap_or_default().into_pyarray(py), failure))
+    let proposals = Proposals {
+        densities: densities.slice(),
+        log_proposals: log_proposals.slice(),
+        uniforms: uniforms.slice(),
+    };
+    let (kept, failure) =
+        match run(py, None, |context| sampling::accept(context, proposals, log_bound))? {
+            Decision::Accepted(indices) => (indices, None),
+            Decision::BoundFails(index) => (Vec::new(), Some(index)),
+        };
+    Ok((kept.into_pyarray(py), failure))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

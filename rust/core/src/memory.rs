@@ -103,17 +103,24 @@ pub fn resize<T: Clone>(values: &mut Vec<T>, len: usize, value: T) -> Result<()>
     Ok(())
 }
 
+/// `values.extend(items)`.
+#[inline]
+pub fn extend<T>(values: &mut Vec<T>, items: impl IntoIterator<Item = T>) -> Result<()> {
+    let mut items = items.into_iter();
+    let (least, most) = items.size_hint();
+    reserve(values, least)?;
+    if most == Some(least) {
+        values.extend(items);
+        return Ok(());
+    }
+    items.try_for_each(|item| push(values, item))
+}
+
 /// `items.collect()`.
 #[inline]
 pub fn collect<T>(items: impl IntoIterator<Item = T>) -> Result<Vec<T>> {
-    let mut items = items.into_iter();
-    let (least, most) = items.size_hint();
-    let mut values = with_capacity(least)?;
-    if most == Some(least) {
-        values.extend(items);
-    } else {
-        items.try_for_each(|item| push(&mut values, item))?;
-    }
+    let mut values = Vec::new();
+    extend(&mut values, items)?;
     Ok(values)
 }
 

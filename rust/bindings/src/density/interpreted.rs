@@ -1,13 +1,14 @@
 //! A density that is a Python function, of one point or of a batch.
 
-use ndarray::ArrayView2;
-use numpy::{PyArray1, ToPyArray};
+use ndarray::IntoDimension;
+use numpy::PyArray1;
+use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyTuple};
 
-use super::Point;
-use crate::arrays::InputDyn;
+use super::point::Point;
+use crate::arrays::{InputDyn, Output};
 
 pub struct Interpreted {
     pub function: Py<PyAny>,
@@ -31,11 +32,8 @@ impl Interpreted {
         let (count, dimension) = (values.len(), point.dimension());
         if self.vectorized {
             let batch = match point {
-                Point::Number => PyArray1::from_slice(py, points).into_any(),
-                Point::Vector(_) => ArrayView2::from_shape((count, dimension), points)
-                    .expect("there is a point for each value")
-                    .to_pyarray(py)
-                    .into_any(),
+                Point::Number => copy_for_python(py, points, count)?,
+                Point::Vector(_) => copy_for_python(py, points, [count, dimension])?,
             };
             let result = self.call(batch).inspect_err(|error| {
                 // What `math.exp(x)` and `if x > 0` raise on an array.
@@ -46,7 +44,8 @@ impl Interpreted {
                     let _ = error.add_note(py, note);
                 }
             })?;
-            return read(result, name, (&[count], values), (&[count, dimension], gradients));
+            let gradients = Slot { shape: &[count, dimension], out: gradients };
+            return read(result, name, Slot { shape: &[count], out: values }, gradients);
         }
         let mut gradients = gradients.chunks_mut(dimension);
         for (x, value) in points.chunks(dimension).zip(values.chunks_mut(1)) {
@@ -54,8 +53,8 @@ impl Interpreted {
                 Point::Number => PyFloat::new(py, x[0]).into_any(),
                 Point::Vector(_) => PyArray1::from_slice(py, x).into_any(),
             };
-            let gradient = gradients.next().unwrap_or_default();
-            read(self.call(x)?, name, (&[], value), (&[dimension], gradient))?;
+            let gradient = Slot { shape: &[dimension], out: gradients.next().unwrap_or_default() };
+            read(self.call(x)?, name, Slot { shape: &[], out: value }, gradient)?;
             // A function written in C never looks for Ctrl-C itself.
             py.check_signals()?;
         }
@@ -72,12 +71,25 @@ impl Interpreted {
     }
 }
 
+fn copy_for_python<'py>(
+    py: Python<'py>,
+    values: &[f64],
+    shape: impl IntoDimension,
+) -> PyResult<Bound<'py, PyAny>> {
+    let mut copy = Output::new(py, shape)?;
+    copy.slice_mut().copy_from_slice(values);
+    copy.into_bound_py_any(py)
+}
+
 /// The shape that a result must have, and where it goes.
-type Slot<'a> = (&'a [usize], &'a mut [f64]);
+struct Slot<'a> {
+    shape: &'a [usize],
+    out: &'a mut [f64],
+}
 
 /// Stores a result, which is a pair if there is room for a gradient.
 fn read(result: Bound<'_, PyAny>, name: &str, values: Slot, gradients: Slot) -> PyResult<()> {
-    if gradients.1.is_empty() {
+    if gradients.out.is_empty() {
         return read_numbers(&result, name, "value", values);
     }
     let Ok((value, gradient)) = result.extract::<(Bound<PyAny>, Bound<PyAny>)>() else {
@@ -86,17 +98,17 @@ fn read(result: Bound<'_, PyAny>, name: &str, values: Slot, gradients: Slot) -> 
             "{name} must return a tuple of two, (value, gradient); got a {found}"
         )));
     };
-    read_numbers(&value, name, "value", (values.0, values.1))?;
+    read_numbers(&value, name, "value", Slot { shape: values.shape, out: values.out })?;
     // Outside the support there is no gradient, so anything will do.
-    if values.1.iter().all(|&value| value == f64::NEG_INFINITY) {
-        gradients.1.fill(0.0);
+    if values.out.iter().all(|&value| value == f64::NEG_INFINITY) {
+        gradients.out.fill(0.0);
         return Ok(());
     }
     read_numbers(&gradient, name, "gradient", gradients)
 }
 
 fn read_numbers(result: &Bound<'_, PyAny>, name: &str, what: &str, slot: Slot) -> PyResult<()> {
-    let (py, (shape, out)) = (result.py(), slot);
+    let (py, Slot { shape, out }) = (result.py(), slot);
     if let (Ok(number), [only]) = (result.cast::<PyFloat>(), &mut *out) {
         *only = number.value();
         return Ok(());

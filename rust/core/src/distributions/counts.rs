@@ -13,7 +13,7 @@ const ROUNDER: f64 = (3u64 << 51) as f64;
 /// Below this mean a count is well within that range.
 const LARGEST_VECTOR_MEAN: f64 = (1u64 << 50) as f64;
 
-/// From this variance on, one error bound for all moderate `z` leaves few counts in doubt.
+/// From this variance on, one error bound for all moderate `z` leaves few counts unsettled.
 pub const VERY_WIDE_VARIANCE: f64 = 300.0;
 
 #[inline(always)]
@@ -80,18 +80,18 @@ pub fn fill_counts<S: Simd>(
         return fill_narrow(simd, source, means, binomial.map(|(_, p)| p), out);
     }
 
-    let (normals, mut doubtful) = (&mut { ZEROS }, Marks::default());
+    let (normals, mut unsettled) = (&mut { ZEROS }, Marks::default());
     fill_normal(simd, source, &mut normals[..len]);
     let very_wide = |&(mean, p): &(f64, f64)| {
         mean * (1.0 - p) >= VERY_WIDE_VARIANCE && mean < LARGEST_VECTOR_MEAN
     };
     if let Some((mean, p)) = common.filter(very_wide) {
-        expand_one_law(simd, mean, p, normals, out, &mut doubtful);
+        expand_one_law(simd, mean, p, normals, out, &mut unsettled);
     } else {
-        expand(simd, means, p, normals, out, &mut doubtful);
+        expand(simd, means, p, normals, out, &mut unsettled);
     }
     let (out, means, p) = (out.as_flattened_mut(), means.as_flattened(), p.as_flattened());
-    doubtful.for_each(|place| {
+    unsettled.for_each(|place| {
         let most = binomial.map_or(i64::MAX, |(trials, _)| trials.as_flattened()[place]);
         let law = CountLaw { mean: means[place], p: p[place], most };
         out[place] = law.quantile_at_normal(normals.as_flattened()[place]);
@@ -142,7 +142,7 @@ fn is_wide<S: Simd>(mean: f64x8<S>, p: f64x8<S>) -> mask64x8<S> {
     (mean * (-p + 1.0)).simd_ge(WIDE_VARIANCE)
 }
 
-/// The wide laws' counts at the normal variates, with a mark on each that is in doubt.
+/// The wide laws' counts at the normal variates, with a mark on each that is unsettled.
 #[inline(always)]
 fn expand<S: Simd>(
     simd: S,
@@ -150,7 +150,7 @@ fn expand<S: Simd>(
     p: &Batch,
     normals: &Batch,
     out: &mut [[i64; LANES]],
-    doubtful: &mut Marks,
+    unsettled: &mut Marks,
 ) {
     for i in 0..out.len() {
         let (mean, p, z) = (load(simd, &means[i]), load(simd, &p[i]), load(simd, &normals[i]));
@@ -162,7 +162,7 @@ fn expand<S: Simd>(
             & z.abs().simd_lt(sd * EXPANSION_REACH)
             & mean.simd_lt(LARGEST_VECTOR_MEAN);
         out[i] = *to_integers(whole + floor);
-        doubtful.0[i] = (is_wide(mean, p) & !sure).to_bitmask() as u8;
+        unsettled.0[i] = (is_wide(mean, p) & !sure).to_bitmask() as u8;
     }
 }
 
@@ -174,7 +174,7 @@ fn expand_one_law<S: Simd>(
     p: f64,
     normals: &Batch,
     out: &mut [[i64; LANES]],
-    doubtful: &mut Marks,
+    unsettled: &mut Marks,
 ) {
     const MODERATE_Z: f64 = 3.8;
     let (sd, whole) = (f64x8::splat(simd, (mean * (1.0 - p)).sqrt()), mean.floor());
@@ -186,10 +186,10 @@ fn expand_one_law<S: Simd>(
         let z = load(simd, &normals[i]);
         let highest = c3.mul_add_precise(z, c2).mul_add_precise(z, c1).mul_add_precise(z, c0);
         let floor = highest.floor();
-        let doubt = (highest - floor).simd_lt(error * 2.0) | z.abs().simd_gt(MODERATE_Z);
+        let is_close = (highest - floor).simd_lt(error * 2.0) | z.abs().simd_gt(MODERATE_Z);
         out[i] = *(to_integers(floor) + whole as i64);
-        if doubt.any_true() {
-            doubtful.0[i] = doubt.to_bitmask() as u8;
+        if is_close.any_true() {
+            unsettled.0[i] = is_close.to_bitmask() as u8;
         }
     }
 }

@@ -6,7 +6,7 @@ use fearless_simd_macros::simd;
 
 use super::batch::*;
 use super::counts::{fill_binomial, fill_counts, signed_chance, to_integers};
-use super::finite::{Unimodal, sample_alias};
+use super::finite::{CountTable, Unimodal, sample_alias};
 use super::gamma::fill_gamma;
 use super::parameter::{Column, Parameter};
 use crate::random::counts::{CountLaw, LARGEST_MEAN};
@@ -29,12 +29,12 @@ pub enum Discrete {
 /// A geometric count with a smaller `p` has more random digits than one variate holds.
 const LEAST_VECTOR_P: f64 = 1.0 / (1u64 << 30) as f64;
 
-fn count_weights(law: CountLaw, draws: usize) -> Option<(i64, Vec<f64>)> {
+fn count_weights(law: CountLaw, draws: usize) -> Result<Option<CountTable>> {
     let (mode, sd) = (law.mean + law.p, law.variance().sqrt());
     Unimodal { mode, sd, ratio: |k| law.ratio(k), most: law.most }.weights_for(draws)
 }
 
-fn negative_binomial_weights(n: f64, p: f64, draws: usize) -> Option<(i64, Vec<f64>)> {
+fn negative_binomial_weights(n: f64, p: f64, draws: usize) -> Result<Option<CountTable>> {
     let (mode, sd) = ((n - 1.0) * (1.0 - p) / p, (n * (1.0 - p)).sqrt() / p);
     let ratio = |k| (n + k) * (1.0 - p) / (k + 1.0);
     Unimodal { mode, sd, ratio, most: i64::MAX }.weights_for(draws)
@@ -51,15 +51,15 @@ pub fn sample_discrete(
     ensure!(parameters.len() == count, "{law:?} has {count} parameters");
     let (first, last) = (parameters[0], parameters[count - 1]);
     let weights = match (law, first.as_constant(), last.as_constant()) {
-        (Discrete::Poisson, Some(mean), _) => count_weights(CountLaw::poisson(mean), out.len()),
+        (Discrete::Poisson, Some(mean), _) => count_weights(CountLaw::poisson(mean), out.len())?,
         (Discrete::NegativeBinomial, Some(n), Some(p)) => {
-            negative_binomial_weights(n, p, out.len())
+            negative_binomial_weights(n, p, out.len())?
         }
-        (Discrete::Geometric, Some(p), _) => negative_binomial_weights(1.0, p, out.len())
-            .map(|(least, weights)| (least + 1, weights)),
+        (Discrete::Geometric, Some(p), _) => negative_binomial_weights(1.0, p, out.len())?
+            .map(|table| CountTable { first: table.first + 1, ..table }),
         _ => None,
     };
-    if let Some((least, weights)) = weights {
+    if let Some(CountTable { first: least, weights }) = weights {
         return sample_alias(context, &AliasTable::new(&weights)?, least, seed, out);
     }
     let nanos_each = if law == Discrete::Bernoulli { 1 } else { 2 };
@@ -162,8 +162,8 @@ pub fn sample_binomial(
     out: &mut [i64],
 ) -> Result<()> {
     if let (Some(n), Some(p)) = (n.as_constant(), p.as_constant())
-        && let Some((mut least, mut weights)) =
-            count_weights(CountLaw::rarer_outcome(n, p), out.len())
+        && let Some(CountTable { first: mut least, mut weights }) =
+            count_weights(CountLaw::rarer_outcome(n, p), out.len())?
     {
         if p > 0.5 {
             least = n - (least + weights.len() as i64 - 1);

@@ -6,6 +6,7 @@ use fearless_simd_macros::simd;
 use super::batch::*;
 use super::counts::VERY_WIDE_VARIANCE;
 use super::parameter::{Column, Parameter, all_within};
+use crate::memory::push;
 use crate::random::{AliasTable, Generator, LaneGenerator, Seed};
 use crate::{Context, Result, dispatch, ensure};
 
@@ -61,6 +62,12 @@ fn fill_from_alias<S: Simd>(
     )
 }
 
+/// The first count of note, and the probabilities from it on, unscaled.
+pub struct CountTable {
+    pub first: i64,
+    pub weights: Vec<f64>,
+}
+
 /// A law on the counts with one peak.
 pub struct Unimodal<Ratio> {
     pub mode: f64,
@@ -71,30 +78,29 @@ pub struct Unimodal<Ratio> {
 }
 
 impl<Ratio: Fn(f64) -> f64> Unimodal<Ratio> {
-    /// The first count of note and the probabilities from it on, unscaled; or `None` if so few
-    /// draws would not repay a table.
-    pub fn weights_for(&self, draws: usize) -> Option<(i64, Vec<f64>)> {
+    /// `None` if so few draws would not repay a table.
+    pub fn weights_for(&self, draws: usize) -> Result<Option<CountTable>> {
         let is_narrow = self.sd * self.sd < VERY_WIDE_VARIANCE;
         let draws_per_entry = if is_narrow { DRAWS_PER_NARROW_ENTRY } else { DRAWS_PER_ENTRY };
         let longest = (draws / draws_per_entry).min(LONGEST_TABLE);
         if 20.0 * (self.sd + 1.0) > longest as f64 {
-            return None;
+            return Ok(None);
         }
         let mode = (self.mode as i64).min(self.most).max(0);
         let (mut weights, mut weight, mut first) = (vec![1.0], 1.0, mode);
         while first > 0 && weight > NEGLIGIBLE_SHARE && weights.len() <= longest {
             first -= 1;
             weight *= 1.0 / (self.ratio)(first as f64);
-            weights.push(weight);
+            push(&mut weights, weight)?;
         }
         weights.reverse();
         let (mut weight, mut last) = (1.0, mode);
         while last < self.most && weight > NEGLIGIBLE_SHARE && weights.len() <= longest {
             weight *= (self.ratio)(last as f64);
-            weights.push(weight);
+            push(&mut weights, weight)?;
             last += 1;
         }
-        (weights.len() <= longest).then_some((first, weights))
+        Ok((weights.len() <= longest).then_some(CountTable { first, weights }))
     }
 }
 

@@ -22,5 +22,5 @@ pub use finite::{rescale_probabilities, sample_alias, sample_categorical_rows};
 pub use functions::{Function, evaluate, search_steps};
 pub use law::Law;
 pub use multivariate::{sample_dirichlet, sample_multinomial};
-pub use normal_vectors::{pivoted_cholesky, sample_normal_vectors};
+pub use normal_vectors::sample_normal_vectors;
 pub use parameter::{Parameter, all_within};

@@ -1,7 +1,4 @@
-//! Multivariate normal draws `μ + L z`, and the factor `L`.
-//!
-//! The factorisation is here, and not left to a library, because it must accept singular matrices
-//! and give the same bits on every processor.
+//! Multivariate normal draws `μ + L z`.
 
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
@@ -13,54 +10,7 @@ use crate::memory::Buffer;
 use crate::random::Seed;
 use crate::{Context, Result, dispatch, ensure};
 
-/// Factors a correlation matrix as `L Lᵀ`, always taking next the variable with the most variance
-/// left, until none has more than `tolerance`. Returns the rank.
-///
-/// Row `order[i]` of `factor` is zero past column `i`.
-pub fn pivoted_cholesky(
-    context: &Context,
-    matrix: &[f64],
-    tolerance: f64,
-    factor: &mut [f64],
-    order: &mut [i64],
-) -> Result<usize> {
-    let n = order.len();
-    ensure!(matrix.len() == n * n && factor.len() == n * n, "cov must be {n} by {n}");
-    factor.fill(0.0);
-    let mut left: Vec<(usize, f64)> = (0..n).map(|i| (i, matrix[i * n + i])).collect();
-    let mut rank = 0;
-    while rank < n {
-        context.check()?;
-        let best = (rank..n).fold(rank, |best, i| if left[i].1 > left[best].1 { i } else { best });
-        if left[best].1 <= tolerance || left[best].1.is_nan() {
-            break;
-        }
-        left.swap(rank, best);
-        let (pivot, root) = (left[rank].0, left[rank].1.sqrt());
-        factor[pivot * n + rank] = root;
-        dispatch!(simd => for (row, variance) in &mut left[rank + 1..] {
-            let explained = dot(simd, &factor[*row * n..][..rank], &factor[pivot * n..][..rank]);
-            let entry = (matrix[pivot * n + *row] - explained) / root;
-            factor[*row * n + rank] = entry;
-            *variance -= entry * entry;
-        });
-        rank += 1;
-    }
-    order.iter_mut().zip(left).for_each(|(place, (row, _))| *place = row as i64);
-    Ok(rank)
-}
-
-#[inline(always)]
-fn dot<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
-    let ((a, a_rest), (b, b_rest)) = (a.as_chunks(), b.as_chunks());
-    let mut sum = f64x8::splat(simd, 0.0);
-    for (a, b) in a.iter().zip(b) {
-        sum += load(simd, a) * load(simd, b);
-    }
-    a_rest.iter().zip(b_rest).fold(sum.reduce_sum(), |sum, (a, b)| sum + a * b)
-}
-
-/// `factor` and `order` are as from [`pivoted_cholesky`], with the rows scaled by their sd.
+/// `factor` and `order` are those of a [`PivotedCholesky`](crate::linalg::PivotedCholesky), with the rows scaled by their sd.
 pub fn sample_normal_vectors(
     context: &Context,
     mean: &[f64],

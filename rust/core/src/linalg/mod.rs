@@ -4,10 +4,12 @@
 
 mod cholesky;
 mod dense;
+mod pivoted_cholesky;
 pub mod product;
 pub mod vector;
 
 pub use cholesky::Cholesky;
 pub use dense::{Eigen, matrix_product};
+pub use pivoted_cholesky::PivotedCholesky;
 pub use statrs_py_linalg::add_product;
 pub use statrs_py_linalg::{add_transposed_product, cholesky, solve_lower, solve_lower_transposed};

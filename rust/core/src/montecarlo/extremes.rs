@@ -1,7 +1,7 @@
 //! The few largest values among many, in one pass.
 
 use crate::Result;
-use crate::memory::reserve;
+use crate::memory::with_capacity;
 
 pub(super) struct Entry {
     pub index: usize,
@@ -10,11 +10,10 @@ pub(super) struct Entry {
 
 /// The `count` largest values, or all if there are fewer, in no order. They must be finite.
 pub(super) fn largest(values: impl Iterator<Item = f64>, count: usize) -> Result<Vec<Entry>> {
-    let (mut kept, mut floor) = (Vec::new(), f64::NEG_INFINITY);
+    let (mut kept, mut floor) = (with_capacity(count.saturating_mul(3))?, f64::NEG_INFINITY);
     if count == 0 {
         return Ok(kept);
     }
-    reserve(&mut kept, count.saturating_mul(3))?;
     let trim = |kept: &mut Vec<Entry>| {
         let least = kept.select_nth_unstable_by(count - 1, |a, b| b.value.total_cmp(&a.value));
         let least = least.1.value;
@@ -38,8 +37,7 @@ pub(super) fn largest(values: impl Iterator<Item = f64>, count: usize) -> Result
 /// The indices of the `count` least and the `count` greatest values, each once, in rising order.
 pub fn extreme_indices(values: &[f64], count: usize) -> Result<Vec<usize>> {
     let count = count.min(values.len());
-    let mut indices = Vec::new();
-    reserve(&mut indices, 2 * count)?;
+    let mut indices = with_capacity(2 * count)?;
     for sign in [-1.0, 1.0] {
         let end = largest(values.iter().map(|x| sign * x), count)?;
         indices.extend(end.iter().map(|entry| entry.index));

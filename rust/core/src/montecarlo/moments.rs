@@ -3,6 +3,9 @@
 //! Blocks are summarised on their own and merged by the update of Chan, Golub and LeVeque:
 //! `C = C_a + C_b + δ δᵀ n_a n_b / n`, where `δ` is the difference of the means. Pébay's
 //! update does the same for the cubes.
+//!
+//! [`crate::data::Moments`] has only a mean and a deviation. An error bar also needs the skewness,
+//! the range and the covariances, and a mean with more digits than one float holds at a large offset.
 
 use std::ops::Range;
 
@@ -12,7 +15,7 @@ use fearless_simd_macros::simd;
 use ndarray::{Array2, ArrayView2};
 
 use crate::data::rows::first_non_finite;
-use crate::memory::filled;
+use crate::memory::{filled, zeros_array};
 use crate::runtime::blocks;
 use crate::{Context, Result, dispatch, ensure, invalid};
 
@@ -143,8 +146,7 @@ pub struct Moments {
 impl Moments {
     /// Of no rows yet.
     fn empty(width: usize) -> Result<Self> {
-        let zeros = filled(0.0, width.saturating_mul(width))?;
-        let products = Array2::from_shape_vec((width, width), zeros).expect("it has that size");
+        let products = zeros_array([width, width])?;
         Ok(Self { columns: filled(Column::default(), width)?, products })
     }
 

@@ -6,7 +6,7 @@ use fearless_simd_macros::simd;
 
 use super::extremes::largest;
 use crate::data::rows::first_non_finite;
-use crate::memory::{Buffer, reserve};
+use crate::memory::{Buffer, with_capacity};
 use crate::simd::elementary::ln;
 use crate::{Result, dispatch, ensure};
 
@@ -31,8 +31,7 @@ pub fn pareto_shape(values: &[f64], tail_len: usize, centred: bool) -> Result<f6
     } else {
         largest(values.iter().copied(), tail_len + 1)?
     };
-    let mut excess = Vec::new();
-    reserve(&mut excess, largest.len() + 8)?;
+    let mut excess = with_capacity(largest.len() + 8)?;
     excess.extend(largest.iter().map(|entry| entry.value));
     excess.sort_unstable_by(f64::total_cmp);
     let (least, range) = (excess[0], excess[tail_len] - excess[0]);

@@ -11,7 +11,7 @@
 //! ```
 //!
 //! to within `(1/32 + z²/64 + z⁴/80) / σ²` while `|z| < 1.5σ`, a bound found numerically. Where
-//! that leaves the floor in doubt, the tail is summed.
+//! that leaves the floor unsettled, the tail is summed.
 
 use std::f64::consts::FRAC_1_SQRT_2;
 use std::ops::{Add, Mul};
@@ -25,8 +25,8 @@ pub const WIDE_VARIANCE: f64 = 10.0;
 /// The error bound holds for `|z|` below this many `σ`.
 pub const EXPANSION_REACH: f64 = 1.5;
 
-/// Above this variance the expansion's error is less than its rounding, so there is no doubt.
-const DOUBTLESS_VARIANCE: f64 = 1e10;
+/// Above this variance the expansion's error is less than its rounding, and is ignored.
+const EXACT_EXPANSION_VARIANCE: f64 = 1e10;
 
 /// A search from 0 stops at a probability this small, which it reaches only through rounding.
 pub const NEGLIGIBLE: f64 = 1e-19;
@@ -134,7 +134,7 @@ impl CountLaw {
         let sd = self.variance().sqrt();
         let expansion = Expansion::new(self.p, sd, 1.0 / sd);
         let (mut offset, mut error) = (expansion.at(z), expansion.error_at(z));
-        if self.variance() > DOUBTLESS_VARIANCE {
+        if self.variance() > EXACT_EXPANSION_VARIANCE {
             error = 0.0;
         } else if z.abs() >= EXPANSION_REACH * sd {
             // By Bernstein's inequality.

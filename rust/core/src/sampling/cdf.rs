@@ -2,10 +2,11 @@
 //! holds is the difference of the values at its ends.
 
 use super::chebyshev::{NODES, Series};
+use super::function::{Function, MOST_EVALUATIONS, PANEL_TOLERANCE};
 use super::ladder::{self, LIMIT, NEAREST};
 use super::model::{CdfModel, Panel, Shape, has_interior};
 use super::probe::{Span, spans};
-use super::{Function, MOST_EVALUATIONS, PANEL_TOLERANCE};
+use crate::memory::{collect, copied, extend, push};
 use crate::{Result, ensure, invalid};
 
 /// How near 0 or 1 the function must come toward an infinite end.
@@ -15,7 +16,7 @@ const TAIL: f64 = 1e-13;
 const WOBBLE: f64 = 1e-11;
 
 pub fn tabulate_cdf(cdf: Function, domain: (f64, f64), points: &[f64]) -> Result<CdfModel> {
-    let (cuts, bottom, top) = bracket(cdf, domain, points)?;
+    let Bracket { cuts, bottom, top } = bracket(cdf, domain, points)?;
     let mass = top - bottom;
     ensure!(
         mass > 0.0 && mass.is_finite(),
@@ -23,9 +24,10 @@ pub fn tabulate_cdf(cdf: Function, domain: (f64, f64), points: &[f64]) -> Result
     );
     let rounding = 8.0 * f64::EPSILON * top.abs().max(bottom.abs());
     let tolerance = (10.0 * PANEL_TOLERANCE * mass).max(rounding);
-    let (mut pending, mut panels, mut evaluations) = (spans(&cuts, false, false), Vec::new(), 0);
+    let (mut pending, mut panels, mut evaluations) =
+        (collect(spans(&cuts, false, false))?, Vec::new(), 0);
     while !pending.is_empty() {
-        let nodes: Vec<[f64; NODES]> = pending.iter().map(Span::nodes).collect();
+        let nodes = collect(pending.iter().map(Span::nodes))?;
         let values = cdf.at(nodes.as_flattened())?;
         evaluations += values.len();
         let mut rough = Vec::new();
@@ -33,28 +35,35 @@ pub fn tabulate_cdf(cdf: Function, domain: (f64, f64), points: &[f64]) -> Result
             check_rising(x, y, (WOBBLE * mass).max(rounding))?;
             let panel = fit(x, y);
             if panel.error > tolerance && span.parts().len() > 1 {
-                rough.push((panel, span.parts()));
+                push(&mut rough, (panel, *span))?;
             } else {
-                panels.push(panel);
+                push(&mut panels, panel)?;
             }
         }
         if evaluations + rough.len() * NODES * NODES > MOST_EVALUATIONS {
-            panels.extend(rough.drain(..).map(|(panel, _)| panel));
+            extend(&mut panels, rough.drain(..).map(|(panel, _)| panel))?;
         }
-        pending = rough.into_iter().flat_map(|(_, parts)| parts).collect();
+        pending = collect(rough.into_iter().flat_map(|(_, span)| span.parts()))?;
     }
-    panels.sort_by(|a, b| a.low.total_cmp(&b.low));
+    panels.sort_unstable_by(|a, b| a.low.total_cmp(&b.low));
     // Each panel starts from an exact value, so errors do not add up as a density's do.
     let inexact = panels.iter().filter(|panel| has_interior(panel.low, panel.high));
     let worst = inexact.map(|panel| panel.error).fold(rounding, f64::max);
-    Ok(CdfModel { error: worst / mass, ..CdfModel::new(panels.into_iter()) })
+    Ok(CdfModel { error: worst / mass, ..CdfModel::new(panels.into_iter())? })
 }
 
 /// Cuts that span all but the far tails, and the function's values at the first and last.
-fn bracket(cdf: Function, domain: (f64, f64), points: &[f64]) -> Result<(Vec<f64>, f64, f64)> {
-    let anchors = ladder::anchors(domain, points);
-    let ladders = anchors.windows(2).map(|pair| ladder::cuts(pair[0], pair[1], NEAREST..LIMIT, 1));
-    let mut cuts: Vec<f64> = ladders.flatten().collect();
+struct Bracket {
+    cuts: Vec<f64>,
+    bottom: f64,
+    top: f64,
+}
+
+fn bracket(cdf: Function, domain: (f64, f64), points: &[f64]) -> Result<Bracket> {
+    let mut cuts = Vec::new();
+    for pair in ladder::anchors(domain, points).windows(2) {
+        extend(&mut cuts, ladder::cuts(pair[0], pair[1], NEAREST..LIMIT, 1)?)?;
+    }
     cuts.dedup();
     let values = cdf.at(&cuts)?;
     let never = |level, index: Option<usize>, side| {
@@ -92,7 +101,7 @@ fn bracket(cdf: Function, domain: (f64, f64), points: &[f64]) -> Result<(Vec<f64
              interval, pass domain="
         );
     }
-    Ok((cuts[first..=last].to_vec(), values[first], values[last]))
+    Ok(Bracket { cuts: copied(&cuts[first..=last])?, bottom: values[first], top: values[last] })
 }
 
 fn check_rising(x: &[f64; NODES], y: &[f64; NODES], slack: f64) -> Result<()> {

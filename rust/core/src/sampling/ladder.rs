@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+use crate::Result;
+use crate::memory::{extend, push};
+
 /// The first search covers distances from `10^NEAREST` to `10^FARTHEST`.
 pub const NEAREST: i32 = -30;
 pub const FARTHEST: i32 = 18;
@@ -41,7 +44,7 @@ pub fn least_distance(end: f64) -> f64 {
 
 /// Rising, finite cuts of `[low, high]`, of which at least one end is finite: a ladder from each
 /// finite end, and equal steps if both are.
-pub fn cuts(low: f64, high: f64, decades: Range<i32>, fineness: usize) -> Vec<f64> {
+pub fn cuts(low: f64, high: f64, decades: Range<i32>, fineness: usize) -> Result<Vec<f64>> {
     const EQUAL_STEPS: usize = 256;
     let half = high / 2.0 - low / 2.0;
     let mut cuts = Vec::new();
@@ -49,24 +52,22 @@ pub fn cuts(low: f64, high: f64, decades: Range<i32>, fineness: usize) -> Vec<f6
         if end.is_finite() {
             let ladder =
                 distances(decades.clone(), fineness).take_while(|&distance| distance < half);
-            cuts.extend(ladder.map(|distance| end + direction * distance));
+            extend(&mut cuts, ladder.map(|distance| end + direction * distance))?;
             // However large the end, it has a neighbour.
-            cuts.push(
-                end + direction
-                    * (2.0 * least_distance(end)).max(libm::exp10(decades.start.into())),
-            );
+            let nearest = (2.0 * least_distance(end)).max(libm::exp10(decades.start.into()));
+            push(&mut cuts, end + direction * nearest)?;
         }
     }
     if half.is_finite() {
         let steps = EQUAL_STEPS * fineness;
-        cuts.extend((1..steps).map(|step| low + half * (2.0 * step as f64 / steps as f64)));
+        extend(&mut cuts, (1..steps).map(|step| low + half * (2.0 * step as f64 / steps as f64)))?;
     }
     let clear = |end: f64, distance: f64| end.is_infinite() || distance >= least_distance(end);
     cuts.retain(|&cut| clear(low, cut - low) && clear(high, high - cut));
-    cuts.extend([low, high].into_iter().filter(|end| end.is_finite()));
-    cuts.sort_by(f64::total_cmp);
+    extend(&mut cuts, [low, high].into_iter().filter(|end| end.is_finite()))?;
+    cuts.sort_unstable_by(f64::total_cmp);
     cuts.dedup();
-    cuts
+    Ok(cuts)
 }
 
 /// The domain's ends, and between them 0 and the given points, except those that crowd another.

@@ -6,6 +6,7 @@
 
 mod cdf;
 mod chebyshev;
+mod function;
 mod ladder;
 mod model;
 mod probe;
@@ -14,32 +15,8 @@ mod quantiles;
 mod rejection;
 
 pub use cdf::tabulate_cdf;
+pub use function::Function;
 pub use model::CdfModel;
 pub use quadrature::integrate_density;
 pub use quantiles::{PIECE_LEN, Quantiles, invert};
-pub use rejection::accept;
-
-use crate::density::{Density, evaluate_all};
-use crate::{Context, Result};
-
-/// The user's function of one variable.
-#[derive(Clone, Copy)]
-pub struct Function<'a> {
-    pub context: &'a Context<'a>,
-    pub density: &'a dyn Density,
-}
-
-impl Function<'_> {
-    fn at(&self, points: &[f64]) -> Result<Vec<f64>> {
-        self.context.check()?;
-        let mut values = vec![0.0; points.len()];
-        evaluate_all(self.context, self.density, points, &mut values)?;
-        Ok(values)
-    }
-}
-
-/// Refinement stops short of this many function values, and reports the error that is left.
-const MOST_EVALUATIONS: usize = 4_000_000;
-
-/// A panel is accurate once its error is below this share of the total mass.
-const PANEL_TOLERANCE: f64 = 2e-14;
+pub use rejection::{Decision, Proposals, accept};

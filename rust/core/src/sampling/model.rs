@@ -1,6 +1,8 @@
 //! A distribution function, piece by piece.
 
 use super::chebyshev::Series;
+use crate::Result;
+use crate::memory::push;
 
 /// How a panel's mass accumulates from its low end.
 #[derive(Clone, Copy, Debug)]
@@ -63,7 +65,7 @@ pub struct CdfModel {
 }
 
 impl CdfModel {
-    pub(super) fn new(panels: impl Iterator<Item = Panel>) -> Self {
+    pub(super) fn new(panels: impl Iterator<Item = Panel>) -> Result<Self> {
         let (mut kept, mut below, mut mass, mut error) = (Vec::new(), vec![0.0], 0.0, 0.0);
         for panel in panels {
             // What happens between two adjacent floats cannot be seen, nor drawn.
@@ -72,12 +74,12 @@ impl CdfModel {
             }
             if panel.mass > 0.0 {
                 mass += panel.mass;
-                below.push(mass);
-                kept.push(panel);
+                push(&mut below, mass)?;
+                push(&mut kept, panel)?;
             }
         }
         below.iter_mut().for_each(|below| *below /= mass);
-        Self { panels: kept, below, mass, error: error / mass, narrow_peak: None }
+        Ok(Self { panels: kept, below, mass, error: error / mass, narrow_peak: None })
     }
 
     /// The probability below `x`, which lies within the panels `first..=last`.

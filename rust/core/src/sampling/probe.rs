@@ -48,21 +48,22 @@ impl Span {
         cuts.extend([self.low, self.high]);
         cuts.sort_by(f64::total_cmp);
         cuts.dedup();
-        spans(&cuts, self.open == Open::Low, self.open == Open::High)
+        spans(&cuts, self.open == Open::Low, self.open == Open::High).collect()
     }
 }
 
 /// The spans between consecutive cuts.
-pub fn spans(cuts: &[f64], open_low: bool, open_high: bool) -> Vec<Span> {
-    let closed = |pair: &[f64]| Span { low: pair[0], high: pair[1], open: Open::Neither };
-    let mut spans: Vec<Span> = cuts.windows(2).map(closed).collect();
-    if let Some(first) = spans.first_mut().filter(|_| open_low) {
-        first.open = Open::Low;
-    }
-    if let Some(last) = spans.last_mut().filter(|_| open_high) {
-        last.open = Open::High;
-    }
-    spans
+pub fn spans(cuts: &[f64], open_low: bool, open_high: bool) -> impl Iterator<Item = Span> {
+    cuts.windows(2).enumerate().map(move |(index, pair)| {
+        let open = if open_high && index + 2 == cuts.len() {
+            Open::High
+        } else if open_low && index == 0 {
+            Open::Low
+        } else {
+            Open::Neither
+        };
+        Span { low: pair[0], high: pair[1], open }
+    })
 }
 
 #[derive(Clone, Debug)]
@@ -90,8 +91,8 @@ impl Probe {
                 *value = 0.0;
             }
         }
-        let (mass, error, shape) = match span.open {
-            _ if fault.is_some() || values == [0.0; NODES] => (0.0, 0.0, Shape::Linear),
+        let Fit { mass, error, shape } = match span.open {
+            _ if fault.is_some() || values == [0.0; NODES] => Fit::linear(0.0, 0.0),
             Open::Neither => fit_polynomial(nodes, &values),
             Open::Low => fit_power(nodes.map(|x| x - span.low), &values, Shape::PowerAtLow),
             Open::High => fit_power(nodes.map(|x| span.high - x), &values, Shape::PowerAtHigh),
@@ -105,23 +106,32 @@ impl Probe {
     }
 }
 
-fn fit_polynomial(nodes: &[f64; NODES], values: &[f64; NODES]) -> (f64, f64, Shape) {
+struct Fit {
+    mass: f64,
+    error: f64,
+    shape: Shape,
+}
+
+impl Fit {
+    fn linear(mass: f64, error: f64) -> Self {
+        Self { mass, error, shape: Shape::Linear }
+    }
+}
+
+fn fit_polynomial(nodes: &[f64; NODES], values: &[f64; NODES]) -> Fit {
     let width = nodes[NODES - 1] - nodes[0];
     if let Some(density) = Series::through(nodes, values) {
         let integral = density.integral(width / 2.0);
-        return (integral.at_end(), density.error() * width, Shape::Series(integral));
+        let (mass, error) = (integral.at_end(), density.error() * width);
+        return Fit { mass, error, shape: Shape::Series(integral) };
     }
     let (least, most) = values.iter().fold((f64::MAX, 0.0f64), |(a, b), &v| (a.min(v), b.max(v)));
-    ((least + most) / 2.0 * width, (most - least) * width, Shape::Linear)
+    Fit::linear((least + most) / 2.0 * width, (most - least) * width)
 }
 
 /// Takes the density as `c d^(β − 1)` at distance `d` from the open end, so that the mass within
 /// `d` is `f(d) d / β`. The outer nodes give `β`, and the inner ones check it.
-fn fit_power(
-    distances: [f64; NODES],
-    values: &[f64; NODES],
-    shape: fn(f64) -> Shape,
-) -> (f64, f64, Shape) {
+fn fit_power(distances: [f64; NODES], values: &[f64; NODES], shape: fn(f64) -> Shape) -> Fit {
     /// Below this, `β` cannot be told from the 0 of a pole that is not integrable.
     const LEAST_POWER: f64 = 1e-6;
     let scale = |j: usize| values[j] * distances[j];
@@ -131,13 +141,13 @@ fn fit_power(
     let (outer, inner) = (power(0, NODES / 2), power(NODES / 2, NODES - 1));
     if values.contains(&0.0) {
         let largest = (0..NODES).map(scale).fold(0.0, f64::max);
-        return (largest, largest, Shape::Linear);
+        return Fit::linear(largest, largest);
     }
     if !(outer > LEAST_POWER && inner > LEAST_POWER) {
-        return (scale(0), f64::INFINITY, Shape::Linear);
+        return Fit::linear(scale(0), f64::INFINITY);
     }
     let mass = scale(0) / outer;
     let misfit = |j| (scale(j) - scale(0) * libm::pow(distances[j] / distances[0], outer)).abs();
     let error = (0..NODES).map(misfit).fold((mass - scale(0) / inner).abs(), f64::max);
-    (mass, error, shape(outer))
+    Fit { mass, error, shape: shape(outer) }
 }

@@ -7,10 +7,11 @@
 use std::ops::Range;
 
 use super::chebyshev::NODES;
+use super::function::{Function, MOST_EVALUATIONS, PANEL_TOLERANCE};
 use super::ladder::{self, FARTHEST, LIMIT, NEAREST};
 use super::model::CdfModel;
 use super::probe::{Open, Probe, Span, spans};
-use super::{Function, MOST_EVALUATIONS, PANEL_TOLERANCE};
+use crate::memory::{collect, extend, filled, reserve};
 use crate::{Error, Result, ensure, invalid};
 
 /// A share of the mass too small to matter to the promised accuracy.
@@ -42,7 +43,7 @@ pub fn integrate_density(pdf: Function, domain: (f64, f64), points: &[f64]) -> R
             }
             return Err(fault_error(x, value));
         }
-        let (sharpness, peak) = search.sharpest_peak();
+        let (sharpness, peak) = search.sharpest_peak()?;
         let may_look_closer = fineness == 1 && search.evaluations * CLOSER < MOST_EVALUATIONS;
         if may_look_closer && (search.mass == 0.0 || sharpness > SHARP) {
             fineness = CLOSER;
@@ -52,7 +53,7 @@ pub fn integrate_density(pdf: Function, domain: (f64, f64), points: &[f64]) -> R
             continue;
         }
         search.check_integrable()?;
-        let mut model = CdfModel::new(search.probes().map(|probe| probe.panel));
+        let mut model = CdfModel::new(search.probes().map(|probe| probe.panel))?;
         model.narrow_peak = (sharpness > TOO_SHARP).then_some(peak);
         return Ok(model);
     }
@@ -117,7 +118,7 @@ impl Segment {
         let mut cuts: Vec<f64> = further.filter(|x| x.abs() <= libm::exp10(LIMIT.into())).collect();
         cuts.push(edge);
         cuts.sort_by(f64::total_cmp);
-        spans(&cuts, false, false)
+        spans(&cuts, false, false).collect()
     }
 }
 
@@ -139,12 +140,12 @@ impl<'a> Search<'a> {
         let mut pending = Vec::new();
         for pair in anchors.windows(2) {
             let (low, high) = (pair[0], pair[1]);
-            let first_cuts = ladder::cuts(low, high, decades.clone(), fineness);
+            let first_cuts = ladder::cuts(low, high, decades.clone(), fineness)?;
             ensure!(
                 first_cuts.len() > 2 || (high - low).is_infinite(),
                 "the domain from {low:?} to {high:?} holds too few floats; shift it toward 0"
             );
-            pending.push(spans(&first_cuts, low.is_finite(), high.is_finite()));
+            pending.push(collect(spans(&first_cuts, low.is_finite(), high.is_finite()))?);
             search.segments.push(Segment { low, high, first_cuts, probes: Vec::new() });
         }
         search.evaluate(pending)?;
@@ -157,7 +158,7 @@ impl<'a> Search<'a> {
 
     /// Evaluates each segment's new spans, in order, which replace the panels that they cover.
     fn evaluate(&mut self, pending: Vec<Vec<Span>>) -> Result<()> {
-        let nodes: Vec<[f64; NODES]> = pending.iter().flatten().map(Span::nodes).collect();
+        let nodes = collect(pending.iter().flatten().map(Span::nodes))?;
         let values = self.pdf.at(nodes.as_flattened())?;
         self.evaluations += values.len();
         let mut evaluated = nodes.iter().zip(values.as_chunks::<NODES>().0);
@@ -166,7 +167,7 @@ impl<'a> Search<'a> {
                 continue;
             }
             let mut old = std::mem::take(&mut segment.probes).into_iter().peekable();
-            segment.probes.reserve(old.len() + spans.len());
+            reserve(&mut segment.probes, old.len() + spans.len())?;
             for (span, (nodes, values)) in spans.into_iter().zip(&mut evaluated) {
                 while let Some(probe) = old.next_if(|probe| probe.span.low <= span.low) {
                     if probe.span.low < span.low {
@@ -193,15 +194,13 @@ impl<'a> Search<'a> {
                     let is_rough = probe.panel.error > PANEL_TOLERANCE * self.mass;
                     let may_climb = round < CLIMBING_ROUNDS && probe.panel.mass != 0.0;
                     if is_rough || (may_climb && segment.hints_at_peak(index)) {
-                        spans.extend(
-                            Some(probe.span.parts())
-                                .filter(|parts| parts.len() > 1)
-                                .into_iter()
-                                .flatten(),
-                        );
+                        let parts = probe.span.parts();
+                        if parts.len() > 1 {
+                            extend(&mut spans, parts)?;
+                        }
                     }
                 }
-                spans.sort_by(|a, b| a.low.total_cmp(&b.low));
+                spans.sort_unstable_by(|a, b| a.low.total_cmp(&b.low));
                 pending.push(spans);
             }
             let wanted = pending.iter().map(Vec::len).sum::<usize>() * NODES;
@@ -235,14 +234,20 @@ impl<'a> Search<'a> {
     }
 
     /// The sharpness and place of the peak that is narrowest for the search that found it.
-    fn sharpest_peak(&self) -> (f64, f64) {
+    fn sharpest_peak(&self) -> Result<(f64, f64)> {
+        /// What lies in one panel of the first search.
+        #[derive(Clone, Copy, Default)]
+        struct Content {
+            mass: f64,
+            peak: f64,
+            place: f64,
+        }
         let mut sharpest = (0.0, 0.0);
         for segment in &self.segments {
             let cuts = &segment.first_cuts;
-            // The mass, and the greatest density and its place, in each panel of the first search.
-            let mut found = vec![(0.0, 0.0, 0.0); cuts.len() + 1];
+            let mut found = filled(Content::default(), cuts.len() + 1)?;
             for probe in segment.probes.iter().filter(|probe| probe.panel.mass > 0.0) {
-                let (mass, peak, place) =
+                let Content { mass, peak, place } =
                     &mut found[cuts.partition_point(|&c| c <= probe.span.low)];
                 *mass += probe.panel.mass;
                 if probe.peak() > *peak {
@@ -251,17 +256,17 @@ impl<'a> Search<'a> {
             }
             // The panels at an anchor are left out: nothing can hide from the ladder there.
             for index in 2..cuts.len() - 1 {
-                let [before, (mass, peak, place), after] =
+                let [before, Content { mass, peak, place }, after] =
                     [-1, 0, 1].map(|i| found[index.wrapping_add_signed(i)]);
-                let mass = before.0 + mass + after.0;
+                let mass = before.mass + mass + after.mass;
                 let width = cuts[index] - cuts[index - 1];
-                let is_summit = peak >= before.1.max(after.1);
-                if is_summit && mass > NEGLIGIBLE * self.mass && peak * width / mass > sharpest.0 {
+                let is_maximum = peak >= before.peak.max(after.peak);
+                if is_maximum && mass > NEGLIGIBLE * self.mass && peak * width / mass > sharpest.0 {
                     sharpest = (peak * width / mass, place);
                 }
             }
         }
-        sharpest
+        Ok(sharpest)
     }
 
     fn check_integrable(&self) -> Result<()> {

@@ -9,6 +9,7 @@ use fearless_simd_macros::simd;
 
 use super::chebyshev::divided_differences;
 use super::model::{CdfModel, has_interior};
+use crate::memory::{collect, push};
 use crate::random::{GuideTable, LaneGenerator, Seed};
 use crate::{Context, Result, dispatch, ensure};
 
@@ -160,7 +161,7 @@ pub fn invert(context: &Context, model: &CdfModel) -> Result<(Vec<f64>, f64)> {
         context.check()?;
         if stretch.end > stretch.start {
             match stretch.fit(model) {
-                Some(piece) => pieces.push(piece),
+                Some(piece) => push(&mut pieces, piece)?,
                 None => pending.extend(stretch.halves(model).into_iter().rev()),
             }
         }
@@ -179,7 +180,7 @@ impl<'a> Quantiles<'a> {
     pub fn new(pieces: &'a [f64]) -> Result<Self> {
         let pieces: &[Piece] = bytemuck::try_cast_slice(pieces).unwrap_or_default();
         ensure!(!pieces.is_empty(), "a quantile table needs whole pieces");
-        let ends = pieces[1..].iter().map(|piece| piece.start).chain([1.0]).collect();
+        let ends = collect(pieces[1..].iter().map(|piece| piece.start).chain([1.0]))?;
         Ok(Self { pieces, ends })
     }
 

@@ -2,14 +2,17 @@
 
 mod allocator;
 mod data;
+mod distributions;
 mod hmm;
 mod linalg;
 mod memory;
+mod montecarlo;
 mod naive_bayes;
 mod neighbors;
 mod perceptron;
 mod random;
 mod runtime;
+mod sampling;
 mod simd;
 
 use ndarray::Array2;

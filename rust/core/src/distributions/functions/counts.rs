@@ -3,8 +3,8 @@
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::Formulas;
 use super::closed_form::{exponential_quantile, exponential_tail};
+use super::formulas::Formulas;
 use super::normal::normal_quantile;
 use super::shapes::Shapes;
 use super::vector::*;

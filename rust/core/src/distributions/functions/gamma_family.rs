@@ -5,7 +5,7 @@ use std::f64::consts::LN_2;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::Formulas;
+use super::formulas::Formulas;
 use super::shapes::{SHIFT, Shapes};
 use super::vector::*;
 

@@ -9,19 +9,15 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::normal::{LN_SQRT_2PI, mills_ratio};
-use super::shapes::{Point, SHIFT, Shapes};
+use super::shapes::{EXPANSION_TERMS, Expansion, Point, SHIFT, Shapes};
 use super::vector::*;
 
 /// The expansion serves from this lesser shape on, up to a deviance of this share of that shape.
 const LARGE_SHAPE: f64 = 12.0;
 const EXPANSION_REACH: f64 = 0.32;
-const EXPANSION_TERMS: usize = 24;
 
 /// Well past what the series and the fraction need where they are used.
 const MOST_TERMS: u32 = 400;
-
-/// The coefficients of `C` in Temme's form of the upper tail, `Φ(−z) + φ(z) C(z)`.
-pub struct Expansion<S: Simd>([V<S>; EXPANSION_TERMS]);
 
 impl<S: Simd> Shapes<S> {
     /// The upper or the lower tail at `x`, as [`at`](Self::at) takes it.

@@ -1,83 +1,26 @@
 //! Densities, tails and quantiles of the laws of one variable, eight points at a time.
 //!
-//! A law gives its [`Formulas`] for the inside of its support, and the ends are dealt with here. A
+//! A law gives its `Formulas` for the inside of its support, and `job` deals with the ends. A
 //! value depends on its own point and parameters alone.
 
 mod closed_form;
 mod counts;
+mod formulas;
 mod gamma_family;
 mod incomplete;
 mod inverse;
+mod job;
 mod normal;
 mod shapes;
 mod tables;
 mod truncated_normal;
 mod vector;
 
-use std::str::FromStr;
-
-use fearless_simd::prelude::*;
-use fearless_simd_macros::simd;
-
-use self::closed_form::{Curve, LogNormal, Symmetric, Uniform, Weibull};
-use self::counts::{Bernoulli, Binomial, Geometric, NegativeBinomial, Poisson};
-use self::gamma_family::{Beta, Gamma, StudentT};
-use self::shapes::Shapes;
+pub use self::job::Function;
+use self::job::Job;
 pub use self::tables::search_steps;
-use self::truncated_normal::TruncatedNormal;
-use self::vector::*;
-use super::batch::{LANES, load};
-use super::{Continuous, Discrete, Law, Parameter};
-use crate::{Context, Error, Result, dispatch, ensure, invalid};
-
-const BLOCK_LEN: usize = 1 << 10;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Function {
-    Density,
-    LogDensity,
-    /// `P(X > x)` if `upper`, else `P(X ≤ x)`.
-    Tail {
-        upper: bool,
-    },
-    /// The inverse of that.
-    Quantile {
-        upper: bool,
-    },
-}
-
-impl FromStr for Function {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        Ok(match name {
-            "pdf" => Self::Density,
-            "logpdf" => Self::LogDensity,
-            "cdf" | "sf" => Self::Tail { upper: name == "sf" },
-            "ppf" | "isf" => Self::Quantile { upper: name == "isf" },
-            _ => return Err(invalid!("a law has no function named {name:?}")),
-        })
-    }
-}
-
-/// Eight laws of one kind. Points are finite and in the support, and `0 < q < 1`.
-trait Formulas<S: Simd> {
-    #[simd]
-    fn ends(&self, simd: S) -> [V<S>; 2] {
-        [V::splat(simd, 0.0), V::splat(simd, f64::INFINITY)]
-    }
-
-    #[simd]
-    fn density(&self, x: V<S>) -> V<S> {
-        exp(self.log_density(x))
-    }
-
-    fn log_density(&self, x: V<S>) -> V<S>;
-
-    fn tail(&self, x: V<S>, upper: bool) -> V<S>;
-
-    fn quantile(&self, q: V<S>, upper: bool) -> V<S>;
-}
+use super::{Law, Parameter};
+use crate::{Context, Result, ensure};
 
 /// Sets `out` to a function of the law at `points`.
 pub fn evaluate(
@@ -100,177 +43,4 @@ pub fn evaluate(
         return Ok(());
     }
     job.run(context, points, out)
-}
-
-#[derive(Clone, Copy)]
-struct Job<'a> {
-    law: Law,
-    function: Function,
-    parameters: &'a [Parameter<'a, f64>],
-}
-
-impl Job<'_> {
-    fn is_discrete(self) -> bool {
-        !matches!(self.law, Law::Continuous(_))
-    }
-
-    fn is_one_law(self) -> bool {
-        self.parameters.iter().all(|parameter| parameter.as_constant().is_some())
-    }
-
-    fn nanos_each(self) -> usize {
-        use Continuous::{Beta, ChiSquared, Gamma, StudentT, TruncatedNormal};
-        let is_iterative = self.is_discrete()
-            || matches!(
-                self.law,
-                Law::Continuous(Beta | ChiSquared | Gamma | StudentT | TruncatedNormal)
-            );
-        match self.function {
-            Function::Tail { .. } if is_iterative => 30,
-            Function::Quantile { .. } if is_iterative => 80,
-            _ => 2 + 3 * usize::from(is_iterative),
-        }
-    }
-
-    fn run(self, context: &Context, points: &[f64], out: &mut [f64]) -> Result<()> {
-        map_blocks(context, points, self.nanos_each(), out, &|start, points, out| {
-            if matches!(self.function, Function::Quantile { .. }) {
-                check_levels(points)?;
-            }
-            dispatch!(simd => self.fill_block(simd, start, points, out))
-        })
-    }
-
-    #[simd]
-    fn fill_block<S: Simd>(
-        self,
-        simd: S,
-        start: usize,
-        points: &[f64],
-        out: &mut [f64],
-    ) -> Result<()> {
-        const RUN_LEN: usize = 8 * LANES;
-        let (mut vectors, mut values) = ([V::splat(simd, 0.0); 4], [[0.0; RUN_LEN]; 4]);
-        if self.is_one_law() {
-            for (vector, parameter) in vectors.iter_mut().zip(self.parameters) {
-                *vector = V::splat(simd, parameter.as_constant().unwrap_or_default());
-            }
-            self.with_laws(simd, &vectors, points, out);
-            return Ok(());
-        }
-        for (run, (points, out)) in points.chunks(RUN_LEN).zip(out.chunks_mut(RUN_LEN)).enumerate()
-        {
-            for (values, parameter) in values.iter_mut().zip(self.parameters) {
-                parameter.read(start + run * RUN_LEN, values)?;
-            }
-            for (i, (points, out)) in points.chunks(LANES).zip(out.chunks_mut(LANES)).enumerate() {
-                for (vector, values) in vectors.iter_mut().zip(&values) {
-                    *vector = load(simd, &values.as_chunks().0[i]);
-                }
-                self.with_laws(simd, &vectors, points, out);
-            }
-        }
-        Ok(())
-    }
-
-    #[simd]
-    #[inline(never)]
-    fn with_laws<S: Simd>(self, simd: S, parameters: &[V<S>; 4], points: &[f64], out: &mut [f64]) {
-        let [a, b, c, d] = *parameters;
-        let laws: &dyn Formulas<S> = match self.law {
-            Law::Continuous(law) => match law {
-                Continuous::Uniform => &Uniform(a, b),
-                Continuous::Normal => &Symmetric::new(Curve::Normal, a, b),
-                Continuous::Cauchy => &Symmetric::new(Curve::Cauchy, a, b),
-                Continuous::Laplace => &Symmetric::new(Curve::Laplace, a, b),
-                Continuous::TruncatedNormal => &TruncatedNormal::new(a, b, c, d),
-                Continuous::LogNormal => &LogNormal(Symmetric::new(Curve::Normal, a, b)),
-                Continuous::Exponential => &Weibull::new(None, a),
-                Continuous::Weibull => &Weibull::new(Some(a), b),
-                Continuous::Gamma => &Gamma { shapes: Shapes::gamma(a), scale: b },
-                Continuous::ChiSquared => {
-                    &Gamma { shapes: Shapes::gamma(0.5 * a), scale: like(a, 2.0) }
-                }
-                Continuous::Beta => &Beta(Shapes::beta(a, b)),
-                Continuous::StudentT => &StudentT::new(a),
-            },
-            Law::Discrete(Discrete::Bernoulli) => &Bernoulli(a),
-            Law::Discrete(Discrete::Poisson) => &Poisson(a),
-            Law::Discrete(Discrete::Geometric) => &Geometric::new(a),
-            Law::Discrete(Discrete::NegativeBinomial) => &NegativeBinomial(a, b),
-            Law::Binomial => &Binomial(a, b),
-        };
-        let ends = laws.ends(simd);
-        for (points, out) in points.chunks(LANES).zip(out.chunks_mut(LANES)) {
-            let mut padded = [points[0]; LANES];
-            let whole = points.first_chunk().unwrap_or_else(|| {
-                padded[..points.len()].copy_from_slice(points);
-                &padded
-            });
-            let values = self.anywhere(laws, ends, load(simd, whole));
-            match out.first_chunk_mut() {
-                Some(whole) => *whole = *values,
-                None => out.copy_from_slice(&values.as_slice()[..points.len()]),
-            }
-        }
-    }
-
-    /// The function at any points, in the support or not.
-    #[inline(always)]
-    fn anywhere<S: Simd>(self, laws: &dyn Formulas<S>, [low, high]: [V<S>; 2], x: V<S>) -> V<S> {
-        let k = if self.is_discrete() { x.floor() } else { x };
-        let inside = k.simd_ge(low) & k.simd_le(high) & k.is_finite();
-        let point = inside.select(k, low.max(1.0).min(high));
-        let values = match self.function {
-            Function::Density => put(!inside | k.simd_ne(x), 0.0, laws.density(point)),
-            Function::LogDensity => {
-                put(!inside | k.simd_ne(x), f64::NEG_INFINITY, laws.log_density(point))
-            }
-            Function::Tail { upper } => {
-                let tail = put(!inside, f64::from(upper), laws.tail(point, upper));
-                put(k.simd_ge(high), f64::from(!upper), tail)
-            }
-            Function::Quantile { upper } => {
-                let interior = x.simd_gt(0.0) & x.simd_lt(1.0);
-                let quantiles = laws.quantile(put(!interior, 0.5, x), upper);
-                interior.select(quantiles, x.simd_eq(f64::from(upper)).select(low, high))
-            }
-        };
-        x.is_nan().select(x, values)
-    }
-}
-
-type FillBlock<'a> = &'a (dyn Fn(usize, &[f64], &mut [f64]) -> Result<()> + Sync);
-
-/// Runs `fill(start, points, out)` on each block, at about `nanos_each` a point.
-fn map_blocks(
-    context: &Context,
-    points: &[f64],
-    nanos_each: usize,
-    out: &mut [f64],
-    fill: FillBlock,
-) -> Result<()> {
-    if out.len() <= BLOCK_LEN {
-        return fill(0, points, out);
-    }
-    // Threads take runs of blocks, or they would queue to fault in the same huge page.
-    let run_len = BLOCK_LEN * (out.len() / (16 * BLOCK_LEN)).clamp(1, 512 / nanos_each);
-    let runs = points.chunks(run_len).zip(out.chunks_mut(run_len)).enumerate();
-    context.for_each(runs, points.len() * nanos_each, |(run, (points, out))| {
-        let blocks = points.chunks(BLOCK_LEN).zip(out.chunks_mut(BLOCK_LEN));
-        for (block, (points, out)) in blocks.enumerate() {
-            fill(run * run_len + block * BLOCK_LEN, points, out)?;
-        }
-        Ok(())
-    })
-}
-
-fn check_levels(levels: &[f64]) -> Result<()> {
-    let is_wrong = |q: &f64| (*q < 0.0) | (*q > 1.0);
-    ensure!(
-        !levels.iter().fold(false, |any, q| any | is_wrong(q)),
-        "q must be in [0, 1], got {:?}",
-        levels.iter().copied().find(is_wrong).unwrap_or_default()
-    );
-    Ok(())
 }

@@ -9,7 +9,6 @@ use std::cell::OnceCell;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::incomplete::Expansion;
 use super::normal::LN_SQRT_2PI;
 use super::vector::*;
 use crate::random::saddle_point::STIRLING_SERIES;
@@ -20,6 +19,11 @@ pub const SHIFT: f64 = 8.0;
 
 /// Beyond this, sums with a gamma law's point could overflow.
 const FARTHEST: f64 = f64::MAX / 4.0;
+
+pub const EXPANSION_TERMS: usize = 24;
+
+/// The coefficients of `C` in Temme's form of the upper tail, `Φ(−z) + φ(z) C(z)`.
+pub struct Expansion<S: Simd>(pub [V<S>; EXPANSION_TERMS]);
 
 /// In each pair, side 0 belongs to `a` and the lower tail, and side 1 to `b` and the upper one.
 pub struct Shapes<S: Simd> {

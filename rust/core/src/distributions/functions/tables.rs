@@ -3,8 +3,8 @@
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
+use super::job::{Function, Job, check_levels, map_blocks};
 use super::vector::V;
-use super::{Function, Job, check_levels, map_blocks};
 use crate::distributions::batch::load;
 use crate::memory::filled;
 use crate::random::GuideTable;

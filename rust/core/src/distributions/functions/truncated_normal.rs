@@ -7,7 +7,7 @@
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::Formulas;
+use super::formulas::Formulas;
 use super::normal::{mills_ratio, normal_cdf, normal_quantile};
 use super::vector::*;
 

@@ -49,10 +49,7 @@ pub fn sample_rows<T: Send>(
     let rows = BLOCK_CELLS.div_ceil(columns);
     let blocks = path.chunks(rows).zip(out.chunks_mut(rows * columns)).enumerate();
     context.for_each(blocks, nanos, |(block, (path, out))| {
-        let mut generator = Generator::new(seed.child(1), block as u64);
-        for (&state, row) in path.iter().zip(out.chunks_exact_mut(columns)) {
-            fill(&mut generator, state as usize, row);
-        }
+        fill(&mut Generator::new(seed.child(1), block as u64), path, out);
         Ok(())
     })
 }

@@ -6,6 +6,7 @@ use statrs_py_core::data::{Cells, Table};
 use statrs_py_core::hmm::baum_welch::{Run, Search, Source, Stop, Trainer, statistics};
 use statrs_py_core::hmm::emission::{self, Observations, Prior, Rules, Sampler, Tie};
 use statrs_py_core::hmm::{Inference, Model, sample_rows, sample_states};
+use statrs_py_core::memory::zeros;
 use statrs_py_core::random::{Generator, Seed};
 
 const SEED: Seed = Seed([1, 2, 3, 4]);
@@ -291,4 +292,24 @@ fn the_statistics_of_partitions_add_up_to_those_of_the_whole() {
             Array1::from(run.history)
         });
     assert!(local.len() == 5 && (local - partitioned).iter().all(|error| error.abs() < 1e-9));
+}
+
+#[test]
+fn memory_that_is_refused_is_an_error() {
+    let (context, truth) =
+        (&Context::new(1), Parameters::mixtures(array![[0.0, 6.0], [-9.0, 2.0]]));
+    let (x, model) = (truth.sample(6000).0, truth.model());
+    let (short, mut uneven) = (vec![2; 3000], vec![4000]);
+    uneven.extend([1; 2000]);
+    for lengths in [short, uneven] {
+        let data = &observations(&x, Some(&lengths));
+        crate::allocator::fail_each_allocation(|| {
+            let inference = Inference::new(context, &model, data)?;
+            inference.log_likelihoods(&mut zeros(lengths.len())?)?;
+            inference.best_path(&mut zeros(x.nrows())?)?;
+            let source = Source::Local { data, labels: None };
+            let trainer = Trainer { context, source, rules: &MAXIMUM_LIKELIHOOD };
+            trainer.advance([&mut Run::new(&model, false)?], Stop { iterations: 1, tolerance: 0.0 })
+        });
+    }
 }

@@ -71,7 +71,9 @@ impl Search<'_> {
         ensure!(!starts.is_empty(), "a search needs a start");
         let mut runs = starts.iter().map(|start| self.run(start)).collect::<Result<Vec<_>>>()?;
         let is_few = starts[0].states() <= FEW_STATES;
-        self.race(&mut runs, if is_few { FIRST_HEAT_FEW } else { FIRST_HEAT_MANY })?;
+        let first_heat = if is_few { FIRST_HEAT_FEW } else { FIRST_HEAT_MANY };
+        // A low limit on the iterations must not leave every start running to the end.
+        self.race(&mut runs, first_heat.min((self.stop.iterations / 4).max(2)))?;
         let winner = self.finish_best(&mut runs, self.roughly(usize::MAX))?;
         let may_move = self.may_rearrange && self.trainer.rules.treats_states_alike();
         // Without convergence, a move would only be a way round the limit on iterations.

@@ -7,7 +7,8 @@ use fearless_simd::prelude::*;
 use ndarray::{ArrayView2, ArrayViewD, CowArray, Ix2, s};
 
 use super::interface::{
-    Boxed, Domain, Emission, Kind, Observations, Sampler, Spike, Values, as_slice, typed,
+    Boxed, Domain, Emission, Kind, Observations, Sampler, Spike, Values, as_slice, row_by_row,
+    typed,
 };
 use super::probabilities::{self, RowTables};
 use super::rules::Rules;
@@ -80,7 +81,7 @@ impl Emission for Categorical<'_> {
 
     fn sampler(&self, _: &Context, path: &[i64], _: u64) -> Result<Sampler<'_>> {
         let tables = RowTables::new(self.probabilities.view(), path)?;
-        Ok(Sampler::Counts(Box::new(move |generator, state, row| {
+        Ok(Sampler::Counts(row_by_row(move |generator, state, row| {
             row[0] = tables.draw(state, generator) as i64;
         })))
     }

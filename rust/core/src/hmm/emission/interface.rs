@@ -90,8 +90,19 @@ pub struct Spike {
     pub has_spare_rows: bool,
 }
 
-/// Fills a row, given its state.
-pub type RowSampler<'a, T> = Box<dyn Fn(&mut Generator, usize, &mut [T]) + Send + Sync + 'a>;
+/// Fills a row for each state of a path.
+pub type RowSampler<'a, T> = Box<dyn Fn(&mut Generator, &[i64], &mut [T]) + Send + Sync + 'a>;
+
+/// A sampler from a function that fills one row, given its state.
+pub fn row_by_row<'a, T>(
+    fill: impl Fn(&mut Generator, usize, &mut [T]) + Send + Sync + 'a,
+) -> RowSampler<'a, T> {
+    Box::new(move |generator, path, out| {
+        for (&state, row) in path.iter().zip(out.chunks_exact_mut(out.len() / path.len())) {
+            fill(generator, state as usize, row);
+        }
+    })
+}
 
 pub enum Sampler<'a> {
     Counts(RowSampler<'a, i64>),

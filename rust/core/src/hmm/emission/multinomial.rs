@@ -6,7 +6,7 @@ use ndarray::{ArrayView2, ArrayViewD, CowArray, Ix2, s};
 
 use super::counts::{CountLaw, Counts, LARGEST_COUNT, ln_factorial};
 use super::interface::{
-    Boxed, Domain, Emission, Kind, Observations, Sampler, Spike, Values, typed,
+    Boxed, Domain, Emission, Kind, Observations, Sampler, Spike, Values, row_by_row, typed,
 };
 use super::probabilities;
 use super::rules::Rules;
@@ -79,7 +79,7 @@ impl Emission for Multinomial<'_> {
                 *share = if rest > 0.0 { *share / rest } else { 0.0 };
             }
         }
-        Ok(Sampler::Counts(Box::new(move |generator, state, row| {
+        Ok(Sampler::Counts(row_by_row(move |generator, state, row| {
             let mut left = trials;
             for (count, &share) in row.iter_mut().zip(shares.row(state)) {
                 *count = generator.binomial(left, share) as i64;

@@ -5,7 +5,7 @@ use ndarray::{ArrayView2, ArrayViewD, Axis, CowArray, Ix2, Zip};
 use super::counts::{CountLaw, Counts};
 use super::interface::{
     Boxed, Domain, Emission, Kind, Observations, SEPARATION, Sampler, Spike, Values,
-    random_direction, typed,
+    random_direction, row_by_row, typed,
 };
 use super::rules::{LEAST_WEIGHT, Rules};
 use crate::hmm::recursions::likelihoods::Likelihoods;
@@ -95,7 +95,7 @@ impl Emission for Poisson<'_> {
             self.rates.iter().all(is_drawable),
             "lambdas_ must be at most {LARGEST_MEAN:e} to sample"
         );
-        Ok(Sampler::Counts(Box::new(|generator, state, row| {
+        Ok(Sampler::Counts(row_by_row(|generator, state, row| {
             for (count, &rate) in row.iter_mut().zip(self.rates.row(state)) {
                 *count = generator.poisson(rate) as i64;
             }

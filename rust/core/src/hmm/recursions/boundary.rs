@@ -13,7 +13,7 @@ use super::likelihoods::Reversed;
 use super::pass::Pass;
 use super::plan::{Plan, Segment};
 use crate::Result;
-use crate::memory::{collect, push};
+use crate::memory::{collect, filled, push};
 
 /// How the vectors at the cuts are found.
 #[derive(Clone, Copy, PartialEq)]
@@ -115,7 +115,7 @@ impl Semiring {
         let mut futures =
             self.after(&reversed, &plan.before_cuts_in_reverse()?, plan, boundaries)?;
         futures.reverse();
-        let (mut batch, mut logs) = (Batch::default(), vec![[0.0; LANES]; pass.chain.states]);
+        let (mut batch, mut logs) = (Batch::default(), filled([0.0; LANES], pass.chain.states)?);
         for (futures, segments) in futures.chunks_mut(LANES).zip(plan.before_cuts()?.chunks(LANES))
         {
             batch.aim(segments.iter().map(|segment| segment.rows.end), 1);

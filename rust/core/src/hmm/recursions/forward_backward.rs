@@ -12,7 +12,7 @@ use super::plan::{Plan, Purpose, Segment, share_out};
 use super::sink::{Destination, Sink, Statistics};
 use super::{scaled, wide};
 use crate::Result;
-use crate::memory::{collect, filled, reserve};
+use crate::memory::{collect, copied, filled, reserve};
 
 /// How far the two segments at a cut may differ on a posterior there, relative to its size, so that
 /// a rare state's statistics are right too. Such an error only shrinks on its way back.
@@ -229,7 +229,7 @@ fn run_job(
     let (first, last) = (&segments[0], &segments[segments.len() - 1]);
     let mut before_cuts =
         filled(Default::default(), last.cut + usize::from(!last.closes) - first.cut)?;
-    let (mut log_likelihood, mut onward) = (0.0, vec![[0.0; LANES]; pass.chain.states]);
+    let (mut log_likelihood, mut onward) = (0.0, filled([0.0; LANES], pass.chain.states)?);
     let stretches: Vec<Stretch> =
         collect(segments.iter().map(|segment| segment.stretch(cuts.predictions)))?;
     for_each_group(&stretches, |indices, group| {
@@ -240,8 +240,8 @@ fn run_job(
             if !segment.closes {
                 let after = match cuts.ahead {
                     Ahead::Nothing => Some(Vec::new()),
-                    Ahead::Futures(futures) => posterior(&end.next, &futures[segment.cut]),
-                    Ahead::Posteriors(posteriors) => Some(posteriors[segment.cut].clone()),
+                    Ahead::Futures(futures) => posterior(&end.next, &futures[segment.cut])?,
+                    Ahead::Posteriors(posteriors) => Some(copied(&posteriors[segment.cut])?),
                 };
                 let Some(after) = after else {
                     log_likelihood = NEVER;
@@ -265,13 +265,13 @@ fn run_job(
 }
 
 /// `p ∘ q`, normalised, from logarithms; `None` if it is all zero.
-fn posterior(prediction: &[f64], future: &[f64]) -> Option<Vec<f64>> {
-    let mut weights: Vec<f64> = prediction.iter().zip(future).map(|(p, q)| p + q).collect();
+fn posterior(prediction: &[f64], future: &[f64]) -> Result<Option<Vec<f64>>> {
+    let mut weights = collect(prediction.iter().zip(future).map(|(p, q)| p + q))?;
     if centre(&mut weights) == NEVER {
-        return None;
+        return Ok(None);
     }
     weights.iter_mut().for_each(|weight| *weight = libm::exp(*weight));
     let total: f64 = weights.iter().sum();
     weights.iter_mut().for_each(|weight| *weight /= total);
-    Some(weights)
+    Ok(Some(weights))
 }

@@ -87,11 +87,12 @@ impl<'a> Group<'a> {
         log_scales: Lanes,
         logs: &[Lanes],
         ends: &mut Ends,
-    ) {
+    ) -> Result<()> {
         for (lane, _) in self.ending(steps).filter(|(_, stretch)| !stretch.closes) {
-            let mut next: Vec<f64> = logs.iter().map(|log| log[lane]).collect();
+            let mut next = collect(logs.iter().map(|log| log[lane]))?;
             ends[lane] = End { log_mass: log_scales[lane] + centre(&mut next), next };
         }
+        Ok(())
     }
 }
 

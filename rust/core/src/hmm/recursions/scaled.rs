@@ -100,7 +100,7 @@ pub fn forward(
         if group.stretches.iter().zip(front.worst).any(is_lost) {
             return Ok(None);
         }
-        front.finish(group, &steps, log_scales, exits, &mut ends);
+        front.finish(group, &steps, log_scales, exits, &mut ends)?;
     }
     Ok(Some(ends))
 }
@@ -115,7 +115,7 @@ impl Front<'_> {
         log_scales: Lanes,
         exits: &mut [Lanes],
         ends: &mut Ends,
-    ) {
+    ) -> Result<()> {
         let (some_close, some_go_on) = group.kinds_ending(steps);
         let (exits, last_beta) = exits.split_at_mut(self.predicted.len());
         dispatch!(simd => {
@@ -136,9 +136,10 @@ impl Front<'_> {
                     store_where(ending, load(simd, p), exit);
                     ln(load(simd, p) / top).store_array(log);
                 }
-                group.hand_over(steps, self.logarithm(top, log_scales), self.filtered, ends);
+                group.hand_over(steps, self.logarithm(top, log_scales), self.filtered, ends)?;
             }
-        });
+            Ok(())
+        })
     }
 
     /// The true logarithm of a stored number.

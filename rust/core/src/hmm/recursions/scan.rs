@@ -16,6 +16,7 @@ use super::lanes::{
     LANES, Lanes, NEVER, centre, load, normalise, power_of_two, splat, split, take_logarithms,
 };
 use super::pass::{Pass, Scratch};
+use crate::memory::collect;
 use crate::runtime::blocks;
 use crate::{Result, dispatch};
 
@@ -139,14 +140,14 @@ pub fn forward<const MAX: bool>(
         }
     }
     let (steps, lane) = (reader.batch.steps, reader.batch.lanes - 1);
-    let last = |part: &[Lanes], of_tile: &[Lanes]| -> Vec<f64> {
+    let last = |part: &[Lanes], of_tile: &[Lanes]| {
         let own =
             |j: usize| if stretch.closes { of_tile[(j + 1) * steps - 1][lane] } else { part[j][0] };
-        (0..states).map(own).collect()
+        collect((0..states).map(own))
     };
-    let mut logs = last(predicted[1], exponents);
+    let mut logs = last(predicted[1], exponents)?;
     if !MAX {
-        let mut own = last(predicted[0], mantissas);
+        let mut own = last(predicted[0], mantissas)?;
         take_logarithms(&mut own);
         log_scale += LN_2 * centre(&mut logs);
         logs.iter_mut().zip(own).for_each(|(log, own)| *log = *log * LN_2 + own);

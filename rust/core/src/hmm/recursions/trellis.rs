@@ -57,7 +57,7 @@ pub fn forward(pass: &Pass, scratch: &mut Scratch, group: Group, keep: bool) -> 
             }
             predicted.copy_from_slice(saved);
         }
-        group.hand_over(&steps, offsets, predicted, &mut ends);
+        group.hand_over(&steps, offsets, predicted, &mut ends)?;
     }
     Ok(ends)
 }

@@ -21,7 +21,7 @@ use super::pass::{Pass, Scratch};
 use super::sink::Sink;
 use crate::memory::collect;
 use crate::simd::elementary::{ln, ln_normal};
-use crate::{Result, dispatch};
+use crate::{Error, Result, dispatch};
 
 /// Exponents are shifted back to 0 when the largest falls below this, long before they would round.
 const SHIFT_BELOW: f64 = -1e6;
@@ -132,9 +132,10 @@ pub fn forward(pass: &Pass, scratch: &mut Scratch, group: Group, keep: bool) -> 
                     let own = (load(simd, &predicted[j]), load(simd, &predicted_exponents[j]));
                     logarithm(own, top).store_array(log);
                 }
-                group.hand_over(&steps, top.mul_add_precise(LN_2, log_scale).to_array(), logs, &mut ends);
+                group.hand_over(&steps, top.mul_add_precise(LN_2, log_scale).to_array(), logs, &mut ends)?;
             }
-        });
+            Ok::<_, Error>(())
+        })?;
     }
     Ok(ends)
 }

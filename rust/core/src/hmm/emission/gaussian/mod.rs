@@ -17,7 +17,7 @@ use self::mixture::Mixture;
 use self::parameters::{Covariances, Gaussian};
 use super::interface::{
     Boxed, Domain, Emission, Kind, Observations, SEPARATION, Sampler, Spike, Values, as_slice,
-    random_direction, typed,
+    random_direction, row_by_row, typed,
 };
 use super::probabilities::{self, RowTables};
 use super::rules::Rules;
@@ -137,7 +137,7 @@ impl Emission for Gaussian<'_> {
             context.check()?;
             push(&mut roots, self.covariances.root(state, component)?)?;
         }
-        Ok(Sampler::Reals(Box::new(move |generator, state, row| {
+        Ok(Sampler::Reals(row_by_row(move |generator, state, row| {
             let own = state * count + if count > 1 { tables.draw(state, generator) } else { 0 };
             row.fill_with(|| generator.normal());
             roots[own].multiply(row);

@@ -102,7 +102,7 @@ def test_other_files_are_refused(path):
     ("change", "message"),
     [
         (lambda tree, arrays: tree.__setitem__(0, "os.system"), "does not have"),
-        (lambda tree, arrays: tree[1].update(_column_factors=[0.5]), "_column_factors has shape"),
+        (lambda tree, arrays: tree[1].update(_solved=[0.5]), "_solved has shape"),
         (lambda tree, arrays: tree[1].update(predict=1), "hide a method"),
         (lambda tree, arrays: tree[1].pop("dual_coef_"), "dual_coef_ is missing"),
         (lambda tree, arrays: tree[1].update(n_features_in_=9), r"support_vectors_ has shape"),

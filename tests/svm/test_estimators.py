@@ -198,7 +198,7 @@ def test_a_model_without_support_vectors_predicts_its_intercept():
         ({}, [[0], [np.nan]], [0, 1], "NaN at row 1"),
         ({"gamma": 1}, [[0], [1e200]], [0, 1], "overflows"),
         ({"kernel": "poly", "degree": 999, "gamma": 1}, [[0], [9]], [0, 1], "overflows"),
-        ({}, np.ones((2001, 1)), np.arange(2001), "at most 2000 classes"),
+        ({}, np.ones((2001, 1)), np.arange(2001), "limit for SVC is 2,000"),
     ],
 )
 def test_bad_input_is_named_and_changes_nothing(options, X, y, message):

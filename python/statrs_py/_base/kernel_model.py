@@ -10,7 +10,7 @@ import numpy as np
 from statrs_py._base.estimator import Estimator
 from statrs_py._base.state import State
 from statrs_py._inputs.parameters import check_choice, check_integer, check_real
-from statrs_py._inputs.sparse import densified
+from statrs_py._inputs.sparse import dense_floats
 from statrs_py._inputs.tables import check_rows, require_fitted
 from statrs_py._statrs import kernels as _core
 from statrs_py._types import Array, Floats, Matrix
@@ -30,12 +30,13 @@ _NAMES = ("linear", "poly", "rbf", "sigmoid", "precomputed")
 class Prepared:
     """Keeps what was derived from some attributes until one is assigned."""
 
-    _entry: tuple[tuple[Any, ...], Any] | None = None
+    def __init__(self) -> None:
+        self._entries: dict[str, tuple[tuple[Any, ...], Any]] = {}
 
-    def get(self, sources: tuple[Any, ...], derive: Callable[[], T]) -> T:
-        entry = self._entry
+    def get(self, sources: tuple[Any, ...], derive: Callable[[], T], name: str = "") -> T:
+        entry = self._entries.get(name)
         if entry is None or not all(map(operator.is_, entry[0], sources)):
-            entry = self._entry = (sources, derive())
+            entry = self._entries[name] = (sources, derive())
         return entry[1]
 
 
@@ -144,7 +145,7 @@ class KernelModel(Estimator):
         return [(coefficients.shape[1], list(range(len(coefficients))))]
 
     def _coefficients(self) -> Floats:
-        coefficients = as_dense(self.dual_coef_)
+        coefficients = dense_floats("dual_coef_", self.dual_coef_)
         if coefficients.ndim != 2:
             raise ValueError(f"dual_coef_ must be a matrix, got shape {coefficients.shape}")
         return coefficients
@@ -158,7 +159,7 @@ class KernelModel(Estimator):
     def _call_kernel(self, X: Matrix) -> Floats:
         """The user's function between ``X`` and the training input."""
         assert self._function is not None
-        gram = as_dense(self._function(X, self._training))
+        gram = dense_floats("kernel", self._function(X, self._training))
         expected = (_shape(X)[0], self.shape_fit_[0])
         if gram.shape != expected:
             raise ValueError(f"kernel must return a matrix of shape {expected}, got {gram.shape}")
@@ -171,16 +172,10 @@ def _shape(X: Matrix) -> tuple[int, ...]:
     return X.shape if hasattr(X, "shape") else (len(X),)
 
 
-def as_dense(matrix: Matrix) -> Floats:
-    return np.asarray(densified("X", matrix), dtype=np.float64)
-
-
 def _resolve_gamma(gamma: float | str, X: Matrix, weights: Floats | None) -> float:
     if gamma == "auto":
         return 1 / X.shape[1]
     if gamma == "scale":
         variance = _core.total_variance(X, weights)
-        if 0 < variance < 1e-300:
-            raise ValueError("the variance of X underflows: rescale its columns")
         return 1 / variance if variance > 0 else 1.0
     return float(gamma)

@@ -17,7 +17,7 @@ _MOST_LABELS_SHOWN = 10
 # For the models that solve a problem for each class, and for each pair of classes. Naive Bayes and
 # the neighbours only count, and need no limit.
 MOST_CLASSES = 30_000
-MOST_PAIRED_CLASSES = 5_000
+MOST_PAIRED_CLASSES = 2_000
 
 
 def check_target(y: Any, n_rows: int) -> Array:

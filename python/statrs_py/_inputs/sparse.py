@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array, csr_matrix, issparse, sparray
 
 from statrs_py._statrs import columns as _core
+from statrs_py._types import Floats
 
 # With fewer entries the result stays in the cache, and SciPy converts as quickly as the core.
 _MANY_ENTRIES = 1 << 18
@@ -25,6 +26,11 @@ def checked_csr(name: str, matrix: Any) -> Any:
 def densified(name: str, matrix: Any) -> Any:
     """A sparse matrix as an array, and anything else as it is."""
     return checked_csr(name, matrix).toarray() if issparse(matrix) else matrix
+
+
+def dense_floats(name: str, matrix: Any) -> Floats:
+    """An array of float64, whether or not ``matrix`` is sparse."""
+    return np.asarray(densified(name, matrix), dtype=np.float64)
 
 
 def _as_csr(matrix: Any) -> Any:

@@ -1,32 +1,32 @@
 """What the kernel machines share: the solver's settings, its result, and the linear shortcut."""
 
+import operator
 import warnings
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import scipy.sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from statrs_py._base.kernel_model import LINEAR, Kernel, KernelModel
+from statrs_py._base.kernel_model import LINEAR, KernelModel
 from statrs_py._base.state import State
 from statrs_py._inputs.parameters import check_flag, check_integer, check_real
+from statrs_py._inputs.sparse import checked_csr
 from statrs_py._inputs.tables import require_fitted
-from statrs_py._statrs import kernels, predictor
-from statrs_py._types import Array, Floats, Matrix
-from statrs_py.svm._scaling import (
-    is_harmless,
-    merge_pairs,
-    narrowings,
-    principal_axes,
-    rotate,
-    scale_columns,
-)
+from statrs_py._statrs import kernels
+from statrs_py._types import Floats, Matrix
 
-Data: TypeAlias = tuple[Kernel, Matrix]
-# (tol, shrinking, cache bytes, most steps)
-Settings: TypeAlias = tuple[float, bool, int, int | None]
 Solution: TypeAlias = dict[str, Any]
+
+# A linear model predicts from its weights while there are at most so many, or so many for each
+# number that it stores anyway. With many classes, its support vectors can be far fewer.
+_MOST_WEIGHTS = 1 << 22
+_MOST_WEIGHTS_PER_STORED = 4
+
+# Beyond this product of multipliers and kernel values, their rounding would show in predictions.
+_MOST_LEVERAGE = 1e10
+
+_NO_WEIGHTS = np.empty((0, 3))
 
 _REMEDIES = {
     "StepLimit": "it reached max_iter. Raise max_iter, or standardise X",
@@ -41,6 +41,21 @@ _REMEDIES = {
 }
 
 
+class Settings(NamedTuple):
+    tol: float
+    shrinking: bool
+    cache_bytes: int
+    max_steps: int | None
+
+
+class Decisions(NamedTuple):
+    """What the core needs to compute the machines' decision values as it counts them."""
+
+    expansion: "kernels.Expansion"
+    queries: Matrix
+    intercepts: Floats
+
+
 class KernelMachine(KernelModel):
     tol: float
     shrinking: bool
@@ -50,89 +65,20 @@ class KernelMachine(KernelModel):
 
     # Whether each machine's multipliers sum to 0.
     _balanced = True
-    # A rotation of the columns, under which the linear kernel was solved.
-    _axes: Any = None
 
     def _settings(self) -> Settings:
         if not isinstance(self.verbose, bool | np.bool_):
             check_integer("verbose", self.verbose)
         max_iter = check_integer("max_iter", self.max_iter, -1)
-        return (
+        return Settings(
             check_real("tol", self.tol, 0),
             check_flag("shrinking", self.shrinking),
             int(min(check_real("cache_size", self.cache_size, 0) * 2**20, 2**60)),
             None if max_iter == -1 else max_iter,
         )
 
-    def _fit_data(self, X: Matrix, weights: Floats | None, bounds: Floats) -> Data:
-        """Fixes the kernel, and returns it with the points on the axes that suit the solver."""
-        kernel, points = self._fit_kernel(X, weights)
-        self._axes = principal_axes(X, bounds) if self._may_rescale() else None
-        return kernel, rotate(points, self._axes)
-
-    def _may_rescale(self) -> bool:
-        return self._kernel == LINEAR and self._balanced
-
-    def _solve(
-        self, X: Matrix, data: Data, bounds: Floats, solve: Callable[[Data], Solution]
-    ) -> None:
-        """Fits by ``solve(data)``, and warns if the solver stopped short."""
-        solution = self._solve_at_best_scale(X, data, bounds, solve)
-        name, violation = type(self).__name__, f"violation of {self.violation_:.3g}"
-        if self.verbose:
-            steps, count = solution["steps"].sum(), len(self.support_)
-            print(f"{name}: {steps} steps, {count} support vectors, {violation}")
-        if not self.converged_:
-            cause = _REMEDIES[solution["failure"]]
-            message = f"{name} stopped with a {violation}, above tol={self.tol:g}, because {cause}."
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
-
-    def _solve_at_best_scale(
-        self, X: Matrix, data: Data, bounds: Floats, solve: Callable[[Data], Solution]
-    ) -> Solution:
-        """Fits each linear machine with the widest columns scaled down, if that changes nothing.
-
-        On a column as wide as a year in seconds, the last bit of a multiplier outweighs ``tol``.
-        But such a column's weight is so small that its penalty counts for nothing, and still does
-        when the column is far narrower. The factors are powers of two, so they add no rounding.
-        """
-        points = data[1]
-        kept: Solution = {}
-        settled = np.zeros(1, dtype=bool)
-        for factors in [*(narrowings(points, bounds) if self._may_rescale() else ()), None]:
-            solution = solve(data if factors is None else (LINEAR, scale_columns(points, factors)))
-            if settled.any():
-                solution = merge_pairs(kept, solution, settled, self.tol)
-                others = 1.0 if factors is None else factors
-                factors = np.where(settled[:, None], self._column_factors, others)
-            self._keep_solution(X, solution, factors)
-            if factors is None:
-                break
-            kept, settled = (
-                solution,
-                (solution["gaps"] <= self.tol) & self._ignore_narrowing(bounds),
-            )
-            if settled.all():
-                break
-        return solution
-
-    def _ignore_narrowing(self, bounds: Floats) -> Array:
-        """For each machine, whether its scaled columns' weights are those of the unscaled ones."""
-        weights, verdicts = self._solved_weights(), []
-        points = rotate(self.support_vectors_, self._axes)
-        all_factors = np.broadcast_to(self._column_factors, weights.shape)
-        for line, factors, (rows, values) in zip(weights, all_factors, self._terms(), strict=True):
-            narrowed, limits = np.flatnonzero(factors < 1), bounds[self.support_[rows]]
-            vectors = points[np.ix_(rows[abs(values) < limits], narrowed)]
-            verdicts.append(is_harmless(line[narrowed], factors[narrowed], vectors, values, limits))
-        return np.array(verdicts)
-
-    def _keep_solution(self, X: Matrix, solution: Solution, factors: Floats | None) -> None:
-        """Sets the attributes that every machine has.
-
-        ``factors`` scaled the solver's columns, for all machines or with a row for each.
-        """
-        self._column_factors: Any = factors
+    def _keep_solution(self, X: Matrix, solution: Solution) -> None:
+        """Sets the attributes that every machine has, and warns if the solver stopped short."""
         support, failure = solution["support"], solution["failure"]
         self._keep_support(X, support)
         self.n_support_ = solution.get("counts", np.array([len(support)], dtype=np.int32))
@@ -144,16 +90,58 @@ class KernelMachine(KernelModel):
             self.support_vectors_.sum_duplicates()
             self.dual_coef_ = type(X)(coefficients)
         self._freeze_support()
+        self._solved = (self._sources(), solution["solved_weights"].reshape(-1, 3))
         self.intercept_: Floats = solution["intercepts"]
         self.n_iter_ = solution["steps"] if "counts" in solution else int(solution["steps"][0])
-        self.violation_ = float(solution["gaps"].max())
+        self.violation_ = solution["violation"]
         self.converged_ = failure is None
         self.fit_status_ = int(not self.converged_)
+
+        name, violation = type(self).__name__, f"violation of {self.violation_:.3g}"
+        if self.verbose:
+            steps = solution["steps"].sum()
+            print(f"{name}: {steps} steps, {len(support)} support vectors, {violation}")
+        if not self.converged_:
+            cause = _REMEDIES[failure]
+            message = f"{name} stopped with a {violation}, above tol={self.tol:g}, because {cause}."
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+
+    def _solved_weights(self) -> Floats:
+        """A row (machine, column, weight) for each column too wide to take from ``dual_coef_``.
+
+        They belong to the fit, so there are none once its attributes have been assigned.
+        """
+        sources, weights = self._solved
+        return weights if all(map(operator.is_, sources, self._sources())) else _NO_WEIGHTS
+
+    def _get_state(self) -> State:
+        state = super()._get_state()
+        if "_solved" in state:
+            state["_solved"] = self._solved_weights()
+        return state
 
     def _set_state(self, state: State) -> None:
         super()._set_state(state)
         if "support_" in state:
             self._freeze_support()
+            self._solved = (self._sources(), state["_solved"])
+
+    @classmethod
+    def _migrate(cls, state: State, version: int) -> State:
+        """Version 1 had multipliers for rotated and scaled columns, in place of their weights."""
+        if version != 1 or "support_" not in state:
+            return state
+        axes, factors = state.pop("_axes", None), state.pop("_column_factors", None)
+        if axes is None and factors is None:
+            return state | {"_solved": _NO_WEIGHTS}
+        old: KernelMachine = object.__new__(cls)
+        old.__dict__ = state
+        vectors = scipy.sparse.csr_array(old.support_vectors_)
+        weights = old._combine(vectors if axes is None else vectors @ axes, _NO_WEIGHTS)
+        if factors is not None:
+            weights = weights.multiply(np.square(factors))
+        solved = scipy.sparse.csr_array(weights if axes is None else weights @ axes.T).tocoo()
+        return state | {"_solved": np.column_stack([*solved.coords, solved.data])}
 
     def _freeze_support(self) -> None:
         """Predictions use a prepared copy, which would miss a change made in place."""
@@ -168,50 +156,50 @@ class KernelMachine(KernelModel):
         require_fitted(self, "support_")
         if self._kernel != LINEAR:
             raise AttributeError("coef_ is only available when using a linear kernel")
-        if scipy.sparse.issparse(self.support_vectors_):
-            return type(self.support_vectors_)(self._weights())
-        return self._weights()
+        return self._prepared.get(self._sources(), self._build_weights, "coef_")
 
-    def _weights(self) -> Floats:
-        return self._prepared.get(self._sources(), self._build_weights)
-
-    def _terms(self) -> list[tuple[Array, ...]]:
-        """Each machine's support vectors, by index, and their coefficients."""
+    def _combine(self, vectors: Matrix, solved_weights: Floats) -> Matrix:
+        """Each machine's sum of its coefficients times ``vectors``, as a sparse matrix."""
         coefficients = self._coefficients()
-        terms: dict[int, list[tuple[Any, Floats]]] = {}
-        start = 0
-        for count, outputs in self._groups(coefficients):
-            for output, line in zip(outputs, coefficients[:, start : start + count], strict=True):
-                used = np.flatnonzero(line)
-                terms.setdefault(output, []).append((used + start, line[used]))
-            start += count
-        return [tuple(map(np.concatenate, zip(*terms[i], strict=True))) for i in range(len(terms))]
-
-    def _solved_weights(self) -> Floats:
-        """Each machine's weights along the solver's axes."""
-        points, coefficients = rotate(self.support_vectors_, self._axes), self._coefficients()
         groups = self._groups(coefficients)
-        weights = kernels.linear_weights(points, coefficients, groups, self._balanced)
-        return weights if self._column_factors is None else weights * self._column_factors**2
+        arrays = kernels.linear_weights(
+            vectors, coefficients, groups, self._balanced, solved_weights
+        )
+        return scipy.sparse.csr_array(arrays, shape=(len(arrays[2]) - 1, np.shape(vectors)[1]))
 
-    def _build_weights(self) -> Floats:
-        weights = rotate(self._solved_weights(), None if self._axes is None else self._axes.T)
-        weights.flags.writeable = False
+    def _build_weights(self) -> Matrix:
+        weights = self._combine(self.support_vectors_, self._solved_weights())
+        is_sparse = scipy.sparse.issparse(self.support_vectors_)
+        weights = type(self.support_vectors_)(weights) if is_sparse else weights.toarray()
+        (weights.data if is_sparse else weights).flags.writeable = False
         return weights
+
+    def _build_expansion(self) -> "kernels.Expansion":
+        if self._kernel == LINEAR and self._predicts_from_weights():
+            return kernels.Expansion.from_weights(self._build_weights())
+        return super()._build_expansion()
+
+    def _predicts_from_weights(self) -> bool:
+        """Whether they fit in memory that follows the model's size, or only they are accurate."""
+        vectors = self.support_vectors_
+        # The size of a sparse matrix is that of its entries.
+        n_weights = np.size(self.intercept_) * min(np.shape(vectors)[-1], np.size(vectors))
+        n_stored = np.size(vectors) + np.size(self.dual_coef_)
+        if n_weights <= max(_MOST_WEIGHTS, _MOST_WEIGHTS_PER_STORED * n_stored):
+            return True
+        mass = abs(self._coefficients()).sum(axis=1).max()
+        is_sparse = scipy.sparse.issparse(vectors)
+        squares = checked_csr("support_vectors_", vectors).power(2) if is_sparse else vectors**2
+        return len(self._solved_weights()) > 0 or mass * squares.sum(axis=1).max() > _MOST_LEVERAGE
 
     def _values(self, X: Matrix) -> Floats:
         """Each machine's decision value for each row."""
         X = self._check_queries(X)
-        if self._kernel == LINEAR:
-            return predictor.scores(X, self._weights(), self.intercept_, None)
         return self._expansion().values(X, self.intercept_)
 
-    def _decisions(self, X: Matrix) -> Any:
-        """The machines' decision values, or what the core needs to compute them as it counts."""
-        if self.__dict__.get("_kernel") == LINEAR:
-            return self._values(X)
+    def _decisions(self, X: Matrix) -> Decisions:
         X = self._check_queries(X)
-        return self._expansion(), X, self.intercept_
+        return Decisions(self._expansion(), X, self.intercept_)
 
 
 def multiplier_bounds(C: Any, weights: Floats | None, n_rows: int) -> Floats:

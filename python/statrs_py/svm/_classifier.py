@@ -7,19 +7,15 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from statrs_py._base.estimator import atomic
-from statrs_py._base.kernel_model import LINEAR
 from statrs_py._base.scoring import ClassifierMixin
-from statrs_py._inputs.labels import encode_labels
+from statrs_py._base.state import State
+from statrs_py._inputs.labels import MOST_PAIRED_CLASSES, encode_labels, require_few_classes
 from statrs_py._inputs.parameters import check_choice, check_flag
 from statrs_py._inputs.weights import check_sample_weight, class_weights
 from statrs_py._statrs import svm as _core
 from statrs_py._stats.seeds import estimator_generator
 from statrs_py._types import Array, Floats, Matrix, RandomSource
-from statrs_py.svm._base import Data, KernelMachine, Settings, Solution, multiplier_bounds
-from statrs_py.svm._scaling import column_spreads, scale_columns
-
-# Columns whose spreads differ by more than this can hide a margin from the solver.
-_UNEVEN_SPREADS = 100
+from statrs_py.svm._base import KernelMachine, multiplier_bounds
 
 
 def _has_probabilities(model: "SVC") -> bool:
@@ -52,11 +48,12 @@ class SVC(ClassifierMixin, KernelMachine):
     probability : bool, default=False
         Whether to calibrate :meth:`predict_proba`, by five-fold cross-validation.
     tol : float, default=1e-3
-        The largest violation of the optimality conditions that is accepted.
+        The largest violation of the optimality conditions that is accepted. It is in the units of
+        the function, or relative to the range of the function or the targets if that is below 1.
     cache_size : float, default=200
         The most memory for kernel values, in MiB.
     class_weight : dict, "balanced" or None, default=None
-        A factor on ``C`` for each class.
+        A factor on ``C`` for each class. It moves the boundary, but not the probabilities' level.
     verbose : bool, default=False
         Whether to print a summary of the fit.
     max_iter : int, default=-1
@@ -149,66 +146,38 @@ class SVC(ClassifierMixin, KernelMachine):
         calibration = None
         if check_flag("probability", self.probability):
             rng = estimator_generator(self.random_state)
-            calibration = (np.ones(n_rows) if weights is None else weights, rng)
-        data = self._fit_data(X, sample_weight, bounds)
-        if self._kernel == LINEAR and np.isinf(bounds.max()):
-            bounds = self._hard_margin_bounds(X, data[1], settings, codes, bounds)
-
-        def solve(data: Data) -> Solution:
-            solution = _core.classify(data, settings, codes, bounds, calibration)
-            if len(self.classes_) == 2:
-                # Every pair is positive for its first class, but a lone pair for its second.
-                solution["coefficients"] *= -1
-                solution["intercepts"] *= -1
-            return solution
-
-        self._solve(X, data, bounds, solve)
-        return self
-
-    def _hard_margin_bounds(
-        self, X: Matrix, points: Matrix, settings: Settings, codes: Array, bounds: Floats
-    ) -> Floats:
-        """Finite bounds that the multipliers of a linear hard margin do not reach, if needed.
-
-        Whether the classes are separable does not depend on the columns' units, so it is settled
-        on columns of equal spread. The separator ``w`` found there is no shorter than the best one,
-        whose squared length is twice the sum of either class's multipliers.
-        """
-        spreads = column_spreads(points, bounds)
-        narrowest = spreads.min(where=spreads > 0, initial=np.inf)
-        if not (narrowest > 1e-100 and narrowest < spreads.max() / _UNEVEN_SPREADS < 1e100):
-            return bounds
-        factors = np.ldexp(1.0, -np.frexp(spreads)[1])
-        data = (LINEAR, scale_columns(points, factors))
-        solution = _core.classify(data, (0.1, *settings[1:]), codes, bounds, None)
-        if solution["failure"] is not None:
-            return bounds
-        self._keep_solution(X, solution, factors)
-        return np.minimum(bounds, (self._weights() ** 2).sum(axis=1).max())
-
-    def _keep_solution(self, X: Matrix, solution: Solution, factors: Floats | None) -> None:
-        super()._keep_solution(X, solution, factors)
+            calibration = (np.ones(n_rows) if sample_weight is None else sample_weight, rng)
+        data = self._fit_kernel(X, sample_weight)
+        solution = _core.classify(data, settings, len(self.classes_), codes, bounds, calibration)
+        if len(self.classes_) == 2:
+            # Every pair is positive for its first class, but a lone pair for its second.
+            solution["coefficients"] *= -1
+            solution["intercepts"] *= -1
+            solution["solved_weights"][2::3] *= -1
+        self._has_weight = np.bincount(codes[bounds > 0], minlength=len(self.classes_)) > 0
         self.probA_, self.probB_ = solution["sigmoids"].reshape(-1, 2).T.copy()
+        self._keep_solution(X, solution)
+        return self
 
     def _fit_classes(
         self, y: Any, weights: Floats | None, n_rows: int
     ) -> tuple[Array, Floats | None]:
-        """Sets the classes that have weight. Returns each row's class and its whole weight."""
+        """Sets the classes. Returns each row's class, and its weight times its class's."""
         classes, codes = encode_labels(y, n_rows)
+        if len(classes) < 2:
+            raise ValueError("The number of classes has to be greater than one; got 1 class")
+        require_few_classes(self, classes, MOST_PAIRED_CLASSES)
         factors = class_weights(self.class_weight, classes, codes, weights)
         if self.class_weight is not None:
             weights = factors[codes] if weights is None else factors[codes] * weights
-        if weights is not None:
-            present = np.bincount(codes, weights, len(classes)) > 0
-            classes, factors = classes[present], factors[present]
-            codes = (np.cumsum(present, dtype=np.int32) - 1)[codes]
-        if len(classes) < 2:
-            raise ValueError(
-                f"The number of classes has to be greater than one; got {len(classes)} class"
-                + ("" if weights is None else " with a positive weight")
-            )
         self.classes_, self.class_weight_ = classes, factors
         return codes, weights
+
+    @classmethod
+    def _migrate(cls, state: State, version: int) -> State:
+        if version == 1 and "classes_" in state:
+            state["_has_weight"] = np.ones(np.shape(state["classes_"]), dtype=bool)
+        return super()._migrate(state, version)
 
     def predict(self, X: Matrix) -> Array:
         """The class of each row that wins the most pairs."""
@@ -232,19 +201,21 @@ class SVC(ClassifierMixin, KernelMachine):
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Matrix) -> Floats:
-        """The probability of each class. The largest is that of the predicted class."""
+        """The calibrated probability of each class. The largest may not be :meth:`predict`'s."""
         decisions = self._decisions(X)
         if np.size(self.probA_) == 0:
             raise NotFittedError(
                 "predict_proba is not available when fitted with probability=False"
             )
-        sigmoids = (self.probA_, self.probB_)
-        return _core.probabilities(decisions, len(self.classes_), self._breaks_ties(), sigmoids)
+        if len(self._has_weight) != len(self.classes_):
+            raise ValueError("classes_ does not match the classes that the model was fitted on")
+        return _core.probabilities(decisions, self._has_weight, self.probA_, self.probB_)
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Matrix) -> Floats:
         """The logarithm of :meth:`predict_proba`."""
-        return np.log(self.predict_proba(X))
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
 
     def _breaks_ties(self) -> bool:
         if self.break_ties and self.decision_function_shape == "ovo":

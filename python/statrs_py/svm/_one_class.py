@@ -79,8 +79,7 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         X = self._check_training_input(X)
         weights = check_sample_weight(sample_weight, self.shape_fit_[0])
         bounds = np.ones(self.shape_fit_[0]) if weights is None else weights
-        data = self._fit_data(X, weights, bounds)
-        self._solve(X, data, bounds, lambda data: _core.enclose(data, settings, bounds, nu))
+        self._keep_solution(X, _core.enclose(self._fit_kernel(X, weights), settings, bounds, nu))
         self.offset_ = -self.intercept_
         return self
 

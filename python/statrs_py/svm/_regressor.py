@@ -77,8 +77,8 @@ class SVR(RegressorMixin, KernelMachine):
         targets = check_target(y, n_rows)
         weights = check_sample_weight(sample_weight, n_rows)
         bounds = multiplier_bounds(self.C, weights, n_rows)
-        data = self._fit_data(X, weights, bounds)
-        self._solve(X, data, bounds, lambda d: _core.regress(d, settings, targets, bounds, epsilon))
+        data = self._fit_kernel(X, weights)
+        self._keep_solution(X, _core.regress(data, settings, targets, bounds, epsilon))
         return self
 
     def predict(self, X: Matrix) -> Floats:

@@ -1,51 +1,74 @@
 //! Kernel support vector machines.
 
-use ndarray::{Ix1, Ix2};
+use ndarray::{Dimension, Ix1, Ix2};
 use numpy::{Element, PyArray1};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use statrs_py_core::kernels::{self, Finish, Queries, Source};
-use statrs_py_core::svm::{self, Ballot, Machine, Report, Settings};
+use statrs_py_core::kernels::{Finish, Queries, Source, Weight};
+use statrs_py_core::memory::collect;
+use statrs_py_core::svm::{
+    self, Ballot, Calibration, Examples, Machine, Report, Settings, Sigmoids,
+};
 use statrs_py_core::{Context, Error, ensure};
 
-use crate::arrays::{Input1, Input2, Output};
+use crate::arrays::{Input1, Output};
 use crate::call::{exception, run};
 use crate::kernels::model::{Expansion, KernelDataInput};
 use crate::seed::SeedInput;
 
-/// `(tol, shrinking, cache bytes, most steps or None)`.
-type SettingsInput = (f64, bool, usize, Option<u64>);
+#[derive(FromPyObject)]
+struct SettingsInput {
+    tol: f64,
+    shrinking: bool,
+    cache_bytes: usize,
+    max_steps: Option<u64>,
+}
 
+/// `balanced` says that each machine's multipliers sum to 0.
 fn train<T: Send>(
     py: Python<'_>,
-    (mut data, balanced): (KernelDataInput, bool),
-    (tol, shrinking, cache_bytes, max_steps): SettingsInput,
-    work: impl FnOnce(&Context, &Source, &Settings) -> Result<T, Error> + Send,
+    mut data: KernelDataInput,
+    balanced: bool,
+    SettingsInput { tol, shrinking, cache_bytes, max_steps }: SettingsInput,
+    work: impl FnOnce(&Context, &Source, Settings) -> Result<T, Error> + Send,
 ) -> PyResult<T> {
     let (data, settings) = (data.take()?, Settings { tol, shrinking, cache_bytes, max_steps });
-    run(py, None, |context| work(context, &Source::new(context, data, balanced)?, &settings))
+    run(py, None, |context| work(context, &Source::new(context, data, balanced)?, settings))
+}
+
+fn array<T: Element>(
+    py: Python<'_>,
+    values: impl IntoIterator<Item = T>,
+) -> PyResult<Bound<'_, PyArray1<T>>> {
+    Ok(PyArray1::from_vec(py, collect(values).map_err(exception)?))
 }
 
 fn solution<'py>(
     py: Python<'py>,
-    (support, coefficients): (Vec<u32>, Vec<f64>),
+    support: &[u32],
+    coefficients: Vec<f64>,
     intercepts: Vec<f64>,
+    solved_weights: impl Iterator<Item = Weight>,
     reports: &[Report],
 ) -> PyResult<Bound<'py, PyDict>> {
     let result = PyDict::new(py);
-    result.set_item("support", PyArray1::from_iter(py, support.iter().map(|&row| row as i32)))?;
+    result.set_item("support", array(py, support.iter().map(|&row| row as i32))?)?;
     result.set_item("coefficients", PyArray1::from_vec(py, coefficients))?;
     result.set_item("intercepts", PyArray1::from_vec(py, intercepts))?;
-    result.set_item("steps", PyArray1::from_iter(py, reports.iter().map(|r| r.steps as i64)))?;
-    result.set_item("gaps", PyArray1::from_iter(py, reports.iter().map(|report| report.gap)))?;
+    let solved = solved_weights.flat_map(|w| [w.output as f64, w.column.into(), w.value]);
+    result.set_item("solved_weights", array(py, solved)?)?;
+    result.set_item("steps", array(py, reports.iter().map(|report| report.steps as i64))?)?;
+    result.set_item("violation", reports.iter().map(|r| r.violation).fold(0.0, f64::max))?;
     let failure = reports.iter().find(|report| report.status != svm::Status::Optimal);
     result.set_item("failure", failure.map(|report| format!("{:?}", report.status)))?;
     Ok(result)
 }
 
 fn single_solution(py: Python<'_>, machine: Machine) -> PyResult<Bound<'_, PyDict>> {
-    let Machine { support, coefficients, intercept, report } = machine;
-    solution(py, (support, coefficients), vec![intercept], &[report])
+    let Machine { support, coefficients, intercept, solved_weights, report } = machine;
+    let solved =
+        solved_weights.into_iter().map(|(column, value)| Weight { output: 0, column, value });
+    solution(py, &support, coefficients, vec![intercept], solved, &[report])
 }
 
 #[pyfunction]
@@ -53,19 +76,23 @@ fn classify<'py>(
     py: Python<'py>,
     data: KernelDataInput<'py>,
     settings: SettingsInput,
+    n_classes: usize,
     classes: Input1<'py, i32>,
     bounds: Input1<'py, f64>,
     calibration: Option<(Input1<'py, f64>, SeedInput)>,
 ) -> PyResult<Bound<'py, PyDict>> {
-    let examples = (classes.slice(), bounds.slice());
-    let calibration = calibration.as_ref().map(|(weights, seed)| (weights.slice(), seed.0));
-    let model = train(py, (data, true), settings, |context, source, settings| {
+    let examples = Examples { n_classes, classes: classes.slice(), bounds: bounds.slice() };
+    let calibration = calibration
+        .as_ref()
+        .map(|(weights, seed)| Calibration { weights: weights.slice(), seed: seed.0 });
+    let model = train(py, data, true, settings, |context, source, settings| {
         svm::classify(context, source, settings, examples, calibration)
     })?;
+    let solved = model.solved_weights.into_iter();
     let result =
-        solution(py, (model.support, model.coefficients), model.intercepts, &model.reports)?;
-    result.set_item("counts", PyArray1::from_iter(py, model.counts.iter().map(|&n| n as i32)))?;
-    result.set_item("sigmoids", PyArray1::from_slice(py, model.sigmoids.as_flattened()))?;
+        solution(py, &model.support, model.coefficients, model.intercepts, solved, &model.reports)?;
+    result.set_item("counts", array(py, model.counts.iter().map(|&count| count as i32))?)?;
+    result.set_item("sigmoids", array(py, model.sigmoids.as_flattened().iter().copied())?)?;
     Ok(result)
 }
 
@@ -78,9 +105,9 @@ fn regress<'py>(
     bounds: Input1<'py, f64>,
     epsilon: f64,
 ) -> PyResult<Bound<'py, PyDict>> {
-    let examples = (targets.slice(), bounds.slice());
-    let machine = train(py, (data, true), settings, |context, source, settings| {
-        svm::regress(context, source, settings, examples, epsilon)
+    let (targets, bounds) = (targets.slice(), bounds.slice());
+    let machine = train(py, data, true, settings, |context, source, settings| {
+        svm::regress(context, source, settings, targets, bounds, epsilon)
     })?;
     single_solution(py, machine)
 }
@@ -94,7 +121,7 @@ fn enclose<'py>(
     nu: f64,
 ) -> PyResult<Bound<'py, PyDict>> {
     let weights = weights.slice();
-    let machine = train(py, (data, false), settings, |context, source, settings| {
+    let machine = train(py, data, false, settings, |context, source, settings| {
         svm::enclose(context, source, settings, weights, nu)
     })?;
     single_solution(py, machine)
@@ -106,111 +133,81 @@ fn pair_groups(counts: Input1<u32>) -> PyResult<Vec<(usize, Vec<usize>)>> {
     Ok(groups.into_iter().map(|group| (group.len, group.outputs)).collect())
 }
 
-/// The decision values of every pair of classes: ready made, or `(expansion, X, intercepts)`.
+/// What gives the decision values of every pair of classes. They are counted a band of rows at a
+/// time, and never held whole.
 #[derive(FromPyObject)]
-enum Decisions<'py> {
-    Pending(Bound<'py, Expansion>, Bound<'py, PyAny>, Bound<'py, PyAny>),
-    Ready(Input2<'py, f64>),
+struct Decisions<'py> {
+    expansion: Bound<'py, Expansion>,
+    queries: Bound<'py, PyAny>,
+    intercepts: Input1<'py, f64>,
 }
 
 impl<'py> Decisions<'py> {
-    /// `allocate` makes the result for a number of rows, which `finish` fills from ready values,
-    /// and `evaluate` from pending ones.
-    fn count<T: Element + Send, D: ndarray::Dimension>(
+    /// `shape` is that of the result for a number of rows, which `fill` writes.
+    fn count<T: Element + Send, D: Dimension>(
         &self,
-        py: Python<'py>,
-        ballot: Ballot,
-        allocate: impl FnOnce(usize) -> PyResult<Output<'py, T, D>>,
-        finish: Finish<T>,
-        evaluate: impl FnOnce(
-            &Context,
-            &kernels::Expansion,
-            (Queries, &[f64]),
-            &mut [T],
-        ) -> Result<(), Error>
-        + Send,
+        n_classes: usize,
+        shape: impl FnOnce(usize) -> D,
+        fill: impl FnOnce(&Context, Queries, &mut [T]) -> Result<(), Error> + Send,
     ) -> PyResult<Output<'py, T, D>> {
-        let check = |found: usize| {
-            ensure!(found == ballot.n_pairs(), "classes_ does not match the {found} machines");
-            Ok(())
-        };
-        let mut result;
-        match self {
-            Self::Pending(expansion, x, intercepts) => {
-                let (expansion, intercepts) =
-                    (expansion.get(), intercepts.extract::<Input1<f64>>()?);
-                check(expansion.model.n_outputs()).map_err(exception)?;
-                let mut input = expansion.queries(x)?;
-                let arguments = (input.take()?, intercepts.slice());
-                result = allocate(arguments.0.n_rows())?;
-                let out = result.slice_mut();
-                run(py, None, |context| evaluate(context, &expansion.model, arguments, out))?;
-            }
-            Self::Ready(values) => {
-                check(values.shape()[1]).map_err(exception)?;
-                result = allocate(values.shape()[0])?;
-                let (values, out) = (values.slice(), result.slice_mut());
-                run(py, None, |context| ballot.count_rows(context, values, finish, out))?;
-            }
-        }
+        let (py, expansion) = (self.queries.py(), self.expansion.get());
+        let mut input = expansion.queries(&self.queries)?;
+        let queries = input.take()?;
+        let mut result = Output::new(py, shape(queries.n_rows()))?;
+        let (out, found) = (result.slice_mut(), expansion.model.n_outputs());
+        run(py, None, |context| {
+            ensure!(
+                found == n_classes * (n_classes - 1) / 2,
+                "classes_ does not match the {found} machines"
+            );
+            fill(context, queries, out)
+        })?;
         Ok(result)
+    }
+
+    /// A value for each row and class, from `finish`.
+    fn per_class(&self, n_classes: usize, finish: Finish<f64>) -> PyResult<Output<'py, f64, Ix2>> {
+        let (model, intercepts) = (&self.expansion.get().model, self.intercepts.slice());
+        self.count(
+            n_classes,
+            |n_rows| Ix2(n_rows, n_classes),
+            |context, queries, out| model.evaluate(context, queries, intercepts, finish, out),
+        )
     }
 }
 
 #[pyfunction]
 fn winners<'py>(
-    py: Python<'py>,
     decisions: Decisions<'py>,
     n_classes: usize,
     break_ties: bool,
 ) -> PyResult<Output<'py, i64, Ix1>> {
     let ballot = Ballot::new(n_classes, break_ties).map_err(exception)?;
-    let finish = |values: &[f64], out: &mut [i64]| out[0] = ballot.winner(values) as i64;
-    decisions.count(
-        py,
-        ballot,
-        |n_rows| Output::new(py, n_rows),
-        &finish,
-        |context, model, arguments, out| model.decide(context, arguments, &ballot, out),
-    )
+    let (model, intercepts) = (&decisions.expansion.get().model, decisions.intercepts.slice());
+    decisions.count(n_classes, Ix1, |context, queries, out| {
+        model.decide(context, queries, intercepts, &ballot, out)
+    })
 }
 
 #[pyfunction]
-fn scores<'py>(
-    py: Python<'py>,
-    decisions: Decisions<'py>,
-    n_classes: usize,
-) -> PyResult<Output<'py, f64, Ix2>> {
+fn scores<'py>(decisions: Decisions<'py>, n_classes: usize) -> PyResult<Output<'py, f64, Ix2>> {
     let ballot = Ballot::new(n_classes, true).map_err(exception)?;
-    let finish = |values: &[f64], out: &mut [f64]| ballot.scores(values, out);
-    decisions.count(
-        py,
-        ballot,
-        |n_rows| Output::new(py, (n_rows, n_classes)),
-        &finish,
-        |context, model, arguments, out| model.evaluate(context, arguments, &finish, out),
-    )
+    decisions.per_class(n_classes, &|values, out| {
+        ballot.scores(values, out);
+        Ok(())
+    })
 }
 
 #[pyfunction]
 fn probabilities<'py>(
-    py: Python<'py>,
     decisions: Decisions<'py>,
-    n_classes: usize,
-    break_ties: bool,
-    sigmoids: (Input1<'py, f64>, Input1<'py, f64>),
+    has_weight: Input1<'py, bool>,
+    slopes: Input1<'py, f64>,
+    offsets: Input1<'py, f64>,
 ) -> PyResult<Output<'py, f64, Ix2>> {
-    let ballot = Ballot::new(n_classes, break_ties).map_err(exception)?;
-    let sigmoids = (sigmoids.0.slice(), sigmoids.1.slice());
-    ballot.check_sigmoids(sigmoids).map_err(exception)?;
-    let finish = |values: &[f64], out: &mut [f64]| ballot.probabilities(values, sigmoids, out);
-    decisions.count(
-        py,
-        ballot,
-        |n_rows| Output::new(py, (n_rows, n_classes)),
-        &finish,
-        |context, model, arguments, out| model.evaluate(context, arguments, &finish, out),
-    )
+    let has_weight = has_weight.slice();
+    let sigmoids = Sigmoids::new(has_weight, slopes.slice(), offsets.slice()).map_err(exception)?;
+    decisions.per_class(has_weight.len(), &|values, out| sigmoids.probabilities(values, out))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -95,10 +95,6 @@ def _expansion(entries: Entries, coefficient_rows: int, outputs: int) -> int:
     count = entries.indices("support_", entries["support_"], None, entries["shape_fit_"][0])
     entries.shape("dual_coef_", coefficient_rows, count)
     entries.shape("intercept_", outputs)
-    if (factors := entries.state.get("_column_factors")) is not None:
-        entries.shape("_column_factors", *[outputs][: np.ndim(factors) - 1], entries.columns())
-    if entries.state.get("_axes") is not None:
-        entries.shape("_axes", entries.columns(), entries.columns())
     kernel = entries["_kernel"]
     if isinstance(kernel, Persistent):
         entries.shape("support_vectors_", count, kinds="OUT")
@@ -109,12 +105,15 @@ def _expansion(entries: Entries, coefficient_rows: int, outputs: int) -> int:
 
 def one_expansion(entries: Entries) -> None:
     _expansion(entries, 1, 1)
+    entries.shape("_solved", None, 3, kinds="f")
 
 
 def one_versus_one(entries: Entries) -> None:
     classes = entries.classes()
     pairs = classes * (classes - 1) // 2
     count = _expansion(entries, classes - 1, pairs)
+    entries.shape("_solved", None, 3, kinds="f")
+    entries.shape("_has_weight", classes, kinds="b")
     entries.indices("n_support_", entries["n_support_"], classes, count + 1)
     if np.sum(entries["n_support_"]) != count:
         raise entries.error("n_support_", f"does not add up to the {count} support vectors")

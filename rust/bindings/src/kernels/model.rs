@@ -1,16 +1,18 @@
 //! What every kernel learner passes in, and the prepared model that it predicts with.
 
 use ndarray::Ix2;
+use numpy::PyArray1;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
-use statrs_py_core::Context;
 use statrs_py_core::kernels::strings::{StringKernel, Strings};
-use statrs_py_core::kernels::{self, Group, KernelData, Queries, Support, VectorKernel};
+use statrs_py_core::kernels::{self, Group, KernelData, Queries, Support, VectorKernel, Weight};
+use statrs_py_core::memory::{collect, with_capacity};
+use statrs_py_core::{Context, Error};
 
-use super::{StringKernelInput, StringsInput};
+use super::strings::{StringKernelInput, StringsInput};
 use crate::arrays::{Input1, Input2, Output};
-use crate::call::run;
+use crate::call::{exception, run};
 use crate::matrix::MatrixInput;
 
 /// A string kernel, or the tuple `(name, gamma, degree, coef0)`.
@@ -136,17 +138,28 @@ impl Expansion {
         Ok(Self { kernel, model: run(py, None, build)? })
     }
 
+    /// A linear model, from a dense or sparse row of weights for each output.
+    #[staticmethod]
+    fn from_weights(py: Python<'_>, weights: MatrixInput<'_>) -> PyResult<Self> {
+        let weights = weights.matrix()?;
+        let model = run(py, None, |context| kernels::Expansion::from_weights(context, weights))?;
+        Ok(Self { kernel: Kernel::Vectors(VectorKernel::Linear), model })
+    }
+
     fn values<'py>(
         &self,
         x: &Bound<'py, PyAny>,
         intercepts: Input1<'py, f64>,
     ) -> PyResult<Output<'py, f64, Ix2>> {
         let mut input = self.queries(x)?;
-        let arguments = (input.take()?, intercepts.slice());
-        let mut values = Output::new(x.py(), (arguments.0.n_rows(), self.model.n_outputs()))?;
+        let (queries, intercepts) = (input.take()?, intercepts.slice());
+        let mut values = Output::new(x.py(), (queries.n_rows(), self.model.n_outputs()))?;
         let out = values.slice_mut();
-        let copy = |values: &[f64], out: &mut [f64]| out.copy_from_slice(values);
-        run(x.py(), None, |context| self.model.evaluate(context, arguments, &copy, out))?;
+        let copy = |values: &[f64], out: &mut [f64]| {
+            out.copy_from_slice(values);
+            Ok(())
+        };
+        run(x.py(), None, |context| self.model.evaluate(context, queries, intercepts, &copy, out))?;
         Ok(values)
     }
 }
@@ -158,6 +171,11 @@ fn total_variance(py: Python, x: MatrixInput, weights: Option<Input1<f64>>) -> P
     run(py, None, |context| kernels::total_variance(context, x, weights))
 }
 
+/// SciPy's `(data, indices, indptr)`.
+type CsrOutput<'py> =
+    (Bound<'py, PyArray1<f64>>, Bound<'py, PyArray1<i32>>, Bound<'py, PyArray1<i64>>);
+
+/// `solved` has a row `(output, column, value)` for each weight that is given rather than summed.
 #[pyfunction]
 fn linear_weights<'py>(
     py: Python<'py>,
@@ -165,14 +183,33 @@ fn linear_weights<'py>(
     coefficients: Input2<'py, f64>,
     groups: GroupsInput,
     balanced: bool,
-) -> PyResult<Output<'py, f64, Ix2>> {
-    let (x, terms) = (x.matrix()?, (coefficients.view(), &as_groups(groups)[..]));
-    let lines = run(py, None, |context| kernels::linear_weights(context, x, terms, balanced))?;
-    let mut result = Output::new(py, (lines.len(), x.n_cols()))?;
-    for (out, line) in result.slice_mut().chunks_mut(x.n_cols().max(1)).zip(lines) {
-        out.copy_from_slice(&line);
-    }
-    Ok(result)
+    solved: Input2<'py, f64>,
+) -> PyResult<CsrOutput<'py>> {
+    let (x, coefficients, groups) = (x.matrix()?, coefficients.view(), as_groups(groups));
+    let weight = |&[output, column, value]: &[f64; 3]| Weight {
+        output: output as usize,
+        column: column as u32,
+        value,
+    };
+    let solved = collect(solved.slice().as_chunks().0.iter().map(weight)).map_err(exception)?;
+    let (values, columns, offsets) = run(py, None, |context| {
+        let lines = kernels::linear_weights(context, x, coefficients, &groups, balanced, &solved)?;
+        let count = lines.iter().map(Vec::len).sum();
+        let (mut values, mut columns) = (with_capacity(count)?, with_capacity(count)?);
+        let mut offsets = with_capacity(lines.len() + 1)?;
+        offsets.push(0);
+        for line in lines {
+            columns.extend(line.iter().map(|&(column, _)| column as i32));
+            values.extend(line.iter().map(|&(_, value)| value));
+            offsets.push(values.len() as i64);
+        }
+        Ok::<_, Error>((values, columns, offsets))
+    })?;
+    Ok((
+        PyArray1::from_vec(py, values),
+        PyArray1::from_vec(py, columns),
+        PyArray1::from_vec(py, offsets),
+    ))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -13,6 +13,9 @@ pub struct UsedColumns {
     columns: Vec<u32>,
     /// The new number of each stored entry's column.
     renumbered: Vec<u32>,
+    marks: Vec<u64>,
+    /// For each word of `marks` that has one.
+    marks_before: Vec<u32>,
 }
 
 impl UsedColumns {
@@ -37,11 +40,22 @@ impl UsedColumns {
                 word &= word - 1;
             }
         }
-        let renumbered = collect(stored.iter().map(|&column| {
-            let (index, lower_bits) = (column as usize / 64, (1 << (column % 64)) - 1);
-            marks_before[index] + (marks[index] & lower_bits).count_ones()
-        }))?;
-        Ok(Some(Self { columns, renumbered }))
+        let mut used = Self { columns, renumbered: vec![], marks, marks_before };
+        used.renumbered = collect(stored.iter().map(|&column| used.rank(column as usize) as u32))?;
+        Ok(Some(used))
+    }
+
+    /// The number of marks before a column that has one.
+    #[inline(always)]
+    fn rank(&self, column: usize) -> usize {
+        let (index, lower_bits) = (column / 64, (1 << (column % 64)) - 1);
+        (self.marks_before[index] + (self.marks[index] & lower_bits).count_ones()) as usize
+    }
+
+    /// The new number of a column, if it is kept.
+    #[inline(always)]
+    pub fn place(&self, column: usize) -> Option<usize> {
+        (self.marks.get(column / 64)? >> (column % 64) & 1 == 1).then(|| self.rank(column))
     }
 
     /// The original number of each column that is kept, in increasing order.

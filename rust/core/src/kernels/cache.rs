@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use super::packed::padded;
-use super::source::{Filler, Gram};
-use crate::memory::Buffer;
+use super::gram::{Filler, Gram, padded};
+use crate::memory::{Buffer, collect, filled, with_capacity};
 use crate::runtime::blocks;
 use crate::simd::Real;
 use crate::{Context, Result};
@@ -58,11 +57,12 @@ impl<'a, T: Real> RowCache<'a, T> {
     }
 
     /// Forgets every row, and turns to another set.
-    pub fn reset(&mut self, points: Vec<u32>) {
-        self.slots = vec![ABSENT; points.len()];
-        self.kept.clear();
+    pub fn reset(&mut self, points: Vec<u32>) -> Result<()> {
+        self.slots = filled(ABSENT, points.len())?;
+        self.kept = with_capacity(points.len())?;
         self.points = points;
         self.cut_segments();
+        Ok(())
     }
 
     fn cut_segments(&mut self) {
@@ -117,11 +117,13 @@ impl<'a, T: Real> RowCache<'a, T> {
     pub fn fetch(&mut self, context: &Context, positions: &[u32]) -> Result<()> {
         let Self { gram, points, slots, .. } = self;
         let (len, stride) = (points.len(), padded::<T>(points.len()));
-        let rows: Vec<u32> = positions.iter().map(|&position| points[position as usize]).collect();
+        let rows = collect(positions.iter().map(|&position| points[position as usize]))?;
         let (kept, free) = self.storage.split_at_mut(self.kept.len() * stride);
         let width = self.segments[0].range.len();
-        let mut pieces: Vec<Vec<&mut [T]>> = Vec::new();
-        pieces.resize_with(self.segments.len(), || Vec::with_capacity(rows.len()));
+        let mut pieces: Vec<Vec<&mut [T]>> = with_capacity(self.segments.len())?;
+        for _ in &self.segments {
+            pieces.push(with_capacity(rows.len())?);
+        }
         for row in free[..rows.len() * stride].chunks_mut(stride) {
             row[len..].fill(T::zero());
             pieces.iter_mut().zip(row.chunks_mut(width)).for_each(|(all, one)| all.push(one));

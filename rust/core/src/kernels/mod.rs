@@ -1,23 +1,37 @@
 //! Kernels on vectors and on strings.
 //!
-//! A learner takes a [`Source`], and reaches its Gram matrix through a [`RowCache`] and
+//! A learner takes a [`Source`], and reaches its [`Gram`] matrix through a [`RowCache`] and
 //! [`add_product`]. A fitted model predicts through an [`Expansion`].
+//!
+//! For vectors, rows become `points`, a few hundred of which are `packed` (their sparse tails as
+//! `postings`) to be multiplied with others; `function` turns the products into kernel values.
 
 mod cache;
+mod exact_sum;
 mod expansion;
 mod function;
-mod moments;
+mod gram;
+mod groups;
 mod packed;
 mod points;
 mod postings;
 mod product;
 mod source;
+mod stored_gram;
+mod string_gram;
 pub mod strings;
+mod variance;
+mod vector_gram;
+mod weights;
 
 pub use cache::RowCache;
-pub use expansion::{Expansion, Finish, Group, Queries, Rule, Support};
+pub use exact_sum::ExactSum;
+pub use expansion::{Expansion, Finish, Queries, Rule, Support};
 pub use function::{VectorKernel, roundoff};
-pub use moments::{linear_weights, total_variance};
-pub use packed::padded;
+pub use gram::{Filler, Gram, Terms, padded};
+pub use groups::Group;
 pub use product::add_product;
-pub use source::{Filler, Gram, KernelData, Source, Terms};
+pub use source::{KernelData, Source};
+pub use variance::total_variance;
+pub use vector_gram::Vectors;
+pub use weights::{Weight, combine_rows, linear_weights};

@@ -2,19 +2,14 @@
 
 use fearless_simd::prelude::*;
 
-use super::VectorKernel;
-use super::function::{exp2, exp2_floor, far_square, roundoff};
+use super::function::{VectorKernel, exp2, exp2_floor, far_square, roundoff};
+use super::gram::padded;
 use super::points::Points;
 use super::postings::Postings;
-use crate::memory::Buffer;
+use crate::memory::{Buffer, copied};
 use crate::simd::Real;
 use crate::simd::tile::{Panels, TILE_ROWS, for_each_tile};
 use crate::{Result, dispatch};
-
-/// The length of a line of `count` kernel values: whole vectors. The padding is finite.
-pub fn padded<T: Real>(count: usize) -> usize {
-    count.next_multiple_of(T::LANES)
-}
 
 #[derive(Debug)]
 pub(super) struct Packed<T> {
@@ -38,7 +33,7 @@ impl<T: Real> Packed<T> {
             let square = points.tail_square(point);
             tail_biases[lane] = T::from_f64(-0.5 * square);
             if square > far_square::<T>() && matches!(kernel, VectorKernel::Gaussian { .. }) {
-                long_tails.push((lane, points.tail(point).to_vec()));
+                long_tails.push((lane, copied(points.tail(point))?));
             }
         }
         Ok(Self {

@@ -4,20 +4,24 @@
 //! takes the columns that many rows use: those are quicker dense, and they are the only ones that
 //! can have an offset worth removing. If that is a large part of the columns, it takes them all.
 
+use std::ops::Range;
+
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
-use super::VectorKernel;
-use super::postings::LINE_SPARSITY;
-use super::product::MOST_COLUMNS;
-use crate::data::{Matrix, Row, Rows};
-use crate::memory::{Buffer, filled, reserve};
+use super::function::VectorKernel;
+use super::gram::MOST_COLUMNS;
+use crate::data::{Matrix, Row, Rows, UsedColumns};
+use crate::memory::{Buffer, collect, filled, reserve, zeros};
 use crate::simd::Real;
 use crate::simd::tile::Panels;
 use crate::{Context, Result, dispatch, ensure, with_rows};
 
 /// A column belongs to the head if at least one row in so many has it.
 const HEAD_SPARSITY: usize = 6;
+
+/// A column of the tail that one point in so many has is stored as a whole line, for vectors to multiply.
+pub(super) const LINE_SPARSITY: usize = 20;
 
 /// Dense data is judged by so many rows.
 const DENSE_SAMPLE: usize = 128;
@@ -45,7 +49,7 @@ impl Embedding {
         let (n_rows, n_cols) = (x.n_rows(), x.n_cols());
         ensure!(n_rows.max(n_cols) <= 1 << 31, "X must have at most 2**31 rows and columns");
         ensure!(n_cols > 0, "X must have a column");
-        let (head_columns, breadth) = with_rows!(x, rows => frequent_columns(rows)?);
+        let (head_columns, breadth) = head_columns(x)?;
         let depth = head_columns.len().max(1);
         let mut embedding =
             Self { kernel, n_cols, head_columns, origin: filled(0.0, depth)?, breadth };
@@ -177,6 +181,7 @@ impl Embedding {
         points: &mut Points<T>,
     ) -> Result<()> {
         let scale = self.kernel.scale();
+        reserve(&mut points.tail_starts, rows.len() + 1)?;
         points.tail_starts.push(0);
         for (index, &row) in rows.iter().enumerate() {
             if index % 1024 == 1023 {
@@ -212,31 +217,46 @@ fn medians<S: Simd>(values: &mut [f64x8<S>]) -> f64x8<S> {
 }
 
 /// The head's columns, and the breadth.
-fn frequent_columns<R: Rows>(x: R) -> Result<(Vec<u32>, usize)> {
-    let step = if R::SPARSE { 1 } else { (x.n_rows() / DENSE_SAMPLE) | 1 };
-    let all = || Ok(((0..x.n_cols() as u32).collect(), x.n_cols()));
-    if x.n_cols() < 16 * LEAST_NARROWING {
-        return all();
+fn head_columns(x: Matrix) -> Result<(Vec<u32>, usize)> {
+    let n_cols = x.n_cols();
+    if n_cols >= 16 * LEAST_NARROWING {
+        let used = UsedColumns::new(x)?;
+        let x = used.as_ref().map_or(x, |used| used.compact(x));
+        let most = n_cols / LEAST_NARROWING;
+        if let Some((mut columns, breadth)) = with_rows!(x, x => frequent_columns(x, most)?) {
+            if let Some(used) = &used {
+                columns.iter_mut().for_each(|column| *column = used.columns()[*column as usize]);
+            }
+            return Ok((columns, breadth));
+        }
     }
-    let mut counts = Buffer::<u32>::zeros(x.n_cols())?;
+    Ok((points_of(0..n_cols)?, n_cols))
+}
+
+/// The columns that enough rows have for the head, unless there are over `most`; and the breadth.
+fn frequent_columns<R: Rows>(x: R, most: usize) -> Result<Option<(Vec<u32>, usize)>> {
+    let step = if R::SPARSE { 1 } else { (x.n_rows() / DENSE_SAMPLE) | 1 };
+    let mut counts = zeros::<u32>(x.n_cols())?;
     let [enough, enough_for_line] =
-        [HEAD_SPARSITY, LINE_SPARSITY].map(|share| x.n_rows().div_ceil(step * share) as u32);
-    let (mut frequent, mut breadth) = (Vec::new(), 0);
+        [HEAD_SPARSITY, LINE_SPARSITY].map(|share| x.n_rows().div_ceil(step * share).max(1) as u32);
+    let (mut n_frequent, mut breadth) = (0, 0);
     for row in (0..x.n_rows()).step_by(step) {
         x.row(row).for_each(|column, value| {
             let is_used = value.as_f64() != 0.0;
             counts[column] += u32::from(is_used);
             breadth += usize::from(is_used & (counts[column] == enough_for_line));
-            if is_used & (counts[column] == enough) {
-                frequent.push(column as u32);
-            }
+            n_frequent += usize::from(is_used & (counts[column] == enough));
         });
-        if LEAST_NARROWING * frequent.len() > x.n_cols() {
-            return all();
+        if n_frequent > most {
+            return Ok(None);
         }
     }
-    frequent.sort_unstable();
-    Ok((frequent, breadth))
+    let frequent = (0..).zip(counts).filter(|&(_, count)| count >= enough);
+    Ok(Some((collect(frequent.take(n_frequent).map(|(column, _)| column))?, breadth)))
+}
+
+pub(super) fn points_of(range: Range<usize>) -> Result<Vec<u32>> {
+    collect(range.start as u32..range.end as u32)
 }
 
 #[inline(always)]

@@ -2,14 +2,11 @@
 
 use fearless_simd::prelude::*;
 
-use super::packed::padded;
-use super::points::Points;
+use super::gram::padded;
+use super::points::{LINE_SPARSITY, Points};
 use crate::memory::{Buffer, filled};
 use crate::simd::Real;
 use crate::{Result, dispatch};
-
-/// A column that one point in so many has is stored as a whole line, for vectors to multiply.
-pub(super) const LINE_SPARSITY: usize = 20;
 
 /// Lines that are added in one pass.
 const BATCH: usize = 64;

@@ -1,14 +1,11 @@
 //! Products with a Gram matrix that is never stored.
 
-use super::packed::{dot_lines, padded};
-use super::source::{Gram, Terms};
+use super::gram::{Gram, Terms, padded};
+use super::packed::dot_lines;
 use crate::memory::Buffer;
 use crate::simd::Real;
 use crate::simd::tile::TILE_ROWS;
 use crate::{Context, Result};
-
-/// The most columns arranged at once: a tile's lines of them stay within the L1 cache.
-pub(super) const MOST_COLUMNS: usize = 512;
 
 /// The most rows per fill.
 const BAND: usize = 48;

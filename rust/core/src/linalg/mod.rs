@@ -6,6 +6,7 @@ mod cholesky;
 mod dense;
 mod pivoted_cholesky;
 pub mod product;
+mod updated_cholesky;
 pub mod vector;
 
 pub use cholesky::Cholesky;
@@ -13,3 +14,4 @@ pub use dense::{Eigen, matrix_product};
 pub use pivoted_cholesky::PivotedCholesky;
 pub use statrs_py_linalg::add_product;
 pub use statrs_py_linalg::{add_transposed_product, cholesky, solve_lower, solve_lower_transposed};
+pub use updated_cholesky::UpdatedCholesky;

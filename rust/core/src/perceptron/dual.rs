@@ -69,7 +69,7 @@ pub fn fit(
     let rows = (settings.cache_bytes / size_of::<f64>() / padded::<f64>(len)).min(len);
     let mut storage = Buffer::zeros_2d(rows, padded::<f64>(len))?;
     let mut cache = RowCache::new(gram, &mut storage);
-    cache.reset(collect(0..len as u32)?);
+    cache.reset(collect(0..len as u32)?)?;
     let rounding = collect((0..len as u32).map(|point| 4.0 * gram.rounding(point)))?;
     let mut learner = Learner { gram, cache, rounding, settings };
     let mut reports = with_capacity(targets.n_outputs())?;

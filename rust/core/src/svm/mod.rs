@@ -10,22 +10,40 @@
 //! optimal when no slope for rising exceeds a slope for falling; the largest excess is the *gap*,
 //! and the level between the two kinds of slope is the intercept.
 //!
-//! `solver` chooses the precision, `descent` sets points aside and picks blocks of the rest, and a
-//! `block` is optimised by `smo`, or by `pivot` where that crawls.
+//! From the top down:
+//!
+//! - `classify` and `models` state the problems, and `machine` solves one. `tolerance` says how
+//!   small the gap must be.
+//! - `solver` chooses the precision. On columns too wide for either, `proximal` gives it a sequence
+//!   of linear problems that are not.
+//! - `decomposition` shrinks the problem and picks one `working_set` after another. That
+//!   `subproblem` is optimised by `smo`, or by the `active_set` method where that crawls.
+//! - `calibration` fits sigmoids. `vote` and `coupling` turn the pairs' outputs into a class or
+//!   its probabilities.
 
-mod block;
+mod active_set;
 mod calibration;
 mod classify;
-mod descent;
+mod coupling;
+mod decomposition;
+mod machine;
 mod models;
-mod pivot;
+mod preconditioner;
+mod proximal;
 mod selection;
+mod settings;
 mod smo;
 mod solver;
+mod split_rows;
+mod subproblem;
+mod tolerance;
 mod variables;
 mod vote;
+mod working_set;
 
-pub use classify::{Classifier, classify};
-pub use models::{Machine, enclose, regress};
-pub use solver::{Report, Settings, Status};
+pub use classify::{Calibration, Classifier, Examples, classify};
+pub use coupling::Sigmoids;
+pub use machine::Machine;
+pub use models::{enclose, regress};
+pub use settings::{Report, Settings, Status};
 pub use vote::{Ballot, pair_groups};

@@ -1,41 +1,30 @@
 //! Regression and the one-class machine, as instances of the one problem.
 
-use super::solver::{Memory, Report, Settings, Status, solve};
-use super::variables::{Variables, positions_where};
+use super::machine::{Machine, Outcome, optimise};
+use super::settings::{Progress, Settings, Status};
+use super::solver::{Memory, Solver};
+use super::tolerance::Scale;
+use super::variables::{Variables, pick, positions_where};
+use crate::data::{Dense, Matrix, RobustStatistics};
 use crate::kernels::{Source, add_product};
+use crate::memory::{collect, zeros};
 use crate::{Context, Result, ensure};
 
 /// The one-class machine starts from a density estimated on this many points.
 const DENSITY_SAMPLE: usize = 256;
 
-/// `f(x) = intercept + Σ coefficients[j] k(support[j], x)`.
-#[derive(Debug)]
-pub struct Machine {
-    pub support: Vec<u32>,
-    pub coefficients: Vec<f64>,
-    pub intercept: f64,
-    pub report: Report,
-}
+/// The median and the spread of the targets are taken from so many.
+const TARGET_SAMPLE: usize = 1024;
 
-impl Machine {
-    pub(super) fn new(
-        context: &Context,
-        source: &Source,
-        solved: &Variables,
-        report: Report,
-    ) -> Result<Self> {
-        let (support, coefficients) = solved.support();
-        let offset = source.offset(context, (&support, &coefficients))?;
-        let intercept = solved.intercept() - offset;
-        Ok(Self { support, coefficients, intercept, report })
-    }
-}
+/// On targets that spread more widely than this, `tol` in their units would ask for digits that are
+/// of no use, and soon for more than there are.
+const WIDEST_TARGETS: f64 = 1e6;
 
 /// The points with a positive bound on their multiplier.
 pub(super) fn bounded_points(source: &Source, bounds: &[f64]) -> Result<Vec<u32>> {
     ensure!(bounds.len() == source.n_points(), "there must be one weight per row of X");
     ensure!(bounds.iter().all(|&bound| bound >= 0.0), "weights must not be negative");
-    let points = positions_where(bounds.len(), |point| bounds[point] > 0.0);
+    let points = positions_where(bounds.len(), |point| bounds[point] > 0.0)?;
     ensure!(!points.is_empty(), "no row has a positive weight");
     Ok(points)
 }
@@ -44,61 +33,97 @@ pub(super) fn bounded_points(source: &Source, bounds: &[f64]) -> Result<Vec<u32>
 pub fn regress(
     context: &Context,
     source: &Source,
-    settings: &Settings,
-    (targets, bounds): (&[f64], &[f64]),
+    settings: Settings,
+    targets: &[f64],
+    bounds: &[f64],
     epsilon: f64,
 ) -> Result<Machine> {
     let points = bounded_points(source, bounds)?;
     ensure!(targets.len() == bounds.len(), "there must be one target per row of X");
     ensure!(targets.iter().all(|target| target.is_finite()), "y contains NaN or infinity");
-    // The multipliers sum to 0, so an offset of the targets belongs to the intercept alone.
-    let offset = targets[points[0] as usize];
-    let describe = |point: usize| [targets[point] - offset, -bounds[point], bounds[point]];
-    let mut variables = Variables::new(points, epsilon, describe);
-    let report =
-        solve((context, source), (settings, &mut Memory::default()), &mut variables, None)?;
+    // The multipliers sum to 0, so an offset of the targets belongs to the intercept alone. They are
+    // solved in a unit near their spread: a power of two, which adds no rounding.
+    let (offset, spread) = median_and_spread(&pick(targets, &points)?)?;
+    let unit = libm::exp2(libm::log2(spread).round());
+    let describe = |point: usize| {
+        let bound = bounds[point];
+        let bound = if bound.is_finite() { (bound / unit).min(f64::MAX / 4.0) } else { bound };
+        [(targets[point] - offset) / unit, -bound, bound]
+    };
+    let largest_unit = spread.min(1.0).max(spread / WIDEST_TARGETS) / unit;
+    let scale = Scale { largest_unit, spread: source.spread(context, &points)? };
+    let solver = Solver { context, source, settings, scale };
+    let mut variables = Variables::new(points, (epsilon / unit).min(1e200), describe)?;
+    ensure!(unit < 1e200 && variables.largest_target() < 1e100, "y is too large: rescale it");
+    let outcome = optimise(&solver, &mut Memory::default(), &mut variables, None)?;
     ensure!(
-        report.status != Status::Unbounded,
+        outcome.report.status != Status::Unbounded,
         "C is infinite, but no function of this kernel comes within epsilon of every target"
     );
-    let machine = Machine::new(context, source, &variables, report)?;
-    Ok(Machine { intercept: machine.intercept + offset, ..machine })
+    let mut machine = Machine::new(&solver, &variables, outcome)?;
+    machine.coefficients.iter_mut().for_each(|coefficient| *coefficient *= unit);
+    machine.solved_weights.iter_mut().for_each(|(_, weight)| *weight *= unit);
+    Ok(Machine { intercept: machine.intercept * unit + offset, ..machine })
+}
+
+/// The spread is about the interquartile range, and 1 if all the values are equal.
+fn median_and_spread(values: &[f64]) -> Result<(f64, f64)> {
+    let column = Matrix::DenseF64(Dense::from_slice(values, 1));
+    let mut statistics = RobustStatistics::new(column, None, TARGET_SAMPLE)?;
+    if statistics.deviations[0] == 0.0 {
+        statistics = RobustStatistics::new(column, None, values.len())?;
+    }
+    let deviation = statistics.deviations[0];
+    Ok((statistics.medians[0], if deviation > 0.0 { 2.0 * deviation } else { 1.0 }))
 }
 
 /// The one-class machine: `0 ≤ βᵢ ≤ weights[i]` and `Σβ = nu Σ weights`.
 pub fn enclose(
     context: &Context,
     source: &Source,
-    settings: &Settings,
+    settings: Settings,
     weights: &[f64],
     nu: f64,
 ) -> Result<Machine> {
     let points = bounded_points(source, weights)?;
-    let mut variables = Variables::new(points, 0.0, |point| [0.0, 0.0, weights[point]]);
-    // The mass will end up on the outliers, so it starts on the points of least density.
+    let scale = Scale { largest_unit: 1.0, spread: source.spread(context, &points)? };
+    let solver = Solver { context, source, settings, scale };
+    let mut variables = Variables::new(points, 0.0, |point| [0.0, 0.0, weights[point]])?;
+    let start = start_on_outliers(context, source, &variables, nu)?;
+    let (mut memory, mut progress) = (Memory::default(), Progress::new(variables.len()));
+    let report = solver.solve(&mut memory, &mut progress, &mut variables, Some(&start))?;
+    let machine = Machine::new(&solver, &variables, Outcome { report, primal: None })?;
+    // The points on the boundary scatter about it within the gap. Drawn just outside them all, it
+    // leaves out no more than `nu` of the weight, and their side does not hang on rounding.
+    let slopes = variables.slopes()?;
+    let spare = (settings.tol - report.violation) * scale.unit(&variables, settings.tol);
+    let margin = (spare / 2.0).clamp(0.0, 1e-6 * slopes.level().abs());
+    Ok(Machine { intercept: machine.intercept.max(slopes.top + margin), ..machine })
+}
+
+/// The mass will end up on the outliers, so it starts on the points of least density.
+fn start_on_outliers(
+    context: &Context,
+    source: &Source,
+    variables: &Variables,
+    nu: f64,
+) -> Result<Vec<f64>> {
     let (points, len) = (&variables.points, variables.len());
     let sample: Vec<_> = points.iter().copied().step_by(len.div_ceil(DENSITY_SAMPLE)).collect();
     let terms = (&sample[..], &vec![1.0; sample.len()][..]);
-    let mut density = vec![0.0; len];
+    let mut density = zeros(len)?;
     match source.single(context)? {
         Some(gram) => add_product(context, gram, points, terms, &mut density)?,
         None => add_product(context, source.double(context)?, points, terms, &mut density)?,
     }
-    let mut order: Vec<usize> = (0..len).collect();
-    order.sort_by(|&a, &b| density[a].total_cmp(&density[b]));
-    let (mut start, mut left) = (vec![0.0; len], nu * variables.upper.iter().sum::<f64>());
+    let mut order = collect(0..len)?;
+    order.sort_unstable_by(|&a, &b| density[a].total_cmp(&density[b]).then(a.cmp(&b)));
+    let (mut start, mut left) = (zeros(len)?, nu * variables.upper.iter().sum::<f64>());
     ensure!(left.is_finite(), "the sum of sample_weight overflows");
     for position in order {
-        start[position] =
-            if nu < 1.0 { variables.upper[position].min(left) } else { variables.upper[position] };
+        let upper = variables.upper[position];
+        start[position] = if nu < 1.0 { upper.min(left) } else { upper };
         left -= start[position];
     }
-    let report =
-        solve((context, source), (settings, &mut Memory::default()), &mut variables, Some(&start))?;
-    let machine = Machine::new(context, source, &variables, report)?;
-    // The points on the boundary scatter about it within the gap. Drawn just outside them all, it
-    // leaves out no more than `nu` of the weight, and their side does not hang on rounding.
-    let slopes = variables.slopes();
-    let margin = ((settings.tol - report.gap) / 2.0).clamp(0.0, 1e-6 * slopes.level().abs());
-    Ok(Machine { intercept: machine.intercept.max(slopes.top + margin), ..machine })
+    Ok(start)
 }

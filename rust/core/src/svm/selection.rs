@@ -3,8 +3,9 @@
 use fearless_simd::f32x16;
 use fearless_simd::prelude::*;
 
-use crate::dispatch;
+use crate::memory::{reserve, resize};
 use crate::simd::Real;
+use crate::{Result, dispatch};
 
 /// A threshold from so many priorities leaves few to be ranked.
 const PILOT: usize = 64;
@@ -34,11 +35,11 @@ impl Selector {
         side: Side,
         wanted: usize,
         chosen: &mut Vec<u32>,
-    ) {
-        self.priorities.resize(slopes.len(), 0.0);
-        let priorities = &mut self.priorities[..];
+    ) -> Result<()> {
+        resize(&mut self.priorities, slopes.len().next_multiple_of(16), 0.0)?;
+        let priorities = &mut self.priorities[..slopes.len()];
         dispatch!(_ => write_violations(slopes, masks, side, priorities));
-        self.add_highest(f32::MIN_POSITIVE, wanted, chosen);
+        self.add_highest(slopes.len(), f32::MIN_POSITIVE, wanted, chosen)
     }
 
     /// Adds to `chosen` up to `wanted` others: a sample of the violators, and if those run out, the
@@ -51,21 +52,30 @@ impl Selector {
         side: Side,
         wanted: usize,
         chosen: &mut Vec<u32>,
-    ) {
+    ) -> Result<()> {
         self.round = self.round.wrapping_add(0x632B_E5AB);
-        self.priorities.resize(slopes.len(), 0.0);
-        let (priorities, round) = (&mut self.priorities[..], self.round);
+        resize(&mut self.priorities, slopes.len().next_multiple_of(16), 0.0)?;
+        let (priorities, round) = (&mut self.priorities[..slopes.len()], self.round);
         dispatch!(_ => write_chances(slopes, side, round, priorities));
         if let Some(position) = slopes.iter().position(|&slope| slope == steepest) {
             priorities[position] = f32::MAX;
         }
-        self.add_highest(f32::MIN, wanted, chosen);
+        self.add_highest(slopes.len(), f32::MIN, wanted, chosen)
     }
 
-    fn add_highest(&mut self, mut threshold: f32, wanted: usize, chosen: &mut Vec<u32>) {
+    /// Of the first `len` priorities.
+    fn add_highest(
+        &mut self,
+        len: usize,
+        mut threshold: f32,
+        wanted: usize,
+        chosen: &mut Vec<u32>,
+    ) -> Result<()> {
         let Self { priorities, keys, .. } = self;
-        let len = priorities.len();
-        priorities.resize(len.next_multiple_of(16), f32::NEG_INFINITY);
+        priorities[len..].fill(f32::NEG_INFINITY);
+        keys.clear();
+        reserve(keys, len)?;
+        reserve(chosen, wanted)?;
         chosen.iter().for_each(|&position| priorities[position as usize] = f32::NEG_INFINITY);
         // A key holds the priority's bits, arranged to fall as it rises, above the position.
         let key = |position: usize| {
@@ -73,7 +83,6 @@ impl Selector {
             u64::from(bits ^ (((bits >> 31) ^ 1) * 0x7FFF_FFFF)) << 32 | position as u64
         };
         if len >= 4 * PILOT.max(wanted) {
-            keys.clear();
             keys.extend((0..PILOT).map(|i| key(i * len / PILOT)));
             let cut = keys.select_nth_unstable(3 * wanted * PILOT / (2 * len) + 3).1;
             threshold = threshold.max(priorities[*cut as u32 as usize]);
@@ -90,6 +99,7 @@ impl Selector {
             keys.select_nth_unstable(wanted);
         }
         chosen.extend(keys.iter().take(wanted).map(|&key| key as u32));
+        Ok(())
     }
 }
 

@@ -1,11 +1,11 @@
-//! Sequential minimal optimisation of a block.
+//! Sequential minimal optimisation of a working set.
 //!
 //! Each step raises the multiplier `i` of largest slope, and lowers by as much the `j` that gains
 //! most: `(slopeᵢ − slopeⱼ)² / (Kᵢᵢ + Kⱼⱼ − 2 Kᵢⱼ)`.
 
 use fearless_simd::prelude::*;
 
-use super::block::Block;
+use super::working_set::WorkingSet;
 use crate::simd::Real;
 use crate::{Context, Result, dispatch};
 
@@ -41,7 +41,7 @@ impl<S: Simd, T: Real> Best<S, T> {
     }
 }
 
-impl<T: Real> Block<'_, T> {
+impl<T: Real> WorkingSet<'_, T> {
     /// Returns the steps taken, and whether they narrowed the open multipliers' gap to `target`.
     pub fn smo(&mut self, context: &Context, target: f64, most_steps: u64) -> Result<(u64, bool)> {
         let (mut steps, any) = (0, self.rows.kept()[0] as usize);

@@ -1,8 +1,9 @@
 //! The multipliers of a problem, or of the part of it that is being worked on.
 
-use crate::dispatch;
+use crate::memory::{collect, copied, filled, resize, zeros};
+use crate::{Result, dispatch};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub(super) struct Variables {
     /// Each variable's index in the kernel's source.
     pub points: Vec<u32>,
@@ -57,27 +58,81 @@ impl Slopes {
 
 impl Variables {
     /// Every multiplier starts at 0. `describe(point)` gives its target, lower and upper bound.
-    pub fn new(points: Vec<u32>, epsilon: f64, describe: impl Fn(usize) -> [f64; 3]) -> Self {
-        let part = |k: usize| points.iter().map(|&p| describe(p as usize)[k]).collect::<Vec<_>>();
-        let (targets, lower, upper) = (part(0), part(1), part(2));
-        let (beta, residuals) = (vec![0.0; points.len()], targets.clone());
-        Self { points, targets, lower, upper, epsilon, beta, residuals }
+    pub fn new(
+        points: Vec<u32>,
+        epsilon: f64,
+        describe: impl Fn(usize) -> [f64; 3],
+    ) -> Result<Self> {
+        let part = |k: usize| collect(points.iter().map(|&point| describe(point as usize)[k]));
+        let (targets, lower, upper) = (part(0)?, part(1)?, part(2)?);
+        let (beta, residuals) = (zeros(points.len())?, copied(&targets)?);
+        Ok(Self { points, targets, lower, upper, epsilon, beta, residuals })
+    }
+
+    pub fn copy(&self) -> Result<Self> {
+        self.subset(&collect(0..self.len() as u32)?)
+    }
+
+    /// The same problem, with every multiplier at 0.
+    pub fn restarted(&self) -> Result<Self> {
+        Ok(Self { beta: zeros(self.len())?, residuals: copied(&self.targets)?, ..self.copy()? })
     }
 
     pub fn len(&self) -> usize {
         self.points.len()
     }
 
-    pub fn subset(&self, positions: &[u32]) -> Self {
-        Self {
-            points: pick(&self.points, positions),
-            targets: pick(&self.targets, positions),
-            lower: pick(&self.lower, positions),
-            upper: pick(&self.upper, positions),
+    pub fn subset(&self, positions: &[u32]) -> Result<Self> {
+        Ok(Self {
+            points: pick(&self.points, positions)?,
+            targets: pick(&self.targets, positions)?,
+            lower: pick(&self.lower, positions)?,
+            upper: pick(&self.upper, positions)?,
             epsilon: self.epsilon,
-            beta: pick(&self.beta, positions),
-            residuals: pick(&self.residuals, positions),
+            beta: pick(&self.beta, positions)?,
+            residuals: pick(&self.residuals, positions)?,
+        })
+    }
+
+    /// `K beta` at one point.
+    pub fn fitted(&self, index: usize) -> f64 {
+        self.targets[index] - self.residuals[index]
+    }
+
+    /// The largest size that a multiplier may have.
+    pub fn bound(&self, index: usize) -> f64 {
+        self.upper[index].max(-self.lower[index])
+    }
+
+    /// The longest range of any multiplier.
+    pub fn widest(&self) -> f64 {
+        self.upper.iter().zip(&self.lower).map(|(upper, lower)| upper - lower).fold(0.0, f64::max)
+    }
+
+    /// At least 1.
+    pub fn largest_target(&self) -> f64 {
+        self.targets.iter().fold(1.0, |largest, target| largest.max(target.abs()))
+    }
+
+    /// Lowers those of `beta` that have the sign of their sum until it is 0: in this order, but the
+    /// ones that are free here first.
+    pub fn rebalance(&self, order: impl Iterator<Item = usize> + Clone, beta: &mut [f64]) {
+        let mut excess: f64 = beta.iter().sum();
+        for take_free in [true, false] {
+            for i in order.clone().filter(|&i| self.is_free(i) == take_free) {
+                if beta[i] * excess.signum() > 0.0 {
+                    let cut = if beta[i].abs() < excess.abs() { beta[i] } else { excess };
+                    beta[i] -= cut;
+                    excess -= cut;
+                }
+            }
         }
+    }
+
+    /// Lowers the bounds that exceed `most`.
+    pub fn cap_bounds(&mut self, most: f64) {
+        self.upper.iter_mut().for_each(|upper| *upper = upper.min(most));
+        self.lower.iter_mut().for_each(|lower| *lower = lower.max(-most));
     }
 
     #[inline(always)]
@@ -87,9 +142,9 @@ impl Variables {
     }
 
     /// The points whose multiplier is not 0, and those multipliers.
-    pub fn support(&self) -> (Vec<u32>, Vec<f64>) {
-        let pairs = self.points.iter().copied().zip(self.beta.iter().copied());
-        pairs.filter(|&(_, beta)| beta != 0.0).unzip()
+    pub fn support(&self) -> Result<(Vec<u32>, Vec<f64>)> {
+        let positions = positions_where(self.len(), |i| self.beta[i] != 0.0)?;
+        Ok((pick(&self.points, &positions)?, pick(&self.beta, &positions)?))
     }
 
     /// `Σ|β|`.
@@ -110,10 +165,10 @@ impl Variables {
         (0..self.len()).map(term).sum()
     }
 
-    pub fn update_slopes(&self, slopes: &mut Slopes) {
+    pub fn update_slopes(&self, slopes: &mut Slopes) -> Result<()> {
         let (len, epsilon) = (self.len(), self.epsilon);
-        slopes.rising.resize(len, 0.0);
-        slopes.falling.resize(len, 0.0);
+        resize(&mut slopes.rising, len, 0.0)?;
+        resize(&mut slopes.falling, len, 0.0)?;
         let (rising, falling) = (&mut slopes.rising[..len], &mut slopes.falling[..len]);
         let (beta, residuals) = (&self.beta[..len], &self.residuals[..len]);
         let (lower, upper) = (&self.lower[..len], &self.upper[..len]);
@@ -127,46 +182,50 @@ impl Variables {
             }
             (largest(rising, 1.0), -largest(falling, -1.0))
         });
+        Ok(())
     }
 
-    pub fn slopes(&self) -> Slopes {
+    pub fn slopes(&self) -> Result<Slopes> {
         let mut slopes = Slopes::default();
-        self.update_slopes(&mut slopes);
-        slopes
+        self.update_slopes(&mut slopes)?;
+        Ok(slopes)
     }
 
     /// The mean slope of the free multipliers, or else the middle of what the others allow. One
     /// that only rounding keeps from a bound is not free, or it would pick an end of that interval.
-    pub fn intercept(&self) -> f64 {
+    pub fn intercept(&self) -> Result<f64> {
         let rounding = 1e-12 * self.beta.iter().fold(0.0, |most: f64, beta| most.max(beta.abs()));
-        let mut settled = self.clone();
-        for (i, beta) in settled.beta.iter_mut().enumerate() {
-            let is_near = |end: &f64| (*beta - end).abs() <= rounding;
-            *beta = [0.0, self.lower[i], self.upper[i]].into_iter().find(is_near).unwrap_or(*beta);
+        let snapped = |i: usize| {
+            let is_near = |end: &f64| (self.beta[i] - end).abs() <= rounding;
+            [0.0, self.lower[i], self.upper[i]].into_iter().find(is_near)
+        };
+        if (0..self.len()).all(|i| snapped(i).is_some()) {
+            let beta = collect((0..self.len()).filter_map(snapped))?;
+            return Ok(Self { beta, ..self.copy()? }.slopes()?.level());
         }
-        let is_pinned = (0..self.len()).any(|i| settled.is_free(i));
-        if !is_pinned {
-            return settled.slopes().level();
+        let (mut sum, mut count) = (0.0, 0.0);
+        for i in (0..self.len()).filter(|&i| self.is_free(i)) {
+            sum += self.residuals[i] - self.epsilon.copysign(self.beta[i]);
+            count += 1.0;
         }
-        let (slopes, free) = (self.slopes(), positions_where(self.len(), |i| self.is_free(i)));
-        pick(&slopes.rising, &free).iter().sum::<f64>() / free.len() as f64
+        Ok(sum / count)
     }
 }
 
-pub(super) fn pick<T: Copy>(values: &[T], positions: &[u32]) -> Vec<T> {
-    positions.iter().map(|&position| values[position as usize]).collect()
+pub(super) fn pick<T: Copy>(values: &[T], positions: &[u32]) -> Result<Vec<T>> {
+    collect(positions.iter().map(|&position| values[position as usize]))
 }
 
 /// The positions below `len` that pass a test, without a branch on its outcome.
 #[inline(always)]
-pub(super) fn positions_where(len: usize, test: impl Fn(usize) -> bool) -> Vec<u32> {
-    let (mut positions, mut count) = (vec![0; len], 0);
+pub(super) fn positions_where(len: usize, test: impl Fn(usize) -> bool) -> Result<Vec<u32>> {
+    let (mut positions, mut count) = (filled(0, len)?, 0);
     for position in 0..len {
         positions[count] = position as u32;
         count += usize::from(test(position));
     }
     positions.truncate(count);
-    positions
+    Ok(positions)
 }
 
 /// The largest of `sign × values`.

@@ -4,6 +4,7 @@ mod allocator;
 mod data;
 mod distributions;
 mod hmm;
+mod kernels;
 mod linalg;
 mod memory;
 mod montecarlo;
@@ -14,6 +15,7 @@ mod random;
 mod runtime;
 mod sampling;
 mod simd;
+mod svm;
 
 use ndarray::Array2;
 use statrs_py_core::Context;

@@ -16,9 +16,10 @@ use fearless_simd::prelude::*;
 use fearless_simd::{f32x16, i32x16};
 use ndarray::ArrayView2;
 
-use super::{Group, points_of};
 use crate::kernels::function::{COARSE_ERROR, COARSE_SERIES, exp2_each};
-use crate::kernels::points::Points;
+use crate::kernels::groups::Group;
+use crate::kernels::points::{Points, points_of};
+use crate::memory::{filled, push, zeros};
 use crate::runtime::blocks;
 use crate::simd::tile::{I16Pair, Panels, TILE_ROWS, for_each_tile};
 use crate::{Context, Result, dispatch};
@@ -98,12 +99,12 @@ impl Coarse {
         coefficients: ArrayView2<f64>,
         groups: &[Group],
     ) -> Result<Self> {
-        let mut order = points_of(0..points.squares.len());
+        let mut order = points_of(0..points.squares.len())?;
         let (mut members, mut rest) = (Vec::new(), &mut order[..]);
         for group in groups {
             let own;
             (own, rest) = rest.split_at_mut(group.len);
-            own.sort_by_key(|&point| points.squares[point as usize].to_bits());
+            own.sort_unstable_by_key(|&point| (points.squares[point as usize].to_bits(), point));
             members.extend(own.chunks(RUN).map(|run| (run, &group.outputs)));
         }
         let nanos = points.squares.len() * (points.depth + 2 * coefficients.nrows());
@@ -114,17 +115,18 @@ impl Coarse {
         Ok(Self { runs, summation })
     }
 
-    /// For each output and each of up to a block of queries: 1, −1, or 0 where it is in doubt.
+    /// For each output and each of up to a block of queries: 1, −1, or 0 where it is uncertain.
     /// `floors` are errors to allow for whatever the query.
     pub fn signs(
         &self,
         context: &Context,
         queries: &Points<f32>,
-        (intercepts, floors): (&[f64], &[f64]),
+        intercepts: &[f64],
+        floors: &[f64],
     ) -> Result<Vec<[i8; BLOCK]>> {
-        let queries = Rounded::new(queries, &points_of(0..queries.squares.len()), false)?;
+        let queries = Rounded::new(queries, &points_of(0..queries.squares.len())?, false)?;
         // Each output's sum and its error.
-        let mut totals: Vec<[Line; 2]> = bytemuck::zeroed_vec(intercepts.len());
+        let mut totals: Vec<[Line; 2]> = zeros(intercepts.len())?;
         let mut lines = [Line::zeroed(); RUN];
         for runs in self.runs.chunks(256) {
             context.check()?;
@@ -134,7 +136,7 @@ impl Coarse {
                 run.add_terms(simd, lines, run.shares(simd, &queries, self.summation), &mut totals);
             });
         }
-        let mut signs = vec![[0; BLOCK]; totals.len()];
+        let mut signs = filled([0; BLOCK], totals.len())?;
         dispatch!(_ => for (output, (signs, [sums, errors])) in signs.iter_mut().zip(&totals).enumerate() {
             let intercept = intercepts[output] as f32;
             let floor = floors[output] as f32 + self.summation * intercept.abs();
@@ -157,24 +159,28 @@ impl Run {
         let rounded = Rounded::new(points, members, true)?;
         let len = members.len().next_multiple_of(TILE_ROWS);
         let chunk = |(units, panels): &PanelChunk| {
-            let mut rows = vec![I16Pair::default(); len * panels.depth()];
+            let mut rows = filled(I16Pair::default(), len * panels.depth())?;
             for (point, row) in rows.chunks_mut(panels.depth()).take(members.len()).enumerate() {
                 let columns = panels.panel(point / 16).chunks_exact(16);
                 row.iter_mut().zip(columns).for_each(|(pair, column)| *pair = column[point % 16]);
             }
-            (units.0[0], rows)
+            Ok((units.0[0], rows))
         };
         let (mut sums, mut terms) = (Vec::new(), Vec::new());
         for (line, &output) in coefficients.rows().into_iter().zip(outputs) {
             for sign in [1.0, -1.0] {
                 let start = terms.len();
                 let all = (0..).zip(members.iter().map(|&point| line[point as usize] as f32));
-                terms.extend(all.filter(|&(_, coefficient)| sign * coefficient > 0.0));
-                sums.extend((terms.len() > start).then_some((output, start..terms.len())));
+                for term in all.filter(|&(_, coefficient)| sign * coefficient > 0.0) {
+                    push(&mut terms, term)?;
+                }
+                if terms.len() > start {
+                    push(&mut sums, (output, start..terms.len()))?;
+                }
             }
         }
         Ok(Self {
-            chunks: rounded.chunks.iter().map(chunk).collect(),
+            chunks: rounded.chunks.iter().map(chunk).collect::<Result<_>>()?,
             biases: rounded.biases.0[..len].to_vec(),
             length: rounded.lengths.largest(),
             miss: rounded.misses.largest(),

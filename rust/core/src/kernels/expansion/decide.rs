@@ -1,14 +1,16 @@
 //! Results that hang on the signs of the outputs, such as a class.
 //!
 //! They are tried in 16-bit integers, then in single precision, and then in double. A row moves on
-//! only while its result is in doubt, so every result is the one that double precision gives.
+//! only while its result is uncertain, so every result is the one that double precision gives.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::coarse::BLOCK;
-use super::evaluate::Admitted;
-use super::{Basis, Expansion, Queries, Rough, points_of};
+use super::evaluate::{Admitted, Queries};
+use super::model::{Basis, Expansion, Rough};
 use crate::data::Matrix;
+use crate::kernels::points::points_of;
+use crate::memory::{collect, filled};
 use crate::runtime::blocks;
 use crate::{Context, Result};
 
@@ -21,7 +23,7 @@ const UNDECIDED: i64 = -1;
 pub trait Rule: Sync {
     fn decide(&self, values: &[f64]) -> usize;
 
-    /// The results of `N` rows, where they follow from each output's sign; 0 is a sign in doubt.
+    /// The results of `N` rows, where they follow from each output's sign; 0 is a sign uncertain.
     fn decide_by_signs<const N: usize>(&self, signs: &[[i8; N]]) -> [Option<usize>; N];
 }
 
@@ -30,22 +32,29 @@ impl Expansion {
     pub fn decide(
         &self,
         context: &Context,
-        (queries, intercepts): (Queries, &[f64]),
+        queries: Queries,
+        intercepts: &[f64],
         rule: &impl Rule,
         out: &mut [i64],
     ) -> Result<()> {
+        if let Basis::Weights(_) = self.basis {
+            let finish = |values: &[f64], out: &mut [i64]| {
+                out[0] = rule.decide(values) as i64;
+                Ok(())
+            };
+            return self.evaluate(context, queries, intercepts, &finish, out);
+        }
         let queries = self.admit(context, queries, intercepts)?;
         out.fill(UNDECIDED);
         if let Admitted::Rows(x) = queries {
-            self.decide_coarsely(context, (x, intercepts), rule, out)?;
+            self.decide_coarsely(context, x, intercepts, rule, out)?;
         }
-        let pending: Vec<u32> =
-            (0..out.len() as u32).filter(|&row| out[row as usize] == UNDECIDED).collect();
-        let (mut results, band) = (vec![None; pending.len()], self.band(pending.len()));
+        let pending = collect((0..out.len() as u32).filter(|&row| out[row as usize] == UNDECIDED))?;
+        let (mut results, band) = (filled(None, pending.len())?, self.band(pending.len()));
         let bands = pending.chunks(band).zip(results.chunks_mut(band));
         context.for_each(bands, self.nanos(pending.len()), |(rows, results)| {
             if let Admitted::Rows(x) = queries {
-                self.decide_roughly(context, (x, rows, intercepts), rule, results)?;
+                self.decide_roughly(context, x, rows, intercepts, rule, results)?;
             }
             let left = rows.iter().zip(&*results).filter(|(_, result)| result.is_none());
             let left: Vec<u32> = left.map(|(&row, _)| row).collect();
@@ -65,7 +74,8 @@ impl Expansion {
     fn decide_coarsely(
         &self,
         context: &Context,
-        (x, intercepts): (Matrix, &[f64]),
+        x: Matrix,
+        intercepts: &[f64],
         rule: &impl Rule,
         out: &mut [i64],
     ) -> Result<()> {
@@ -84,8 +94,8 @@ impl Expansion {
             if 2 * failed.load(Relaxed) > tried.load(Relaxed) + BLOCK / 2 {
                 return Ok(());
             }
-            let points = embedding.points(context, x, &points_of(rows))?;
-            let signs = coarse.signs(context, &points, (intercepts, errors))?;
+            let points = embedding.points(context, x, &points_of(rows)?)?;
+            let signs = coarse.signs(context, &points, intercepts, errors)?;
             for (out, result) in out.iter_mut().zip(rule.decide_by_signs(&signs)) {
                 *out = result.map_or(UNDECIDED, |result| result as i64);
             }
@@ -98,7 +108,9 @@ impl Expansion {
     fn decide_roughly(
         &self,
         context: &Context,
-        (x, rows, intercepts): (Matrix, &[u32], &[f64]),
+        x: Matrix,
+        rows: &[u32],
+        intercepts: &[f64],
         rule: &impl Rule,
         results: &mut [Option<usize>],
     ) -> Result<()> {
@@ -108,8 +120,8 @@ impl Expansion {
             rough.packs[segment].fill(&points, rows, lines);
             Ok(())
         };
-        let values = self.sum(context, rows.len(), (&rough.coefficients, intercepts), &fill)?;
-        let mut signs = vec![[0]; self.n_outputs];
+        let values = self.sum(context, rows.len(), &rough.coefficients, intercepts, &fill)?;
+        let mut signs = filled([0], self.n_outputs)?;
         let each = values.chunks(self.n_outputs).zip(&points.squares).zip(results);
         for ((values, &square), result) in each.filter(|((_, square), _)| **square < 1e20) {
             let factor = embedding.kernel.rounding_factor(square);

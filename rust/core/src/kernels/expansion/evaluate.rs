@@ -1,16 +1,19 @@
 //! The outputs of an [`Expansion`] at new points, a band of rows at a time.
 
-use super::{Basis, Expansion, points_of};
+use super::model::{Basis, Expansion};
 use crate::data::Matrix;
 use crate::data::rows::first_non_finite;
-use crate::kernels::packed::{dot_lines, padded};
-use crate::kernels::source::{fill_strings, gather};
+use crate::kernels::gram::padded;
+use crate::kernels::packed::dot_lines;
+use crate::kernels::points::points_of;
+use crate::kernels::stored_gram::gather;
+use crate::kernels::string_gram::fill_strings;
 use crate::kernels::strings::{StringSet, Strings};
-use crate::memory::Buffer;
+use crate::memory::{Buffer, with_capacity};
 use crate::runtime::blocks;
 use crate::simd::Real;
 use crate::simd::tile::TILE_ROWS;
-use crate::{Context, Result, ensure, invalid};
+use crate::{Context, Error, Result, ensure, invalid};
 
 /// The most rows that pass over a segment of points while it is in the cache.
 const MOST_BAND_ROWS: usize = 96;
@@ -31,7 +34,7 @@ impl Queries<'_> {
 }
 
 /// From one row's outputs to its part of the result.
-pub type Finish<'a, O> = &'a (dyn Fn(&[f64], &mut [O]) + Sync);
+pub type Finish<'a, O> = &'a (dyn Fn(&[f64], &mut [O]) -> Result<()> + Sync);
 
 impl Expansion {
     pub fn n_outputs(&self) -> usize {
@@ -42,7 +45,8 @@ impl Expansion {
     pub fn evaluate<O: Send>(
         &self,
         context: &Context,
-        (queries, intercepts): (Queries, &[f64]),
+        queries: Queries,
+        intercepts: &[f64],
         finish: Finish<O>,
         out: &mut [O],
     ) -> Result<()> {
@@ -52,10 +56,19 @@ impl Expansion {
         let band = self.band(n_rows);
         let bands = blocks(n_rows, band).zip(out.chunks_mut(band * width));
         context.for_each(bands, self.nanos(n_rows), |(rows, out)| {
-            let values = self.exact(context, &queries, &points_of(rows), intercepts)?;
-            let rows = values.chunks(self.n_outputs).zip(out.chunks_mut(width));
-            rows.for_each(|(values, out)| finish(values, out));
-            Ok(())
+            let values = match (&self.basis, &queries) {
+                (Basis::Weights(weights), Admitted::Rows(x)) => {
+                    let values = weights.values(*x, rows.clone(), intercepts)?;
+                    if let Some(at) = first_non_finite(&values) {
+                        x.check_finite(context, "X")?;
+                        return Err(overflow(rows.start + at / self.n_outputs));
+                    }
+                    values
+                }
+                _ => self.exact(context, &queries, &points_of(rows)?, intercepts)?,
+            };
+            let mut rows = values.chunks(self.n_outputs).zip(out.chunks_mut(width));
+            rows.try_for_each(|(values, out)| finish(values, out))
         })
     }
 
@@ -65,7 +78,11 @@ impl Expansion {
 
     /// How many of `n_rows` to take at a time.
     pub(super) fn band(&self, n_rows: usize) -> usize {
-        let band = ((100_000.0 / self.row_nanos) as usize).max(n_rows / 16);
+        let band = (100_000.0 / self.row_nanos) as usize;
+        if let Basis::Weights(_) = self.basis {
+            return band.clamp(16, 2048).min((1 << 18) / self.n_outputs).max(1).next_multiple_of(4);
+        }
+        let band = band.max(n_rows / 16);
         let band = band.clamp(2 * TILE_ROWS, MOST_BAND_ROWS).min((1 << 20) / self.n_outputs);
         band.max(1).next_multiple_of(TILE_ROWS)
     }
@@ -88,6 +105,12 @@ impl Expansion {
                 let (found, expected) = (x.n_cols(), embedding.n_cols);
                 ensure!(found == expected, "X has {found} columns, the support vectors {expected}");
                 x.check_finite(context, "X").map(|()| Admitted::Rows(x))
+            }
+            // Bad input shows in the outputs, which saves a pass as long as the product's.
+            (Basis::Weights(weights), Queries::Rows(x)) => {
+                let (found, expected) = (x.n_cols(), weights.n_cols);
+                ensure!(found == expected, "X has {found} columns, the support vectors {expected}");
+                Ok(Admitted::Rows(x))
             }
             (Basis::Columns(columns), Queries::Rows(x)) => {
                 let n_cols = x.n_cols();
@@ -115,18 +138,22 @@ impl Expansion {
         if rows.is_empty() {
             return Ok(Vec::new());
         }
-        let terms = (&self.coefficients[..], intercepts);
+        let coefficients = &self.coefficients[..];
         let values = match (&self.basis, queries) {
             (Basis::Vectors(embedding, packs, _), Admitted::Rows(x)) => {
                 let points = embedding.points::<f64>(context, *x, rows)?;
                 ensure!(points.largest_square() < 1e300, "the kernel overflows on X");
-                self.sum(context, rows.len(), terms, &|segment, rows, lines| {
+                self.sum(context, rows.len(), coefficients, intercepts, &|segment, rows, lines| {
                     packs[segment].fill(&points, rows, lines);
                     Ok(())
                 })
             }
-            (Basis::Columns(columns), Admitted::Rows(x)) => {
-                self.sum(context, rows.len(), terms, &|segment, chosen, lines| {
+            (Basis::Columns(columns), Admitted::Rows(x)) => self.sum(
+                context,
+                rows.len(),
+                coefficients,
+                intercepts,
+                &|segment, chosen, lines| {
                     let columns = &columns[self.segments[segment].points.clone()];
                     let lines = lines.chunks_mut(padded::<f64>(columns.len()));
                     for (row, line) in chosen.iter().map(|&i| rows[i as usize] as usize).zip(lines)
@@ -138,20 +165,22 @@ impl Expansion {
                         }
                     }
                     Ok(())
-                })
-            }
-            (Basis::Strings(_, columns), Admitted::Strings(set)) => {
-                self.sum(context, rows.len(), terms, &|segment, chosen, lines| {
+                },
+            ),
+            (Basis::Strings(_, columns), Admitted::Strings(set)) => self.sum(
+                context,
+                rows.len(),
+                coefficients,
+                intercepts,
+                &|segment, chosen, lines| {
                     let rows: Vec<_> = chosen.iter().map(|&i| rows[i as usize]).collect();
                     fill_strings(context, &columns[segment], (set, &rows), lines)
-                })
-            }
+                },
+            ),
             _ => unreachable!("the queries were admitted"),
         }?;
         match first_non_finite(&values) {
-            Some(at) => {
-                Err(invalid!("the kernel overflows on row {} of X", rows[at / self.n_outputs]))
-            }
+            Some(at) => Err(overflow(rows[at / self.n_outputs] as usize)),
             None => Ok(values),
         }
     }
@@ -161,11 +190,13 @@ impl Expansion {
         &self,
         context: &Context,
         count: usize,
-        (coefficients, intercepts): (&[Buffer<T>], &[f64]),
+        coefficients: &[Buffer<T>],
+        intercepts: &[f64],
         fill: SegmentFiller<T>,
     ) -> Result<Vec<f64>> {
-        let mut values = intercepts.repeat(count);
-        let rows = points_of(0..count);
+        let mut values = with_capacity(count * intercepts.len())?;
+        (0..count).for_each(|_| values.extend_from_slice(intercepts));
+        let rows = points_of(0..count)?;
         let widest = self.segments.iter().map(|s| padded::<T>(s.points.len())).max().unwrap_or(0);
         let mut lines = Buffer::zeros_2d(TILE_ROWS.min(count), widest)?;
         let height = self.groups[0].outputs.len();
@@ -189,6 +220,10 @@ impl Expansion {
         }
         Ok(values)
     }
+}
+
+fn overflow(row: usize) -> Error {
+    invalid!("the kernel overflows on row {row} of X")
 }
 
 type SegmentFiller<'a, T> = &'a dyn Fn(usize, &[u32], &mut [T]) -> Result<()>;

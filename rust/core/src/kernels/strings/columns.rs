@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use super::features::FeatureIndex;
+use super::kernel::StringKernel;
 use super::recursion::{LANES, Recursion, Scratch};
+use super::set::StringSet;
 use super::text::Strings;
-use super::{StringKernel, StringSet};
+use crate::memory::collect;
 use crate::{Context, Result, dispatch, ensure};
 
 /// A normalised value this close to 1 is 1 but for rounding.
@@ -39,8 +41,8 @@ impl StringColumns {
         let length = |string| set.strings.range(string).len();
         let mut by_length = Vec::new();
         if kernel.recursion().is_some() {
-            by_length.extend(chosen.iter().copied().enumerate());
-            by_length.sort_by_key(|&(_, string)| length(string));
+            by_length = collect(chosen.iter().copied().enumerate())?;
+            by_length.sort_unstable_by_key(|&(column, string)| (length(string), column));
         }
         let total_length: usize = chosen.iter().map(|&string| length(string)).sum();
         let index = set.features.as_ref().map(|all| FeatureIndex::new(context, all, chosen));
@@ -49,7 +51,7 @@ impl StringColumns {
             strings: set.strings.clone(),
             by_length,
             mean_length: total_length as f64 / chosen.len().max(1) as f64,
-            scales: chosen.iter().map(|&string| set.scales[string]).collect(),
+            scales: collect(chosen.iter().map(|&string| set.scales[string]))?,
             index: index.transpose()?,
         })
     }
@@ -114,20 +116,20 @@ impl StringColumns {
             return Ok(());
         }
         let explicit = self.index.as_ref().zip(set.features.as_ref());
-        let height = explicit.map_or(1, |(index, _)| index.rows_per_sweep()).min(rows.len());
+        let height = explicit.map_or(1, |(index, _)| index.rows_per_pass()).min(rows.len());
         // Threads that share a huge page would wait for each other's page faults.
         let stripe = ((1 << 18) / width).min(rows.len() / 16).max(1).next_multiple_of(height);
         let row_nanos = self.nanos_per_value(set) * width as f64;
         let stripes = rows.chunks(stripe).zip(out.chunks_mut(stripe * width)).enumerate().rev();
         context.for_each(stripes, (row_nanos * rows.len() as f64) as usize, |(s, (rows, out))| {
-            let mut lines: Vec<_> = out.chunks_mut(width).collect();
+            let mut lines = collect(out.chunks_mut(width))?;
             if lower_triangle {
                 let numbered = lines.into_iter().zip(s * stripe..);
-                lines = numbered.map(|(line, row)| &mut line[..=row]).collect();
+                lines = collect(numbered.map(|(line, row)| &mut line[..=row]))?;
             }
             for (rows, lines) in rows.chunks(height).zip(lines.chunks_mut(height)) {
                 match explicit {
-                    Some((index, features)) => index.products(context, (features, rows), lines)?,
+                    Some((index, features)) => index.products(context, features, rows, lines)?,
                     None => self.recur(context, set.strings.get(rows[0]), lines[0], row_nanos)?,
                 }
                 for (&row, line) in rows.iter().zip(lines) {
@@ -142,7 +144,7 @@ impl StringColumns {
     fn recur(&self, context: &Context, string: &[u32], out: &mut [f64], nanos: f64) -> Result<()> {
         let recursion = self.kernel.recursion().expect("a spectrum always has features");
         let wanted = self.by_length.iter().filter(|(column, _)| *column < out.len());
-        let mut wanted: Vec<_> = wanted.map(|&(column, other)| (column, other, 0.0)).collect();
+        let mut wanted = collect(wanted.map(|&(column, other)| (column, other, 0.0)))?;
         // Longest first, so that scratch space is allocated once.
         let batches = wanted.rchunks_mut(8 * LANES);
         let new_scratch = || Ok(Scratch::default());

@@ -4,7 +4,7 @@ use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use crate::memory::{Buffer, filled, reserve};
+use crate::memory::{Buffer, collect, filled, with_capacity};
 use crate::{Context, Result, dispatch};
 
 /// In place of a number: a feature that the other set lacks, or one without a dense slot.
@@ -22,11 +22,15 @@ pub struct Features {
 }
 
 impl Features {
-    pub fn with_capacity(entries: usize) -> Result<Self> {
-        let (mut ids, mut values) = (Vec::new(), Vec::new());
-        reserve(&mut ids, entries)?;
-        reserve(&mut values, entries)?;
-        Ok(Self { width: 0, offsets: vec![0], ids, values })
+    pub fn with_capacity(n_strings: usize, entries: usize) -> Result<Self> {
+        let mut offsets = with_capacity(n_strings + 1)?;
+        offsets.push(0);
+        Ok(Self {
+            width: 0,
+            offsets,
+            ids: with_capacity(entries)?,
+            values: with_capacity(entries)?,
+        })
     }
 
     /// The entries of one string, less those that are [`ABSENT`].
@@ -37,9 +41,9 @@ impl Features {
         entries.filter(|(id, _)| **id != ABSENT).map(|(&id, &value)| (id as usize, value))
     }
 
-    pub fn squared_norms(&self) -> Vec<f64> {
+    pub fn squared_norms(&self) -> Result<Vec<f64>> {
         let squared_norm = |index| self.row(index).fold(0.0, |sum, (_, x)| sum + x * x);
-        (0..self.offsets.len() - 1).map(squared_norm).collect()
+        collect((0..self.offsets.len() - 1).map(squared_norm))
     }
 }
 
@@ -148,8 +152,8 @@ impl FeatureIndex {
         Ok(Self { subset, slots, n_slots, panels, offsets, columns, values, nanos_per_pair })
     }
 
-    /// How many rows should share one sweep over the panels.
-    pub fn rows_per_sweep(&self) -> usize {
+    /// How many rows should share one pass over the panels.
+    pub fn rows_per_pass(&self) -> usize {
         (self.n_slots / 2).clamp(4, 64)
     }
 
@@ -157,7 +161,8 @@ impl FeatureIndex {
     pub fn products(
         &self,
         context: &Context,
-        (features, rows): (&Features, &[usize]),
+        features: &Features,
+        rows: &[usize],
         out: &mut [&mut [f64]],
     ) -> Result<()> {
         // Each row's entries: by slot if dense, and otherwise by feature.
@@ -165,7 +170,7 @@ impl FeatureIndex {
         for &row in rows {
             let most = features.offsets[row + 1] - features.offsets[row];
             let (mut slotted, mut listed) =
-                (Vec::with_capacity(most.min(self.n_slots)), Vec::with_capacity(most));
+                (with_capacity(most.min(self.n_slots))?, with_capacity(most)?);
             dispatch!(_ => self.subset.for_each(features, row, #[inline(always)] |id, value| {
                 match self.slots[id] {
                     ABSENT => listed.push((id, value)),

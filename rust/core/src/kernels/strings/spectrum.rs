@@ -51,7 +51,7 @@ impl Vocabulary {
         ensure!(symbols.len() < 1 << 31, "the strings must hold under 2**31 characters in all");
         let mut vocabulary =
             Self { strings: strings.clone(), length, slots: vec![VACANT; 256], words: Vec::new() };
-        let mut features = Features::with_capacity(symbols.len())?;
+        let mut features = Features::with_capacity(strings.len(), symbols.len())?;
         // A word's hash is Σ symbolᵢ × MULTIPLIER^(length − i), which rolls along the string.
         let leading_power = MULTIPLIER.wrapping_pow(length.min(symbols.len()) as u32);
         let append =
@@ -136,7 +136,7 @@ impl Vocabulary {
         strings: &Arc<Strings>,
     ) -> Result<(Features, Vec<f64>)> {
         let (theirs, mut features) = Self::count(context, strings, self.length)?;
-        let squared_norms = features.squared_norms();
+        let squared_norms = features.squared_norms()?;
         let mut our_ids = filled(ABSENT, features.width)?;
         for slots in theirs.slots.chunks(1 << 12) {
             context.check()?;

@@ -6,7 +6,7 @@
 use super::features::{ABSENT, Features};
 use super::recursion::Recursion;
 use super::text::Strings;
-use crate::memory::filled;
+use crate::memory::{filled, with_capacity};
 use crate::{Context, Result, dispatch};
 
 /// The most features that may be numbered, and the most that one set of strings may store.
@@ -59,7 +59,7 @@ impl Alphabet {
     ) -> Result<Option<(Features, Vec<f64>)>> {
         let length = self.recursion.length;
         let count = |letters: &[u32]| libm::pow(letters.len() as f64, length as f64);
-        let mut alphabets = Vec::new();
+        let mut alphabets = with_capacity(strings.len())?;
         let (mut entries, mut nanos) = (0.0, 0.0);
         for index in 0..strings.len() {
             context.check()?;
@@ -78,13 +78,13 @@ impl Alphabet {
             return Ok(None);
         }
 
-        let mut features = Features::with_capacity(entries as usize)?;
+        let mut features = Features::with_capacity(strings.len(), entries as usize)?;
         features.width = count(&self.letters) as usize;
         let weigh = |(index, letters): (usize, &Vec<u32>)| {
             if strings.get(index).len() < length {
                 return Ok((Vec::new(), Vec::new()));
             }
-            Ok((self.ids(letters), self.weights(context, strings.get(index), letters)?))
+            Ok((self.ids(letters)?, self.weights(context, strings.get(index), letters)?))
         };
         let append = |(features, norms): &mut (Features, Vec<f64>),
                       (ids, weights): (Vec<_>, Vec<_>)| {
@@ -98,21 +98,23 @@ impl Alphabet {
             norms.push(squared_norm);
         };
         let items = alphabets.iter().enumerate();
-        context.fold(items, nanos as usize, weigh, (features, Vec::new()), append).map(Some)
+        context
+            .fold(items, nanos as usize, weigh, (features, with_capacity(strings.len())?), append)
+            .map(Some)
     }
 
     /// The number of each subsequence of `letters`, in the order of [`weights`](Self::weights).
-    fn ids(&self, letters: &[u32]) -> Vec<u32> {
+    fn ids(&self, letters: &[u32]) -> Result<Vec<u32>> {
         let (mut ids, mut unit) = (vec![0u32], 1);
         for _ in 0..self.recursion.length {
-            let mut longer = Vec::with_capacity(ids.len() * letters.len());
+            let mut longer = with_capacity(ids.len() * letters.len())?;
             for letter in letters {
                 let digit = self.letters.binary_search(letter).map_or(ABSENT, |r| r as u32 * unit);
                 longer.extend(ids.iter().map(|id| id.saturating_add(digit)));
             }
             (ids, unit) = (longer, unit * self.letters.len() as u32);
         }
-        ids
+        Ok(ids)
     }
 
     /// The features of a string over its own `letters`.

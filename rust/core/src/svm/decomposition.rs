@@ -1,53 +1,59 @@
-//! Optimisation in one precision, a block at a time.
+//! The decomposition method, in one precision.
 //!
-//! Each round optimises a block of the worst violators, and then updates every residual from the
-//! multipliers that moved. Points that are settled at a bound are set aside while the rest are
-//! worked on, recursively, and then catch up on the net change in one product.
+//! Each round optimises a working set of violators, and then updates every residual from the
+//! multipliers that moved. *Shrinking* sets aside the points that are settled at a bound while the
+//! rest are worked on, recursively; they then catch up on the net change in one product.
 
-use super::block::Block;
 use super::selection::{Selector, Side};
-use super::solver::{Progress, Settings, Status};
+use super::settings::{Progress, Settings, Status};
+use super::subproblem::optimise;
+use super::tolerance::Scale;
 use super::variables::{Slopes, Variables, pick, positions_where};
+use super::working_set::WorkingSet;
 use crate::kernels::{Gram, add_product, padded, roundoff};
+use crate::memory::{collect, filled, with_capacity};
 use crate::simd::Real;
 use crate::{Context, Result, ensure};
 
-const LEAST_BLOCK: usize = 512;
+const LEAST_SIZE: usize = 512;
 
-/// A round narrows its block's gap to this share of the set's: a part is not worth solving well,
-/// for the rest will move it again.
+/// A round narrows its working set's gap to this share of the whole gap: a part is not worth solving
+/// well, for the rest will move it again.
 const PART_SHARE: f64 = 0.25;
 const WHOLE_SHARE: f64 = 0.125;
 
-/// The share of a set that must be settled before it is set aside.
+/// The share of the points that must be settled before they are set aside.
 const LEAST_SETTLED: f64 = 0.3;
 
 /// Points that were set aside are looked at again once the gap has fallen by this factor.
-const NARROWED_GAIN: f64 = 64.0;
+const SHRUNK_GAIN: f64 = 64.0;
 
 /// The most rounds, and steps per variable, between two checks that the work is getting anywhere.
 const ROUNDS_PER_REVIEW: usize = 32;
 const STEPS_PER_REVIEW: u64 = 64;
 
-/// Reading one kernel value in the course of a block's steps takes about this long.
+/// Reading one kernel value in the course of a working set's steps takes about this long.
 const READ_NANOS: f64 = 0.1;
 
-pub(super) struct Descent<'a, T> {
+pub(super) struct Decomposition<'a, T> {
     context: &'a Context<'a>,
     gram: &'a dyn Gram<T>,
     settings: &'a Settings,
+    scale: Scale,
+    /// The gap that counts as optimal.
+    tolerance: f64,
     progress: &'a mut Progress,
-    block: Block<'a, T>,
+    set: WorkingSet<'a, T>,
     selector: Selector,
-    /// It grows where small blocks make slow progress.
-    least_block: usize,
-    /// The share of a block whose rows are expected to be needed.
+    /// It grows where small working sets make slow progress.
+    least_size: usize,
+    /// The share of a working set whose rows are expected to be needed.
     open_share: f64,
-    /// The share of a whole set whose rows must fit at once, since settled ones can make room.
+    /// The share of the whole problem whose rows must fit at once, since settled ones can make room.
     whole_share: f64,
     /// The sum of squares of each move times its point's rounding error.
     squared_noise: f64,
-    /// Why the descent had to stop short, if it had to.
+    /// Why the method had to stop short, if it had to.
     pub halt: Option<Status>,
 }
 
@@ -55,20 +61,23 @@ pub(super) struct Descent<'a, T> {
 struct History {
     rounds: usize,
     best_gap: f64,
-    /// The objective and the best gap at the last review.
-    reviewed: (f64, f64),
+    /// At the last review.
+    reviewed_objective: f64,
+    reviewed_gap: f64,
     reviewed_steps: u64,
-    /// The gap when it last halved, and the places in blocks used since.
-    halved: (f64, usize),
-    /// The work of the steps, if the block has held the whole set.
+    /// The gap when it last halved, and the places in working sets used since.
+    halved_gap: f64,
+    places_used: usize,
+    /// The work of the steps, if the working set has held the whole problem.
     whole_work: Option<f64>,
 }
 
-impl<'a, T: Real> Descent<'a, T> {
+impl<'a, T: Real> Decomposition<'a, T> {
     pub fn new(
         context: &'a Context<'a>,
         gram: &'a dyn Gram<T>,
         settings: &'a Settings,
+        scale: Scale,
         storage: &'a mut [T],
         progress: &'a mut Progress,
     ) -> Self {
@@ -76,10 +85,12 @@ impl<'a, T: Real> Descent<'a, T> {
             context,
             gram,
             settings,
+            scale,
+            tolerance: 0.0,
             progress,
-            block: Block::new(gram, storage),
+            set: WorkingSet::new(gram, storage),
             selector: Selector::default(),
-            least_block: 0,
+            least_size: 0,
             open_share: 0.5,
             whole_share: 0.25,
             squared_noise: 0.0,
@@ -94,15 +105,15 @@ impl<'a, T: Real> Descent<'a, T> {
 
     /// The gap to aim for. Small noise is allowed for; large noise is not worth going below.
     fn target(&self) -> f64 {
-        let (tol, noise) = (self.settings.tol, self.noise());
+        let (tol, noise) = (self.tolerance, self.noise());
         (tol - 2.0 * noise).max(0.75 * tol).max(noise / 2.0)
     }
 
     /// Moves the multipliers to `start`, if there is one, and optimises from there.
     pub fn run(&mut self, variables: &mut Variables, start: Option<&[f64]>) -> Result<()> {
         if let Some(start) = start {
-            let all: Vec<u32> = (0..variables.len() as u32).collect();
-            let (moved, falls) = assign(variables, &all, start);
+            let all = collect(0..variables.len() as u32)?;
+            let (moved, falls) = assign(variables, &all, start)?;
             self.note_noise(&moved, &falls)?;
             self.update_others(variables, &[], (&moved, &falls))?;
             // Multipliers that do not cancel carry the relative error of their whole sum.
@@ -110,77 +121,90 @@ impl<'a, T: Real> Descent<'a, T> {
                 variables.targets.iter().zip(&variables.residuals).map(|(t, r)| (t - r).abs());
             self.squared_noise += (sums.fold(0.0, f64::max) * 8.0 * roundoff::<T>()).powi(2);
         }
-        self.descend(variables, 0.0)
+        let (tol, scale) = (self.settings.tol, self.scale);
+        self.tolerance = tol * scale.unit(variables, tol);
+        loop {
+            self.reduce_gap(variables, 0.0)?;
+            // The function's own scale is known only once there is a function.
+            let tolerance = tol * scale.unit(variables, tol);
+            if tolerance >= self.tolerance || self.halt.is_some() {
+                return Ok(());
+            }
+            self.tolerance = 0.9 * tolerance;
+        }
     }
 
     /// Narrows the gap to the target, or to `floor` if that is larger.
-    fn descend(&mut self, variables: &mut Variables, floor: f64) -> Result<()> {
+    fn reduce_gap(&mut self, variables: &mut Variables, floor: f64) -> Result<()> {
         let (mut slopes, mut chosen) = (Slopes::default(), Vec::new());
         let mut history = History {
             rounds: 0,
             best_gap: f64::INFINITY,
-            reviewed: (f64::NEG_INFINITY, f64::INFINITY),
+            reviewed_objective: f64::NEG_INFINITY,
+            reviewed_gap: f64::INFINITY,
             reviewed_steps: self.progress.steps,
-            halved: (f64::INFINITY, 0),
+            halved_gap: f64::INFINITY,
+            places_used: 0,
             whole_work: None,
         };
         loop {
             self.context.check()?;
-            variables.update_slopes(&mut slopes);
+            variables.update_slopes(&mut slopes)?;
             let (gap, target) = (slopes.gap(), self.target().max(floor));
             if gap <= target || self.halt.is_some() {
                 return Ok(());
             }
             self.review(variables, gap, &mut history);
-            if let Some(unsettled) = self.worth_narrowing_to(&slopes, history.whole_work) {
-                self.narrow(variables, &unsettled, floor.max(gap / NARROWED_GAIN))?;
+            if let Some(unsettled) = self.worth_shrinking_to(&slopes, history.whole_work)? {
+                self.shrink(variables, &unsettled, floor.max(gap / SHRUNK_GAIN))?;
                 history.whole_work = None;
                 continue;
             }
-            let level = self.choose_block(variables, &slopes, &mut chosen);
+            let level = self.choose_working_set(variables, &slopes, &mut chosen)?;
             let is_whole = chosen.len() == variables.len();
             let share = if is_whole { WHOLE_SHARE } else { PART_SHARE };
             // A part is solved below the target, or the rounds would creep up on it.
             let least = if is_whole { 0.95 * target } else { 0.5 * target };
-            let work = self.round(variables, (&chosen, level), gap, least.max(share * gap))?;
-            history.halved.1 += chosen.len();
+            let work = self.round(variables, &chosen, level, gap, least.max(share * gap))?;
+            history.places_used += chosen.len();
             history.whole_work = is_whole.then(|| history.whole_work.unwrap_or(0.0) + work);
         }
     }
 
-    /// Optimises one block to `target`, and updates every residual. Returns the work of its steps.
+    /// Optimises one working set to `target`, and updates every residual. Returns the work of its steps.
     fn round(
         &mut self,
         variables: &mut Variables,
-        (chosen, level): (&[u32], f64),
+        chosen: &[u32],
+        level: f64,
         gap: f64,
         target: f64,
     ) -> Result<f64> {
-        self.block.load(variables, chosen, level)?;
+        self.set.load(variables, chosen, level)?;
         let steps_left =
             self.settings.max_steps.map_or(u64::MAX, |most| most - self.progress.steps);
         let finest = if chosen.len() == variables.len() { 0.5 * self.target() } else { target };
-        let effort = self.block.optimise(self.context, (target, finest), steps_left)?;
-        let (moved, falls) = assign(variables, chosen, &self.block.beta);
+        let effort = optimise(self.context, &mut self.set, target, finest, steps_left)?;
+        let (moved, falls) = assign(variables, chosen, &self.set.beta)?;
         self.note_noise(&moved, &falls)?;
         if self.gram.has_product() && size_of::<T>() == 8 {
-            // It is quick, and more exact than the block's running slopes.
+            // It is quick, and more exact than the working set's running slopes.
             self.update_others(variables, &[], (&moved, &falls))?;
         } else {
-            for (&position, change) in chosen.iter().zip(self.block.slope_changes()) {
+            for (&position, change) in chosen.iter().zip(self.set.slope_changes()) {
                 variables.residuals[position as usize] += change;
             }
             self.squared_noise += (gap * roundoff::<T>()).powi(2) * effort.steps as f64;
             self.update_others(variables, chosen, (&moved, &falls))?;
         }
-        if self.block.rows.room() == 0 {
-            let share = self.block.rows.kept().len() as f64 / chosen.len() as f64;
+        if self.set.rows.room() == 0 {
+            let share = self.set.rows.kept().len() as f64 / chosen.len() as f64;
             self.open_share = (1.5 * share).clamp(self.open_share, 1.0);
             self.whole_share = self.open_share;
         }
         self.progress.steps += effort.steps;
         self.progress.work += effort.work + (variables.len() * 64) as f64;
-        self.halt = self.progress.verdict(self.settings, variables).or(self.halt);
+        self.halt = self.progress.limit(self.settings, variables).or(self.halt);
         self.halt = self.halt.or(moved.is_empty().then_some(Status::Rounding));
         Ok(effort.work)
     }
@@ -206,14 +230,14 @@ impl<'a, T: Real> Descent<'a, T> {
         if done.len() == variables.len() {
             return Ok(());
         }
-        let mut is_due = vec![true; variables.len()];
+        let mut is_due = filled(true, variables.len())?;
         done.iter().for_each(|&position| is_due[position as usize] = false);
-        let due = positions_where(variables.len(), |i| is_due[i]);
-        let mut residuals = pick(&variables.residuals, &due);
+        let due = positions_where(variables.len(), |i| is_due[i])?;
+        let mut residuals = pick(&variables.residuals, &due)?;
         add_product(
             self.context,
             self.gram,
-            &pick(&variables.points, &due),
+            &pick(&variables.points, &due)?,
             falls,
             &mut residuals,
         )?;
@@ -224,38 +248,41 @@ impl<'a, T: Real> Descent<'a, T> {
     }
 
     /// The points that may still move, if enough of the others can be set aside.
-    fn worth_narrowing_to(&self, slopes: &Slopes, whole_work: Option<f64>) -> Option<Vec<u32>> {
+    fn worth_shrinking_to(
+        &self,
+        slopes: &Slopes,
+        whole_work: Option<f64>,
+    ) -> Result<Option<Vec<u32>>> {
         let len = slopes.rising.len();
-        // Rows of the whole set would be lost, so wait until settled points have cost much more.
-        let rows = (self.block.rows.kept().len() * len) as f64 * self.gram.nanos_per_value();
+        // Rows of the whole problem would be lost, so wait until settled points have cost much more.
+        let rows = (self.set.rows.kept().len() * len) as f64 * self.gram.nanos_per_value();
         let least_share = whole_work.map_or(0.0, |work| 4.0 * rows / (work * READ_NANOS));
         if !self.settings.shrinking || len <= 128 || least_share > 1.0 {
-            return None;
+            return Ok(None);
         }
-
-        let unsettled = positions_where(len, |i| slopes.slack(i) <= 0.0);
+        let unsettled = positions_where(len, |i| slopes.slack(i) <= 0.0)?;
         let settled = 1.0 - unsettled.len() as f64 / len as f64;
-        (settled >= least_share.max(LEAST_SETTLED)).then_some(unsettled)
+        Ok((settled >= least_share.max(LEAST_SETTLED)).then_some(unsettled))
     }
 
-    fn narrow(&mut self, variables: &mut Variables, unsettled: &[u32], floor: f64) -> Result<()> {
-        let mut part = variables.subset(unsettled);
-        self.descend(&mut part, floor)?;
-        let (moved, falls) = assign(variables, unsettled, &part.beta);
+    fn shrink(&mut self, variables: &mut Variables, unsettled: &[u32], floor: f64) -> Result<()> {
+        let mut part = variables.subset(unsettled)?;
+        self.reduce_gap(&mut part, floor)?;
+        let (moved, falls) = assign(variables, unsettled, &part.beta)?;
         for (&position, &residual) in unsettled.iter().zip(&part.residuals) {
             variables.residuals[position as usize] = residual;
         }
         self.update_others(variables, unsettled, (&moved, &falls))
     }
 
-    /// A step runs on one thread and costs in proportion to the block. So the dearer the kernel
-    /// values that a larger block saves, the larger it is.
-    fn block_size(&self, len: usize) -> usize {
+    /// A step runs on one thread and costs in proportion to the working set. So the dearer the kernel
+    /// values that a larger working set saves, the larger it is.
+    fn working_set_size(&self, len: usize) -> usize {
         let nanos = self.gram.nanos_per_value() * if self.gram.has_product() { 0.1 } else { 1.0 };
-        let usual = ((len.min(16_000) as f64 * nanos * 0.3) as usize).max(LEAST_BLOCK);
-        let size = usual.max(self.least_block);
-        // A block of the whole set keeps its rows from round to round, which repays a larger one.
-        let capacity = self.block.rows.capacity() as f64;
+        let usual = ((len.min(16_000) as f64 * nanos * 0.3) as usize).max(LEAST_SIZE);
+        let size = usual.max(self.least_size);
+        // A working set of the whole problem keeps its rows from round to round, which repays a larger one.
+        let capacity = self.set.rows.capacity() as f64;
         let fits = (len * padded::<T>(len)) as f64 * self.whole_share <= capacity;
         if fits && len <= (3 * usual).max(size + size / 4) {
             return len;
@@ -263,47 +290,47 @@ impl<'a, T: Real> Descent<'a, T> {
         size.min((capacity / self.open_share).sqrt() as usize / 16 * 16)
     }
 
-    /// Replaces `chosen` by the next block, in increasing order: free multipliers of the last one,
+    /// Replaces `chosen` by the next working set, in increasing order: free multipliers of the last one,
     /// in up to half of the places, and as many that want to rise as to fall. Returns the level
     /// that violations were measured from.
-    fn choose_block(
+    fn choose_working_set(
         &mut self,
         variables: &Variables,
         slopes: &Slopes,
         chosen: &mut Vec<u32>,
-    ) -> f64 {
-        let (len, size) = (variables.len(), self.block_size(variables.len()));
+    ) -> Result<f64> {
+        let (len, size) = (variables.len(), self.working_set_size(variables.len()));
         if size >= len {
-            *chosen = (0..len as u32).collect();
-            return slopes.level();
+            *chosen = collect(0..len as u32)?;
+            return Ok(slopes.level());
         }
         chosen.retain(|&position| variables.is_free(position as usize));
         let (free, places) = (chosen.len(), size / 2);
         let sum: f64 = chosen.iter().map(|&position| slopes.rising[position as usize]).sum();
         let level = if free > 0 { sum / free as f64 } else { slopes.level() };
         if free > places {
-            *chosen = (0..places).map(|place| chosen[place * free / places]).collect();
+            *chosen = collect((0..places).map(|place| chosen[place * free / places]))?;
         }
         let side = |sign: f64| Side { level, scale: sign / slopes.gap() };
         let wanted = (size - chosen.len()) / 2;
-        self.selector.add_sample((&slopes.rising, slopes.top), side(1.0), wanted, chosen);
+        self.selector.add_sample((&slopes.rising, slopes.top), side(1.0), wanted, chosen)?;
         let wanted = size - chosen.len();
-        self.selector.add_sample((&slopes.falling, slopes.bottom), side(-1.0), wanted, chosen);
+        self.selector.add_sample((&slopes.falling, slopes.bottom), side(-1.0), wanted, chosen)?;
         chosen.sort_unstable();
-        level
+        Ok(level)
     }
 
-    /// Enlarges the blocks if the gap is slow to fall, and halts if nothing improves at all.
+    /// Enlarges the working sets if the gap is slow to fall, and halts if nothing improves at all.
     fn review(&mut self, variables: &Variables, gap: f64, history: &mut History) {
         history.best_gap = history.best_gap.min(gap);
-        if gap <= history.halved.0 / 2.0 {
-            history.halved = (gap, 0);
+        if gap <= history.halved_gap / 2.0 {
+            (history.halved_gap, history.places_used) = (gap, 0);
         }
-        if history.halved.1 > 2 * variables.len() {
-            history.halved.1 = 0;
-            let size = self.block_size(variables.len());
+        if history.places_used > 2 * variables.len() {
+            history.places_used = 0;
+            let size = self.working_set_size(variables.len());
             if (0..variables.len()).filter(|&i| variables.is_free(i)).count() > size / 4 {
-                self.least_block = self.least_block.max(2 * size);
+                self.least_size = self.least_size.max(2 * size);
             }
         }
         history.rounds += 1;
@@ -311,22 +338,30 @@ impl<'a, T: Real> Descent<'a, T> {
         if history.rounds >= ROUNDS_PER_REVIEW || steps >= STEPS_PER_REVIEW * variables.len() as u64
         {
             (history.rounds, history.reviewed_steps) = (0, self.progress.steps);
-            let (objective, before) = (variables.objective(), history.reviewed);
-            let gains = objective > before.0 + variables.objective_noise(self.noise());
-            if !gains && history.best_gap >= 0.9 * before.1 {
+            let (objective, before) = (variables.objective(), history.reviewed_objective);
+            let gains = objective > before + variables.objective_noise(self.noise());
+            if !gains && history.best_gap >= 0.9 * history.reviewed_gap {
                 self.halt = Some(Status::Rounding);
             }
-            history.reviewed = (objective.max(before.0), history.best_gap);
+            (history.reviewed_objective, history.reviewed_gap) =
+                (objective.max(before), history.best_gap);
         }
     }
 }
 
 /// Sets the multipliers at `positions`. Returns the points that moved, and how far each fell.
-fn assign(variables: &mut Variables, positions: &[u32], beta: &[f64]) -> (Vec<u32>, Vec<f64>) {
-    let changed = positions_where(beta.len(), |i| variables.beta[positions[i] as usize] != beta[i]);
-    let set = |i: u32| {
+fn assign(
+    variables: &mut Variables,
+    positions: &[u32],
+    beta: &[f64],
+) -> Result<(Vec<u32>, Vec<f64>)> {
+    let changed =
+        positions_where(beta.len(), |i| variables.beta[positions[i] as usize] != beta[i])?;
+    let (mut moved, mut falls) = (with_capacity(changed.len())?, with_capacity(changed.len())?);
+    for i in changed {
         let (position, new) = (positions[i as usize] as usize, beta[i as usize]);
-        (variables.points[position], std::mem::replace(&mut variables.beta[position], new) - new)
-    };
-    changed.into_iter().map(set).unzip()
+        moved.push(variables.points[position]);
+        falls.push(std::mem::replace(&mut variables.beta[position], new) - new);
+    }
+    Ok((moved, falls))
 }

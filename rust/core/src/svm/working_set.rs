@@ -1,31 +1,23 @@
 //! Up to some thousands of multipliers, optimised while the rest stay put.
 //!
-//! A multiplier can move once it is *open*, which means that its row of the block's Gram matrix has
-//! been computed. Violators are opened a batch at a time, between spells of optimisation, so that
-//! rows are computed at the speed of a matrix product, yet few that are never needed.
+//! A multiplier can move once it is *open*, which means that its row of the set's Gram matrix has
+//! been computed.
 
 use fearless_simd::prelude::*;
 
-use super::pivot::pivot;
 use super::selection::{Selector, Side};
 use super::variables::{Variables, pick};
 use crate::kernels::{Gram, RowCache, padded};
-use crate::memory::Buffer;
+use crate::memory::{Buffer, collect, copied};
 use crate::simd::Real;
 use crate::simd::tile::TILE_ROWS;
 use crate::{Context, Result, dispatch};
-
-/// Spells without a new row, after which the block needs fresh slopes rather than more steps.
-const MOST_IDLE_SPELLS: usize = 4;
-
-/// After so many steps per multiplier, the descent gets the chance to choose a better block.
-const STEPS_PER_MULTIPLIER: u64 = 16;
 
 /// Maximise `slopesᵀδ − ½ δᵀKδ` over moves `δ` of `beta` that sum to 0 and stay within the bounds.
 ///
 /// Each multiplier is held to one side of 0, so that `ε` is part of its slope. The vectors of `T`
 /// are padded like the rows.
-pub(super) struct Block<'a, T> {
+pub(super) struct WorkingSet<'a, T> {
     pub rows: RowCache<'a, T>,
     pub beta: Vec<f64>,
     pub lower: Vec<f64>,
@@ -38,14 +30,14 @@ pub(super) struct Block<'a, T> {
     /// 0 where it is open and can fall, and otherwise `+∞`.
     pub falling: Buffer<T>,
     /// The same two for the multipliers that are not open.
-    closed: [Buffer<T>; 2],
+    pub closed: [Buffer<T>; 2],
     pub diagonal: Buffer<T>,
     pub largest_diagonal: f64,
     /// 0, 1, 2, …
     pub places: Buffer<T>,
     selector: Selector,
-    /// What the last spell of pivoting cost, in pairwise steps.
-    pivoting_cost: u64,
+    /// What the last spell of the active-set method cost, in pairwise steps.
+    pub active_set_cost: u64,
 }
 
 /// What optimising took.
@@ -56,7 +48,7 @@ pub(super) struct Effort {
     pub work: f64,
 }
 
-impl<'a, T: Real> Block<'a, T> {
+impl<'a, T: Real> WorkingSet<'a, T> {
     pub fn new(gram: &'a dyn Gram<T>, storage: &'a mut [T]) -> Self {
         Self {
             rows: RowCache::new(gram, storage),
@@ -72,7 +64,7 @@ impl<'a, T: Real> Block<'a, T> {
             largest_diagonal: 0.0,
             places: Buffer::default(),
             selector: Selector::default(),
-            pivoting_cost: u64::MAX,
+            active_set_cost: u64::MAX,
         }
     }
 
@@ -85,13 +77,13 @@ impl<'a, T: Real> Block<'a, T> {
         self.rows.row(index)
     }
 
-    /// The rows are kept if the points are those of the last block.
+    /// The rows are kept if the points are those of the last working set.
     pub fn load(&mut self, variables: &Variables, positions: &[u32], level: f64) -> Result<()> {
-        let (points, stride) = (pick(&variables.points, positions), padded::<T>(positions.len()));
+        let (points, stride) = (pick(&variables.points, positions)?, padded::<T>(positions.len()));
         if points != self.rows.points()
             || self.rows.room() == 0 && self.rows.kept().len() < points.len()
         {
-            self.rows.reset(points);
+            self.rows.reset(points)?;
             (self.diagonal, self.largest_diagonal) = (Buffer::zeros(stride)?, 0.0);
         }
         if self.slopes.len() != stride {
@@ -111,9 +103,9 @@ impl<'a, T: Real> Block<'a, T> {
                 .zip(0u32..)
                 .for_each(|(out, place)| *out = T::from_f64(place.into()));
         }
-        self.beta = pick(&variables.beta, positions);
-        self.lower = pick(&variables.lower, positions);
-        self.upper = pick(&variables.upper, positions);
+        self.beta = pick(&variables.beta, positions)?;
+        self.lower = pick(&variables.lower, positions)?;
+        self.upper = pick(&variables.upper, positions)?;
         self.slopes.fill(T::zero());
         self.rising.fill(T::neg_infinity());
         self.falling.fill(T::infinity());
@@ -130,11 +122,11 @@ impl<'a, T: Real> Block<'a, T> {
             [self.closed[0][i], self.closed[1][i]] = self.masks(i);
         }
         (0..self.rows.kept().len()).for_each(|slot| self.open(self.rows.kept()[slot] as usize));
-        self.slopes[..].clone_into(&mut self.first_slopes);
+        self.first_slopes = copied(&self.slopes)?;
         Ok(())
     }
 
-    /// How much each slope has changed since the block was loaded.
+    /// How much each slope has changed since the working set was loaded.
     pub fn slope_changes(&self) -> impl Iterator<Item = f64> {
         self.slopes.iter().zip(&self.first_slopes).map(|(now, first)| now.as_f64() - first.as_f64())
     }
@@ -152,70 +144,40 @@ impl<'a, T: Real> Block<'a, T> {
         [self.closed[0][i], self.closed[1][i]] = [T::neg_infinity(), T::infinity()];
     }
 
-    /// Narrows the block's gap to `target`, as far as `most_steps` and the room for rows allow.
-    /// Pivoting, once begun, goes on to `finest`, which costs it little more.
-    pub fn optimise(
-        &mut self,
-        context: &Context,
-        (target, finest): (f64, f64),
-        most_steps: u64,
-    ) -> Result<Effort> {
-        let (mut total, mut idle_spells) = (Effort::default(), 0);
-        let enough = most_steps.min(STEPS_PER_MULTIPLIER * self.len() as u64);
-        while total.steps < enough && idle_spells < MOST_IDLE_SPELLS {
-            let open = self.extremes([&self.rising, &self.falling]);
-            let closed = self.extremes([&self.closed[0], &self.closed[1]]);
-            let (top, bottom) = (open.0.max(closed.0), open.1.min(closed.1));
-            if top - bottom <= target {
-                break;
-            }
-            let ends = if (open.0 - open.1).is_finite() { open } else { (top, bottom) };
-            let level = ((ends.0 + ends.1) / 2.0).clamp(bottom, top);
-            let opened =
-                self.open_violators(context, (level, top - bottom, closed), target / 2.0)?;
-            idle_spells += usize::from(!opened);
-            let early = target.max((top - bottom) / 2.0);
-            let targets = if opened { (early, early) } else { (target, finest.min(target)) };
-            let effort = self.optimise_open(context, targets, most_steps - total.steps)?;
-            total = Effort { steps: total.steps + effort.steps, work: total.work + effort.work };
-            if effort.steps > 0 && self.rows.room() == 0 && self.rows.kept().len() < self.len() {
-                self.close_settled(level);
-            }
-        }
-        Ok(total)
-    }
-
     /// Makes room for more rows by closing the multipliers that are pressed hardest against a bound,
     /// if there are enough of them.
-    fn close_settled(&mut self, level: f64) {
+    pub fn close_settled(&mut self, level: f64) -> Result<()> {
         let pressure = |&i: &u32| {
             let (i, excess) = (i as usize, self.slopes[i as usize].as_f64() - level);
             (-excess - self.rising[i].as_f64()).min(excess + self.falling[i].as_f64())
         };
         let open = self.rows.kept();
-        let mut settled: Vec<u32> = open.iter().copied().filter(|i| pressure(i) > 0.0).collect();
+        let mut settled = collect(open.iter().copied().filter(|i| pressure(i) > 0.0))?;
         if settled.len() <= open.len() / 16 {
-            return;
+            return Ok(());
         }
-        settled.sort_by(|a, b| pressure(b).total_cmp(&pressure(a)));
+        settled.sort_unstable_by(|a, b| pressure(b).total_cmp(&pressure(a)).then(a.cmp(b)));
         settled.truncate(open.len().div_ceil(4));
         self.rows.evict(&settled);
         for i in settled.into_iter().map(|i| i as usize) {
             [self.closed[0][i], self.closed[1][i]] = self.masks(i);
             [self.rising[i], self.falling[i]] = [T::neg_infinity(), T::infinity()];
         }
+        Ok(())
     }
 
     /// The largest slope that can rise and the least that can fall, under a pair of masks.
-    fn extremes(&self, [rising, falling]: [&[T]; 2]) -> (f64, f64) {
+    pub fn extremes(&self, [rising, falling]: [&[T]; 2]) -> (f64, f64) {
         dispatch!(simd => extremes(simd, &self.slopes, rising, falling))
     }
 
     /// Opens a batch of those that are more than `least` from the level. Returns whether any were.
-    fn open_violators(
+    pub fn open_violators(
         &mut self,
         context: &Context,
-        (level, gap, (top, bottom)): (f64, f64, (f64, f64)),
+        level: f64,
+        gap: f64,
+        (top, bottom): (f64, f64),
         least: f64,
     ) -> Result<bool> {
         // Small batches waste fewer rows; large ones repay the search, and sharing among threads.
@@ -232,7 +194,7 @@ impl<'a, T: Real> Block<'a, T> {
                     side,
                     total - batch.len(),
                     &mut batch,
-                );
+                )?;
             }
         }
         if batch.is_empty() {
@@ -246,34 +208,6 @@ impl<'a, T: Real> Block<'a, T> {
             self.largest_diagonal = self.largest_diagonal.max(self.diagonal[i].as_f64().abs());
         }
         Ok(true)
-    }
-
-    /// Pairwise steps are cheap, but crawl where the matrix is ill-conditioned. They get as long as
-    /// pivoting would take, which then finishes whatever the conditioning.
-    fn optimise_open(
-        &mut self,
-        context: &Context,
-        (target, finest): (f64, f64),
-        most_steps: u64,
-    ) -> Result<Effort> {
-        let (open, step_work) = (self.rows.kept(), 3.0 * self.len() as f64);
-        if open.is_empty() {
-            return Ok(Effort::default());
-        }
-        let is_free = |&&i: &&u32| self.rising[i as usize] == self.falling[i as usize];
-        let (count, free) = (open.len() as u64, open.iter().filter(is_free).count() as u64);
-        let patience = (count * (4 + free / 16)).min(self.pivoting_cost) + 32;
-        let (steps, reached) = self.smo(context, target, patience.min(most_steps))?;
-        let effort = Effort { steps, work: steps as f64 * step_work };
-        if reached || steps == most_steps {
-            return Ok(effort);
-        }
-        let mut slopes: Vec<f64> = self.slopes.iter().map(|slope| slope.as_f64()).collect();
-        let pivoting =
-            pivot(context, (self, &mut slopes), finest, (most_steps - steps).min(8 * count))?;
-        self.slopes.iter_mut().zip(slopes).for_each(|(out, slope)| *out = T::from_f64(slope));
-        self.pivoting_cost = (pivoting.work / step_work) as u64;
-        Ok(Effort { steps: steps + pivoting.steps, work: effort.work + pivoting.work })
     }
 
     /// How far a multiplier can go in the direction of `sign`.

@@ -181,6 +181,7 @@ ROWS = [
     dense("GaussianNB", "1e6 x 20, 2 classes", partial(numbers, 10**6, 20, 2)),
     dense("GaussianNB", "1e5 x 100, 10 classes", partial(numbers, 10**5, 100, 10)),
     dense("GaussianNB", "3e5 x 30 float32, 5 classes", partial(numbers, 300_000, 30, 5, "f4")),
+    dense("GaussianNB", "3e5 x 30 whole numbers, 3 classes", partial(counts, 300_000, 30, 3)),
     dense("GaussianNB", "letter x 10", partial(letter, np.float64)),
     dense(
         "GaussianNB", "2e5 x 20 frame, strings", partial(frame_with_string_labels, 200_000, 20, 3)
@@ -211,6 +212,7 @@ ROWS = [
     sparse("BernoulliNB", "1e5 x 2**20, 5 classes", partial(documents, 10**5, 2**20, 5)),
     sparse("MultinomialNB", "1e5 x 2e4 CSC", partial(as_csc, partial(documents, 10**5, 20_000, 5))),
     small("GaussianNB", "150 x 4", partial(numbers, 150, 4, 3)),
+    small("GaussianNB", "60 x 20,000", partial(numbers, 60, 20_000, 2)),
     small("ComplementNB", "200 x 5,000", partial(counts, 200, 5000, 4)),
     small("CategoricalNB", "200 x 20 frame, categories", partial(as_frame, few_counts, "category")),
     piece("CategoricalNB", "200 x 20 frame, categories", partial(as_frame, few_counts, "category")),

@@ -86,9 +86,8 @@ def check_numbers(estimator: Any, X: Matrix, *, reset: bool, sparse: bool = True
 
 def read_numbers(estimator: Any, X: Matrix, *, reset: bool, sparse: bool) -> Matrix:
     """As :func:`check_numbers`, but a long frame is not copied: it becomes `NumberColumns`."""
-    series = None if type(X) is np.ndarray else _long_numeric_columns(X)
-    columns = NumberColumns(column.to_numpy() for column in series or ())
-    if not columns or not all(column.flags.c_contiguous for column in columns):
+    columns = None if type(X) is np.ndarray else _columns_in_place(X)
+    if columns is None:
         return check_numbers(estimator, X, reset=reset, sparse=sparse)
     check_numbers(estimator, X.head(1), reset=reset)
     return columns
@@ -113,14 +112,17 @@ def read_columns(estimator: Any, X: Matrix, *, reset: bool) -> Columns:
     return Columns(source, shape[0], names, range(shape[1]))
 
 
-def _long_numeric_columns(X: Matrix) -> list[Any] | None:
+def _columns_in_place(X: Matrix) -> NumberColumns | None:
     if is_from("pandas", X, "DataFrame") and len(X) >= _MANY_ROWS:
         is_numeric = all(isinstance(own, np.dtype) and own.kind in "biuf" for own in X.dtypes)
     elif is_from("polars", X, "DataFrame") and len(X) >= _MANY_ROWS:
         is_numeric = all(own.is_float() or own.is_integer() for own in X.dtypes)
     else:
         return None
-    return frame_columns(X) if is_numeric else None
+    if not is_numeric:
+        return None
+    columns = NumberColumns(column.to_numpy() for column in frame_columns(X) or ())
+    return columns if columns and all(column.flags.c_contiguous for column in columns) else None
 
 
 def _convert(estimator: Any, X: Matrix, sparse: bool) -> Matrix:

@@ -52,8 +52,8 @@ class NumberSummary(NamedTuple):
 
     # The weight, mean and standard deviation of each class in each column.
     moments: Floats
-    # The distinct values of the columns, end to end, and the number of each column's. A column
-    # with more than ``MOST_LEVELS`` lists none.
+    # The values of the columns, end to end, and the number of each column's. A column with more
+    # than ``MOST_LEVELS`` distinct ones lists none.
     levels: Floats
     level_counts: NDArray[np.uint8]
 

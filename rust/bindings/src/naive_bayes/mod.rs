@@ -74,7 +74,7 @@ fn pool_classes<'py>(
     let pooled = summary.pooled().map_err(exception)?;
     let mut output = Output::new(py, (3, pooled.len()))?;
     let (means, sds) = (pooled.iter().map(|all| all.mean), pooled.iter().map(|all| all.sd));
-    let values = means.chain(sds).chain(summary.levels.steps());
+    let values = means.chain(sds).chain(summary.steps().map_err(exception)?);
     output.slice_mut().iter_mut().zip(values).for_each(|(out, value)| *out = value);
     Ok(output)
 }

@@ -10,7 +10,7 @@ use fearless_simd::{f64x4, mask64x4};
 use crate::data::Table;
 use crate::data::categories::scramble;
 use crate::data::table::Block;
-use crate::memory::{collect, copied, filled, push, reserve, with_capacity, zeros};
+use crate::memory::{Buffer, collect, copied, filled, push, reserve, with_capacity, zeros};
 use crate::{Context, Result, dispatch, ensure};
 
 /// With 32, tf-idf weights were classed worse than by scikit-learn. Each level costs a comparison
@@ -22,7 +22,8 @@ const MANY: u8 = MOST_LEVELS as u8 + 1;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Levels {
-    /// Each column's values in rising order, column after column. One with too many has none.
+    /// Each column's values, column after column. One with too many has none. They rise, except in
+    /// those of a short table.
     values: Vec<f64>,
     counts: Vec<u8>,
 }
@@ -32,6 +33,21 @@ impl Levels {
         let n_listed: usize = counts.iter().filter(|&&n| n < MANY).map(|&n| n as usize).sum();
         ensure!(n_listed == values.len(), "the levels of the columns do not match their counts");
         Ok(Self { values: copied(values)?, counts: copied(counts)? })
+    }
+
+    /// A table of at most `MOST_LEVELS` rows, whose cells are kept as they are. Comparing and sorting
+    /// them would take twenty times as long as the rest of a fit.
+    pub(super) fn of_short_table(table: &Table, weights: Option<&[f64]>) -> Result<Self> {
+        let mut scratch = Buffer::default();
+        let block = table.read(0..table.n_rows, &mut scratch)?;
+        let rows = collect((0..table.n_rows).filter(|&row| has_weight(weights, row)))?;
+        let mut values = with_capacity(rows.len() * table.n_cols)?;
+        let counts = collect((0..table.n_cols).map(|column| {
+            let (start, cells) = (values.len(), &block.values[column..]);
+            values.extend(rows.iter().map(|row| cells[row * table.n_cols]).filter(|x| !x.is_nan()));
+            (values.len() - start) as u8
+        }))?;
+        Ok(Self { values, counts })
     }
 
     pub fn values(&self) -> &[f64] {
@@ -73,13 +89,35 @@ impl Levels {
         Ok(merged)
     }
 
-    /// Each column's step, or 0 if it has a single value or too many.
-    pub fn steps(&self) -> impl Iterator<Item = f64> {
-        self.columns().map(|levels| {
-            let gaps = levels.unwrap_or_default().windows(2).map(|pair| pair[1] - pair[0]);
-            gaps.reduce(f64::min).unwrap_or(0.0)
-        })
+    /// Each column's step, or 0 if it has a single value or too many. Where a step is no more than
+    /// its entry of `negligible`, any other such number may stand for it.
+    pub fn steps(&self, negligible: &[f64]) -> Result<Vec<f64>> {
+        let mut sorted = with_capacity(MOST_LEVELS)?;
+        collect(self.columns().zip(negligible).map(|(levels, &negligible)| {
+            let levels = levels.unwrap_or_default();
+            let bound = least_gap(levels);
+            if bound <= negligible {
+                return bound;
+            }
+            sorted.clear();
+            sorted.extend_from_slice(levels);
+            sorted.sort_unstable_by(f64::total_cmp);
+            least_gap(&sorted)
+        }))
     }
+}
+
+/// Between neighbours that differ; or 0 if none do.
+fn least_gap(values: &[f64]) -> f64 {
+    let gaps = values.windows(2).map(|pair| (pair[1] - pair[0]).abs());
+    let least =
+        gaps.fold(f64::INFINITY, |least, gap| if gap > 0.0 && gap < least { gap } else { least });
+    if least.is_finite() { least } else { 0.0 }
+}
+
+#[inline(always)]
+fn has_weight(weights: Option<&[f64]>, row: usize) -> bool {
+    weights.is_none_or(|weights| weights[row] > 0.0)
 }
 
 /// The columns whose first rows already have too many values. Different hashes prove that for a
@@ -91,11 +129,10 @@ pub(super) fn surely_continuous(
 ) -> Result<Vec<bool>> {
     // So many different values have about 80 different hashes of eight bits.
     const SAMPLED_ROWS: usize = 96;
-    let has_weight = |row: usize| weights.is_none_or(|weights| weights[row] > 0.0);
-    let end = (0..table.n_rows).filter(|&row| has_weight(row)).nth(SAMPLED_ROWS);
+    let end = (0..table.n_rows).filter(|&row| has_weight(weights, row)).nth(SAMPLED_ROWS);
     let mut hashes: Vec<[u64; 4]> = zeros(table.n_cols)?;
     table.for_each_block(context, 0..end.unwrap_or(table.n_rows), &mut |first, block| {
-        for row in (0..block.n_rows).filter(|row| has_weight(first + row)) {
+        for row in (0..block.n_rows).filter(|row| has_weight(weights, first + row)) {
             for (met, &[x]) in hashes.iter_mut().zip(block.row::<1>(row)) {
                 // Adding 0 turns −0 into 0.
                 let hash = scramble((x + 0.0).to_bits()) >> 56;
@@ -123,12 +160,12 @@ struct Strip {
 }
 
 impl LevelFinder {
-    /// The columns that are known to be continuous are not read.
-    pub fn new(are_continuous: &[bool]) -> Result<Self> {
-        let n_cols = are_continuous.len();
+    /// The skipped columns are not read, and count as continuous.
+    pub fn new(skipped: &[bool]) -> Result<Self> {
+        let n_cols = skipped.len();
         let mut strips =
             filled(Strip { levels: Vec::new(), counts: [MANY; 4] }, n_cols.div_ceil(4))?;
-        for column in (0..n_cols).filter(|&column| !are_continuous[column]) {
+        for column in (0..n_cols).filter(|&column| !skipped[column]) {
             strips[column / 4].counts[column % 4] = 0;
         }
         Ok(Self { strips, n_cols })
@@ -181,7 +218,7 @@ impl Strip {
             }
             for (row, x) in (first..block.n_rows).zip(rows) {
                 let [known] = self.known([x], closed);
-                if !known.all_true() && weights.is_none_or(|weights| weights[row] > 0.0) {
+                if !known.all_true() && has_weight(weights, row) {
                     self.insert(known.select(f64x4::splat(simd, f64::NAN), x).into())?;
                     closed = self.closed(simd);
                 }

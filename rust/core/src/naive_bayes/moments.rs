@@ -5,7 +5,7 @@ use fearless_simd::prelude::*;
 use ndarray::{Array1, Array2};
 
 use super::fit::{Labels, shares};
-use super::levels::{LevelFinder, Levels, surely_continuous};
+use super::levels::{LevelFinder, Levels, MOST_LEVELS, surely_continuous};
 use super::reading::Reading;
 use crate::data::table::Block;
 use crate::data::{Moments, Table};
@@ -24,10 +24,14 @@ impl NumberSummary {
     pub fn new(context: &Context, table: &Table, reading: Reading, labels: Labels) -> Result<Self> {
         let (n_rows, n_cols) = table.shape();
         labels.require_rows(n_rows)?;
-        let are_continuous = surely_continuous(context, table, labels.weights)?;
+        let is_short = n_rows <= MOST_LEVELS;
+        let skipped = match is_short {
+            true => filled(true, n_cols)?,
+            false => surely_continuous(context, table, labels.weights)?,
+        };
         let gather = |rows| {
             let mut sums = ShiftedSums::new(labels.n_classes, n_cols, reading)?;
-            let mut finder = LevelFinder::new(&are_continuous)?;
+            let mut finder = LevelFinder::new(&skipped)?;
             table.for_each_block(context, rows, &mut |first, block| {
                 match sums.skips_missing {
                     true => dispatch!(simd => sums.add_rows::<_, true>(simd, block, labels, first)),
@@ -49,13 +53,27 @@ impl NumberSummary {
         };
         let cells = n_rows * n_cols;
         let shares = shares(n_rows, cells, 16 * labels.n_classes.saturating_mul(n_cols));
-        match context.fold(shares, cells, gather, None, merge) {
+        let mut summary = match context.fold(shares, cells, gather, None, merge) {
             // A cell that is not finite is the likelier cause of an overflow.
-            Err(Error::Invalid(message)) => {
-                reading.check_table(context, table).and(Err(Error::Invalid(message)))
-            }
+            Err(error @ Error::Invalid(_)) => reading.check_table(context, table).and(Err(error)),
             total => total?.expect("there is a row"),
+        }?;
+        if is_short {
+            summary.levels = Levels::of_short_table(table, labels.weights)?;
         }
+        Ok(summary)
+    }
+
+    /// Each column's step `δ`, as far as `δ² / 12` is above the variance of some class.
+    pub fn steps(&self) -> Result<Vec<f64>> {
+        let mut negligible = filled(f64::INFINITY, self.moments.ncols())?;
+        for class in self.moments.rows() {
+            for (least, own) in negligible.iter_mut().zip(class).filter(|(_, own)| own.weight > 0.0)
+            {
+                *least = least.min(12f64.sqrt() * own.sd);
+            }
+        }
+        self.levels.steps(&negligible)
     }
 
     /// Of both sets of rows.

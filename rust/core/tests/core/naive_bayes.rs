@@ -13,6 +13,7 @@ use statrs_py_core::naive_bayes::{
 use statrs_py_core::prediction::answer::Answer;
 
 use crate::SparseCopy;
+use crate::allocator::fail_each_allocation;
 
 const N_CLASSES: usize = 3;
 
@@ -80,7 +81,7 @@ fn moments_and_steps_with_and_without_missing_cells() {
             assert!((moments.mean - mean).abs() < 1e-11);
             assert!((moments.sd.powi(2) - (seconds[at] / totals[at] - mean * mean)).abs() < 1e-9);
         }
-        let steps: Vec<f64> = found.levels.steps().collect();
+        let steps = found.levels.steps(&[0.0; 9]).unwrap();
         assert_eq!(steps, [0.0, 0.25, 0.25, 0.25, 0.25, 0.25, 0.25, 0.0, 0.0]);
     }
 }
@@ -91,11 +92,33 @@ fn merged_levels_have_the_least_gap_until_they_are_too_many() {
         let values: Vec<f64> = (0..count).map(|i| first + 10.0 * i as f64).collect();
         Levels::new(&values, &[count as u8]).unwrap()
     };
-    let step = |other| spaced(0.0, MOST_LEVELS - 1).merge(&other).unwrap().steps().next().unwrap();
+    let step =
+        |other| spaced(0.0, MOST_LEVELS - 1).merge(&other).unwrap().steps(&[0.0]).unwrap()[0];
     assert_eq!(step(spaced(-0.0, 5)), 10.0);
     assert_eq!(step(spaced(13.0, 1)), 3.0);
     assert_eq!(step(spaced(13.0, 2)), 0.0);
     assert!(Levels::new(&[1.0], &[2]).is_err());
+}
+
+#[test]
+fn a_short_table_has_its_exact_step_where_that_matters() {
+    let x = ndarray::array![[0.0], [7.0], [0.0], [f64::NAN], [0.0], [2.0], [0.0], [6.0], [6.5]];
+    let weights = [1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 0.0];
+    let labels = Labels::new(&[0, 1, 0, 1, 0, 1, 0, 1, 1], Some(&weights), 2).unwrap();
+    let found = NumberSummary::new(&Context::new(1), &table(&x), Reading::NumberOrMissing, labels);
+    assert_eq!(found.unwrap().steps().unwrap(), [1.0]);
+}
+
+#[test]
+fn a_summary_reports_each_allocation_that_fails() {
+    for n_rows in [9, 130] {
+        let x = Array2::from_shape_fn((n_rows, 3000), |(i, j)| (i % 3 + j) as f64);
+        let (codes, _) = classes_and_weights(n_rows);
+        let labels = Labels::new(&codes, None, N_CLASSES).unwrap();
+        fail_each_allocation(|| {
+            NumberSummary::new(&Context::new(1), &table(&x), Reading::Number, labels)?.steps()
+        });
+    }
 }
 
 #[test]

@@ -73,13 +73,10 @@ pub fn has_wide_registers<S: Simd>(simd: S) -> bool {
 macro_rules! dispatch {
     ($simd:pat => $body:expr) => {
         match $crate::simd::level() {
-            #[cfg(all(target_arch = "x86_64", not(avx2_only)))]
+            #[cfg(target_arch = "x86_64")]
             ::fearless_simd::Level::Avx512(token) => $crate::dispatch!(@at token, $simd => $body),
             #[cfg(target_arch = "x86_64")]
             ::fearless_simd::Level::Avx2(token) => $crate::dispatch!(@at token, $simd => $body),
-            #[cfg(avx2_only)]
-            _ => panic!("this development build runs at the AVX2 level only"),
-            #[cfg(not(avx2_only))]
             _ => $crate::dispatch!(@at $crate::simd::baseline(), $simd => $body),
         }
     };

@@ -3,6 +3,7 @@
 use ndarray::{Array2, ArrayView2, ArrayViewMut, ArrayViewMut2, Dimension};
 use statrs_py_linalg::{back_substitute, factor_cholesky, forward_substitute};
 
+use super::workspace::reserve_workspace;
 use crate::Result;
 use crate::memory::{copied_array, zeros_array};
 
@@ -16,6 +17,7 @@ pub struct Cholesky {
 impl Cholesky {
     /// None if the matrix is not finite and positive definite.
     pub fn new(mut matrix: Array2<f64>) -> Result<Option<Self>> {
+        reserve_workspace(matrix.nrows())?;
         let is_positive = factor_cholesky(matrix.view_mut())?;
         // Whatever is not finite in a row reaches its diagonal.
         let is_sound = is_positive && matrix.diag().iter().all(|entry| entry.is_finite());

@@ -3,10 +3,12 @@
 use ndarray::{Array1, Array2, ArrayView2};
 use statrs_py_linalg::{add_product, diagonalise};
 
+use super::workspace::reserve_workspace;
 use crate::Result;
 use crate::memory::zeros_array;
 
 pub fn matrix_product(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Result<Array2<f64>> {
+    reserve_workspace(a.nrows().max(a.ncols()).max(b.ncols()))?;
     let mut product = zeros_array((a.nrows(), b.ncols()))?;
     add_product(product.view_mut(), 1.0, a, b);
     Ok(product)
@@ -24,6 +26,7 @@ impl Eigen {
     /// Reads the lower triangle. None if an entry is not finite.
     pub fn new(matrix: ArrayView2<f64>) -> Result<Option<Self>> {
         let n = matrix.nrows();
+        reserve_workspace(n)?;
         // Each vector is contiguous.
         let (mut values, mut vectors) = (zeros_array(n)?, zeros_array((n, n))?.reversed_axes());
         let is_finite = matrix.iter().all(|entry| entry.is_finite());

@@ -8,6 +8,7 @@ mod pivoted_cholesky;
 pub mod product;
 mod updated_cholesky;
 pub mod vector;
+mod workspace;
 
 pub use cholesky::Cholesky;
 pub use dense::{Eigen, matrix_product};

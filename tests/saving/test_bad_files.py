@@ -68,8 +68,8 @@ def test_truncation_is_refused_and_no_flipped_byte_changes_an_answer(path):
         ("header.json", lambda b: b.replace(b'"C": 1.0', b'"C": 2.0'), "altered"),
         (
             "header.json",
-            lambda b: b.replace(b'"format_version": 1', b'"format_version": 99'),
-            "version 99, from a newer",
+            lambda b: b.replace(b'"format_version": ', b'"format_version": 99'),
+            r"version 99\d, from a newer",
         ),
         ("header.json", lambda b: b"[" * 100_000, "damaged"),
         ("header.json", lambda b: b + b" " * (33 << 20), "header is larger"),

@@ -28,7 +28,7 @@ def estimator_generator(random_state: RandomSource) -> np.random.Generator:
     ``np.random.seed`` makes a fit repeatable.
     """
     if random_state is None:
-        return np.random.Generator(np.random.mtrand.get_bit_generator())
+        return np.random.Generator(np.random.get_bit_generator())  # type: ignore[attr-defined]
     return as_generator(random_state, "random_state")
 
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from statrs_py._base.estimator import atomic
+from statrs_py._base.tuning import check_grid
 from statrs_py._inputs.parameters import check_integer
 from statrs_py._statrs import neighbors as _core
 from statrs_py._types import Integers, Matrix
@@ -14,8 +15,6 @@ from statrs_py.neighbors._classification import KNeighborsClassifier
 from statrs_py.neighbors._distance import Metric
 from statrs_py.neighbors._searcher import Lists
 from statrs_py.neighbors._weights import Weights
-
-_MOST_CANDIDATES = 100_000
 
 
 class KNeighborsClassifierCV(KNeighborsClassifier):
@@ -76,11 +75,7 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
     def fit(self, X: Matrix, y: Any) -> Self:
         """Indexes ``X`` as :meth:`NearestNeighbors.fit` does, and scores the candidates."""
         given = range(1, 31) if self.n_neighbors is None else self.n_neighbors
-        if not hasattr(given, "__len__") or len(given) == 0:
-            raise ValueError(f"n_neighbors must list candidates, as range(1, 31) does; got {given}")
-        if len(given) > _MOST_CANDIDATES:
-            raise ValueError(f"n_neighbors has {len(given)} candidates, over {_MOST_CANDIDATES}")
-        candidates = np.array([check_integer("n_neighbors", k, 1) for k in given])
+        candidates = check_grid("n_neighbors", given, partial(check_integer, low=1), "range(1, 31)")
         self._fit_votes(X, y, int(candidates.max()))
         if self.n_neighbors is None:
             candidates = candidates[: max(self.n_samples_fit_ - 1, 1)]

@@ -94,6 +94,24 @@ def test_a_mode_without_mass_is_left():
     assert_mean(draws_of(log_density, [[0, -20], [0, 20]], 0, draws=2000), [0, 20])
 
 
+def test_a_mere_tail_gets_no_flow_of_its_own():
+    def hierarchy(x):
+        misses = ([28, 8, -3, 7, -1, 1, 18, 12] - np.exp(x[:, 8:]) * x[:, :8]) / 15
+        prior = standard_normal(x[:, :8]) + x[:, 8] - np.log1p(np.exp(2 * x[:, 8]) / 25)
+        return prior + standard_normal(misses)
+
+    runs = [mcmc.metropolis(hierarchy, np.zeros(9), vectorized=True, rng=seed) for seed in range(3)]
+    assert np.median([len(run._sampler.kernel["flows"]) for run in runs]) == 1
+
+
+def test_the_search_does_not_follow_a_tail_to_where_the_formula_fails():
+    def log_gammas(x):
+        assert x.min() > -150
+        return (x - np.exp(x)).sum(axis=1)
+
+    assert_mean(np.exp(draws_of(log_gammas, np.zeros(10), 0)), 1)
+
+
 def test_a_run_with_several_regions_is_extended_exactly():
     options = {"initial": np.zeros(10), "vectorized": True, "rng": 0}
     whole = mcmc.metropolis(nested, draws=400, **options)

@@ -228,7 +228,7 @@ def test_bad_arguments_of_nuts(function, options, error, message):
     [
         ({"initial": []}, ValueError, "initial must be one point"),
         ({"initial": [0, np.nan]}, ValueError, "initial must be finite"),
-        ({"initial": ["a", "b"]}, TypeError, "initial must be an array"),
+        ({"initial": ["a", "b"]}, TypeError, "initial must be a real number"),
         ({"initial": np.zeros((3, 2)), "chains": 4}, ValueError, "3 points, but chains=4"),
         ({"initial": [0, 2**53 + 1]}, ValueError, "9007199254740993, which float64 cannot hold"),
         ({"initial": np.zeros(10**6 + 1)}, ValueError, "at most 1,000,000"),

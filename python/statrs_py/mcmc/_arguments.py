@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from statrs_py._inputs.arrays import as_floats
 from statrs_py._inputs.parameters import check_count, check_integer
 from statrs_py._types import Floats
 
@@ -56,18 +57,6 @@ def check_settings(
     except (MemoryError, ValueError):
         raise MemoryError(f"draws={draws} of {points.size} numbers do not fit in memory") from None
     return settings
-
-
-def as_floats(name: str, values: Any) -> Floats:
-    """``values`` as a float64 array, which may be the argument itself."""
-    try:
-        array = np.asarray(values)
-        if array.dtype.kind not in "biufO" or np.ma.is_masked(values):
-            raise TypeError(f"got {'masked values' if np.ma.is_masked(values) else array.dtype}")
-        return array.astype(np.float64, copy=False)
-    except (TypeError, ValueError) as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"{name} must be an array of real numbers: {error}") from None
 
 
 def _starting_points(initial: Any, chains: int | None, usual_chains: int) -> Floats:

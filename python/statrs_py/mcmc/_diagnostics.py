@@ -6,9 +6,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statrs_py._inputs.arrays import as_floats
 from statrs_py._inputs.parameters import check_choice
 from statrs_py._statrs import mcmc as _core
-from statrs_py.mcmc._arguments import as_floats
 
 
 def rhat(draws: ArrayLike) -> Any:

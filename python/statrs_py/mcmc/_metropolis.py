@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statrs_py._inputs.arrays import as_floats
 from statrs_py._stats.density import Density
 from statrs_py._types import Floats, RandomSource
-from statrs_py.mcmc._arguments import as_floats, check_settings
+from statrs_py.mcmc._arguments import check_settings
 from statrs_py.mcmc._result import Result, run
 from statrs_py.mcmc._samplers import AdaptiveMetropolis, Gibbs, Sampler
 

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from numpy.typing import ArrayLike
 
+from statrs_py._inputs.arrays import as_floats
 from statrs_py._statrs import mcmc as _core
 from statrs_py._types import Floats
-from statrs_py.mcmc._arguments import as_floats
 
 _STATISTICS = ("mean", "sd", "q5", "q50", "q95", "mcse", "ess_bulk", "ess_tail", "rhat")
 

@@ -11,8 +11,7 @@ use ndarray::{Ix2, Ix3};
 use pyo3::prelude::*;
 use statrs_py_core::mcmc::diagnostics::{self, Statistic};
 use statrs_py_core::mcmc::gibbs::{self, Walks};
-use statrs_py_core::mcmc::metropolis::{self, Tuned};
-use statrs_py_core::mcmc::nuts;
+use statrs_py_core::mcmc::{Tuned, metropolis, nuts};
 
 use self::kernels::{MetropolisKernel, NutsKernel};
 use self::moves::UserMoves;
@@ -52,14 +51,16 @@ fn tune<'py>(
     let (chains, initial) = (initial.shape()[0], initial.slice());
     let has_gradient = matches!(method, Some(Method::Nuts { .. }));
     let outcome = target.run(py, chains, has_gradient, |driver, space| match &mut method {
-        None => metropolis::warm_up(driver, space, initial, rng.0, warmup).map(
-            |Tuned { kernel, walkers, steps, is_complete }| {
-                (Kernel::Metropolis(MetropolisKernel::new(kernel, is_complete)), walkers, steps)
-            },
-        ),
-        Some(Method::Nuts { target_accept, max_depth }) => {
-            nuts::warm_up(driver, space, initial, rng.0, warmup, *target_accept, *max_depth)
-                .map(|(kernel, walkers, steps)| (Kernel::Nuts(kernel.into()), walkers, steps))
+        None => {
+            let Tuned { kernel, walkers, steps } =
+                metropolis::warm_up(driver, space, initial, rng.0, warmup)?;
+            Ok((Kernel::Metropolis(MetropolisKernel::new(kernel)?), walkers, steps))
+        }
+        &mut Some(Method::Nuts { target_accept, max_depth }) => {
+            let settings = nuts::Settings { target_accept, max_depth };
+            let Tuned { kernel, walkers, steps } =
+                nuts::warm_up(driver, space, initial, rng.0, warmup, settings)?;
+            Ok((Kernel::Nuts(NutsKernel::new(kernel)?), walkers, steps))
         }
         Some(Method::Gibbs { moves, walks }) => {
             let (mut kernel, steps) =

@@ -124,6 +124,16 @@ pub fn collect<T>(items: impl IntoIterator<Item = T>) -> Result<Vec<T>> {
     Ok(values)
 }
 
+/// `items.collect::<Result<Vec<_>>>()`.
+pub fn try_collect<T>(items: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
+    let items = items.into_iter();
+    let mut values = with_capacity(items.size_hint().0)?;
+    for item in items {
+        push(&mut values, item?)?;
+    }
+    Ok(values)
+}
+
 /// `values.to_vec()`.
 pub fn copied<T: Clone>(values: &[T]) -> Result<Vec<T>> {
     let mut copy = with_capacity(values.len())?;

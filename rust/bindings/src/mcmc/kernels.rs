@@ -1,9 +1,12 @@
 //! Tuned kernels as dictionaries of plain numbers, which a result keeps and pickles.
 
+use ndarray::Array2;
 use pyo3::prelude::*;
-use statrs_py_core::Result;
+use statrs_py_core::linalg::Cholesky;
 use statrs_py_core::mcmc::metropolis::{self, Bend, Flow, FlowParts, Mixture, Warp};
 use statrs_py_core::mcmc::nuts::{self, Metric};
+use statrs_py_core::memory::{collect, try_collect};
+use statrs_py_core::{Result, invalid};
 
 #[derive(FromPyObject, IntoPyObject)]
 #[pyo3(from_item_all)]
@@ -16,14 +19,20 @@ struct SavedFlow {
 }
 
 impl SavedFlow {
-    fn new(flow: &Flow) -> Self {
-        let FlowParts { degrees, centre, factor, warps, bends } = flow.parts().clone();
+    fn new(flow: &Flow) -> Result<Self> {
+        let FlowParts { degrees, centre, factor, warps, bends } = flow.parts().try_clone()?;
         let warp = |w: Warp| (w.index, w.location, w.scale, w.growth);
         let bend =
             |b: Bend| (b.child, b.parent, b.parent_location, b.parent_scale, b.path, b.growth);
         let warps = warps.into_iter().map(warp).collect();
         let bends = bends.into_iter().map(bend).collect();
-        Self { degrees, centre, factor, warps, bends }
+        Ok(Self {
+            degrees,
+            centre: centre.to_vec(),
+            factor: collect(factor.into_lower())?,
+            warps,
+            bends,
+        })
     }
 
     fn into_core(self, dimension: usize) -> Result<Flow> {
@@ -39,7 +48,8 @@ impl SavedFlow {
         };
         let warps = warps.into_iter().map(warp).collect();
         let bends = bends.into_iter().map(bend).collect();
-        Flow::new(FlowParts { degrees, centre, factor, warps, bends }, dimension)
+        let factor = Cholesky::from_lower(as_rows(factor, dimension)?);
+        Flow::new(FlowParts { degrees, centre: centre.into(), factor, warps, bends }, dimension)
     }
 }
 
@@ -51,23 +61,22 @@ pub struct MetropolisKernel {
     mix: [f64; 3],
     crank_step: f64,
     walk_steps: Vec<f64>,
-    /// Whether the flows cover all the mass that warm-up came upon.
     is_complete: bool,
 }
 
 impl MetropolisKernel {
-    pub fn new(kernel: metropolis::Kernel, is_complete: bool) -> Self {
-        let metropolis::Kernel { mixture, mix, crank_step, walk_steps } = kernel;
-        let flows = mixture.flows().iter().map(SavedFlow::new).collect();
+    pub fn new(kernel: metropolis::Kernel) -> Result<Self> {
+        let metropolis::Kernel { mixture, mix, crank_step, walk_steps, is_complete } = kernel;
+        let flows = try_collect(mixture.flows().iter().map(SavedFlow::new))?;
         let weights = mixture.weights().to_vec();
-        Self { flows, weights, mix, crank_step, walk_steps, is_complete }
+        Ok(Self { flows, weights, mix, crank_step, walk_steps, is_complete })
     }
 
     pub fn into_core(self, dimension: usize) -> Result<metropolis::Kernel> {
-        let Self { flows, weights, mix, crank_step, walk_steps, .. } = self;
+        let Self { flows, weights, mix, crank_step, walk_steps, is_complete } = self;
         let flows = flows.into_iter().map(|flow| flow.into_core(dimension));
         let mixture = Mixture::new(flows.collect::<Result<_>>()?, weights)?;
-        Ok(metropolis::Kernel { mixture, mix, crank_step, walk_steps })
+        Ok(metropolis::Kernel { mixture, mix, crank_step, walk_steps, is_complete })
     }
 }
 
@@ -79,15 +88,22 @@ pub struct NutsKernel {
     max_depth: usize,
 }
 
-impl From<nuts::Kernel> for NutsKernel {
-    fn from(nuts::Kernel { metric, step_sizes, max_depth }: nuts::Kernel) -> Self {
-        Self { factor: metric.factor().to_vec(), step_sizes, max_depth }
+impl NutsKernel {
+    pub fn new(nuts::Kernel { metric, step_sizes, max_depth }: nuts::Kernel) -> Result<Self> {
+        Ok(Self { factor: collect(metric.factor().iter().copied())?, step_sizes, max_depth })
+    }
+
+    pub fn into_core(self, dimension: usize) -> Result<nuts::Kernel> {
+        let Self { factor, step_sizes, max_depth } = self;
+        Ok(nuts::Kernel {
+            metric: Metric::new(as_rows(factor, dimension)?)?,
+            step_sizes,
+            max_depth,
+        })
     }
 }
 
-impl NutsKernel {
-    pub fn into_core(self, dimension: usize) -> Result<nuts::Kernel> {
-        let Self { factor, step_sizes, max_depth } = self;
-        Ok(nuts::Kernel { metric: Metric::new(factor, dimension)?, step_sizes, max_depth })
-    }
+fn as_rows(values: Vec<f64>, rows: usize) -> Result<Array2<f64>> {
+    let shape = (rows, values.len() / rows);
+    Array2::from_shape_vec(shape, values).map_err(|_| invalid!("the saved kernel is damaged"))
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::memory::{Buffer, copied};
+use crate::memory::{Buffer, copied, with_capacity};
 use crate::random::Generator;
 use crate::{Result, ensure};
 
@@ -123,12 +123,21 @@ impl Walker {
             !states.is_empty() && rows.len() == states.len() * row_len && !states.contains(&[0; 4]),
             "the saved state of the chains is damaged"
         );
-        let restore_one = |(row, &state): (&[f64], &[u64; 4])| {
+        let mut walkers = with_capacity(states.len())?;
+        for (row, &state) in rows.chunks(row_len).zip(states) {
             let position = Position { row: Buffer::from_slice(row)?, dimension };
-            Ok(Self::new(position, Generator { state }))
-        };
-        rows.chunks(row_len).zip(states).map(restore_one).collect()
+            walkers.push(Self::new(position, Generator { state }));
+        }
+        Ok(walkers)
     }
+}
+
+/// What warm-up gives.
+pub struct Tuned<K> {
+    pub kernel: K,
+    pub walkers: Vec<Walker>,
+    /// The transitions that each chain has made.
+    pub steps: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -183,15 +192,4 @@ pub fn chance(log_ratio: f64) -> f64 {
 pub fn show(point: &[f64]) -> String {
     const MOST: usize = 50;
     if point.len() <= MOST { format!("{point:?}") } else { format!("{:?} …", &point[..MOST]) }
-}
-
-#[inline]
-pub fn dot(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
-}
-
-/// `sum += factor × values`
-#[inline]
-pub fn add_scaled(sum: &mut [f64], factor: f64, values: &[f64]) {
-    sum.iter_mut().zip(values).for_each(|(sum, value)| *sum += factor * value);
 }

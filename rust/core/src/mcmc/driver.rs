@@ -11,7 +11,7 @@ use super::chain::{Chain, Position, Step, Walker, check_log_density, show};
 use super::space::{Space, all_finite};
 use super::window::Window;
 use crate::density::{Density, evaluate_all};
-use crate::memory::{Buffer, filled};
+use crate::memory::{Buffer, collect, filled, with_capacity, zeros_array};
 use crate::random::{Generator, Seed};
 use crate::{Context, Result, ensure};
 
@@ -93,7 +93,7 @@ impl<'a> Driver<'a> {
     ) -> Result<Vec<Walker>> {
         let (chains, dimension) = (self.chains, space.dimension());
         ensure!(chains > 0 && initial.len() == chains * dimension, "initial has the wrong shape");
-        let mut walkers = Vec::new();
+        let mut walkers = with_capacity(chains)?;
         for (chain, point) in initial.chunks(dimension).enumerate() {
             let mut position = Position::new(dimension)?;
             let parts = position.parts_mut();
@@ -144,7 +144,7 @@ impl<'a> Driver<'a> {
         }
         let (batch_len, mut results) = (self.chains * dimension, filled(0.0, self.chains)?);
         for (points, values) in points.chunks(batch_len).zip(values.chunks_mut(self.chains)) {
-            let batch: Vec<f64> = points.iter().copied().cycle().take(batch_len).collect();
+            let batch = collect(points.iter().copied().cycle().take(batch_len))?;
             self.density.evaluate(&batch, &mut results, &mut [])?;
             values.copy_from_slice(&results[..values.len()]);
         }
@@ -173,7 +173,7 @@ impl<'a> Driver<'a> {
     /// Makes `steps` transitions and keeps nothing.
     pub(super) fn skip<C: Chain>(&self, chains: &mut [C], steps: usize) -> Result<()> {
         let runs = chains.iter_mut().map(|chain| Run::new(chain, steps, 1, Trace::default()));
-        self.advance(&mut runs.collect::<Vec<_>>())
+        self.advance(&mut collect(runs)?)
     }
 
     /// Makes `steps` transitions, and keeps at most `most` evenly spaced positions of each chain.
@@ -185,12 +185,12 @@ impl<'a> Driver<'a> {
     ) -> Result<Window> {
         let (dimension, thin) = (self.density.dimension(), steps.div_ceil(most));
         let (part, kept) = (Position::learning_part(dimension), steps / thin);
-        let mut rows = Buffer::zeros_2d(chains.len() * kept, part.len())?;
-        let runs =
-            chains.iter_mut().zip(rows.chunks_mut(kept * part.len())).map(|(chain, rows)| {
-                Run::new(chain, steps, thin, Trace { part: part.clone(), rows, ..Trace::default() })
-            });
-        self.advance(&mut runs.collect::<Vec<_>>())?;
+        let mut rows = zeros_array((chains.len() * kept, part.len()))?;
+        let of_chains = rows.as_slice_mut().expect("C order").chunks_mut(kept * part.len());
+        let runs = chains.iter_mut().zip(of_chains).map(|(chain, rows)| {
+            Run::new(chain, steps, thin, Trace { part: part.clone(), rows, ..Trace::default() })
+        });
+        self.advance(&mut collect(runs)?)?;
         Ok(Window::new(rows, dimension, kept))
     }
 
@@ -203,8 +203,8 @@ impl<'a> Driver<'a> {
         let (mut saved_rows, mut round) = (Buffer::zeros_2d(self.chains, row_len)?, 1);
         while draws.made < wanted {
             let kept = draws.made..wanted.min(draws.made + round);
-            let mut saved = Vec::with_capacity(chains.len());
-            let mut runs = Vec::with_capacity(chains.len());
+            let mut saved = with_capacity(chains.len())?;
+            let mut runs = with_capacity(chains.len())?;
             let mut diverging = draws.diverging.chunks_mut(wanted);
             let outputs = draws.points.chunks_mut(wanted * dimension);
             let outputs = outputs.zip(draws.log_densities.chunks_mut(wanted));
@@ -272,8 +272,10 @@ impl<'a> Driver<'a> {
     /// Each call of the density serves one request of every chain that has one.
     fn advance_together<C: Chain>(&self, runs: &mut [Run<C>]) -> Result<()> {
         let (dimension, gradient_len) = (self.density.dimension(), self.gradient_len);
-        let mut waiting: Vec<bool> =
-            runs.iter_mut().map(|run| run.begin(self.context)).collect::<Result<_>>()?;
+        let mut waiting = with_capacity(runs.len())?;
+        for run in runs.iter_mut() {
+            waiting.push(run.begin(self.context)?);
+        }
         let mut points = filled(0.0, runs.len() * dimension)?;
         let mut values = filled(0.0, runs.len())?;
         let mut gradients = filled(0.0, runs.len() * gradient_len)?;

@@ -2,12 +2,13 @@
 //! textbook Metropolis–Hastings step. Parameters keep their own units, and a proposal outside the
 //! bounds is rejected.
 
-use super::chain::{Chain, Step, Walker, add_scaled, chance, check_log_density, show};
+use super::chain::{Chain, Site, Step, Walker, chance, check_log_density, show};
 use super::driver::Driver;
 use super::laplace::{MOST_DIMENSIONS, approximate};
 use super::space::Space;
 use super::step_size::{StepTuner, walk_step};
-use crate::memory::Buffer;
+use crate::linalg::vector::add_scaled;
+use crate::memory::{Buffer, collect, try_collect, with_capacity};
 use crate::random::Seed;
 use crate::{Result, ensure};
 
@@ -103,7 +104,7 @@ impl Kernel<'_> {
                 tuning: Vec::new(),
             })
         };
-        walkers.iter_mut().enumerate().map(new_chain).collect()
+        try_collect(walkers.iter_mut().enumerate().map(new_chain))
     }
 
     /// Runs `steps` sweeps from each row of `initial`, and tunes the walks that ask for it.
@@ -132,10 +133,10 @@ impl Kernel<'_> {
             let mut chains = self.chains(&mut walkers)?;
             for chain in &mut chains {
                 let tuner = |block: &Block| (1.0, StepTuner::for_walk(block.indices.len()));
-                chain.tuning = self.blocks.iter().map(tuner).collect();
+                chain.tuning = collect(self.blocks.iter().map(tuner))?;
             }
             driver.skip(&mut chains, steps)?;
-            let tunings: Vec<_> = chains.into_iter().flat_map(|chain| chain.tuning).collect();
+            let tunings = collect(chains.into_iter().flat_map(|chain| chain.tuning))?;
             for (axes, (multiple, _)) in self.walks.iter_mut().flatten().zip(tunings) {
                 axes.iter_mut().for_each(|entry| *entry *= multiple);
             }
@@ -155,25 +156,27 @@ impl Kernel<'_> {
             );
             let parts = walker.position.parts_mut();
             let probe = |rows: &[f64]| {
-                let (mut points, mut point, mut logs) =
-                    (Vec::new(), parts.point.to_vec(), Vec::new());
+                let (count, d) = (rows.len() / indices.len(), parts.point.len());
+                let (mut points, mut logs) = (with_capacity(count * d)?, with_capacity(count)?);
                 for values in rows.chunks(indices.len()) {
-                    place(&mut point, indices, values);
-                    let is_inside = self.space.contains(&point);
-                    points.extend(point.iter().filter(|_| is_inside));
+                    let first = points.len();
+                    points.extend_from_slice(parts.point);
+                    place(&mut points[first..], indices, values);
+                    let is_inside = self.space.contains(&points[first..]);
+                    points.truncate(if is_inside { first + d } else { first });
                     logs.push(if is_inside { 0.0 } else { f64::NEG_INFINITY });
                 }
                 driver.add_log_densities(&points, logs)
             };
-            let start: Vec<f64> = indices.iter().map(|&index| parts.point[index]).collect();
-            let laplace = approximate(&probe, &start, *parts.log_density)?;
+            let free = indices.iter().map(|&index| parts.point[index]).collect();
+            let laplace = approximate(&probe, &Site { free, log_target: *parts.log_density })?;
             let masses = laplace.path.iter().map(|stage| stage.log_mass);
             let gain = masses.fold(f64::NEG_INFINITY, f64::max) - laplace.path[0].log_mass;
             if gain > FAR_OUT + indices.len() as f64 {
                 place(parts.point, indices, &laplace.centre);
                 *parts.log_density = driver.probe(parts.point)?[0];
             }
-            *axes = laplace.axes.iter().map(|entry| entry * walk_step(indices.len())).collect();
+            *axes = collect(laplace.axes.iter().map(|entry| entry * walk_step(indices.len())))?;
         }
         Ok(())
     }

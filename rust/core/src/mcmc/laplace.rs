@@ -7,9 +7,12 @@
 
 use std::f64::consts::TAU;
 
-use super::chain::{add_scaled, dot};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, Zip, s};
+
+use super::chain::Site;
 use crate::Result;
-use crate::linalg::{add_transposed_product, cholesky, solve_lower, solve_lower_transposed};
+use crate::linalg::{Cholesky, matrix_product};
+use crate::memory::{collect, copied_array, zeros_array};
 
 /// Past this, the dense matrices of this method and of an adaptive walk are a hopeless cost.
 pub const MOST_DIMENSIONS: usize = 500;
@@ -28,14 +31,13 @@ pub type Probe<'a> = &'a dyn Fn(&[f64]) -> Result<Vec<f64>>;
 pub struct Laplace {
     pub centre: Vec<f64>,
     /// One axis per row, each a standard deviation long: `AᵀA` is the covariance.
-    pub axes: Vec<f64>,
+    pub axes: Array2<f64>,
     /// The approximation at each iteration, from the start on.
     pub path: Vec<Stage>,
 }
 
 pub struct Stage {
-    pub centre: Vec<f64>,
-    pub height: f64,
+    pub site: Site,
     pub log_mass: f64,
 }
 
@@ -68,39 +70,39 @@ impl Section {
 
 struct Newton<'a> {
     probe: Probe<'a>,
-    centre: Vec<f64>,
+    centre: Array1<f64>,
     height: f64,
-    axes: Vec<f64>,
+    axes: Array2<f64>,
     /// `ln |det axes|`
     log_volume: f64,
 }
 
-/// Climbs from `start`, where the log-density is `height`.
+/// Climbs from `start`.
 ///
 /// Of the points on the way it returns the one with most mass (height times volume), not the
 /// highest, which in a funnel is at the bottom of the neck.
-pub fn approximate(probe: Probe, start: &[f64], height: f64) -> Result<Laplace> {
-    let d = start.len();
-    let mut axes = vec![0.0; d * d];
-    for (i, x) in start.iter().map(|x| x.abs()).enumerate() {
-        axes[i * d + i] = if (1e-12..1.0).contains(&x) { 0.1 * x } else { (1e-8 * x).max(0.1) };
+pub fn approximate(probe: Probe, start: &Site) -> Result<Laplace> {
+    let (d, centre) = (start.free.len(), Array1::from(start.free.clone()));
+    let mut axes = zeros_array((d, d))?;
+    for (i, x) in centre.iter().map(|x| x.abs()).enumerate() {
+        axes[(i, i)] = if (1e-12..1.0).contains(&x) { 0.1 * x } else { (1e-8 * x).max(0.1) };
     }
-    let log_volume = axes.iter().step_by(d + 1).map(|length| length.ln()).sum();
-    let mut newton = Newton { probe, centre: start.to_vec(), height, axes, log_volume };
+    let log_volume = axes.diag().ln().sum();
+    let mut newton = Newton { probe, centre, height: start.log_target, axes, log_volume };
     let mut path = Vec::new();
     let (mut best, mut best_mass, mut stalls) = (None, f64::NEG_INFINITY, 0);
     for iteration in 0..MOST_ITERATIONS {
         let (sections, kept_lengths) = newton.calibrate()?;
-        let lengths: Vec<f64> = sections.iter().map(|s| s.curvature().sqrt().recip()).collect();
+        let lengths: Array1<f64> = sections.iter().map(|s| s.curvature().sqrt().recip()).collect();
         let widths: f64 = lengths.iter().map(|length| (length * TAU.sqrt()).ln()).sum();
         let mass = newton.height + newton.log_volume + widths;
-        path.push(Stage { centre: newton.centre.clone(), height: newton.height, log_mass: mass });
+        let site = Site { free: newton.centre.to_vec(), log_target: newton.height };
+        path.push(Stage { site, log_mass: mass });
         let rise: f64 = sections.iter().map(|s| s.slope().powi(2) / s.curvature()).sum();
         let is_summit = iteration > 0 && kept_lengths && rise < 0.1 * (d as f64).sqrt();
         if best.is_none() || mass > best_mass - 0.5 {
-            let rows = newton.axes.chunks(d).zip(&lengths);
-            let axes = rows.flat_map(|(axis, length)| axis.iter().map(move |a| a * length));
-            best = Some((newton.centre.clone(), axes.collect()));
+            let axes = copied_array(newton.axes.view())? * lengths.insert_axis(Axis(1));
+            best = Some((newton.centre.to_vec(), axes));
         }
         stalls = if mass > best_mass + 0.3 { 0 } else { stalls + 1 };
         best_mass = best_mass.max(mass);
@@ -120,19 +122,18 @@ impl Newton<'_> {
     }
 
     /// The log-density on each side of the centre at each of `offsets`, in units.
-    fn sections(&self, offsets: &[f64]) -> Result<Vec<Section>> {
-        let mut points = Vec::with_capacity(2 * offsets.len());
-        for offset in offsets.chunks(self.centre.len()) {
-            for sign in [1.0, -1.0] {
-                points.extend(self.centre.iter().zip(offset).map(|(x, step)| x + sign * step));
-            }
+    fn sections(&self, offsets: ArrayView2<f64>) -> Result<Vec<Section>> {
+        let mut points = zeros_array((offsets.nrows(), 2, offsets.ncols()))?;
+        for (side, sign) in [1.0, -1.0].into_iter().enumerate() {
+            let ends = Zip::from(points.slice_mut(s![.., side, ..])).and_broadcast(&self.centre);
+            ends.and(offsets).for_each(|end, x, step| *end = x + sign * step);
         }
         let change = |value: f64| match value.is_finite() {
             true => (value - self.height) / self.unit(),
             false => f64::NEG_INFINITY,
         };
         let section = |ends: &[f64]| Section { ahead: change(ends[0]), behind: change(ends[1]) };
-        Ok((self.probe)(&points)?.chunks(2).map(section).collect())
+        collect((self.probe)(points.as_slice().expect("C order"))?.chunks(2).map(section))
     }
 
     /// Rescales each axis until its curvature is in range, and says if all already were close. An
@@ -144,8 +145,11 @@ impl Newton<'_> {
         let mut brackets = vec![(0.0, f64::INFINITY); d];
         let (mut pending, mut kept_lengths): (Vec<usize>, _) = ((0..d).collect(), true);
         for round in 0..MOST_RESCALINGS {
-            let offsets = pending.iter().flat_map(|i| &self.axes[i * d..][..d]);
-            let measured = self.sections(&offsets.copied().collect::<Vec<_>>())?;
+            let mut offsets = zeros_array((pending.len(), d))?;
+            for (mut offset, &i) in offsets.outer_iter_mut().zip(&pending) {
+                offset.assign(&self.axes.row(i));
+            }
+            let measured = self.sections(offsets.view())?;
             for (i, section) in std::mem::take(&mut pending).into_iter().zip(measured) {
                 sections[i] = section;
                 let (bend, (short, long)) = (section.bend(), &mut brackets[i]);
@@ -165,7 +169,7 @@ impl Newton<'_> {
                 let is_bracketed = *short > 0.0 && long.is_finite();
                 let factor = if is_bracketed { f64::sqrt(*short * *long) } else { guess };
                 brackets[i] = (*short / factor, *long / factor);
-                self.axes[i * d..][..d].iter_mut().for_each(|a| *a *= factor);
+                self.axes.row_mut(i).mapv_inplace(|entry| entry * factor);
                 self.log_volume += factor.ln();
                 pending.push(i);
             }
@@ -177,25 +181,25 @@ impl Newton<'_> {
     }
 
     /// The lower triangle of minus the Hessian along the axes. A walled axis is left uncoupled.
-    fn curvatures(&self, sections: &[Section]) -> Result<Vec<f64>> {
+    fn curvatures(&self, sections: &[Section]) -> Result<Array2<f64>> {
         let d = sections.len();
-        let mut matrix = vec![0.0; d * d];
-        let mut pairs = Vec::new();
-        for i in 0..d {
-            matrix[i * d + i] = sections[i].curvature();
-            let is_open = |&j: &usize| !sections[i].is_walled() && !sections[j].is_walled();
-            pairs.extend((0..i).filter(is_open).map(|j| (i, j)));
-        }
+        let mut matrix = zeros_array((d, d))?;
+        (0..d).for_each(|i| matrix[(i, i)] = sections[i].curvature());
+        let pairs = (0..d).flat_map(|i| (0..i).map(move |j| (i, j)));
+        let is_open =
+            |&(i, j): &(usize, usize)| !sections[i].is_walled() && !sections[j].is_walled();
         let second = |section: Section| -(section.ahead + section.behind);
-        for pairs in pairs.chunks(512) {
-            let diagonal = |&(i, j): &(usize, usize)| {
-                (0..d).map(move |k| self.axes[i * d + k] + self.axes[j * d + k])
-            };
-            let measured = self.sections(&pairs.iter().flat_map(diagonal).collect::<Vec<_>>())?;
+        for pairs in collect(pairs.filter(is_open))?.chunks(512) {
+            let mut diagonals = zeros_array((pairs.len(), d))?;
+            for (mut diagonal, &(i, j)) in diagonals.outer_iter_mut().zip(pairs) {
+                diagonal.assign(&self.axes.row(i));
+                diagonal += &self.axes.row(j);
+            }
+            let measured = self.sections(diagonals.view())?;
             for (&(i, j), both) in pairs.iter().zip(measured).filter(|(_, s)| !s.is_walled()) {
                 let cross = (second(both) - second(sections[i]) - second(sections[j])) / 2.0;
                 let most = (sections[i].curvature() * sections[j].curvature()).sqrt();
-                matrix[i * d + j] = cross.clamp(-most, most);
+                matrix[(i, j)] = cross.clamp(-most, most);
             }
         }
         Ok(matrix)
@@ -203,32 +207,26 @@ impl Newton<'_> {
 
     /// Turns the axes to the Hessian's and moves uphill. False if the Hessian is of no use.
     fn newton_step(&mut self, sections: &[Section]) -> Result<bool> {
-        let d = sections.len();
-        let Some(factor) = damped_cholesky(&self.curvatures(sections)?, d) else {
+        let Some(factor) = damped_cholesky(self.curvatures(sections)?.view())? else {
             return Ok(false);
         };
-        let mut newton: Vec<f64> = sections.iter().map(|section| section.slope()).collect();
-        solve_lower(&factor, d, &mut newton);
-        solve_lower_transposed(&factor, d, &mut newton);
-        let mut step = vec![0.0; d];
-        for (axis, &multiple) in self.axes.chunks(d).zip(&newton) {
-            add_scaled(&mut step, multiple, axis);
-        }
-        self.search_line(&step, dot(&newton, &newton).sqrt())?;
+        let mut multiples: Array1<f64> = sections.iter().map(|section| section.slope()).collect();
+        factor.solve(multiples.view_mut());
+        let step = matrix_product(multiples.view().insert_axis(Axis(0)), self.axes.view())?;
+        self.search_line(step.row(0), multiples.dot(&multiples).sqrt())?;
 
-        // With H = L Lᵀ, the new axes are the rows of L⁻¹ A.
-        let mut turn = vec![0.0; d * d];
-        turn.iter_mut().step_by(d + 1).for_each(|entry| *entry = CURVATURE.sqrt());
-        solve_lower(&factor, d, &mut turn);
-        let old = std::mem::replace(&mut self.axes, vec![0.0; d * d]);
-        add_transposed_product(&mut self.axes, &turn, d, &old, d);
-        self.log_volume += turn.iter().step_by(d + 1).map(|entry| entry.ln()).sum::<f64>();
+        // With H = L Lᵀ, the new axes are the rows of L⁻¹ A, at the curvature that they should have.
+        let mut columns = copied_array(self.axes.t())? * CURVATURE.sqrt();
+        factor.solve_lower(columns.view_mut());
+        self.axes.assign(&columns.t());
+        let d = sections.len() as f64;
+        self.log_volume += (d * CURVATURE.ln() - factor.log_determinant()) / 2.0;
         Ok(true)
     }
 
     /// Moves along `step`, which is `length` axes long: outwards from near the centre, by way of the
     /// whole step, for as long as the density rises.
-    fn search_line(&mut self, step: &[f64], length: f64) -> Result<()> {
+    fn search_line(&mut self, step: ArrayView1<f64>, length: f64) -> Result<()> {
         if !length.is_normal() {
             return Ok(());
         }
@@ -236,8 +234,8 @@ impl Newton<'_> {
         let mut multiple = 0.25f64.powf((length / 2.0).log(4.0).ceil().max(0.0));
         while multiple <= 4.0 {
             let mut point = origin.clone();
-            add_scaled(&mut point, multiple, step);
-            let height = (self.probe)(&point)?[0];
+            point.scaled_add(multiple, &step);
+            let height = (self.probe)(point.as_slice().expect("contiguous"))?[0];
             if !(height.is_finite() && height > self.height) {
                 break;
             }
@@ -249,12 +247,11 @@ impl Newton<'_> {
 }
 
 /// The Cholesky factor of `matrix`, with its diagonal raised until it is safely positive definite.
-fn damped_cholesky(matrix: &[f64], d: usize) -> Option<Vec<f64>> {
-    let attempt = |damping: f64| {
-        let mut factor = matrix.to_vec();
-        factor.iter_mut().step_by(d + 1).for_each(|entry| *entry *= 1.0 + damping);
-        cholesky(&mut factor, d).then_some(factor)
-    };
-    let mut dampings = (0..13).map(|power| 1e-4 * 4f64.powi(power));
-    dampings.find(|&damping| attempt(damping).is_some()).and_then(|enough| attempt(2.0 * enough))
+fn damped_cholesky(matrix: ArrayView2<f64>) -> Result<Option<Cholesky>> {
+    for damping in (0..13).map(|power| 1e-4 * 4f64.powi(power)) {
+        if Cholesky::with_raised_diagonal(matrix, [damping])?.is_some() {
+            return Cholesky::with_raised_diagonal(matrix, [2.0 * damping]);
+        }
+    }
+    Ok(None)
 }

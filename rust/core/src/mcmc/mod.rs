@@ -6,6 +6,7 @@
 //! data, from which any number of draws can then be made.
 
 mod chain;
+mod covariance;
 pub mod diagnostics;
 mod driver;
 pub mod gibbs;
@@ -17,6 +18,6 @@ mod step_size;
 mod triangle;
 mod window;
 
-pub use chain::{Chain, Position, Walker};
+pub use chain::{Chain, Position, Tuned, Walker};
 pub use driver::{Draws, Driver};
 pub use space::Space;

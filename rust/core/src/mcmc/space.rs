@@ -3,6 +3,7 @@
 //! A *point* `x` is what the user's density takes. Its *free* form `u` ranges over all reals:
 //! `x = low + eᵘ`, `x = high − eᵘ`, or with both bounds `x = low + (high − low) / (1 + e⁻ᵘ)`.
 
+use crate::memory::push;
 use crate::{Result, ensure};
 
 #[derive(Clone, Copy)]
@@ -83,7 +84,7 @@ impl Space {
         for (index, &[low, high]) in pairs.iter().enumerate() {
             ensure!(low < high, "bounds[{index}] must have low < high, got ({low}, {high})");
             if low.is_finite() || high.is_finite() {
-                bounded.push(Limits { index, low, high });
+                push(&mut bounded, Limits { index, low, high })?;
             }
         }
         Ok(Self { dimension: pairs.len(), bounded })

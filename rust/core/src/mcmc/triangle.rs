@@ -5,13 +5,14 @@ use std::ops::Range;
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
+use ndarray::ArrayView2;
 
-use crate::dispatch;
+use crate::memory::push;
+use crate::{Result, dispatch};
 
 const LANES: usize = 8;
 
 /// Panels of eight rows, each stored column by column without its columns of zeros.
-#[derive(Clone)]
 pub struct Triangle {
     columns: Vec<[f64; LANES]>,
     /// For each panel, the columns that it has.
@@ -19,35 +20,26 @@ pub struct Triangle {
 }
 
 impl Triangle {
-    /// From the lower triangle `L` of a row-major `n × n` matrix.
-    pub fn lower(l: &[f64], n: usize) -> Self {
-        let entry = |row, column| if column <= row { l[row * n + column] } else { 0.0 };
-        Self::pack(n, |top| 0..n.min(top + LANES), entry)
+    /// From a square matrix that is zero above its diagonal.
+    pub fn lower(matrix: ArrayView2<f64>) -> Result<Self> {
+        Self::pack(matrix, |top| 0..matrix.nrows().min(top + LANES))
     }
 
-    /// `Lᵀ`, from the same.
-    pub fn transposed(l: &[f64], n: usize) -> Self {
-        Self::pack(
-            n,
-            |top| top..n,
-            |row, column| if row <= column { l[column * n + row] } else { 0.0 },
-        )
+    /// From one that is zero below it.
+    pub fn upper(matrix: ArrayView2<f64>) -> Result<Self> {
+        Self::pack(matrix, |top| top..matrix.nrows())
     }
 
-    fn pack(
-        n: usize,
-        span: impl Fn(usize) -> Range<usize>,
-        entry: impl Fn(usize, usize) -> f64,
-    ) -> Self {
-        let tops = (0..n).step_by(LANES);
+    fn pack(matrix: ArrayView2<f64>, span: impl Fn(usize) -> Range<usize>) -> Result<Self> {
+        let tops = (0..matrix.nrows()).step_by(LANES);
         let mut columns = Vec::new();
         for top in tops.clone() {
             for column in span(top) {
-                let in_lane = |lane| if top + lane < n { entry(top + lane, column) } else { 0.0 };
-                columns.push(std::array::from_fn(in_lane));
+                let in_lane = |lane| matrix.get((top + lane, column)).copied().unwrap_or(0.0);
+                push(&mut columns, std::array::from_fn(in_lane))?;
             }
         }
-        Self { columns, spans: tops.map(span).collect() }
+        Ok(Self { columns, spans: tops.map(span).collect() })
     }
 
     #[inline]

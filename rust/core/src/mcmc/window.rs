@@ -1,13 +1,15 @@
 //! A stretch of warm-up, as the adaptation sees it.
 
-use super::chain::{Position, Site, add_scaled};
+use ndarray::{Array2, ArrayView2, s};
+
+use super::chain::Site;
 use crate::Result;
-use crate::linalg::add_transposed_product;
-use crate::memory::{Buffer, copied, filled};
+use crate::memory::copied;
 
 /// Equally many positions of each chain, chain by chain.
 pub struct Window {
-    rows: Buffer<f64>,
+    /// The learning part of each position.
+    rows: Array2<f64>,
     pub dimension: usize,
     pub per_chain: usize,
 }
@@ -29,57 +31,29 @@ impl Visit<'_> {
 }
 
 impl Window {
-    pub fn new(rows: Buffer<f64>, dimension: usize, per_chain: usize) -> Self {
+    pub fn new(rows: Array2<f64>, dimension: usize, per_chain: usize) -> Self {
         Self { rows, dimension, per_chain }
     }
 
     pub fn visits(&self) -> impl ExactSizeIterator<Item = Visit<'_>> {
-        let d = self.dimension;
-        self.rows.chunks(Position::learning_part(d).len()).map(move |row| Visit {
+        let (d, rows) = (self.dimension, self.rows.as_slice().expect("C order"));
+        rows.chunks(self.rows.ncols()).map(move |row| Visit {
             free: &row[..d],
             extra: &row[d..2 * d],
             log_target: row[2 * d] + row[2 * d + 1],
         })
     }
 
+    pub fn frees(&self) -> ArrayView2<'_, f64> {
+        self.rows.slice(s![.., ..self.dimension])
+    }
+
+    pub fn extras(&self) -> ArrayView2<'_, f64> {
+        self.rows.slice(s![.., self.dimension..2 * self.dimension])
+    }
+
     /// A few dozen visits, evenly spaced.
     pub fn spaced_sites(&self) -> Result<Vec<Site>> {
         self.visits().step_by(self.visits().len().div_ceil(32)).map(Visit::site).collect()
     }
-
-    /// One part of every visit, less its chain's mean, and those means. Chains in different modes
-    /// then show the shape of a mode, not the distance between them.
-    pub fn centred(&self, part: impl Fn(Visit<'_>) -> &[f64]) -> Result<(Vec<f64>, Vec<f64>)> {
-        let d = self.dimension;
-        let mut rows = filled(0.0, self.visits().len() * d)?;
-        for (row, visit) in rows.chunks_mut(d).zip(self.visits()) {
-            row.copy_from_slice(part(visit));
-        }
-        let chains = rows.chunks_mut(self.per_chain * d);
-        let means = chains.flat_map(|chain| subtract_mean(chain, d, |_| 1.0)).collect();
-        Ok((rows, means))
-    }
-}
-
-/// Centres `rows` on their weighted mean, and returns it. A constant column becomes exactly 0.
-pub fn subtract_mean(rows: &mut [f64], d: usize, weight: impl Fn(usize) -> f64) -> Vec<f64> {
-    let origin = rows[..d].to_vec();
-    let (mut mean, mut total) = (vec![0.0; d], 0.0);
-    for (index, row) in rows.chunks_mut(d).enumerate() {
-        add_scaled(row, -1.0, &origin);
-        add_scaled(&mut mean, weight(index), row);
-        total += weight(index);
-    }
-    mean.iter_mut().for_each(|sum| *sum /= total);
-    rows.chunks_mut(d).for_each(|row| add_scaled(row, -1.0, &mean));
-    add_scaled(&mut mean, 1.0, &origin);
-    mean
-}
-
-/// `RᵀR / divisor` for the matrix `R` of `rows`.
-pub fn second_moments(rows: &[f64], d: usize, divisor: f64) -> Vec<f64> {
-    let mut moments = vec![0.0; d * d];
-    add_transposed_product(&mut moments, rows, d, rows, d);
-    moments.iter_mut().for_each(|sum| *sum /= divisor);
-    moments
 }

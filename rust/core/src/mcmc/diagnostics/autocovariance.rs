@@ -9,7 +9,7 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::fourier::{Complex, Entry, Fourier, LANES};
-use crate::memory::Buffer;
+use crate::memory::{Buffer, collect, push};
 use crate::{Context, Result, dispatch};
 
 /// A stretch has at most this many segments, and so repeats a small share of its neighbour's work.
@@ -33,14 +33,14 @@ pub fn autocovariances(
     unit: f64,
     lags: usize,
 ) -> Result<Vec<f64>> {
-    let (length, fourier) = (values.len() / means.len(), Fourier::new(2 * lags));
+    let (length, fourier) = (values.len() / means.len(), Fourier::new(2 * lags)?);
     let segments = length.div_ceil(lags);
     let stretch_len = lags * segments.div_ceil(segments.div_ceil(STRETCH_SEGMENTS));
     let mut stretches = Vec::new();
     for (chain, &mean) in values.chunks(length).zip(means) {
         for (index, values) in chain.chunks(stretch_len).enumerate() {
             let before = &chain[(index * stretch_len).saturating_sub(lags)..index * stretch_len];
-            stretches.push(Stretch { values, before, mean });
+            push(&mut stretches, Stretch { values, before, mean })?;
         }
     }
     // The spectrum, conjugated and in its natural order, so that a forward transform inverts it.
@@ -57,7 +57,7 @@ pub fn autocovariances(
         context.fold(groups, 3 * values.len(), work, Buffer::zeros(2 * lags)?, add_conjugate)?;
     fourier.transform(context, &mut total)?;
     let divisor = (2 * lags) as f64 * values.len() as f64;
-    Ok((0..lags).map(|lag| total[reverse_bits(lag, 2 * lags)][0][0] / divisor).collect())
+    collect((0..lags).map(|lag| total[reverse_bits(lag, 2 * lags)][0][0] / divisor))
 }
 
 fn reverse_bits(index: usize, len: usize) -> usize {

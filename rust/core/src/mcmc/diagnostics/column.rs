@@ -2,10 +2,10 @@
 
 use std::cmp::Ordering::{Equal, Greater, Less};
 
-use super::Statistic;
 use super::effective_size::Halves;
-use super::moments::{Moments, extremes};
-use super::ranks::normal_scores;
+use super::ranks::{extremes, normal_scores};
+use super::statistic::Statistic;
+use crate::data::Moments;
 use crate::memory::Buffer;
 use crate::{Context, Result};
 
@@ -26,7 +26,9 @@ pub struct Column<'a> {
 impl<'a> Column<'a> {
     pub fn new(context: &'a Context<'a>, values: &'a [f64], chains: usize) -> Result<Self> {
         let half_len = values.len() / chains / 2;
-        let overall = Moments::of_many(context, values)?;
+        let merge = |all: &mut Moments, part| *all = all.merge(part);
+        let (blocks, of_block) = (values.chunks(1 << 13), |block| Ok(Moments::of(block)));
+        let overall = context.fold(blocks, values.len(), of_block, Moments::default(), merge)?;
         Ok(Self { context, values, split_len: 2 * chains * half_len, half_len, overall })
     }
 

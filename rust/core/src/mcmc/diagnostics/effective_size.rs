@@ -4,7 +4,8 @@
 //! autocorrelation at lag `t` is `ρₜ = 1 − (W − autocovarianceₜ) / (W (n − 1) / n + B)`.
 
 use super::autocovariance::autocovariances;
-use super::moments::Moments;
+use crate::data::Moments;
+use crate::memory::collect;
 use crate::{Context, Result};
 
 /// The lags computed at first, which are enough for most chains, and their growth when they are not.
@@ -23,11 +24,10 @@ pub struct Halves<'a> {
 impl<'a> Halves<'a> {
     pub fn new(context: &Context, values: &'a [f64], length: usize) -> Result<Self> {
         let groups = values.chunks(length * 8192usize.div_ceil(length));
-        let of_group =
-            |group: &[f64]| Ok(group.chunks(length).map(Moments::of).collect::<Vec<_>>());
-        let moments = context.map(groups, values.len(), of_group)?.concat();
-        let means: Vec<f64> = moments.iter().map(|half| half.mean).collect();
-        let sds = Moments::of(&moments.iter().map(|half| half.sd).collect::<Vec<_>>());
+        let of_group = |group: &[f64]| collect(group.chunks(length).map(Moments::of));
+        let groups = context.map(groups, values.len(), of_group)?;
+        let means = collect(groups.iter().flatten().map(|half| half.mean))?;
+        let sds = Moments::of(&collect(groups.iter().flatten().map(|half| half.sd))?);
         let (within, between) = (sds.mean.hypot(sds.sd), Moments::of(&means).sample_sd());
         Ok(Self { values, length, means, within, between })
     }

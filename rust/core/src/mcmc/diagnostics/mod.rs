@@ -5,44 +5,16 @@ mod autocovariance;
 mod column;
 mod effective_size;
 mod fourier;
-mod moments;
 mod ranks;
+mod statistic;
 
 use ndarray::ArrayView3;
 
 use self::column::Column;
+pub use self::statistic::Statistic;
 use crate::memory::Buffer;
 use crate::runtime::blocks;
-use crate::{Context, Result, ensure, invalid};
-
-#[derive(Clone, Copy)]
-pub enum Statistic {
-    Mean,
-    Sd,
-    Quantile(f64),
-    /// The Monte Carlo standard error of the mean.
-    Mcse,
-    BulkSize,
-    TailSize,
-    Rhat,
-}
-
-impl Statistic {
-    pub fn named(name: &str) -> Result<Self> {
-        Ok(match name {
-            "mean" => Self::Mean,
-            "sd" => Self::Sd,
-            "q5" => Self::Quantile(0.05),
-            "q50" => Self::Quantile(0.5),
-            "q95" => Self::Quantile(0.95),
-            "mcse" => Self::Mcse,
-            "ess_bulk" => Self::BulkSize,
-            "ess_tail" => Self::TailSize,
-            "rhat" => Self::Rhat,
-            _ => return Err(invalid!("there is no statistic {name:?}")),
-        })
-    }
-}
+use crate::{Context, Result, ensure};
 
 /// Parameters are copied out several at a time, since they share cache lines: as many as fill the
 /// first size or eight, whichever is more, but within the second.

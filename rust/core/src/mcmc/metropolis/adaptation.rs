@@ -4,19 +4,24 @@
 //! refit the flow to all of them, until the fit is good or rests on enough draws. A last window
 //! settles the steps and the mix of moves. For a mixture, the flows stay and the weights are fitted.
 
-use super::fit::{Fitter, Sample, factor_of, most_degrees};
+use std::mem::replace;
+
+use super::fit::{Fitter, Sample, most_degrees};
 use super::flow::{Flow, FlowParts};
 use super::kernel::{INDEPENDENT, Kernel, Tally};
 use super::mixture::Mixture;
-use super::region::Region;
+use super::region::{Region, Weights};
 use crate::Result;
-use crate::mcmc::chain::{Site, Walker, add_scaled};
+use crate::linalg::Cholesky;
+use crate::linalg::vector::add_scaled;
+use crate::mcmc::chain::{Site, Walker};
+use crate::mcmc::covariance::{factor_of, identity, second_moments};
 use crate::mcmc::driver::Driver;
 use crate::mcmc::laplace::Laplace;
 use crate::mcmc::space::Space;
 use crate::mcmc::step_size::{geometric_mean, walk_step};
-use crate::mcmc::window::{Window, second_moments};
-use crate::memory::filled;
+use crate::mcmc::window::Window;
+use crate::memory::{collect, filled, try_collect};
 
 const FIRST_MIX: [f64; 3] = [0.4, 0.3, 0.3];
 const ONLY_WALK: [f64; 3] = [0.0, 0.0, 1.0];
@@ -47,22 +52,21 @@ impl<'a> Adaptation<'a> {
         space: &'a Space,
         mut walkers: Vec<Walker>,
         mixture: Mixture,
-    ) -> Self {
+    ) -> Result<Self> {
         walkers.iter_mut().for_each(|walker| mixture.flows()[0].locate(&mut walker.position));
-        let walk_steps = vec![walk_step(space.dimension()); walkers.len()];
-        let kernel = Kernel { mixture, mix: FIRST_MIX, crank_step: 0.5, walk_steps };
-        Self { driver, space, walkers, kernel, steps: 0 }
+        let walk_steps = filled(walk_step(space.dimension()), walkers.len())?;
+        let kernel =
+            Kernel { mixture, mix: FIRST_MIX, crank_step: 0.5, walk_steps, is_complete: true };
+        Ok(Self { driver, space, walkers, kernel, steps: 0 })
     }
 
     /// A plain random walk from where the walkers are.
     pub fn untuned(driver: &'a Driver<'a>, space: &'a Space, walkers: Vec<Walker>) -> Result<Self> {
         let d = space.dimension();
-        let mut identity = filled(0.0, d * d)?;
-        identity.iter_mut().step_by(d + 1).for_each(|entry| *entry = 1.0);
-        let flow =
-            FlowParts::linear(walkers[0].position.free().to_vec(), identity, most_degrees(d));
+        let centre = walkers[0].position.free().to_vec().into();
+        let flow = FlowParts::linear(centre, Cholesky::from_lower(identity(d)?), most_degrees(d));
         let mut adaptation =
-            Self::new(driver, space, walkers, Mixture::single(Flow::new(flow, d)?));
+            Self::new(driver, space, walkers, Mixture::single(Flow::new(flow, d)?))?;
         adaptation.kernel.mix = ONLY_WALK;
         Ok(adaptation)
     }
@@ -85,8 +89,12 @@ impl<'a> Adaptation<'a> {
         walkers.iter_mut().for_each(|walker| walker.position.set_row(&row));
         let mut adaptation = Self::untuned(driver, space, walkers)?;
         adaptation.kernel.mix = FIRST_MIX;
-        if let Some(factor) = factor_of(&second_moments(&laplace.axes, d, 1.0), d) {
-            adaptation.adopt(FlowParts::linear(laplace.centre.clone(), factor, most_degrees(d)))?;
+        if let Some(factor) = factor_of(second_moments(laplace.axes.view(), 1.0)?.view())? {
+            adaptation.adopt(FlowParts::linear(
+                laplace.centre.clone().into(),
+                factor,
+                most_degrees(d),
+            ))?;
         }
         Ok(adaptation)
     }
@@ -119,7 +127,7 @@ impl<'a> Adaptation<'a> {
             }
         }
         let crank_step = geometric_mean(chains.iter().map(|chain| chain.crank_step));
-        self.kernel.walk_steps = chains.iter().map(|chain| chain.walk_step).collect();
+        self.kernel.walk_steps = collect(chains.iter().map(|chain| chain.walk_step))?;
         self.kernel.crank_step = crank_step;
         self.steps += steps;
         Ok((window, totals))
@@ -131,13 +139,16 @@ impl<'a> Adaptation<'a> {
     }
 
     /// Fits the flow, in at least one transition. Returns its region, and sites visited on the way.
-    pub fn fit(&mut self, length: Length) -> Result<(Region, Vec<Site>)> {
+    ///
+    /// A region whose log-mass settles under `minor` is not worth a close fit.
+    pub fn fit(&mut self, length: Length, minor: f64) -> Result<(Region, Vec<Site>)> {
         let (d, shortest) = (self.space.dimension(), self.shortest_window());
         let may_stop_early = matches!(length, Length::AtMost(_));
         let (Length::Exactly(most_steps) | Length::AtMost(most_steps)) = length;
         let last = (2 * shortest).min(most_steps.div_ceil(4));
         let (mut length, mut windows) = (shortest, Vec::new());
-        let mut fitter = Fitter::new(self.flow().parts());
+        let mut log_mass = f64::NEG_INFINITY;
+        let mut fitter = Fitter::new(self.flow().parts())?;
         let mut visited = vec![self.walkers[0].position.site()?];
         while self.steps + last < most_steps {
             let left = most_steps - last - self.steps;
@@ -148,8 +159,10 @@ impl<'a> Adaptation<'a> {
                 windows.remove(0);
             }
             remember(&window, &mut visited)?;
+            let earlier = replace(&mut log_mass, Weights::new(self.flow(), &window)?.log_mass());
+            let is_minor = log_mass < minor.min(earlier + 0.5);
             windows.push(window);
-            let sample = Sample::new(&windows);
+            let sample = Sample::new(&windows)?;
             let flow = fitter.refit(self.driver.context, &sample, self.flow().parts())?;
             flow.map(|flow| self.adopt(flow)).transpose()?;
             // The worse the fit, the more a better one is worth.
@@ -158,8 +171,8 @@ impl<'a> Adaptation<'a> {
                 0.75.. => 100 + 15 * d,
                 _ => 600 + 35 * d,
             } as f64;
-            let is_due = sample.effective > enough.min(0.6 * sample_len(&windows));
-            if may_stop_early && windows.len() == 2 && is_due {
+            let is_due = sample.effective > enough.min(0.6 * sample.len() as f64);
+            if may_stop_early && windows.len() == 2 && (is_due || is_minor) {
                 break;
             }
         }
@@ -168,7 +181,7 @@ impl<'a> Adaptation<'a> {
         remember(&window, &mut visited)?;
         let mode = visited.iter().max_by(|a, b| a.log_target.total_cmp(&b.log_target));
         let mode = mode.expect("the start is there").clone();
-        Ok((Region::new(self.flow().clone(), &window, mode)?, visited))
+        Ok((Region::new(self.flow().try_clone()?, &window, mode)?, visited))
     }
 
     /// Fits a mixture's weights to its flows' mean responsibilities for the draws.
@@ -183,7 +196,10 @@ impl<'a> Adaptation<'a> {
                 mixture.log_responsibilities(visit.free, &mut latent, &mut logs);
                 masses.iter_mut().zip(&logs).for_each(|(mass, log)| *mass += log.exp().max(0.0));
             }
-            self.kernel.mixture = Mixture::weighing(mixture.flows().to_vec(), masses)?;
+            self.kernel.mixture = Mixture::weighing(
+                try_collect(mixture.flows().iter().map(Flow::try_clone))?,
+                masses,
+            )?;
         }
         Ok(())
     }
@@ -209,8 +225,4 @@ fn remember(window: &Window, visited: &mut Vec<Site>) -> Result<()> {
     visited.push(highest.expect("a window has visits").site()?);
     visited.append(&mut window.spaced_sites()?);
     Ok(())
-}
-
-fn sample_len(windows: &[Window]) -> f64 {
-    windows.iter().map(|window| window.visits().len()).sum::<usize>() as f64
 }

@@ -4,19 +4,22 @@
 //! density is known at every draw, so each is judged by its log-weights `ln π − ln q`: their mean is
 //! the Kullback–Leibler divergence up to a constant, and their variance is 0 for a perfect fit.
 
+use ndarray::{Array1, Array2, ArrayView2, Axis, s};
+
 use super::flow::FlowParts;
 use super::latent::Student;
 use super::shapes::{Bend, Quantiles, Warp};
-use crate::linalg::cholesky;
-use crate::mcmc::chain::dot;
+use crate::linalg::Cholesky;
+use crate::linalg::vector::dot;
+use crate::mcmc::covariance::{centre, factor_of, second_moments};
 use crate::mcmc::space::all_finite;
-use crate::mcmc::window::{Window, second_moments, subtract_mean};
+use crate::mcmc::window::Window;
+use crate::memory::{collect, copied, copied_array, reserve, try_collect, zeros_array};
 use crate::{Context, Result};
 
 /// The draws of the latest windows.
 pub struct Sample {
-    d: usize,
-    rows: Vec<f64>,
+    rows: Array2<f64>,
     log_targets: Vec<f64>,
     /// Under 1 for draws far out, so that the covariance of a heavy tail settles.
     weights: Vec<f64>,
@@ -26,38 +29,52 @@ pub struct Sample {
 }
 
 impl Sample {
-    pub fn new(windows: &[Window]) -> Self {
+    pub fn new(windows: &[Window]) -> Result<Self> {
         let d = windows[0].dimension;
         let visits = || windows.iter().flat_map(Window::visits);
-        let mut rows = Vec::new();
-        visits().for_each(|visit| rows.extend_from_slice(visit.free));
+        let log_targets = collect(visits().map(|visit| visit.log_target))?;
+        let mut rows = zeros_array((log_targets.len(), d))?;
+        values_mut(&mut rows)
+            .chunks_mut(d)
+            .zip(visits())
+            .for_each(|(row, v)| row.copy_from_slice(v.free));
         let mut weights = Vec::new();
         for window in windows {
-            let radii: Vec<f64> = window.visits().map(|v| dot(v.extra, v.extra)).collect();
-            let typical = median(&mut radii.clone()) * (1.0 + 6.0 / d as f64);
+            let radii = collect(window.visits().map(|v| dot(v.extra, v.extra)))?;
+            let typical = median(&radii)? * (1.0 + 6.0 / d as f64);
+            reserve(&mut weights, radii.len())?;
             weights.extend(radii.iter().map(|radius| (typical / radius).min(1.0)));
         }
-        let quantiles = Quantiles::of_columns(&rows, d);
+        let quantiles = try_collect(rows.columns().into_iter().map(Quantiles::of))?;
         let effective = effective_size(windows, &quantiles);
-        let log_targets = visits().map(|visit| visit.log_target).collect();
-        Self { d, rows, log_targets, weights, quantiles, effective }
+        Ok(Self { rows, log_targets, weights, quantiles, effective })
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.nrows()
     }
 
     /// The weighted mean and covariance of `rows`, which are ours, transformed.
-    fn moments(&self, mut rows: Vec<f64>) -> (Vec<f64>, Vec<f64>) {
-        let mean = subtract_mean(&mut rows, self.d, |index| self.weights[index]);
-        for (row, weight) in rows.chunks_mut(self.d).zip(&self.weights) {
-            let root = weight.sqrt();
-            row.iter_mut().for_each(|value| *value *= root);
+    fn moments(
+        &self,
+        context: &Context,
+        mut rows: Array2<f64>,
+    ) -> Result<(Array1<f64>, Array2<f64>)> {
+        let statistics = centre(context, rows.view_mut(), Some(&self.weights))?;
+        for (mut row, weight) in rows.outer_iter_mut().zip(&self.weights) {
+            row *= weight.sqrt();
         }
-        (mean, second_moments(&rows, self.d, self.weights.iter().sum()))
+        Ok((statistics.means, second_moments(rows.view(), statistics.weight)?))
     }
 
-    /// Evenly spaced rows out of `rows`, enough to judge a flow on.
-    fn jury<T: Copy>(&self, rows: &[T], width: usize) -> Vec<T> {
-        let stride = self.weights.len().div_ceil(250 + 15 * self.d);
-        rows.chunks(width).step_by(stride).flatten().copied().collect()
+    /// The stride that leaves enough rows to score a flow on.
+    fn stride(&self) -> usize {
+        self.len().div_ceil(250 + 15 * self.rows.ncols())
     }
+}
+
+fn values_mut(rows: &mut Array2<f64>) -> &mut [f64] {
+    rows.as_slice_mut().expect("C order")
 }
 
 /// From the autocorrelation at lag 1, with the tails clipped.
@@ -84,20 +101,15 @@ fn effective_size(windows: &[Window], quantiles: &[Quantiles]) -> f64 {
     sums.into_iter().map(size).fold(f64::INFINITY, f64::min)
 }
 
-fn median(values: &mut [f64]) -> f64 {
-    *values.select_nth_unstable_by(values.len() / 2, f64::total_cmp).1
+fn median(values: &[f64]) -> Result<f64> {
+    Ok(*copied(values)?.select_nth_unstable_by(values.len() / 2, f64::total_cmp).1)
 }
 
 /// `(1 − share) a + share b`
-pub fn blend(a: &[f64], b: &[f64], share: f64) -> Vec<f64> {
-    a.iter().zip(b).map(|(a, b)| (1.0 - share) * a + share * b).collect()
-}
-
-/// The Cholesky factor of a covariance, if it has one.
-pub fn factor_of(covariance: &[f64], d: usize) -> Option<Vec<f64>> {
-    let mut factor = covariance.to_vec();
-    factor.iter_mut().step_by(d + 1).for_each(|variance| *variance *= 1.0 + 1e-14);
-    (all_finite(&factor) && cholesky(&mut factor, d)).then_some(factor)
+fn blend(a: &Array2<f64>, b: &Array2<f64>, share: f64) -> Result<Array2<f64>> {
+    let mut blend = copied_array(a.view())? * (1.0 - share);
+    blend.scaled_add(share, b);
+    Ok(blend)
 }
 
 /// The lightest tails that a flow may have. They cost a normal target under 10% of its proposals.
@@ -109,37 +121,30 @@ pub fn most_degrees(d: usize) -> f64 {
 struct Base {
     warps: Vec<Warp>,
     bends: Vec<Bend>,
-    rows: Vec<f64>,
+    rows: Array2<f64>,
     log_targets: Vec<f64>,
 }
 
 impl Base {
-    fn undo(&mut self, d: usize, layer: impl Fn(&mut [f64]) -> f64) {
-        for (row, log_target) in self.rows.chunks_mut(d).zip(&mut self.log_targets) {
-            *log_target += layer(row);
-        }
-    }
-
-    fn then_warped(&self, d: usize, warps: Vec<Warp>) -> Self {
-        let (rows, log_targets) = (self.rows.clone(), self.log_targets.clone());
-        let mut base = Self { warps: Vec::new(), bends: self.bends.clone(), rows, log_targets };
-        base.undo(d, |row| warps.iter().map(|warp| warp.undo(row)).sum());
-        Self { warps, ..base }
+    /// A copy with a further `layer` undone in each row, which returns its log-slope.
+    fn undoing(&self, layer: impl Fn(&mut [f64]) -> f64) -> Result<Self> {
+        let (mut rows, d) = (copied_array(self.rows.view())?, self.rows.ncols());
+        let pairs = values_mut(&mut rows).chunks_mut(d).zip(&self.log_targets);
+        let log_targets = collect(pairs.map(|(row, log_target)| log_target + layer(row)))?;
+        Ok(Self { warps: self.warps.clone(), bends: self.bends.clone(), rows, log_targets })
     }
 }
 
 /// Improves a flow, window by window.
 pub struct Fitter {
     /// The best covariance so far of the untransformed draws.
-    covariance: Vec<f64>,
+    covariance: Array2<f64>,
 }
 
 impl Fitter {
     /// From a flow without warps or bends.
-    pub fn new(flow: &FlowParts) -> Self {
-        let d = flow.centre.len();
-        let rows = || flow.factor.chunks(d);
-        Self { covariance: rows().flat_map(|a| rows().map(move |b| dot(a, b))).collect() }
+    pub fn new(flow: &FlowParts) -> Result<Self> {
+        Ok(Self { covariance: second_moments(flow.factor.lower().t(), 1.0)? })
     }
 
     /// A flow that suits `sample` better than `current`, if there is one.
@@ -150,45 +155,32 @@ impl Fitter {
         current: &FlowParts,
     ) -> Result<Option<FlowParts>> {
         context.check()?;
-        let (d, effective) = (sample.d, sample.effective);
+        let (d, effective, stride) = (sample.rows.ncols(), sample.effective, sample.stride());
         if effective < 2.0 * d as f64 + 5.0 {
-            return Ok(self.nudge(sample, current));
+            return self.nudge(context, sample, current);
         }
-        let mut latents = sample.jury(&sample.rows, d);
-        let log_volumes = current.invert(&mut latents);
-        let mut log_targets = sample.jury(&sample.log_targets, 1);
-        log_targets.iter_mut().zip(log_volumes).for_each(|(log, volume)| *log += volume);
-        let mut best = judge(current.clone(), &latents, &log_targets);
+        let thinned = |rows: &Array2<f64>| copied_array(rows.slice(s![..;stride, ..]));
+        let mut latents = thinned(&sample.rows)?;
+        let logs = sample.log_targets.iter().step_by(stride).zip(current.invert(&mut latents)?);
+        let log_targets = collect(logs.map(|(log, log_volume)| log + log_volume))?;
+        let mut best = fit_latent_law(current.try_clone()?, latents.view(), &log_targets)?;
 
         let mut best_plain_score = f64::INFINITY;
-        let earlier = self.covariance.clone();
         for Base { warps, bends, rows, log_targets } in bases(context, sample)? {
             context.check()?;
-            let (jury, log_targets) = (sample.jury(&rows, d), sample.jury(&log_targets, 1));
-            let (centre, full) = sample.moments(rows);
-            let on_diagonal =
-                |(index, &entry): (usize, &f64)| f64::from(index % (d + 1) == 0) * entry;
-            let diagonal: Vec<f64> = full.iter().enumerate().map(on_diagonal).collect();
-            // Each with the number of parameters that it takes from this sample.
-            let (few, all) = (d as f64, (d * (d + 1) / 2) as f64);
-            let mut covariances = vec![(blend(&diagonal, &full, 0.5), (few + all) / 2.0)];
+            let some_rows = thinned(&rows)?;
+            let log_targets = collect(log_targets.into_iter().step_by(stride))?;
+            let (centre, full) = sample.moments(context, rows)?;
             let is_plain = warps.is_empty() && bends.is_empty();
-            if is_plain {
-                let log_ratio = (0..d).map(|i| (full[i * (d + 1)] / earlier[i * (d + 1)]).ln());
-                let ratio = (log_ratio.sum::<f64>() / d as f64).exp();
-                let earlier: Vec<f64> = earlier.iter().map(|entry| entry * ratio).collect();
-                covariances = vec![(blend(&earlier, &full, 0.4), 0.4 * all), (earlier, 0.0)];
-            }
-            covariances.extend([(diagonal, few), (full, all)]);
-            for (covariance, parameters) in covariances {
+            for (covariance, parameters) in self.candidates(full, is_plain)? {
                 context.check()?;
-                let Some(factor) = factor_of(&covariance, d) else { continue };
+                let Some(factor) = factor_of(covariance.view())? else { continue };
                 let (warps, bends) = (warps.clone(), bends.clone());
                 let parameters = parameters + (d + 2 * warps.len() + 3 * bends.len()) as f64;
                 let flow = FlowParts { degrees: 1.0, centre: centre.clone(), factor, warps, bends };
-                let mut latents = jury.clone();
-                flow.whiten(&mut latents);
-                let (score, flow) = judge(flow, &latents, &log_targets);
+                latents.assign(&some_rows);
+                flow.whiten(latents.view_mut());
+                let (score, flow) = fit_latent_law(flow, latents.view(), &log_targets)?;
                 // A fit flatters itself on its own draws by about this much.
                 let score = score + parameters / (2.0 * effective);
                 if is_plain && score < best_plain_score {
@@ -202,54 +194,84 @@ impl Fitter {
         Ok(best.0.is_finite().then_some(best.1))
     }
 
+    /// Covariances between the sample's `full` one and its diagonal, or for plain draws the best so
+    /// far. Each comes with the number of parameters that it takes from this sample.
+    fn candidates(&self, full: Array2<f64>, is_plain: bool) -> Result<Vec<(Array2<f64>, f64)>> {
+        let d = full.nrows();
+        let (few, all) = (d as f64, (d * (d + 1) / 2) as f64);
+        let mut diagonal = zeros_array((d, d))?;
+        diagonal.diag_mut().assign(&full.diag());
+        let mut candidates = if is_plain {
+            let log_ratio = (&full.diag() / &self.covariance.diag()).ln().sum() / few;
+            let earlier = copied_array(self.covariance.view())? * log_ratio.exp();
+            vec![(blend(&earlier, &full, 0.4)?, 0.4 * all), (earlier, 0.0)]
+        } else {
+            vec![(blend(&diagonal, &full, 0.5)?, (few + all) / 2.0)]
+        };
+        candidates.extend([(diagonal, few), (full, all)]);
+        Ok(candidates)
+    }
+
     /// With too few effective draws to judge by, moves a plain flow a little towards them. That
     /// widens it quickly along any direction in which the chains are spreading.
-    fn nudge(&mut self, sample: &Sample, current: &FlowParts) -> Option<FlowParts> {
-        (current.warps.is_empty() && current.bends.is_empty()).then_some(())?;
-        let (mean, covariance) = sample.moments(sample.rows.clone());
-        let share = (sample.effective / (sample.effective + 2.0 * sample.d as f64)).max(0.2);
-        let covariance = blend(&self.covariance, &covariance, share);
-        let factor = factor_of(&covariance, sample.d)?;
+    fn nudge(
+        &mut self,
+        context: &Context,
+        sample: &Sample,
+        current: &FlowParts,
+    ) -> Result<Option<FlowParts>> {
+        if !(current.warps.is_empty() && current.bends.is_empty()) {
+            return Ok(None);
+        }
+        let (mean, covariance) = sample.moments(context, copied_array(sample.rows.view())?)?;
+        let share = (sample.effective / (sample.effective + 2.0 * mean.len() as f64)).max(0.2);
+        let covariance = blend(&self.covariance, &covariance, share)?;
+        let Some(factor) = factor_of(covariance.view())? else { return Ok(None) };
         self.covariance = covariance;
-        Some(FlowParts::linear(blend(&current.centre, &mean, 0.5), factor, current.degrees))
+        Ok(Some(FlowParts::linear(mean / 2.0 + &current.centre / 2.0, factor, current.degrees)))
     }
 }
 
 /// The sample as it is, and with whichever bends and warps it calls for.
 fn bases(context: &Context, sample: &Sample) -> Result<Vec<Base>> {
-    let (d, effective) = (sample.d, sample.effective);
-    let plain = || Base {
-        warps: Vec::new(),
-        bends: Vec::new(),
-        rows: sample.rows.clone(),
-        log_targets: sample.log_targets.clone(),
-    };
-    let mut bases = Vec::new();
-    let mut add = |base: Base, quantiles: &[Quantiles]| {
-        let warps: Vec<_> = (0..d).filter_map(|i| Warp::fit(i, quantiles[i], effective)).collect();
-        bases.extend((!warps.is_empty()).then(|| base.then_warped(d, warps)));
-        bases.push(base);
-    };
-    add(plain(), &sample.quantiles);
-    context.check()?;
-    let bends = Bend::fit_all(&sample.rows, &sample.quantiles, effective);
+    let (d, effective) = (sample.rows.ncols(), sample.effective);
+    let (rows, log_targets) = (copied_array(sample.rows.view())?, copied(&sample.log_targets)?);
+    let bends = Bend::fit_all(rows.as_slice().expect("C order"), &sample.quantiles, effective)?;
+    let plain = Base { warps: Vec::new(), bends: Vec::new(), rows, log_targets };
+    let mut unwarped = vec![(plain, sample.quantiles.clone())];
     if !bends.is_empty() {
-        let (mut bent, mut quantiles) = (plain(), sample.quantiles.clone());
-        bent.undo(d, |row| bends.iter().rev().map(|bend| bend.undo(row)).sum());
+        let (plain, quantiles) = &unwarped[0];
+        let bent = plain.undoing(|row| bends.iter().rev().map(|bend| bend.undo(row)).sum())?;
+        let mut quantiles = quantiles.clone();
         for bend in &bends {
-            quantiles[bend.child] = Quantiles::of_column(&bent.rows, d, bend.child);
+            quantiles[bend.child] = Quantiles::of(bent.rows.column(bend.child))?;
         }
-        add(Base { bends, ..bent }, &quantiles);
+        unwarped.push((Base { bends, ..bent }, quantiles));
     }
+    let mut bases = Vec::new();
+    for (base, quantiles) in unwarped {
+        context.check()?;
+        let warps: Vec<_> = (0..d).filter_map(|i| Warp::fit(i, quantiles[i], effective)).collect();
+        if !warps.is_empty() {
+            let warped = base.undoing(|row| warps.iter().map(|warp| warp.undo(row)).sum())?;
+            bases.push(Base { warps, ..warped });
+        }
+        bases.push(base);
+    }
+    bases.retain_mut(|base| all_finite(values_mut(&mut base.rows)));
     Ok(bases)
 }
 
 /// Gives `flow` the scale and degrees of freedom that suit `latents` best. Returns its score, lower
 /// being better. `log_targets` include the log-volumes.
-fn judge(mut flow: FlowParts, latents: &[f64], log_targets: &[f64]) -> (f64, FlowParts) {
+fn fit_latent_law(
+    mut flow: FlowParts,
+    latents: ArrayView2<f64>,
+    log_targets: &[f64],
+) -> Result<(f64, FlowParts)> {
     let d = flow.centre.len();
-    let radii: Vec<f64> = latents.chunks(d).map(|z| dot(z, z)).collect();
-    let typical = median(&mut radii.clone());
+    let radii = collect(latents.axis_iter(Axis(0)).map(|z| z.dot(&z)))?;
+    let typical = median(&radii)?;
     let (dimension, count) = (d as f64, radii.len() as f64);
     // Wilson and Hilferty's median of χ²/k.
     let middle = |k: f64| (1.0 - 2.0 / (9.0 * k)).powi(3);
@@ -271,6 +293,6 @@ fn judge(mut flow: FlowParts, latents: &[f64], log_targets: &[f64]) -> (f64, Flo
         degrees /= 1.7;
     }
     let score = best_score + flow.log_scale();
-    flow.factor.iter_mut().for_each(|entry| *entry *= best_square.sqrt());
-    (if score.is_finite() { score } else { f64::INFINITY }, flow)
+    flow.factor = Cholesky::from_lower(flow.factor.into_lower() * best_square.sqrt());
+    Ok((if score.is_finite() { score } else { f64::INFINITY }, flow))
 }

@@ -4,42 +4,51 @@
 //! z → centre + L z → warps (skew and tails of one parameter) → bends (one follows another) → u
 //! ```
 
-use super::latent::Defended;
+use ndarray::{Array1, Array2, ArrayViewMut2};
+
+use super::latent::Defensive;
 use super::shapes::{Bend, Warp};
-use crate::linalg::solve_lower;
-use crate::mcmc::chain::{Position, add_scaled, dot};
+use crate::linalg::Cholesky;
+use crate::linalg::vector::{add_to, dot};
+use crate::mcmc::chain::Position;
 use crate::mcmc::triangle::Triangle;
+use crate::memory::{collect, copied_array};
 use crate::{Result, ensure};
 
-#[derive(Clone)]
 pub struct FlowParts {
     /// The t's degrees of freedom.
     pub degrees: f64,
-    pub centre: Vec<f64>,
-    /// `L`, lower triangular and row-major.
-    pub factor: Vec<f64>,
+    pub centre: Array1<f64>,
+    /// `L`
+    pub factor: Cholesky,
     pub warps: Vec<Warp>,
     /// Each after any that moves its parent.
     pub bends: Vec<Bend>,
 }
 
 impl FlowParts {
-    pub fn linear(centre: Vec<f64>, factor: Vec<f64>, degrees: f64) -> Self {
+    pub fn linear(centre: Array1<f64>, factor: Cholesky, degrees: f64) -> Self {
         Self { degrees, centre, factor, warps: Vec::new(), bends: Vec::new() }
+    }
+
+    pub fn try_clone(&self) -> Result<Self> {
+        let factor = Cholesky::from_lower(copied_array(self.factor.lower())?);
+        let (warps, bends) = (self.warps.clone(), self.bends.clone());
+        Ok(Self { degrees: self.degrees, centre: self.centre.clone(), factor, warps, bends })
     }
 
     /// The logarithm of the part of `|du/dz|` that is the same everywhere.
     pub fn log_scale(&self) -> f64 {
-        let diagonal = self.factor.iter().step_by(self.centre.len() + 1);
-        diagonal.chain(self.warps.iter().map(|warp| &warp.scale)).map(|scale| scale.ln()).sum()
+        let of_warps: f64 = self.warps.iter().map(|warp| warp.scale.ln()).sum();
+        self.factor.log_determinant() / 2.0 + of_warps
     }
 
     /// Turns each row from a free form into its latent form. Returns their log-volumes.
-    pub fn invert(&self, rows: &mut [f64]) -> Vec<f64> {
-        let log_volumes =
-            rows.chunks_mut(self.centre.len()).map(|row| self.straighten(row)).collect();
-        self.whiten(rows);
-        log_volumes
+    pub fn invert(&self, rows: &mut Array2<f64>) -> Result<Vec<f64>> {
+        let each_row = rows.as_slice_mut().expect("C order").chunks_mut(self.centre.len());
+        let log_volumes = collect(each_row.map(|row| self.straighten(row)))?;
+        self.whiten(rows.view_mut());
+        Ok(log_volumes)
     }
 
     /// Undoes the bends and warps. Returns the log-volume.
@@ -50,37 +59,39 @@ impl FlowParts {
     }
 
     /// Undoes the linear part alone.
-    pub fn whiten(&self, rows: &mut [f64]) {
-        let d = self.centre.len();
-        rows.chunks_mut(d).for_each(|row| add_scaled(row, -1.0, &self.centre));
-        solve_lower(&self.factor, d, rows);
+    pub fn whiten(&self, mut rows: ArrayViewMut2<f64>) {
+        rows -= &self.centre;
+        self.factor.solve_lower(rows);
     }
 }
 
-#[derive(Clone)]
 pub struct Flow {
     log_scale: f64,
     parts: FlowParts,
     factor: Triangle,
-    pub(super) latent: Defended,
+    pub(super) latent: Defensive,
 }
 
 impl Flow {
     pub fn new(parts: FlowParts, d: usize) -> Result<Self> {
         ensure!(
-            (parts.centre.len(), parts.factor.len()) == (d, d * d)
+            (parts.centre.len(), parts.factor.lower().dim()) == (d, (d, d))
                 && (1.0..1e9).contains(&parts.degrees)
                 && parts.warps.iter().all(|warp| warp.index < d)
                 && parts.bends.iter().all(|bend| bend.child < d && bend.parent < d),
             "the saved proposal is damaged"
         );
-        let latent = Defended::new(d, parts.degrees);
+        let latent = Defensive::new(d, parts.degrees);
         Ok(Self {
             log_scale: parts.log_scale(),
-            factor: Triangle::lower(&parts.factor, d),
+            factor: Triangle::lower(parts.factor.lower())?,
             latent,
             parts,
         })
+    }
+
+    pub fn try_clone(&self) -> Result<Self> {
+        Self::new(self.parts.try_clone()?, self.parts.centre.len())
     }
 
     pub fn parts(&self) -> &FlowParts {
@@ -96,7 +107,8 @@ impl Flow {
     pub fn invert(&self, free: &[f64], latent: &mut [f64]) -> f64 {
         latent.copy_from_slice(free);
         let log_volume = self.parts.straighten(latent);
-        for (i, row) in self.parts.factor.chunks(free.len()).enumerate() {
+        let lower = self.parts.factor.lower().to_slice().expect("C order");
+        for (i, row) in lower.chunks(free.len()).enumerate() {
             latent[i] = (latent[i] - self.parts.centre[i] - dot(&row[..i], &latent[..i])) / row[i];
         }
         log_volume
@@ -121,7 +133,7 @@ impl Flow {
     #[inline]
     pub fn generate(&self, latent: &[f64], free: &mut [f64]) -> f64 {
         self.factor.multiply(latent, free);
-        add_scaled(free, 1.0, &self.parts.centre);
+        add_to(free, self.parts.centre.as_slice().expect("contiguous"));
         let warped: f64 = self.parts.warps.iter().map(|warp| warp.apply(free)).sum();
         warped + self.parts.bends.iter().map(|bend| bend.apply(free)).sum::<f64>()
     }

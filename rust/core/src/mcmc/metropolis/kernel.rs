@@ -17,10 +17,11 @@
 
 use super::flow::Flow;
 use super::mixture::Mixture;
-use crate::mcmc::chain::{Chain, Position, Step, Walker, chance, check_log_density, dot};
+use crate::linalg::vector::dot;
+use crate::mcmc::chain::{Chain, Position, Step, Walker, chance, check_log_density};
 use crate::mcmc::space::Space;
 use crate::mcmc::step_size::StepTuner;
-use crate::memory::Buffer;
+use crate::memory::{Buffer, try_collect};
 use crate::random::Generator;
 use crate::{Result, ensure};
 
@@ -39,6 +40,8 @@ pub struct Kernel {
     pub crank_step: f64,
     /// `σ`, for each chain.
     pub walk_steps: Vec<f64>,
+    /// Whether the flows cover all the mass that warm-up came upon.
+    pub is_complete: bool,
 }
 
 /// What warm-up notes of one move.
@@ -122,7 +125,7 @@ impl Kernel {
                 fault: None,
             })
         };
-        walkers.iter_mut().zip(&self.walk_steps).map(new_chain).collect()
+        try_collect(walkers.iter_mut().zip(&self.walk_steps).map(new_chain))
     }
 }
 

@@ -46,12 +46,12 @@ impl Student {
 /// The fitted t, with a little of a wider and heavier one. A chain sticks wherever the target is
 /// far above the proposal, so this insures against a tail that warm-up has not seen.
 #[derive(Clone, Copy)]
-pub struct Defended {
+pub struct Defensive {
     pub fitted: Student,
     wide: Student,
 }
 
-impl Defended {
+impl Defensive {
     pub fn new(dimension: usize, degrees: f64) -> Self {
         let scale = 1.0 + 2.0 / libm::cbrt(dimension as f64);
         let wide = Student::new(dimension, (degrees / 2.0).max(1.0), scale * scale);

@@ -26,4 +26,4 @@ pub use kernel::Kernel;
 pub use mixture::Mixture;
 pub use shapes::{Bend, Warp};
 pub(super) use warmup::draws_from_each_region;
-pub use warmup::{Tuned, warm_up};
+pub use warmup::warm_up;

@@ -9,8 +9,8 @@ use crate::Result;
 use crate::density::Density;
 use crate::mcmc::chain::Site;
 use crate::mcmc::space::Space;
-use crate::mcmc::window::Window;
-use crate::memory::{filled, reserve};
+use crate::mcmc::window::{Visit, Window};
+use crate::memory::{collect, filled};
 
 /// How far the ceiling is above the log-weights of a perfect fit.
 const HEADROOM: f64 = 3.0;
@@ -26,23 +26,48 @@ pub struct Region {
     pub mode: Site,
     /// Some of its draws.
     pub draws: Vec<Site>,
+    /// Whether it is only the tail of other regions, whose chains reach it without its flow.
+    pub is_tail: bool,
+}
+
+/// The importance weights of a window's draws under a flow, as logarithms in increasing order.
+pub struct Weights(Vec<f64>);
+
+impl Weights {
+    pub fn new(flow: &Flow, window: &Window) -> Result<Self> {
+        let mut latent = filled(0.0, window.dimension)?;
+        let log_weight =
+            |visit: Visit| visit.log_target - flow.log_density(visit.free, &mut latent);
+        let mut logs = collect(window.visits().map(log_weight))?;
+        logs.sort_unstable_by(f64::total_cmp);
+        Ok(Self(logs))
+    }
+
+    fn quantile(&self, share: f64) -> f64 {
+        self.0[(share * self.0.len() as f64) as usize]
+    }
+
+    /// Gelfand and Dey's estimate: the weights' harmonic mean, here with the least of them clipped.
+    pub fn log_mass(&self) -> f64 {
+        let low = self.quantile(0.05);
+        let reciprocals: f64 = self.0.iter().map(|log| (low - log).min(0.0).exp()).sum();
+        low - (reciprocals / self.0.len() as f64).ln()
+    }
+
+    /// Only the low weights count: high ones may come from a chain that is stuck in what the flow has
+    /// missed. For normal log-weights, this is the headroom above their 99th percentile.
+    fn log_ceiling(&self) -> f64 {
+        let (low, quartile) = (self.quantile(0.05), self.quantile(0.25));
+        quartile + 3.0 * (quartile - low) + HEADROOM
+    }
 }
 
 impl Region {
     /// From a `window` of draws that were made with `flow`.
     pub fn new(flow: Flow, window: &Window, mode: Site) -> Result<Self> {
-        let (mut latent, mut logs) = (filled(0.0, window.dimension)?, Vec::new());
-        reserve(&mut logs, window.visits().len())?;
-        logs.extend(window.visits().map(|v| v.log_target - flow.log_density(v.free, &mut latent)));
-        logs.sort_unstable_by(f64::total_cmp);
-        // Only the low weights count: high ones may come from a chain that is stuck in what the
-        // flow has missed. For normal log-weights, this is the headroom above their 99th percentile.
-        let [low, quartile] = [20, 4].map(|part| logs[logs.len() / part]);
-        let log_ceiling = quartile + 3.0 * (quartile - low) + HEADROOM;
-        // Gelfand and Dey's estimate: the harmonic mean of the weights, here with the least clipped.
-        let reciprocals: f64 = logs.iter().map(|log| (low - log).min(0.0).exp()).sum();
-        let log_mass = low - (reciprocals / logs.len() as f64).ln();
-        Ok(Self { flow, log_mass, log_ceiling, mode, draws: window.spaced_sites()? })
+        let (weights, draws) = (Weights::new(&flow, window)?, window.spaced_sites()?);
+        let (log_mass, log_ceiling) = (weights.log_mass(), weights.log_ceiling());
+        Ok(Self { flow, log_mass, log_ceiling, mode, draws, is_tail: false })
     }
 
     /// `latent` is scratch space.

@@ -7,22 +7,29 @@
 
 use super::adaptation::{Adaptation, Length};
 use super::rays::Rays;
-use super::region::{Region, Residual};
+use super::region::{Region, Residual, log_envelope};
 use crate::Result;
-use crate::mcmc::chain::{Site, Walker, dot};
+use crate::linalg::vector::dot;
+use crate::mcmc::chain::{Site, Walker};
 use crate::mcmc::driver::Driver;
-use crate::mcmc::laplace::{Laplace, approximate};
+use crate::mcmc::laplace::{Laplace, Stage, approximate};
 use crate::mcmc::space::Space;
-use crate::memory::{filled, reserve};
+use crate::memory::{filled, push, try_collect};
 use crate::random::{Generator, Seed};
 
 /// A region with less than this share of the largest one's mass is left out of the proposal.
 const LEAST_SHARE: f64 = 1e-3;
 
+/// One with less than this share gets a rough fit, and may be taken for a tail.
+const MINOR_SHARE: f64 = 0.05;
+
+/// A tail rises no further than this above the envelope, in log-density.
+const TAIL_EXCESS: f64 = 2.0;
+
 /// A lead is followed if it promises this share. A guess from one site can be far too low.
 const LEAST_GUESSED_SHARE: f64 = 1e-4;
 
-/// After this many guesses in a row have led to no mass, the rest are taken to be mere tails.
+/// After this many guesses in a row have led to no new region, the rest are given up.
 const MOST_MISSES: usize = 2;
 
 const MOST_REGIONS: usize = 32;
@@ -35,6 +42,8 @@ struct Lead {
     /// By Laplace's approximation, on a climb; otherwise guessed from the site's distance.
     log_mass: f64,
     is_guess: bool,
+    /// How far it is above the envelope, in log-density.
+    excess: f64,
 }
 
 pub struct Search<'a> {
@@ -71,12 +80,12 @@ impl<'a> Search<'a> {
         length: Length,
     ) -> Result<Adaptation<'a>> {
         let starts = walkers.iter().chain(others).map(|walker| walker.position.site());
-        let mut starts = starts.collect::<Result<Vec<_>>>()?;
-        starts.sort_by(|a, b| b.log_target.total_cmp(&a.log_target));
+        let mut starts = try_collect(starts)?;
+        starts.sort_unstable_by(|a, b| b.log_target.total_cmp(&a.log_target));
         starts.dedup_by(|a, b| a.free == b.free);
         let laplace = self.climb(self.driver, &starts[0])?;
         let mut adaptation = Adaptation::at_mode(self.driver, self.space, walkers, &laplace)?;
-        let (region, visited) = adaptation.fit(length)?;
+        let (region, visited) = adaptation.fit(length, f64::NEG_INFINITY)?;
 
         let mut latent = filled(0.0, self.space.dimension())?;
         let reach = (latent.len() as f64).sqrt() + 1.0;
@@ -103,13 +112,12 @@ impl<'a> Search<'a> {
             }
             let (region, visited, spent) = self.fit_residual(&lead, most_steps)?;
             steps += spent;
-            let matters = region.log_mass > self.largest_log_mass() + LEAST_SHARE.ln();
-            misses = if matters { 0 } else { misses + 1 };
+            misses = if region.matters(self.largest_log_mass()) { 0 } else { misses + 1 };
             self.add(region, visited)?;
         };
-        let least = self.largest_log_mass() + LEAST_SHARE.ln();
-        let is_only_first = !self.regions[1..].iter().any(|region| region.log_mass >= least);
-        self.regions.retain(|region| region.log_mass >= least);
+        let largest = self.largest_log_mass();
+        let is_only_first = !self.regions[1..].iter().any(|region| region.matters(largest));
+        self.regions.retain(|region| region.matters(largest));
         self.regions.sort_by(|a, b| b.log_mass.total_cmp(&a.log_mass));
         Ok(Regions { regions: self.regions, is_only_first, is_complete })
     }
@@ -117,12 +125,18 @@ impl<'a> Search<'a> {
     /// Climbs the `driver`'s density, and takes each point on the way as a lead.
     fn climb(&mut self, driver: &Driver, start: &Site) -> Result<Laplace> {
         let probe = |frees: &[f64]| driver.log_targets(self.space, frees);
-        let laplace = approximate(&probe, &start.free, start.log_target)?;
-        self.leads.extend(laplace.path.iter().map(|stage| Lead {
-            site: Site { free: stage.centre.clone(), log_target: stage.height },
-            log_mass: stage.log_mass,
-            is_guess: false,
-        }));
+        let laplace = approximate(&probe, start)?;
+        for Stage { site, log_mass } in &laplace.path {
+            push(
+                &mut self.leads,
+                Lead {
+                    site: site.clone(),
+                    log_mass: *log_mass,
+                    is_guess: false,
+                    excess: f64::INFINITY,
+                },
+            )?;
+        }
         Ok(laplace)
     }
 
@@ -132,6 +146,7 @@ impl<'a> Search<'a> {
         lead: &Site,
         most_steps: usize,
     ) -> Result<(Region, Vec<Site>, usize)> {
+        let minor = self.largest_log_mass() + MINOR_SHARE.ln();
         let (space, regions) = (self.space, std::mem::take(&mut self.regions));
         let residual = Residual { density: self.driver.density, space, regions: &regions };
         let driver = self.driver.with_density(&residual);
@@ -139,7 +154,13 @@ impl<'a> Search<'a> {
         let walkers = driver.start_at_each(space, [&lead.free[..]].into_iter(), seed)?;
         let laplace = self.climb(&driver, lead)?;
         let mut adaptation = Adaptation::at_mode(&driver, space, walkers, &laplace)?;
-        let (region, visited) = adaptation.fit(Length::AtMost(most_steps))?;
+        let (mut region, visited) = adaptation.fit(Length::AtMost(most_steps), minor)?;
+        let mut latent = filled(0.0, space.dimension())?;
+        let is_in_tail = |site: &&Site| {
+            site.log_target < log_envelope(&regions, &site.free, &mut latent) + TAIL_EXCESS
+        };
+        let in_tail = region.draws.iter().filter(is_in_tail).count();
+        region.is_tail = region.log_mass < minor && 2 * in_tail > region.draws.len();
         let steps = adaptation.steps;
         self.regions = regions;
         Ok((region, visited, steps))
@@ -149,10 +170,10 @@ impl<'a> Search<'a> {
     fn add(&mut self, region: Region, visited: Vec<Site>) -> Result<()> {
         let mut latent = filled(0.0, self.space.dimension())?;
         self.leads.retain_mut(|lead| lead.survives(&region, &mut latent));
-        let log_mass = region.log_mass;
+        let matters = region.matters(self.largest_log_mass());
         self.regions.push(region);
         self.note(visited)?;
-        if log_mass > self.largest_log_mass() + LEAST_SHARE.ln() {
+        if matters {
             self.cast_rays()?;
         }
         Ok(())
@@ -183,11 +204,11 @@ impl<'a> Search<'a> {
     /// Keeps those `sites` that are above the envelope.
     fn note(&mut self, sites: Vec<Site>) -> Result<()> {
         let mut latent = filled(0.0, self.space.dimension())?;
-        reserve(&mut self.leads, sites.len())?;
         for site in sites {
-            let mut lead = Lead { site, log_mass: f64::INFINITY, is_guess: true };
+            let mut lead =
+                Lead { site, log_mass: f64::INFINITY, is_guess: true, excess: f64::INFINITY };
             if self.regions.iter().all(|region| lead.survives(region, &mut latent)) {
-                self.leads.push(lead);
+                push(&mut self.leads, lead)?;
             }
         }
         Ok(())
@@ -196,7 +217,11 @@ impl<'a> Search<'a> {
     fn take_best_lead(&mut self, with_guesses: bool) -> Option<Site> {
         let largest = self.largest_log_mass();
         let is_promising = |lead: &Lead| match lead.is_guess {
-            true => with_guesses && lead.log_mass > largest + LEAST_GUESSED_SHARE.ln(),
+            true => {
+                with_guesses
+                    && lead.excess > TAIL_EXCESS
+                    && lead.log_mass > largest + LEAST_GUESSED_SHARE.ln()
+            }
             false => lead.log_mass > largest + LEAST_SHARE.ln(),
         };
         let promising = self.leads.iter().enumerate().filter(|(_, lead)| is_promising(lead));
@@ -209,10 +234,19 @@ impl<'a> Search<'a> {
     }
 }
 
+impl Region {
+    /// Whether it belongs in the proposal, beside a region of this log-mass.
+    fn matters(&self, largest: f64) -> bool {
+        !self.is_tail && self.log_mass >= largest + LEAST_SHARE.ln()
+    }
+}
+
 impl Lead {
     /// Whether it is above a region's envelope. If so, a guess is lowered to what that region says.
     fn survives(&mut self, region: &Region, latent: &mut [f64]) -> bool {
-        let is_above = self.site.log_target > region.log_envelope(&self.site.free, latent);
+        let excess = self.site.log_target - region.log_envelope(&self.site.free, latent);
+        let is_above = excess > 0.0;
+        self.excess = self.excess.min(excess);
         if is_above && self.is_guess {
             self.log_mass = self.log_mass.min(region.log_mass_around(&self.site, latent));
         }

@@ -2,19 +2,20 @@
 //!
 //! Both turn linear far out, so that the t's tails are never raised to an exponential or a power.
 
-use crate::linalg::{add_transposed_product, cholesky, solve_lower, solve_lower_transposed};
+use ndarray::{Array1, Array2, ArrayView1};
+
+use crate::Result;
+use crate::linalg::Cholesky;
+use crate::mcmc::covariance::second_moments;
+use crate::memory::{collect, zeros_array};
 
 /// A column's quantiles at −2, −1, 0, 1 and 2 standard deviations of a normal.
 #[derive(Clone, Copy)]
 pub struct Quantiles(pub [f64; 5]);
 
 impl Quantiles {
-    pub fn of_columns(rows: &[f64], d: usize) -> Vec<Self> {
-        (0..d).map(|column| Self::of_column(rows, d, column)).collect()
-    }
-
-    pub fn of_column(rows: &[f64], d: usize, column: usize) -> Self {
-        let mut values: Vec<f64> = rows[column..].iter().step_by(d).copied().collect();
+    pub fn of(column: ArrayView1<f64>) -> Result<Self> {
+        let mut values = collect(column.iter().copied())?;
         let count = values.len() as f64;
         let ranks = [0.02275, 0.15866, 0.5, 0.84134, 0.97725].map(|p| (p * count) as usize);
         // Each selection works within the part that the ones before it have left.
@@ -25,7 +26,7 @@ impl Quantiles {
         };
         let median = select(0, middle, last);
         let (lower, upper) = (select(0, left, middle), select(middle, right, last));
-        Self([select(0, far_left, left), lower, median, upper, select(right, far_right, last)])
+        Ok(Self([select(0, far_left, left), lower, median, upper, select(right, far_right, last)]))
     }
 
     pub fn median(self) -> f64 {
@@ -163,15 +164,15 @@ impl Bend {
     }
 
     /// The bends that `rows` call for, at most one per child, in the order in which they apply.
-    pub fn fit_all(rows: &[f64], quantiles: &[Quantiles], effective: f64) -> Vec<Self> {
+    pub fn fit_all(rows: &[f64], quantiles: &[Quantiles], effective: f64) -> Result<Vec<Self>> {
         let d = quantiles.len();
         if d > MOST_BENT_DIMENSIONS {
-            return Vec::new();
+            return Ok(Vec::new());
         }
         let least_gain = ((4.0 + 2.0 * (d as f64).ln()) / effective).max(0.015);
-        let mut pairs = gains(rows, quantiles);
+        let mut pairs = gains(rows, quantiles)?;
         pairs.retain(|&(gain, ..)| gain > least_gain);
-        pairs.sort_by(|a, b| b.0.total_cmp(&a.0));
+        pairs.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
         let mut parents = vec![None; d];
         let ancestors = |parents: &[Option<usize>], of| {
             std::iter::successors(Some(of), |&index: &usize| parents[index]).collect::<Vec<_>>()
@@ -181,10 +182,12 @@ impl Bend {
                 parents[child] = Some(parent);
             }
         }
-        let fit = |child: usize| Self::fit(rows, quantiles, child, parents[child]?, effective);
-        let mut bends: Vec<Self> = (0..d).filter_map(fit).collect();
+        let mut bends = Vec::new();
+        for (child, parent) in (0..d).filter_map(|child| Some((child, parents[child]?))) {
+            bends.extend(Self::fit(rows, quantiles, child, parent, effective)?);
+        }
         bends.sort_by_cached_key(|bend| ancestors(&parents, bend.child).len());
-        bends
+        Ok(bends)
     }
 
     /// Weighted least squares for the path, in turn with a regression of `ln |residual|` on `t`.
@@ -197,7 +200,7 @@ impl Bend {
         child: usize,
         parent: usize,
         effective: f64,
-    ) -> Option<Self> {
+    ) -> Result<Option<Self>> {
         const LEAST_SQUARED_SCORE: f64 = 16.0;
         let mut bend = Self {
             child,
@@ -210,27 +213,30 @@ impl Bend {
         let rows = rows.chunks(quantiles.len());
         for _ in 0..2 {
             bend.fit_growth(rows.clone());
-            let (mut normal, mut path, mut squares) = ([0.0; 9], [0.0; 3], 0.0);
+            let (mut normal, mut path, mut squares) = ([[0.0; 3]; 3], [0.0; 3], 0.0);
             for row in rows.clone() {
                 let (terms, offset) = (bend.terms(row).0, row[child] - quantiles[child].median());
                 let weight = (-2.0 * bend.at(row).1).exp();
                 squares += weight * offset * offset;
                 for i in 0..3 {
                     path[i] += weight * terms[i] * offset;
-                    (0..3).for_each(|j| normal[3 * i + j] += weight * terms[i] * terms[j]);
+                    (0..3).for_each(|j| normal[i][j] += weight * terms[i] * terms[j]);
                 }
             }
-            cholesky(&mut normal, 3).then_some(())?;
+            let Some(normal) = Cholesky::new(Array2::from(normal.to_vec()))? else {
+                return Ok(None);
+            };
+            let mut path = Array1::from(path.to_vec());
             // Each is now what its term explains beyond those before it.
-            solve_lower(&normal, 3, &mut path);
-            let noise = (squares - path.iter().map(|x| x * x).sum::<f64>()) / effective;
+            normal.solve_lower(path.view_mut());
+            let noise = (squares - path.dot(&path)) / effective;
             let is_noise = |term: &&mut f64| term.powi(2) < LEAST_SQUARED_SCORE * noise;
-            path[1..].iter_mut().rev().take_while(is_noise).for_each(|term| *term = 0.0);
-            solve_lower_transposed(&normal, 3, &mut path);
+            path.iter_mut().skip(1).rev().take_while(is_noise).for_each(|term| *term = 0.0);
+            normal.solve_upper(path.view_mut());
             bend.path = [path[0] + quantiles[child].median(), path[1], path[2]];
         }
         bend.fit_growth(rows);
-        bend.growth.is_finite().then_some(bend)
+        Ok(bend.growth.is_finite().then_some(bend))
     }
 
     fn fit_growth<'a>(&mut self, rows: impl Iterator<Item = &'a [f64]>) {
@@ -249,21 +255,19 @@ impl Bend {
 
 /// For each (child, parent), a rough gain in log-likelihood per draw from a bend: by the child's
 /// partial correlation with `t²`, and that of `√|child|` with `t`.
-fn gains(rows: &[f64], quantiles: &[Quantiles]) -> Vec<(f64, usize, usize)> {
+fn gains(rows: &[f64], quantiles: &[Quantiles]) -> Result<Vec<(f64, usize, usize)>> {
     let d = quantiles.len();
-    let width = 3 * d + 1;
-    let mut features = vec![1.0; rows.len() / d * width];
-    for (row, features) in rows.chunks(d).zip(features.chunks_mut(width)) {
+    let mut features = zeros_array((rows.len() / d, 3 * d + 1))?;
+    features.column_mut(3 * d).fill(1.0);
+    for (row, mut features) in rows.chunks(d).zip(features.outer_iter_mut()) {
         for (i, (value, quantiles)) in row.iter().zip(quantiles).enumerate() {
             let t = ((value - quantiles.median()) / quantiles.spread()).clamp(-4.0, 4.0);
             (features[i], features[d + i], features[2 * d + i]) = (t, t * t, t.abs().sqrt());
         }
     }
-    let mut sums = vec![0.0; width * width];
-    add_transposed_product(&mut sums, &features, width, &features, width);
-    let totals = &sums[3 * d * width..];
-    let covariance =
-        |i: usize, j: usize| sums[i * width + j] - totals[i] * totals[j] / totals[3 * d];
+    let sums = second_moments(features.view(), 1.0)?;
+    let totals = sums.row(3 * d);
+    let covariance = |i: usize, j: usize| sums[(i, j)] - totals[i] * totals[j] / totals[3 * d];
     let correlation = |i, j| covariance(i, j) / (covariance(i, i) * covariance(j, j)).sqrt();
     // The squared correlation of `a` and `b`, once both are cleared of `given`.
     let partial = |a, b, given| {
@@ -277,5 +281,5 @@ fn gains(rows: &[f64], quantiles: &[Quantiles]) -> Vec<(f64, usize, usize)> {
         let widening = partial(2 * d + child, parent, child);
         (-0.5 * ((1.0 - curve) * (1.0 - widening)).max(1e-9).ln(), child, parent)
     };
-    pairs.filter(|(child, parent)| child != parent).map(gain).collect()
+    collect(pairs.filter(|(child, parent)| child != parent).map(gain))
 }

@@ -5,7 +5,7 @@ use super::adaptation::{Adaptation, Length};
 use super::kernel::Kernel;
 use super::mixture::Mixture;
 use super::search::{Regions, Search};
-use crate::mcmc::chain::{Site, Walker};
+use crate::mcmc::chain::{Site, Tuned, Walker};
 use crate::mcmc::driver::Driver;
 use crate::mcmc::laplace::MOST_DIMENSIONS;
 use crate::mcmc::space::Space;
@@ -15,15 +15,6 @@ use crate::{Result, ensure};
 /// The search may take this many times the longest warm-up of one region.
 const SEARCH_BUDGET: usize = 4;
 
-pub struct Tuned {
-    pub kernel: Kernel,
-    pub walkers: Vec<Walker>,
-    /// The transitions of each chain in the first region.
-    pub steps: usize,
-    /// False if the search had to stop while it was still finding mass.
-    pub is_complete: bool,
-}
-
 /// Runs `steps` transitions of each chain, or if `None` as many as the target needs. The search for
 /// further regions is extra.
 pub fn warm_up(
@@ -32,7 +23,7 @@ pub fn warm_up(
     initial: &[f64],
     seed: Seed,
     steps: Option<usize>,
-) -> Result<Tuned> {
+) -> Result<Tuned<Kernel>> {
     let d = space.dimension();
     ensure!(
         d <= MOST_DIMENSIONS,
@@ -57,13 +48,14 @@ pub fn warm_up(
     let masses = regions.iter().map(|region| (region.log_mass - regions[0].log_mass).exp());
     let masses = masses.collect();
     let mixture = Mixture::weighing(regions.into_iter().map(|r| r.flow).collect(), masses)?;
-    let mut adaptation = Adaptation::new(driver, space, walkers, mixture);
+    let mut adaptation = Adaptation::new(driver, space, walkers, mixture)?;
     adaptation.weigh()?;
     Ok(tuned(adaptation, steps, is_complete))
 }
 
-fn tuned(adaptation: Adaptation, steps: usize, is_complete: bool) -> Tuned {
-    Tuned { kernel: adaptation.kernel, walkers: adaptation.walkers, steps, is_complete }
+fn tuned(adaptation: Adaptation, steps: usize, is_complete: bool) -> Tuned<Kernel> {
+    let Adaptation { kernel, walkers, .. } = adaptation;
+    Tuned { kernel: Kernel { is_complete, ..kernel }, walkers, steps }
 }
 
 /// For another sampler: draws from each region that a brief search finds, from the starts and from

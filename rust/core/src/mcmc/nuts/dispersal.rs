@@ -3,6 +3,8 @@
 //! A trajectory seldom leaves its region, so chains that all began in one would agree and be wrong.
 //! Once they stand far apart, either they mix or R-hat shows that they do not.
 
+use ndarray::ArrayView1;
+
 use crate::Result;
 use crate::density::Density;
 use crate::mcmc::chain::{Site, Walker};
@@ -26,7 +28,7 @@ pub fn disperse(
     space: &Space,
     initial: &[f64],
     walkers: &[Walker],
-    scales: &[f64],
+    scales: ArrayView1<f64>,
     seed: Seed,
 ) -> Result<Vec<Walker>> {
     let values = Values(driver.density);

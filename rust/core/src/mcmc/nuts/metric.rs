@@ -5,10 +5,13 @@
 //! more draws than dimensions, long before the chains have mixed. For other targets it minimises the
 //! Fisher divergence to a normal.
 
-use crate::linalg::{add_transposed_product, cholesky, solve_lower};
-use crate::mcmc::space::all_finite;
+use ndarray::{Array1, Array2, ArrayView2, Axis};
+
+use crate::linalg::{Cholesky, Eigen, matrix_product};
+use crate::mcmc::covariance::{centre, factor_of, second_moments};
 use crate::mcmc::triangle::Triangle;
-use crate::mcmc::window::{Window, second_moments};
+use crate::mcmc::window::Window;
+use crate::memory::{collect, copied_array, zeros_array};
 use crate::{Context, Result, ensure};
 
 /// With more parameters the metric is diagonal.
@@ -20,21 +23,28 @@ pub fn draws_for_dense(d: usize) -> usize {
 }
 
 pub struct Metric {
-    /// `L` with `Σ = L Lᵀ`: its diagonal alone, or all of it, row-major.
-    factor: Vec<f64>,
+    /// `L` with `Σ = L Lᵀ`, or as one column its diagonal alone.
+    factor: Array2<f64>,
     /// `L` and `Lᵀ`, unless they are diagonal.
     dense: Option<[Triangle; 2]>,
 }
 
 impl Metric {
-    pub fn new(factor: Vec<f64>, d: usize) -> Result<Self> {
-        ensure!([d, d * d].contains(&factor.len()), "the saved metric is damaged");
-        let triangles = || [Triangle::lower(&factor, d), Triangle::transposed(&factor, d)];
-        Ok(Self { dense: (factor.len() > d).then(triangles), factor })
+    pub fn new(factor: Array2<f64>) -> Result<Self> {
+        ensure!([1, factor.nrows()].contains(&factor.ncols()), "the saved metric is damaged");
+        let dense = match factor.ncols() {
+            1 => None,
+            _ => Some([Triangle::lower(factor.view())?, Triangle::upper(factor.t())?]),
+        };
+        Ok(Self { factor, dense })
     }
 
-    pub fn factor(&self) -> &[f64] {
-        &self.factor
+    pub fn diagonal(scales: Array1<f64>) -> Self {
+        Self { factor: scales.insert_axis(Axis(1)), dense: None }
+    }
+
+    pub fn factor(&self) -> ArrayView2<'_, f64> {
+        self.factor.view()
     }
 
     /// `L p`
@@ -54,118 +64,85 @@ impl Metric {
         match &self.dense {
             Some(triangles) => triangles[triangle].multiply(vector, product),
             None => {
-                let terms = self.factor.iter().zip(vector);
+                let terms = self.factor.as_slice().expect("C order").iter().zip(vector);
                 product.iter_mut().zip(terms).for_each(|(out, (scale, x))| *out = scale * x);
             }
         }
     }
 
     /// Each parameter's standard deviation under `Σ`.
-    pub fn scales(&self, d: usize) -> Vec<f64> {
-        let rows = self.factor.chunks(self.factor.len() / d);
-        rows.map(|row| row.iter().fold(0.0, |length: f64, entry| length.hypot(*entry))).collect()
+    pub fn scales(&self) -> Result<Array1<f64>> {
+        let rows = self.factor.rows().into_iter();
+        Ok(collect(rows.map(|row| row.fold(0.0, |length: f64, entry| length.hypot(*entry))))?
+            .into())
     }
 
     /// The metric for a window: dense if it has the draws for that, and shows real correlation.
     pub fn refit(&self, context: &Context, window: &Window) -> Result<Self> {
-        let d = window.dimension;
-        let (mut draws, _) = window.centred(|visit| visit.free)?;
-        let (mut gradients, mean_gradients) = window.centred(|visit| visit.extra)?;
-        let count = window.visits().len();
-        let mut scales = self.scales(d);
-        let spreads = root_mean_squares(&draws, d).zip(root_mean_squares(&gradients, d));
-        for ((scale, (spread, steepness)), slope) in
-            scales.iter_mut().zip(spreads).zip(root_mean_squares(&mean_gradients, d))
-        {
+        let (d, count) = (window.dimension, window.visits().len());
+        let mut draws = WithinChains::new(context, window.frees(), window.per_chain)?;
+        let mut gradients = WithinChains::new(context, window.extras(), window.per_chain)?;
+        let mut scales = self.scales()?;
+        for (i, scale) in scales.iter_mut().enumerate() {
+            let (spread, steepness) = (draws.sds[i], gradients.sds[i]);
             // Where the log-density is a straight line, the gradients say nothing of the scale.
-            let estimate =
-                if steepness > 1e-13 * slope { (spread / steepness).sqrt() } else { spread };
+            let is_curved = steepness > 1e-13 * gradients.largest_means[i];
+            let estimate = if is_curved { (spread / steepness).sqrt() } else { spread };
             if estimate.is_normal() {
                 *scale = estimate;
             }
         }
         let freedom = (count - count / window.per_chain) as f64;
         if !(2..=MOST_DENSE).contains(&d) || freedom < draws_for_dense(d) as f64 {
-            return Self::new(scales, d);
+            return Ok(Self::diagonal(scales));
         }
-        for (draw, gradient) in draws.chunks_mut(d).zip(gradients.chunks_mut(d)) {
-            for i in 0..d {
-                (draw[i], gradient[i]) = (draw[i] / scales[i], gradient[i] * scales[i]);
-            }
-        }
-        let [of_draws, of_gradients] = [draws, gradients].map(|rows| {
-            let mut moments = second_moments(&rows, d, freedom);
-            moments.iter_mut().step_by(d + 1).for_each(|variance| *variance *= 1.0 + 1e-12);
-            moments
-        });
-        let Some(mut factor) = solve_for_factor(context, of_draws, of_gradients, d)? else {
-            return Self::new(scales, d);
+        draws.deviations /= &scales;
+        gradients.deviations *= &scales;
+        let of_draws = second_moments(draws.deviations.view(), freedom)?;
+        let of_gradients = second_moments(gradients.deviations.view(), freedom)?;
+        context.check()?;
+        let Some(factor) = solve_for_factor(of_draws, of_gradients)? else {
+            return Ok(Self::diagonal(scales));
         };
         // Minus the log-determinant of the correlation matrix, beside what noise alone gives.
-        let in_row = |(i, row): (usize, &[f64])| {
-            (row.iter().map(|l| l * l).sum::<f64>() / row[i].powi(2)).ln()
-        };
-        let correlation: f64 = factor.chunks(d).enumerate().map(in_row).sum();
-        if correlation < 0.2 + (d * d) as f64 / (4.0 * freedom) {
-            return Self::new(scales, d);
+        let log_variances: f64 = factor.lower().outer_iter().map(|row| row.dot(&row).ln()).sum();
+        if log_variances - factor.log_determinant() < 0.2 + (d * d) as f64 / (4.0 * freedom) {
+            return Ok(Self::diagonal(scales));
         }
-        for (row, scale) in factor.chunks_mut(d).zip(&scales) {
-            row.iter_mut().for_each(|entry| *entry *= scale);
-        }
-        Self::new(factor, d)
+        Self::new(factor.into_lower() * scales.insert_axis(Axis(1)))
     }
 }
 
-fn root_mean_squares(rows: &[f64], d: usize) -> impl Iterator<Item = f64> {
-    let mut sums = vec![0.0; d];
-    for row in rows.chunks(d) {
-        sums.iter_mut().zip(row).for_each(|(sum, value)| *sum += value * value);
-    }
-    let count = (rows.len() / d) as f64;
-    sums.into_iter().map(move |sum| (sum / count).sqrt())
+/// Rows less their own chain's mean. Chains in different modes then show the shape of a mode, not
+/// the distance between them.
+struct WithinChains {
+    deviations: Array2<f64>,
+    sds: Array1<f64>,
+    largest_means: Array1<f64>,
 }
 
-/// The Cholesky factor of the `Σ` with `Σ G Σ = C`, unless a matrix is singular. The arithmetic and
-/// harmonic means of `C` and `G⁻¹`, taken over and over, close in on it from both sides.
-fn solve_for_factor(
-    context: &Context,
-    c: Vec<f64>,
-    g: Vec<f64>,
-    d: usize,
-) -> Result<Option<Vec<f64>>> {
-    let mut identity = vec![0.0; d * d];
-    identity.iter_mut().step_by(d + 1).for_each(|entry| *entry = 1.0);
-    let Some(mut lower) = sandwich(&identity, g, &identity, d) else { return Ok(None) };
-    let mut upper = c;
-    for _ in 0..60 {
-        context.check()?;
-        let mean: Vec<f64> = upper.iter().zip(&lower).map(|(a, b)| (a + b) / 2.0).collect();
-        let Some(harmonic) = sandwich(&upper, mean.clone(), &lower, d) else { return Ok(None) };
-        (upper, lower) = (mean, harmonic);
-        let [mut above, mut below] = [upper.clone(), lower.clone()];
-        if !(all_finite(&above) && cholesky(&mut above, d) && cholesky(&mut below, d)) {
-            return Ok(None);
+impl WithinChains {
+    fn new(context: &Context, rows: ArrayView2<f64>, per_chain: usize) -> Result<Self> {
+        let mut deviations = copied_array(rows)?;
+        let mut largest_means: Array1<f64> = zeros_array(rows.ncols())?;
+        for chain in deviations.axis_chunks_iter_mut(Axis(0), per_chain) {
+            let means = centre(context, chain, None)?.means;
+            largest_means.zip_mut_with(&means, |largest, mean| *largest = largest.max(mean.abs()));
         }
-        if above.iter().zip(&below).step_by(d + 1).all(|(above, below)| *above < 1.02 * below) {
-            return Ok(Some(above));
-        }
+        let sds = centre(context, deviations.view_mut(), None)?.sds;
+        Ok(Self { deviations, sds, largest_means })
     }
-    Ok(None)
 }
 
-/// `A M⁻¹ B` for symmetric matrices whose product is known to be symmetric too.
-fn sandwich(a: &[f64], mut middle: Vec<f64>, b: &[f64], d: usize) -> Option<Vec<f64>> {
-    cholesky(&mut middle, d).then_some(())?;
-    let [left, right] = [a, b].map(|matrix| {
-        let mut rows = matrix.to_vec();
-        solve_lower(&middle, d, &mut rows);
-        (0..d * d).map(|index| rows[index % d * d + index / d]).collect::<Vec<_>>()
-    });
-    let mut product = vec![0.0; d * d];
-    add_transposed_product(&mut product, &left, d, &right, d);
-    Some(
-        (0..d * d)
-            .map(|index| (product[index] + product[index % d * d + index / d]) / 2.0)
-            .collect(),
-    )
+/// The Cholesky factor of the `Σ` with `Σ G Σ = C`, unless a matrix is singular. With `C = L Lᵀ` and
+/// `Lᵀ G L = V Λ Vᵀ`, it is `Σ = L V Λ^(−1/2) Vᵀ Lᵀ`.
+fn solve_for_factor(c: Array2<f64>, mut g: Array2<f64>) -> Result<Option<Cholesky>> {
+    const RAISE: f64 = 1e-12;
+    let Some(factor) = Cholesky::with_raised_diagonal(c.view(), [RAISE])? else { return Ok(None) };
+    g.diag_mut().mapv_inplace(|variance| variance * (1.0 + RAISE));
+    let lower = factor.lower();
+    let whitened = matrix_product(lower.t(), matrix_product(g.view(), lower)?.view())?;
+    let Some(Eigen { values, vectors }) = Eigen::new(whitened.view())? else { return Ok(None) };
+    let root = matrix_product(lower, vectors.view())? * values.mapv_into(|value| value.powf(-0.25));
+    factor_of(second_moments(root.t(), 1.0)?.view())
 }

@@ -2,14 +2,15 @@
 //! and then refits the metric to all the chains, and last ones for the step size alone.
 
 use super::dispersal::{MOST_SEARCHED_DIMENSIONS, disperse};
+use super::kernel::{Adaptation, Kernel};
 use super::metric::{MOST_DENSE, Metric, draws_for_dense};
-use super::{Adaptation, Kernel};
 use crate::Result;
-use crate::mcmc::chain::Walker;
+use crate::mcmc::chain::{Tuned, Walker};
 use crate::mcmc::driver::Driver;
 use crate::mcmc::space::Space;
 use crate::mcmc::step_size::{StepTuner, geometric_mean};
 use crate::mcmc::window::Window;
+use crate::memory::{collect, filled};
 use crate::random::Seed;
 
 /// The acceptance rate aimed at, and the one for a target on which trajectories nearly diverge.
@@ -19,6 +20,12 @@ const CAUTIOUS_TARGET: f64 = 0.97;
 /// Transitions per chain, unless the user says how many.
 const MOST_STEPS: usize = 2000;
 
+pub struct Settings {
+    /// The acceptance rate to aim at, or `None` to choose it.
+    pub target_accept: Option<f64>,
+    pub max_depth: usize,
+}
+
 struct Warmup<'a> {
     driver: &'a Driver<'a>,
     space: &'a Space,
@@ -27,25 +34,23 @@ struct Warmup<'a> {
     steps: usize,
 }
 
-/// Runs `steps` transitions of each chain, or if `None` as many as the target needs. Returns the
-/// kernel, the walkers and that number.
+/// Runs `steps` transitions of each chain, or if `None` as many as the target needs.
 pub fn warm_up(
     driver: &Driver,
     space: &Space,
     initial: &[f64],
     seed: Seed,
     steps: Option<usize>,
-    target: Option<f64>,
-    max_depth: usize,
-) -> Result<(Kernel, Vec<Walker>, usize)> {
+    Settings { target_accept: target, max_depth }: Settings,
+) -> Result<Tuned<Kernel>> {
     let walkers = driver.start(space, initial, seed)?;
     let (d, chains) = (space.dimension(), walkers.len());
     // At first no parameter moves by much more than 1 in a step, however steep the start.
     let steepest =
         |i: usize| walkers.iter().fold(1.0, |most: f64, w| most.max(w.position.extra()[i].abs()));
-    let scales = (0..d).map(|i| steepest(i).sqrt().recip()).collect();
-    let step_sizes = vec![0.5 / (d as f64).powf(0.25); chains];
-    let kernel = Kernel { metric: Metric::new(scales, d)?, step_sizes, max_depth };
+    let scales = collect((0..d).map(|i| steepest(i).sqrt().recip()))?.into();
+    let step_sizes = filled(0.5 / (d as f64).powf(0.25), chains)?;
+    let kernel = Kernel { metric: Metric::diagonal(scales), step_sizes, max_depth };
     let mut warmup = Warmup { driver, space, walkers, kernel, steps: 0 };
 
     let most_steps = steps.unwrap_or(MOST_STEPS);
@@ -65,11 +70,11 @@ pub fn warm_up(
         let tuner = StepTuner::new(target.unwrap_or(USUAL_TARGET), 2.0);
         let window;
         (window, close_calls) = warmup.run(if 2 * length > left { left } else { length }, tuner)?;
-        let old_scales = warmup.kernel.metric.scales(d);
+        let old_scales = warmup.kernel.metric.scales()?;
         warmup.kernel.metric = warmup.kernel.metric.refit(driver.context, &window)?;
-        let scales = warmup.kernel.metric.scales(d).into_iter().zip(old_scales);
+        let scales = warmup.kernel.metric.scales()?.into_iter().zip(old_scales);
         let change = scales.map(|(new, old)| (new / old).ln().abs()).fold(0.0, f64::max);
-        let old_height = std::mem::replace(&mut height, lowest_mean_height(&window));
+        let old_height = std::mem::replace(&mut height, lowest_mean_height(&window)?);
         let has_arrived = round > 4 && (height - old_height).abs() < 2.0 + (d as f64).sqrt();
         let has_settled = change < if length * chains >= enough_draws(d) { 0.4 } else { 0.03 };
         if steps.is_none() && has_arrived && has_settled {
@@ -80,8 +85,9 @@ pub fn warm_up(
     warmup.kernel.max_depth = max_depth;
     if last > 0 {
         if d <= MOST_SEARCHED_DIMENSIONS {
-            let (walkers, scales) = (&warmup.walkers, warmup.kernel.metric.scales(d));
-            warmup.walkers = disperse(driver, space, initial, walkers, &scales, seed.child(0))?;
+            let (walkers, scales) = (&warmup.walkers, warmup.kernel.metric.scales()?);
+            warmup.walkers =
+                disperse(driver, space, initial, walkers, scales.view(), seed.child(0))?;
         }
         let tuner = |target| StepTuner::new(target, 0.25 / (1.0 - target));
         close_calls += warmup.run(last, tuner(target.unwrap_or(USUAL_TARGET)))?.1;
@@ -89,7 +95,7 @@ pub fn warm_up(
         let fallback = if close_calls > 1 { CAUTIOUS_TARGET } else { USUAL_TARGET };
         warmup.run(last, tuner(target.unwrap_or(fallback)))?;
     }
-    Ok((warmup.kernel, warmup.walkers, warmup.steps))
+    Ok(Tuned { kernel: warmup.kernel, walkers: warmup.walkers, steps: warmup.steps })
 }
 
 impl Warmup<'_> {
@@ -110,7 +116,7 @@ impl Warmup<'_> {
         // Averaging removes each chain's noise, but one that is in a tight spot keeps its own.
         let typical = geometric_mean(chains.iter().map(|chain| chain.step_size));
         let pooled = |own: f64| if (own / typical).ln().abs() < 1.0 { typical } else { own };
-        self.kernel.step_sizes = chains.iter().map(|chain| pooled(chain.step_size)).collect();
+        self.kernel.step_sizes = collect(chains.iter().map(|chain| pooled(chain.step_size)))?;
         self.steps += steps;
         Ok((window, close_calls))
     }
@@ -122,8 +128,8 @@ fn enough_draws(d: usize) -> usize {
 }
 
 /// The mean log-density of the chain that has the lowest.
-fn lowest_mean_height(window: &Window) -> f64 {
-    let heights: Vec<f64> = window.visits().map(|visit| visit.log_target).collect();
+fn lowest_mean_height(window: &Window) -> Result<f64> {
+    let heights = collect(window.visits().map(|visit| visit.log_target))?;
     let sums = heights.chunks(window.per_chain).map(|chain| chain.iter().sum::<f64>());
-    sums.fold(f64::INFINITY, f64::min) / window.per_chain as f64
+    Ok(sums.fold(f64::INFINITY, f64::min) / window.per_chain as f64)
 }

@@ -77,7 +77,7 @@ def test_to_arviz_and_summary_agree(arviz):
     theirs = arviz.summary(data, round_to="none").rename(
         columns={"mcse_mean": "mcse", "r_hat": "rhat"}
     )
-    ours = pd.DataFrame(summary, index=summary.names)
+    ours = summary.to_frame()
     shared = ["mean", "sd", "mcse", "ess_bulk", "ess_tail", "rhat"]
     pd.testing.assert_frame_equal(ours[shared], theirs[shared])
     quantiles = np.quantile(result.draws, [0.05, 0.5, 0.95], axis=(0, 1))

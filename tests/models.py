@@ -1,9 +1,21 @@
 """One small fitted example of every model, for the tests that hold for them all."""
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
 
-from statrs_py import hmm, kernels, linear_model, mcmc, naive_bayes, neighbors, spatial, svm
+from statrs_py import (
+    hmm,
+    kernels,
+    linear_model,
+    mcmc,
+    naive_bayes,
+    neighbors,
+    preprocessing,
+    spatial,
+    svm,
+)
 
 # Whole numbers, so that every model takes them and every dtype holds them exactly.
 _GRID = np.arange(36)
@@ -33,6 +45,9 @@ ESTIMATORS = {
     "naive_bayes.BernoulliNB": naive_bayes.BernoulliNB(binarize=2),
     "naive_bayes.ComplementNB": naive_bayes.ComplementNB(),
     "naive_bayes.MixedNB": naive_bayes.MixedNB(kinds={0: "categorical"}),
+    "preprocessing.TableEncoder": preprocessing.TableEncoder(
+        kinds={0: "categorical"}, drop="first"
+    ),
 }
 
 HMMS = {
@@ -54,6 +69,7 @@ VARIANTS = {
     "hinge": svm.LinearSVC(loss="hinge"),
     "elastic net": linear_model.LogisticRegression(l1_ratio=0.5),
     "penalised perceptron": linear_model.Perceptron(penalty="elasticnet", max_iter=50, tol=1e-3),
+    "sparse encoder": preprocessing.TableEncoder(sparse_output=True, dtype=np.float32),
     "diagonal HMM": hmm.GaussianHMM(3, random_state=0),
     "tied mixtures": hmm.GMMHMM(2, 2, covariance_type="tied", random_state=0),
 }
@@ -97,6 +113,11 @@ def fitted(name):
     return fit(model, columns_for(model, X))
 
 
+def pipeline():
+    encoder = make_pipeline("passthrough", fitted("preprocessing.TableEncoder"))
+    return make_pipeline(encoder, naive_bayes.BernoulliNB()).fit(X, Y)
+
+
 def queries_for(model):
     takes_words = isinstance(getattr(model, "kernel", None), kernels.StringKernel)
     return ["cat", "dog", "birds", ""] if takes_words else columns_for(model, QUERIES)
@@ -108,5 +129,6 @@ def answers(model, queries=None):
         return {"draws": model.draws, "acceptance_rate": model.acceptance_rate}
     if queries is None:
         queries = queries_for(model)
-    methods = ("predict", "predict_proba", "decision_function", "kneighbors", "query")
-    return {m: np.asarray(getattr(model, m)(queries)) for m in methods if hasattr(model, m)}
+    methods = ("predict", "predict_proba", "decision_function", "kneighbors", "query", "transform")
+    found = {m: getattr(model, m)(queries) for m in methods if hasattr(model, m)}
+    return {m: said.toarray() if issparse(said) else np.asarray(said) for m, said in found.items()}

@@ -51,7 +51,7 @@ def calls_on(name, good, bad):
 def test_times_text_and_gaps_are_named(name, library):
     convert = LIBRARIES[library]
     cases = [(DAYS, "times.*timedelta64"), (FRAME["when"].astype(str).where(Y > 0, "?"), "'\\?'")]
-    if not isinstance(NUMERIC[name], hmm.BaseHMM) and "Mixed" not in name:
+    if not isinstance(NUMERIC[name], hmm.BaseHMM) and "kinds" not in NUMERIC[name].get_params():
         cases += [(FRAME["when"].where(Y < 2), "NaN.* row 2.*Imputer")]
         cases += [(FRAME["when"].astype("Int64").where(Y < 2), "NaN.* row 2")]
     for column, message in cases:

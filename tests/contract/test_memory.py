@@ -17,7 +17,7 @@ import pytest
 import scipy.sparse
 from sklearn.base import clone
 
-from statrs_py import distributions, hmm, mcmc, montecarlo, naive_bayes, spatial, svm
+from statrs_py import distributions, hmm, mcmc, montecarlo, naive_bayes, preprocessing, spatial, svm
 from tests import models
 from tests.contract.problems import MODELS, problem
 
@@ -46,7 +46,7 @@ def fit_and_answer(model, shape):
 def takes_wide_rows(model):
     """The others treat a zero as a value like any other, and so read every cell."""
     reads_every_cell = naive_bayes.GaussianNB | naive_bayes.CategoricalNB | naive_bayes.MixedNB
-    return not isinstance(model, hmm.BaseHMM | reads_every_cell)
+    return not isinstance(model, hmm.BaseHMM | reads_every_cell | preprocessing.TableEncoder)
 
 
 def values(*shape):

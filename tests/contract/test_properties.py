@@ -10,7 +10,7 @@ import pytest
 from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import has_fit_parameter
 
-from statrs_py import hmm, linear_model, naive_bayes, neighbors, spatial, svm
+from statrs_py import hmm, linear_model, naive_bayes, neighbors, preprocessing, spatial, svm
 from tests import models
 from tests.contract.problems import MODELS, assert_same_answers, fitted, named, problem
 from tests.models import answers
@@ -68,6 +68,7 @@ def test_a_shift_changes_no_neighbour_in_a_tree(tree):
         *(MODELS[name] for name in named(lambda m: isinstance(m, hmm.GaussianHMM | hmm.GMMHMM))),
         naive_bayes.GaussianNB(),
         naive_bayes.MixedNB(),
+        preprocessing.TableEncoder(),
         linear_model.LogisticRegression(C=np.inf),
     ],
     ids=repr,

@@ -22,6 +22,7 @@ from statrs_py import (
     mcmc,
     montecarlo,
     naive_bayes,
+    preprocessing,
     sampling,
     svm,
 )
@@ -64,6 +65,9 @@ METHODS = [
     "predict_log_proba",
     "predict_joint_log_proba",
     "decision_function",
+    "transform",
+    "fit_transform",
+    "get_feature_names_out",
     "kneighbors",
     "kneighbors_graph",
     "radius_neighbors",
@@ -110,6 +114,11 @@ def call_method(model, method, **arguments):
 
 def fit_and_use(cls, parameters, **arguments):
     use(cls(**parameters).fit(**arguments))
+
+
+def encode_rows(parameters, X, later):
+    encoder = preprocessing.TableEncoder(**parameters).fit(X)
+    return encoder.transform(later), encoder.get_feature_names_out()
 
 
 def use_law(cls, parameters, size, x, q):
@@ -170,6 +179,18 @@ def _model_calls():
         rows = models.columns_for(model, X)
         for form in (rows, scipy.sparse.csr_array(rows, dtype=np.float32)):
             yield f"{name}.fit", partial(fit_and_use, type(model)), arguments | {"X": form}
+    rows = [[size or None, word, size > 2] for size, word in zip(X[:, 0], WORDS, strict=True)]
+    settings = {
+        "drop": {2: True},
+        "min_frequency": 3,
+        "max_categories": 4,
+        "handle_unknown": "warn",
+    }
+    yield (
+        "TableEncoder on text",
+        encode_rows,
+        {"parameters": settings, "X": rows, "later": rows[:2]},
+    )
     for name in models.NAMES:
         model = models.fitted(name)
         for method, arguments in method_calls(model):

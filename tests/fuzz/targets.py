@@ -63,8 +63,9 @@ def files():
     """The digest is made anew, so that each change reaches the checks behind it."""
     subjects = []
     with tempfile.TemporaryDirectory() as folder:
-        for name in models.ALL_NAMES:
-            statrs_py.save(model := models.fitted(name), path := Path(folder, "model"))
+        saved = {name: models.fitted(name) for name in models.ALL_NAMES}
+        for name, model in (saved | {"pipeline": models.pipeline()}).items():
+            statrs_py.save(model, path := Path(folder, "model"))
             with path.open("rb") as file:
                 _, tree, arrays = read_archive(file)
             uses = list(calls.method_calls(model))
@@ -143,13 +144,14 @@ def _malformed(name, model, rng):
 
 def _altered(name, contents, uses, rng):
     # Straight to the entries, past the few levels that only name the class.
-    (cls, entries), arrays = contents["header"]["object"], contents["arrays"]
+    header, arrays = contents["header"], contents["arrays"]
+    cls, entries = header.get("object", (None, header))
     spoilt, description = mutate_part({"entries": entries, "arrays": arrays}, rng)
 
     @functools.cache
     def loaded():
         with tempfile.TemporaryDirectory() as folder:
-            tree = {"object": [cls, spoilt["entries"]]}
+            tree = {"object": [cls, spoilt["entries"]]} if cls else spoilt["entries"]
             write_archive(path := Path(folder, "model"), tree, spoilt["arrays"])
             try:
                 return statrs_py.load(path)

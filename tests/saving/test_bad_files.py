@@ -7,7 +7,6 @@ import zipfile
 
 import numpy as np
 import pytest
-from sklearn.pipeline import make_pipeline
 
 import statrs_py
 from statrs_py._base.saving.archive import read_archive, write_archive
@@ -145,8 +144,6 @@ def test_a_failed_save_leaves_the_old_file_whole(path, monkeypatch):
     before = path.read_bytes()
     with pytest.raises(TypeError, match=r"KNeighborsClassifier\.weights: it is a function"):
         statrs_py.save(KNeighborsClassifier(weights=np.exp).fit(X, Y), path)
-    with pytest.raises(TypeError, match="pipelines"):
-        statrs_py.save(make_pipeline(SVC()), path)
 
     def disk_full(_):
         raise OSError("disk full")

@@ -3,6 +3,7 @@
 Run it as `python -m tests.saving.write_examples` after adding a class or a format version.
 """
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +14,17 @@ from tests import models
 
 EXAMPLES = Path(__file__).parent / "examples"
 
+
+def write_example(stem, make_model):
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    if not Path(f"{stem}.model.npz").exists():
+        model = make_model()
+        statrs_py.save(model, f"{stem}.model.npz")
+        np.savez(f"{stem}.answers.npz", **models.answers(model))
+
+
 if __name__ == "__main__":
-    folder = EXAMPLES / f"version-{FORMAT_VERSION}"
-    folder.mkdir(parents=True, exist_ok=True)
+    version = f"version-{FORMAT_VERSION}"
     for name in models.NAMES:
-        if not (folder / f"{name}.model.npz").exists():
-            model = models.fitted(name)
-            statrs_py.save(model, folder / f"{name}.model.npz")
-            np.savez(folder / f"{name}.answers.npz", **models.answers(model))
+        write_example(EXAMPLES / version / name, partial(models.fitted, name))
+    write_example(EXAMPLES / "pipelines" / version, models.pipeline)

@@ -66,6 +66,11 @@ def positions(values: Array, known: Array) -> Array:
 def sort_distinct(values: Array, name: str) -> tuple[Array, Array]:
     """:func:`factorize` for a short array without missing values."""
     if values.dtype.kind == "O":
+        if len(values) > 0 and (order := _core.order_strings(values)) is not None:
+            ordered, ranks = values[order], np.empty_like(order)
+            is_new = np.concatenate([[True], ordered[1:] != ordered[:-1]])
+            ranks[order] = is_new.cumsum() - 1
+            return ordered[is_new], ranks
         _require_one_kind(values, name)
     try:
         # Small integers and pandas' categories mostly arrive in order.
@@ -168,10 +173,15 @@ def _keys_and_dictionary(column: Any) -> tuple[Array, Array | None]:
         return _polars_keys_and_dictionary(column)
     if is_from("pyarrow", column, "ChunkedArray", "Array") and len(column) > 0:
         pyarrow = sys.modules["pyarrow"]
-        if pyarrow.types.is_dictionary(column.type):
-            column = column.cast(column.type.value_type)
-        if column.type in (pyarrow.string(), pyarrow.large_string()):
+        is_coded = pyarrow.types.is_dictionary(column.type)
+        own = column.type.value_type if is_coded else column.type
+        if str(own) in ("string", "large_string", "string_view"):
+            if is_coded:
+                # Arrow cannot look up views of strings, which polars exports.
+                column = column.cast(pyarrow.dictionary(column.type.index_type, "large_string"))
             return _arrow_keys_and_dictionary(pyarrow.chunked_array(column.cast("large_string")))
+        if is_coded:
+            column = column.cast(own)
     return np.asarray(column), None
 
 

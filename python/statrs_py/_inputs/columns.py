@@ -17,6 +17,8 @@ from statrs_py._types import Array, Floats
 # "category" is a type that the user chose for the column. "unknown" is one of objects, all missing.
 Kind: TypeAlias = Literal["flag", "number", "time", "text", "category", "other", "unknown"]
 
+ENCODING_ADVICE = "if it holds categories, encode it with statrs_py.preprocessing.TableEncoder"
+
 
 def column_kind(column: Any) -> Kind:
     """By the column's type; for objects, by the first that is not missing."""
@@ -63,6 +65,11 @@ def times_error(name: str) -> ValueError:
     )
 
 
+def describe_wrong_dtype(name: str, dtype: np.dtype[Any], *, is_table: bool) -> str:
+    advice = f": {ENCODING_ADVICE}" if is_table and dtype.kind in "SUT" else ""
+    return f"{name} must hold real numbers, got dtype {dtype}{advice}"
+
+
 def column_numbers(column: Any, name: str) -> Array:
     """The column as booleans, integers or floats, with NaN where a value is missing."""
     values = np.asarray(column)
@@ -104,7 +111,7 @@ def _number(cell: Any, row: int, name: str) -> float:
             raise ValueError(
                 f"{name} must hold real numbers, but has text such as {cell[:40]!r} at row {row}. "
                 "Convert it when reading the file (na_values, decimal and thousands in "
-                "pandas.read_csv); or, if it holds categories, encode it, as OneHotEncoder does"
+                f"pandas.read_csv); or, {ENCODING_ADVICE}"
             ) from None
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"{name} holds no real number at row {row} ({error}): convert it") from None

@@ -125,7 +125,7 @@ def require_finite_cells(name: str, frame: Any) -> None:
             found = "NaN, a missing value," if np.isnan(values[row]) else "infinity"
             raise ValueError(
                 f"{described} contains {found} at row {row}: drop such rows, or fill those cells, "
-                "as SimpleImputer does"
+                "as SimpleImputer and statrs_py.preprocessing.TableEncoder do"
             ) from None
 
 

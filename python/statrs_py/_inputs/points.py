@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from statrs_py._inputs.columns import describe_wrong_dtype
 from statrs_py._inputs.frames import as_reals, column_names, require_finite_frame
 from statrs_py._inputs.parameters import require_unmasked
 from statrs_py._types import Array, Floats
@@ -20,7 +21,7 @@ def check_points(name: str, points: Any) -> Array:
     elif (array := np.asarray(points)).dtype.kind in "OmM":
         array = as_reals(name, array)
     elif array.dtype.kind not in "biuf":
-        raise TypeError(f"{name} must hold real numbers, got dtype {array.dtype}")
+        raise TypeError(describe_wrong_dtype(name, array.dtype, is_table=True))
     array = array.astype(np.float32 if array.dtype.char == "f" else np.float64, "C", copy=False)
     return array if array.flags.aligned else array.copy()
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from statrs_py._inputs.categories import is_from
+from statrs_py._inputs.columns import describe_wrong_dtype
 from statrs_py._inputs.frames import as_reals, column_names, frame_columns
 from statrs_py._inputs.sparse import densified
 from statrs_py._types import Array, Floats, Integers
@@ -42,7 +43,7 @@ def as_array(value: Any) -> Array:
 def as_numbers(name: str, array: Array, names: Any = None) -> Array:
     """The array itself if it is numeric, or else its objects as floats."""
     if array.dtype.kind in "SUTc":
-        raise ValueError(f"{name} must hold real numbers, got dtype {array.dtype}")
+        raise ValueError(describe_wrong_dtype(name, array.dtype, is_table=array.ndim == 2))
     return as_reals(name, array, names)
 
 

@@ -9,7 +9,8 @@ from itertools import zip_longest
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, csr_matrix, issparse
+from sklearn import get_config
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from statrs_py._inputs.categories import is_from
@@ -110,6 +111,11 @@ def read_columns(estimator: Any, X: Matrix, *, reset: bool) -> Columns:
     check_column_count(estimator, shape[1], reset=reset)
     source = table if isinstance(table, np.ndarray) else frame_columns(table) or []
     return Columns(source, shape[0], names, range(shape[1]))
+
+
+def csr_class() -> Any:
+    """The class of a sparse result, which follows scikit-learn's configuration."""
+    return csr_array if get_config().get("sparse_interface") == "sparray" else csr_matrix
 
 
 def _columns_in_place(X: Matrix) -> NumberColumns | None:

@@ -5,13 +5,15 @@ precision or spelling has changed, must be matched or reported.
 """
 
 import warnings
+from bisect import bisect_left
 from datetime import date, time, timedelta
 from numbers import Number
 from typing import Any
 
 import numpy as np
 
-from statrs_py._inputs.categories import Codes, encode, positions
+from statrs_py._inputs.categories import Codes, encode, own_codes, positions
+from statrs_py._inputs.frames import Columns
 from statrs_py._inputs.text import warn_of_new_variants
 from statrs_py._types import Array
 
@@ -21,7 +23,41 @@ MISSING, UNSEEN = -1, -2
 FEWEST_UNSEEN = 3
 
 
-def match_categories(column: Any, known: Array, name: str) -> Codes:
+def category_codes(
+    X: Columns, categories: list[Array], *, expects_unseen: bool = False
+) -> Array | list[Array]:
+    """`match_categories` for each column, as a matrix or a list of columns."""
+
+    def column_codes(index: int) -> Array:
+        column, known = X.column(index), categories[index]
+        own = own_codes(column)
+        if own and own[0].dtype == known.dtype and own[0].tolist() == known.tolist():
+            return own[1]
+        codes = match_categories(column, known, X.name(index), expects_unseen=expects_unseen)
+        return codes.astype(np.int8) if len(known) < 128 else codes
+
+    if (cells := X.few_rows()) is None:
+        return list(map(column_codes, range(len(categories))))
+    rows = [list(map(_quick_code, categories, row)) for row in cells.tolist()]
+    codes = np.array(rows)
+    if any(UNSEEN in row for row in rows):
+        for index in np.flatnonzero(codes.min(axis=0) == UNSEEN).tolist():
+            codes[:, index] = column_codes(index)
+    return codes
+
+
+def _quick_code(known: Array, value: Any) -> int:
+    """May call a value unseen that `match_categories` finds, or finds to be missing."""
+    if value is None or (type(value) is float and value != value):
+        return MISSING
+    try:
+        place = bisect_left(known, value)
+        return place if place < len(known) and known.item(place) == value else UNSEEN
+    except (TypeError, ValueError, ArithmeticError):
+        return UNSEEN
+
+
+def match_categories(column: Any, known: Array, name: str, *, expects_unseen: bool) -> Codes:
     """Each row's index in ``known``, which is sorted; or ``MISSING``, or ``UNSEEN``."""
     unseen: list[Array] = []
 
@@ -31,11 +67,11 @@ def match_categories(column: Any, known: Array, name: str) -> Codes:
         return np.where(places < 0, UNSEEN, places)
 
     codes = encode(column, name, choose_codes)
-    if len(unseen[0]) > 0:
+    if len(unseen[0]) > 0 and len(known) > 0:
         require_same_type(known, unseen[0], name)
         warn_of_new_variants(unseen[0], known, name)
         n_unseen, n_present = np.count_nonzero(codes == UNSEEN), np.count_nonzero(codes != MISSING)
-        if n_unseen >= FEWEST_UNSEEN and 2 * n_unseen > n_present:
+        if n_unseen >= FEWEST_UNSEEN and 2 * n_unseen > n_present and not expects_unseen:
             warnings.warn(
                 f"most cells of {name} ({n_unseen} of {n_present}) hold categories unseen in "
                 f"fitting, and are left out: it has {unseen[0][:3].tolist()}, and was fitted on "

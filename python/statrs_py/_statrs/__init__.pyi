@@ -10,6 +10,7 @@ from . import naive_bayes as naive_bayes
 from . import neighbors as neighbors
 from . import perceptron as perceptron
 from . import predictor as predictor
+from . import preprocessing as preprocessing
 from . import runtime as runtime
 from . import sampling as sampling
 from . import svm as svm

@@ -5,19 +5,17 @@ single argument however many columns there are. The core sees whole numbers only
 if every column holds them in a short range, and otherwise each category's code.
 """
 
-from bisect import bisect_left
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from statrs_py._base.state import State
-from statrs_py._inputs.categories import factorize, narrowed, own_codes
 from statrs_py._inputs.frames import Columns
-from statrs_py._inputs.text import is_text, warn_of_variants
-from statrs_py._inputs.unseen import FEWEST_UNSEEN, match_categories
+from statrs_py._inputs.kinds import find_categories
+from statrs_py._inputs.text import warn_of_variants
+from statrs_py._inputs.unseen import FEWEST_UNSEEN, category_codes
 from statrs_py._statrs import naive_bayes as _core
 from statrs_py._types import Array, Floats, Integers, Matrix
 from statrs_py.naive_bayes._discrete import split_limit
@@ -121,7 +119,8 @@ class CategoryColumns:
         matrix, slots = X.numeric_matrix(), self._slots_of_values
         if matrix is not None and slots is not None and _needs_no_matching(matrix, *slots):
             return CategoricalTerm(matrix, *slots, self._log_probs)
-        return CategoricalTerm(_codes(X, self._categories), *self._slots_of_codes, self._log_probs)
+        codes = category_codes(X, self._categories)
+        return CategoricalTerm(codes, *self._slots_of_codes, self._log_probs)
 
     def _name_bad_column(self, X: Matrix, table: Columns) -> None:
         """A categorical column's errors have its name already."""
@@ -187,18 +186,9 @@ def _short_ranges(matrix: Array, longest: int) -> Integers | None:
 
 
 def _count_codes(X: Columns, labels: Labels) -> tuple[list[Array], Floats]:
-    codes, categories = [], []
-    for index in range(X.shape[1]):
-        values, column = own_codes(X.column(index)) or factorize(X.column(index), X.name(index))
-        if values.dtype.kind == "O" and not is_text(values):
-            values = narrowed(values, X.name(index))
-        if values.dtype.kind == "f" and np.isinf(values).any():
-            raise ValueError(f"{X.name(index)} contains infinity")
-        categories.append(values)
-        # The codes of all columns are held at once, so they are kept small.
-        codes.append(column.astype(np.int8, copy=False) if len(values) < 128 else column)
+    categories, codes = zip(*[find_categories(X, j) for j in range(X.shape[1])], strict=True)
     ranges = np.array([(0, len(values)) for values in categories])
-    return categories, _core.count_slots(codes, ranges, labels)
+    return list(categories), _core.count_slots(list(codes), ranges, labels)
 
 
 def _fill_numbering(categories: Array, counts: Floats, least: int) -> tuple[Array, Floats]:
@@ -265,31 +255,3 @@ def _needs_no_matching(matrix: Array, ranges: Integers, columns: Integers) -> bo
         return True
     sample = matrix[:: len(matrix) // _SAMPLED_ROWS | 1].copy()
     return _core.largest_unseen_share(sample, ranges, columns) <= 0.25
-
-
-def _codes(X: Columns, categories: list[Array]) -> Matrix:
-    """Each cell's index among its column's categories, or a negative number."""
-    if (cells := X.few_rows()) is None:
-        return [_column_codes(X, index, known) for index, known in enumerate(categories)]
-    codes = np.array([list(map(_index, categories, row)) for row in cells.tolist()])
-    for index in np.flatnonzero(codes.min(axis=0) < 0).tolist():
-        codes[:, index] = _column_codes(X, index, categories[index])
-    return codes
-
-
-def _column_codes(X: Columns, index: int, known: Array) -> Array:
-    column, name = X.column(index), X.name(index)
-    own = own_codes(column)
-    if own and own[0].dtype == known.dtype and own[0].tolist() == known.tolist():
-        return own[1]
-    codes = match_categories(column, known, name)
-    return codes.astype(np.int8) if len(known) < 128 else codes
-
-
-def _index(known: Array, value: Any) -> int:
-    """A quick search, which may miss what `match_categories` finds."""
-    try:
-        place = bisect_left(known, value)
-        return place if place < len(known) and known.item(place) == value else -1
-    except (TypeError, OverflowError):
-        return -1

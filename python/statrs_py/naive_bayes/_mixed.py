@@ -1,17 +1,15 @@
 """Naive Bayes for data frames whose columns differ in kind."""
 
-from collections.abc import Mapping
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from statrs_py._inputs.categories import Codes
-from statrs_py._inputs.columns import Kind, times_error
+from statrs_py._inputs.columns import Kind
 from statrs_py._inputs.frames import Columns
-from statrs_py._inputs.parameters import check_choice
+from statrs_py._inputs.kinds import declared_kinds, require_categories, undeclared_kind
 from statrs_py._inputs.tables import read_columns
-from statrs_py._inputs.text import find_unparsed_number, has_numbers
+from statrs_py._inputs.text import has_numbers
 from statrs_py._statrs import naive_bayes as _core
 from statrs_py._types import Array, Matrix
 from statrs_py.naive_bayes._category_columns import CategoryColumns, count_categories
@@ -114,19 +112,7 @@ class MixedNB(GaussianColumns, CategoryColumns, DiscreteNB):
 
     def _given_kinds(self, X: Columns) -> dict[int, str]:
         """By position."""
-        n_columns = X.shape[1]
-        if self.kinds is None:
-            return {}
-        if isinstance(self.kinds, Mapping):
-            given = {_position(X, key): kind for key, kind in self.kinds.items()}
-        elif np.shape(self.kinds) == (n_columns,):
-            given = dict(enumerate(self.kinds))
-        else:
-            raise ValueError(
-                f"kinds must be a dict, or have one entry for each of the {n_columns} columns; "
-                f"got {self.kinds!r}"
-            )
-        return {j: check_choice(f"the kind of {X.name(j)}", k, _KINDS) for j, k in given.items()}
+        return declared_kinds(X, self.kinds, _KINDS)
 
     def _by_kind(self, X: Columns) -> tuple[Columns, Columns]:
         """The Gaussian columns, and the others."""
@@ -151,7 +137,7 @@ class MixedNB(GaussianColumns, CategoryColumns, DiscreteNB):
             numbers = NumberSummary(*summary)
         for index, categories in enumerate(counts.categories):
             if has_numbers(categories) and discrete.chosen[index] not in self._given_kinds(X):
-                _require_categories(discrete, index)
+                require_categories(discrete, index)
         return Statistics(_core.class_totals(labels), numbers=numbers, categories=counts)
 
     def _learn(self, chunk: Statistics, *, first: bool) -> None:
@@ -203,29 +189,5 @@ class MixedNB(GaussianColumns, CategoryColumns, DiscreteNB):
 
 
 def _model_for(X: Columns, index: int) -> str | None:
-    kind = X.kind(index)
-    if kind == "time":
-        raise ValueError(f"{times_error(X.name(index))}; or declare it 'categorical' in kinds")
+    kind = undeclared_kind(X, index)
     return None if kind == "unknown" else _MODELS.get(kind, "categorical")
-
-
-def _require_categories(X: Columns, index: int) -> None:
-    """Numbers that a reader has left as text would each be a category, and tell nothing."""
-    name = X.name(index)
-    if (
-        X.kind(index) == "text"
-        and (cell := find_unparsed_number(X.column(index), name)) is not None
-    ):
-        raise ValueError(
-            f"{name} seems to hold numbers, but is text, with cells such as {cell!r}. Convert it "
-            "when reading the file (na_values, decimal and thousands in pandas.read_csv); or, if "
-            "its values are categories, declare it 'categorical' in kinds"
-        )
-
-
-def _position(X: Columns, key: Any) -> int:
-    if X.names is not None and key in X.names:
-        return X.names.index(key)
-    if isinstance(key, Integral) and 0 <= int(key) < X.shape[1]:
-        return int(key)
-    raise ValueError(f"kinds names the column {key!r}, which X does not have")

@@ -5,7 +5,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
-from sklearn import get_config
 from sklearn.base import MultiOutputMixin
 from sklearn.utils import assert_all_finite
 
@@ -13,7 +12,7 @@ from statrs_py._base.estimator import Estimator
 from statrs_py._base.state import State
 from statrs_py._inputs.parameters import check_choice, check_integer, check_real
 from statrs_py._inputs.points import check_radii
-from statrs_py._inputs.tables import check_rows, require_fitted
+from statrs_py._inputs.tables import check_rows, csr_class, require_fitted
 from statrs_py._types import Matrix
 from statrs_py.neighbors._chunks import Chunk, in_chunks
 from statrs_py.neighbors._distance import Distance, Metric, check_distance
@@ -103,9 +102,7 @@ class NeighborsBase(MultiOutputMixin, Estimator):
 
     def _graph(self, lists: Lists, mode: str) -> Any:
         values = lists.distances if mode == "distance" else np.ones(lists.indices.size)
-        wants_array = get_config().get("sparse_interface") == "sparray"
-        layout = sparse.csr_array if wants_array else sparse.csr_matrix
-        return layout(lists.as_csr(values), shape=(lists.n_queries, self._searcher.n_rows))
+        return csr_class()(lists.as_csr(values), shape=(lists.n_queries, self._searcher.n_rows))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

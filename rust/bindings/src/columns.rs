@@ -5,15 +5,15 @@ use numpy::{Element, PyArray1};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyString};
-use statrs_py_core::data::categories::Factorization;
+use statrs_py_core::data::categories::{Factorization, sorted_order};
 use statrs_py_core::data::recompress::compress_by_rows;
 use statrs_py_core::data::{Dense, Rows};
-use statrs_py_core::memory::collect;
+use statrs_py_core::memory::{collect, with_capacity};
 use statrs_py_core::simd::Real;
 use statrs_py_core::{Error, data};
 
 use crate::arrays::{Input1, Input2, Output};
-use crate::call::run;
+use crate::call::{exception, run};
 
 /// Each row's code, from its bytes. `choose_codes` takes the row where each distinct key first
 /// occurs, and returns the code of each.
@@ -92,6 +92,28 @@ fn number_objects<'py>(
         }
     }
     Ok(output)
+}
+
+/// `np.argsort` for objects that are all plain strings of valid Unicode; otherwise None.
+#[pyfunction]
+fn order_strings<'py>(
+    py: Python<'py>,
+    objects: Input1<'py, Py<PyAny>>,
+) -> PyResult<Option<Output<'py, isize, Ix1>>> {
+    // Another thread may write to the array, so the strings are held.
+    let held = objects.slice().iter().map(|object| object.bind(py).clone());
+    let held = collect(held).map_err(exception)?;
+    let mut strings = with_capacity(held.len()).map_err(exception)?;
+    for object in &held {
+        match object.cast_exact::<PyString>().map(|string| string.to_str()) {
+            Ok(Ok(string)) => strings.push(string.as_bytes()),
+            _ => return Ok(None),
+        }
+    }
+    let order = run(py, None, |_| sorted_order(&strings))?;
+    let mut output = Output::new(py, order.len())?;
+    output.slice_mut().iter_mut().zip(order).for_each(|(out, index)| *out = index as isize);
+    Ok(Some(output))
 }
 
 #[derive(FromPyObject)]
@@ -179,6 +201,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(encode_bytes, module)?)?;
     module.add_function(wrap_pyfunction!(number_strings, module)?)?;
     module.add_function(wrap_pyfunction!(number_objects, module)?)?;
+    module.add_function(wrap_pyfunction!(order_strings, module)?)?;
     module.add_function(wrap_pyfunction!(csc_to_csr, module)?)?;
     module.add_function(wrap_pyfunction!(all_finite, module)?)?;
     module.add_function(wrap_pyfunction!(transpose, module)?)

@@ -22,6 +22,7 @@ mod montecarlo;
 mod naive_bayes;
 mod neighbors;
 mod perceptron;
+mod preprocessing;
 mod sampling;
 mod svm;
 
@@ -38,6 +39,7 @@ const SUBMODULES: &[(&str, Register)] = &[
     ("predictor", predictor::register),
     ("kernels", kernels::register),
     ("perceptron", perceptron::register),
+    ("preprocessing", preprocessing::register),
     ("naive_bayes", naive_bayes::register),
     ("montecarlo", montecarlo::register),
     ("sampling", sampling::register),

@@ -26,5 +26,6 @@ pub mod montecarlo;
 pub mod naive_bayes;
 pub mod neighbors;
 pub mod perceptron;
+pub mod preprocessing;
 pub mod sampling;
 pub mod svm;

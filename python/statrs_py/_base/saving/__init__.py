@@ -10,7 +10,7 @@ from statrs_py._base.state import Persistent
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a model, tree or MCMC run to a file that every later release can open.
+    """Write a model, pipeline, tree or MCMC run to a file that every later release can open.
 
     The file holds NumPy arrays and a JSON header, and no code. If saving fails, whatever was at
     ``path`` stays as it was.
@@ -18,9 +18,9 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     Parameters
     ----------
     model
-        Any estimator, hidden Markov model, ``KDTree`` or MCMC ``Result`` of this package. One that
-        holds a function of yours, such as a callable kernel, needs pickle; an MCMC run is saved
-        without its functions.
+        Any estimator, hidden Markov model, ``KDTree`` or MCMC ``Result`` of this package, or a
+        scikit-learn ``Pipeline`` of such estimators. One that holds a function of yours, such as a
+        callable kernel, needs pickle; an MCMC run is saved without its functions.
     path : str or path
         Used exactly as given. The usual suffix is ".npz".
 
@@ -37,10 +37,11 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     from statrs_py._base.saving.archive import write_archive
     from statrs_py._base.saving.values import Encoder
 
-    if not isinstance(model, Persistent):
+    if not _is_model(model):
         raise TypeError(
-            f"model must be a model, tree or MCMC run of statrs_py, got a {type(model).__name__}; "
-            "the call is save(model, path), and other objects, such as pipelines, need pickle"
+            "model must be a model, tree or MCMC run of statrs_py, or a pipeline of its models; "
+            f"got a {type(model).__name__}. The call is save(model, path). Of a search, save "
+            "best_estimator_; other objects need pickle"
         )
     encoder = Encoder()
     write_archive(path, encoder.encode(model, type(model).__name__), encoder.arrays)
@@ -61,7 +62,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         try:
             version, tree, arrays = read_archive(file)
             model = Decoder(arrays, version).decode(tree)
-            if not isinstance(model, Persistent):
+            if not _is_model(model):
                 raise ValueError("it holds no model")
         except (MemoryError, ImportError):
             raise
@@ -70,3 +71,9 @@ def load(path: str | os.PathLike[str]) -> Any:
             cause = error if type(error) is ValueError else f"it is damaged ({error!r})"
             raise ValueError(f"cannot load {os.fspath(path)!r}: {cause}") from error
     return model
+
+
+def _is_model(value: Any) -> bool:
+    from statrs_py._base.saving.pipelines import is_pipeline
+
+    return isinstance(value, Persistent) or is_pipeline(value)

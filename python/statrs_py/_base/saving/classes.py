@@ -4,7 +4,17 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from statrs_py import hmm, kernels, linear_model, mcmc, naive_bayes, neighbors, spatial, svm
+from statrs_py import (
+    hmm,
+    kernels,
+    linear_model,
+    mcmc,
+    naive_bayes,
+    neighbors,
+    preprocessing,
+    spatial,
+    svm,
+)
 from statrs_py._base.estimator import Estimator
 from statrs_py._base.saving import shapes
 from statrs_py._base.state import Persistent, State
@@ -48,6 +58,7 @@ SAVED_CLASSES = {
         (naive_bayes, "CategoricalNB", shapes.categorical_bayes),
         (naive_bayes, "MultinomialNB BernoulliNB ComplementNB", shapes.count_bayes),
         (naive_bayes, "MixedNB", shapes.mixed_bayes),
+        (preprocessing, "TableEncoder", shapes.table_encoder),
         (hmm, "CategoricalHMM GaussianHMM PoissonHMM MultinomialHMM GMMHMM", shapes.hidden_markov),
         (hmm, "ConvergenceMonitor", None),
         (mcmc, "Result", shapes.run),

@@ -185,6 +185,22 @@ def mixed_bayes(entries: Entries) -> None:
     _category_columns(entries, classes, columns - gaussian)
 
 
+def table_encoder(entries: Entries) -> None:
+    entries.require("n_features_in_", "sparse_output_")
+    (columns,) = entries.shape("kinds_", entries.columns(), kinds="U")
+    entries.shape("has_missing_", columns, kinds="b")
+    kinds = list(entries["kinds_"])
+    for name in ("mean_", "scale_"):
+        entries.shape(name, kinds.count("numeric"))
+    if len(entries["levels"]) != kinds.count("categorical"):
+        raise entries.error("levels", "does not have an entry for each categorical column")
+    for categories, is_infrequent, dropped in entries["levels"]:
+        (count,) = entries.shape_of("categories_", categories, (None,), _ANY_KIND)
+        entries.shape_of("infrequent_categories_", is_infrequent, (count,), "b")
+        if dropped is not None:
+            entries.indices("drop_idx_", [dropped], 1, count)
+
+
 def hidden_markov(entries: Entries) -> None:
     # These models check their own parameters before each use. One may also have none as yet.
     model: Any = object.__new__(entries.cls)

@@ -16,6 +16,7 @@ from uuid import UUID
 import numpy as np
 import scipy.sparse
 
+from statrs_py._base.saving import pipelines
 from statrs_py._base.saving.archive import PLAIN_KINDS
 from statrs_py._base.saving.classes import find_class, saved_name
 from statrs_py._base.state import Persistent, migrate
@@ -53,6 +54,8 @@ _TAGS |= dict.fromkeys((Counter, OrderedDict, defaultdict), "dict")
 
 _SPARSE = {"csr_array": scipy.sparse.csr_array, "csr_matrix": scipy.sparse.csr_matrix}
 
+_PRECISIONS = {"float32": np.float32, "float64": np.float64}
+
 _BIT_GENERATORS = {
     kind.__name__: kind
     for kind in (
@@ -84,6 +87,10 @@ class Encoder:
             find_class(name).check(state)
             entries = {key: self.encode(item, f"{where}.{key}") for key, item in state.items()}
             return {"object": [name, entries]}
+        if pipelines.is_pipeline(value):
+            steps, *settings = pipelines.take_apart(value, where)
+            named = [[name, self.encode(step, f"{where}[{name!r}]")] for name, step in steps]
+            return {"pipeline": [named, *self.encode(settings, where)]}
         if is_from("pandas", value, "Series", "DataFrame", "Index") or is_from(
             "polars", value, "Series", "DataFrame"
         ):
@@ -117,6 +124,9 @@ def _take_apart(value: Any, where: str) -> tuple[str, Any]:
             value.indices,
             value.indptr,
         ]
+    for name in _PRECISIONS:
+        if isinstance(value, type | np.dtype) and np.dtype(name) == value:
+            return "dtype", name
     if kind is np.random.Generator:
         return "generator", value.bit_generator.state
     if kind is np.random.RandomState:
@@ -238,6 +248,8 @@ _PUT_TOGETHER: dict[str, Callable[[Any], Any]] = {
     "objects": _objects,
     "strings": _strings,
     "sparse": _sparse,
+    "dtype": _PRECISIONS.__getitem__,
+    "pipeline": pipelines.put_together,
     "generator": lambda state: np.random.Generator(_bit_generator(state)),
     "random_state": _random_state,
     "seed_sequence": _seed_sequence,

@@ -98,6 +98,19 @@ impl Factorization {
     }
 }
 
+/// The indices of the strings, in the order of their bytes. In UTF-8 that is Python's order.
+pub fn sorted_order(strings: &[&[u8]]) -> Result<Vec<usize>> {
+    // Most comparisons end within the first bytes, which as one integer spare a trip to memory.
+    let head = |string: &[u8]| {
+        let (mut bytes, len) = ([0; 16], string.len().min(16));
+        bytes[..len].copy_from_slice(&string[..len]);
+        u128::from_be_bytes(bytes)
+    };
+    let mut keys = collect(strings.iter().map(|string| head(string)).zip(0usize..))?;
+    keys.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| strings[a.1].cmp(strings[b.1])));
+    collect(keys.iter().map(|key| key.1))
+}
+
 trait Keys: Copy + Sync {
     /// What the table keeps of a key: all of it if it is short.
     type Tag: Copy + Default + PartialEq;

@@ -13,6 +13,7 @@ pub mod sparse_table;
 mod standardise;
 mod statistics;
 pub mod table;
+mod table_moments;
 pub mod transpose;
 mod used_columns;
 
@@ -24,4 +25,5 @@ pub use sparse_table::SparseTable;
 pub use standardise::Standardiser;
 pub use statistics::{ColumnStatistics, RobustStatistics};
 pub use table::Table;
+pub use table_moments::table_moments;
 pub use used_columns::UsedColumns;

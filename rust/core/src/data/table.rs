@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use super::cells::Cells;
+use super::cells::{Cells, with_slice};
 use crate::memory::{Buffer, collect};
 use crate::runtime::blocks;
 use crate::simd::lanes::transpose_pairs;
@@ -132,6 +132,21 @@ impl<'a> Table<'a> {
             Layout::Columns(columns) => columns_to_rows(columns, rows, strip, values),
         }
         Ok(Block { values, n_rows, n_cols, upcoming })
+    }
+
+    /// Fills `out` with the cells of one column, from `first_row` on.
+    pub(crate) fn copy_column(&self, column: usize, first_row: usize, out: &mut [f64]) {
+        match &self.layout {
+            Layout::Columns(columns) => {
+                let (cells, start) = columns[column];
+                cells.convert(start + first_row, out);
+            }
+            #[allow(clippy::unnecessary_cast)]
+            &Layout::Rows(cells) => with_slice!(cells, values => {
+                let cells = values[first_row * self.n_cols + column..].iter().step_by(self.n_cols);
+                out.iter_mut().zip(cells).for_each(|(out, &cell)| *out = cell as f64);
+            }),
+        }
     }
 
     /// Calls `visit(first_row, block)` on each block of `rows`, in order.

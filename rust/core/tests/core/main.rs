@@ -12,6 +12,7 @@ mod montecarlo;
 mod naive_bayes;
 mod neighbors;
 mod perceptron;
+mod preprocessing;
 mod random;
 mod runtime;
 mod sampling;

@@ -1,0 +1,5 @@
+"""Turning a table as people hold it into the matrix of numbers that a model takes."""
+
+from statrs_py.preprocessing._table_encoder import TableEncoder
+
+__all__ = ["TableEncoder"]

@@ -45,6 +45,11 @@ def violation(model, X, y, weights=None):
     return reference.violation(*_terms(model, X, y), weights, model.fit_intercept)
 
 
+def room_below(model, X, y, weights=None):
+    """The share of the objective that SciPy can still take off it."""
+    return 1 - reference.descend(*_terms(model, X, y), weights) / objective(model, X, y, weights)
+
+
 def in_row_space(X):
     """No more columns than rows, and the same minimum under a ridge penalty with an intercept."""
     left, singular, _ = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)

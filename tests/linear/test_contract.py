@@ -1,5 +1,7 @@
 """What holds for both estimators, under every loss and penalty."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -116,7 +118,24 @@ def test_too_few_iterations_are_reported(model, shape):
 @each_variant
 @pytest.mark.parametrize("shape", [(200, 5), (30, 320)])
 def test_a_tolerance_of_zero_ends_at_rounding(model, shape):
-    assert clone(model).set_params(tol=0).fit(*make(*shape)).converged_
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        model = clone(model).set_params(tol=0).fit(*make(*shape))
+    assert model.violation_ < 1e-6
+    assert model.converged_ == (model.violation_ == 0) == (not caught)
+    assert all("rounding errors stopped it" in str(warning.message) for warning in caught)
+
+
+@each_variant
+def test_empty_columns_change_nothing(model):
+    X, y = make(100, 30, 3, density=0.3)
+    X, columns = sparse.csr_array(X), 5 + 1000 * np.arange(30)
+    hashed = sparse.csr_array((X.data, columns[X.indices], X.indptr), shape=(100, 2**15))
+    found, expected = (clone(model).fit(data, y).coef_ for data in (hashed, X))
+    assert_array_equal(found[:, columns], expected)
+    assert np.count_nonzero(found) == np.count_nonzero(expected)
+    hashed.data[0] = np.nan
+    with pytest.raises(ValueError, match=f"NaN at row 0, column {hashed.indices[0]}"):
+        clone(model).fit(hashed, y)
 
 
 @each_variant

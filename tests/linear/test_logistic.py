@@ -9,8 +9,16 @@ from sklearn import datasets, linear_model
 from sklearn.exceptions import ConvergenceWarning
 
 from statrs_py.linear_model import LogisticRegression
-from tests.linear.problems import in_row_space, make, objective, problems, storages, violation
-from tests.reference.linear import logistic_lower_bound, newton_logistic
+from tests.linear.problems import (
+    in_row_space,
+    make,
+    objective,
+    problems,
+    room_below,
+    storages,
+    violation,
+)
+from tests.reference.linear import logistic_lower_bound, newton_logistic, newton_minimum
 
 
 @given(problems(most_classes=2), storages, st.sampled_from([0.01, 1, 100]))
@@ -48,6 +56,7 @@ def test_meets_the_optimality_conditions(problem, storage, C, l1_ratio, fit_inte
         pytest.param((20_000, 6, 5), 1, np.float32, id="sampled pairs of classes"),
         pytest.param((20_000, 40, 3), 0.05, sparse.csr_array, id="sparse Hessian"),
         pytest.param((1500, 130, 9), 1, np.asarray, id="one block for all classes"),
+        pytest.param((900, 60, 21), 1, np.asarray, id="many classes"),
         pytest.param((100, 1500, 2), 1, np.asarray, id="wide"),
         pytest.param((400, 1500, 6), 0.02, sparse.csr_array, id="wide and sparse"),
     ],
@@ -56,9 +65,8 @@ def test_each_method_for_larger_data_reaches_the_minimum(shape, density, storage
     X, y = make(*shape, density=density)
     X = storage(X)
     model = LogisticRegression(l1_ratio=l1_ratio).fit(X, y)
-    tight = LogisticRegression(l1_ratio=l1_ratio, tol=1e-8).fit(X, y)
-    assert violation(tight, X, y) < 1e-7
-    assert objective(model, X, y) < objective(tight, X, y) * (1 + 1e-6)
+    assert room_below(model, X, y) < 1e-6
+    assert violation(model.set_params(tol=1e-8).fit(X, y), X, y) < 1e-7
 
 
 @pytest.mark.parametrize("load", [datasets.load_breast_cancer, datasets.load_wine])
@@ -78,6 +86,7 @@ def test_every_solver_reaches_the_same_minimum(solver, l1_ratio):
     X, y = datasets.load_wine(return_X_y=True)
     best = LogisticRegression(l1_ratio=l1_ratio).fit(X, y)
     model = LogisticRegression(l1_ratio=l1_ratio, solver=solver).fit(X, y)
+    assert room_below(model, X, y) < 1e-5
     assert_allclose(objective(model, X, y), objective(best, X, y), rtol=1e-5)
     assert (model.n_iter_ > best.n_iter_) == (solver == "gd")
 
@@ -230,8 +239,7 @@ def test_wide_data_reaches_the_minimum(spoil, n_classes):
     X, y = make(60, 400, n_classes)
     X, weights = spoil(X), np.arange(60) % 3.0 + (y == 0)
     model = LogisticRegression().fit(X, y, weights)
-    narrow = in_row_space(X)
-    best = objective(LogisticRegression(tol=1e-7).fit(narrow, y, weights), narrow, y, weights)
+    best = newton_minimum("logistic", in_row_space(X), y, weights=weights)
     assert_allclose(objective(model, X, y, weights), best, rtol=1e-6)
     assert_allclose(model.loss_curve_[-1], best, rtol=1e-6)
 
@@ -280,3 +288,21 @@ def test_separation_by_a_combination_is_named_where_no_hessian_fits():
         LogisticRegression(C=np.inf).fit(X, y)
     y[flag.argmax()] = 0
     assert LogisticRegression(C=np.inf).fit(X, y).converged_
+
+
+@pytest.mark.parametrize("n_classes", [2, 5])
+def test_a_weak_penalty_on_sparse_rows_with_conflicting_repeats_reaches_the_minimum(n_classes):
+    X, y = make(120, 300, n_classes, density=0.03)
+    X[90:] = X[:30]
+    model = LogisticRegression(C=100).fit(sparse.csr_array(X), y)
+    best = newton_minimum("logistic", in_row_space(X), y, 100)
+    assert_allclose(objective(model, X, y), best, rtol=2e-7)
+
+
+def test_separation_is_named_promptly_among_near_copies():
+    rng = np.random.default_rng(0)
+    group, y = rng.integers(0, 40, 1500), np.zeros(1500, int)
+    y[np.flatnonzero(group < 3)[:7]] = 1
+    jitter = rng.normal(size=(1500, 50)) * 10.0 ** rng.integers(-12, -3, (1500, 1))
+    with pytest.warns(ConvergenceWarning, match="separation"):
+        LogisticRegression(C=np.inf, max_iter=200).fit(rng.normal(size=(40, 50))[group] + jitter, y)

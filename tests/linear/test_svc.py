@@ -7,8 +7,23 @@ from scipy import linalg, sparse
 from sklearn import svm
 
 from statrs_py.svm import LinearSVC
-from tests.linear.problems import in_row_space, make, objective, problems, storages, violation
+from tests.linear.problems import (
+    in_row_space,
+    make,
+    objective,
+    problems,
+    room_below,
+    storages,
+    violation,
+)
 from tests.reference import linear as reference
+
+
+def libsvm_minimum(X, y, C, weights):
+    """LIBSVM's value of the dual, which is no more than the least objective of a hinge."""
+    X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
+    peer = svm.SVC(kernel="linear", C=C, tol=1e-8).fit(X, y, weights)
+    return (np.abs(peer.dual_coef_).sum() - (peer.coef_**2).sum() / 2) / (C * weights.sum())
 
 
 @given(
@@ -70,16 +85,20 @@ def test_wide_data_reaches_the_minimum(density, storage, spoil, C, loss):
     X, weights = spoil(X), np.arange(80) % 3.0 + (y == 0)
     model = LinearSVC(loss=loss, C=C).fit(storage(X), y, weights)
     narrow = in_row_space(X)
-    tight = LinearSVC(loss=loss, C=C, tol=1e-7).fit(narrow, y, weights)
-    best = objective(tight, narrow, y, weights)
-    assert_allclose(objective(model, X, y, weights), best, rtol=2e-5, atol=1e-9)
+    if loss == "hinge":
+        best = libsvm_minimum(narrow, y, C, weights)
+    else:
+        best = reference.newton_minimum(loss, narrow, y, C, weights)
+    assert objective(model, X, y, weights) <= best * (1 + 2e-5)
 
 
 @pytest.mark.parametrize("parameters", [{}, {"loss": "hinge"}, {"multi_class": "crammer_singer"}])
 def test_tall_data_reaches_the_minimum(parameters):
     X, y = make(12_000, 8, 3)
-    model, tight = (LinearSVC(**parameters, tol=tol).fit(X, y) for tol in (1e-4, 1e-6))
-    assert objective(model, X, y) < objective(tight, X, y) * (1 + 1e-5)
+    parameters = parameters | {"fit_intercept": False, "C": 0.02}
+    model = LinearSVC(**parameters).fit(X, y)
+    peer = svm.LinearSVC(**parameters, tol=1e-5, max_iter=10**5, random_state=0).fit(X, y)
+    assert objective(model, X, y) < objective(peer, X, y) * (1 + 1e-5)
     assert model.violation_ <= 1e-4
 
 
@@ -168,7 +187,7 @@ def test_a_wide_squared_hinge_with_l1_reaches_the_minimum(shape, density, storag
     model = LinearSVC("l1", C=C).fit(storage(X), y)
     tight = LinearSVC("l1", C=C, tol=1e-6).fit(storage(X), y)
     assert violation(tight, X, y) < 1e-2 / (C * len(y))
-    assert_allclose(objective(model, X, y), objective(tight, X, y), rtol=1e-6)
+    assert room_below(model, X, y) < 1e-6
     assert (np.count_nonzero(model.coef_, axis=1) <= len(y)).all()
 
 
@@ -197,3 +216,26 @@ def test_raw_wide_counts_keep_their_hard_margin_as_c_grows(loss):
     X, y = np.exp(rng.normal(4, 2, 800) + rng.normal(size=(45, 800))).round(), np.arange(45) % 3
     soft, hard = (np.linalg.norm(LinearSVC(loss=loss, C=C).fit(X, y).coef_) for C in (1, 1000))
     assert_allclose(hard, soft, rtol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_hinge_converges_with_a_rare_class_and_very_uneven_weights(seed):
+    rng = np.random.default_rng(seed)
+    X, y, weights = (
+        rng.normal(size=(30_000, 10)),
+        np.arange(30_000) < 7,
+        rng.lognormal(0, 4, 30_000),
+    )
+    model = LinearSVC(loss="hinge", C=0.01).fit(X, y, weights)
+    constant = reference.objective("hinge", X, y, np.zeros((1, 10)), -1, 0.01, 0, weights)
+    assert model.converged_
+    assert objective(model, X, y, weights) <= constant * (1 + 1e-5)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+def test_a_wide_hinge_over_all_classes_matches_scikit_learn(storage):
+    X, y = make(90, 300, 5, density=0.05)
+    parameters = {"multi_class": "crammer_singer", "fit_intercept": False}
+    peer = svm.LinearSVC(**parameters, tol=1e-8, random_state=0).fit(X, y)
+    model = LinearSVC(**parameters).fit(storage(X), y)
+    assert_allclose(objective(model, X, y), objective(peer, X, y), rtol=1.1e-5)

@@ -103,3 +103,53 @@ def hard_margin_penalty(X, y):
             if (sign * ((X - X[first]) @ coef + sign[first])).min() > 1 - 1e-7:
                 least = min(least, coef @ coef / 2)
     return least
+
+
+def descend(loss, X, y, coef, intercept, C=1.0, l1_ratio=0.0, weights=None):
+    """The `objective` of a smooth loss that SciPy's L-BFGS-B reaches from these coefficients.
+
+    Each is split into a positive and a negative part, which makes the L1 term linear.
+    """
+    weights = np.ones(len(y)) if weights is None else weights
+
+    def evaluate(parts):
+        rise, fall = parts[: 2 * coef.size].reshape(2, *coef.shape)
+        values, derivatives = losses(loss, X @ (rise - fall).T + parts[2 * coef.size :], y)
+        derivatives = weights[:, None] * derivatives
+        smooth = (X.T @ derivatives).T + (1 - l1_ratio) * (rise - fall) / C
+        penalty = l1_ratio * (rise + fall).sum() + (1 - l1_ratio) * ((rise - fall) ** 2).sum() / 2
+        slopes = [l1_ratio / C + smooth, l1_ratio / C - smooth, derivatives.sum(axis=0)]
+        return weights @ values + penalty / C, np.concatenate(slopes, axis=None)
+
+    start = np.concatenate([coef.clip(0), (-coef).clip(0), intercept], axis=None)
+    bounds = optimize.Bounds(np.repeat([0, -np.inf], [2 * coef.size, len(coef)]), np.inf)
+    options = {"ftol": 1e-14, "gtol": 0, "maxiter": 150}
+    found = optimize.minimize(evaluate, start, jac=True, bounds=bounds, options=options)
+    return found.fun / weights.sum()
+
+
+def newton_minimum(loss, X, y, C=1.0, weights=None):
+    """The least `objective` of a smooth loss with a ridge penalty, by damped Newton steps."""
+    weights = np.ones(len(y)) if weights is None else weights
+    design = np.column_stack([X, np.ones(len(X))])
+    theta = np.zeros((y.max() + 1 if y.max() > 1 else 1, design.shape[1]))
+    ridge = np.tile([1 / C] * X.shape[1] + [0], len(theta))
+
+    def value(theta):
+        return objective(loss, X, y, theta[:, :-1], theta[:, -1], C, 0, weights)
+
+    for _ in range(100):
+        derivatives = losses(loss, design @ theta.T, y)[1]
+        p = np.abs(derivatives + (signs(y, len(theta)) > 0) * (len(theta) > 1))
+        own = p if loss == "logistic" else 2.0 * (derivatives != 0)
+        second = own[:, :, None] * np.eye(len(theta))
+        second -= (loss == "logistic") * p[:, :, None] * p[:, None, :]
+        hessian = np.einsum("i,ikl,ia,ib->kalb", weights, second, design, design, optimize=True)
+        hessian = hessian.reshape(theta.size, -1) + np.diag(ridge + 1e-12)
+        gradient = ((weights * derivatives.T) @ design).ravel() + ridge * theta.ravel()
+        step = np.linalg.solve(hessian, gradient).reshape(theta.shape)
+        best = min((theta - step / 2**k for k in range(25)), key=value)
+        if value(best) >= value(theta) * (1 - 1e-13):
+            break
+        theta = best
+    return value(theta)

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from statrs_py._base.linear_classifier import WeightedClasses, dense_coefficients
-from statrs_py._inputs.labels import encode_labels
+from statrs_py._inputs.labels import encode_labels, require_few_classes
 from statrs_py._inputs.parameters import check_flag, check_integer, check_real
 from statrs_py._inputs.tables import check_rows
 from statrs_py._inputs.weights import row_weights
@@ -30,15 +30,15 @@ class Options(NamedTuple):
     n_jobs: int | None
 
 
-class Remote(NamedTuple):
+class Partitions(NamedTuple):
     """Rows that lie in partitions elsewhere, for the logistic loss."""
 
     n_rows: int
     n_stored: int
     class_weights: list[float]
     least_weight: float
-    relay: Callable[[list[Floats], bool], Floats]
-    """The sum of the partitions' answers to a question; or, if the flag is set, their maximum."""
+    ask: Callable[[list[Floats]], Floats]
+    """Puts a question to every partition, and merges their answers."""
 
 
 def check_options(
@@ -78,31 +78,31 @@ def solve_linear(
     options: Options,
     *,
     warm: bool,
-    remote: Remote | None = None,
+    partitions: Partitions | None = None,
 ) -> tuple[int, Floats]:
-    """`fit_linear` on checked rows, codes and weights. With ``remote``, a few rows are enough."""
+    """`fit_linear` on checked rows, codes and weights. With ``partitions``, a few rows are enough."""
     X, codes, weights = rows
     if len(classes) < 2:
         raise ValueError(
             f"{type(model).__name__} needs at least 2 classes, but found only one class in y: "
             f"{classes.tolist()[0]!r}"
         )
+    require_few_classes(model, classes)
     softmax = options.loss == "logistic"
     start: Any = _previous_fit(model, classes, X.shape[1]) if warm else None
     if weighted.n_weighted == 1:
-        found: Any = np.zeros(X.shape[1]), np.zeros(1), "converged", 0, 0.0, np.zeros(1)
+        found: Any = np.zeros((1, X.shape[1])), np.zeros(1), "converged", 0, 0.0, np.zeros(1)
     else:
         if start is not None:
             start = tuple(weighted.restrict(part, softmax=softmax) for part in start)
-        found = _core.fit(X, codes, weighted.n_weighted, weights, start, options, remote)
+        found = _core.fit(X, codes, weighted.n_weighted, weights, start, options, partitions)
     coef, intercept, outcome, n_iter, violation, curve = found
     # The solver centres the columns, so it cannot see what the scores of raw ones lose by
     # cancelling against the intercept. The objective loses about a tenth of the square of that.
     rounding = 0.1 * math.ulp(np.abs(intercept).max())
-    if outcome != "separated" and options.c == math.inf and rounding > max(options.tol, 1e-4):
+    if outcome != "separated" and rounding > max(options.tol, 1e-4):
         outcome, violation = "cancelled", max(violation, rounding)
     model.classes_ = classes
-    coef = coef.reshape(len(intercept), -1)
     model.coef_, model.intercept_ = weighted.expand(coef, intercept, softmax=softmax)
     model.converged_, model.violation_ = outcome == "converged", violation
     summary = f"after {n_iter} iterations, with a violation of {violation:.2g}"
@@ -138,7 +138,7 @@ def _cause(outcome: str, summary: str, options: Options) -> str:
     if outcome == "cancelled":
         return (
             "the intercept is so large that rounding errors spoil the scores. Columns far from 0 "
-            "are nearly constant or nearly collinear. Drop the redundant ones, or use a finite C."
+            "are nearly constant or nearly collinear. Centre them, or drop the redundant ones."
         )
     if outcome == "stalled":
         return f"rounding errors stopped it {summary} (tol={options.tol:g}). Raise tol or lower C."

@@ -1,4 +1,4 @@
-from statrs_py._base.linear_fit import Options, Remote
+from statrs_py._base.linear_fit import Options, Partitions
 from statrs_py._types import Array, Floats, Matrix
 
 def fit(
@@ -8,8 +8,9 @@ def fit(
     weights: Floats | None,
     start: tuple[Floats, Floats] | None,
     options: Options,
-    remote: Remote | None,
+    partitions: Partitions | None,
 ) -> tuple[Floats, Floats, str, int, float, Floats]: ...
 def answer(
     x: Matrix, labels: Array, weights: Floats | None, question: list[Floats], n_jobs: int | None
 ) -> Floats: ...
+def merge(topic: float, first: Floats, second: Floats) -> Floats: ...

@@ -10,7 +10,7 @@ from dask.delayed import Delayed
 from scipy import sparse
 
 from statrs_py._base.linear_classifier import WeightedClasses
-from statrs_py._base.linear_fit import Remote, solve_linear
+from statrs_py._base.linear_fit import Partitions, solve_linear
 from statrs_py._inputs.categories import Codes
 from statrs_py._inputs.parameters import check_flag
 from statrs_py._inputs.tables import check_rows
@@ -24,7 +24,7 @@ from statrs_py.linear_model import LogisticRegression
 Labels = tuple[Codes, Floats | None]
 
 # The solver takes the columns' rough location and scale from this many rows.
-_LANDMARKS = 16
+_SAMPLE_ROWS = 16
 
 
 def fit_logistic(
@@ -55,26 +55,26 @@ def fit_logistic(
     n_stored, n_weighted, least_weights, forms = zip(*census, strict=True)
     if {"dense", "sparse"} <= set(forms):
         raise ValueError("X has both dense and sparse partitions: convert them to one form")
-    landmarks = _landmarks(rows, labels, n_weighted)
+    sample = _sample(rows, labels, n_weighted)
 
-    def relay(question: list[Floats], wants_maximum: bool) -> Floats:
+    def ask(question: list[Floats]) -> Floats:
         answers = each(partial(_answer, question, options.n_jobs), rows, labels)
-        return compute(merged(np.maximum if wants_maximum else np.add, answers))[0]
+        return compute(merged(partial(_merge, question[0][0]), answers))[0]
 
-    remote = Remote(
-        sum(table.lengths), sum(n_stored), totals[present].tolist(), min(least_weights), relay
+    partitions = Partitions(
+        sum(table.lengths), sum(n_stored), totals[present].tolist(), min(least_weights), ask
     )
     is_weighted = sample_weight is not None or model.class_weight is not None
-    n = landmarks.shape[0]
+    n = sample.shape[0]
     n_iter, model.loss_curve_ = solve_linear(
         model,
         classes,
         weighted,
-        (landmarks, np.zeros(n, dtype=np.int32), np.ones(n) if is_weighted else None),
-        # On one thread the solver calls the relay from this one, where Ctrl-C arrives.
+        (sample, np.zeros(n, dtype=np.int32), np.ones(n) if is_weighted else None),
+        # On one thread the solver asks from this one, where Ctrl-C arrives.
         options._replace(n_jobs=1),
         warm=warm,
-        remote=remote,
+        partitions=partitions,
     )
     model.n_iter_ = np.array([n_iter], dtype=np.int32)
 
@@ -107,10 +107,10 @@ def _census(X: Matrix | None, labels: Labels) -> tuple[int, int, float, str]:
     return X.size, len(weights), float(weights.min(initial=np.inf)), form
 
 
-def _landmarks(rows: list[Delayed], labels: list[Delayed], n_weighted: Sequence[int]) -> Matrix:
+def _sample(rows: list[Delayed], labels: list[Delayed], n_weighted: Sequence[int]) -> Matrix:
     """A few of the rows that have weight, evenly spread."""
     edges = np.cumsum([0, *n_weighted])
-    ranks = np.unique(np.arange(_LANDMARKS) * edges[-1] // _LANDMARKS)
+    ranks = np.unique(np.arange(_SAMPLE_ROWS) * edges[-1] // _SAMPLE_ROWS)
     wanted = [
         own - edges[k] for k, own in enumerate(np.split(ranks, ranks.searchsorted(edges[1:-1])))
     ]
@@ -127,3 +127,7 @@ def _answer(
     question: list[Floats], n_jobs: int | None, X: Matrix | None, labels: Labels
 ) -> Floats | None:
     return None if X is None else _core.answer(X, *labels, question, n_jobs)
+
+
+def _merge(topic: float, first: Floats, second: Floats) -> Floats:
+    return _core.merge(topic, first, second)

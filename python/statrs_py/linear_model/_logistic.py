@@ -35,8 +35,8 @@ class LogisticRegression(LinearClassifierMixin, Estimator):
         No effect: the primal and the dual problem have the same solution.
     tol : float, default=1e-4
         The fit ends when no entry of the mean gradient, for standardised columns, exceeds ``tol``,
-        and the objective is estimated to be within a relative ``10 tol²`` of its minimum. On wide
-        data a duality gap confirms that.
+        and the objective is estimated to be within a relative ``10 tol²`` of its minimum. A
+        duality gap confirms that, unless Newton's method on tall data makes it needless.
     fit_intercept : bool, default=True
     intercept_scaling : float, default=1
         No effect, since the intercept is not penalised.
@@ -48,7 +48,7 @@ class LogisticRegression(LinearClassifierMixin, Estimator):
         "lbfgs" is a quasi-Newton method that starts from an estimated Hessian, and "gd" is gradient
         descent. "liblinear", "newton-cg", "newton-cholesky", "sag" and "saga" run "lbfgs".
     max_iter : int, default=10000
-        The most iterations on all the rows.
+        The most iterations of the whole fit.
     verbose : int, default=0
         If not 0, prints how the fit ended.
     warm_start : bool, default=False
@@ -67,8 +67,7 @@ class LogisticRegression(LinearClassifierMixin, Estimator):
         The smallest ``tol`` that the result meets.
     n_iter_ : ndarray of shape (1,)
     loss_curve_ : ndarray of shape (n_iter_ + 1,)
-        The objective divided by ``C Σ wᵢ``, at the start and after each iteration. Wide, dense
-        data that is solved in the dual has only the start and the end.
+        The least objective known at the start and after each iteration, divided by ``C Σ wᵢ``.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only if ``X`` was a frame with string column names.

@@ -39,7 +39,7 @@ class LinearSVC(LinearClassifierMixin, Estimator):
     random_state : int, Generator or None, default=None
         No effect: the solver is deterministic.
     max_iter : int, default=10000
-        The most iterations on all the rows, for each class.
+        The most iterations of the whole fit, for each class.
     n_jobs : int or None, default=None
         Threads; None uses all.
 

@@ -2,11 +2,15 @@
 
 use std::sync::OnceLock;
 
-use numpy::PyArray1;
+use numpy::{PyArray1, PyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use statrs_py_core::Error;
-use statrs_py_core::linear::{self, LossKind, Merge, Method, Outcome, Problem, Remote, Settings};
+use statrs_py_core::linear::{
+    self, Examples, LossKind, Outcome, Partitions, Passes, Penalty, Prepared, Problem, Route,
+    Settings, Solver,
+};
+use statrs_py_core::memory::copied;
 
 use crate::arrays::{Input1, Input2};
 use crate::call::run;
@@ -25,22 +29,25 @@ struct Options {
     n_jobs: Option<isize>,
 }
 
-/// The fields of `statrs_py._base.linear_fit.Remote`.
+/// The fields of `statrs_py._base.linear_fit.Partitions`.
 #[derive(FromPyObject)]
-struct RemoteInput {
+struct PartitionsInput {
     n_rows: usize,
     n_stored: usize,
     class_weights: Vec<f64>,
     least_weight: f64,
-    relay: Py<PyAny>,
+    ask: Py<PyAny>,
 }
 
-impl RemoteInput {
-    fn ask(&self, question: &[&[f64]], merge: Merge) -> PyResult<Vec<f64>> {
+impl PartitionsInput {
+    fn ask(&self, question: &[&[f64]]) -> PyResult<Vec<f64>> {
         crate::shutdown::attach(|py| {
-            let question: Vec<_> = question.iter().map(|v| PyArray1::from_slice(py, v)).collect();
-            let merged = self.relay.bind(py).call1((question, merge == Merge::Maximum))?;
-            Ok(merged.extract::<Input1<f64>>()?.slice().to_vec())
+            let copy =
+                |vector: &&[f64]| Ok(PyArray1::from_vec(py, run(py, Some(1), |_| copied(vector))?));
+            let question = question.iter().map(copy).collect::<PyResult<Vec<_>>>()?;
+            let merged: Input1<f64> = self.ask.bind(py).call1((question,))?.extract()?;
+            let merged = merged.slice();
+            run(py, Some(1), |_| copied(merged))
         })
     }
 }
@@ -57,8 +64,10 @@ fn without_repeats<'py>(py: Python<'py>, x: MatrixInput<'py>) -> PyResult<Matrix
 
 type Vector<'py> = Bound<'py, PyArray1<f64>>;
 
-/// Returns the flat coefficients, the intercepts, the outcome, the iterations, the violation and
-/// the loss curve.
+/// The coefficients, the intercepts, the outcome, the iterations, the violation and the loss curve.
+type Found<'py> = (Bound<'py, PyArray2<f64>>, Vector<'py>, &'static str, usize, f64, Vector<'py>);
+
+/// With `partitions`, `x` is a few of their rows.
 #[pyfunction]
 #[allow(clippy::too_many_arguments)]
 fn fit<'py>(
@@ -69,8 +78,8 @@ fn fit<'py>(
     weights: Option<Input1<'py, f64>>,
     start: Option<(Input2<'py, f64>, Input1<'py, f64>)>,
     options: Options,
-    remote: Option<RemoteInput>,
-) -> PyResult<(Vector<'py>, Vector<'py>, &'static str, usize, f64, Vector<'py>)> {
+    partitions: Option<PartitionsInput>,
+) -> PyResult<Found<'py>> {
     let Options { c, l1_ratio, fit_intercept, tol, max_iter, .. } = options;
     let loss = match options.loss.as_str() {
         "logistic" => LossKind::Logistic,
@@ -82,28 +91,33 @@ fn fit<'py>(
     let x = without_repeats(py, x)?;
     let (x, labels, weights) = (x.matrix()?, labels.slice(), weights.as_ref().map(Input1::slice));
     let raised = OnceLock::new();
-    let relay = |question: &[&[f64]], merge| {
-        let remote = remote.as_ref().expect("only remote rows are asked");
-        remote.ask(question, merge).map_err(|error| {
+    let ask = |question: &[&[f64]]| {
+        partitions.as_ref().expect("only partitions are asked").ask(question).map_err(|error| {
             raised.get_or_init(|| error);
             Error::Interrupted
         })
     };
-    let remote = remote.as_ref().map(|remote| Remote {
-        n_rows: remote.n_rows,
-        n_stored: remote.n_stored,
-        class_weights: &remote.class_weights,
-        least_weight: remote.least_weight,
-        relay: &relay,
+    let partitions = partitions.as_ref().map(|input| Partitions {
+        sample: x,
+        n_rows: input.n_rows,
+        n_stored: input.n_stored,
+        class_weights: &input.class_weights,
+        least_weight: input.least_weight,
+        ask: &ask,
     });
-    let remote = remote.as_ref();
-    let problem =
-        Problem { x, labels, n_classes, weights, remote, loss, c, l1_ratio, fit_intercept };
-    let method =
-        if options.gradient_descent { Method::GradientDescent } else { Method::QuasiNewton };
-    let start = start.as_ref().map(|(coef, intercept)| (coef.slice(), intercept.slice()));
-    let settings = Settings { method, tol, max_iter, start };
-    let fit = run(py, options.n_jobs, |context| linear::fit(context, problem, settings));
+    let rows = partitions
+        .as_ref()
+        .map_or(Passes::Local(Examples { x, labels, weights }), Passes::Partitioned);
+    let start = start.as_ref().map(|(coef, intercept)| (coef.view(), intercept.view()));
+    let (penalty, settings) = (Penalty { c, l1_ratio }, Settings { tol, max_iter, start });
+    let fit = run(py, options.n_jobs, |context| {
+        let prepared = Prepared::new(Problem { rows, n_classes, loss, fit_intercept })?;
+        let route = match options.gradient_descent {
+            true => Route::only(Solver::GradientDescent),
+            false => linear::choose(&prepared.problem(), penalty, &settings),
+        };
+        prepared.fit(context, penalty, &settings, route)
+    });
     let fit = raised.into_inner().map_or(fit, Err)?;
     let outcome = match fit.outcome {
         Outcome::Converged => "converged",
@@ -111,12 +125,12 @@ fn fit<'py>(
         Outcome::OutOfSteps => "out_of_steps",
         Outcome::Separated => "separated",
     };
-    let vector = |values| PyArray1::from_vec(py, values);
-    let (coef, intercept) = (vector(fit.coefficients), vector(fit.intercepts));
-    Ok((coef, intercept, outcome, fit.n_iter, fit.violation, vector(fit.curve)))
+    let coef = PyArray2::from_owned_array(py, fit.coefficients);
+    let intercept = PyArray1::from_owned_array(py, fit.intercepts);
+    Ok((coef, intercept, outcome, fit.n_iter, fit.violation, PyArray1::from_vec(py, fit.curve)))
 }
 
-/// A partition's answer to a question that `fit` has given to the relay.
+/// A partition's answer to a question that `fit` has asked.
 #[pyfunction]
 fn answer<'py>(
     py: Python<'py>,
@@ -127,13 +141,27 @@ fn answer<'py>(
     n_jobs: Option<isize>,
 ) -> PyResult<Vector<'py>> {
     let x = without_repeats(py, x)?;
-    let rows = (x.matrix()?, labels.slice(), weights.as_ref().map(Input1::slice));
+    let weights = weights.as_ref().map(Input1::slice);
+    let rows = Examples { x: x.matrix()?, labels: labels.slice(), weights };
     let question: Vec<&[f64]> = question.iter().map(Input1::slice).collect();
     let answer = run(py, n_jobs, |context| linear::answer(context, rows, &question))?;
     Ok(PyArray1::from_vec(py, answer))
 }
 
+/// Two answers as one. `topic` is the first number of their question.
+#[pyfunction]
+fn merge<'py>(
+    py: Python<'py>,
+    topic: f64,
+    first: Input1<'py, f64>,
+    second: Input1<'py, f64>,
+) -> PyResult<Vector<'py>> {
+    let (first, second) = (first.slice(), second.slice());
+    Ok(PyArray1::from_vec(py, run(py, Some(1), |_| linear::merge(topic, first, second))?))
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(merge, module)?)?;
     module.add_function(wrap_pyfunction!(answer, module)?)?;
     module.add_function(wrap_pyfunction!(fit, module)?)
 }

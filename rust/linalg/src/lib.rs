@@ -5,9 +5,6 @@
 
 #![allow(unsafe_code, reason = "a strided view passes from ndarray to faer as raw parts")]
 
-mod slices;
-pub use slices::*;
-
 use faer::dyn_stack::{MemBuffer, MemStack, StackReq};
 use faer::linalg::cholesky::llt::factor;
 use faer::linalg::{evd, matmul, triangular_solve};

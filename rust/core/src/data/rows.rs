@@ -135,6 +135,13 @@ impl<'a, T> Dense<'a, T> {
         Self { values: &values[..n_rows * n_cols], n_rows, n_cols }
     }
 
+    pub fn slice(&self, rows: std::ops::Range<usize>) -> Self {
+        Self::from_slice(
+            &self.values[rows.start * self.n_cols..rows.end * self.n_cols],
+            self.n_cols,
+        )
+    }
+
     #[inline(always)]
     pub fn row_slice(&self, index: usize) -> &'a [T] {
         &self.values[index * self.n_cols..][..self.n_cols]
@@ -237,10 +244,16 @@ impl<'a, T> Csr<'a, T> {
         if self.is_canonical() {
             return Ok(false);
         }
-        let mut last_rows = crate::memory::filled(usize::MAX, self.n_cols)?;
+        // A bit for each column, set while a row is read.
+        let mut seen = crate::memory::zeros::<u64>(self.n_cols.min(1 << 31).div_ceil(64))?;
         Ok((0..self.offsets.len() - 1).any(|row| {
-            let mut columns = self.row_slices(row).0.iter();
-            columns.any(|&column| std::mem::replace(&mut last_rows[column as usize], row) == row)
+            let (columns, mut repeats) = (self.row_slices(row).0, 0);
+            for &column in columns {
+                repeats |= seen[column as usize / 64] & (1 << (column % 64));
+                seen[column as usize / 64] |= 1 << (column % 64);
+            }
+            columns.iter().for_each(|&column| seen[column as usize / 64] = 0);
+            repeats != 0
         }))
     }
 }

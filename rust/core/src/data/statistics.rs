@@ -11,7 +11,7 @@ use ndarray::Array1;
 use super::moments::{Moments, SQUARABLE};
 use super::rows::{Matrix, Row, Rows};
 use crate::linalg::vector::add_to;
-use crate::memory::{collect, filled, zeros, zeros_array};
+use crate::memory::{collect, filled, reserve, zeros, zeros_array};
 use crate::runtime::blocks;
 use crate::simd::Real;
 use crate::{Context, Result, dispatch, ensure, with_rows};
@@ -211,17 +211,32 @@ impl RobustStatistics {
     pub fn new(x: Matrix, weights: Option<&[f64]>, n_sampled: usize) -> Result<Self> {
         let n_cols = x.n_cols();
         let weighted = (0..x.n_rows()).filter(|&row| weights.is_none_or(|w| w[row] > 0.0));
-        let step = weighted.clone().count().div_ceil(n_sampled).max(1);
-        let rows = collect(weighted.step_by(step))?;
+        let step = |count: usize| count.div_ceil(n_sampled).max(1);
+        let rows = match weights {
+            Some(_) => collect(weighted.clone().step_by(step(weighted.count())))?,
+            None => collect((0..x.n_rows()).step_by(step(x.n_rows())))?,
+        };
         let mut all = Self { medians: zeros_array(n_cols)?, deviations: zeros_array(n_cols)? };
-        // Sparse rows are read in step, each up to the first column that is still to come.
-        let (mut values, mut read) = (zeros(rows.len())?, zeros::<usize>(rows.len())?);
-        for column in 0..n_cols * rows.len().min(1) {
-            with_rows!(x, x => for ((value, &row), read) in values.iter_mut().zip(&rows).zip(&mut read) {
-                *value = next_value(x.row(row), column, read);
+        // Sparse rows may be in any order, and leave most columns empty.
+        let mut entries = Vec::new();
+        for &row in rows.iter().filter(|_| x.is_sparse()) {
+            with_rows!(x, x => if let Row::Sparse { columns, values } = x.row(row) {
+                reserve(&mut entries, columns.len())?;
+                entries.extend(columns.iter().zip(values).map(|(&j, x)| (j as usize, x.as_f64())));
             });
-            if values.iter().all(|&value| value == 0.0) {
-                continue;
+        }
+        entries.sort_unstable_by_key(|&(column, _)| column);
+        let (mut stored, mut values) = (entries.chunk_by(|a, b| a.0 == b.0), zeros(rows.len())?);
+        for mut column in 0..n_cols * rows.len().min(1) {
+            if x.is_sparse() {
+                let Some(entries) = stored.next() else { break };
+                column = entries[0].0;
+                values.fill(0.0);
+                values.iter_mut().zip(entries).for_each(|(value, entry)| *value = entry.1);
+            } else {
+                with_rows!(x, x => for (value, &row) in values.iter_mut().zip(&rows) {
+                    *value = x.values()[row * n_cols + column].as_f64();
+                });
             }
             let centre = median(&mut values);
             values.iter_mut().for_each(|value| *value = (*value - centre).abs());
@@ -233,18 +248,6 @@ impl RobustStatistics {
             }
         }
         Ok(all)
-    }
-}
-
-/// The value in `column`. A sparse row must be canonical, and asked for each column in turn.
-fn next_value<T: Real>(row: Row<T>, column: usize, read: &mut usize) -> f64 {
-    match row {
-        Row::Dense(values) => values[column].as_f64(),
-        Row::Sparse { columns, values } if columns.get(*read) == Some(&(column as u32)) => {
-            *read += 1;
-            values[*read - 1].as_f64()
-        }
-        Row::Sparse { .. } => 0.0,
     }
 }
 

@@ -8,7 +8,7 @@ use crate::Result;
 use crate::memory::{copied_array, zeros_array};
 
 /// Only the lower triangle of `A` is read. The solves work in place on one vector, or on each row
-/// of a matrix in C order.
+/// of a matrix.
 #[derive(Clone, Debug)]
 pub struct Cholesky {
     lower: Array2<f64>,
@@ -83,6 +83,9 @@ impl Cholesky {
     }
 
     fn as_columns<'a, D: Dimension>(&self, b: ArrayViewMut<'a, f64, D>) -> ArrayViewMut2<'a, f64> {
+        if b.ndim() == 2 && b.shape()[1] == self.lower.nrows() {
+            return b.into_dimensionality().expect("it is a matrix").reversed_axes();
+        }
         let n = self.lower.nrows();
         let shape = (b.len().checked_div(n).unwrap_or(0), n);
         b.into_shape_with_order(shape).expect("whole rows in C order").reversed_axes()

@@ -14,5 +14,4 @@ pub use cholesky::Cholesky;
 pub use dense::{Eigen, matrix_product};
 pub use pivoted_cholesky::PivotedCholesky;
 pub use statrs_py_linalg::add_product;
-pub use statrs_py_linalg::{add_transposed_product, cholesky, solve_lower, solve_lower_transposed};
 pub use updated_cholesky::UpdatedCholesky;

@@ -50,7 +50,7 @@ impl Layout {
     }
 
     #[inline(always)]
-    fn padded_outputs(self) -> usize {
+    pub fn padded_outputs(self) -> usize {
         self.n_outputs.next_multiple_of(4)
     }
 
@@ -68,11 +68,19 @@ impl Layout {
     }
 
     /// Sets one output's entries in some `columns`, which increase.
-    pub fn scatter(self, output: usize, columns: &[usize], values: &[f64], matrix: &mut [f64]) {
+    #[inline(always)]
+    pub fn scatter(
+        self,
+        output: usize,
+        columns: &[usize],
+        values: impl Iterator<Item = f64>,
+        matrix: &mut [f64],
+    ) {
         if columns.len() == self.n_cols && !self.by_column {
-            return matrix[output * self.n_cols..][..self.n_cols].copy_from_slice(values);
+            let row = &mut matrix[output * self.n_cols..][..self.n_cols];
+            return row.iter_mut().zip(values).for_each(|(entry, value)| *entry = value);
         }
-        columns.iter().zip(values).for_each(|(&j, &value)| matrix[self.index(output, j)] = value);
+        columns.iter().zip(values).for_each(|(&j, value)| matrix[self.index(output, j)] = value);
     }
 
     /// The reverse of [`scatter`](Self::scatter).

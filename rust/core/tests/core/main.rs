@@ -6,6 +6,7 @@ mod distributions;
 mod hmm;
 mod kernels;
 mod linalg;
+mod linear;
 mod mcmc;
 mod memory;
 mod montecarlo;

@@ -18,63 +18,22 @@
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
-use super::data::{Data, Run};
-use super::vector::add_to;
-use crate::linalg::product::{Layout, multiply};
-use crate::memory::filled;
+use super::examples::{Examples, Run};
+use super::query::{Loss, Model, Multipliers, Target};
+use crate::linalg::product::{multiply, run_length};
+use crate::linalg::vector::add_to;
+use crate::memory::zeros;
 use crate::simd::elementary::{exp_flushed, ln_normal};
 use crate::{Result, dispatch};
-
-/// The state of the method of multipliers.
-#[derive(Clone, Copy)]
-pub struct Multipliers<'a> {
-    /// The loss's derivatives in the scores at the last update: for each eight rows, output
-    /// after output. Padded with a longest run of rows.
-    pub derivatives: &'a [f64],
-    /// `σ`.
-    pub stiffness: f64,
-}
-
-#[derive(Clone, Copy)]
-pub enum Loss<'a> {
-    Logistic,
-    SquaredHinge,
-    Hinge(Multipliers<'a>),
-}
-
-/// Which scores there are.
-#[derive(Clone, Copy)]
-pub enum Target {
-    /// One, for this class against all others.
-    Class(i32),
-    /// One for each of so many classes.
-    Joint(usize),
-}
-
-impl Target {
-    pub fn n_outputs(self) -> usize {
-        match self {
-            Self::Class(_) => 1,
-            Self::Joint(n_classes) => n_classes,
-        }
-    }
-}
-
-/// Coefficients of the shifted columns, ready for a pass.
-pub struct Model {
-    pub layout: Layout,
-    pub weights: Vec<f64>,
-    pub intercepts: Vec<f64>,
-}
 
 type Lanes = [f64; 8];
 
 /// One run's numbers, output by output, and running totals over the runs.
 pub struct Workspace {
     pub stride: usize,
-    pub labels: Vec<f64>,
+    labels: Vec<f64>,
     /// 0 past the run's end.
-    pub weights: Vec<f64>,
+    weights: Vec<f64>,
     /// The scores, which [`apply`](Self::apply) replaces by the weighted derivatives.
     pub scores: Vec<f64>,
     /// `c`, times the weight; with one score, the whole second derivative.
@@ -89,16 +48,6 @@ pub struct Workspace {
     totals: [Lanes; 3],
     /// By output: the derivative, and the second derivative.
     output_totals: Vec<[Lanes; 2]>,
-}
-
-/// Weighted sums over rows.
-pub struct Totals {
-    pub weight: f64,
-    pub loss: f64,
-    /// The hinge loss itself.
-    pub unsmoothed: f64,
-    pub derivatives: Vec<f64>,
-    pub curvatures: Vec<f64>,
 }
 
 #[inline(always)]
@@ -125,24 +74,24 @@ fn ln_and_reciprocal<S: Simd>(a: f64x8<S>, b: f64x8<S>) -> (f64x8<S>, f64x8<S>) 
 }
 
 impl Workspace {
-    pub fn new(data: &Data, n_outputs: usize) -> Result<Self> {
-        let stride = data.run_length();
+    pub fn new(data: &Examples, n_outputs: usize) -> Result<Self> {
+        let stride = run_length(data.x);
         Ok(Self {
             stride,
             labels: vec![0.0; stride],
             weights: vec![0.0; stride],
-            scores: filled(0.0, n_outputs * stride)?,
+            scores: zeros(n_outputs * stride)?,
             factors: vec![0.0; stride],
-            shares: filled(0.0, n_outputs * stride)?,
-            multipliers: filled(0.0, n_outputs * stride)?,
+            shares: zeros(n_outputs * stride)?,
+            multipliers: zeros(n_outputs * stride)?,
             is_weighted: data.weights.is_some(),
             totals: Default::default(),
-            output_totals: vec![Default::default(); n_outputs],
+            output_totals: zeros(n_outputs)?,
         })
     }
 
     /// Takes in a run's labels and weights, and computes its scores.
-    pub fn score(&mut self, data: &Data, run: &Run, model: &Model) {
+    pub fn score(&mut self, data: &Examples, run: &Run, model: &Model) {
         multiply(run.x, run.within.clone(), model.layout, &model.weights, &mut self.scores);
         let n_rows = run.rows.len();
         dispatch!(_ => {
@@ -355,9 +304,13 @@ impl Workspace {
         );
     }
 
-    pub fn totals(&self) -> Totals {
-        let [weight, loss, unsmoothed] = self.totals.map(|lanes| lanes.iter().sum());
-        let by_output = |k: usize| self.output_totals.iter().map(|t| t[k].iter().sum()).collect();
-        Totals { weight, loss, unsmoothed, derivatives: by_output(0), curvatures: by_output(1) }
+    /// The weight, the loss, and the hinge loss without its smoothing.
+    pub fn totals(&self) -> [f64; 3] {
+        self.totals.map(|lanes| lanes.iter().sum())
+    }
+
+    /// For each output, the first and the second derivative in its score.
+    pub fn output_totals(&self) -> impl Iterator<Item = [f64; 2]> {
+        self.output_totals.iter().map(|totals| totals.map(|lanes| lanes.iter().sum()))
     }
 }

@@ -13,22 +13,22 @@
 //! A step solves one system with a row per row of the data. Only the columns nearest their bounds
 //! enter it (Tits, Absil and Woessner, 2006), but `α` stays feasible for all, so the gap is certain.
 
-use super::descent::{Descent, Goal};
-use super::hessian::Hessian;
-use super::loss::Target;
+use ndarray::ArrayViewMut1;
+
 use super::objective::Objective;
-use super::outer::sum_of_outer_products;
-use super::vector::{add_scaled, dot};
-use super::{LossKind, Method, hinge, smooth};
+use super::stretch::stretch;
 use crate::data::Rows;
+use crate::linalg::Cholesky;
+use crate::linalg::vector::{add_scaled, dot};
+use crate::linear::certificate::{Certificate, History};
+use crate::linear::columns::Columns;
+use crate::linear::passes::{Copied, Examples, Passes, Target, sum_of_outer_products};
+use crate::linear::problem::{Solution, Task};
+use crate::memory::{collect, filled, reserve, zeros};
 use crate::simd::Real;
-use crate::{Result, with_rows};
+use crate::{Context, Result, with_rows};
 
-const MOST_ROWS: usize = 1100;
-const LEAST_COLUMNS: usize = 100;
-
-/// With no more rows, the method costs less than finding out whether it is needed.
-const FEW_ROWS: usize = 150;
+const LEAST_MEMBERS: usize = 100;
 
 /// Columns in the system, per row.
 const BREADTH: usize = 2;
@@ -37,41 +37,6 @@ const MOST_STEPS: usize = 150;
 
 /// The share of the way to the nearest bound that a step goes.
 const BOLDNESS: f64 = 0.99;
-
-pub fn can_solve(objective: &Objective, kind: LossKind) -> bool {
-    kind != LossKind::Logistic
-        && objective.lasso > 0.0
-        && objective.n_outputs() == 1
-        && objective.data.n_rows() <= MOST_ROWS
-        && objective.columns.len() > 0
-}
-
-/// Whether this is the better method. `start` is the best point without coefficients.
-pub fn suits(objective: &Objective, kind: LossKind, start: &[f64]) -> Result<bool> {
-    let (n_rows, n_cols) = (objective.data.n_rows(), objective.columns.len());
-    if !can_solve(objective, kind) || n_cols < (n_rows / 2).max(LEAST_COLUMNS) {
-        return Ok(false);
-    }
-    let is_hinge = kind != LossKind::SquaredHinge;
-    // The weaker the lasso term is beside the loss's pull, the more steps the descent takes. They
-    // are cheap on sparse data.
-    let emptiness = (n_rows * n_cols) as f64 / objective.data.n_stored() as f64;
-    let least_pull =
-        if is_hinge { 2.0 } else { (n_rows as f64 / 12.0).max(8.0) * emptiness.min(25.0) };
-    let mut point = objective.evaluate(start.to_vec())?;
-    let is_weak = smooth::strongest_pull(objective, &point) > least_pull;
-    if !is_weak || is_hinge || n_rows <= FEW_ROWS {
-        return Ok(is_weak);
-    }
-    // A few columns may do, and are then quickly found.
-    let goal = Goal {
-        most_columns: n_rows / 4,
-        gradient: f64::INFINITY,
-        ..Goal::new(0.03, f64::INFINITY)
-    };
-    smooth::descend(objective, &mut point, &mut Descent::new(Method::QuasiNewton, 60), goal)?;
-    Ok(point.theta.iter().filter(|&&theta| theta != 0.0).count() >= goal.most_columns)
-}
 
 /// A bound of the dual and its multiplier, or a change of them.
 #[derive(Clone, Copy, Default)]
@@ -97,6 +62,7 @@ struct Member {
 
 struct Solver<'a> {
     objective: &'a Objective<'a>,
+    examples: Examples<'a>,
     is_hinge: bool,
     /// Those with weight.
     rows: Vec<usize>,
@@ -119,52 +85,54 @@ struct Step {
     reach: Pair,
 }
 
-/// Returns `θ`, the steps taken and the violation; None if it does not reach `tol`.
-pub fn minimise(
-    objective: &Objective,
-    kind: LossKind,
-    (tol, most_steps): (f64, usize),
-    baseline: f64,
-) -> Result<Option<(Vec<f64>, usize, f64)>> {
-    let mut solver = Solver::new(objective, kind != LossKind::SquaredHinge)?;
-    let mut best: Option<(Vec<f64>, usize, f64)> = None;
-    for steps in 1..=most_steps.min(MOST_STEPS) {
-        if !solver.step()? {
+/// None if not even one step succeeds.
+pub fn solve(
+    context: &Context,
+    examples: Examples,
+    columns: &Columns,
+    task: &Task,
+    history: &mut History,
+) -> Result<Option<Solution>> {
+    examples.x.check_finite(context, "X")?;
+    let objective = &Objective::new(context, Passes::Local(examples), columns, task);
+    let (mut solver, standard) =
+        (Solver::new(objective, examples, !task.loss.is_smooth())?, task.standard());
+    let mut best: Option<(Vec<f64>, Certificate)> = None;
+    for _ in 0..history.left().min(MOST_STEPS) {
+        if columns.len() == 0 || !solver.step()? {
             break;
         }
-        let (theta, value) = solver.rounded();
-        let gap = (value - solver.dual_value()).abs();
-        let violation = match solver.is_hinge {
-            true => gap / hinge::unit_gap(value, baseline),
-            false => Goal::new(tol, baseline).violation(gap, value),
-        };
-        if violation <= best.as_ref().map_or(tol, |best| best.2) {
-            best = Some((theta, steps, violation));
+        let (theta, value) = solver.rounded()?;
+        history.record(value)?;
+        let certificate = Certificate::from_gap(value, (value - solver.dual_value()).abs());
+        let violation = standard.violation(certificate);
+        if best.as_ref().is_none_or(|best| violation <= standard.violation(best.1)) {
+            best = Some((theta, certificate));
         }
         // The last steps gain digits fast, and tell the zeros apart.
-        if violation <= tol * if solver.is_hinge { 1e-2 } else { 1.0 }
-            || solver.mean_product() < 1e-17 * value
-        {
+        let aim = task.tol * if solver.is_hinge { 1e-2 } else { 1.0 };
+        if violation <= aim || solver.mean_product() < 1e-17 * value {
             break;
         }
     }
-    Ok(best)
+    best.map(|(theta, certificate)| objective.solution(&theta, certificate)).transpose()
 }
 
 impl<'a> Solver<'a> {
-    fn new(objective: &'a Objective<'a>, is_hinge: bool) -> Result<Self> {
-        let data = objective.data;
+    fn new(objective: &'a Objective<'a>, data: Examples<'a>, is_hinge: bool) -> Result<Self> {
         let Target::Class(class) = objective.target else { unreachable!("there is one output") };
-        let rows: Vec<usize> = (0..data.n_rows()).filter(|&row| data.weight(row) > 0.0).collect();
+        let rows: Vec<usize> =
+            (0..data.labels.len()).filter(|&row| data.weight(row) > 0.0).collect();
         let sign = |&row: &usize| if data.labels[row] == class { 1.0 } else { -1.0 };
         let total: f64 = rows.iter().map(|&row| data.weight(row)).sum();
         let mut solver = Self {
             objective,
+            examples: data,
             is_hinge,
             signs: rows.iter().map(sign).collect(),
             costs: rows.iter().map(|&row| data.weight(row) / total).collect(),
             rows,
-            lasso: objective.lasso_factors(),
+            lasso: collect((0..objective.width()).map(|j| objective.lasso_at(j)))?,
             pulls: Vec::new(),
             bounds: Vec::new(),
             members: Vec::new(),
@@ -190,11 +158,14 @@ impl<'a> Solver<'a> {
 
     /// `Aᵀ alpha`, for all columns.
     fn pulls_of(&self, alpha: &[f64]) -> Result<Vec<f64>> {
-        let mut factors = vec![0.0; self.objective.data.n_rows()];
+        let mut factors = zeros(self.objective.n_rows())?;
         for ((&row, sign), alpha) in self.rows.iter().zip(&self.signs).zip(alpha) {
             factors[row] = sign * alpha;
         }
-        self.objective.sum_of_rows(&factors)
+        let mut pulls =
+            self.examples.sum_of_rows(self.objective.context, self.objective.columns, &factors)?;
+        pulls.pop();
+        Ok(pulls)
     }
 
     fn pairs(&self) -> impl Iterator<Item = &Pair> {
@@ -210,28 +181,29 @@ impl<'a> Solver<'a> {
     fn choose_members(&mut self) -> Result<()> {
         let (objective, product) = (self.objective, self.mean_product());
         let rooms = self.pulls.iter().zip(&self.lasso).map(|(pull, lasso)| lasso - pull.abs());
-        let mut ranked: Vec<(f64, usize)> = rooms.zip(0..).collect();
-        let count = (BREADTH * self.rows.len()).max(LEAST_COLUMNS).min(ranked.len());
+        let mut ranked = collect(rooms.zip(0usize..))?;
+        let count = (BREADTH * self.rows.len()).max(LEAST_MEMBERS).min(ranked.len());
         ranked.select_nth_unstable_by(count - 1, |a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
-        let mut is_wanted = vec![false; ranked.len()];
+        let mut is_wanted = filled(false, ranked.len())?;
         ranked[..count].iter().for_each(|&(_, j)| is_wanted[j] = true);
         self.members.retain(|member| std::mem::take(&mut is_wanted[member.position]));
         let entering: Vec<usize> = (0..is_wanted.len()).filter(|&j| is_wanted[j]).collect();
         if entering.is_empty() {
             return Ok(());
         }
-        let (columns, first) = (objective.columns.select(&entering), self.members.len());
+        let (columns, first) = (objective.columns.select(&entering)?, self.members.len());
+        reserve(&mut self.members, entering.len())?;
         for (slot, &position) in entering.iter().enumerate() {
             let (lasso, pull) = (self.lasso[position], self.pulls[position]);
             let offset = columns.centres[slot] * columns.scales[slot];
             self.members.push(Member {
                 position,
-                values: self.signs.iter().map(|sign| -sign * offset).collect(),
+                values: collect(self.signs.iter().map(|sign| -sign * offset))?,
                 pairs: [lasso - pull, lasso + pull].map(|room| Pair::centred(room, product)),
             });
         }
-        let copy = objective.data.copy_columns(objective.context, &columns.indices, 0)?;
-        with_rows!(copy.matrix(objective.context, entering.len())?, x => {
+        let mut copy = Copied::default();
+        with_rows!(copy.columns_of(objective.context, self.examples.x, &columns.indices, &columns.shift)?, x => {
             for (i, (&row, sign)) in self.rows.iter().zip(&self.signs).enumerate() {
                 x.row(row).for_each(|slot, value| {
                     self.members[first + slot].values[i] += sign * value.as_f64() * columns.scales[slot];
@@ -246,31 +218,31 @@ impl<'a> Solver<'a> {
         self.choose_members()?;
         let (context, n) = (self.objective.context, self.rows.len());
         let stiffness = |pair: &Pair| pair.multiplier / pair.room;
-        let values =
+        let mut system =
             sum_of_outer_products(context, n, self.members.len(), |terms, side, batch| {
                 for (member, out) in self.members[terms].iter().zip(batch.chunks_mut(side)) {
                     let root = member.pairs.iter().map(stiffness).sum::<f64>().sqrt();
                     out.iter_mut().zip(&member.values).for_each(|(out, value)| *out = root * value);
                 }
             })?;
-        let mut system = Hessian { order: n, values };
-        for (i, entry) in system.diagonal().enumerate() {
+        for (i, entry) in system.diag_mut().iter_mut().enumerate() {
             *entry += stiffness(&self.bounds[i])
                 + self.bounds.get(n + i).map_or(0.5 / self.costs[i], stiffness);
         }
         if self.objective.fit_intercept {
             // Centred columns leave it nearly singular along `y`, in which `α` does not move.
             let lift =
-                system.diagonal().fold(f64::INFINITY, |least, entry| entry.min(least)) / n as f64;
-            for (row, sign) in system.values.chunks_mut(n).zip(&self.signs) {
-                add_scaled(row, lift * sign, &self.signs);
+                system.diag().fold(f64::INFINITY, |least, entry| entry.min(least)) / n as f64;
+            for (mut row, sign) in system.rows_mut().into_iter().zip(&self.signs) {
+                row.scaled_add(lift * sign, &ndarray::aview1(&self.signs));
             }
         }
-        let Some(factor) = system.factor_closely() else { return Ok(false) };
+        system.diag_mut().mapv_inplace(|entry| entry * (1.0 + 1e-14));
+        let Some(factor) = Cholesky::new(system)? else { return Ok(false) };
         let mut along_signs = self.signs.clone();
-        factor.solve(&mut along_signs);
+        factor.solve(ArrayViewMut1::from(&mut along_signs));
         let solve = |mut right: Vec<f64>| {
-            factor.solve(&mut right);
+            factor.solve(ArrayViewMut1::from(&mut right));
             if !self.objective.fit_intercept {
                 return (right, 0.0);
             }
@@ -353,9 +325,9 @@ impl<'a> Solver<'a> {
 
     /// `θ`, with 0 wherever an entry is nearer to that than its pull is to its bound; and the
     /// objective there.
-    fn rounded(&self) -> (Vec<f64>, f64) {
+    fn rounded(&self) -> Result<(Vec<f64>, f64)> {
         let typical = self.dual_value() / self.rows.len() as f64;
-        let (mut theta, mut penalty) = (vec![0.0; self.lasso.len()], 0.0);
+        let (mut theta, mut penalty) = (zeros(self.lasso.len())?, 0.0);
         let mut margins: Vec<f64> = self.signs.iter().map(|sign| sign * self.intercept).collect();
         for Member { position, values, pairs: [rise, fall] } in &self.members {
             let (entry, lasso) = (rise.multiplier - fall.multiplier, self.lasso[*position]);
@@ -372,8 +344,8 @@ impl<'a> Solver<'a> {
             loss += cost * if self.is_hinge { short } else { short * short };
             worst = worst.max(short);
         }
-        let (factor, saving) = hinge::stretch(worst, loss, penalty);
+        let (factor, saving) = stretch(worst, loss, penalty);
         theta.iter_mut().for_each(|entry| *entry *= factor);
-        (theta, loss + penalty - saving)
+        Ok((theta, loss + penalty - saving))
     }
 }

@@ -1,8 +1,9 @@
 //! How far to go along a direction. The first trial, a full step, is nearly always taken.
 
 use super::objective::{Objective, Point};
-use super::vector::{add_scaled, dot};
 use crate::Result;
+use crate::linalg::vector::{add_scaled, dot};
+use crate::memory::copied;
 
 const MOST_TRIALS: usize = 50;
 
@@ -11,9 +12,6 @@ const SUFFICIENT: f64 = 1e-4;
 
 /// The share of the slope that may remain after a step.
 const FLAT: f64 = 0.8;
-
-/// Relative differences of the objective below this may be rounding.
-pub const NOISE: f64 = 1e-12;
 
 pub struct Direction {
     pub step: Vec<f64>,
@@ -36,11 +34,11 @@ pub fn search(
     start: &Point,
     direction: &Direction,
 ) -> Result<Option<(Point, f64)>> {
-    let noise = NOISE * start.value.abs();
+    let noise = objective.noise() * start.value.abs();
     let mut short = Trial { length: 0.0, value: start.value, slope: direction.slope };
     let (mut long, mut best, mut length) = (None, None, 1.0);
     for _ in 0..MOST_TRIALS {
-        let point = objective.evaluate(advance(objective, start, direction, length))?;
+        let point = objective.evaluate(advance(objective, start, direction, length)?)?;
         let trial =
             Trial { length, value: point.value, slope: dot(&point.gradient, &direction.step) };
         let decreased = point.value <= start.value + SUFFICIENT * length * direction.slope + noise;
@@ -58,8 +56,13 @@ pub fn search(
     Ok(best)
 }
 
-fn advance(objective: &Objective, start: &Point, direction: &Direction, length: f64) -> Vec<f64> {
-    let mut theta = start.theta.clone();
+fn advance(
+    objective: &Objective,
+    start: &Point,
+    direction: &Direction,
+    length: f64,
+) -> Result<Vec<f64>> {
+    let mut theta = copied(&start.theta)?;
     add_scaled(&mut theta, length, &direction.step);
     if direction.keeps_signs {
         let width = objective.width();
@@ -69,7 +72,7 @@ fn advance(objective: &Objective, start: &Point, direction: &Direction, length: 
             }
         }
     }
-    theta
+    Ok(theta)
 }
 
 /// The minimum of a parabola; or, where that has fallen short, the corner of the two tangents, for

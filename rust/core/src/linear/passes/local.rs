@@ -1,0 +1,242 @@
+//! The passes over rows in memory, apart from the Hessian's.
+
+use super::examples::{Examples, Pass, Run};
+use super::loss::Workspace;
+use super::many_classes;
+use super::query::{MarginChanges, NEGATIVE, POSITIVE, Query, Target, Totals};
+use crate::data::{ColumnStatistics, Dense, Matrix, Rows};
+use crate::linalg::product::{Layout, add_transposed};
+use crate::linalg::vector::add_to;
+use crate::linear::columns::Columns;
+use crate::memory::{Buffer, collect, reserve, zeros};
+use crate::{Context, Result, dispatch};
+
+/// Dense columns are measured on so many pieces of so many rows: the moments need not be exact.
+const SAMPLE_PIECES: usize = 16;
+const PIECE_ROWS: usize = 128;
+
+/// The hinge loss itself, and the derivatives of its smoothed form.
+pub struct HingeTotals {
+    pub mean_loss: f64,
+    pub loss: f64,
+    pub derivatives: Vec<f64>,
+}
+
+impl Examples<'_> {
+    pub fn moments(&self, context: &Context) -> Result<ColumnStatistics> {
+        let sampled = match self.x {
+            Matrix::DenseF32(x) => self.sampled_moments(context, x, Matrix::DenseF32),
+            Matrix::DenseF64(x) => self.sampled_moments(context, x, Matrix::DenseF64),
+            _ => None,
+        };
+        // Only all the rows can show that a column is constant, or say where a bad value is.
+        let is_enough = |moments: &ColumnStatistics| moments.sds.iter().all(|&sd| sd > 0.0);
+        let of_all = || ColumnStatistics::new(context, self.x, self.weights);
+        sampled.filter(is_enough).map_or_else(of_all, Ok)
+    }
+
+    fn sampled_moments<'a, T>(
+        &self,
+        context: &Context,
+        x: Dense<'a, T>,
+        as_matrix: fn(Dense<'a, T>) -> Matrix<'a>,
+    ) -> Option<ColumnStatistics>
+    where
+        Dense<'a, T>: Rows,
+    {
+        let spacing = x.n_rows() / SAMPLE_PIECES;
+        if spacing < 2 * PIECE_ROWS {
+            return None;
+        }
+        let of_piece = |piece: usize| {
+            let rows = piece * spacing..piece * spacing + PIECE_ROWS;
+            let weights = self.weights.map(|weights| &weights[rows.clone()]);
+            ColumnStatistics::new(context, as_matrix(x.slice(rows)), weights).ok()
+        };
+        let mut total = of_piece(0)?;
+        for piece in 1..SAMPLE_PIECES {
+            total.merge(&of_piece(piece)?);
+        }
+        Some(total)
+    }
+
+    /// Calls `work` on each run of the query's rows, once the loss has been applied to it.
+    pub fn fold_losses<T: Send>(
+        &self,
+        context: &Context,
+        query: Query,
+        result_len: usize,
+        new: impl Fn() -> Result<T> + Sync,
+        work: impl Fn(&mut T, &Workspace, Run) -> Result<()> + Sync,
+        merge: impl Fn(&mut T, T) -> Result<()> + Sync,
+    ) -> Result<(Workspace, T)> {
+        let n_outputs = query.target.n_outputs();
+        let model = query.model(Layout::best_for(self.x, n_outputs))?;
+        self.fold(
+            context,
+            Pass { stride: query.stride, result_len, ..self.pass(&query.columns.shift, n_outputs) },
+            || Ok((Workspace::new(self, n_outputs)?, new()?)),
+            |(workspace, result), run| {
+                workspace.score(self, &run, &model);
+                workspace.apply(query.loss, query.target, run.rows.start);
+                work(result, workspace, run)
+            },
+            |total, part| {
+                total.0.merge(&part.0);
+                merge(&mut total.1, part.1)
+            },
+        )
+    }
+
+    /// The loss and its gradient, from one trip through the data.
+    pub fn totals(&self, context: &Context, query: Query) -> Result<Totals> {
+        if many_classes::suits(self.shape(), query) {
+            return many_classes::totals(context, self, query);
+        }
+        let layout = Layout::best_for(self.x, query.target.n_outputs());
+        let (workspace, sums) = self.fold_losses(
+            context,
+            query,
+            layout.size(),
+            || Buffer::zeros(layout.size()),
+            |sums, workspace, run| {
+                add_transposed(run.x, run.within, &workspace.scores, layout, sums);
+                Ok(())
+            },
+            |total, part| {
+                add_to(total, &part);
+                Ok(())
+            },
+        )?;
+        let mut gradient = zeros(query.theta.len())?;
+        let rows = gradient.chunks_mut(query.columns.len() + 1).zip(workspace.output_totals());
+        for (k, (row, [derivative, _])) in rows.enumerate() {
+            standardise(query.columns, (layout, &sums), k, derivative, row);
+        }
+        let [weight, loss, _] = workspace.totals();
+        let curvatures = collect(workspace.output_totals().map(|[_, curvature]| curvature))?;
+        Ok(Totals { weight, loss, gradient, curvatures })
+    }
+
+    /// `Σ factorsᵢ xᵢ` in standard units, then `Σ factorsᵢ`.
+    pub fn sum_of_rows(
+        &self,
+        context: &Context,
+        columns: &Columns,
+        factors: &[f64],
+    ) -> Result<Vec<f64>> {
+        let layout = Layout::best_for(self.x, 1);
+        let sums = self.fold(
+            context,
+            Pass { result_len: layout.size(), ..self.pass(&columns.shift, 1) },
+            || Buffer::zeros(layout.size()),
+            |sums, run| {
+                add_transposed(run.x, run.within, &factors[run.rows], layout, sums);
+                Ok(())
+            },
+            |total, part| {
+                add_to(total, &part);
+                Ok(())
+            },
+        )?;
+        let mut row = zeros(columns.len() + 1)?;
+        standardise(columns, (layout, &sums), 0, factors.iter().sum(), &mut row);
+        Ok(row)
+    }
+
+    pub fn hinge_totals(&self, context: &Context, query: Query) -> Result<HingeTotals> {
+        let (workspace, derivatives) = self.fold_losses(
+            context,
+            query,
+            0,
+            || Ok(Vec::new()),
+            |derivatives, workspace, _| append(derivatives, &workspace.multipliers),
+            |total, part| append(total, &part),
+        )?;
+        let [weight, _, loss] = workspace.totals();
+        Ok(HingeTotals { mean_loss: loss / weight, loss, derivatives })
+    }
+
+    /// The rise of a margin beyond `horizon` is not counted.
+    pub fn margin_changes(
+        &self,
+        context: &Context,
+        query: Query,
+        step: &[f64],
+        horizon: f64,
+    ) -> Result<MarginChanges> {
+        let n_outputs = query.target.n_outputs();
+        let layout = Layout::best_for(self.x, n_outputs);
+        let (model, change) = (query.model(layout)?, Query { theta: step, ..query }.model(layout)?);
+        let include = |all: &mut MarginChanges, one: MarginChanges| {
+            all.rise = all.rise.max(one.rise);
+            all.fall = all.fall.max(one.fall);
+            all.widest = all.widest.max(one.widest);
+        };
+        let workspace = || Workspace::new(self, n_outputs);
+        let (_, _, changes) = self.fold(
+            context,
+            self.pass(&query.columns.shift, n_outputs),
+            || Ok((workspace()?, workspace()?, MarginChanges::default())),
+            |(now, moved, changes), run| {
+                now.score(self, &run, &model);
+                moved.score(self, &run, &change);
+                for (i, row) in run.rows.enumerate().filter(|&(_, row)| self.weight(row) > 0.0) {
+                    let label = self.labels[row];
+                    let margin = |of: &Workspace, k: usize| match query.target {
+                        Target::Class(class) if label == class => of.scores[i],
+                        Target::Class(_) => -of.scores[i],
+                        Target::Joint(_) => {
+                            of.scores[label as usize * of.stride + i] - of.scores[k * of.stride + i]
+                        }
+                    };
+                    for k in 0..n_outputs {
+                        let (widest, change) = (margin(now, k), margin(moved, k));
+                        let rise = if widest < horizon { change } else { 0.0 };
+                        include(changes, MarginChanges { rise, fall: -change, widest });
+                    }
+                }
+                Ok(())
+            },
+            |total, part| {
+                include(&mut total.2, part.2);
+                Ok(())
+            },
+        )?;
+        Ok(changes)
+    }
+
+    /// For each column and class, the signs that its values take.
+    pub fn signs(&self, context: &Context, n_classes: usize) -> Result<Vec<u8>> {
+        let mut signs = zeros(n_classes.saturating_mul(self.x.n_cols()))?;
+        for row in (0..self.labels.len()).filter(|&row| self.weight(row) > 0.0) {
+            context.check()?;
+            self.for_each_entry(row, &[], |column, value| {
+                let sign = u8::from(value > 0.0) * POSITIVE + u8::from(value < 0.0) * NEGATIVE;
+                signs[column * n_classes + self.labels[row] as usize] |= sign;
+            });
+        }
+        Ok(signs)
+    }
+}
+
+pub fn append<T: Copy>(values: &mut Vec<T>, more: &[T]) -> Result<()> {
+    reserve(values, more.len())?;
+    values.extend_from_slice(more);
+    Ok(())
+}
+
+/// From one output's `Σ fᵢ xᵢ` over shifted rows, and its `total = Σ fᵢ`, to a `row` like `θ`'s.
+fn standardise(
+    Columns { indices, centres, scales, .. }: &Columns,
+    (layout, sums): (Layout, &[f64]),
+    output: usize,
+    total: f64,
+    row: &mut [f64],
+) {
+    layout.gather(output, indices, sums, &mut row[..indices.len()]);
+    dispatch!(_ => for ((sum, centre), scale) in row.iter_mut().zip(centres).zip(scales) {
+        *sum = (*sum - centre * total) * scale;
+    });
+    row[indices.len()] = total;
+}

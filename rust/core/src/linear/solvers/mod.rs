@@ -1,0 +1,34 @@
+//! The methods. Each takes a [`Task`](super::problem::Task) and returns a point with its certificate.
+//!
+//! | Solver | What it does |
+//! |---|---|
+//! | `primal` | Finds a `start`, then runs the `descent` on an `objective`: over a `working_set` under a lasso term, and in rounds of `multipliers` for a hinge. Without a penalty it looks for `separation` |
+//! | `dual/` | Coordinate descent on the rows' variables |
+//! | `interior` | The interior-point method |
+//!
+//! The first two can also run in a `row_basis`. All three `stretch` a hard margin.
+//!
+//! A step of the `descent` is a `line_search` along a direction: `quasi_newton`'s, or under a lasso
+//! term a `proximal` one, which minimises a `quadratic`. Their Hessians come from `curvature` and
+//! `sparse_hessian`.
+
+mod curvature;
+mod descent;
+pub mod dual;
+pub mod interior;
+mod line_search;
+mod multipliers;
+mod objective;
+pub mod primal;
+mod proximal;
+mod quadratic;
+mod quasi_newton;
+mod row_basis;
+mod separation;
+mod sparse_hessian;
+mod start;
+mod stretch;
+mod working_set;
+
+pub use dual::Geometry;
+pub use row_basis::RowBasis;

@@ -1,0 +1,93 @@
+//! The primal solver: a cheap start, then the [`Descent`] on the objective itself.
+
+use ndarray::{ArrayView1, ArrayView2};
+
+use super::descent::Descent;
+use super::objective::{Objective, Point};
+use super::start::warm_up;
+use super::working_set::descend;
+use super::{multipliers, separation};
+use crate::linear::certificate::{Certificate, History};
+use crate::linear::columns::Columns;
+use crate::linear::passes::Passes;
+use crate::linear::problem::{Solution, Task};
+use crate::memory::zeros;
+use crate::{Context, Result};
+
+/// Passes in float32 reach this tolerance.
+const ROUGH_TOL: f64 = 1e-4;
+
+pub struct Method<'a> {
+    pub rows: Passes<'a>,
+    pub columns: &'a Columns,
+    /// Whether steps go along the gradient alone.
+    pub is_plain: bool,
+    pub start: Option<(ArrayView2<'a, f64>, ArrayView1<'a, f64>)>,
+}
+
+impl Method<'_> {
+    pub fn solve(&self, context: &Context, task: &Task, history: &mut History) -> Result<Solution> {
+        let objective = &Objective::new(context, self.rows, self.columns, task);
+        let descent = &mut Descent::new(self.is_plain);
+        let mut theta = zeros(objective.n_parameters())?;
+        for (row, intercept) in theta.chunks_mut(objective.width()).zip(&task.null_intercepts) {
+            row[self.columns.len()] = *intercept;
+        }
+        if !task.loss.is_smooth() {
+            let (theta, certificate) =
+                multipliers::minimise(objective, task, theta, descent, history)?;
+            return objective.solution(&theta, certificate);
+        }
+
+        let is_penalised = task.ridge + task.lasso > 0.0;
+        let is_rough = task.ridge > 0.0
+            && task.lasso == 0.0
+            && self.rows.can_be_rough(objective.query(&theta));
+        let first = &Objective { is_rough, ..*objective };
+        let mut point = match self.warm_start(objective, task)? {
+            Some(point) => {
+                history.amend(point.value);
+                point
+            }
+            None if self.is_plain => first.evaluate(theta)?,
+            None => warm_up(first, theta, task.baseline, descent, history)?,
+        };
+        let standard = task.standard();
+        let within = |tol: f64| {
+            move |certificate| (standard.violation(certificate) / tol.max(1e-15)).powi(2)
+        };
+        if is_rough {
+            // These values are too rough for the curve.
+            let mut stage = History::new(history.left(), point.value);
+            descent.run(first, &mut point, &mut stage, &within(0.9 * task.tol.max(ROUGH_TOL)))?;
+            point = objective.evaluate(point.theta)?;
+            stage.curve[1..].iter().try_for_each(|value| history.record(value.max(point.value)))?;
+        }
+        if !is_penalised
+            && separation::is_separated(objective, standard, &mut point, descent, history)?
+        {
+            let gradient = objective.largest_gradient(&point);
+            let certificate =
+                Certificate { value: point.value, gradient, excess: point.value, gap: 0.0 };
+            return Ok(Solution {
+                is_separated: true,
+                ..objective.solution(&point.theta, certificate)?
+            });
+        }
+        let aim = match self.is_plain {
+            // Its estimate of the excess knows nothing of the flat directions.
+            true => 0.1 * task.tol,
+            false if objective.is_tiny() => task.tol.min(1.0).powi(2).max(task.tol.min(1e-10)),
+            false => task.tol,
+        };
+        let certificate = descend(objective, &mut point, descent, history, &within(aim))?;
+        objective.solution(&point.theta, certificate)
+    }
+
+    /// None if the user's start is worse than no coefficients.
+    fn warm_start(&self, objective: &Objective, task: &Task) -> Result<Option<Point>> {
+        let Some((coefficients, intercepts)) = self.start else { return Ok(None) };
+        let point = objective.evaluate(objective.theta_of(coefficients, intercepts)?)?;
+        Ok((point.value <= task.baseline).then_some(point))
+    }
+}

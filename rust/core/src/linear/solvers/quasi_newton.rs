@@ -1,0 +1,237 @@
+//! Directions from an approximate Hessian and the latest steps: limited-memory BFGS.
+
+use std::collections::VecDeque;
+
+use ndarray::{Array2, ArrayViewMut1, ArrayViewMut2, s};
+
+use super::curvature::{Plan, factor};
+use super::objective::{Objective, Point, difference};
+use crate::linalg::vector::{add_scaled, dot};
+use crate::linalg::{Cholesky, add_product};
+use crate::memory::{collect, copied, copied_array, zeros_array};
+use crate::{Context, Result, dispatch};
+
+/// Two secants disagree by less than this where the objective is nearly quadratic.
+const MOST_ASYMMETRY: f64 = 0.1;
+
+/// A secant that would keep less of its product is mostly the previous one again.
+const LEAST_NOVELTY: f64 = 1e-2;
+
+/// A step, and the change of the gradient over it.
+pub struct Secant {
+    pub step: Vec<f64>,
+    pub change: Vec<f64>,
+    /// Their product, which is positive.
+    pub product: f64,
+}
+
+impl Secant {
+    pub fn between(from: &Point, to: &Point) -> Result<Option<Self>> {
+        Ok(Self::new(
+            difference(&to.theta, &from.theta)?,
+            difference(&to.gradient, &from.gradient)?,
+        ))
+    }
+
+    fn new(step: Vec<f64>, change: Vec<f64>) -> Option<Self> {
+        let product = dot(&step, &change);
+        (product > 0.0 && product.is_normal()).then_some(Self { step, change, product })
+    }
+
+    /// Takes out the part along the `previous` one, if both fit one quadratic (Vlček and Lukšan,
+    /// 2013). The steps are then conjugate, as exact line searches would make them, so an update
+    /// does not undo the one before.
+    pub fn make_conjugate_to(&mut self, previous: &Self) {
+        let of_step = dot(&self.step, &previous.change) / previous.product;
+        let of_change = dot(&self.change, &previous.step) / previous.product;
+        let rest = self.product - of_step * of_change * previous.product;
+        let asymmetry = (of_step - of_change).powi(2) * previous.product / rest;
+        if rest.is_normal() && rest > LEAST_NOVELTY * self.product && asymmetry < MOST_ASYMMETRY {
+            add_scaled(&mut self.step, -of_step, &previous.step);
+            add_scaled(&mut self.change, -of_change, &previous.change);
+            self.product = rest;
+        }
+    }
+}
+
+/// The Hessian that the secants correct.
+pub enum Preconditioner {
+    /// As if each output's curvature were the same in every row, and the columns uncorrelated.
+    Diagonal,
+    Shared(SharedBlock),
+    Whole(Cholesky),
+}
+
+impl Preconditioner {
+    fn solve(&self, objective: &Objective, point: &Point, vector: &mut [f64]) {
+        match self {
+            Self::Whole(factor) => factor.solve(ArrayViewMut1::from(vector)),
+            Self::Shared(block) => block.solve(objective, vector),
+            Self::Diagonal => {
+                let (columns, ridge) = (objective.columns, objective.ridge);
+                for (k, row) in vector.chunks_mut(objective.width()).enumerate() {
+                    let curvature = curvature_of(objective, point, k);
+                    let entries = row.iter_mut().zip(&columns.variances).zip(&columns.scales);
+                    dispatch!(_ => for ((entry, variance), scale) in entries {
+                        *entry /= curvature * variance + ridge * scale * scale;
+                    });
+                    row[columns.len()] /= curvature;
+                }
+            }
+        }
+    }
+}
+
+/// One output's, but never so small that its steps would dwarf the others'.
+fn curvature_of(objective: &Objective, point: &Point, output: usize) -> f64 {
+    let mean = point.curvature() / objective.n_outputs() as f64;
+    if mean > 0.0 { point.curvatures[output].max(0.01 * mean) } else { objective.peak_curvature() }
+}
+
+/// A block for each class, as in linear discriminant analysis: the rows that hold class `k`'s
+/// curvature `cₖ` have their own mean `mₖ`, and a covariance `Σ` that all classes share. In the
+/// coefficients and the score at `mₖ`, the block is then `cₖ Σ + ridge` and `cₖ`.
+pub struct SharedBlock {
+    /// Of `c Σ + ridge`, for the mean curvature `c`.
+    factor: Cholesky,
+    means: Array2<f64>,
+    /// For each class and column, the factor that gives that matrix the class's own diagonal.
+    rescaling: Array2<f64>,
+    curvatures: Vec<f64>,
+}
+
+impl SharedBlock {
+    pub fn new(objective: &Objective, point: &Point, plan: Plan) -> Result<Self> {
+        let (sums, n, n_classes) =
+            (plan.sample(objective, point)?, objective.columns.len(), objective.n_outputs());
+        let curvatures = collect((0..n_classes).map(|k| curvature_of(objective, point, k)))?;
+        let mut means = copied_array(sums.slice(s![n.., ..n]))?;
+        for (k, mut mean) in means.rows_mut().into_iter().enumerate() {
+            // A class with few terms keeps nearer to the mean of all rows.
+            mean /= sums[[n + k, n + k]].max(curvatures[k]);
+        }
+        let mut within = copied_array(sums.slice(s![..n, ..n]))?;
+        add_product(within.view_mut(), -1.0, means.t(), sums.slice(s![n.., ..n]));
+        within /= n_classes as f64;
+        let (mut rescaling, mean) =
+            (zeros_array((n_classes, n))?, curvatures.iter().sum::<f64>() / n_classes as f64);
+        for j in 0..n {
+            let of_loss = within[[j, j]].max(1e-6 * mean * objective.columns.variances[j]);
+            within[[j, j]] = of_loss + objective.ridge_at(j);
+            for k in 0..n_classes {
+                let own = of_loss * curvatures[k] / mean + objective.ridge_at(j);
+                rescaling[[k, j]] = (within[[j, j]] / own).sqrt();
+            }
+        }
+        Ok(Self { factor: factor(within.view(), false)?, means, rescaling, curvatures })
+    }
+
+    fn solve(&self, objective: &Objective, vector: &mut [f64]) {
+        let (n_classes, n) = self.means.dim();
+        let mut rows = ArrayViewMut2::from_shape((n_classes, objective.width()), vector)
+            .expect("it is like θ");
+        let (mut coefficients, mut intercepts) = rows.multi_slice_mut((s![.., ..n], s![.., n]));
+        for (k, mut row) in coefficients.rows_mut().into_iter().enumerate() {
+            row.scaled_add(-intercepts[k], &self.means.row(k));
+        }
+        coefficients *= &self.rescaling;
+        self.factor.solve(coefficients.view_mut());
+        coefficients *= &self.rescaling;
+        for (k, row) in coefficients.rows().into_iter().enumerate() {
+            intercepts[k] = intercepts[k] / self.curvatures[k] - row.dot(&self.means.row(k));
+        }
+    }
+}
+
+/// `−H⁻¹ gradient`, where `H` is the preconditioner after a BFGS update for each of the last
+/// `memory` secants. Unless it is the whole Hessian, it is first scaled to fit the last of them.
+pub fn direction(
+    objective: &Objective,
+    point: &Point,
+    mut vector: Vec<f64>,
+    preconditioner: &Preconditioner,
+    secants: &VecDeque<Secant>,
+    memory: usize,
+) -> Result<Vec<f64>> {
+    let context = objective.context;
+    let recent: Vec<&Secant> = secants.iter().rev().take(memory).collect();
+    let mut amounts = Vec::new();
+    let mut product = recent.first().map_or(0.0, |newest| dot(&vector, &newest.step));
+    for (age, secant) in recent.iter().enumerate() {
+        amounts.push(product / secant.product);
+        let next = recent.get(age + 1).unwrap_or(secant);
+        product = add_then_dot(context, &mut vector, -amounts[age], &secant.change, &next.step)?;
+    }
+    let mut scale = 1.0;
+    if let Some(last) =
+        secants.back().filter(|_| !matches!(preconditioner, Preconditioner::Whole(_)))
+    {
+        let mut step = copied(&last.change)?;
+        preconditioner.solve(objective, point, &mut step);
+        scale =
+            Some(last.product / dot(&step, &last.change)).filter(|s| s.is_normal()).unwrap_or(1.0);
+    }
+    preconditioner.solve(objective, point, &mut vector);
+    vector.iter_mut().for_each(|entry| *entry *= -scale);
+    objective.centre_outputs(&mut vector)?;
+    product = recent.last().map_or(0.0, |oldest| dot(&vector, &oldest.change));
+    for (age, secant) in recent.iter().enumerate().rev() {
+        let (amount, next) =
+            (amounts[age] + product / secant.product, recent[age.saturating_sub(1)]);
+        product = add_then_dot(context, &mut vector, -amount, &secant.step, &next.change)?;
+    }
+    Ok(vector)
+}
+
+/// `total += scale × part`, then `total · other`, in one trip through memory.
+fn add_then_dot(
+    context: &Context,
+    total: &mut [f64],
+    scale: f64,
+    part: &[f64],
+    other: &[f64],
+) -> Result<f64> {
+    const CHUNK: usize = 1 << 13;
+    context.fold(
+        total.chunks_mut(CHUNK).zip(part.chunks(CHUNK)).zip(other.chunks(CHUNK)),
+        part.len() / 2,
+        |((total, part), other)| {
+            add_scaled(total, scale, part);
+            Ok(dot(total, other))
+        },
+        0.0,
+        |sum, term| *sum += term,
+    )
+}
+
+/// The [`direction`] under a lasso term: among the entries that are not held at 0, and such that
+/// none leaves 0 uphill (Andrew and Gao's orthant-wise method, with the secants restricted too).
+pub fn orthant_direction(
+    objective: &Objective,
+    point: &Point,
+    steepest: &[f64],
+    secants: &VecDeque<Secant>,
+    memory: usize,
+) -> Result<Vec<f64>> {
+    let is_free = |(theta, g): (&f64, &f64)| f64::from((*theta != 0.0) | (*g != 0.0));
+    let free = collect(point.theta.iter().zip(steepest).map(is_free))?;
+    let restrict = |vector: &[f64]| collect(vector.iter().zip(&free).map(|(v, free)| v * free));
+    let mut restricted = VecDeque::new();
+    for secant in secants {
+        restricted.extend(Secant::new(restrict(&secant.step)?, restrict(&secant.change)?));
+    }
+    let mut step = direction(
+        objective,
+        point,
+        copied(steepest)?,
+        &Preconditioner::Diagonal,
+        &restricted,
+        memory,
+    )?;
+    for ((entry, theta), g) in step.iter_mut().zip(&point.theta).zip(steepest) {
+        if *theta == 0.0 && *entry * g >= 0.0 {
+            *entry = 0.0;
+        }
+    }
+    Ok(step)
+}

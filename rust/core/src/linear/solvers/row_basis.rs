@@ -1,0 +1,150 @@
+//! The data in an orthonormal basis of its rows.
+//!
+//! Under a ridge penalty the coefficients are a combination of the rows, and a rotation changes
+//! neither the scores nor the penalty. With `X = L Q` and orthonormal rows in `Q`, the rows of `L`
+//! are thus the same problem. It has no more columns than rows, so a Hessian fits; and an outlier
+//! that several columns share lies along one axis, which is scaled by itself.
+//!
+//! For wide data `L` is the Cholesky factor of `X Xᵀ`, with the longest row first. That loses digits
+//! where rows are nearly dependent, and is then repeated on the `Q` that it gave (Fukaya and others,
+//! 2020). For tall data `Q` holds the eigenvectors of `Xᵀ X`.
+
+use ndarray::{Array1, Array2, Axis, s};
+
+use crate::data::{Dense, Matrix, RobustStatistics};
+use crate::linalg::{Cholesky, Eigen, add_product, matrix_product};
+use crate::linear::passes::{Examples, Shape, sum_of_outer_products};
+use crate::linear::problem::Solution;
+use crate::memory::{collect, copied_array, zeros_array};
+use crate::{Context, Result};
+
+/// A factor is accurate if each row has this share of its square outside the span of those before.
+const INDEPENDENT: f64 = 1e-5;
+
+const MOST_PASSES: usize = 3;
+
+/// Columns of the data in one item of parallel work.
+const BLOCK: usize = 256;
+
+pub struct RowBasis {
+    /// A typical row, if an intercept can make up for subtracting it from all; otherwise 0.
+    origin: Array1<f64>,
+    /// `Qᵀ` is this, times the inverse of the transposed `factor` if there is one.
+    columns: Array2<f64>,
+    factor: Option<Cholesky>,
+    /// `L`. Rows without weight are 0.
+    coordinates: Array2<f64>,
+}
+
+impl RowBasis {
+    /// None if the rows' products are out of range.
+    pub fn new(context: &Context, examples: Examples, fit_intercept: bool) -> Result<Option<Self>> {
+        let Shape { n_rows, n_cols, .. } = examples.shape();
+        examples.x.check_finite(context, "X")?;
+        let origin = match fit_intercept {
+            true => RobustStatistics::new(examples.x, examples.weights, 3)?.medians,
+            false => zeros_array(n_cols)?,
+        };
+        let length = |row: usize| {
+            let mut square = 0.0;
+            examples.for_each_entry(row, &[], |column, value| {
+                square += (value - origin[column]).powi(2)
+            });
+            (square, row)
+        };
+        let mut rows = collect((0..n_rows).filter(|&row| examples.weight(row) > 0.0).map(length))?;
+        rows.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
+        let n = rows.len();
+        let mut columns = zeros_array((n_cols, n))?;
+        let values: &mut [f64] = columns.as_slice_mut().expect("it is in C order");
+        for (i, &(_, row)) in rows.iter().enumerate() {
+            context.check()?;
+            examples.for_each_entry(row, &[], |column, value| values[column * n + i] = value);
+        }
+        columns -= &origin.view().insert_axis(Axis(1));
+        let in_order = |sorted: Array2<f64>| -> Result<Array2<f64>> {
+            let mut coordinates = zeros_array((n_rows, sorted.ncols()))?;
+            rows.iter()
+                .zip(sorted.rows())
+                .for_each(|(&(_, row), own)| coordinates.row_mut(row).assign(&own));
+            Ok(coordinates)
+        };
+        if n > n_cols {
+            let Some(Eigen { vectors, .. }) =
+                Eigen::new(matrix_product(columns.view(), columns.t())?.view())?
+            else {
+                return Ok(None);
+            };
+            let coordinates = in_order(matrix_product(columns.t(), vectors.view())?)?;
+            return Ok(Some(Self { origin, columns: vectors, factor: None, coordinates }));
+        }
+
+        let mut lower: Option<Array2<f64>> = None;
+        for pass in 1.. {
+            let values = columns.as_slice().expect("it is in C order");
+            let mut gram = sum_of_outer_products(context, n, n_cols, |range, side, batch| {
+                for (column, out) in values[range.start * n..].chunks(n).zip(batch.chunks_mut(side))
+                {
+                    out[..n].copy_from_slice(column);
+                }
+            })?;
+            if !gram.diag().iter().all(|square| *square == 0.0 || (1e-200..1e200).contains(square))
+            {
+                break;
+            }
+            // A row that equals the origin gets an axis that nothing uses.
+            gram.diag_mut().mapv_inplace(|square| square.max(1e-290));
+            let Some(factor) = Cholesky::with_raised_diagonal(gram.view(), [1e-14, 1e-12, 1e-10])?
+            else {
+                break;
+            };
+            let product = match &lower {
+                Some(earlier) => matrix_product(earlier.view(), factor.lower())?,
+                None => copied_array(factor.lower())?,
+            };
+            let is_independent =
+                |i: usize| factor.lower()[[i, i]].powi(2) >= INDEPENDENT * gram[[i, i]];
+            if pass == MOST_PASSES || (0..n).all(is_independent) {
+                return Ok(Some(Self {
+                    origin,
+                    columns,
+                    factor: Some(factor),
+                    coordinates: in_order(product)?,
+                }));
+            }
+            context.for_each(
+                columns.axis_chunks_iter_mut(Axis(0), BLOCK),
+                n * n * n_cols / 20,
+                |block| {
+                    factor.solve_lower(block);
+                    Ok(())
+                },
+            )?;
+            lower = Some(product);
+        }
+        Ok(None)
+    }
+
+    /// In the basis.
+    pub fn rows(&self) -> Matrix<'_> {
+        Matrix::DenseF64(Dense::new(self.coordinates.view()).expect("it is in C order"))
+    }
+
+    /// Turns a solution for the [`rows`](Self::rows) into one for the original columns.
+    pub fn restore(&self, context: &Context, mut solution: Solution) -> Result<Solution> {
+        if let Some(factor) = &self.factor {
+            factor.solve_upper(solution.coefficients.view_mut());
+        }
+        let mut coefficients = zeros_array((solution.intercepts.len(), self.origin.len()))?;
+        let blocks = coefficients.axis_chunks_iter_mut(Axis(1), BLOCK).enumerate();
+        context.for_each(blocks, self.columns.len(), |(index, block)| {
+            let columns = self.columns.slice(s![index * BLOCK..index * BLOCK + block.ncols(), ..]);
+            add_product(block, 1.0, solution.coefficients.view(), columns.t());
+            Ok(())
+        })?;
+        for (intercept, row) in solution.intercepts.iter_mut().zip(coefficients.rows()) {
+            *intercept -= row.dot(&self.origin);
+        }
+        Ok(Solution { coefficients, ..solution })
+    }
+}

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import scipy.sparse
 from hypothesis import given
@@ -41,6 +42,48 @@ def test_factorize_pandas_strings(values, start):
         assert distinct.tolist() == sorted(set(column.dropna()))
         assert distinct[codes[codes >= 0]].tolist() == column.dropna().tolist()
         assert_array_equal(codes < 0, column.isna())
+
+
+def in_two_chunks(texts):
+    halves = (pl.Series(part, dtype=pl.String) for part in (texts[:7], texts[7:]))
+    return pl.concat(halves, rechunk=False)
+
+
+def hidden_by_a_mask(texts):
+    """The missing cells still have their views."""
+    filled = pl.Series([text if text is not None else "hidden" * 9 for text in texts])
+    return filled.scatter([row for row, text in enumerate(texts) if text is None], None)
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [
+        lambda texts: np.array([text and text.encode().decode() for text in texts], dtype=object),
+        lambda texts: pl.Series(["skipped" * 3, *texts])[1:],
+        in_two_chunks,
+        hidden_by_a_mask,
+        lambda texts: pl.Series(texts, dtype=pl.Categorical),
+        lambda texts: pl.Series(texts).cast(pl.Enum(sorted(set(texts) - {None}, reverse=True))),
+        lambda texts: pa.array(texts, pa.string_view()),
+        lambda texts: pa.chunked_array(pl.Series(texts, dtype=pl.Categorical)),
+    ],
+)
+def test_factorize_strings_that_differ_in_one_byte_or_in_length(hold):
+    plain = ["a" * n for n in range(41)]
+    words = plain + [
+        a[:i] + odd + a[i + 1 :] for a in plain for i in range(len(a)) for odd in "\0é"
+    ]
+    texts = np.random.default_rng(0).choice(np.array([*words, *[None] * 99]), 70_000).tolist()
+    distinct, codes = factorize(hold(texts), "x")
+    assert distinct.tolist() == sorted(words)
+    assert np.append(distinct, None)[codes].tolist() == texts
+
+
+def test_factorize_strings_that_python_alone_can_compare():
+    column = np.array(["b", np.str_("b"), "\ud800", "a", "\ud800", "\U0001f600"], dtype=object)
+    distinct, codes = factorize(column, "x")
+    assert distinct.tolist() == ["a", "b", "\ud800", "\U0001f600"]
+    assert codes.tolist() == [1, 1, 2, 0, 2, 3]
 
 
 def test_factorize_small_integers_with_gaps_and_a_late_large_one():

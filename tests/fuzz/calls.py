@@ -10,6 +10,7 @@ import dask.array as da
 import dask.bag as db
 import numpy as np
 import pandas as pd
+import polars as pl
 import scipy.sparse
 from dask.distributed import Client
 
@@ -262,6 +263,7 @@ def reach_the_rest():
     """Entry points that only frames, large inputs, compiled densities or Dask lead to."""
     frame = pd.DataFrame({"text": pd.array(WORDS, "string"), "objects": np.array(WORDS, object)})
     naive_bayes.MixedNB().fit(frame.astype({"objects": object}), np.array(WORDS))
+    naive_bayes.MixedNB().fit(pl.DataFrame({"text": WORDS}), Y)
     LogisticRegression().fit(pd.DataFrame(np.asfortranarray(X.repeat(40, axis=1))), Y)
     models.fitted("spatial.KDTree").query_ball_point(QUERIES, 4.0, p=1, return_length=True)
     columns = scipy.sparse.csc_array(X)

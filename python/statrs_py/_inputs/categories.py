@@ -41,9 +41,10 @@ def own_codes(column: Any) -> tuple[Array, Array] | None:
 
     This reads no row, so unlike in :func:`factorize` a category need not occur.
     """
-    if not is_from("pandas", column, "Series") or column.dtype.name != "category":
+    column = column.array if is_from("pandas", column, "Series") else column
+    if not is_from("pandas", column, "Categorical"):
         return None
-    codes = column.array.codes
+    codes = column.codes
     if codes.dtype != np.int8:
         return None
     values = np.asarray(column.dtype.categories)
@@ -198,16 +199,17 @@ def _arrow_keys_and_dictionary(chunks: Any) -> tuple[Array, Array]:
 
 def _polars_keys_and_dictionary(column: Any) -> tuple[Array, Array | None]:
     polars = sys.modules["polars"]
-    if column.dtype in (polars.String, polars.Categorical, polars.Enum):
-        values = column.unique().drop_nulls().cast(polars.String)
-        codes = column.cast(polars.Enum(values)).to_physical()
-    elif column.has_nulls() and (column.dtype.is_integer() or column.dtype == polars.Boolean):
+    if column.dtype in (polars.String, polars.Categorical, polars.Enum) and len(column) > 0:
+        strings = column if column.dtype == polars.String else column.cast(polars.String)
+        codes, distinct = _core.number_string_views(strings.rechunk())
+        if strings.has_nulls():
+            codes[strings.is_null().to_numpy()] = -1
+        return codes, np.array(distinct, dtype=object)
+    if column.has_nulls() and (column.dtype.is_integer() or column.dtype == polars.Boolean):
         # As an array these would become floats or objects.
-        values = column.unique().drop_nulls().sort()
-        codes = column.rank("dense") - 1
-    else:
-        return column.to_numpy(), None
-    return codes.cast(polars.Int32).fill_null(-1).to_numpy(), values.to_numpy()
+        ranks = (column.rank("dense") - 1).cast(polars.Int32).fill_null(-1)
+        return ranks.to_numpy(), column.unique().drop_nulls().sort().to_numpy()
+    return column.to_numpy(), None
 
 
 def is_missing(values: Array) -> NDArray[np.bool_]:

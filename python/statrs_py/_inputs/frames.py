@@ -45,6 +45,13 @@ def frame_columns(X: Matrix) -> list[Any] | None:
     return X.columns if is_from("pyarrow", X, "Table", "RecordBatch") else None
 
 
+def bare_columns(X: Matrix) -> list[Any] | None:
+    """As `frame_columns`, but from pandas their arrays: a series takes far longer to make."""
+    # pandas does not publish this method, which decides only the speed.
+    arrays = getattr(type(X), "_iter_column_arrays", None)
+    return frame_columns(X) if arrays is None else list(arrays(X))
+
+
 def frame_like(frame: Any, columns: dict[Any, Array]) -> Any:
     """A frame of the same library with these columns."""
     is_arrow = is_from("pyarrow", frame, "Table", "RecordBatch")
@@ -207,6 +214,8 @@ def array_or_frame(X: Matrix, *, keeps_types: bool) -> Any:
         is_uniform = len(dtypes) == 1 and dtypes.pop().to_python() in (int, float)
         return X.to_numpy() if is_uniform and not any(X.null_count().row(0)) else X
     if is_from("pyarrow", X, "Table", "RecordBatch"):
+        if 0 < len(X) <= FEW_ROWS and not keeps_types:
+            return np.array([column.to_pylist() for column in X.columns], dtype=object).T
         return X
     if np.ma.isMaskedArray(X) or hasattr(X, "tocsr"):
         return X

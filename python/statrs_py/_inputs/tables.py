@@ -19,6 +19,7 @@ from statrs_py._inputs.frames import (
     Columns,
     array_or_frame,
     as_reals,
+    bare_columns,
     column_names,
     frame_columns,
     numeric_frame,
@@ -109,7 +110,7 @@ def read_columns(estimator: Any, X: Matrix, *, reset: bool) -> Columns:
     if type(table) is np.ndarray and table.dtype.kind == "c":
         raise ValueError("Complex data not supported in X")
     check_column_count(estimator, shape[1], reset=reset)
-    source = table if isinstance(table, np.ndarray) else frame_columns(table) or []
+    source = table if isinstance(table, np.ndarray) else bare_columns(table) or []
     return Columns(source, shape[0], names, range(shape[1]))
 
 

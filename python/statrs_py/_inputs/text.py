@@ -62,11 +62,12 @@ def warn_of_variants(distinct: Array, count: Callable[[], Array], name: str) -> 
     ``count`` gives the rows of each value, and is called only if some are alike.
     """
     texts = distinct.tolist() if is_text(distinct) else []
-    if len(set(map(_folded, texts))) == len(texts):
+    folded = _folded(texts)
+    if len(set(folded)) == len(texts):
         return
     counts, commonest = count(), dict[str, int]()
     for index in np.argsort(-counts, kind="stable").tolist():
-        common = commonest.setdefault(_folded(texts[index]), index)
+        common = commonest.setdefault(folded[index], index)
         is_spaced = texts[index].strip() == texts[common].strip()
         if index != common and (is_spaced or 3 * counts[index] <= counts[common]):
             _warn_of_pair(texts[index], texts[common], name)
@@ -76,11 +77,10 @@ def warn_of_variants(distinct: Array, count: Callable[[], Array], name: str) -> 
 def warn_of_new_variants(unseen: Array, known: Array, name: str) -> None:
     """Warns of a new value that differs from a known one only in case or surrounding spaces."""
     if is_text(unseen) and is_text(known):
-        by_folded = {_folded(text): text for text in unseen.tolist()}
-        for text in known.tolist():
-            if _folded(text) in by_folded:
-                _warn_of_pair(by_folded[_folded(text)], text, name)
-                return
+        new, old = _folded(unseen.tolist()), _folded(known.tolist())
+        if alike := set(new).intersection(old):
+            first = min(alike)
+            _warn_of_pair(unseen.item(new.index(first)), known.item(old.index(first)), name)
 
 
 def _warn_of_pair(rare: Any, common: Any, name: str) -> None:
@@ -95,8 +95,10 @@ def _decoded(text: str | bytes) -> str:
     return text if isinstance(text, str) else text.decode(errors="replace")
 
 
-def _folded(text: str | bytes) -> str:
-    return _decoded(text).strip().casefold()
+def _folded(texts: list[Any]) -> list[str]:
+    if texts and isinstance(texts[0], bytes):
+        texts = list(map(_decoded, texts))
+    return list(map(str.casefold, map(str.strip, texts)))
 
 
 def _matches(pattern: re.Pattern[str], texts: Array) -> Array:

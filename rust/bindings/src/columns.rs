@@ -5,8 +5,9 @@ use numpy::{Element, PyArray1};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyString};
-use statrs_py_core::data::categories::{Factorization, sorted_order};
+use statrs_py_core::data::categories::{Factorization, RecentStrings};
 use statrs_py_core::data::recompress::compress_by_rows;
+use statrs_py_core::data::strings::{Contiguous, Strings, Views, sorted_order};
 use statrs_py_core::data::{Dense, Rows};
 use statrs_py_core::memory::{collect, with_capacity};
 use statrs_py_core::simd::Real;
@@ -14,6 +15,7 @@ use statrs_py_core::{Error, data};
 
 use crate::arrays::{Input1, Input2, Output};
 use crate::call::{exception, run};
+use crate::string_views::StringViews;
 
 /// Each row's code, from its bytes. `choose_codes` takes the row where each distinct key first
 /// occurs, and returns the code of each.
@@ -37,27 +39,38 @@ fn encode_bytes<'py>(
     Ok(output)
 }
 
-/// Numbers the strings of an Arrow array in order of first appearance, and lists them.
+/// Each row's number, in order of first appearance, and the distinct strings.
+type Numbered<'py> = (Output<'py, i32, Ix1>, Bound<'py, PyList>);
+
+/// For the buffers of an Arrow array.
 #[pyfunction]
 fn number_strings<'py>(
     py: Python<'py>,
     offsets: Input1<'py, i64>,
     bytes: Input1<'py, u8>,
-) -> PyResult<(Output<'py, i32, Ix1>, Bound<'py, PyList>)> {
-    let (offsets, bytes) = (offsets.slice(), bytes.slice());
-    let mut output = Output::new(py, offsets.len().saturating_sub(1))?;
+) -> PyResult<Numbered<'py>> {
+    numbered(py, Contiguous::new(offsets.slice(), bytes.slice()).map_err(exception)?)
+}
+
+/// For a polars column in one chunk.
+#[pyfunction]
+fn number_string_views(py: Python<'_>, column: StringViews) -> PyResult<Numbered<'_>> {
+    numbered(py, Views(&collect(column.buffers()).map_err(exception)?))
+}
+
+fn numbered<'py, 'a>(py: Python<'py>, strings: impl Strings<'a> + Send) -> PyResult<Numbered<'py>> {
+    let mut output = Output::new(py, strings.n_rows())?;
     let codes = output.slice_mut();
     let first_rows = run(py, None, |context| {
-        let distinct = Factorization::of_strings(context, offsets, bytes, codes)?;
+        let distinct = Factorization::of_strings(context, strings, codes)?;
         let numbers = collect(0..distinct.first_rows.len() as i32)?;
         distinct.assign(context, &numbers, codes).map(|()| distinct.first_rows)
     })?;
-    let text = |row: usize| &bytes[offsets[row] as usize..offsets[row + 1] as usize];
-    let strings = PyList::empty(py);
+    let distinct = PyList::empty(py);
     for row in first_rows {
-        strings.append(PyString::from_bytes(py, text(row))?)?;
+        distinct.append(PyString::from_bytes(py, strings.get(row))?)?;
     }
-    Ok((output, strings))
+    Ok((output, distinct))
 }
 
 /// Numbers the objects by Python's equality, in order of first appearance.
@@ -69,22 +82,25 @@ fn number_objects<'py>(
     const RECENT: usize = 509;
     let mut output = Output::new(py, objects.shape()[0])?;
     let numbers = PyDict::new(py);
-    // Columns mostly repeat a few objects, whose addresses spare the look-up.
-    let mut recent = [(0, 0); RECENT];
+    let find = |object: &Bound<PyAny>| -> PyResult<i32> {
+        if let Some(found) = numbers.get_item(object)? {
+            return found.extract();
+        }
+        let next = i32::try_from(numbers.len())?;
+        numbers.set_item(object, next).map(|()| next)
+    };
+    // Columns mostly repeat a few objects, or else a few strings. Either spares the look-up.
+    let (mut recent, mut recent_strings) = ([(0, 0); RECENT], RecentStrings::default());
     for (row, (object, number)) in objects.slice().iter().zip(output.slice_mut()).enumerate() {
         let address = object.as_ptr().addr();
         let slot = &mut recent[address % RECENT];
         if slot.0 != address {
-            let object = object.clone_ref(py);
-            let found = match numbers.get_item(&object)? {
-                Some(found) => found.extract()?,
-                None => {
-                    let next = i32::try_from(numbers.len())?;
-                    numbers.set_item(object, next)?;
-                    next
-                }
+            let object = object.bind(py).clone();
+            let found = match plain_string(&object) {
+                Some(string) => recent_strings.get_or_find(string, || find(&object)),
+                None => find(&object),
             };
-            *slot = (address, found);
+            *slot = (address, found?);
         }
         *number = slot.1;
         if row % (1 << 16) == 0 {
@@ -94,7 +110,13 @@ fn number_objects<'py>(
     Ok(output)
 }
 
-/// `np.argsort` for objects that are all plain strings of valid Unicode; otherwise None.
+/// In UTF-8. A subclass may compare in its own way, and a lone surrogate has no such form.
+#[inline(always)]
+fn plain_string<'a>(object: &'a Bound<PyAny>) -> Option<&'a [u8]> {
+    object.cast_exact::<PyString>().ok()?.to_str().ok().map(str::as_bytes)
+}
+
+/// `np.argsort` for objects that are all plain strings; otherwise None.
 #[pyfunction]
 fn order_strings<'py>(
     py: Python<'py>,
@@ -105,10 +127,8 @@ fn order_strings<'py>(
     let held = collect(held).map_err(exception)?;
     let mut strings = with_capacity(held.len()).map_err(exception)?;
     for object in &held {
-        match object.cast_exact::<PyString>().map(|string| string.to_str()) {
-            Ok(Ok(string)) => strings.push(string.as_bytes()),
-            _ => return Ok(None),
-        }
+        let Some(string) = plain_string(object) else { return Ok(None) };
+        strings.push(string);
     }
     let order = run(py, None, |_| sorted_order(&strings))?;
     let mut output = Output::new(py, order.len())?;
@@ -200,6 +220,7 @@ fn by_rows<'py, T: Element + Copy>(
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(encode_bytes, module)?)?;
     module.add_function(wrap_pyfunction!(number_strings, module)?)?;
+    module.add_function(wrap_pyfunction!(number_string_views, module)?)?;
     module.add_function(wrap_pyfunction!(number_objects, module)?)?;
     module.add_function(wrap_pyfunction!(order_strings, module)?)?;
     module.add_function(wrap_pyfunction!(csc_to_csr, module)?)?;

@@ -11,6 +11,7 @@ mod predictor;
 mod runtime;
 pub mod seed;
 pub mod shutdown;
+mod string_views;
 pub mod table;
 
 // Families.

@@ -3,6 +3,7 @@
 //! Each block of rows numbers its own keys, and the blocks' keys are merged. The caller then
 //! decides each distinct key's final code, and one more pass over the codes puts it in place.
 
+use super::strings::Strings;
 use crate::memory::{collect, filled, reserve, with_capacity};
 use crate::{Context, Result, dispatch, ensure};
 
@@ -32,21 +33,13 @@ impl Factorization {
         }
     }
 
-    /// Row `i`'s key is `bytes[offsets[i]..offsets[i + 1]]`, as in an Arrow array of strings.
-    pub fn of_strings(
+    pub fn of_strings<'a>(
         context: &Context,
-        offsets: &[i64],
-        bytes: &[u8],
+        strings: impl Strings<'a>,
         codes: &mut [i32],
     ) -> Result<Self> {
-        ensure!(
-            offsets.len() == codes.len() + 1
-                && offsets.is_sorted()
-                && offsets[0] >= 0
-                && offsets[codes.len()] as usize <= bytes.len(),
-            "the offsets of the strings are malformed"
-        );
-        Self::of(context, Strings { offsets, bytes }, codes)
+        ensure!(strings.n_rows() == codes.len(), "expected one string per row");
+        Self::of(context, StringKeys(strings), codes)
     }
 
     fn of<K: Keys>(context: &Context, keys: K, codes: &mut [i32]) -> Result<Self> {
@@ -98,17 +91,42 @@ impl Factorization {
     }
 }
 
-/// The indices of the strings, in the order of their bytes. In UTF-8 that is Python's order.
-pub fn sorted_order(strings: &[&[u8]]) -> Result<Vec<usize>> {
-    // Most comparisons end within the first bytes, which as one integer spare a trip to memory.
-    let head = |string: &[u8]| {
-        let (mut bytes, len) = ([0; 16], string.len().min(16));
-        bytes[..len].copy_from_slice(&string[..len]);
-        u128::from_be_bytes(bytes)
-    };
-    let mut keys = collect(strings.iter().map(|string| head(string)).zip(0usize..))?;
-    keys.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| strings[a.1].cmp(strings[b.1])));
-    collect(keys.iter().map(|key| key.1))
+/// Remembers the numbers of some short strings, for a caller whose own look-up is slow.
+pub struct RecentStrings([([u64; 5], i32); 1 << Self::BITS]);
+
+impl Default for RecentStrings {
+    fn default() -> Self {
+        Self([([0; 5], 0); _])
+    }
+}
+
+impl RecentStrings {
+    const BITS: u32 = 10;
+
+    #[inline(always)]
+    pub fn get_or_find<E>(
+        &mut self,
+        string: &[u8],
+        find: impl FnOnce() -> std::result::Result<i32, E>,
+    ) -> std::result::Result<i32, E> {
+        // Overlapping reads cover the string without a branch on its exact length.
+        let len = string.len();
+        let word = |at: usize| u64::from_le_bytes(string[at.min(len - 8)..].as_chunks().0[0]);
+        let words = match len {
+            1..8 => {
+                let bytes = std::array::from_fn(|at| string[at.min(len - 1)]);
+                (u64::from_le_bytes(bytes), 0, 0, 0)
+            }
+            8..=32 => (word(0), word(8), word(16), word(24)),
+            _ => return find(),
+        };
+        let key = [words.0, words.1, words.2, words.3, len as u64];
+        let slot = &mut self.0[(hash_words(words) >> (64 - Self::BITS)) as usize];
+        if slot.0.iter().zip(key).fold(0, |differ, (held, own)| differ | (held ^ own)) != 0 {
+            *slot = (key, find()?);
+        }
+        Ok(slot.1)
+    }
 }
 
 trait Keys: Copy + Sync {
@@ -230,10 +248,7 @@ fn hash_bytes(key: &[u8]) -> u64 {
 }
 
 #[derive(Clone, Copy)]
-struct Strings<'a> {
-    offsets: &'a [i64],
-    bytes: &'a [u8],
-}
+struct StringKeys<S>(S);
 
 /// A string shorter than this fits in a tag with its length, and costs no branch on that length.
 const TAG_BYTES: usize = 32;
@@ -256,52 +271,50 @@ static MASKS: [[u64; 4]; TAG_BYTES] = {
 /// The last word of the tag of a longer string, whose first word is its hash.
 const LONG: u64 = u64::MAX;
 
-impl<'a> Strings<'a> {
-    #[inline(always)]
-    fn key(self, row: usize) -> &'a [u8] {
-        &self.bytes[self.offsets[row] as usize..self.offsets[row + 1] as usize]
-    }
-
-    #[inline(always)]
-    fn short_tag(bytes: &[u8; TAG_BYTES], len: usize) -> Words {
-        let word = |i: usize| u64::from_le_bytes(bytes.as_chunks().0[i]) & MASKS[len][i];
-        (word(0), word(1), word(2), word(3) | (len as u64) << 56)
-    }
-
-    /// For a long string, or one too near the end to be read as whole words.
-    #[inline(never)]
-    fn rare_tag(key: &[u8]) -> Words {
-        if key.len() >= TAG_BYTES {
-            return (hash_bytes(key), 0, 0, LONG);
-        }
-        let mut padded = [0; TAG_BYTES];
-        padded[..key.len()].copy_from_slice(key);
-        Self::short_tag(&padded, key.len())
-    }
+#[inline(always)]
+fn short_tag(bytes: &[u8; TAG_BYTES], len: usize) -> Words {
+    let word = |i: usize| u64::from_le_bytes(bytes.as_chunks().0[i]) & MASKS[len][i];
+    (word(0), word(1), word(2), word(3) | (len as u64) << 56)
 }
 
-impl Keys for Strings<'_> {
+/// For a long string, or one too near the end to be read as whole words.
+#[inline(never)]
+fn rare_tag(key: &[u8]) -> Words {
+    if key.len() >= TAG_BYTES {
+        return (hash_bytes(key), 0, 0, LONG);
+    }
+    let mut padded = [0; TAG_BYTES];
+    padded[..key.len()].copy_from_slice(key);
+    short_tag(&padded, key.len())
+}
+
+#[inline(always)]
+fn hash_words((a, b, c, d): Words) -> u64 {
+    // Independent products: the look-up waits for this.
+    let spread = |word: u64, turn| word.wrapping_mul(SPREAD).rotate_left(turn);
+    scramble(a ^ spread(b, 19) ^ spread(c, 37) ^ spread(d, 53))
+}
+
+impl<'a, S: Strings<'a>> Keys for StringKeys<S> {
     type Tag = Words;
 
     #[inline(always)]
     fn tag(self, row: usize) -> Words {
-        let (start, end) = (self.offsets[row] as usize, self.offsets[row + 1] as usize);
-        match self.bytes[start..].first_chunk() {
-            Some(bytes) if end - start < TAG_BYTES => Self::short_tag(bytes, end - start),
-            _ => Self::rare_tag(self.key(row)),
+        let (bytes, len) = self.0.locate(row);
+        match bytes.first_chunk() {
+            Some(bytes) if len < TAG_BYTES => short_tag(bytes, len),
+            _ => rare_tag(self.0.get(row)),
         }
     }
 
     #[inline(always)]
-    fn hash((a, b, c, d): Words) -> u64 {
-        // Independent products: the look-up waits for this.
-        let spread = |word: u64, turn| word.wrapping_mul(SPREAD).rotate_left(turn);
-        scramble(a ^ spread(b, 19) ^ spread(c, 37) ^ spread(d, 53))
+    fn hash(tag: Words) -> u64 {
+        hash_words(tag)
     }
 
     #[inline(always)]
     fn confirm(self, tag: Words, row: usize, other: impl FnOnce() -> usize) -> bool {
-        tag.3 != LONG || self.key(row) == self.key(other())
+        tag.3 != LONG || self.0.get(row) == self.0.get(other())
     }
 }
 

@@ -12,6 +12,7 @@ pub mod rows;
 pub mod sparse_table;
 mod standardise;
 mod statistics;
+pub mod strings;
 pub mod table;
 mod table_moments;
 pub mod transpose;

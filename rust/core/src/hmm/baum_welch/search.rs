@@ -95,7 +95,10 @@ impl Search<'_> {
     /// Optima that may be better than the `winner` among the `starts`.
     fn rearrange(&self, starts: &[Run], winner: &Run) -> Result<Vec<Run>> {
         let (states, count) = (winner.model.states(), winner.model.emission.components());
-        let patience = if states <= FEW_STATES { states.saturating_sub(2) } else { SPLITS.len() };
+        // Few states have few optima, so one that two starts have reached is trusted.
+        let agreeing = starts.iter().filter(|run| !self.beats(winner, run)).count();
+        let is_doubtful = states == FEW_STATES && (agreeing < 2 || !winner.collapsed.is_empty());
+        let patience = if states > FEW_STATES { SPLITS.len() } else { usize::from(is_doubtful) };
         // The starts that escape a collapse may be the poorest. What is left of the others can do better.
         let likeliest =
             starts.iter().max_by(|a, b| a.log_likelihood().total_cmp(&b.log_likelihood()));

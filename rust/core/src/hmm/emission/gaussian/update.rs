@@ -19,7 +19,7 @@ use super::parameters::Gaussian;
 use crate::hmm::emission::interface::Spike;
 use crate::hmm::emission::probabilities;
 use crate::hmm::emission::rules::{LEAST_WEIGHT, Rules, Tie};
-use crate::linalg::{Cholesky, Eigen};
+use crate::linalg::{Cholesky, Eigen, add_product};
 use crate::memory::{copied_array, push, zeros_array};
 use crate::{Context, Result};
 
@@ -251,13 +251,10 @@ fn raise_to_floor(
         return Ok(0);
     }
     // A matrix that is not finite is left for the next factorisation to refuse.
-    let Some(Eigen { values, vectors }) = Eigen::new(excess.view())? else { return Ok(0) };
-    for (vector, value) in
-        vectors.columns().into_iter().zip(&values).filter(|(_, value)| **value < 0.0)
-    {
-        for ((i, j), entry) in covariance.indexed_iter_mut() {
-            *entry -= value * (vector[i] * vector[j]) * (scales[i] * scales[j]);
-        }
-    }
+    let Some(Eigen { values, mut vectors }) = Eigen::new(excess.view())? else { return Ok(0) };
+    let mut lifts =
+        vectors.slice_mut(s![.., ..values.iter().filter(|&&value| value < 0.0).count()]);
+    lifts.indexed_iter_mut().for_each(|((i, k), entry)| *entry *= scales[i] * (-values[k]).sqrt());
+    add_product(covariance, 1.0, lifts.view(), lifts.t());
     Ok(values.iter().filter(|&value| value + 1.0 < share).count())
 }

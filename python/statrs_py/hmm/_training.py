@@ -37,6 +37,8 @@ class Rules:
     floor: Floats = field(default_factory=lambda: _ZERO)
     spike_below: float = 1.0
     """A Gaussian whose rows vary by less than this share of the floor sits on equal values."""
+    resolution: Floats = field(default_factory=lambda: _ZERO)
+    """So does one with less variance than this in a column."""
     tie: str = "nothing"
 
 

@@ -55,6 +55,7 @@ pub struct RulesInput<'py> {
     scatter_weight: Floats<'py>,
     floor: Floats<'py>,
     spike_below: f64,
+    resolution: Floats<'py>,
     tie: String,
 }
 
@@ -71,6 +72,7 @@ impl RulesInput<'_> {
             scatter_weight: Prior(self.scatter_weight.slice()),
             floor: Prior(self.floor.slice()),
             spike_below: self.spike_below,
+            resolution: Prior(self.resolution.slice()),
             tie: match self.tie.as_str() {
                 "columns" => Tie::Columns,
                 "components" => Tie::Components,

@@ -23,6 +23,7 @@ const MAXIMUM_LIKELIHOOD: Rules = Rules {
     scatter_weight: Prior(&[0.0]),
     floor: Prior(&[1e-6]),
     spike_below: 1.0,
+    resolution: Prior(&[0.0]),
     tie: Tie::Nothing,
 };
 

@@ -7,6 +7,7 @@
 //!    loses, and the most promising pairs race.
 //! 3. Mixtures may also have their components in the wrong states. Each component becomes a state,
 //!    that model is improved likewise, and its states are grouped again.
+//! 4. An optimum that only one run has reached may not be the best, so the next start is improved too.
 //!
 //! A run with a collapsed state ranks below every run without one, and is no base for moves.
 
@@ -39,6 +40,9 @@ const SPLITS: [Split; 3] = [Split::Regimes, Split::Contexts, Split::Tail];
 
 /// The passes in a round grow with the states. Up to this many, they are few beside the race.
 const CHEAP_STATES: usize = 16;
+
+/// The most starts that are improved, where rounds are cheap.
+const MOST_BASES: usize = 4;
 
 /// A round measures at most this many splits, of the busiest states, and removals, of the idlest.
 const MOST_MEASURED: usize = 64;
@@ -81,10 +85,9 @@ impl Search<'_> {
             && self.stop.tolerance > 0.0
             && runs[winner].has_converged(self.rough_tolerance())
         {
-            match self.rearrange(&runs, &runs[winner]) {
-                Ok(found) => runs.extend(found),
+            match self.explore(&mut runs) {
                 // A move can leave a far outlier with no state at all, which is no fault of the data.
-                Err(Error::Invalid(_)) => {}
+                Ok(()) | Err(Error::Invalid(_)) => {}
                 Err(error) => return Err(error),
             }
         }
@@ -92,13 +95,43 @@ impl Search<'_> {
         Ok(runs.swap_remove(best))
     }
 
-    /// Optima that may be better than the `winner` among the `starts`.
-    fn rearrange(&self, starts: &[Run], winner: &Run) -> Result<Vec<Run>> {
+    /// Improves one start after another, the best first, until two runs agree on the best optimum.
+    /// What it finds joins the `runs`.
+    fn explore(&self, runs: &mut Vec<Run>) -> Result<()> {
+        let (starts, states) = (runs.len(), runs[0].model.states());
+        let bases = if has_cheap_rounds(states) { MOST_BASES.min(starts) } else { 1 };
+        for base in 0..bases {
+            let best_unused = base + self.finish_best(&mut runs[base..starts], self.stop)?;
+            runs[base..=best_unused].rotate_right(1);
+            let patience = match states {
+                FEW_STATES => usize::from(!self.is_confirmed(runs)),
+                ..FEW_STATES => 0,
+                _ => SPLITS.len(),
+            };
+            let seed = self.seed.child(base as u64);
+            runs.extend(self.rearrange(&runs[..starts], &runs[base], patience, seed)?);
+            if self.is_confirmed(runs) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether two of the `runs` have reached the best optimum, and it has no collapsed state.
+    fn is_confirmed(&self, runs: &[Run]) -> bool {
+        let best = &runs[self.leader(runs.iter())];
+        best.collapsed.is_empty() && runs.iter().filter(|run| !self.beats(best, run)).count() > 1
+    }
+
+    /// Optima that may be better than the `winner`, which is one of the `starts`.
+    fn rearrange(
+        &self,
+        starts: &[Run],
+        winner: &Run,
+        patience: usize,
+        seed: Seed,
+    ) -> Result<Vec<Run>> {
         let (states, count) = (winner.model.states(), winner.model.emission.components());
-        // Few states have few optima, so one that two starts have reached is trusted.
-        let agreeing = starts.iter().filter(|run| !self.beats(winner, run)).count();
-        let is_doubtful = states == FEW_STATES && (agreeing < 2 || !winner.collapsed.is_empty());
-        let patience = if states > FEW_STATES { SPLITS.len() } else { usize::from(is_doubtful) };
         // The starts that escape a collapse may be the poorest. What is left of the others can do better.
         let likeliest =
             starts.iter().max_by(|a, b| a.log_likelihood().total_cmp(&b.log_likelihood()));
@@ -108,13 +141,14 @@ impl Search<'_> {
         if !base.collapsed.is_empty() {
             return Ok(Vec::new());
         }
-        let mut found = self.improve(base, patience, self.seed.child(0))?;
+        let mut found = self.improve(base, patience, seed.child(0))?;
         if count > 1 && states * count <= MOST_COMPONENTS {
             let current = found.as_ref().unwrap_or(base);
-            let regrouped = self.regroup(&current.model)?;
-            if self.beats(&regrouped, current) {
+            let mut runs = [self.regroup(&current.model, seed.child(2))?];
+            if self.challenge(&mut runs, usize::MAX, current)?.is_some() {
+                let [regrouped] = runs;
                 found = Some(
-                    self.improve(&regrouped, patience, self.seed.child(1))?.unwrap_or(regrouped),
+                    self.improve(&regrouped, patience, seed.child(1))?.unwrap_or(regrouped),
                 );
             }
         }
@@ -137,16 +171,19 @@ impl Search<'_> {
         let Some(Run { model, occupancy, .. }) = reduced else { return Ok(None) };
         let busiest = (0..model.states()).max_by(|&a, &b| occupancy[a].total_cmp(&occupancy[b]));
         let padded = moves::pad(&model, busiest.unwrap_or(0), run.model.states())?;
-        self.climb(&padded, usize::MAX).map(Some)
+        let mut salvaged = self.run(&padded)?;
+        self.trainer.advance([&mut salvaged], self.stop)?;
+        Ok(Some(salvaged))
     }
 
-    fn regroup(&self, model: &Model) -> Result<Run> {
+    /// A run, not yet begun, with the components of `model` in the states that suit them.
+    fn regroup(&self, model: &Model, seed: Seed) -> Result<Run> {
         let unfolded = self.climb(&moves::smoothed(&moves::unfold(model)?)?, usize::MAX)?;
-        let unfolded = self.improve(&unfolded, 1, self.seed.child(2))?.unwrap_or(unfolded);
+        let unfolded = self.improve(&unfolded, 1, seed)?.unwrap_or(unfolded);
         let folded =
             moves::fold(&unfolded.model, &unfolded.occupancy, model.emission.components())?;
         // One iteration restores any ties between the covariances, before the history begins.
-        self.climb(&self.climb(&moves::smoothed(&folded)?, 1)?.model, usize::MAX)
+        self.run(&self.climb(&moves::smoothed(&folded)?, 1)?.model)
     }
 
     /// Makes rounds of moves until `patience` in a row have failed. Returns a better run, if any.
@@ -154,7 +191,7 @@ impl Search<'_> {
         let (states, mut best, mut failures) = (base.model.states(), None, 0);
         for (number, how) in (0..).zip(SPLITS.into_iter().cycle()) {
             // Where a move has gained there are likely to be more optima, so cheap rounds go on longer.
-            let goes_on = best.is_some() && (FEW_STATES + 1..=CHEAP_STATES).contains(&states);
+            let goes_on = best.is_some() && has_cheap_rounds(states);
             if failures >= patience << u8::from(goes_on) || states > MOST_STATES {
                 break;
             }
@@ -268,6 +305,10 @@ impl Search<'_> {
         if merit(&runs[leader]) > merit(current) {
             leader = self.finish_best(runs, self.roughly(usize::MAX))?;
         }
+        // A run can creep for a long time, and only then collapse.
+        if self.beats(&runs[leader], current) {
+            leader = self.finish_best(runs, self.stop)?;
+        }
         Ok(self.beats(&runs[leader], current).then_some(leader))
     }
 
@@ -336,6 +377,10 @@ impl Search<'_> {
     fn least_gain(&self) -> f64 {
         (20.0 * self.rough_tolerance()).max(0.5)
     }
+}
+
+fn has_cheap_rounds(states: usize) -> bool {
+    (FEW_STATES + 1..=CHEAP_STATES).contains(&states)
 }
 
 fn merit(run: &Run) -> (bool, f64) {

@@ -50,6 +50,8 @@ pub struct Rules<'a> {
     pub floor: Prior<'a>,
     /// A Gaussian whose rows vary by less than this share of the floor is a spike.
     pub spike_below: f64,
+    /// So is one with less variance than this in a column: nearly all its rows have one value there.
+    pub resolution: Prior<'a>,
     pub tie: Tie,
 }
 

@@ -20,11 +20,11 @@ use crate::hmm::emission::interface::Spike;
 use crate::hmm::emission::probabilities;
 use crate::hmm::emission::rules::{LEAST_WEIGHT, Rules, Tie};
 use crate::linalg::{Cholesky, Eigen, add_product};
-use crate::memory::{copied_array, push, zeros_array};
+use crate::memory::{collect, copied_array, push, zeros_array};
 use crate::{Context, Result};
 
 /// A variance below this share of the squares that it was computed from is rounding error.
-const RESOLUTION: f64 = 1e-14;
+const ROUNDING_ERROR: f64 = 1e-14;
 
 /// Finds each component's statistics among the totals.
 #[derive(Clone, Copy)]
@@ -154,6 +154,15 @@ fn pool_scatter(
     Ok(pooled)
 }
 
+/// A component that is a spike, unless all the rows together are as narrow.
+struct Narrow {
+    spike: Spike,
+    /// The directions in which it is at the floor.
+    directions: usize,
+    /// The columns in which it is narrower than the data's resolution.
+    columns: usize,
+}
+
 fn update_covariances(
     context: &Context,
     model: &mut Gaussian,
@@ -162,10 +171,10 @@ fn update_covariances(
     rules: &Rules,
 ) -> Result<Vec<Spike>> {
     let n = statistics.columns;
-    let least = rules.floor.shaped(Ix1(n))?;
+    let (least, resolution) = (rules.floor.shaped(Ix1(n))?, rules.resolution.shaped(Ix1(n))?);
     let (mut floors, mut highest_floors): (Array1<f64>, Array1<f64>) =
         (zeros_array(n)?, zeros_array(n)?);
-    let mut floored = Vec::new();
+    let mut narrow = Vec::new();
     for own @ (state, m) in indices(model.weights.dim()) {
         let mut covariance = model.covariances.matrices_mut().slice_move(s![state, m, .., ..]);
         let mut rows = f64::INFINITY;
@@ -176,33 +185,44 @@ fn update_covariances(
                 (*value, rows) = (scatter / weight, rows.min(weight));
                 if row == column || !statistics.is_full {
                     // The margin keeps a matrix clear of singular even where the floor is far below its variances.
-                    let margin = if statistics.is_full { 1e2 * RESOLUTION * *value } else { 0.0 };
-                    floors[column] = least[column].max(RESOLUTION * squares / weight).max(margin);
+                    let margin = if statistics.is_full { 1e2 * ROUNDING_ERROR * *value } else { 0.0 };
+                    floors[column] = least[column].max(ROUNDING_ERROR * squares / weight).max(margin);
                 }
             }
         }
         if rows.is_finite() {
             highest_floors.zip_mut_with(&floors, |highest, floor| *highest = highest.max(*floor));
-            let directions = raise_to_floor(context, covariance, floors.view(), rules.spike_below)?;
-            if directions > 0 {
+            let directions =
+                raise_to_floor(context, covariance.view_mut(), floors.view(), rules.spike_below)?;
+            let columns = unresolved_columns(covariance.view(), resolution.view(), 1.0);
+            if directions + columns > 0 {
                 let rows = if rules.tie == Tie::Columns { rows / n as f64 } else { rows };
                 let has_spare_rows = rows >= if statistics.is_full { n as f64 + 1.5 } else { 2.5 };
-                push(
-                    &mut floored,
-                    (directions, Spike { state, share: model.weights[own], has_spare_rows }),
-                )?;
+                let spike = Spike { state, share: model.weights[own], has_spare_rows };
+                push(&mut narrow, Narrow { spike, directions, columns })?;
             }
         }
     }
-    if floored.is_empty() {
+    if narrow.is_empty() {
         return Ok(Vec::new());
     }
     // Constant and collinear columns put every component at the floor, which favours none of them.
     highest_floors *= 2.0;
     let mut overall = overall_covariance(model, statistics)?;
     let flat_in_all = raise_to_floor(context, overall.view_mut(), highest_floors.view(), 1.0)?;
-    floored.retain(|(directions, _)| *directions > flat_in_all);
-    crate::memory::collect(floored.into_iter().map(|(_, spike)| spike))
+    let unresolved_in_all = unresolved_columns(overall.view(), resolution.view(), 2.0);
+    narrow.retain(|own| own.directions > flat_in_all || own.columns > unresolved_in_all);
+    collect(narrow.into_iter().map(|own| own.spike))
+}
+
+/// The number of columns whose variance is under `multiple` times their `resolution`.
+fn unresolved_columns(
+    covariance: ArrayView2<f64>,
+    resolution: ArrayView1<f64>,
+    multiple: f64,
+) -> usize {
+    let variances = if covariance.nrows() == 1 { covariance.row(0) } else { covariance.diag() };
+    variances.iter().zip(resolution).filter(|(own, least)| **own < multiple * **least).count()
 }
 
 /// The covariance of all the rows, as the model has it.

@@ -32,7 +32,7 @@ def test_twenty_states():
     assert shortfall(truth, truth.sample(8000, 0)[0], seed=0) < 3
 
 
-@pytest.mark.parametrize("seed", [17, 32, 64, 85, 93, 131, 161, 192])
+@pytest.mark.parametrize("seed", [17, 32, 64, 85, 93, 131, 161, 192, 1165, 1377])
 def test_models_on_which_ten_starts_fall_short(seed):
     _, truth, X = hmm_starts.problem(seed)
     assert shortfall(truth, X, seed) < hmm_starts.MARGIN
@@ -44,9 +44,30 @@ def test_lambda_phage_with_four_states(real_data):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_no_state_sits_on_rounded_durations(real_data, seed):
+@pytest.mark.parametrize("states", [4, 5])
+@pytest.mark.parametrize("tol", [None, 0.01])
+def test_no_state_sits_on_rounded_durations(real_data, seed, states, tol):
+    """Some runs linger just above the floor, and some collapse only after they seem to be done."""
     X = real_data.arrays("geyser")["duration"]
-    assert least_variance(hmm.GaussianHMM(4, random_state=seed).fit(X)) > 1e-3
+    model = hmm.GaussianHMM(states, tol=tol, random_state=seed).fit(X)
+    assert least_variance(model) > 1e-3
+    assert model.score(X) > -196
+
+
+def test_a_flag_that_is_rare_in_a_passing_state_is_no_collapse():
+    rng, states = np.random.default_rng(0), np.arange(1000) % 2
+    X = np.c_[rng.normal(8.0 * states), rng.random(1000) < np.where(states, 0.5, 0.03)]
+    path = hmm.GaussianHMM(2, random_state=0).fit(X).predict(X)
+    assert_array_equal(path ^ path[0], states)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("model", [hmm.GaussianHMM(3), hmm.GaussianHMM(3, "full"), hmm.GMMHMM(3)])
+def test_a_sensor_that_sticks_once_amid_its_usual_values_is_a_state(model, seed):
+    X = np.random.default_rng(seed).normal(0, np.repeat([1, 3] * 10, 100)[:, None], (2000, 2))
+    X[1020:1050, 1] = 0.1
+    path = clone(model).set_params(random_state=seed).fit(X).predict(X)
+    assert_array_equal(np.flatnonzero(path == path[1030]), np.arange(1020, 1050))
 
 
 @pytest.mark.parametrize("n_init", [10, 30])
@@ -66,9 +87,7 @@ def test_a_collapse_that_no_start_avoids_is_named(model, kind):
     state = np.abs(model.means_).reshape(model.n_components, -1).min(axis=1).argmin()
     assert str(caught[0].message).startswith(f"State {state} ")
     assert caught[0].filename == __file__
-    assert least_variance(
-        model.set_params(min_covar=0.1).fit(X[:, :1] + rng.normal(0, 0.01, (400, 1)))
-    ) == pytest.approx(0.1)
+    assert least_variance(model.set_params(min_covar=0.1).fit(X)) == pytest.approx(0.1)
 
 
 @pytest.mark.parametrize("kind", TYPES[:3])

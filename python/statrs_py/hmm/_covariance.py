@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from statrs_py._inputs.parameters import check_choice, check_real
-from statrs_py._types import Array, Floats
+from statrs_py._types import Array, Floats, Integers
 from statrs_py.hmm._arrays import check_shape, check_values
 from statrs_py.hmm._starts import fill_missing, finite_rows
 from statrs_py.hmm._training import Rules
@@ -14,6 +14,9 @@ _RELATIVE_FLOOR = 1e-6
 
 # A floor that the user chose may be above a real state's variance, so reaching it proves nothing.
 _SPIKE_BELOW_GIVEN_FLOOR = 1e-4
+
+# A standard deviation above this share of a column's range cannot inflate a likelihood much.
+_NARROW = 1 / 128
 
 _LEAST_VARIANCE = 1e-300
 _LEAST_RANGE = 1e-145
@@ -67,24 +70,42 @@ def n_free_entries(covariance_type: str, n_columns: int) -> int:
 
 
 def add_floor(rules: Rules, X: Array, min_covar: float | None, covariance_type: str) -> None:
-    """The least variance of each column: ``min_covar``, or a millionth of the column's own."""
+    """The least variance of each column: ``min_covar``, or a millionth of the column's own. Also
+    the variance below which a Gaussian sits on one value.
+    """
+    first = np.arange(len(X)) if len(X) <= _SAMPLE_ROWS else (_SPREAD * len(X)).astype(np.int64)
+    rows = finite_rows(X[first])
+    least_gaps, spans = _gaps(rows)
+    narrow = (_NARROW * spans) ** 2
+    # A variance under a sixteenth of the squared gap needs over 93% of the weight on one value.
+    # That is ordinary for a flag, so it counts only if it is also narrow.
+    resolution = np.minimum(least_gaps**2 / 16, narrow)
+    rules.resolution = np.asarray(
+        resolution.min() if covariance_type == "spherical" else resolution
+    )
     if min_covar is not None and check_real("min_covar", min_covar, 0, ends="[)") > 0:
-        rules.floor, rules.spike_below = np.asarray(float(min_covar)), _SPIKE_BELOW_GIVEN_FLOOR
+        rules.floor = np.asarray(float(min_covar))
+        rules.spike_below = _SPIKE_BELOW_GIVEN_FLOOR if min_covar < narrow.max() else -np.inf
         return
-    variances, is_constant = _typical_variances(X)
+    variances, is_constant = _typical_variances(X, rows, first)
     if covariance_type == "spherical":
         variances = (variances if is_constant.all() else variances[~is_constant]).mean()
     share = _RELATIVE_FLOOR if min_covar is None else _RELATIVE_FLOOR**3
     rules.floor = np.asarray(np.maximum(share * variances, _LEAST_VARIANCE))
 
 
-def _typical_variances(X: Array) -> tuple[Floats, Array]:
+def _gaps(rows: Floats) -> tuple[Floats, Floats]:
+    """For each column, the least gap between two different values, and its range."""
+    gaps = np.diff(np.sort(rows, axis=0), axis=0)
+    return gaps.min(axis=0, where=gaps > 0, initial=np.inf), np.nansum(gaps, axis=0)
+
+
+def _typical_variances(X: Array, rows: Floats, first: Integers) -> tuple[Floats, Array]:
     """Each column's variance, and whether the column is constant, so that this is made up.
 
-    Outliers and far-apart states inflate a variance, so the usual step between rows caps it.
+    ``rows`` are those at the indices ``first``. Outliers and far-apart states inflate a variance,
+    so the usual step between rows caps it.
     """
-    first = np.arange(len(X)) if len(X) <= _SAMPLE_ROWS else (_SPREAD * len(X)).astype(np.int64)
-    rows = finite_rows(X[first])
     steps = np.abs(finite_rows(X[np.minimum(first + 1, len(X) - 1)]) - rows)
     steps = np.sort(np.where(steps > 0, steps, np.inf), axis=0)
     quartile = steps[np.isfinite(steps).sum(axis=0) // 4, np.arange(X.shape[1])]
@@ -105,8 +126,10 @@ def _typical_variances(X: Array) -> tuple[Floats, Array]:
     return variances, is_constant
 
 
-def initial_covariances(rows: Floats, members: Floats, floor: Floats, matrices: bool) -> Floats:
-    """Each cluster's covariance, drawn towards their average so that a small cluster is usable.
+def initial_covariances(
+    rows: Floats, members: Floats, pulls: Floats, floor: Floats, matrices: bool
+) -> Floats:
+    """Each cluster's covariance, drawn to their average by its pull so that a small one is usable.
 
     Hard clusters cut off the tails where states overlap, so the result is widened.
     """
@@ -115,10 +138,8 @@ def initial_covariances(rows: Floats, members: Floats, floor: Floats, matrices: 
         own = rows[member > 0]
         own = own - own.mean(axis=0) if len(own) else own
         scatters.append(own.T @ own if matrices else np.einsum("ij,ij->j", own, own))
-    pull = 1 + rows.shape[1] * matrices
-    covariances = (
-        _WIDENING * (scatters + pull * np.sum(scatters, axis=0) / len(rows)).T / (sizes + pull)
-    )
+    pulls, average = pulls * (1 + rows.shape[1] * matrices), np.sum(scatters, axis=0) / len(rows)
+    covariances = _WIDENING * (scatters + np.multiply.outer(pulls, average)).T / (sizes + pulls)
     if not matrices:
         return covariances.T + floor
     return covariances.T + np.eye(rows.shape[1]) * (floor + 1e-6 * covariances.T)

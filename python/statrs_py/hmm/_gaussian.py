@@ -174,13 +174,13 @@ implementation, n_init
 
     def _initial_emission(self, start: Start, rules: Rules, letters: str) -> dict[str, Floats]:
         kind, rows = self.covariance_type, fill_missing(start.rows)
-        members = start.memberships(standardised(rows))
-        means = cluster_means(rows, members)
+        members = start.gaussian_memberships(standardised(rows))
+        means, pulls = cluster_means(rows, members), start.covariance_pulls()
         # Clusters say nothing of the spread about other means; and broad starts reach other optima.
         if "m" not in letters or start.number % 2:
-            members = np.ones((len(rows), 1))
+            members, pulls = np.ones((len(rows), 1)), np.ones(1)
         own = covariance.initial_covariances(
-            rows, members, rules.floor, covariance.has_matrices(kind)
+            rows, members, pulls, rules.floor, covariance.has_matrices(kind)
         )
         own = np.broadcast_to(own, (start.n_states, *own.shape[1:]))
         return {

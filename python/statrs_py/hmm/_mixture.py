@@ -209,17 +209,18 @@ implementation, n_init
         ):
             states = start.memberships_by_context(n_cells)
         else:
-            states = start.memberships(features)
+            states = start.gaussian_memberships(features)
         for state, member in enumerate(states.T > 0):
             own = member if member.any() else np.ones_like(member)
             components = k_means(features[own], m, start.rng, rounds=3)
             means[state] = cluster_means(rows[own], components)
             members[member, state] = components[member[own]]
+        pulls = np.repeat(start.covariance_pulls(), m)
         if "m" not in letters:
-            members = np.ones((len(rows), 1, 1))
+            members, pulls = np.ones((len(rows), 1, 1)), np.ones(1)
         matrices = covariance.has_matrices(kind)
         own = covariance.initial_covariances(
-            rows, members.reshape(len(rows), -1), rules.floor, matrices
+            rows, members.reshape(len(rows), -1), pulls, rules.floor, matrices
         )
         own = np.broadcast_to(own, (k * m, *own.shape[1:])).reshape(k, m, *own.shape[1:])
         own = own.mean(1) if kind == "tied" else own.mean(2) if kind == "spherical" else own

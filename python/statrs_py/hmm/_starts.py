@@ -1,6 +1,7 @@
 """Starting points for Baum-Welch, made from a sample of the rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -18,6 +19,10 @@ MOST_TO_GROUP = 256
 # The extra probability of staying in a state, for successive starts.
 _STICKINESS = (0.5, 0.0, 0.9, 0.0, 0.99)
 
+# The start that looks for a constant regime, and the repeats that make one.
+_CONSTANT_START = 2
+_LEAST_REPEATS = 4
+
 
 @dataclass
 class Start:
@@ -34,6 +39,7 @@ class Start:
     """All the rows."""
     successors: Integers
     """For each row of the sample, the index in ``X`` of the next in its sequence, or its own."""
+    has_successor: Array
 
     @classmethod
     def draw(
@@ -58,10 +64,11 @@ class Start:
         rows = finite_rows(data.X[indices])
         # Sorted, a sample that holds all the rows is the same whatever the order of the sequences.
         order = np.lexsort([by_position, *rows.T[:4]])
-        successors = (indices + ~np.isin(indices + 1, np.r_[edges, len(data.X)]))[order]
+        has_successor = ~np.isin(indices[order] + 1, np.r_[edges, len(data.X)])
+        successors = indices[order] + has_successor
         rows, guides = np.asfortranarray(rows[order]), (by_position[order], known[order])
         return [
-            cls(number, rng, n_states, rows, guides[number % 2], data.X, successors)
+            cls(number, rng, n_states, rows, guides[number % 2], data.X, successors, has_successor)
             for number in range(count)
         ]
 
@@ -77,6 +84,41 @@ class Start:
         # Every third start skips the polish, which would make them all alike.
         rounds = 0 if self.number % 3 == 2 else _LLOYD_ROUNDS
         return k_means(features, self.n_states, self.rng, rounds, self.known)
+
+    def gaussian_memberships(self, features: Floats) -> Floats:
+        """The same, but one start gives a state to a constant regime, which clusters would miss."""
+        if (is_constant := self._in_constant_regime) is None:
+            return self.memberships(features)
+        members = np.zeros((len(features), self.n_states))
+        members[is_constant, -1] = 1
+        members[~is_constant, :-1] = k_means(
+            features[~is_constant], self.n_states - 1, self.rng, _LLOYD_ROUNDS
+        )
+        return members
+
+    def covariance_pulls(self) -> Floats:
+        """How hard each state's covariance is drawn to the average: a constant regime's, hardly."""
+        pulls = np.ones(self.n_states)
+        if self._in_constant_regime is not None:
+            pulls[-1] = 1e-5
+        return pulls
+
+    @cached_property
+    def _in_constant_regime(self) -> Array | None:
+        """The rows that hold the value, in one column, which most often lasts to the next row."""
+        if self.number != _CONSTANT_START or self.n_states == 1 or self.known.max() >= 0:
+            return None
+        lasts = (self.rows == finite_rows(self.X[self.successors])) & self.has_successor[:, None]
+        most, found = _LEAST_REPEATS - 1, None
+        for column in np.flatnonzero(lasts.sum(axis=0) > most):
+            own = self.rows[:, column]
+            values, codes, counts = np.unique(own, return_inverse=True, return_counts=True)
+            repeats, shares = np.bincount(codes, lasts[:, column]), counts / len(own)
+            # An autocorrelation above 0.5, which a column that is constant throughout lacks.
+            repeats[repeats / counts <= (1 + shares) / 2] = 0
+            if repeats.max() > most:
+                most, found = repeats.max(), own == values[repeats.argmax()]
+        return found
 
     def memberships_by_context(self, n_cells: int) -> Floats:
         """The same from small clusters, grouped by which follow which and not by where they lie."""

@@ -3,7 +3,7 @@
 use ndarray::{Array1, Array2, ArrayD, ArrayView2, ArrayViewD, Axis, Dimension, IxDyn};
 
 use crate::Result;
-use crate::hmm::emission::{Domain, probabilities};
+use crate::hmm::emission::{Domain, as_slice, probabilities};
 use crate::hmm::model::Model;
 use crate::memory::{copied_array, zeros_array};
 use crate::random::Generator;
@@ -100,6 +100,18 @@ pub fn smoothed(model: &Model) -> Result<Model<'static>> {
     }
     let least = |i| DEPARTURE_SHARE * (1.0 - a[[i, i]]) / states as f64 + 1e-9;
     assemble(model, emission, |i, j| a[[i, j]] + least(i))
+}
+
+/// Whether two components of a mixture model are, in some column, further apart than their standard
+/// deviations together. Components that all overlap can trade places by small steps.
+pub fn has_distant_components(model: &Model) -> bool {
+    let (emission, arrays) = (&model.emission, model.emission.arrays());
+    let (means, columns) = (as_slice(&arrays[1]), emission.columns());
+    (0..means.len()).any(|a| {
+        let is_distant =
+            |b: usize| (means[a] - means[b]).abs() > emission.spread(a) + emission.spread(b);
+        (a % columns..a).step_by(columns).any(is_distant)
+    })
 }
 
 /// The same law of the data, with each component of a mixture as a state of its own.

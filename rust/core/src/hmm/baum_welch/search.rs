@@ -142,14 +142,16 @@ impl Search<'_> {
             return Ok(Vec::new());
         }
         let mut found = self.improve(base, patience, seed.child(0))?;
-        if count > 1 && states * count <= MOST_COMPONENTS {
+        let may_be_misgrouped = count > 1
+            && states * count <= MOST_COMPONENTS
+            && (states > FEW_STATES || moves::has_distant_components(&base.model));
+        if may_be_misgrouped {
             let current = found.as_ref().unwrap_or(base);
             let mut runs = [self.regroup(&current.model, seed.child(2))?];
             if self.challenge(&mut runs, usize::MAX, current)?.is_some() {
                 let [regrouped] = runs;
-                found = Some(
-                    self.improve(&regrouped, patience, seed.child(1))?.unwrap_or(regrouped),
-                );
+                found =
+                    Some(self.improve(&regrouped, patience, seed.child(1))?.unwrap_or(regrouped));
             }
         }
         // If every start collapsed, copies of a state would only hide that the states are too many.
@@ -169,8 +171,9 @@ impl Search<'_> {
             reduced = Some(self.climb(&model, usize::MAX)?);
         }
         let Some(Run { model, occupancy, .. }) = reduced else { return Ok(None) };
-        let busiest = (0..model.states()).max_by(|&a, &b| occupancy[a].total_cmp(&occupancy[b]));
-        let padded = moves::pad(&model, busiest.unwrap_or(0), run.model.states())?;
+        // Copies share a state's rows, and the busy states should stay whole for later splits.
+        let idlest = (0..model.states()).min_by(|&a, &b| occupancy[a].total_cmp(&occupancy[b]));
+        let padded = moves::pad(&model, idlest.unwrap_or(0), run.model.states())?;
         let mut salvaged = self.run(&padded)?;
         self.trainer.advance([&mut salvaged], self.stop)?;
         Ok(Some(salvaged))

@@ -185,8 +185,10 @@ fn update_covariances(
                 (*value, rows) = (scatter / weight, rows.min(weight));
                 if row == column || !statistics.is_full {
                     // The margin keeps a matrix clear of singular even where the floor is far below its variances.
-                    let margin = if statistics.is_full { 1e2 * ROUNDING_ERROR * *value } else { 0.0 };
-                    floors[column] = least[column].max(ROUNDING_ERROR * squares / weight).max(margin);
+                    let margin =
+                        if statistics.is_full { 1e2 * ROUNDING_ERROR * *value } else { 0.0 };
+                    floors[column] =
+                        least[column].max(ROUNDING_ERROR * squares / weight).max(margin);
                 }
             }
         }

@@ -1,8 +1,9 @@
-//! The laws of a row given its state. Each implements [`Emission`] in a file of its own, and is
-//! listed here.
+//! The laws of a row given its state. Each is one file, with its parameters, its update and its
+//! draws. It implements [`Emission`], and is listed here. The other files are their shared parts.
 
 mod categorical;
-mod counts;
+mod covariances;
+mod densities;
 mod gaussian;
 mod interface;
 mod multinomial;

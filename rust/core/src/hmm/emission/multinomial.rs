@@ -4,7 +4,7 @@
 
 use ndarray::{ArrayView2, ArrayViewD, CowArray, Ix2, s};
 
-use super::counts::{CountLaw, Counts, LARGEST_COUNT, ln_factorial};
+use super::densities::counts::{CountLaw, Counts, LARGEST_COUNT, ln_factorial};
 use super::interface::{
     Boxed, Domain, Emission, Kind, Observations, Sampler, Spike, Values, row_by_row, typed,
 };

@@ -2,7 +2,7 @@
 
 use ndarray::{ArrayView2, ArrayViewD, Axis, CowArray, Ix2, Zip};
 
-use super::counts::{CountLaw, Counts};
+use super::densities::counts::{CountLaw, Counts};
 use super::interface::{
     Boxed, Domain, Emission, Kind, Observations, SEPARATION, Sampler, Spike, Values,
     random_direction, row_by_row, typed,

@@ -1,6 +1,6 @@
-//! The update of Gaussians and their mixtures.
+//! A Gaussian, or a mixture of Gaussians, in each state.
 //!
-//! With weight `n`, and sums `s` of `d = x − μ` and `S` of `d dᵀ`, the mean moves by
+//! With weight `n`, and sums `s` of `d = x − μ` and `S` of `d dᵀ`, an update moves the mean by
 //! `δ = (s + λ (μ₀ − μ)) / (n + λ)`. With `e = μ + δ − μ₀`, the covariance is
 //!
 //! ```text
@@ -11,20 +11,185 @@
 //! floor gives the best covariance above that floor, so the objective still cannot fall.
 
 use ndarray::{
-    Array1, Array2, Array3, Array4, ArrayView1, ArrayView2, ArrayViewMut2, Ix1, indices, s,
+    Array1, Array2, Array3, Array4, ArrayView2, ArrayViewD, Axis, CowArray, Ix1, Ix2, Ix3, indices,
+    s,
 };
 
-use super::full::triangle;
-use super::parameters::Gaussian;
-use crate::hmm::emission::interface::Spike;
-use crate::hmm::emission::probabilities;
-use crate::hmm::emission::rules::{LEAST_WEIGHT, Rules, Tie};
-use crate::linalg::{Cholesky, Eigen, add_product};
-use crate::memory::{collect, copied_array, push, zeros_array};
-use crate::{Context, Result};
+use super::covariances::{Covariances, raise_to_floor, unresolved_columns};
+use super::densities::diagonal::Diagonal;
+use super::densities::full::{Full, triangle};
+use super::densities::mixture::Mixture;
+use super::interface::{
+    Boxed, Domain, Emission, Kind, Observations, SEPARATION, Sampler, Spike, Values, as_slice,
+    random_direction, row_by_row, typed,
+};
+use super::probabilities::{self, RowTables};
+use super::rules::{LEAST_WEIGHT, Rules, Tie};
+use crate::hmm::recursions::likelihoods::Likelihoods;
+use crate::memory::{collect, push, zeros, zeros_array};
+use crate::random::Generator;
+use crate::{Context, Result, ensure};
+
+pub const DIAGONAL: Kind = Kind {
+    name: "diagonal",
+    domains: &[Domain::Probabilities, Domain::Locations, Domain::Variances],
+    build: |mut arrays| build(Covariances::Diagonal(typed(arrays.pop())?), arrays),
+};
+
+pub const FULL: Kind = Kind {
+    name: "full",
+    domains: &[Domain::Probabilities, Domain::Locations, Domain::Covariances],
+    build: |mut arrays| build(Covariances::Full(typed(arrays.pop())?), arrays),
+};
 
 /// A variance below this share of the squares that it was computed from is rounding error.
 const ROUNDING_ERROR: f64 = 1e-14;
+
+struct Gaussian<'a> {
+    /// States × components.
+    weights: CowArray<'a, f64, Ix2>,
+    /// States × components × columns.
+    means: CowArray<'a, f64, Ix3>,
+    covariances: Covariances<'a>,
+}
+
+fn build<'a>(covariances: Covariances<'a>, mut others: Vec<Values<'a>>) -> Result<Boxed<'a>> {
+    let own = Gaussian { means: typed(others.pop())?, weights: typed(others.pop())?, covariances };
+    let (states, components, n) = own.means.dim();
+    let rows = if own.covariances.is_full() { n } else { 1 };
+    ensure!(
+        own.weights.dim() == (states, components)
+            && own.covariances.matrices().dim() == (states, components, rows, n),
+        "the shapes of the model's parameters do not fit together"
+    );
+    Ok(Box::new(own))
+}
+
+impl Gaussian<'_> {
+    /// Moves each component of each of `states` by that state's multiple of one random direction,
+    /// in standard deviations. Then multiplies the covariances of the first state by `widening`.
+    fn shift(
+        &mut self,
+        states: &[(usize, f64)],
+        widening: f64,
+        generator: &mut Generator,
+    ) -> Result<()> {
+        let (first, mut direction) = (states[0].0, zeros(self.columns())?);
+        for component in 0..self.components() {
+            random_direction(generator, 1.0, &mut direction);
+            self.covariances.root(first, component)?.multiply(&mut direction);
+            for &(state, distance) in states {
+                self.means
+                    .slice_mut(s![state, component, ..])
+                    .scaled_add(distance, &ndarray::aview1(&direction));
+            }
+        }
+        self.covariances
+            .matrices_mut()
+            .index_axis_mut(Axis(0), first)
+            .mapv_inplace(|entry| entry * widening);
+        Ok(())
+    }
+}
+
+impl Emission for Gaussian<'_> {
+    fn kind(&self) -> &'static Kind {
+        if self.covariances.is_full() { &FULL } else { &DIAGONAL }
+    }
+
+    fn arrays(&self) -> Vec<ArrayViewD<'_, f64>> {
+        let covariances = match &self.covariances {
+            Covariances::Diagonal(variances) => variances.view().into_dyn(),
+            Covariances::Full(matrices) => matrices.view().into_dyn(),
+        };
+        vec![self.weights.view().into_dyn(), self.means.view().into_dyn(), covariances]
+    }
+
+    fn columns(&self) -> usize {
+        self.means.len_of(Axis(2))
+    }
+
+    fn components(&self) -> usize {
+        self.weights.ncols()
+    }
+
+    fn likelihoods<'d>(
+        &'d self,
+        context: &Context,
+        data: &'d Observations,
+    ) -> Result<Box<dyn Likelihoods + 'd>> {
+        let component = |m: usize| -> Result<Box<dyn Likelihoods + 'd>> {
+            let (data, means) = (&data.table, self.means.index_axis(Axis(1), m));
+            Ok(match &self.covariances {
+                Covariances::Diagonal(all) => {
+                    Box::new(Diagonal::new(data, means, all.index_axis(Axis(1), m))?)
+                }
+                Covariances::Full(all) => {
+                    Box::new(Full::new(context, data, means, all.index_axis(Axis(1), m))?)
+                }
+            })
+        };
+        if self.components() == 1 {
+            return component(0);
+        }
+        let components = (0..self.components()).map(component).collect::<Result<_>>()?;
+        Ok(Box::new(Mixture::new(components, self.weights.view())?))
+    }
+
+    fn update(
+        &mut self,
+        context: &Context,
+        totals: ArrayView2<f64>,
+        rules: &Rules,
+    ) -> Result<Vec<Spike>> {
+        let (_, components, columns) = self.means.dim();
+        let statistics =
+            Statistics { totals, components, columns, is_full: self.covariances.is_full() };
+        if rules.learns('w') && components > 1 {
+            let counts = totals.slice(s![.., ..;statistics.per_component()]);
+            probabilities::estimate(self.weights.view_mut(), counts, rules.probabilities, 0.0)?;
+        }
+        let shifts = update_means(self, statistics, rules)?;
+        if !rules.learns('c') {
+            return Ok(Vec::new());
+        }
+        let pooled = pool_scatter(self, statistics, &shifts, rules)?;
+        update_covariances(context, self, statistics, &pooled, rules)
+    }
+
+    fn sampler(&self, context: &Context, path: &[i64], _: u64) -> Result<Sampler<'_>> {
+        let (tables, count) = (RowTables::new(self.weights.view(), path)?, self.components());
+        let (mut roots, means) = (Vec::new(), as_slice(&self.means));
+        for (state, component) in indices(self.weights.dim()) {
+            context.check()?;
+            push(&mut roots, self.covariances.root(state, component)?)?;
+        }
+        Ok(Sampler::Reals(row_by_row(move |generator, state, row| {
+            let own = state * count + if count > 1 { tables.draw(state, generator) } else { 0 };
+            row.fill_with(|| generator.normal());
+            roots[own].multiply(row);
+            means[own * row.len()..].iter().zip(row).for_each(|(mean, x)| *x += mean);
+        })))
+    }
+
+    fn separate(&mut self, twins: [usize; 2], generator: &mut Generator) -> Result<()> {
+        probabilities::separate(self.weights.view_mut(), twins, generator);
+        // Unequal spreads let the twins part in variance, if their rows share a mean.
+        self.shift(&[(twins[0], SEPARATION), (twins[1], -SEPARATION)], 0.7, generator)
+    }
+
+    fn displace(&mut self, state: usize, generator: &mut Generator) -> Result<()> {
+        self.shift(&[(state, 1.0)], 3.0, generator)
+    }
+
+    fn spread(&self, entry: usize) -> f64 {
+        let n = self.columns();
+        match &self.covariances {
+            Covariances::Diagonal(variances) => as_slice(variances)[entry].sqrt(),
+            Covariances::Full(matrices) => as_slice(matrices)[entry * n + entry % n].sqrt(),
+        }
+    }
+}
 
 /// Finds each component's statistics among the totals.
 #[derive(Clone, Copy)]
@@ -64,27 +229,6 @@ impl Statistics<'_> {
     fn columns_of(self, row: usize, column: usize) -> (usize, usize) {
         if self.is_full { (row.max(column), row.min(column)) } else { (column, column) }
     }
-}
-
-pub fn maximise(
-    context: &Context,
-    model: &mut Gaussian,
-    totals: ArrayView2<f64>,
-    rules: &Rules,
-) -> Result<Vec<Spike>> {
-    let (_, components, columns) = model.means.dim();
-    let statistics =
-        Statistics { totals, components, columns, is_full: model.covariances.is_full() };
-    if rules.learns('w') && components > 1 {
-        let counts = totals.slice(s![.., ..;statistics.per_component()]);
-        probabilities::estimate(model.weights.view_mut(), counts, rules.probabilities, 0.0)?;
-    }
-    let shifts = update_means(model, statistics, rules)?;
-    if !rules.learns('c') {
-        return Ok(Vec::new());
-    }
-    let pooled = pool_scatter(model, statistics, &shifts, rules)?;
-    update_covariances(context, model, statistics, &pooled, rules)
 }
 
 /// Returns `δ`.
@@ -217,16 +361,6 @@ fn update_covariances(
     collect(narrow.into_iter().map(|own| own.spike))
 }
 
-/// The number of columns whose variance is under `multiple` times their `resolution`.
-fn unresolved_columns(
-    covariance: ArrayView2<f64>,
-    resolution: ArrayView1<f64>,
-    multiple: f64,
-) -> usize {
-    let variances = if covariance.nrows() == 1 { covariance.row(0) } else { covariance.diag() };
-    variances.iter().zip(resolution).filter(|(own, least)| **own < multiple * **least).count()
-}
-
 /// The covariance of all the rows, as the model has it.
 fn overall_covariance(model: &Gaussian, statistics: Statistics) -> Result<Array2<f64>> {
     let (matrices, all) = (model.covariances.matrices(), indices(model.weights.dim()));
@@ -248,35 +382,4 @@ fn overall_covariance(model: &Gaussian, statistics: Statistics) -> Result<Array2
         }
     }
     Ok(overall)
-}
-
-/// Makes `covariance − diag(floors)` positive semi-definite. Returns the number of directions in
-/// which the variance was under `share` of the floor.
-fn raise_to_floor(
-    context: &Context,
-    mut covariance: ArrayViewMut2<f64>,
-    floors: ArrayView1<f64>,
-    share: f64,
-) -> Result<usize> {
-    if covariance.nrows() == 1 {
-        let directions =
-            covariance.iter().zip(floors).filter(|(own, floor)| **own < share * **floor).count();
-        covariance.iter_mut().zip(floors).for_each(|(own, floor)| *own = own.max(*floor));
-        return Ok(directions);
-    }
-    context.check()?;
-    let scales = copied_array(floors)?.mapv_into(f64::sqrt);
-    let mut excess = copied_array(covariance.view())?;
-    excess.indexed_iter_mut().for_each(|((i, j), entry)| *entry /= scales[i] * scales[j]);
-    excess.diag_mut().mapv_inplace(|entry| entry - 1.0);
-    if Cholesky::new(copied_array(excess.view())?)?.is_some() {
-        return Ok(0);
-    }
-    // A matrix that is not finite is left for the next factorisation to refuse.
-    let Some(Eigen { values, mut vectors }) = Eigen::new(excess.view())? else { return Ok(0) };
-    let mut lifts =
-        vectors.slice_mut(s![.., ..values.iter().filter(|&&value| value < 0.0).count()]);
-    lifts.indexed_iter_mut().for_each(|((i, k), entry)| *entry *= scales[i] * (-values[k]).sqrt());
-    add_product(covariance, 1.0, lifts.view(), lifts.t());
-    Ok(values.iter().filter(|&value| value + 1.0 < share).count())
 }

@@ -1,7 +1,9 @@
+import warnings
 from functools import partial
 
 import numpy as np
 from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
 
 from statrs_py.linear_model import KernelPerceptron, Perceptron
 from tests.perceptron.common import noisy
@@ -20,7 +22,8 @@ def solved(shape):
 
 
 def averaged(shape):
-    model = Perceptron().fit(*noisy(*shape))
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model = Perceptron().fit(*noisy(*shape))
     return [model.coef_, model.intercept_]
 
 

@@ -1,8 +1,8 @@
 //! The primal rule against a textbook loop, and each way to finish against a planted answer.
 
 use ndarray::{Array1, Array2};
-use statrs_py_core::Context;
 use statrs_py_core::data::Matrix;
+use statrs_py_core::memory::zeros_array;
 use statrs_py_core::perceptron::separation::{
     Example, Hyperplane, Problem, Verdict, hulls, relaxation,
 };
@@ -10,7 +10,9 @@ use statrs_py_core::perceptron::{
     Examples, Limits, Model, Outcome, Report, Rule, Settings, Targets, primal,
 };
 use statrs_py_core::random::{Generator, Seed};
+use statrs_py_core::{Context, Result};
 
+use crate::allocator::fail_each_allocation;
 use crate::{SparseCopy, dense};
 
 /// Whole numbers from −9 to 9, so that sums are exact and many scores are 0.
@@ -37,15 +39,25 @@ struct Fit {
 
 /// Takes the rows as they lie.
 fn fit(x: Matrix, labels: &[i32], n_outputs: usize, max_epochs: Option<usize>) -> Fit {
+    try_fit(&Context::new(2), x, labels, n_outputs, max_epochs).unwrap()
+}
+
+fn try_fit(
+    context: &Context,
+    x: Matrix,
+    labels: &[i32],
+    n_outputs: usize,
+    max_epochs: Option<usize>,
+) -> Result<Fit> {
     let targets = Targets { labels, weights: None, class_weights: &vec![[1.0; 2]; n_outputs] };
     let rule = Rule { rate: 1.0, l1: 0.0, l2: 0.0, fit_intercept: true };
     let settings = Settings { rule, limits: Limits { max_epochs, plateau: None }, seed: None };
     let (mut coef, mut intercept) =
-        (Array2::zeros((n_outputs, x.n_cols())), Array1::zeros(n_outputs));
+        (zeros_array((n_outputs, x.n_cols()))?, Array1::zeros(n_outputs));
     let model = Model { coef: coef.view_mut(), intercept: intercept.view_mut() };
     let examples = Examples { x, targets, split: None };
-    let reports = primal::fit(&Context::new(2), examples, settings, None, model).unwrap();
-    Fit { coef, intercept, reports }
+    let reports = primal::fit(context, examples, settings, None, model)?;
+    Ok(Fit { coef, intercept, reports })
 }
 
 /// The last and the averaged weights, each followed by its intercept.
@@ -115,6 +127,17 @@ fn an_offset_does_not_stop_a_separation() {
     assert_eq!(fit.reports[0].outcome, Outcome::Separated);
     let plane = Hyperplane { weights: fit.coef.row(0).to_vec(), intercept: fit.intercept[0] };
     assert_separates(Verdict::Separable(plane), &x, &labels);
+}
+
+#[test]
+fn a_refused_allocation_is_an_error() {
+    let (tall, wide) = (table(5000, 3) + 1e3, table(40, 2100));
+    let mut hashed = SparseCopy::new(&wide);
+    hashed.n_cols = 1 << 18;
+    for x in [dense(&tall), hashed.matrix()] {
+        let labels = random_labels(x.n_rows(), 2);
+        fail_each_allocation(|| try_fit(&Context::new(1), x, &labels, 1, None));
+    }
 }
 
 fn assert_separates(verdict: Verdict, x: &Array2<f64>, labels: &[i32]) {

@@ -4,7 +4,7 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use crate::data::{Csr, Dense, Matrix, Rows, Standardiser};
-use crate::memory::Buffer;
+use crate::memory::{Buffer, reserve};
 use crate::perceptron::scaling::standardise_row;
 use crate::simd::{Real, prefetch, prefetch_address};
 use crate::{Result, dispatch};
@@ -32,15 +32,24 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// Copies what belongs to the `rows`.
+    /// Empties the batch, and makes room for `n_rows`.
+    pub fn clear(&mut self, n_rows: usize) -> Result<()> {
+        fn clear<T>(values: &mut Vec<T>, room: usize) -> Result<()> {
+            values.clear();
+            reserve(values, room)
+        }
+        clear(&mut self.rows, n_rows)?;
+        clear(&mut self.labels, n_rows)?;
+        clear(&mut self.weights, n_rows)?;
+        clear(&mut self.lens, n_rows)
+    }
+
+    /// Copies what belongs to the `rows`, which are all that the batch holds so far.
     pub fn fetch(&mut self, x: Matrix, labels: &[i32], weights: Option<&[f64]>) -> Result<()> {
-        self.labels.clear();
         self.labels.extend(self.rows.iter().map(|&row| labels[row as usize]));
-        self.weights.clear();
         if let Some(weights) = weights {
             self.weights.extend(self.rows.iter().map(|&row| weights[row as usize]));
         }
-        self.lens.clear();
         self.extent = None;
         dispatch!(simd => match x {
             Matrix::DenseF32(x) => self.copy_dense(simd, x),

@@ -138,7 +138,11 @@ impl Group {
             self.most_terms = self.most_terms.max(4.0 * quads as f64);
         }
         let (n_rows, mistakes_before) = (batch.labels.len(), self.tallies[0].mistakes);
-        let blocks_bound = if learning { self.blocks_bound(batch) } else { None };
+        let is_plain = learning
+            && batch.weights.is_empty()
+            && !self.rule.is_penalised()
+            && self.timed_weights.is_empty();
+        let blocks_bound = if is_plain { self.blocks_bound(batch) } else { None };
         let mut next = 0;
         while next < n_rows {
             let mut rows = next..n_rows;
@@ -147,15 +151,22 @@ impl Group {
                 rows = next..n_rows.min(next + BLOCK);
             }
             next = rows.end;
-            dispatch!(simd => match (self.size, self.sparse) {
-                (1, false) => self.visit_rows::<_, 1, false>(simd, batch, rows, learning),
-                (1, true) => self.visit_rows::<_, 1, true>(simd, batch, rows, learning),
-                (_, false) => self.visit_rows::<_, GROUP_SIZE, false>(simd, batch, rows, learning),
-                (_, true) => self.visit_rows::<_, GROUP_SIZE, true>(simd, batch, rows, learning),
-            });
+            match is_plain {
+                true => self.visit_as::<true>(batch, rows, learning),
+                false => self.visit_as::<false>(batch, rows, learning),
+            }
         }
         self.visits += n_rows;
         self.errs_often = 8 * (self.tallies[0].mistakes - mistakes_before) > n_rows;
+    }
+
+    fn visit_as<const PLAIN: bool>(&mut self, batch: &Batch, rows: Range<usize>, learning: bool) {
+        dispatch!(simd => match (self.size, self.sparse) {
+            (1, false) => self.visit_rows::<_, 1, false, PLAIN>(simd, batch, rows, learning),
+            (1, true) => self.visit_rows::<_, 1, true, PLAIN>(simd, batch, rows, learning),
+            (_, false) => self.visit_rows::<_, GROUP_SIZE, false, PLAIN>(simd, batch, rows, learning),
+            (_, true) => self.visit_rows::<_, GROUP_SIZE, true, PLAIN>(simd, batch, rows, learning),
+        });
     }
 
     /// A bound on the rounding of any score in the batch, if [`blocks`] suit it. They would not
@@ -166,15 +177,13 @@ impl Group {
         let weight = self.largest_weight + travel * self.largest_value;
         let score =
             self.most_terms * self.largest_value * weight + self.intercepts[0].abs() + travel;
-        let is_plain =
-            batch.weights.is_empty() && !self.rule.is_penalised() && self.timed_weights.is_empty();
         let pays = self.errs_often
             && !self.sparse
             && self.size == 1
             && self.most_terms <= blocks::MOST_TERMS;
         let is_safe =
             negative != 0.0 && positive != 0.0 && score < 1e300 && self.largest_value < 1e150;
-        (is_plain && pays && is_safe)
+        (pays && is_safe)
             .then_some(2.0 * f64::EPSILON * (self.most_terms + 2.0 * BLOCK as f64) * score)
     }
 
@@ -198,9 +207,10 @@ impl Group {
         next
     }
 
-    /// The time goes into the chain from a mistake to the next score.
+    /// The time goes into the chain from a mistake to the next score. `PLAIN` keeps it short for
+    /// the textbook rule: learning, with no row weights, penalty or averaging.
     #[simd]
-    fn visit_rows<S: Simd, const SIZE: usize, const SPARSE: bool>(
+    fn visit_rows<S: Simd, const SIZE: usize, const SPARSE: bool, const PLAIN: bool>(
         &mut self,
         simd: S,
         batch: &Batch,
@@ -208,7 +218,9 @@ impl Group {
         learning: bool,
     ) {
         let Rule { rate, l1, l2, fit_intercept } = self.rule;
-        let shrinkage = if learning { (1.0 - l2 * rate).max(LEAST_SHRINKAGE) } else { 1.0 };
+        let learning = PLAIN || learning;
+        let shrinkage =
+            if !PLAIN && learning { (1.0 - l2 * rate).max(LEAST_SHRINKAGE) } else { 1.0 };
         // Two sums of n terms differ by at most about 2 n ε times the sum of the magnitudes.
         let rounding = 2.0 * f64::EPSILON * self.most_terms.powi(2) * self.largest_value;
         let (largest_value, intercept_rate) = (self.largest_value, f64::from(fit_intercept));
@@ -217,9 +229,9 @@ impl Group {
         let mut intercepts = f64x4::load_array(simd, self.intercepts);
         // A lone output's is quicker as a scalar.
         let mut intercept = self.intercepts[0];
-        let mut scale = self.scale;
+        let mut scale = if PLAIN { 1.0 } else { self.scale };
         let (weights, timed_weights) = (&mut *self.weights, &mut *self.timed_weights);
-        let averages = !timed_weights.is_empty();
+        let averages = !PLAIN && !timed_weights.is_empty();
         let dense_len = weights.len() / (4 * SIZE);
         // Sparse rows are always visited from the first.
         let (mut values, mut columns) = (&batch.values[range.start * dense_len..], &*batch.columns);
@@ -232,7 +244,7 @@ impl Group {
             if SPARSE {
                 (row.columns, columns) = columns.split_at(len);
             }
-            if scale < SMALLEST_SCALE {
+            if !PLAIN && scale < SMALLEST_SCALE {
                 weights.iter_mut().for_each(|weight| *weight *= scale);
                 (largest_weight, scale) = (largest_weight * scale, 1.0);
             }
@@ -262,7 +274,7 @@ impl Group {
                         continue;
                     }
                 }
-                let weight = batch.weights.get(index).map_or(1.0, |&w| w);
+                let weight = if PLAIN { 1.0 } else { batch.weights.get(index).map_or(1.0, |&w| w) };
                 let step = pick(positive, steps[output]) * weight;
                 if !learning {
                     tallies[output].loss += weight;
@@ -297,7 +309,7 @@ impl Group {
                     row.add_to_all(steps * time, timed_weights);
                 }
             }
-            if learning && l1 > 0.0 {
+            if !PLAIN && learning && l1 > 0.0 {
                 self.due += l1 * rate;
                 truncate::<S, SIZE, SPARSE>(simd, row, (self.due, scale), weights, &mut self.paid);
             }

@@ -104,6 +104,7 @@ impl<'a> Pass<'a> {
 
     fn load(&self, index: usize, batch: &mut Batch) -> Result<()> {
         let steps = index * self.batch_len..self.n_rows.min((index + 1) * self.batch_len);
+        batch.clear(steps.len())?;
         self.order.list(steps, &mut batch.rows);
         if let Some(chosen) = self.chosen {
             batch.rows.iter_mut().for_each(|row| *row = chosen[*row as usize]);

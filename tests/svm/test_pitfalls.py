@@ -133,6 +133,21 @@ def test_a_column_that_spans_many_orders_of_magnitude(orders):
     assert_weights_follow_the_multipliers(model)
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("code", [1e10, 1e30])
+@pytest.mark.parametrize("kind", [SVC, SVR])
+def test_a_code_for_missing_values_on_both_sides_of_a_linear_machine(kind, code):
+    X, y = blobs(400, 3, spread=2)
+    y = y if kind is SVC else X[:, 1].copy()
+    X[:5, 0] = 1e4
+    expected = kind(kernel="linear").fit(X, y).predict(X)
+    X[:5, 0] = code
+    model = kind(kernel="linear").fit(X, y)
+    assert abs(model.predict(X) - expected).mean() < 0.01
+    assert model.converged_ == (model.violation_ <= model.tol)
+    assert model.converged_ or code > 1e10
+
+
 def test_assigned_multipliers_replace_the_weights_of_wide_columns():
     X, score = incomes(200, 1e12)
     model = SVC(kernel="linear").fit(X, score > 3.7)

@@ -82,7 +82,9 @@ def _check_weights(
 def _targets(codes: Array, weights: Floats | None, factors: Floats) -> Targets:
     if len(factors) == 2:
         return Targets(codes, weights, factors[None])
-    return Targets(codes, weights, np.column_stack([np.ones(len(factors)), factors]))
+    pairs = np.ones((len(factors), 2))
+    pairs[:, 1] = factors
+    return Targets(codes, weights, pairs)
 
 
 def check_max_iter(max_iter: Any) -> int | None:

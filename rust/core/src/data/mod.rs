@@ -24,7 +24,7 @@ pub use moments::Moments;
 pub use rows::{Csr, Dense, Matrix, Row, Rows};
 pub use sparse_table::SparseTable;
 pub use standardise::Standardiser;
-pub use statistics::{ColumnStatistics, RobustStatistics};
+pub use statistics::{ColumnStatistics, RobustStatistics, median};
 pub use table::Table;
 pub use table_moments::table_moments;
 pub use used_columns::UsedColumns;

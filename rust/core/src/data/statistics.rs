@@ -251,6 +251,7 @@ impl RobustStatistics {
     }
 }
 
-fn median(values: &mut [f64]) -> f64 {
+/// The upper one, of at least one value. It reorders them.
+pub fn median(values: &mut [f64]) -> f64 {
     *values.select_nth_unstable_by(values.len() / 2, f64::total_cmp).1
 }

@@ -12,7 +12,8 @@ use std::cmp::Reverse;
 use super::epochs::Learner;
 use super::problem::{Examples, Model, Rule, Settings};
 use super::scaling;
-use super::separation::{Example, Hyperplane, Problem, Verdict, hulls, relaxation};
+use super::separation::relaxation::{self, Attempt};
+use super::separation::{Example, Hyperplane, Problem, Verdict, hulls};
 use super::stopping::{Outcome, Report, Trend};
 use crate::data::ColumnStatistics;
 use crate::memory::collect;
@@ -27,21 +28,11 @@ const LEAST_UNSHUFFLED_VISITS: usize = 1 << 18;
 /// After that it goes on while doubling the epochs cuts the mistakes to this share.
 const FAST_FALL: f64 = 0.5;
 
-/// How much the search for a hyperplane may cost.
-struct Effort {
-    /// Relaxation goes on while doubling its rounds cuts its squared steps to this share.
-    fall: f64,
-    /// Comparing the hulls may take so many times the work before it, plus [`HULLS_NANOS`].
-    hulls_cost_ratio: usize,
-}
-
+/// Comparing the hulls may take this long, plus so many times the work before it: far more if the
+/// classes are nearly separated, and so probably slow only by their conditioning.
 const HULLS_NANOS: usize = 1_000_000;
-const USUAL_EFFORT: Effort = Effort { fall: 0.5, hulls_cost_ratio: 2 };
-
-/// A hyperplane has the freedom to mend about as many rows as there are columns. So with this many
-/// columns per wrong row the classes are probably separable, and slow only by their conditioning.
-const COLUMNS_PER_WRONG_ROW: usize = 3;
-const GREAT_EFFORT: Effort = Effort { fall: 0.8, hulls_cost_ratio: 100 };
+const HULLS_COST_RATIO: usize = 2;
+const HOPEFUL_HULLS_COST_RATIO: usize = 100;
 
 pub fn fit(
     context: &Context,
@@ -167,22 +158,20 @@ impl Finish<'_> {
         let (weights, intercept) = learner.averaged(output);
         // The hulls know nothing of an intercept that is given and fixed.
         let hulls_cost = hulls::cost(problem).filter(|_| fit_intercept || intercept == 0.0);
-        let affords_hulls = |effort: Effort, passes: usize| {
-            let allowance = HULLS_NANOS + effort.hulls_cost_ratio * passes * self.pass_nanos;
+        let affords_hulls = |ratio: usize, passes: usize| {
+            let allowance = HULLS_NANOS + ratio * passes * self.pass_nanos;
             hulls_cost.is_some_and(|cost| cost <= allowance)
         };
-        if !affords_hulls(USUAL_EFFORT, learner.epochs) {
+        if !affords_hulls(HULLS_COST_RATIO, learner.epochs) {
             let start = Hyperplane { weights: collect(weights)?, intercept };
             let margins = problem.margins(context, &start, &examples)?;
             if problem.has_duplicate(&margins)? {
                 return Ok(Verdict::Overlapping);
             }
-            let n_wrong = margins.iter().filter(|&&margin| margin <= 0.0).count();
-            let is_likely = COLUMNS_PER_WRONG_ROW * n_wrong <= x.n_cols();
-            let effort = if is_likely { GREAT_EFFORT } else { USUAL_EFFORT };
-            let (verdict, passes) =
-                relaxation::seek(context, problem, start, margins, effort.fall)?;
-            if verdict != Verdict::Unknown || !affords_hulls(effort, learner.epochs + passes) {
+            let Attempt { verdict, passes, nearly_separated } =
+                relaxation::seek(context, problem, start, margins)?;
+            let ratio = if nearly_separated { HOPEFUL_HULLS_COST_RATIO } else { HULLS_COST_RATIO };
+            if verdict != Verdict::Unknown || !affords_hulls(ratio, learner.epochs + passes) {
                 return Ok(verdict);
             }
         }

@@ -26,6 +26,9 @@ const LEAST_RELATIVE_SPREAD: f64 = 1e-15;
 const OUTLIER_FACTOR: f64 = 1e3;
 const SAMPLE_ROWS: usize = 31;
 
+/// A sparser column has an entry or two in the sample, which may be small by chance.
+const LEAST_SAMPLED_DENSITY: f64 = 0.0999;
+
 /// Just short of √2, which the spread of a column of counts often equals.
 const ROUNDING_FACTOR: f64 = 1.4141;
 const GRID_POINTS_PER_SPREAD: f64 = 64.0;
@@ -60,7 +63,8 @@ pub fn choose(
         let (plain, median, deviation) = (scale(j), robust.medians[j], robust.deviations[j]);
         let (middle, usual) =
             if is_centred(j) { (median, deviation) } else { (0.0, deviation.max(median.abs())) };
-        let has_outliers = usual > 0.0 && OUTLIER_FACTOR * usual < plain.spread;
+        let is_sampled = usual > 0.0 && statistics.densities[j] > LEAST_SAMPLED_DENSITY;
+        let has_outliers = is_sampled && OUTLIER_FACTOR * usual < plain.spread;
         let chosen = if has_outliers { Scale::rounded(middle, usual) } else { plain };
         (centres[j], factors[j]) = (chosen.centre, chosen.spread.recip());
     }

@@ -29,6 +29,9 @@ impl Scale {
         for (i, target) in variables.targets.iter().enumerate() {
             let value = variables.fitted(i);
             (least, most) = (least.min(value), most.max(value));
+            if most - least >= self.largest_unit {
+                return self.largest_unit;
+            }
             size = size.max(value.abs()).max(target.abs());
         }
         let unit = (most - least).max(one_term).max(FINEST * size / tol);

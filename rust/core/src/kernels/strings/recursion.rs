@@ -20,7 +20,7 @@ use crate::{Context, Result, dispatch};
 
 pub const LANES: usize = 4;
 
-/// One sweep along `t` advances this many symbols of `s` and at most this many levels. Their `R`
+/// One pass along `t` advances this many symbols of `s` and at most this many levels. Their `R`
 /// then stays in AVX2's registers, and hides the multiply-add's latency.
 const ROWS: usize = 2;
 const MOST_LEVELS: usize = 3;
@@ -37,12 +37,12 @@ pub struct Recursion {
 #[derive(Default)]
 pub struct Scratch(Buffer<Lanes>);
 
-/// The inputs of one sweep, each with an entry per position `j`.
-struct Sweep<'a> {
+/// The inputs of one pass, each with an entry per position `j`.
+struct Pass<'a> {
     decay: f64,
     s: [f64; ROWS],
     t: &'a [Lanes],
-    /// `E` on its way from one sweep's levels to the next's.
+    /// `E` on its way from one pass's levels to the next's.
     carried: &'a mut [[Lanes; ROWS]],
 }
 
@@ -79,7 +79,7 @@ impl Recursion {
         }
         prefixes.fill([0.0; LANES]);
         let carried = carried.as_chunks_mut().0;
-        let mut sweep = Sweep { decay: self.decay, s: [0.0; ROWS], t, carried };
+        let mut pass = Pass { decay: self.decay, s: [0.0; ROWS], t, carried };
         let mut total = [0.0; LANES];
         let rows_per_check = ROWS * (1 + (1 << 20) / (width * self.length));
         for (index, piece) in s.chunks(rows_per_check).enumerate() {
@@ -87,8 +87,8 @@ impl Recursion {
                 context.check()?;
             }
             dispatch!(simd => for rows in piece.chunks(ROWS) {
-                sweep.s = [symbol(rows, 0), symbol(rows, 1)];
-                let sums = sweep.all_levels(simd, levels, prefixes);
+                pass.s = [symbol(rows, 0), symbol(rows, 1)];
+                let sums = pass.all_levels(simd, levels, prefixes);
                 total = std::array::from_fn(|lane| total[lane] + sums[lane]);
             });
         }
@@ -96,7 +96,7 @@ impl Recursion {
     }
 }
 
-impl Sweep<'_> {
+impl Pass<'_> {
     /// Advances `P` at all `levels`, and returns the sum of the `E` above them.
     #[inline(always)]
     fn all_levels<S: Simd>(&mut self, simd: S, levels: usize, prefixes: &mut [Lanes]) -> Lanes {

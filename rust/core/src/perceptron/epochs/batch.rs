@@ -7,7 +7,7 @@ use crate::data::{Csr, Dense, Matrix, Rows, Standardiser};
 use crate::memory::{Buffer, reserve};
 use crate::perceptron::scaling::standardise_row;
 use crate::simd::{Real, prefetch, prefetch_address};
-use crate::{Result, dispatch};
+use crate::{Result, dispatch, with_rows};
 
 /// Rows are padded with zeros to whole quads.
 pub type Quad = [f64; 4];
@@ -19,6 +19,8 @@ const LINES_AHEAD: usize = 48;
 #[repr(align(128))]
 pub struct Batch {
     pub rows: Vec<u32>,
+    /// The rows that this thread will probably fetch next, if they are long enough for a [`Prefetch`].
+    pub upcoming: Vec<u32>,
     pub labels: Vec<i32>,
     /// Empty if every row has the weight 1.
     pub weights: Vec<f64>,
@@ -39,6 +41,7 @@ impl Batch {
             reserve(values, room)
         }
         clear(&mut self.rows, n_rows)?;
+        clear(&mut self.upcoming, n_rows)?;
         clear(&mut self.labels, n_rows)?;
         clear(&mut self.weights, n_rows)?;
         clear(&mut self.lens, n_rows)
@@ -133,6 +136,36 @@ impl Batch {
             start += len.next_multiple_of(4);
         }
         Ok(())
+    }
+}
+
+/// Asks for part of each upcoming dense row while a group computes, since the memory would otherwise
+/// stand idle.
+#[derive(Clone, Copy)]
+pub struct Prefetch<'a> {
+    rows: &'a [u32],
+    /// The matrix from the start of that part in the first row.
+    bytes: &'a [u8],
+    row_bytes: usize,
+    lines: usize,
+}
+
+impl<'a> Prefetch<'a> {
+    /// Each row is cut into parts of so many cache `lines`.
+    pub fn new(x: &'a Matrix, batch: &'a Batch, part: usize, lines: usize) -> Self {
+        let bytes: &[u8] = with_rows!(x, x => bytemuck::cast_slice(x.values()));
+        let row_bytes = bytes.len() / x.n_rows();
+        let start = row_bytes.min(64 * part * lines);
+        let lines = lines.min((row_bytes - start).div_ceil(64));
+        let rows = if lines > 0 { &batch.upcoming[..] } else { &[] };
+        Self { rows, bytes: &bytes[start..], row_bytes, lines }
+    }
+
+    #[inline(always)]
+    pub fn row(self, place: usize) {
+        let Some(&row) = self.rows.get(place) else { return };
+        let start = self.bytes.as_ptr().wrapping_add(row as usize * self.row_bytes);
+        (0..self.lines).for_each(|line| prefetch_address(start.wrapping_add(64 * line)));
     }
 }
 

@@ -11,7 +11,7 @@ use fearless_simd::{f64x4, i64x4};
 use fearless_simd_macros::simd;
 use ndarray::ArrayView1;
 
-use super::batch::{Batch, Quad};
+use super::batch::{Batch, Prefetch, Quad};
 use super::blocks::{self, BLOCK};
 use super::row::{GROUP_SIZE, Row, place};
 use super::truncation::truncate;
@@ -132,7 +132,7 @@ impl Group {
     }
 
     /// Tallies the mistakes on a batch, and if `learning` corrects them as they come.
-    pub fn visit(&mut self, batch: &Batch, learning: bool) {
+    pub fn visit(&mut self, batch: &Batch, prefetch: Prefetch, learning: bool) {
         if let Some((largest, quads)) = batch.extent {
             self.largest_value = self.largest_value.max(largest);
             self.most_terms = self.most_terms.max(4.0 * quads as f64);
@@ -152,20 +152,26 @@ impl Group {
             }
             next = rows.end;
             match is_plain {
-                true => self.visit_as::<true>(batch, rows, learning),
-                false => self.visit_as::<false>(batch, rows, learning),
+                true => self.visit_as::<true>(batch, rows, prefetch, learning),
+                false => self.visit_as::<false>(batch, rows, prefetch, learning),
             }
         }
         self.visits += n_rows;
         self.errs_often = 8 * (self.tallies[0].mistakes - mistakes_before) > n_rows;
     }
 
-    fn visit_as<const PLAIN: bool>(&mut self, batch: &Batch, rows: Range<usize>, learning: bool) {
+    fn visit_as<const PLAIN: bool>(
+        &mut self,
+        batch: &Batch,
+        rows: Range<usize>,
+        prefetch: Prefetch,
+        learning: bool,
+    ) {
         dispatch!(simd => match (self.size, self.sparse) {
-            (1, false) => self.visit_rows::<_, 1, false, PLAIN>(simd, batch, rows, learning),
-            (1, true) => self.visit_rows::<_, 1, true, PLAIN>(simd, batch, rows, learning),
-            (_, false) => self.visit_rows::<_, GROUP_SIZE, false, PLAIN>(simd, batch, rows, learning),
-            (_, true) => self.visit_rows::<_, GROUP_SIZE, true, PLAIN>(simd, batch, rows, learning),
+            (1, false) => self.visit_rows::<_, 1, false, PLAIN>(simd, batch, rows, prefetch, learning),
+            (1, true) => self.visit_rows::<_, 1, true, PLAIN>(simd, batch, rows, prefetch, learning),
+            (_, false) => self.visit_rows::<_, GROUP_SIZE, false, PLAIN>(simd, batch, rows, prefetch, learning),
+            (_, true) => self.visit_rows::<_, GROUP_SIZE, true, PLAIN>(simd, batch, rows, prefetch, learning),
         });
     }
 
@@ -215,6 +221,7 @@ impl Group {
         simd: S,
         batch: &Batch,
         range: Range<usize>,
+        prefetch: Prefetch,
         learning: bool,
     ) {
         let Rule { rate, l1, l2, fit_intercept } = self.rule;
@@ -243,6 +250,8 @@ impl Group {
             values = &values[len..];
             if SPARSE {
                 (row.columns, columns) = columns.split_at(len);
+            } else {
+                prefetch.row(index);
             }
             if !PLAIN && scale < SMALLEST_SCALE {
                 weights.iter_mut().for_each(|weight| *weight *= scale);

@@ -1,6 +1,6 @@
 //! One epoch of the primal form.
 
-use super::batch::Batch;
+use super::batch::{Batch, Prefetch};
 use super::group::{Group, Tally};
 use crate::data::{Rows, Standardiser};
 use crate::memory::collect;
@@ -78,7 +78,7 @@ impl<'a> Pass<'a> {
         tallies: &mut [Tally],
     ) -> Result<()> {
         self.order.start_epoch();
-        let mut active = collect(groups.iter_mut().filter(|group| group.active != 0))?;
+        let mut active = collect(groups.iter_mut().filter(|group| group.active != 0).enumerate())?;
         let nanos = active.len() * self.n_rows * (8 + self.stored_per_row / 4);
         // Passing many sparse weights between cores costs more than fetching the rows twice, so each
         // thread then keeps its own groups.
@@ -88,8 +88,23 @@ impl<'a> Pass<'a> {
         let parts = active.chunks_mut(part_len).zip(buffers);
         let outcome = context.for_each(parts, nanos, |(groups, buffers)| {
             let work = Work { n_batches: self.n_rows.div_ceil(self.batch_len), nanos };
-            let load = |index, batch: &mut Batch| self.load(index, batch);
-            let visit = |group: &mut &mut Group, batch: &Batch| group.visit(batch, self.learning);
+            // Threads take the batches in turn.
+            let stride = (self.prefetch_lines(groups[0].1) > 0).then_some(buffers.len());
+            let load = |index, batch: &mut Batch| {
+                self.load(index, batch)?;
+                if let Some(stride) = stride {
+                    self.list(index + stride, &mut batch.upcoming);
+                }
+                Ok(())
+            };
+            let visit = |(part, group): &mut (usize, &mut Group), batch: &Batch| {
+                let lines = self.prefetch_lines(group);
+                group.visit(
+                    batch,
+                    Prefetch::new(&self.examples.x, batch, *part, lines),
+                    self.learning,
+                );
+            };
             self.pipeline.run(context, work, buffers, groups, load, visit)
         });
         if let Err(Error::Invalid(_)) = outcome {
@@ -102,13 +117,24 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    fn load(&self, index: usize, batch: &mut Batch) -> Result<()> {
-        let steps = index * self.batch_len..self.n_rows.min((index + 1) * self.batch_len);
-        batch.clear(steps.len())?;
-        self.order.list(steps, &mut batch.rows);
+    /// About as many cache lines as arrive while the group works on one row.
+    fn prefetch_lines(&self, group: &Group) -> usize {
+        let values_per_line = if group.size == 1 { 48 } else { 16 };
+        if self.examples.x.is_sparse() { 0 } else { self.stored_per_row / values_per_line }
+    }
+
+    /// The rows of a batch, and none beyond the last.
+    fn list(&self, index: usize, rows: &mut Vec<u32>) {
+        let start = |index: usize| self.n_rows.min(index * self.batch_len);
+        self.order.list(start(index)..start(index + 1), rows);
         if let Some(chosen) = self.chosen {
-            batch.rows.iter_mut().for_each(|row| *row = chosen[*row as usize]);
+            rows.iter_mut().for_each(|row| *row = chosen[*row as usize]);
         }
+    }
+
+    fn load(&self, index: usize, batch: &mut Batch) -> Result<()> {
+        batch.clear(self.batch_len.min(self.n_rows))?;
+        self.list(index, &mut batch.rows);
         let Examples { x, targets, .. } = self.examples;
         batch.fetch(x, targets.labels, targets.weights)?;
         if let Some(standardiser) = self.standardiser {

@@ -12,6 +12,7 @@
 //! lengths of the steps have a finite sum, and must fall faster than one over their number.
 
 use super::problem::{CHUNK, Example, Hyperplane, Problem, Verdict};
+use crate::data::median;
 use crate::memory::collect;
 use crate::perceptron::order::shuffle;
 use crate::perceptron::stopping::Trend;
@@ -21,7 +22,7 @@ use crate::{Context, Result, dispatch};
 /// The `ω` above.
 const OVERSHOOT: f64 = 1.9;
 
-/// The goal is this share of the mean size of the starting scores.
+/// The goal is this share of the median size of the starting scores, which no outlier can inflate.
 const GOAL_SHARE: f64 = 0.02;
 
 /// As multiples of the goal: the margin that will do, and that below which a row is in the working
@@ -32,25 +33,44 @@ const NEAR: f64 = 8.0;
 const LEAST_ROUNDS: usize = 4;
 const MOST_ROUNDS: usize = 1 << 8;
 
+/// The search goes on while doubling its rounds cuts its squared steps to this share: the larger one
+/// once the classes are nearly separated.
+const FALL: f64 = 0.5;
+const HOPEFUL_FALL: f64 = 0.8;
+
+/// A hyperplane has the freedom to mend about as many rows as there are columns.
+const COLUMNS_PER_WRONG_ROW: usize = 3;
+
+pub struct Attempt {
+    pub verdict: Verdict,
+    /// Its work, in passes over all rows.
+    pub passes: usize,
+    /// Whether it met a hyperplane with so few rows wrong that the classes are probably separable.
+    pub nearly_separated: bool,
+}
+
 /// Starts from a hyperplane and its `margins`. Each round spends the time of one pass over all rows
-/// on the working set, and then scores all rows. The search gives up once doubling the rounds fails to
-/// cut the squared steps to the share `fall`. Also returns the number of passes.
+/// on the working set, and then scores all rows.
 pub fn seek(
     context: &Context,
     problem: Problem,
     mut plane: Hyperplane,
     mut margins: Vec<f64>,
-    fall: f64,
-) -> Result<(Verdict, usize)> {
+) -> Result<Attempt> {
     let (mut generator, mut trend) = (Generator::new(Seed([1, 2, 3, 4]), 0), Trend::default());
-    let goal = GOAL_SHARE * margins.iter().map(|m| m.abs()).sum::<f64>() / margins.len() as f64;
-    let mut has_stalled = false;
-    loop {
+    let mut sizes = collect(margins.iter().map(|margin| margin.abs()).filter(|&size| size > 0.0))?;
+    let goal = GOAL_SHARE * if sizes.is_empty() { 1.0 } else { median(&mut sizes) };
+    let (mut share, mut nearly_separated) = (None, false);
+    let verdict = loop {
         if margins.iter().all(|&margin| margin > ENOUGH * goal) {
-            return Ok((Verdict::Separable(plane), 2 * trend.len()));
+            break Verdict::Separable(plane);
         }
+        let n_wrong = margins.iter().filter(|&&margin| margin <= 0.0).count();
+        nearly_separated |= COLUMNS_PER_WRONG_ROW * n_wrong <= problem.x.n_cols();
+        let fall = if nearly_separated { HOPEFUL_FALL } else { FALL };
+        let has_stalled = share.is_some_and(|share| share > fall);
         if (has_stalled && trend.len() >= LEAST_ROUNDS) || trend.len() == MOST_ROUNDS {
-            return Ok((Verdict::Unknown, 2 * trend.len()));
+            break Verdict::Unknown;
         }
         let near = problem.examples.iter().zip(margins).filter(|(_, margin)| *margin < NEAR * goal);
         let mut working_set = collect(near.map(|(&example, _)| (example, None)))?;
@@ -63,9 +83,10 @@ pub fn seek(
                 break;
             }
         }
-        has_stalled = trend.push(squared_steps / passes as f64).is_some_and(|share| share > fall);
+        share = trend.push(squared_steps / passes as f64);
         margins = problem.margins(context, &plane, problem.examples)?;
-    }
+    };
+    Ok(Attempt { verdict, passes: 2 * trend.len(), nearly_separated })
 }
 
 struct Pass {

@@ -148,6 +148,20 @@ def test_a_code_for_missing_values_on_both_sides_of_a_linear_machine(kind, code)
     assert model.converged_ or code > 1e10
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_a_few_coded_rows_on_the_margin_converge(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(400, 4))
+    y = X @ rng.normal(size=4) + rng.normal(size=400) / 2 > 0
+    X[:3, 0] = 10 ** rng.uniform(7, 13)
+    model = SVC(kernel="linear", C=10).fit(X, y)
+    margins = np.where(y, 1, -1) * model.decision_function(X)
+    primal = np.sum(model.coef_**2) / 2 + 10 * np.maximum(1 - margins, 0).sum()
+    dual = abs(model.dual_coef_).sum() - np.sum(model.coef_**2) / 2
+    assert model.converged_ and primal == pytest.approx(dual, rel=1e-3)
+    assert_weights_follow_the_multipliers(model)
+
+
 def test_assigned_multipliers_replace_the_weights_of_wide_columns():
     X, score = incomes(200, 1e12)
     model = SVC(kernel="linear").fit(X, score > 3.7)

@@ -69,7 +69,8 @@ pub fn linear_weights(
 /// `Σ coefficients[j] × x[rows[j]]`, rounded once.
 ///
 /// `balanced` says that the coefficients sum to 0 but for rounding. That remainder is then taken
-/// off the first row's, so that it cannot multiply a column's offset.
+/// off the largest, so that it multiplies neither a column's offset nor an outlier, whose own
+/// coefficient is tiny.
 pub fn combine_rows(
     context: &Context,
     x: Matrix,
@@ -77,7 +78,8 @@ pub fn combine_rows(
     balanced: bool,
 ) -> Result<Vec<f64>> {
     let mut sum = ExactSum::zeros(x.n_cols())?;
-    let remainder = rows.first().filter(|_| balanced).map(|row| (row, -exact_total(coefficients)));
+    let largest = rows.iter().zip(coefficients).max_by(|a, b| a.1.abs().total_cmp(&b.1.abs()));
+    let remainder = largest.filter(|_| balanced).map(|(row, _)| (row, -exact_total(coefficients)));
     // About a million values.
     let rows_per_check = ((x.n_rows() << 20) / with_rows!(x, x => x.values().len()).max(1)).max(1);
     let terms = rows.iter().zip(coefficients.iter().copied()).chain(remainder);

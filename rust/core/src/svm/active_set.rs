@@ -7,10 +7,10 @@
 //! singular, even where the kernel has low rank.
 
 use super::working_set::{Effort, WorkingSet};
-use crate::data::{Row, median};
+use crate::data::Row;
 use crate::linalg::UpdatedCholesky;
 use crate::linalg::vector::{add_scaled, dot};
-use crate::memory::{collect, zeros};
+use crate::memory::zeros;
 use crate::simd::Real;
 use crate::{Context, Result, dispatch};
 
@@ -59,10 +59,8 @@ pub(super) fn optimise<T: Real>(
     most_steps: u64,
 ) -> Result<Effort> {
     let len = set.len();
-    // An outlier's own kernel value as `ρ` would round away those of all other rows.
-    let diagonal = set.rows.kept().iter().map(|&i| set.diagonal[i as usize].as_f64().abs());
-    let mut sizes = collect(diagonal.filter(|&size| size > 0.0))?;
-    let rho = if sizes.is_empty() { 1.0 } else { median(&mut sizes) };
+    let largest = set.largest_diagonal;
+    let rho = if largest > 0.0 { largest } else { 1.0 };
     let (mut basis, mut effort) = (Basis::default(), Effort::default());
     let (mut driven, mut change) = (None, zeros(len)?);
     while effort.steps < most_steps {

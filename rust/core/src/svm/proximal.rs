@@ -33,7 +33,8 @@ const LEVERAGE: f64 = 1e13;
 const ROUNDING: f64 = 1e-14;
 
 /// `P` follows the multipliers, but a row's share in it falls by at most this factor in a round.
-const FASTEST_FALL: f64 = 1e-4;
+/// An outlier's `z` grows as its share falls, and a faster fall outruns the inner solver's precision.
+const FASTEST_FALL: f64 = 1e-2;
 
 /// A row so many margins beyond the margin sits the round out, for its `z` may be of any size.
 const FAR: f64 = 1e3;
@@ -43,7 +44,7 @@ const FAR: f64 = 1e3;
 const THINNEST: f64 = 1e-9;
 
 /// Enough for a column that spans a hundred orders of magnitude.
-const MOST_ROUNDS: usize = 64;
+const MOST_ROUNDS: usize = 128;
 
 /// Rounds that may end with too large a gap before the method gives up.
 const MOST_SETBACKS: usize = 8;

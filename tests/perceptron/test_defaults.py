@@ -75,6 +75,24 @@ def test_separates_columns_that_are_strongly_correlated(n_rows, n_cols):
     assert Perceptron().fit(X, y).score(X, y) == 1
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_separates_wide_classes_with_one_huge_row(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(3000, 240))
+    X[0] *= 1e8
+    y = X @ rng.normal(size=240) > 5
+    assert Perceptron().fit(X, y).score(X, y) == 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_small_entry_does_not_set_the_scale_of_a_rare_column(seed):
+    rng = np.random.default_rng(seed)
+    columns = (50_000 ** rng.random(200_000)).astype(int)
+    X = sparse.csr_array((rng.normal(size=200_000), (np.arange(200_000) // 40, columns)))
+    y = rng.random(5000) < 0.5
+    assert Perceptron().fit(X, y).score(X, y) == 1
+
+
 @given(seed=st.integers(0, 999), offset=st.sampled_from([1e9, 1e12, 1e13, 1e14]))
 def test_converged_means_that_the_returned_weights_separate(seed, offset):
     X = np.random.default_rng(seed).normal(size=(400, 3)) + offset

@@ -155,7 +155,7 @@ fn verdicts(x: Matrix, labels: &[i32]) -> (Verdict, Verdict, bool) {
     let (context, start) = (Context::new(2), Hyperplane { weights, intercept: 0.0 });
     let margins = problem.margins(&context, &start, &examples).unwrap();
     let has_duplicate = problem.has_duplicate(&margins).unwrap();
-    let relaxed = relaxation::seek(&context, problem, start, margins, 0.5).unwrap().0;
+    let relaxed = relaxation::seek(&context, problem, start, margins).unwrap().verdict;
     (hulls::decide(&context, problem, 1.0).unwrap(), relaxed, has_duplicate)
 }
 

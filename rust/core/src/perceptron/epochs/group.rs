@@ -250,7 +250,7 @@ impl Group {
             values = &values[len..];
             if SPARSE {
                 (row.columns, columns) = columns.split_at(len);
-            } else {
+            } else if SIZE > 1 {
                 prefetch.row(index);
             }
             if !PLAIN && scale < SMALLEST_SCALE {

@@ -15,6 +15,9 @@ use crate::{Context, Error, Result, ensure, with_rows};
 const DENSE_BATCH_VALUES: usize = 3 << 13;
 const SPARSE_BATCH_VALUES: usize = 1 << 17;
 
+/// A cache line arrives while a group works on about so many values. A lone output is too quick.
+const VALUES_PER_PREFETCH: usize = 16;
+
 /// The rows that are visited epoch after epoch, to learn from or to score on.
 pub struct Pass<'a> {
     examples: Examples<'a>,
@@ -83,22 +86,23 @@ impl<'a> Pass<'a> {
         // Passing many sparse weights between cores costs more than fetching the rows twice, so each
         // thread then keeps its own groups.
         let n_parts = if self.examples.x.is_sparse() { buffers.len().min(active.len()) } else { 1 };
+        let prefetches = !self.examples.x.is_sparse() && active[0].1.size > 1;
+        let lines = if prefetches { self.stored_per_row / VALUES_PER_PREFETCH } else { 0 };
         let buffers = buffers.chunks_mut(if n_parts > 1 { 1 } else { buffers.len() });
         let part_len = active.len().div_ceil(n_parts);
         let parts = active.chunks_mut(part_len).zip(buffers);
         let outcome = context.for_each(parts, nanos, |(groups, buffers)| {
             let work = Work { n_batches: self.n_rows.div_ceil(self.batch_len), nanos };
             // Threads take the batches in turn.
-            let stride = (self.prefetch_lines(groups[0].1) > 0).then_some(buffers.len());
+            let stride = buffers.len();
             let load = |index, batch: &mut Batch| {
                 self.load(index, batch)?;
-                if let Some(stride) = stride {
+                if lines > 0 {
                     self.list(index + stride, &mut batch.upcoming);
                 }
                 Ok(())
             };
             let visit = |(part, group): &mut (usize, &mut Group), batch: &Batch| {
-                let lines = self.prefetch_lines(group);
                 group.visit(
                     batch,
                     Prefetch::new(&self.examples.x, batch, *part, lines),
@@ -115,12 +119,6 @@ impl<'a> Pass<'a> {
         let taken = groups.iter_mut().flat_map(|group| std::mem::take(&mut group.tallies));
         tallies.iter_mut().zip(taken).for_each(|(to, tally)| *to = tally);
         Ok(())
-    }
-
-    /// About as many cache lines as arrive while the group works on one row.
-    fn prefetch_lines(&self, group: &Group) -> usize {
-        let values_per_line = if group.size == 1 { 48 } else { 16 };
-        if self.examples.x.is_sparse() { 0 } else { self.stored_per_row / values_per_line }
     }
 
     /// The rows of a batch, and none beyond the last.

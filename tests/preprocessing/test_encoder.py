@@ -246,6 +246,53 @@ def test_times_and_unparsed_numbers_get_the_errors_of_naive_bayes(convert, colum
     assert len(messages) == 1
 
 
+@each_library
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d.%m.%Y", "%m/%d/%y %H:%M", "%d-%b-%Y", "%FT%TZ"])
+def test_dates_left_as_text_are_reported(convert, form):
+    days = pd.date_range("2020", periods=50).strftime(form).repeat(4)
+    with pytest.warns(UserWarning, match="'day' of X seems to hold dates"):
+        TableEncoder().fit(convert(FRAME.assign(day=days)))
+    TableEncoder(kinds={"day": "categorical"}).fit(convert(FRAME.assign(day=days)))
+    TableEncoder().fit(convert(FRAME.assign(day=days)[:40]))
+
+
+@each_library
+@pytest.mark.parametrize("cell", [[1, 2], np.ones(2), {"a": 1}])
+def test_several_values_in_a_cell_are_refused(convert, cell):
+    frame = convert(FRAME.assign(odd=[None, cell] * 100))
+    for model in (TableEncoder(), naive_bayes.MixedNB()):
+        with pytest.raises(TypeError, match="'odd' of X has several values in a cell"):
+            model.fit(frame, y)
+    assert_array_equal(encoded(frame, frame[:2], kinds={"odd": "ignore"}), encoded(FRAME)[:2])
+
+
+@pytest.mark.parametrize(
+    ("table", "remedy"),
+    [
+        (FRAME.iloc[0].to_dict(), r"DataFrame\(\[row\]\)"),
+        (FRAME.to_dict("records"), "make it a data frame"),
+        (pl.from_pandas(FRAME).lazy(), "collect"),
+    ],
+)
+def test_what_is_nearly_a_frame_gets_its_remedy(table, remedy):
+    with pytest.raises(TypeError, match=remedy):
+        TableEncoder().fit(FRAME).transform(table)
+
+
+def test_numbers_mixed_with_words_get_advice_that_applies():
+    with pytest.raises(ValueError, match=r"'SW1' at row 1.*one type and fit it as 'categorical'"):
+        TableEncoder().fit([[10115], ["SW1"]])
+
+
+@each_library
+@pytest.mark.parametrize("n_rows", [3, 30])
+def test_long_whole_numbers_beside_gaps_stay_apart(convert, n_rows):
+    frame = convert(pd.DataFrame({"id": pd.array([2**60, 2**60 + 1, None] * 10)}))
+    found = encoded(frame, frame[:n_rows], kinds=["categorical"])
+    assert list(found) == [f"id_{2**60}", f"id_{2**60 + 1}", "id_missing"]
+    assert_array_equal(found[:3], np.eye(3))
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [

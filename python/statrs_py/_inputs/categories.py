@@ -7,6 +7,7 @@ NaN, NaT, pandas' NA and masked entries are missing values, whose code is -1.
 import sys
 from collections.abc import Callable
 from numbers import Real
+from operator import attrgetter
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -54,14 +55,18 @@ def own_codes(column: Any) -> tuple[Array, Array] | None:
     return (values, codes) if is_plain and (values[:-1] < values[1:]).all() else None
 
 
-def positions(values: Array, known: Array) -> Array:
-    """:func:`look_up` for a short array."""
+def positions(values: Array, known: Array, index: dict[Any, int] | None = None) -> Array:
+    """:func:`look_up` for a short array. ``index`` is :func:`index_of` the known values."""
     if known.dtype.kind in "mM" and values.dtype.kind in (known.dtype.kind, "O"):
         # What ``tolist`` makes of a time depends on its unit.
         unit = known.dtype if values.dtype.kind == "O" else np.result_type(values, known)
-        values, known = values.astype(unit), known.astype(unit)
-    index = {value: position for position, value in enumerate(known.tolist())}
+        values, index = values.astype(unit), index_of(known.astype(unit))
+    index = index or index_of(known)
     return np.array([index.get(value, -1) for value in values.tolist()], dtype=np.int32)
+
+
+def index_of(known: Array) -> dict[Any, int]:
+    return dict(zip(known.tolist(), range(len(known)), strict=True))
 
 
 def sort_distinct(values: Array, name: str) -> tuple[Array, Array]:
@@ -85,7 +90,7 @@ def sort_distinct(values: Array, name: str) -> tuple[Array, Array]:
 def is_from(library: str, value: Any, *classes: str) -> bool:
     """Whether ``value`` is of one of the library's classes, without importing the library."""
     module = sys.modules.get(library)
-    return module is not None and isinstance(value, tuple([getattr(module, c) for c in classes]))
+    return module is not None and isinstance(value, attrgetter(*classes)(module))
 
 
 def _require_one_kind(values: Array, name: str) -> None:
@@ -183,6 +188,10 @@ def _keys_and_dictionary(column: Any) -> tuple[Array, Array | None]:
             return _arrow_keys_and_dictionary(pyarrow.chunked_array(column.cast("large_string")))
         if is_coded:
             column = column.cast(own)
+        if column.null_count > 0 and pyarrow.types.is_integer(own):
+            # As an array these would become floats, which cannot tell long identifiers apart.
+            coded = pyarrow.chunked_array(column).combine_chunks().dictionary_encode()
+            return np.asarray(coded.indices.fill_null(-1)), np.asarray(coded.dictionary)
     return np.asarray(column), None
 
 
@@ -199,8 +208,8 @@ def _arrow_keys_and_dictionary(chunks: Any) -> tuple[Array, Array]:
 
 def _polars_keys_and_dictionary(column: Any) -> tuple[Array, Array | None]:
     polars = sys.modules["polars"]
-    if column.dtype in (polars.String, polars.Categorical, polars.Enum) and len(column) > 0:
-        strings = column if column.dtype == polars.String else column.cast(polars.String)
+    if is_from("polars", column.dtype, "String", "Categorical", "Enum") and len(column) > 0:
+        strings = column if isinstance(column.dtype, polars.String) else column.cast(polars.String)
         codes, distinct = _core.number_string_views(strings.rechunk())
         if strings.has_nulls():
             codes[strings.is_null().to_numpy()] = -1
@@ -217,5 +226,5 @@ def is_missing(values: Array) -> NDArray[np.bool_]:
     if values.dtype.kind not in "OT":
         return values != values
     not_available = getattr(sys.modules.get("pandas"), "NA", None)
-    missing = (v is None or v is not_available or v != v for v in values.tolist())
-    return np.fromiter(missing, dtype=bool, count=len(values))
+    missing = [v is None or v is not_available or v != v for v in values.tolist()]
+    return np.array(missing, dtype=bool)

@@ -15,7 +15,9 @@ from statrs_py._inputs.categories import is_from, is_missing
 from statrs_py._types import Array, Floats
 
 # "category" is a type that the user chose for the column. "unknown" is one of objects, all missing.
-Kind: TypeAlias = Literal["flag", "number", "time", "text", "category", "other", "unknown"]
+Kind: TypeAlias = Literal[
+    "flag", "number", "time", "text", "category", "nested", "other", "unknown"
+]
 
 ENCODING_ADVICE = "if it holds categories, encode it with statrs_py.preprocessing.TableEncoder"
 
@@ -23,14 +25,13 @@ ENCODING_ADVICE = "if it holds categories, encode it with statrs_py.preprocessin
 def column_kind(column: Any) -> Kind:
     """By the column's type; for objects, by the first that is not missing."""
     if is_from("polars", column, "Series"):
-        polars = sys.modules["polars"]
-        if column.dtype in (polars.Categorical, polars.Enum):
+        if is_from("polars", column.dtype, "Categorical", "Enum"):
             return "category"
-        own = column.dtype.to_python()
+        own = list if column.dtype.is_nested() else column.dtype.to_python()
     elif is_from("pyarrow", column, "ChunkedArray", "Array"):
         if is_from("pyarrow", column.type, "DictionaryType"):
             return "category"
-        own = np.asarray(column[:0]).dtype.type
+        own = list if column.type.num_fields > 0 else np.asarray(column[:0]).dtype.type
     else:
         own = column.dtype.type
         if own.__name__ == "CategoricalDtypeType":
@@ -39,6 +40,8 @@ def column_kind(column: Any) -> Kind:
         return _kind_of_type(own)
     for start in range(0, len(column), 256):
         some = np.asarray(getattr(column, "iloc", column)[start : start + 256])
+        if np.ndarray in map(type, some):
+            return "nested"
         present = some[~is_missing(some)]
         if len(present) > 0:
             return _kind_of_type(type(present[0]))
@@ -54,6 +57,8 @@ def _kind_of_type(own: type) -> Kind:
         return "flag"
     if issubclass(own, Real | Decimal):
         return "number"
+    if issubclass(own, list | dict | set):
+        return "nested"
     return "text" if issubclass(own, str | bytes) else "other"
 
 
@@ -70,9 +75,13 @@ def describe_wrong_dtype(name: str, dtype: np.dtype[Any], *, is_table: bool) -> 
     return f"{name} must hold real numbers, got dtype {dtype}{advice}"
 
 
-def column_numbers(column: Any, name: str) -> Array:
-    """The column as booleans, integers or floats, with NaN where a value is missing."""
-    values = np.asarray(column)
+def column_numbers(column: Any, name: str, advice: str = ENCODING_ADVICE) -> Array:
+    """The column as booleans, integers or floats, with NaN where a value is missing.
+
+    ``advice`` is for a column that has text.
+    """
+    # NumPy takes ten times as long to find a polars column's conversion.
+    values = column.to_numpy() if is_from("polars", column, "Series") else np.asarray(column)
     if values.dtype.kind in "mM":
         raise times_error(name)
     if values.dtype.kind == "c":
@@ -83,7 +92,7 @@ def column_numbers(column: Any, name: str) -> Array:
         return values
     if (numbers := plain_floats(values)) is not None:
         return numbers
-    return np.array([_number(cell, row, name) for row, cell in enumerate(values.tolist())])
+    return np.array([_number(cell, row, name, advice) for row, cell in enumerate(values.tolist())])
 
 
 def plain_floats(cells: Array) -> Floats | None:
@@ -99,7 +108,7 @@ def plain_floats(cells: Array) -> Floats | None:
         return None
 
 
-def _number(cell: Any, row: int, name: str) -> float:
+def _number(cell: Any, row: int, name: str, advice: str) -> float:
     if cell is None or type(cell).__name__ in ("NAType", "NaTType"):
         return np.nan
     if type(cell) is not float and _kind_of_type(type(cell)) == "time":
@@ -111,7 +120,7 @@ def _number(cell: Any, row: int, name: str) -> float:
             raise ValueError(
                 f"{name} must hold real numbers, but has text such as {cell[:40]!r} at row {row}. "
                 "Convert it when reading the file (na_values, decimal and thousands in "
-                f"pandas.read_csv); or, {ENCODING_ADVICE}"
+                f"pandas.read_csv); or, {advice}"
             ) from None
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"{name} holds no real number at row {row} ({error}): convert it") from None

@@ -32,6 +32,8 @@ def column_names(X: Matrix) -> list[Any] | None:
         return X.columns.tolist()
     if is_from("pyarrow", X, "Table", "RecordBatch"):
         return X.column_names
+    if is_from("polars", X, "LazyFrame"):
+        raise TypeError("expected a data frame, got a LazyFrame: call its collect() first")
     # A pandas series offers its index's labels as attributes.
     return list(X.columns) if hasattr(type(X), "columns") else None
 
@@ -182,8 +184,9 @@ class Columns:
             return matrix
         if (cells := self.few_rows()) is not None and (matrix := plain_floats(cells)) is not None:
             return matrix
+        advice = "if it holds categories, give its cells one type and fit it as 'categorical'"
         return [
-            column_numbers(self.column(index), f"{self.name(index)} {need}, and")
+            column_numbers(self.column(index), f"{self.name(index)} {need}, and", advice)
             for index in range(len(self.chosen))
         ]
 

@@ -44,10 +44,15 @@ def column_position(X: Columns, key: Any, parameter: str) -> int:
 
 
 def undeclared_kind(X: Columns, index: int) -> Kind:
-    """The column's own kind. Times are refused, being neither numbers nor categories."""
+    """The column's own kind. Times and lists are refused, being neither numbers nor categories."""
     kind = X.kind(index)
     if kind == "time":
         raise ValueError(f"{times_error(X.name(index))}; or declare it 'categorical' in kinds")
+    if kind == "nested":
+        raise TypeError(
+            f"{X.name(index)} has several values in a cell, where each argument must be a string "
+            "or a number: spread them over columns, or drop the column"
+        )
     return kind
 
 

@@ -99,6 +99,11 @@ def read_columns(estimator: Any, X: Matrix, *, reset: bool) -> Columns:
     """As :func:`check_numbers`, for a dense table whose columns may hold anything."""
     if not reset:
         require_fitted(estimator)
+    if isinstance(X[0] if type(X) is list and X else X, dict):
+        raise TypeError(
+            "X must be a table, not a dict or a list of dicts: make it a data frame, as with "
+            "pandas.DataFrame(columns), or pandas.DataFrame([row]) for one row"
+        )
     names = column_names(X)
     check_column_names(estimator, names, reset=reset)
     table = X if type(X) is np.ndarray else array_or_frame(X, keeps_types=reset)

@@ -24,6 +24,12 @@ _CODE = re.compile(r"-?\d+(\.0)?( [A-Za-z]{1,3})?")
 # What stands for a missing number, as against a category beside the numbers, such as "5+".
 _PLACEHOLDER = re.compile(r"\W*|#.*|n\W?a\W?|nan|null|none|missing|unknown", re.IGNORECASE)
 
+# A day, perhaps with a time: 2024-01-31  2024-01-31T12:00Z  31.01.2024  1/31/24 9:30  31-Jan-2024.
+_DATE = re.compile(
+    r"(\d{4}([-/.])\d\d?\2\d\d? | \d\d?([-/. ])(\d\d?|[A-Za-z]{3})\3(\d\d){1,2}) ([ T]\d\d?:.*)?",
+    re.VERBOSE,
+)
+
 # Whole numbers are as good as categories if they are this few, or each has this many rows.
 _FEW_CODES = 20
 
@@ -34,8 +40,18 @@ def is_text(values: Array) -> bool:
 
 def has_numbers(distinct: Array) -> bool:
     """Whether a sample of a column's distinct values has text that reads as a number."""
-    sample = distinct[:: len(distinct) // 32 + 1].tolist() if is_text(distinct) else []
-    return any(_NUMBER.fullmatch(_decoded(text)) for text in sample)
+    return any(map(_NUMBER.fullmatch, _sample(distinct)))
+
+
+def are_dates(distinct: Array) -> bool:
+    """Whether a column's distinct values are too many for categories, and mostly read as dates."""
+    sample = _sample(distinct) if len(distinct) > _FEW_CODES else []
+    return 2 * sum(_DATE.fullmatch(text) is not None for text in sample) > len(sample)
+
+
+def _sample(distinct: Array) -> list[str]:
+    texts = distinct[:: len(distinct) // 32 + 1].tolist() if is_text(distinct) else []
+    return list(map(_decoded, texts))
 
 
 def find_unparsed_number(column: Any, name: str) -> str | None:
@@ -74,13 +90,17 @@ def warn_of_variants(distinct: Array, count: Callable[[], Array], name: str) -> 
             return
 
 
-def warn_of_new_variants(unseen: Array, known: Array, name: str) -> None:
-    """Warns of a new value that differs from a known one only in case or surrounding spaces."""
-    if is_text(unseen) and is_text(known):
-        new, old = _folded(unseen.tolist()), _folded(known.tolist())
-        if alike := set(new).intersection(old):
-            first = min(alike)
-            _warn_of_pair(unseen.item(new.index(first)), known.item(old.index(first)), name)
+def by_folded_text(values: Array) -> dict[str, Any]:
+    """Any text among the values, under its form without case or surrounding spaces."""
+    texts = values.tolist() if is_text(values) else []
+    return dict(zip(_folded(texts), texts, strict=True))
+
+
+def warn_of_new_variants(unseen: Array, known: dict[str, Any], name: str) -> None:
+    """Warns of a new value that folds to a known one. ``known`` is from `by_folded_text`."""
+    new = by_folded_text(unseen)
+    if alike := new.keys() & known.keys():
+        _warn_of_pair(new[min(alike)], known[min(alike)], name)
 
 
 def _warn_of_pair(rare: Any, common: Any, name: str) -> None:

@@ -7,14 +7,15 @@ precision or spelling has changed, must be matched or reported.
 import warnings
 from bisect import bisect_left
 from datetime import date, time, timedelta
+from functools import cached_property
 from numbers import Number
 from typing import Any
 
 import numpy as np
 
-from statrs_py._inputs.categories import Codes, encode, own_codes, positions
+from statrs_py._inputs.categories import Codes, encode, index_of, own_codes, positions
 from statrs_py._inputs.frames import Columns
-from statrs_py._inputs.text import warn_of_new_variants
+from statrs_py._inputs.text import by_folded_text, warn_of_new_variants
 from statrs_py._types import Array
 
 MISSING, UNSEEN = -1, -2
@@ -23,18 +24,33 @@ MISSING, UNSEEN = -1, -2
 FEWEST_UNSEEN = 3
 
 
+class Known:
+    """A column's sorted categories. Their indexes are kept, so that one new row costs little."""
+
+    def __init__(self, values: Array) -> None:
+        self.values = values
+
+    @cached_property
+    def index(self) -> dict[Any, int]:
+        return index_of(self.values)
+
+    @cached_property
+    def by_folded_text(self) -> dict[str, Any]:
+        return by_folded_text(self.values)
+
+
 def category_codes(
-    X: Columns, categories: list[Array], *, expects_unseen: bool = False
+    X: Columns, categories: list[Known], *, expects_unseen: bool = False
 ) -> Array | list[Array]:
     """`match_categories` for each column, as a matrix or a list of columns."""
 
     def column_codes(index: int) -> Array:
         column, known = X.column(index), categories[index]
         own = own_codes(column)
-        if own and own[0].dtype == known.dtype and own[0].tolist() == known.tolist():
+        if own and own[0].dtype == known.values.dtype and np.array_equal(own[0], known.values):
             return own[1]
         codes = match_categories(column, known, X.name(index), expects_unseen=expects_unseen)
-        return codes.astype(np.int8) if len(known) < 128 else codes
+        return codes.astype(np.int8) if len(known.values) < 128 else codes
 
     if (cells := X.few_rows()) is None:
         return list(map(column_codes, range(len(categories))))
@@ -46,10 +62,11 @@ def category_codes(
     return codes
 
 
-def _quick_code(known: Array, value: Any) -> int:
+def _quick_code(categories: Known, value: Any) -> int:
     """May call a value unseen that `match_categories` finds, or finds to be missing."""
     if value is None or (type(value) is float and value != value):
         return MISSING
+    known = categories.values
     try:
         place = bisect_left(known, value)
         return place if place < len(known) and known.item(place) == value else UNSEEN
@@ -57,19 +74,20 @@ def _quick_code(known: Array, value: Any) -> int:
         return UNSEEN
 
 
-def match_categories(column: Any, known: Array, name: str, *, expects_unseen: bool) -> Codes:
-    """Each row's index in ``known``, which is sorted; or ``MISSING``, or ``UNSEEN``."""
+def match_categories(column: Any, categories: Known, name: str, *, expects_unseen: bool) -> Codes:
+    """Each row's index among the categories; or ``MISSING``, or ``UNSEEN``."""
+    known = categories.values
     unseen: list[Array] = []
 
     def choose_codes(values: Array) -> Array:
-        places = match_values(values, known, name)
+        places = match_values(values, known, name, categories.index)
         unseen.append(values[places < 0])
         return np.where(places < 0, UNSEEN, places)
 
     codes = encode(column, name, choose_codes)
     if len(unseen[0]) > 0 and len(known) > 0:
         require_same_type(known, unseen[0], name)
-        warn_of_new_variants(unseen[0], known, name)
+        warn_of_new_variants(unseen[0], categories.by_folded_text, name)
         n_unseen, n_present = np.count_nonzero(codes == UNSEEN), np.count_nonzero(codes != MISSING)
         if n_unseen >= FEWEST_UNSEEN and 2 * n_unseen > n_present and not expects_unseen:
             warnings.warn(
@@ -81,9 +99,11 @@ def match_categories(column: Any, known: Array, name: str, *, expects_unseen: bo
     return codes
 
 
-def match_values(values: Array, known: Array, name: str) -> Array:
+def match_values(
+    values: Array, known: Array, name: str, index: dict[Any, int] | None = None
+) -> Array:
     """As `positions`, but a number also matches itself rounded to a lower precision."""
-    places = positions(values, known)
+    places = positions(values, known, index)
     is_narrow = values.dtype.char in "ef"
     if (places.min(initial=0) >= 0 and not is_narrow) or not _are_real(values, known):
         return places
@@ -97,10 +117,10 @@ def match_values(values: Array, known: Array, name: str) -> Array:
     # Whole numbers, such as identifiers, are exact unless their dtype says otherwise.
     may_be_rounded = is_narrow | ((places < 0) & (new != np.floor(new)))
     matches = is_rounding & may_be_rounded & np.isfinite(new_rounded)
-    for index in np.flatnonzero(matches & (end - first > 1)).tolist():
+    for i in np.flatnonzero(matches & (end - first > 1)).tolist():
         raise ValueError(
-            f"{name} has {values[index]}, which in {precision.__name__} could be any of the "
-            f"categories {known[first[index] : end[index]][:3].tolist()}: keep its precision"
+            f"{name} has {values[i]}, which in {precision.__name__} could be any of the "
+            f"categories {known[first[i] : end[i]][:3].tolist()}: keep its precision"
         )
     return np.where(matches, first, places)
 
@@ -129,7 +149,8 @@ def _family(own: type) -> type:
 
 def _are_real(*arrays: Array) -> bool:
     def is_real(values: Array) -> bool:
-        types = set(map(type, values)) if values.dtype.kind == "O" else {values.dtype.type}
-        return len(values) > 0 and all(_family(own) is Number for own in types)
+        if len(values) == 0 or _family(type(values[0])) is not Number:
+            return False
+        return values.dtype.kind != "O" or set(map(_family, set(map(type, values)))) == {Number}
 
     return all(map(is_real, arrays))

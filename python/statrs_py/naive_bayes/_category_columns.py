@@ -15,7 +15,7 @@ from statrs_py._base.state import State
 from statrs_py._inputs.frames import Columns
 from statrs_py._inputs.kinds import find_categories
 from statrs_py._inputs.text import warn_of_variants
-from statrs_py._inputs.unseen import FEWEST_UNSEEN, category_codes
+from statrs_py._inputs.unseen import FEWEST_UNSEEN, Known, category_codes
 from statrs_py._statrs import naive_bayes as _core
 from statrs_py._types import Array, Floats, Integers, Matrix
 from statrs_py.naive_bayes._discrete import split_limit
@@ -104,11 +104,13 @@ class CategoryColumns:
 
     def _index_categories(self) -> None:
         sizes = np.array([len(known) for known in self._categories], dtype=np.int64)
+        self._known = list(map(Known, self._categories))
         self._slots_of_codes = _slots(_codes_in_turn(sizes), sizes)
         self._slots_of_values = _slots_of_values(self._categories, sizes)
 
     def _get_state(self) -> State:
-        return {name: value for name, value in vars(self).items() if not name.startswith("_slots")}
+        derived = "_known", "_slots_of_codes", "_slots_of_values"
+        return {name: value for name, value in vars(self).items() if name not in derived}
 
     def _set_state(self, state: State) -> None:
         vars(self).update(state)
@@ -119,7 +121,7 @@ class CategoryColumns:
         matrix, slots = X.numeric_matrix(), self._slots_of_values
         if matrix is not None and slots is not None and _needs_no_matching(matrix, *slots):
             return CategoricalTerm(matrix, *slots, self._log_probs)
-        codes = category_codes(X, self._categories)
+        codes = category_codes(X, self._known)
         return CategoricalTerm(codes, *self._slots_of_codes, self._log_probs)
 
     def _name_bad_column(self, X: Matrix, table: Columns) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from statrs_py._inputs.unseen import Known
 from statrs_py._types import Array
 from statrs_py.preprocessing._levels import Levels
 
@@ -19,7 +20,7 @@ class Layout:
         self.numeric = [j for j, kind in enumerate(kinds) if kind == "numeric"]
         self.categorical = [j for j, kind in enumerate(kinds) if kind == "categorical"]
         self.levels = dict(zip(self.categorical, levels, strict=True))
-        self.categories = [own.categories for own in levels]
+        self.known = [Known(own.categories) for own in levels]
         self._used = sorted(self.numeric + self.categorical)
 
         outputs, lengths, first = [], [], 0

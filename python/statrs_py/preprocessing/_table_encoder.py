@@ -21,7 +21,7 @@ from statrs_py._inputs.kinds import (
 from statrs_py._inputs.parameters import check_choice
 from statrs_py._inputs.sparse import densified
 from statrs_py._inputs.tables import csr_class, read_columns, require_fitted
-from statrs_py._inputs.text import has_numbers, warn_of_variants
+from statrs_py._inputs.text import are_dates, has_numbers, warn_of_variants
 from statrs_py._inputs.unseen import MISSING, UNSEEN, category_codes
 from statrs_py._statrs import preprocessing as _core
 from statrs_py._types import Array, Floats, Integers, Matrix
@@ -136,7 +136,7 @@ class TableEncoder(TransformerMixin, Estimator):
     @property
     def categories_(self) -> list[Array]:
         """Each categorical column's sorted levels."""
-        return list(self._layout.categories)
+        return [known.values for known in self._layout.known]
 
     @property
     def infrequent_categories_(self) -> list[Array | None]:
@@ -224,6 +224,8 @@ class TableEncoder(TransformerMixin, Estimator):
             is_guess = j not in declared and not cap.is_set
             if is_guess and are_identifiers(column.counts) and X.kind(j) != "category":
                 column = _without_identifiers(column, X.name(j))
+            elif j not in declared and are_dates(column.categories) and X.kind(j) == "text":
+                _warn_of_dates(column.categories, X.name(j))
             warn_of_variants(column.categories, column.counts.copy, X.name(j))
             if len(column.categories) > 0 or n_present[j] < X.n_rows:
                 counted[j] = column
@@ -287,7 +289,7 @@ class TableEncoder(TransformerMixin, Estimator):
         if not layout.categorical:
             return None
         X = X.select(layout.categorical)
-        codes = category_codes(X, layout.categories, expects_unseen=rule != "ignore")
+        codes = category_codes(X, layout.known, expects_unseen=rule != "ignore")
         if rule == "ignore":
             return codes
         columns = codes if isinstance(codes, list) else list(codes.T)
@@ -394,6 +396,15 @@ def _without_identifiers(column: _Counted, name: str) -> _Counted:
         UserWarning,
     )
     return _Counted(categories[:0].copy(), counts[:0], np.where(codes < 0, codes, UNSEEN))
+
+
+def _warn_of_dates(categories: Array, name: str) -> None:
+    warn_caller(
+        f"{name} seems to hold dates, such as {categories.item(0)!r}, but is text, so each is a "
+        "level of its own. Parse them and convert them to numbers, as with "
+        "(dates - start) / np.timedelta64(1, 'D'), or declare it 'categorical' in kinds",
+        UserWarning,
+    )
 
 
 def _report_unseen(X: Columns, index: int, row: int, *, is_error: bool) -> None:

@@ -176,11 +176,33 @@ def grid_search(shape, data):
     return Row("logistic/GridSearchCV", shape, data, contenders, lambda _, s: s.best_score_, agrees)
 
 
+def summary(shape, data):
+    """An unpenalised fit and its standard errors."""
+
+    def ours(data):
+        from statrs_py.linear_model import LogisticRegression
+
+        return lambda: LogisticRegression(C=np.inf).fit(*data).summary(*data)["stderr"]
+
+    def statsmodels(data):
+        from statsmodels.api import Logit, MNLogit, add_constant
+
+        X, y = data
+        model = Logit if y.max() == 1 else MNLogit
+        return lambda: model(y, add_constant(X)).fit(disp=0).bse.T.ravel()
+
+    contenders, agrees = {OURS: ours, "statsmodels": statsmodels}, of(np.allclose, rtol=1e-5)
+    return Row("logistic/summary", shape, data, contenders, lambda _, errors: errors, agrees, 10)
+
+
 of = functools.partial
 EASY, HARD = "intelex lbfgs newton-cholesky", "newton-cholesky glum intelex"
 WIDE = "newton-cg lbfgs"
 
 ROWS = [
+    summary("2,000 x 10", of(dense, 2000, 10)),
+    summary("1e5 x 50 unscaled", of(dense, 100_000, 50, unscaled=True)),
+    summary("2e4 x 20, 5 classes", of(dense, 20_000, 20, 5)),
     logistic("dense", "1e4 x 20", of(dense, 10_000, 20), 10, EASY),
     logistic("dense", "1e5 x 50", of(dense, 100_000, 50), 10, EASY),
     logistic("dense", "1e6 x 20", of(dense, 10**6, 20), 10, EASY),

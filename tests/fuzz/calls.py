@@ -273,6 +273,10 @@ def reach_the_rest():
     moments.merged(moments).__setstate__(moments.__getstate__())
     svm.SVC(kernel="linear").fit(X, Y).decision_function(QUERIES)
     montecarlo.integrate(COMPILED, (0, 1), 99, rng=0)
+    rows, labels, counts = [[0], [0], [1], [1]], [0, 1, 0, 1], [4, 1, 2, 3]
+    LogisticRegression(C=np.inf).fit(rows, labels, counts).summary(
+        rows, labels, counts, robust=True
+    )
     with Client(processes=False, n_workers=1, dashboard_address="127.0.0.1:0"):
         distributed.fit(LogisticRegression(), da.from_array(X, (18, -1)), da.from_array(Y, 18))
         distributed.fit(hmm.GaussianHMM(2, n_init=1, n_iter=2), db.from_sequence([X, X]))

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -15,6 +15,8 @@ from statrs_py._inputs.tables import check_rows
 from statrs_py._inputs.weights import row_weights
 from statrs_py._statrs import linear as _core
 from statrs_py._types import Array, Floats, Matrix
+
+_MOST_COLUMNS_SHOWN = 8
 
 
 class Options(NamedTuple):
@@ -39,6 +41,20 @@ class Partitions(NamedTuple):
     least_weight: float
     ask: Callable[[list[Floats]], Floats]
     """Puts a question to every partition, and merges their answers."""
+
+
+class Solution(TypedDict):
+    """What the core found, for the classes that have weight."""
+
+    coef: Floats
+    intercept: Floats
+    outcome: str
+    n_iter: int
+    violation: float
+    losses: Floats
+    separating_columns: list[int]
+    is_combination: bool
+    """Whether those columns separate the classes together, and not each by itself."""
 
 
 def check_options(
@@ -91,12 +107,13 @@ def solve_linear(
     softmax = options.loss == "logistic"
     start: Any = _previous_fit(model, classes, X.shape[1]) if warm else None
     if weighted.n_weighted == 1:
-        found: Any = np.zeros((1, X.shape[1])), np.zeros(1), "converged", 0, 0.0, np.zeros(1)
+        found = _constant_model(X.shape[1])
     else:
         if start is not None:
             start = tuple(weighted.restrict(part, softmax=softmax) for part in start)
         found = _core.fit(X, codes, weighted.n_weighted, weights, start, options, partitions)
-    coef, intercept, outcome, n_iter, violation, curve = found
+    coef, intercept = found["coef"], found["intercept"]
+    outcome, n_iter, violation = found["outcome"], found["n_iter"], found["violation"]
     # The solver centres the columns, so it cannot see what the scores of raw ones lose by
     # cancelling against the intercept. The objective loses about a tenth of the square of that.
     rounding = 0.1 * math.ulp(np.abs(intercept).max())
@@ -109,9 +126,47 @@ def solve_linear(
     if model.verbose:
         print(f"{type(model).__name__}: {outcome.replace('_', ' ')} {summary}")
     if not model.converged_:
-        message = f"{type(model).__name__} did not converge: {_cause(outcome, summary, options)}"
+        if outcome == "separated":
+            cause = f"{describe_separation(model, found)}. Use a finite C."
+        else:
+            cause = _cause(outcome, summary, options)
+        message = f"{type(model).__name__} did not converge: {cause}"
         warnings.warn(message, ConvergenceWarning, stacklevel=5)
-    return n_iter, curve
+    return n_iter, found["losses"]
+
+
+def describe_separation(model: Any, found: Solution) -> str:
+    """Why an unpenalised fit has no minimum."""
+    columns = found["separating_columns"]
+    if found["is_combination"]:
+        cause = f"a combination of columns, chiefly {name_columns(model, columns)}"
+    else:
+        cause = f"{'each of ' * (len(columns) > 1)}{name_columns(model, columns)}"
+    return (
+        f"the classes are separated, wholly or in part, by {cause}. So no finite estimate exists "
+        "(complete or quasi-complete separation), and the size of the coefficients is arbitrary"
+    )
+
+
+def name_columns(model: Any, columns: list[int]) -> str:
+    """For messages: "column 3", or "columns 'age', 'year'"."""
+    names = getattr(model, "feature_names_in_", range(model.n_features_in_))
+    shown = ", ".join(repr(names[column]) for column in columns[:_MOST_COLUMNS_SHOWN])
+    n_hidden = len(columns) - _MOST_COLUMNS_SHOWN
+    return f"column{'s' * (len(columns) > 1)} {shown}" + f" and {n_hidden:,} more" * (n_hidden > 0)
+
+
+def _constant_model(n_columns: int) -> Solution:
+    return Solution(
+        coef=np.zeros((1, n_columns)),
+        intercept=np.zeros(1),
+        outcome="converged",
+        n_iter=0,
+        violation=0.0,
+        losses=np.zeros(1),
+        separating_columns=[],
+        is_combination=False,
+    )
 
 
 def _previous_fit(model: Any, classes: Array, n_columns: int) -> tuple[Floats, Floats] | None:
@@ -129,12 +184,6 @@ def _previous_fit(model: Any, classes: Array, n_columns: int) -> tuple[Floats, F
 
 
 def _cause(outcome: str, summary: str, options: Options) -> str:
-    if outcome == "separated":
-        return (
-            "the classes are separable, wholly or in part, so no finite estimate exists (complete "
-            "or quasi-complete separation). The size of the coefficients is arbitrary. "
-            "Use a finite C."
-        )
     if outcome == "cancelled":
         return (
             "the intercept is so large that rounding errors spoil the scores. Columns far from 0 "

@@ -1,4 +1,4 @@
-from statrs_py._base.linear_fit import Options, Partitions
+from statrs_py._base.linear_fit import Options, Partitions, Solution
 from statrs_py._types import Array, Floats, Matrix
 
 def fit(
@@ -9,7 +9,16 @@ def fit(
     start: tuple[Floats, Floats] | None,
     options: Options,
     partitions: Partitions | None,
-) -> tuple[Floats, Floats, str, int, float, Floats]: ...
+) -> Solution: ...
+def infer(
+    x: Matrix,
+    labels: Array,
+    weights: Floats | None,
+    probabilities: Floats,
+    robust: bool,
+    repeats: Floats | None,
+    options: Options,
+) -> tuple[Floats, Floats] | list[list[int]]: ...
 def answer(
     x: Matrix, labels: Array, weights: Floats | None, question: list[Floats], n_jobs: int | None
 ) -> Floats: ...

@@ -12,6 +12,7 @@ from statrs_py._base.linear_fit import Options, check_options, fit_linear
 from statrs_py._inputs.parameters import check_choice, check_flag, check_real
 from statrs_py._statrs import predictor as _core
 from statrs_py._types import Floats, Matrix, RandomSource
+from statrs_py.linear_model._summary import CoefficientSummary, summarise
 
 _SOLVERS = ("lbfgs", "gd", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
 _PENALTIES = ("deprecated", "l2", "l1", "elasticnet", None)
@@ -161,6 +162,48 @@ class LogisticRegression(LinearClassifierMixin, Estimator):
         ndarray of shape (n_samples, n_classes)
         """
         return _core.probabilities(*self._linear_terms(X), self.n_jobs, True)
+
+    def summary(
+        self,
+        X: Matrix,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        level: float = 0.95,
+        robust: bool = False,
+    ) -> CoefficientSummary:
+        """Standard errors, tests and intervals for a fit without a penalty.
+
+        With more than two classes, each is compared with the first.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As they were given to `fit`. A weight counts as so many observations.
+        level : float, default=0.95
+            The coverage of the intervals.
+        robust : bool, default=False
+            Whether to use the sandwich estimator (HC0), which holds even if the model does not.
+
+        Returns
+        -------
+        CoefficientSummary
+            A row for each coefficient, the intercept first.
+
+        Raises
+        ------
+        ValueError
+            If the fit was penalised, or if columns are collinear or separate the classes.
+
+        Examples
+        --------
+        >>> from statrs_py.linear_model import LogisticRegression
+        >>> X, y, counts = [[0], [0], [1], [1]], [0, 1, 0, 1], [40, 10, 20, 30]
+        >>> model = LogisticRegression(C=float("inf")).fit(X, y, counts)
+        >>> model.summary(X, y, counts)["odds_ratio"].round(3).tolist()
+        [0.25, 6.0]
+        """
+        return summarise(self, self._options(), X, y, sample_weight, level, robust)
 
     def _options(self) -> Options:
         check_flag("dual", self.dual)

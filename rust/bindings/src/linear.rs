@@ -7,8 +7,8 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use statrs_py_core::Error;
 use statrs_py_core::linear::{
-    self, Examples, LossKind, Outcome, Partitions, Passes, Penalty, Prepared, Problem, Route,
-    Settings, Solver,
+    self, Covariance, Examples, Inference, LossKind, Outcome, Partitions, Passes, Penalty,
+    Prepared, Problem, Route, Settings, Solver,
 };
 use statrs_py_core::memory::copied;
 
@@ -64,8 +64,20 @@ fn without_repeats<'py>(py: Python<'py>, x: MatrixInput<'py>) -> PyResult<Matrix
 
 type Vector<'py> = Bound<'py, PyArray1<f64>>;
 
-/// The coefficients, the intercepts, the outcome, the iterations, the violation and the loss curve.
-type Found<'py> = (Bound<'py, PyArray2<f64>>, Vector<'py>, &'static str, usize, f64, Vector<'py>);
+type Table<'py> = Bound<'py, PyArray2<f64>>;
+
+/// The fields of `statrs_py._base.linear_fit.Solution`.
+#[derive(IntoPyObject)]
+struct Solution<'py> {
+    coef: Table<'py>,
+    intercept: Vector<'py>,
+    outcome: &'static str,
+    n_iter: usize,
+    violation: f64,
+    losses: Vector<'py>,
+    separating_columns: Vec<usize>,
+    is_combination: bool,
+}
 
 /// With `partitions`, `x` is a few of their rows.
 #[pyfunction]
@@ -79,7 +91,7 @@ fn fit<'py>(
     start: Option<(Input2<'py, f64>, Input1<'py, f64>)>,
     options: Options,
     partitions: Option<PartitionsInput>,
-) -> PyResult<Found<'py>> {
+) -> PyResult<Solution<'py>> {
     let Options { c, l1_ratio, fit_intercept, tol, max_iter, .. } = options;
     let loss = match options.loss.as_str() {
         "logistic" => LossKind::Logistic,
@@ -125,9 +137,55 @@ fn fit<'py>(
         Outcome::OutOfSteps => "out_of_steps",
         Outcome::Separated => "separated",
     };
-    let coef = PyArray2::from_owned_array(py, fit.coefficients);
-    let intercept = PyArray1::from_owned_array(py, fit.intercepts);
-    Ok((coef, intercept, outcome, fit.n_iter, fit.violation, PyArray1::from_vec(py, fit.curve)))
+    Ok(Solution {
+        coef: PyArray2::from_owned_array(py, fit.coefficients),
+        intercept: PyArray1::from_owned_array(py, fit.intercepts),
+        outcome,
+        n_iter: fit.n_iter,
+        violation: fit.violation,
+        losses: PyArray1::from_vec(py, fit.curve),
+        is_combination: fit.separation.as_ref().is_some_and(|found| found.is_combination),
+        separating_columns: fit.separation.map_or(Vec::new(), |found| found.columns),
+    })
+}
+
+#[derive(IntoPyObject)]
+enum Inferred<'py> {
+    StepAndStandardErrors(Table<'py>, Table<'py>),
+    CollinearSets(Vec<Vec<usize>>),
+}
+
+/// See `linear::infer`. `repeats` count only if the errors are to be `robust`.
+#[pyfunction]
+#[allow(clippy::too_many_arguments)]
+fn infer<'py>(
+    py: Python<'py>,
+    x: MatrixInput<'py>,
+    labels: Input1<'py, i32>,
+    weights: Option<Input1<'py, f64>>,
+    probabilities: Input2<'py, f64>,
+    robust: bool,
+    repeats: Option<Input1<'py, f64>>,
+    options: Options,
+) -> PyResult<Inferred<'py>> {
+    let x = without_repeats(py, x)?;
+    let weights = weights.as_ref().map(Input1::slice);
+    let rows = Examples { x: x.matrix()?, labels: labels.slice(), weights };
+    let covariance = match robust {
+        true => Covariance::Sandwich { repeats: repeats.as_ref().map(Input1::slice) },
+        false => Covariance::InverseInformation,
+    };
+    let probabilities = probabilities.view();
+    let found = run(py, options.n_jobs, |context| {
+        linear::infer(context, rows, probabilities, options.fit_intercept, covariance)
+    })?;
+    let table = |values| PyArray2::from_owned_array(py, values);
+    Ok(match found {
+        Inference::Estimates { step, standard_errors } => {
+            Inferred::StepAndStandardErrors(table(step), table(standard_errors))
+        }
+        Inference::Collinear(sets) => Inferred::CollinearSets(sets),
+    })
 }
 
 /// A partition's answer to a question that `fit` has asked.
@@ -161,6 +219,7 @@ fn merge<'py>(
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(infer, module)?)?;
     module.add_function(wrap_pyfunction!(merge, module)?)?;
     module.add_function(wrap_pyfunction!(answer, module)?)?;
     module.add_function(wrap_pyfunction!(fit, module)?)

@@ -258,6 +258,7 @@ impl<'a> Prepared<'a> {
             n_iter: 0,
             curve: Vec::new(),
             used_fallback: false,
+            separation: None,
         };
         let mut outputs = fit.coefficients.axis_iter_mut(Axis(0)).zip(&mut fit.intercepts);
         for job in jobs {
@@ -278,9 +279,13 @@ impl<'a> Prepared<'a> {
                     None => row.zip_mut_with(&values, |entry, value| *entry = stretch * value),
                 }
             }
+            fit.separation = solution.separation;
             if job.history.curve.len() > fit.curve.len() {
                 (fit.n_iter, fit.curve) = (job.history.n_iter(), job.history.curve);
             }
+        }
+        if let (Some(separation), Some(used)) = (&mut fit.separation, &self.used) {
+            separation.columns.iter_mut().for_each(|j| *j = used.columns()[*j] as usize);
         }
         Ok(fit)
     }
@@ -294,7 +299,7 @@ impl Job {
     }
 
     fn outcome(&self) -> Outcome {
-        if self.best.as_ref().is_some_and(|best| best.is_separated) {
+        if self.best.as_ref().is_some_and(|best| best.separation.is_some()) {
             Outcome::Separated
         } else if self.violation() <= self.task.tol {
             Outcome::Converged

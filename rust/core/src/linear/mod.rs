@@ -15,16 +15,19 @@
 //! | `solvers/` | The methods, which its `mod.rs` lists |
 //! | `choose` | Picks a [`Solver`] from the problem's shape, and at most one fallback |
 //! | `fit` | Prepares a problem, runs those on each task, and joins the results |
+//! | `inference` | Gives the standard errors of a finished, unpenalised logistic fit |
 
 mod certificate;
 mod choose;
 mod columns;
 mod fit;
+mod inference;
 mod passes;
 mod problem;
 mod solvers;
 
 pub use choose::{Route, choose};
 pub use fit::Prepared;
+pub use inference::{Covariance, Inference, infer};
 pub use passes::{Examples, Partitions, Passes, answer, merge};
-pub use problem::{Fit, LossKind, Outcome, Penalty, Problem, Settings, Solver};
+pub use problem::{Fit, LossKind, Outcome, Penalty, Problem, Separation, Settings, Solver};

@@ -102,6 +102,16 @@ pub struct Fit {
     /// after each iteration.
     pub curve: Vec<f64>,
     pub used_fallback: bool,
+    /// Set if that is the outcome.
+    pub separation: Option<Separation>,
+}
+
+/// The columns that leave a logistic regression without a minimum.
+pub struct Separation {
+    pub columns: Vec<usize>,
+    /// If so, they are the largest parts of a direction that separates, in order. If not, each of
+    /// them separates by itself.
+    pub is_combination: bool,
 }
 
 /// One minimisation: `Σ wᵢ loss / Σ wᵢ + ridge ‖β‖² / 2 + lasso ‖β‖₁`.
@@ -132,7 +142,7 @@ pub struct Solution {
     pub coefficients: Array2<f64>,
     pub intercepts: Array1<f64>,
     pub certificate: Certificate,
-    pub is_separated: bool,
+    pub separation: Option<Separation>,
 }
 
 /// The best intercepts for coefficients of 0, and the objective there. `shares` are the classes'

@@ -41,10 +41,11 @@ impl Examples<'_> {
         sampling: Sampling,
     ) -> Result<HessianSum> {
         let (mut terms, weight) = self.terms(context, query, sampling)?;
-        let (n_outputs, width) = (query.target.n_outputs(), query.columns.len() + 1);
+        let Query { columns, fit_intercept, target, .. } = query;
+        let (n_outputs, width) = (target.n_outputs(), columns.len() + 1);
         if n_outputs == 1 || sampling.is_shared {
             return Ok(HessianSum {
-                matrix: self.gram(context, query, &terms, n_outputs)?,
+                matrix: self.gram(context, columns, fit_intercept, &terms, n_outputs)?,
                 weight,
             });
         }
@@ -53,7 +54,7 @@ impl Examples<'_> {
         let matrix = context.fold(
             pairs.into_iter(),
             terms.len() * width * width / 40,
-            |terms| Ok((terms[0].classes, self.gram(context, query, terms, 1)?)),
+            |terms| Ok((terms[0].classes, self.gram(context, columns, fit_intercept, terms, 1)?)),
             zeros_array((n_outputs * width, n_outputs * width))?,
             |matrix: &mut Array2<f64>, (classes, gram)| {
                 let [k, l] = classes.map(|class| class as usize * width);
@@ -67,19 +68,20 @@ impl Examples<'_> {
 
     /// `Σ h z zᵀ`, where `z` is a row in standard units and then `n_intercepts` entries, of which
     /// that of the term's first class, or the only one, is 1.
-    fn gram(
+    pub fn gram(
         &self,
         context: &Context,
-        query: Query,
+        columns: &Columns,
+        fit_intercept: bool,
         terms: &[Term],
         n_intercepts: usize,
     ) -> Result<Array2<f64>> {
         let mut gram = match self.x.is_sparse() {
-            true => self.sparse_gram(context, query.columns, terms, n_intercepts)?,
-            false => self.dense_gram(context, query.columns, terms, n_intercepts)?,
+            true => self.sparse_gram(context, columns, terms, n_intercepts)?,
+            false => self.dense_gram(context, columns, terms, n_intercepts)?,
         };
-        if !query.fit_intercept {
-            gram.slice_mut(s![query.columns.len().., ..]).fill(0.0);
+        if !fit_intercept {
+            gram.slice_mut(s![columns.len().., ..]).fill(0.0);
         }
         for j in 0..gram.nrows() {
             (0..j).for_each(|l| gram[[l, j]] = gram[[j, l]]);

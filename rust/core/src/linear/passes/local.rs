@@ -3,12 +3,12 @@
 use super::examples::{Examples, Pass, Run};
 use super::loss::Workspace;
 use super::many_classes;
-use super::query::{MarginChanges, NEGATIVE, POSITIVE, Query, Target, Totals};
+use super::query::{MarginChanges, Query, Target, Totals};
 use crate::data::{ColumnStatistics, Dense, Matrix, Rows};
 use crate::linalg::product::{Layout, add_transposed};
 use crate::linalg::vector::add_to;
 use crate::linear::columns::Columns;
-use crate::memory::{Buffer, collect, reserve, zeros};
+use crate::memory::{Buffer, collect, filled, reserve, zeros};
 use crate::{Context, Result, dispatch};
 
 /// Dense columns are measured on so many pieces of so many rows: the moments need not be exact.
@@ -206,17 +206,28 @@ impl Examples<'_> {
         Ok(changes)
     }
 
-    /// For each column and class, the signs that its values take.
-    pub fn signs(&self, context: &Context, n_classes: usize) -> Result<Vec<u8>> {
-        let mut signs = zeros(n_classes.saturating_mul(self.x.n_cols()))?;
+    /// For each column and class, minus its least value and its greatest: so both merge by `max`.
+    pub fn extents(&self, context: &Context, n_classes: usize) -> Result<Vec<[f64; 2]>> {
+        let len = n_classes.saturating_mul(self.x.n_cols());
+        let mut extents = filled([f64::NEG_INFINITY; 2], len)?;
+        let (mut n_stored, mut n_rows) = (zeros::<usize>(len)?, zeros::<usize>(n_classes)?);
+        let widen = |[low, high]: [f64; 2], value: f64| [low.max(-value), high.max(value)];
         for row in (0..self.labels.len()).filter(|&row| self.weight(row) > 0.0) {
             context.check()?;
+            let class = self.labels[row] as usize;
+            n_rows[class] += 1;
             self.for_each_entry(row, &[], |column, value| {
-                let sign = u8::from(value > 0.0) * POSITIVE + u8::from(value < 0.0) * NEGATIVE;
-                signs[column * n_classes + self.labels[row] as usize] |= sign;
+                let index = column * n_classes + class;
+                extents[index] = widen(extents[index], value);
+                n_stored[index] += 1;
             });
         }
-        Ok(signs)
+        for (index, extent) in extents.iter_mut().enumerate() {
+            if n_stored[index] < n_rows[index % n_classes] {
+                *extent = widen(*extent, 0.0);
+            }
+        }
+        Ok(extents)
     }
 }
 

@@ -126,10 +126,10 @@ impl<'a> Passes<'a> {
         }
     }
 
-    pub(super) fn signs(self, context: &Context, n_classes: usize) -> Result<Vec<u8>> {
+    pub(super) fn extents(self, context: &Context, n_classes: usize) -> Result<Vec<[f64; 2]>> {
         match self {
-            Self::Local(examples) => examples.signs(context, n_classes),
-            Self::Partitioned(partitions) => partitions.signs(n_classes),
+            Self::Local(examples) => examples.extents(context, n_classes),
+            Self::Partitioned(partitions) => partitions.extents(n_classes),
         }
     }
 }

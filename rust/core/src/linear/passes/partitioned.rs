@@ -14,7 +14,7 @@ use crate::memory::{collect, copied};
 use crate::{Context, Result, ensure, invalid};
 
 const MOMENTS: f64 = 0.0;
-const SIGNS: f64 = 1.0;
+const EXTENTS: f64 = 1.0;
 const TOTALS: f64 = 2.0;
 const HESSIAN: f64 = 3.0;
 const MARGINS: f64 = 4.0;
@@ -39,9 +39,9 @@ impl Partitions<'_> {
         read_moments(&(self.ask)(&[&[MOMENTS]])?)
     }
 
-    pub(super) fn signs(&self, n_classes: usize) -> Result<Vec<u8>> {
-        let signs = (self.ask)(&[&[SIGNS, n_classes as f64]])?;
-        collect(signs.iter().map(|&signs| signs as u8))
+    pub(super) fn extents(&self, n_classes: usize) -> Result<Vec<[f64; 2]>> {
+        let extents = (self.ask)(&[&[EXTENTS, n_classes as f64]])?;
+        copied(extents.as_chunks().0)
     }
 
     pub(super) fn totals(&self, query: Query) -> Result<Totals> {
@@ -85,8 +85,8 @@ pub fn answer(context: &Context, examples: Examples, question: &[&[f64]]) -> Res
             examples.x.check_finite(context, "X")?;
             write_moments(&ColumnStatistics::new(context, examples.x, examples.weights)?)
         }
-        [&[SIGNS, n_classes]] if examples.check(n_classes as usize).is_ok() => {
-            collect(examples.signs(context, n_classes as usize)?.into_iter().map(f64::from))
+        [&[EXTENTS, n_classes]] if examples.check(n_classes as usize).is_ok() => {
+            Ok(examples.extents(context, n_classes as usize)?.into_flattened())
         }
         [&[topic, n_outputs, fit_intercept], shift, indices, centres, scales, theta, details]
             if n_outputs >= 1.0
@@ -157,8 +157,7 @@ pub fn merge(topic: f64, first: &[f64], second: &[f64]) -> Result<Vec<f64>> {
             moments.merge(&read_moments(second)?);
             write_moments(&moments)
         }
-        SIGNS => collect(pairs.map(|(&a, &b)| f64::from(a as u8 | b as u8))),
-        MARGINS => collect(pairs.map(|(a, b)| a.max(*b))),
+        EXTENTS | MARGINS => collect(pairs.map(|(a, b)| a.max(*b))),
         _ => collect(pairs.map(|(a, b)| a + b)),
     }
 }

@@ -129,7 +129,3 @@ pub struct MarginChanges {
     /// The largest margin before it.
     pub widest: f64,
 }
-
-/// The bits that say which signs a column takes in a class.
-pub const POSITIVE: u8 = 1;
-pub const NEGATIVE: u8 = 2;

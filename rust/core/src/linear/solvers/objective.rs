@@ -280,7 +280,7 @@ impl<'a> Objective<'a> {
         if self.n_outputs() > 1 {
             intercepts -= intercepts.sum() / self.n_outputs() as f64;
         }
-        Ok(Solution { coefficients, intercepts, certificate, is_separated: false })
+        Ok(Solution { coefficients, intercepts, certificate, separation: None })
     }
 }
 

@@ -64,13 +64,14 @@ impl Method<'_> {
             stage.curve[1..].iter().try_for_each(|value| history.record(value.max(point.value)))?;
         }
         if !is_penalised
-            && separation::is_separated(objective, standard, &mut point, descent, history)?
+            && let Some(found) =
+                separation::find(objective, standard, &mut point, descent, history)?
         {
             let gradient = objective.largest_gradient(&point);
             let certificate =
                 Certificate { value: point.value, gradient, excess: point.value, gap: 0.0 };
             return Ok(Solution {
-                is_separated: true,
+                separation: Some(found),
                 ..objective.solution(&point.theta, certificate)?
             });
         }

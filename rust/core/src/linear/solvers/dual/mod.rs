@@ -243,7 +243,7 @@ impl Dual<'_> {
         let at_origin = self.state.per_imbalance(0.0);
         let intercepts =
             collect(centrings.iter().map(|centring| stretch * centring.offset(at_origin)))?.into();
-        Ok(Solution { coefficients, intercepts, certificate, is_separated: false })
+        Ok(Solution { coefficients, intercepts, certificate, separation: None })
     }
 }
 

@@ -37,6 +37,7 @@ ESTIMATORS = {
     "svm.OneClassSVM": svm.OneClassSVM(),
     "svm.LinearSVC": svm.LinearSVC(),
     "linear_model.LogisticRegression": linear_model.LogisticRegression(),
+    "linear_model.LogisticRegressionCV": linear_model.LogisticRegressionCV(Cs=3, cv=3),
     "linear_model.Perceptron": linear_model.Perceptron(random_state=0),
     "linear_model.KernelPerceptron": linear_model.KernelPerceptron(random_state=0),
     "naive_bayes.GaussianNB": naive_bayes.GaussianNB(),

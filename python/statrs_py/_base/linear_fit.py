@@ -1,7 +1,6 @@
 """The fit that ``LogisticRegression`` and ``LinearSVC`` share."""
 
 import math
-import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypedDict
 
@@ -9,6 +8,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from statrs_py._base.linear_classifier import WeightedClasses, dense_coefficients
+from statrs_py._base.warn import warn_caller
 from statrs_py._inputs.labels import encode_labels, require_few_classes
 from statrs_py._inputs.parameters import check_flag, check_integer, check_real
 from statrs_py._inputs.tables import check_rows
@@ -96,14 +96,9 @@ def solve_linear(
     warm: bool,
     partitions: Partitions | None = None,
 ) -> tuple[int, Floats]:
-    """`fit_linear` on checked rows, codes and weights. With ``partitions``, a few rows are enough."""
+    """`fit_linear` on checked rows, codes and weights. With ``partitions``, a few rows will do."""
     X, codes, weights = rows
-    if len(classes) < 2:
-        raise ValueError(
-            f"{type(model).__name__} needs at least 2 classes, but found only one class in y: "
-            f"{classes.tolist()[0]!r}"
-        )
-    require_few_classes(model, classes)
+    require_classes(model, classes)
     softmax = options.loss == "logistic"
     start: Any = _previous_fit(model, classes, X.shape[1]) if warm else None
     if weighted.n_weighted == 1:
@@ -114,24 +109,18 @@ def solve_linear(
         found = _core.fit(X, codes, weighted.n_weighted, weights, start, options, partitions)
     coef, intercept = found["coef"], found["intercept"]
     outcome, n_iter, violation = found["outcome"], found["n_iter"], found["violation"]
-    # The solver centres the columns, so it cannot see what the scores of raw ones lose by
-    # cancelling against the intercept. The objective loses about a tenth of the square of that.
-    rounding = 0.1 * math.ulp(np.abs(intercept).max())
-    if outcome != "separated" and rounding > max(options.tol, 1e-4):
-        outcome, violation = "cancelled", max(violation, rounding)
+    outcome, violation = allow_for_cancelling(outcome, violation, intercept, options.tol)
     model.classes_ = classes
     model.coef_, model.intercept_ = weighted.expand(coef, intercept, softmax=softmax)
     model.converged_, model.violation_ = outcome == "converged", violation
-    summary = f"after {n_iter} iterations, with a violation of {violation:.2g}"
     if model.verbose:
-        print(f"{type(model).__name__}: {outcome.replace('_', ' ')} {summary}")
+        print(f"{type(model).__name__}: {outcome.replace('_', ' ')} {_after(n_iter, violation)}")
     if not model.converged_:
         if outcome == "separated":
             cause = f"{describe_separation(model, found)}. Use a finite C."
         else:
-            cause = _cause(outcome, summary, options)
-        message = f"{type(model).__name__} did not converge: {cause}"
-        warnings.warn(message, ConvergenceWarning, stacklevel=5)
+            cause = explain(outcome, n_iter, violation, options)
+        warn_caller(f"{type(model).__name__} did not converge: {cause}", ConvergenceWarning)
     return n_iter, found["losses"]
 
 
@@ -169,6 +158,27 @@ def _constant_model(n_columns: int) -> Solution:
     )
 
 
+def require_classes(model: Any, classes: Array) -> None:
+    """Fails on only one class, or on too many."""
+    if len(classes) < 2:
+        raise ValueError(
+            f"{type(model).__name__} needs at least 2 classes, but found only one class in y: "
+            f"{classes.tolist()[0]!r}"
+        )
+    require_few_classes(model, classes)
+
+
+def allow_for_cancelling(
+    outcome: str, violation: float, intercept: Floats, tol: float
+) -> tuple[str, float]:
+    """The solver centres the columns, so it cannot see what the scores of raw ones lose by
+    cancelling against the intercept. The objective loses about a tenth of the square of that."""
+    rounding = 0.1 * math.ulp(np.abs(intercept).max())
+    if outcome != "separated" and rounding > max(tol, 1e-4):
+        return "cancelled", max(violation, rounding)
+    return outcome, violation
+
+
 def _previous_fit(model: Any, classes: Array, n_columns: int) -> tuple[Floats, Floats] | None:
     if not hasattr(model, "coef_"):
         return None
@@ -183,7 +193,15 @@ def _previous_fit(model: Any, classes: Array, n_columns: int) -> tuple[Floats, F
     return coef, intercept
 
 
-def _cause(outcome: str, summary: str, options: Options) -> str:
+def _after(n_iter: int, violation: float) -> str:
+    return f"after {n_iter} iterations, with a violation of {violation:.2g}"
+
+
+def explain(outcome: str, n_iter: int, violation: float, options: Options) -> str:
+    """Why a fit did not converge, and what to do."""
+    summary = _after(n_iter, violation)
+    if outcome == "separated":
+        return "the classes are separable, so no finite estimate exists. Use a finite C."
     if outcome == "cancelled":
         return (
             "the intercept is so large that rounding errors spoil the scores. Columns far from 0 "

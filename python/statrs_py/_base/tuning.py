@@ -125,7 +125,7 @@ class Scorer:
         if self._metric:
             wanted = self._metric.method
         else:
-            self._scorer = _find_scorer(scoring)
+            self._scorer = find_scorer(scoring)
             # What `make_scorer` makes only calls this method. Anything else may need a real model.
             wanted = getattr(self._scorer, "_response_method", ())
             if weights is not None and not _takes_weights(self._scorer):
@@ -173,7 +173,8 @@ class Scorer:
         )
 
 
-def _find_scorer(scoring: Any) -> Any:
+def find_scorer(scoring: Any) -> Any:
+    """scikit-learn's scorer ``(model, X, y)``, from its name or itself."""
     from sklearn.metrics import check_scoring, get_scorer_names
 
     if isinstance(scoring, str) and scoring not in get_scorer_names():

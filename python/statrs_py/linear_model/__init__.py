@@ -2,7 +2,14 @@
 
 from statrs_py.linear_model._kernel_perceptron import KernelPerceptron
 from statrs_py.linear_model._logistic import LogisticRegression
+from statrs_py.linear_model._logistic_cv import LogisticRegressionCV
 from statrs_py.linear_model._perceptron import Perceptron
 from statrs_py.linear_model._summary import CoefficientSummary
 
-__all__ = ["CoefficientSummary", "KernelPerceptron", "LogisticRegression", "Perceptron"]
+__all__ = [
+    "CoefficientSummary",
+    "KernelPerceptron",
+    "LogisticRegression",
+    "LogisticRegressionCV",
+    "Perceptron",
+]

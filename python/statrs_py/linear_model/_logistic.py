@@ -14,7 +14,7 @@ from statrs_py._statrs import predictor as _core
 from statrs_py._types import Floats, Matrix, RandomSource
 from statrs_py.linear_model._summary import CoefficientSummary, summarise
 
-_SOLVERS = ("lbfgs", "gd", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
+SOLVERS = ("lbfgs", "gd", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
 _PENALTIES = ("deprecated", "l2", "l1", "elasticnet", None)
 
 
@@ -207,7 +207,7 @@ class LogisticRegression(LinearClassifierMixin, Estimator):
 
     def _options(self) -> Options:
         check_flag("dual", self.dual)
-        solver = check_choice("solver", self.solver, _SOLVERS)
+        solver = check_choice("solver", self.solver, SOLVERS)
         return check_options(self, "logistic", *self._penalty(), gradient_descent=solver == "gd")
 
     def _penalty(self) -> tuple[float, float]:

@@ -2,18 +2,19 @@
 
 use std::sync::OnceLock;
 
+use ndarray::Ix4;
 use numpy::{PyArray1, PyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use statrs_py_core::Error;
 use statrs_py_core::linear::{
-    self, Covariance, Examples, Inference, LossKind, Outcome, Partitions, Passes, Penalty,
-    Prepared, Problem, Route, Settings, Solver,
+    self, Covariance, Examples, Fold, Grid, Inference, LossKind, Outcome, Partitions, Passes,
+    Penalty, Prepared, Problem, Route, Settings, Solver,
 };
-use statrs_py_core::memory::copied;
+use statrs_py_core::memory::{collect, copied};
 
-use crate::arrays::{Input1, Input2};
-use crate::call::run;
+use crate::arrays::{Input1, Input2, Output};
+use crate::call::{exception, run};
 use crate::matrix::MatrixInput;
 
 /// The fields of `statrs_py._base.linear_fit.Options`.
@@ -131,22 +132,81 @@ fn fit<'py>(
         prepared.fit(context, penalty, &settings, route)
     });
     let fit = raised.into_inner().map_or(fit, Err)?;
-    let outcome = match fit.outcome {
-        Outcome::Converged => "converged",
-        Outcome::Stalled => "stalled",
-        Outcome::OutOfSteps => "out_of_steps",
-        Outcome::Separated => "separated",
-    };
     Ok(Solution {
         coef: PyArray2::from_owned_array(py, fit.coefficients),
         intercept: PyArray1::from_owned_array(py, fit.intercepts),
-        outcome,
+        outcome: name_of(fit.outcome),
         n_iter: fit.n_iter,
         violation: fit.violation,
         losses: PyArray1::from_vec(py, fit.curve),
         is_combination: fit.separation.as_ref().is_some_and(|found| found.is_combination),
         separating_columns: fit.separation.map_or(Vec::new(), |found| found.columns),
     })
+}
+
+fn name_of(outcome: Outcome) -> &'static str {
+    match outcome {
+        Outcome::Converged => "converged",
+        Outcome::Stalled => "stalled",
+        Outcome::OutOfSteps => "out_of_steps",
+        Outcome::Separated => "separated",
+    }
+}
+
+/// The fields of `statrs_py.linear_model._paths.TrainingRows`.
+#[derive(FromPyObject)]
+struct FoldInput<'py> {
+    rows: Input1<'py, i64>,
+    labels: Input1<'py, i32>,
+    weights: Option<Input1<'py, f64>>,
+    n_classes: usize,
+}
+
+/// By path and `C`: the coefficients, and each fit's outcome, violation and iterations. Then by path
+/// and column, whether it has a coefficient anywhere.
+type FoundPaths<'py> = (
+    Output<'py, f64, Ix4>,
+    Vec<&'static str>,
+    Vector<'py>,
+    Bound<'py, PyArray1<i32>>,
+    Bound<'py, PyArray1<bool>>,
+);
+
+/// Logistic regression on each fold, at each of the `l1_ratios` and `cs`.
+#[pyfunction]
+fn fit_paths<'py>(
+    py: Python<'py>,
+    x: MatrixInput<'py>,
+    folds: Vec<FoldInput<'py>>,
+    n_outputs: usize,
+    cs: Input1<'py, f64>,
+    l1_ratios: Input1<'py, f64>,
+    options: Options,
+) -> PyResult<FoundPaths<'py>> {
+    let Options { fit_intercept, tol, max_iter, gradient_descent: is_plain, .. } = options;
+    let (x, cs, l1_ratios) = (without_repeats(py, x)?, cs.slice(), l1_ratios.slice());
+    let (x, grid) = (x.matrix()?, Grid { cs, l1_ratios, fit_intercept, tol, max_iter, is_plain });
+    let folds = folds.iter().map(|fold| Fold {
+        rows: fold.rows.slice(),
+        labels: fold.labels.slice(),
+        weights: fold.weights.as_ref().map(Input1::slice),
+        n_classes: fold.n_classes,
+    });
+    let (n_paths, width) = (folds.len() * l1_ratios.len(), x.n_cols() + usize::from(fit_intercept));
+    let mut coefficients = Output::zeros(py, (n_paths, cs.len(), n_outputs, width))?;
+    let (folds, out) = (collect(folds).map_err(exception)?, coefficients.view_mut());
+    let (outcomes, violations, n_iter, is_used) = run(py, options.n_jobs, |context| {
+        let paths = linear::fit_paths(context, x, &folds, &grid, out)?;
+        let endings = || paths.iter().flat_map(|path| &path.endings);
+        Ok((
+            collect(endings().map(|ending| name_of(ending.outcome)))?,
+            collect(endings().map(|ending| ending.violation))?,
+            collect(endings().map(|ending| ending.n_iter as i32))?,
+            collect(paths.iter().flat_map(|path| path.is_used.iter().copied()))?,
+        ))
+    })?;
+    let (violations, n_iter) = (PyArray1::from_vec(py, violations), PyArray1::from_vec(py, n_iter));
+    Ok((coefficients, outcomes, violations, n_iter, PyArray1::from_vec(py, is_used)))
 }
 
 #[derive(IntoPyObject)]
@@ -221,6 +281,7 @@ fn merge<'py>(
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(infer, module)?)?;
     module.add_function(wrap_pyfunction!(merge, module)?)?;
+    module.add_function(wrap_pyfunction!(fit_paths, module)?)?;
     module.add_function(wrap_pyfunction!(answer, module)?)?;
     module.add_function(wrap_pyfunction!(fit, module)?)
 }

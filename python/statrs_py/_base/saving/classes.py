@@ -52,7 +52,7 @@ SAVED_CLASSES = {
         (svm, "SVC", shapes.one_versus_one),
         (svm, "SVR OneClassSVM", shapes.one_expansion),
         (svm, "LinearSVC", shapes.linear),
-        (linear_model, "LogisticRegression Perceptron", shapes.linear),
+        (linear_model, "LogisticRegression LogisticRegressionCV Perceptron", shapes.linear),
         (linear_model, "KernelPerceptron", shapes.one_versus_rest),
         (naive_bayes, "GaussianNB", shapes.gaussian_bayes),
         (naive_bayes, "CategoricalNB", shapes.categorical_bayes),

@@ -320,6 +320,10 @@ impl Matrix<'_> {
         with_rows!(self, rows => rows.n_cols())
     }
 
+    pub fn n_stored(&self) -> usize {
+        with_rows!(self, rows => rows.values().len())
+    }
+
     pub fn is_sparse(&self) -> bool {
         matches!(self, Self::CsrF32(_) | Self::CsrF64(_))
     }

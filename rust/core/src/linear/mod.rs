@@ -15,6 +15,7 @@
 //! | `solvers/` | The methods, which its `mod.rs` lists |
 //! | `choose` | Picks a [`Solver`] from the problem's shape, and at most one fallback |
 //! | `fit` | Prepares a problem, runs those on each task, and joins the results |
+//! | `path` | Fits every penalty of a grid on every fold, each from the last one |
 //! | `inference` | Gives the standard errors of a finished, unpenalised logistic fit |
 
 mod certificate;
@@ -23,6 +24,7 @@ mod columns;
 mod fit;
 mod inference;
 mod passes;
+mod path;
 mod problem;
 mod solvers;
 
@@ -30,4 +32,5 @@ pub use choose::{Route, choose};
 pub use fit::Prepared;
 pub use inference::{Covariance, Inference, infer};
 pub use passes::{Examples, Partitions, Passes, answer, merge};
+pub use path::{Ending, Fold, Grid, Path, fit_paths};
 pub use problem::{Fit, LossKind, Outcome, Penalty, Problem, Separation, Settings, Solver};

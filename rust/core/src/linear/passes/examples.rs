@@ -200,19 +200,19 @@ impl Copied {
         self.matrix(context, kept.len())
     }
 
-    fn rows_of(
+    pub fn rows_of(
         &mut self,
         context: &Context,
         x: impl Rows,
-        rows: Range<usize>,
+        rows: impl Iterator<Item = usize> + Clone,
         shift: &[f64],
     ) -> Result<Matrix<'_>> {
         self.offsets.clear();
         self.offsets.push(0);
         self.columns.clear();
         self.values.clear();
+        reserve(&mut self.values, rows.clone().map(|row| stored(x.row(row)).len()).sum())?;
         for row in rows.map(|row| x.row(row)) {
-            reserve(&mut self.values, stored(row).len())?;
             match row {
                 Row::Dense(values) => dispatch!(_ => {
                     self.values.extend(values.iter().zip(shift).map(|(x, shift)| x.as_f64() - shift))

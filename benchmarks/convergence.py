@@ -3,7 +3,8 @@
     python -m benchmarks.convergence [--sampler nuts] [--seeds 100] [part of a name ...]
 
 Each target has an event of known probability. A run is wrong if its share of draws in that event
-misses by more than four standard errors of the 400 effective draws that convergence promises.
+misses by more than four standard errors of the 400 effective draws that convergence promises. The
+"random" targets are drawn anew for each seed.
 """
 
 import argparse
@@ -92,6 +93,39 @@ def separate(means, weights):
     covariances, rows = [np.eye(means.shape[1])] * len(means), np.arange(max(4, len(means)))
     centres = means[rows % len(means)]
     return mixture(weights, means, covariances, lambda rng: rng.normal(centres, 2))
+
+
+def random_covariance(rng, size, least, most):
+    """With standard deviations between two powers of ten, along random axes."""
+    axes = np.linalg.qr(rng.normal(size=(size, size)))[0]
+    return axes * 100 ** rng.uniform(least, most, size) @ axes.T
+
+
+def random_spike(rng):
+    """A narrow normal somewhere inside a wide one, with the start in the narrow."""
+    size, share, power = rng.integers(2, 13), rng.uniform(0.25, 0.75), rng.uniform(-2.5, -0.7)
+    means = [rng.normal(0, 0.5, size), np.zeros(size)]
+    covariances = [random_covariance(rng, size, p - 0.3, p + 0.3) for p in (power, 0)]
+    return mixture([share, 1 - share], means, covariances, at(*means[0]))
+
+
+def random_ridges(rng):
+    """Two or three thin normals that cross away from their centres, with the start on one."""
+    size, count, width = rng.integers(2, 6), rng.integers(2, 4), 10 ** rng.uniform(-2.5, -1.3)
+    axes = rng.normal(size=(count, size))
+    axes /= np.linalg.norm(axes, axis=1, keepdims=True)
+    means = axes * rng.normal(0, 0.5, (count, 1))
+    covariances = [width**2 * np.eye(size) + np.outer(axis, axis) for axis in axes]
+    return mixture(rng.uniform(1, 2, count), means, covariances, at(*axes[0]))
+
+
+def random_modes(rng):
+    """Two to four distant normals, with a start in each."""
+    size, count = rng.integers(1, 9), rng.integers(2, 5)
+    means = rng.normal(0, 12, (count, size))
+    covariances = [random_covariance(rng, size, -0.7, 0.3) for _ in means]
+    starts = [rng.multivariate_normal(means[i % count], covariances[i % count]) for i in range(4)]
+    return mixture(rng.uniform(1, 3, count), means, covariances, at(*starts))
 
 
 def peak_on_plateau(n, x, gradient, data):
@@ -208,6 +242,13 @@ TARGETS = {
 }
 
 
+RANDOM_TARGETS = {
+    "random spike": random_spike,
+    "random ridges": random_ridges,
+    "random modes": random_modes,
+}
+
+
 def one_normal(size):
     index = np.arange(size)
     covariance = 0.9 ** abs(index[:, None] - index)
@@ -240,6 +281,16 @@ def outcome(target, sampler, seed):
     return "right" if abs(share - target.probability) < 4 * error else "wrong"
 
 
+def counts(outcomes):
+    return "".join(f"{outcomes.count(kind):8}" for kind in ("right", "warned", "wrong"))
+
+
+def targets(name, seeds):
+    if name in TARGETS:
+        return [TARGETS[name]()] * seeds
+    return [RANDOM_TARGETS[name](np.random.default_rng([1, seed])) for seed in range(seeds)]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", default=[""])
@@ -247,15 +298,17 @@ def main():
     parser.add_argument("--seeds", type=int, default=100)
     options = parser.parse_args()
     print(f"{'':34} right  warned   wrong  ms a run")
-    for name, make in TARGETS.items():
+    everything = []
+    for name in TARGETS | RANDOM_TARGETS:
         if any(part in name for part in options.names):
-            target = make()
-            compiled(target.function, options.sampler)
+            runs = targets(name, options.seeds)
+            compiled(runs[0].function, options.sampler)
             started = time.process_time()
-            outcomes = [outcome(target, options.sampler, seed) for seed in range(options.seeds)]
+            outcomes = [outcome(target, options.sampler, seed) for seed, target in enumerate(runs)]
             cost = 1000 * (time.process_time() - started) / options.seeds
-            counts = "".join(f"{outcomes.count(kind):8}" for kind in ("right", "warned", "wrong"))
-            print(f"{name:32}{counts}{cost:10.0f}", flush=True)
+            print(f"{name:32}{counts(outcomes)}{cost:10.0f}", flush=True)
+            everything += outcomes
+    print(f"{'all':32}{counts(everything)}")
 
 
 if __name__ == "__main__":

@@ -63,6 +63,7 @@ def test_fitted_step_against_the_reference(move, seed):
     for chain, old in enumerate(latents):
         new = proposed[chain, 6:9]
         assert_allclose(proposed[chain, :3], reference.generate(FLOW, new), atol=1e-12)
+        assert move != "independent" or new @ old <= 0
         threshold = next(reference.uniforms(sampler.state[1][chain]))
         is_accepted = threshold < reference.acceptance(FLOW, move, skewed, old, new)
         assert_array_equal(moved[chain, 6:9], new if is_accepted else old)
@@ -95,6 +96,18 @@ def test_users_step_against_the_reference(drift, wall, seed):
 def test_each_fitted_move_keeps_a_standard_normal(move, mixture):
     result = with_one_move(standard_normal, move, np.zeros((64, 3)), 0, *mixture).extend(4000)
     assert_standard_normal(result.draws[:, 200:])
+
+
+@pytest.mark.parametrize("size", [1, 2, 10])
+def test_antithetic_draws_sharpen_a_mean_and_keep_a_skewed_target(size):
+    def log_gammas(x):
+        return (2 * x - np.exp(x)).sum(axis=1)
+
+    draws = mcmc.metropolis(log_gammas, np.zeros(size), vectorized=True, rng=0).draws
+    assert_mean(np.exp(draws), 2)
+    assert_mean(draws < -1, stats.gamma(2).cdf(np.exp(-1)))
+    mirrored = abs(draws - np.median(draws))
+    assert np.median(mcmc.ess(draws) / mcmc.ess(mirrored)) > 1.15
 
 
 @pytest.mark.parametrize("max_depth", [1, 2, 10])

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from scipy import special
 
 from statrs_py import mcmc
-from tests.mcmc.helpers import assert_mean, standard_normal
+from tests.mcmc.helpers import assert_mean, standard_normal, unchecked
 
 each_seed = pytest.mark.parametrize("seed", range(3))
 STARTS_IN_TWO_MODES = [[-20, 20, -20, 20], [20] * 15 + [-20], [-90, -60, 3, 200]]
@@ -81,6 +81,29 @@ def test_crossed_normals(angle, seed):
     assert_mean(draws_of(log_density, axes[0], seed) ** 2, 0.50005)
 
 
+@each_seed
+def test_ridges_that_cross_away_from_their_centres(seed):
+    axes = np.array([[1, 1, 1, 1], [1, -1, 1, 1]]) / 2
+    centres = 0.6 * axes
+
+    def log_density(x):
+        offsets = x[:, None] - centres
+        along = (offsets * axes).sum(axis=-1, keepdims=True)
+        logs = standard_normal(along) + standard_normal(100 * (offsets - along * axes))
+        return special.logsumexp(logs, axis=1)
+
+    assert_mean(draws_of(log_density, axes[0], seed), centres.mean(axis=0))
+
+
+@each_seed
+def test_a_far_peak_beyond_rugged_ground(seed):
+    def log_density(x):
+        peaks = np.logaddexp(standard_normal(x), standard_normal(x - 150))
+        return np.logaddexp(peaks, -15 + 3 * np.sin(x[:, 0]))
+
+    assert_mean(draws_of(log_density, [0], seed, bounds=[(-200, 200)]) > 75, 0.5)
+
+
 @pytest.mark.parametrize("starts", STARTS_IN_TWO_MODES)
 def test_metropolis_weighs_the_modes_that_its_starts_lead_to(starts):
     initial = np.column_stack([np.zeros(len(starts)), starts])
@@ -143,6 +166,19 @@ def test_nuts_warns_of_a_region_that_no_chain_began_in(spread, seed):
     initial = spread * np.random.default_rng(seed).normal(size=(4, 10))
     with pytest.warns(mcmc.ConvergenceWarning, match="The chains disagree"):
         mcmc.nuts(nested_with_gradient, initial, vectorized=True, draws=300, rng=seed)
+
+
+@each_seed
+def test_nuts_begins_its_draws_in_each_region(seed):
+    def peak_on_plateau(x):
+        offsets = (x - 0.3) / 0.002
+        peak = standard_normal(offsets) - np.log(2 * np.pi * 0.002**2)
+        return np.logaddexp(0, peak), -special.expit(peak) * offsets / 0.002
+
+    options = {"bounds": [(0, 1)] * 2, "draws": 1, "max_depth": 3, "rng": seed}
+    with unchecked():
+        heights = mcmc.nuts(peak_on_plateau, [0.3, 0.3], **options).log_density
+    assert heights.min() < 1 < heights.max()
 
 
 @pytest.mark.parametrize("blocks", [{}, {tuple(range(10)): None}])

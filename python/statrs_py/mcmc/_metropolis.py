@@ -39,7 +39,7 @@ def metropolis(
         ``double f(int n, double *x, void *data)`` (a numba ``cfunc``, a ctypes function pointer or
         a ``scipy.LowLevelCallable``), for which the chains run on all cores.
     initial : array of shape (parameters,) or (chains, parameters)
-        Where the chains start. Starts far apart let the diagnostics notice several modes.
+        Where the chains start. Warm-up weighs every mode that one of them leads to.
     draws : int, optional
         The draws to keep of each chain. By default 20,000 in all and at least 1,000 per chain,
         doubled up to five times if the run has not converged.

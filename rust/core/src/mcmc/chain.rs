@@ -39,9 +39,9 @@ impl Position {
         3 * dimension + 3
     }
 
-    /// The part of a row that warm-up learns from: the free form up to the log-Jacobian.
+    /// The part of a row that warm-up learns from: all but the point.
     pub const fn learning_part(dimension: usize) -> Range<usize> {
-        dimension..3 * dimension + 2
+        dimension..Self::row_len(dimension)
     }
 
     pub fn new(dimension: usize) -> Result<Self> {

@@ -22,6 +22,8 @@ pub struct Visit<'a> {
     pub extra: &'a [f64],
     /// The log-density of the free form.
     pub log_target: f64,
+    /// That of the Metropolis flow.
+    pub log_volume: f64,
 }
 
 impl Visit<'_> {
@@ -41,6 +43,7 @@ impl Window {
             free: &row[..d],
             extra: &row[d..2 * d],
             log_target: row[2 * d] + row[2 * d + 1],
+            log_volume: row[2 * d + 2],
         })
     }
 

@@ -33,7 +33,7 @@ pub fn describe(
     let count = chains * length;
     ensure!(count > 0, "draws must have at least one chain and one draw");
     ensure!(count < 1 << 31, "draws may have at most 2³¹ − 1 values per parameter");
-    let draws = draws.to_slice().expect("the draws are contiguous");
+    let all = draws.to_slice().expect("the draws are contiguous");
     if out.is_empty() {
         return Ok(());
     }
@@ -41,14 +41,14 @@ pub fn describe(
         Column::new(context, values, chains)?.describe(statistics, out)
     };
     if parameters == 1 && length % 2 == 0 {
-        return describe_column(draws, out);
+        return describe_column(all, out);
     }
     let width = (USUAL_GROUP_VALUES / count).max(8).min(MOST_GROUP_VALUES / count);
     let width = parameters.div_ceil(parameters.div_ceil(width.max(1)));
     let mut columns = Buffer::zeros_2d(width, count)?;
     for (group, out) in blocks(parameters, width).zip(out.chunks_mut(width * statistics.len())) {
         let columns = &mut columns[..group.len() * count];
-        gather(context, &draws[group.start..], (chains, length, parameters), columns)?;
+        gather(context, draws, group.start, columns)?;
         let nanos = 10 * columns.len() * statistics.len();
         let items = columns.chunks(count).zip(out.chunks_mut(statistics.len()));
         context.for_each(items, nanos, |(values, out)| describe_column(values, out))?;
@@ -56,14 +56,16 @@ pub fn describe(
     Ok(())
 }
 
-/// Copies the first parameters of `draws` into `columns`, in the order that [`Column`] wants.
+/// Copies the parameters from `first` on into `columns`, in the order that [`Column`] wants.
 fn gather(
     context: &Context,
-    draws: &[f64],
-    (chains, length, stride): (usize, usize, usize),
+    draws: ArrayView3<f64>,
+    first: usize,
     columns: &mut [f64],
 ) -> Result<()> {
     const BLOCK: usize = 2048;
+    let (chains, length, stride) = draws.dim();
+    let draws = &draws.to_slice().expect("the draws are contiguous")[first..];
     let (count, half, nanos) = (chains * length, length / 2, columns.len());
     let source_row = |index: usize| match index.checked_sub(2 * chains * half) {
         Some(chain) => (chain * length + half, 1),

@@ -37,6 +37,15 @@ pub enum Length {
     AtMost(usize),
 }
 
+/// What the fit of one flow leaves.
+pub struct Fit {
+    pub region: Region,
+    /// Some of the sites that the chains passed on the way.
+    pub visited: Vec<Site>,
+    /// The transitions of each chain.
+    pub steps: usize,
+}
+
 pub struct Adaptation<'a> {
     driver: &'a Driver<'a>,
     space: &'a Space,
@@ -138,14 +147,14 @@ impl<'a> Adaptation<'a> {
         (200 + 40 * self.space.dimension()).div_ceil(self.walkers.len()).max(16)
     }
 
-    /// Fits the flow, in at least one transition. Returns its region, and sites visited on the way.
+    /// Fits the flow, in at least one transition.
     ///
     /// A region whose log-mass settles under `minor` is not worth a close fit.
-    pub fn fit(&mut self, length: Length, minor: f64) -> Result<(Region, Vec<Site>)> {
+    pub fn fit(&mut self, length: Length, minor: f64) -> Result<Fit> {
         let (d, shortest) = (self.space.dimension(), self.shortest_window());
         let may_stop_early = matches!(length, Length::AtMost(_));
         let (Length::Exactly(most_steps) | Length::AtMost(most_steps)) = length;
-        let last = (2 * shortest).min(most_steps.div_ceil(4));
+        let mut last = (2 * shortest).min(most_steps.div_ceil(4));
         let (mut length, mut windows) = (shortest, Vec::new());
         let mut log_mass = f64::NEG_INFINITY;
         let mut fitter = Fitter::new(self.flow().parts())?;
@@ -158,11 +167,12 @@ impl<'a> Adaptation<'a> {
             if windows.len() == 2 {
                 windows.remove(0);
             }
-            remember(&window, &mut visited)?;
-            let earlier = replace(&mut log_mass, Weights::new(self.flow(), &window)?.log_mass());
+            let weights = Weights::new(self.flow(), &window)?;
+            remember(&window, &weights, &mut visited)?;
+            let earlier = replace(&mut log_mass, weights.log_mass());
             let is_minor = log_mass < minor.min(earlier + 0.5);
             windows.push(window);
-            let sample = Sample::new(&windows)?;
+            let sample = Sample::new(self.driver.context, &windows)?;
             let flow = fitter.refit(self.driver.context, &sample, self.flow().parts())?;
             flow.map(|flow| self.adopt(flow)).transpose()?;
             // The worse the fit, the more a better one is worth.
@@ -173,15 +183,20 @@ impl<'a> Adaptation<'a> {
             } as f64;
             let is_due = sample.effective > enough.min(0.6 * sample.len() as f64);
             if may_stop_early && windows.len() == 2 && (is_due || is_minor) {
+                if is_minor {
+                    last = last.div_ceil(4);
+                }
                 break;
             }
         }
         let (window, tallies) = self.run(last)?;
         self.pool_steps(tallies, FINAL_FLOORS);
-        remember(&window, &mut visited)?;
+        let weights = Weights::new(self.flow(), &window)?;
+        remember(&window, &weights, &mut visited)?;
         let mode = visited.iter().max_by(|a, b| a.log_target.total_cmp(&b.log_target));
         let mode = mode.expect("the start is there").clone();
-        Ok((Region::new(self.flow().try_clone()?, &window, mode)?, visited))
+        let region = Region::new(self.flow().try_clone()?, &window, &weights, mode)?;
+        Ok(Fit { region, visited, steps: self.steps })
     }
 
     /// Fits a mixture's weights to its flows' mean responsibilities for the draws.
@@ -219,10 +234,12 @@ impl<'a> Adaptation<'a> {
     }
 }
 
-/// Notes some of a window's visits and its highest, in case a later flow does not cover them.
-fn remember(window: &Window, visited: &mut Vec<Site>) -> Result<()> {
+/// Notes some of a window's visits, with its highest and its heaviest, in case the last flow does
+/// not cover them.
+fn remember(window: &Window, weights: &Weights, visited: &mut Vec<Site>) -> Result<()> {
     let highest = window.visits().max_by(|a, b| a.log_target.total_cmp(&b.log_target));
     visited.push(highest.expect("a window has visits").site()?);
     visited.append(&mut window.spaced_sites()?);
+    visited.append(&mut weights.heaviest(window, 12)?);
     Ok(())
 }

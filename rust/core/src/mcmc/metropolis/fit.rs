@@ -14,7 +14,7 @@ use crate::linalg::vector::dot;
 use crate::mcmc::covariance::{centre, factor_of, second_moments};
 use crate::mcmc::space::all_finite;
 use crate::mcmc::window::Window;
-use crate::memory::{collect, copied, copied_array, reserve, try_collect, zeros_array};
+use crate::memory::{collect, copied, copied_array, reserve, zeros_array};
 use crate::{Context, Result};
 
 /// The draws of the latest windows.
@@ -29,7 +29,7 @@ pub struct Sample {
 }
 
 impl Sample {
-    pub fn new(windows: &[Window]) -> Result<Self> {
+    pub fn new(context: &Context, windows: &[Window]) -> Result<Self> {
         let d = windows[0].dimension;
         let visits = || windows.iter().flat_map(Window::visits);
         let log_targets = collect(visits().map(|visit| visit.log_target))?;
@@ -45,7 +45,7 @@ impl Sample {
             reserve(&mut weights, radii.len())?;
             weights.extend(radii.iter().map(|radius| (typical / radius).min(1.0)));
         }
-        let quantiles = try_collect(rows.columns().into_iter().map(Quantiles::of))?;
+        let quantiles = context.map(0..d, 12 * rows.len(), |i| Quantiles::of(rows.column(i)))?;
         let effective = effective_size(windows, &quantiles);
         Ok(Self { rows, log_targets, weights, quantiles, effective })
     }
@@ -127,10 +127,14 @@ struct Base {
 
 impl Base {
     /// A copy with a further `layer` undone in each row, which returns its log-slope.
-    fn undoing(&self, layer: impl Fn(&mut [f64]) -> f64) -> Result<Self> {
+    fn undoing(&self, context: &Context, layer: impl Fn(&mut [f64]) -> f64 + Sync) -> Result<Self> {
         let (mut rows, d) = (copied_array(self.rows.view())?, self.rows.ncols());
-        let pairs = values_mut(&mut rows).chunks_mut(d).zip(&self.log_targets);
-        let log_targets = collect(pairs.map(|(row, log_target)| log_target + layer(row)))?;
+        let mut log_targets = copied(&self.log_targets)?;
+        let blocks = values_mut(&mut rows).chunks_mut(128 * d).zip(log_targets.chunks_mut(128));
+        context.for_each(blocks, 10 * self.rows.len(), |(rows, logs)| {
+            rows.chunks_mut(d).zip(logs).for_each(|(row, log)| *log += layer(row));
+            Ok(())
+        })?;
         Ok(Self { warps: self.warps.clone(), bends: self.bends.clone(), rows, log_targets })
     }
 }
@@ -172,17 +176,21 @@ impl Fitter {
             let log_targets = collect(log_targets.into_iter().step_by(stride))?;
             let (centre, full) = sample.moments(context, rows)?;
             let is_plain = warps.is_empty() && bends.is_empty();
-            for (covariance, parameters) in self.candidates(full, is_plain)? {
-                context.check()?;
-                let Some(factor) = factor_of(covariance.view())? else { continue };
+            let candidates = self.candidates(full, is_plain)?;
+            let nanos = candidates.len() * some_rows.nrows() * (60 + d * d / 10);
+            let fits = context.map(candidates.iter(), nanos, |(covariance, parameters)| {
+                let Some(factor) = factor_of(covariance.view())? else { return Ok(None) };
                 let (warps, bends) = (warps.clone(), bends.clone());
                 let parameters = parameters + (d + 2 * warps.len() + 3 * bends.len()) as f64;
                 let flow = FlowParts { degrees: 1.0, centre: centre.clone(), factor, warps, bends };
-                latents.assign(&some_rows);
+                let mut latents = copied_array(some_rows.view())?;
                 flow.whiten(latents.view_mut());
                 let (score, flow) = fit_latent_law(flow, latents.view(), &log_targets)?;
                 // A fit flatters itself on its own draws by about this much.
-                let score = score + parameters / (2.0 * effective);
+                Ok(Some((score + parameters / (2.0 * effective), flow)))
+            })?;
+            for ((covariance, _), fit) in candidates.into_iter().zip(fits) {
+                let Some((score, flow)) = fit else { continue };
                 if is_plain && score < best_plain_score {
                     (best_plain_score, self.covariance) = (score, covariance);
                 }
@@ -241,7 +249,8 @@ fn bases(context: &Context, sample: &Sample) -> Result<Vec<Base>> {
     let mut unwarped = vec![(plain, sample.quantiles.clone())];
     if !bends.is_empty() {
         let (plain, quantiles) = &unwarped[0];
-        let bent = plain.undoing(|row| bends.iter().rev().map(|bend| bend.undo(row)).sum())?;
+        let bent =
+            plain.undoing(context, |row| bends.iter().rev().map(|bend| bend.undo(row)).sum())?;
         let mut quantiles = quantiles.clone();
         for bend in &bends {
             quantiles[bend.child] = Quantiles::of(bent.rows.column(bend.child))?;
@@ -253,7 +262,8 @@ fn bases(context: &Context, sample: &Sample) -> Result<Vec<Base>> {
         context.check()?;
         let warps: Vec<_> = (0..d).filter_map(|i| Warp::fit(i, quantiles[i], effective)).collect();
         if !warps.is_empty() {
-            let warped = base.undoing(|row| warps.iter().map(|warp| warp.undo(row)).sum())?;
+            let warped =
+                base.undoing(context, |row| warps.iter().map(|warp| warp.undo(row)).sum())?;
             bases.push(Base { warps, ..warped });
         }
         bases.push(base);

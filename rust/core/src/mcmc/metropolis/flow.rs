@@ -117,7 +117,14 @@ impl Flow {
     /// That of an independent proposal, at a free form. `latent` is scratch space.
     #[inline]
     pub fn log_density(&self, free: &[f64], latent: &mut [f64]) -> f64 {
-        let log_volume = self.invert(free, latent) + self.log_scale;
+        let log_volume = self.invert(free, latent);
+        self.log_density_from(latent, log_volume)
+    }
+
+    /// The same, from the latent form and log-volume.
+    #[inline]
+    pub fn log_density_from(&self, latent: &[f64], log_volume: f64) -> f64 {
+        let log_volume = log_volume + self.log_scale;
         // An overflow, far out, gives NaN.
         (self.latent.log_density(dot(latent, latent)) - log_volume).max(f64::NEG_INFINITY)
     }

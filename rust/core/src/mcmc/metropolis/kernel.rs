@@ -11,6 +11,10 @@
 //! The first two are accepted on the ratio of `π / q`, and so nearly always where the fit is good.
 //! The walk is accepted on that of `π`, and gets a chain out of wherever the fit is bad.
 //!
+//! With one flow, the kept draws are antithetic: an independent `z′` is negated if `z′ · z > 0`. That
+//! doubles `q` on a half-space, both ways alike, so the ratio stays the same. Successive draws then
+//! fall on opposite sides of the centre, which lowers the error of a mean or a median.
+//!
 //! With a mixture of flows, the chain samples `π(u) rₖ(u)` over points and labels, where `rₖ` is flow
 //! `k`'s responsibility. A local move draws the label given the point, and an independent one
 //! proposes it by the weights. Either way the ratio gains the factor `rₖ(u′) / rₖ(u)`.
@@ -282,6 +286,8 @@ impl Chain for Metropolis<'_> {
         if self.has_labels() {
             self.choose_flow();
         }
+        let is_antithetic =
+            self.chosen == INDEPENDENT && self.tuning.is_none() && !self.has_labels();
         let (flow, Walker { position, generator, .. }) = (self.flow, &mut *self.walker);
         let (kept, spread) = match self.chosen {
             INDEPENDENT => (0.0, flow.latent.draw_scale(generator)),
@@ -293,8 +299,14 @@ impl Chain for Metropolis<'_> {
             _ => (1.0, vary(self.walk_step, generator)),
         };
         let proposal = self.proposal.parts_mut();
+        let mut overlap = 0.0;
         for (new, old) in proposal.extra.iter_mut().zip(position.extra()) {
             *new = kept * old + spread * generator.normal();
+            overlap += *new * old;
+        }
+        if is_antithetic {
+            let sign = 1f64.copysign(-overlap);
+            proposal.extra.iter_mut().for_each(|new| *new *= sign);
         }
         Ok(if self.locate_proposal() { Step::Evaluate } else { self.decide(f64::NEG_INFINITY) })
     }

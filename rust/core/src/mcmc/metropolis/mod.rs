@@ -6,7 +6,7 @@
 //! - `kernel`: the moves.
 //! - `mixture`, `flow`, `shapes`, `latent`: the proposal, from the whole down to its layers.
 //! - `adaptation`, `fit`: fitting one flow to the chains' draws.
-//! - `region`, `rays`, `search`: finding the mass that the flows so far have missed.
+//! - `region`, `rays`, `pattern_search`, `search`: finding the mass that the flows so far have missed.
 //! - `warmup`: all of that in order.
 
 mod adaptation;
@@ -15,6 +15,7 @@ mod flow;
 mod kernel;
 mod latent;
 mod mixture;
+mod pattern_search;
 mod rays;
 mod region;
 mod search;

@@ -2,19 +2,20 @@
 //! incremental mixture importance sampling does (Raftery and Bao, 2010).
 //!
 //! A *lead* is a site above the envelope of the regions so far. Leads come from the starts, the
-//! climbs from those, the chains' draws, and rays. The one that promises most mass starts a fit to
-//! the residual, which gives the next region and explains its leads away.
+//! climbs from those, the chains' draws, pattern searches and rays. The one that promises most mass
+//! starts a fit to the residual, which gives the next region and explains its leads away.
 
-use super::adaptation::{Adaptation, Length};
+use super::adaptation::{Adaptation, Fit, Length};
+use super::pattern_search::PatternSearch;
 use super::rays::Rays;
-use super::region::{Region, Residual, log_envelope};
+use super::region::{Region, Residual, TAIL_EXCESS, log_envelope};
 use crate::Result;
 use crate::linalg::vector::dot;
 use crate::mcmc::chain::{Site, Walker};
 use crate::mcmc::driver::Driver;
 use crate::mcmc::laplace::{Laplace, Stage, approximate};
 use crate::mcmc::space::Space;
-use crate::memory::{filled, push, try_collect};
+use crate::memory::{collect, extend, filled, push, try_collect};
 use crate::random::{Generator, Seed};
 
 /// A region with less than this share of the largest one's mass is left out of the proposal.
@@ -22,9 +23,6 @@ const LEAST_SHARE: f64 = 1e-3;
 
 /// One with less than this share gets a rough fit, and may be taken for a tail.
 const MINOR_SHARE: f64 = 0.05;
-
-/// A tail rises no further than this above the envelope, in log-density.
-const TAIL_EXCESS: f64 = 2.0;
 
 /// A lead is followed if it promises this share. A guess from one site can be far too low.
 const LEAST_GUESSED_SHARE: f64 = 1e-4;
@@ -37,6 +35,7 @@ const MOST_REGIONS: usize = 32;
 /// The starts from which to climb.
 const MOST_CLIMBS: usize = 64;
 
+#[derive(Clone)]
 struct Lead {
     site: Site,
     /// By Laplace's approximation, on a climb; otherwise guessed from the site's distance.
@@ -85,7 +84,7 @@ impl<'a> Search<'a> {
         starts.dedup_by(|a, b| a.free == b.free);
         let laplace = self.climb(self.driver, &starts[0])?;
         let mut adaptation = Adaptation::at_mode(self.driver, self.space, walkers, &laplace)?;
-        let (region, visited) = adaptation.fit(length, f64::NEG_INFINITY)?;
+        let Fit { region, visited, .. } = adaptation.fit(length, f64::NEG_INFINITY)?;
 
         let mut latent = filled(0.0, self.space.dimension())?;
         let reach = (latent.len() as f64).sqrt() + 1.0;
@@ -110,7 +109,7 @@ impl<'a> Search<'a> {
             if steps >= budget || self.regions.len() == MOST_REGIONS {
                 break false;
             }
-            let (region, visited, spent) = self.fit_residual(&lead, most_steps)?;
+            let Fit { region, visited, steps: spent } = self.fit_residual(&lead, most_steps)?;
             steps += spent;
             misses = if region.matters(self.largest_log_mass()) { 0 } else { misses + 1 };
             self.add(region, visited)?;
@@ -140,12 +139,8 @@ impl<'a> Search<'a> {
         Ok(laplace)
     }
 
-    /// The residual's region at `lead`, the sites visited there, and the transitions that it took.
-    fn fit_residual(
-        &mut self,
-        lead: &Site,
-        most_steps: usize,
-    ) -> Result<(Region, Vec<Site>, usize)> {
+    /// Fits the residual's region at `lead`.
+    fn fit_residual(&mut self, lead: &Site, most_steps: usize) -> Result<Fit> {
         let minor = self.largest_log_mass() + MINOR_SHARE.ln();
         let (space, regions) = (self.space, std::mem::take(&mut self.regions));
         let residual = Residual { density: self.driver.density, space, regions: &regions };
@@ -154,16 +149,16 @@ impl<'a> Search<'a> {
         let walkers = driver.start_at_each(space, [&lead.free[..]].into_iter(), seed)?;
         let laplace = self.climb(&driver, lead)?;
         let mut adaptation = Adaptation::at_mode(&driver, space, walkers, &laplace)?;
-        let (mut region, visited) = adaptation.fit(Length::AtMost(most_steps), minor)?;
+        let mut fit = adaptation.fit(Length::AtMost(most_steps), minor)?;
+        let region = &mut fit.region;
         let mut latent = filled(0.0, space.dimension())?;
         let is_in_tail = |site: &&Site| {
             site.log_target < log_envelope(&regions, &site.free, &mut latent) + TAIL_EXCESS
         };
         let in_tail = region.draws.iter().filter(is_in_tail).count();
         region.is_tail = region.log_mass < minor && 2 * in_tail > region.draws.len();
-        let steps = adaptation.steps;
         self.regions = regions;
-        Ok((region, visited, steps))
+        Ok(fit)
     }
 
     /// Adds a region, and if it matters looks beyond it.
@@ -172,30 +167,32 @@ impl<'a> Search<'a> {
         self.leads.retain_mut(|lead| lead.survives(&region, &mut latent));
         let matters = region.matters(self.largest_log_mass());
         self.regions.push(region);
-        self.note(visited)?;
         if matters {
+            let Self { driver, space, regions, generator, .. } = self;
+            let found = PatternSearch { driver, space, regions, generator }.climb_from(&visited)?;
+            self.note(found)?;
             self.cast_rays()?;
         }
-        Ok(())
+        self.note(visited)
     }
 
     /// Casts rays from the latest region. A ray may only graze the mass that it meets, so more are
     /// cast from the best lead for as long as they find a better one.
     fn cast_rays(&mut self) -> Result<()> {
         let (driver, space, d) = (self.driver, self.space, self.space.dimension());
-        let (mut best, first): (Option<(Vec<f64>, f64)>, _) = (None, self.leads.len());
+        let (mut best, first): (Option<Lead>, _) = (None, self.leads.len());
         loop {
             let region = self.regions.last().expect("a region was added");
             let mut rays = Rays { driver, space, region, generator: &mut self.generator };
             let sites = match &best {
-                None => rays.outwards(150 + 10 * d)?,
-                Some((origin, _)) => rays.around(origin, 20 + 4 * d)?,
+                None => rays.outwards(48 + 3 * d)?,
+                Some(lead) => rays.around(&lead.site.free, 10 + 2 * d)?,
             };
             self.note(sites)?;
-            let to_beat = best.map_or(f64::NEG_INFINITY, |(_, log_mass)| log_mass + 1.0);
+            let to_beat = best.map_or(f64::NEG_INFINITY, |lead| lead.log_mass + 1.0);
             let found = self.leads[first..].iter().max_by(|a, b| a.log_mass.total_cmp(&b.log_mass));
             match found.filter(|lead| (to_beat..self.largest_log_mass()).contains(&lead.log_mass)) {
-                Some(lead) => best = Some((lead.site.free.clone(), lead.log_mass)),
+                Some(lead) => best = Some(lead.clone()),
                 None => return Ok(()),
             }
         }
@@ -203,15 +200,23 @@ impl<'a> Search<'a> {
 
     /// Keeps those `sites` that are above the envelope.
     fn note(&mut self, sites: Vec<Site>) -> Result<()> {
-        let mut latent = filled(0.0, self.space.dimension())?;
-        for site in sites {
-            let mut lead =
-                Lead { site, log_mass: f64::INFINITY, is_guess: true, excess: f64::INFINITY };
-            if self.regions.iter().all(|region| lead.survives(region, &mut latent)) {
-                push(&mut self.leads, lead)?;
+        let guess =
+            |site| Lead { site, log_mass: f64::INFINITY, is_guess: true, excess: f64::INFINITY };
+        let (mut leads, d, regions) =
+            (collect(sites.into_iter().map(guess))?, self.space.dimension(), &self.regions);
+        let nanos = leads.len() * (40 + 10 * d);
+        self.driver.context.for_each(leads.chunks_mut(64), nanos, |leads| {
+            let mut latent = filled(0.0, d)?;
+            for lead in leads {
+                for region in regions {
+                    if !lead.survives(region, &mut latent) {
+                        break;
+                    }
+                }
             }
-        }
-        Ok(())
+            Ok(())
+        })?;
+        extend(&mut self.leads, leads.into_iter().filter(|lead| lead.excess > 0.0))
     }
 
     fn take_best_lead(&mut self, with_guesses: bool) -> Option<Site> {

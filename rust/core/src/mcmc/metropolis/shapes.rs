@@ -171,13 +171,13 @@ impl Bend {
         }
         let least_gain = ((4.0 + 2.0 * (d as f64).ln()) / effective).max(0.015);
         let mut pairs = gains(rows, quantiles)?;
-        pairs.retain(|&(gain, ..)| gain > least_gain);
-        pairs.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
+        pairs.retain(|pair| pair.gain > least_gain);
+        pairs.sort_unstable_by(|a, b| b.gain.total_cmp(&a.gain));
         let mut parents = vec![None; d];
         let ancestors = |parents: &[Option<usize>], of| {
             std::iter::successors(Some(of), |&index: &usize| parents[index]).collect::<Vec<_>>()
         };
-        for (_, child, parent) in pairs {
+        for Pair { child, parent, .. } in pairs {
             if parents[child].is_none() && !ancestors(&parents, parent).contains(&child) {
                 parents[child] = Some(parent);
             }
@@ -253,9 +253,16 @@ impl Bend {
     }
 }
 
-/// For each (child, parent), a rough gain in log-likelihood per draw from a bend: by the child's
-/// partial correlation with `t²`, and that of `√|child|` with `t`.
-fn gains(rows: &[f64], quantiles: &[Quantiles]) -> Result<Vec<(f64, usize, usize)>> {
+/// Two parameters that a bend could join.
+struct Pair {
+    child: usize,
+    parent: usize,
+    /// Roughly what the bend would add to the log-likelihood of a draw.
+    gain: f64,
+}
+
+/// Each pair's gain, by the child's partial correlation with `t²`, and that of `√|child|` with `t`.
+fn gains(rows: &[f64], quantiles: &[Quantiles]) -> Result<Vec<Pair>> {
     let d = quantiles.len();
     let mut features = zeros_array((rows.len() / d, 3 * d + 1))?;
     features.column_mut(3 * d).fill(1.0);
@@ -279,7 +286,7 @@ fn gains(rows: &[f64], quantiles: &[Quantiles]) -> Result<Vec<(f64, usize, usize
     let gain = |(child, parent): (usize, usize)| {
         let curve = partial(child, d + parent, parent);
         let widening = partial(2 * d + child, parent, child);
-        (-0.5 * ((1.0 - curve) * (1.0 - widening)).max(1e-9).ln(), child, parent)
+        Pair { child, parent, gain: -0.5 * ((1.0 - curve) * (1.0 - widening)).max(1e-9).ln() }
     };
     collect(pairs.filter(|(child, parent)| child != parent).map(gain))
 }

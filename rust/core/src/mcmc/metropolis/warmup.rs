@@ -58,7 +58,7 @@ fn tuned(adaptation: Adaptation, steps: usize, is_complete: bool) -> Tuned<Kerne
     Tuned { kernel: Kernel { is_complete, ..kernel }, walkers, steps }
 }
 
-/// For another sampler: draws from each region that a brief search finds, from the starts and from
+/// For another sampler: the draws of each region that a brief search finds, from the starts and from
 /// the places that its chains have `reached`.
 pub fn draws_from_each_region(
     driver: &Driver,
@@ -66,11 +66,11 @@ pub fn draws_from_each_region(
     initial: &[f64],
     reached: &[Walker],
     seed: Seed,
-) -> Result<Vec<Site>> {
+) -> Result<Vec<Vec<Site>>> {
     let walkers = driver.start(space, initial, seed)?;
     let steps = ((2000 + 500 * space.dimension()) / walkers.len()).max(50);
     let mut search = Search::new(driver, space, seed.child(0));
     search.begin(walkers, reached, Length::AtMost(steps))?;
     let regions = search.finish(steps, SEARCH_BUDGET * steps)?.regions;
-    Ok(regions.into_iter().flat_map(|region| region.draws).collect())
+    Ok(regions.into_iter().map(|region| region.draws).collect())
 }

@@ -20,37 +20,51 @@ pub const MOST_SEARCHED_DIMENSIONS: usize = 20;
 /// More chains than this share their places.
 const MOST_PLACES: usize = 64;
 
-/// Walkers at places far apart, chosen from where `walkers` are and from the draws of the Metropolis
-/// sampler's search. Each next place is the furthest from those before it, in log-density and in
-/// the parameters divided by their `scales`.
-pub fn disperse(
-    driver: &Driver,
-    space: &Space,
-    initial: &[f64],
-    walkers: &[Walker],
-    scales: ArrayView1<f64>,
-    seed: Seed,
-) -> Result<Vec<Walker>> {
-    let values = Values(driver.density);
-    let mut sites =
-        draws_from_each_region(&driver.with_density(&values), space, initial, walkers, seed)?;
-    for walker in walkers {
-        push(&mut sites, walker.position.site()?)?;
-    }
-    let squared_distance = |a: &Site, b: &Site| {
-        let apart = (0..scales.len()).map(|i| ((a.free[i] - b.free[i]) / scales[i]).powi(2));
-        apart.sum::<f64>() + (a.log_target - b.log_target).powi(2)
-    };
-    let (mut places, mut gaps) = (Vec::new(), filled(f64::INFINITY, sites.len())?);
-    while places.len() < walkers.len().min(MOST_PLACES) {
-        let furthest = gaps.iter().zip(&sites).max_by(|a, b| a.0.total_cmp(b.0));
-        let (_, place) = furthest.expect("there is a walker");
-        for (gap, site) in gaps.iter_mut().zip(&sites) {
-            *gap = gap.min(squared_distance(site, place));
+/// Places far apart, at which to put the chains.
+pub struct Dispersal {
+    places: Vec<Site>,
+    pub has_several_regions: bool,
+}
+
+impl Dispersal {
+    /// Chooses among where `walkers` are and the draws of the Metropolis sampler's search. Each next
+    /// place is the furthest from those before it, in log-density and in the parameters divided by
+    /// their `scales`.
+    pub fn new(
+        driver: &Driver,
+        space: &Space,
+        initial: &[f64],
+        walkers: &[Walker],
+        scales: ArrayView1<f64>,
+        seed: Seed,
+    ) -> Result<Self> {
+        let values = Values(driver.density);
+        let regions =
+            draws_from_each_region(&driver.with_density(&values), space, initial, walkers, seed)?;
+        let has_several_regions = regions.len() > 1;
+        let mut sites = regions.concat();
+        for walker in walkers {
+            push(&mut sites, walker.position.site()?)?;
         }
-        places.push(&place.free[..]);
+        let squared_distance = |a: &Site, b: &Site| {
+            let apart = (0..scales.len()).map(|i| ((a.free[i] - b.free[i]) / scales[i]).powi(2));
+            apart.sum::<f64>() + (a.log_target - b.log_target).powi(2)
+        };
+        let (mut places, mut gaps) = (Vec::new(), filled(f64::INFINITY, sites.len())?);
+        while places.len() < walkers.len().min(MOST_PLACES) {
+            let furthest = gaps.iter().zip(&sites).max_by(|a, b| a.0.total_cmp(b.0));
+            let (_, place) = furthest.expect("there is a walker");
+            for (gap, site) in gaps.iter_mut().zip(&sites) {
+                *gap = gap.min(squared_distance(site, place));
+            }
+            places.push(place.clone());
+        }
+        Ok(Self { places, has_several_regions })
     }
-    driver.start_at_each(space, places.into_iter(), seed.child(2))
+
+    pub fn walkers(&self, driver: &Driver, space: &Space, seed: Seed) -> Result<Vec<Walker>> {
+        driver.start_at_each(space, self.places.iter().map(|place| &place.free[..]), seed)
+    }
 }
 
 /// A density without its gradient.

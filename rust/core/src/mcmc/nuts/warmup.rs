@@ -1,7 +1,7 @@
 //! Warm-up of the no-U-turn sampler: windows of growing length, each of which tunes the step size
 //! and then refits the metric to all the chains, and last ones for the step size alone.
 
-use super::dispersal::{MOST_SEARCHED_DIMENSIONS, disperse};
+use super::dispersal::{Dispersal, MOST_SEARCHED_DIMENSIONS};
 use super::kernel::{Adaptation, Kernel};
 use super::metric::{MOST_DENSE, Metric, draws_for_dense};
 use crate::Result;
@@ -84,16 +84,23 @@ pub fn warm_up(
     }
     warmup.kernel.max_depth = max_depth;
     if last > 0 {
-        if d <= MOST_SEARCHED_DIMENSIONS {
-            let (walkers, scales) = (&warmup.walkers, warmup.kernel.metric.scales()?);
-            warmup.walkers =
-                disperse(driver, space, initial, walkers, scales.view(), seed.child(0))?;
+        let scales = warmup.kernel.metric.scales()?;
+        let disperse = || {
+            Dispersal::new(driver, space, initial, &warmup.walkers, scales.view(), seed.child(0))
+        };
+        let dispersal = (d <= MOST_SEARCHED_DIMENSIONS).then(disperse).transpose()?;
+        if let Some(dispersal) = &dispersal {
+            warmup.walkers = dispersal.walkers(driver, space, seed.child(1))?;
         }
         let tuner = |target| StepTuner::new(target, 0.25 / (1.0 - target));
         close_calls += warmup.run(last, tuner(target.unwrap_or(USUAL_TARGET)))?.1;
         // Energy errors that come near a divergence are far commoner than divergences.
         let fallback = if close_calls > 1 { CAUTIOUS_TARGET } else { USUAL_TARGET };
         warmup.run(last, tuner(target.unwrap_or(fallback)))?;
+        // A chain may have left its region since, by a way that it would seldom find back.
+        if let Some(dispersal) = dispersal.filter(|dispersal| dispersal.has_several_regions) {
+            warmup.walkers = dispersal.walkers(driver, space, seed.child(2))?;
+        }
     }
     Ok(Tuned { kernel: warmup.kernel, walkers: warmup.walkers, steps: warmup.steps })
 }

@@ -83,9 +83,7 @@ pub(super) fn solve(
         variables.beta.copy_from_slice(start);
     }
     let (mut rounds, mut setbacks) = (0, 0);
-    // Each well-solved round lowers the objective, so the last of them is the best.
-    let mut best = None;
-    let mut report = loop {
+    let report = loop {
         let far = FAR * variables.largest_target();
         let is_far = collect((0..len).map(|i| variables.beta[i] == 0.0 && slopes.slack(i) > far))?;
         let round = Round { solver, data: &data, sizes: &sizes, is_far: &is_far, leverage };
@@ -104,9 +102,6 @@ pub(super) fn solve(
         if let Some(status) = status {
             break Report { status, steps: progress.steps, violation };
         }
-        if gap <= tol {
-            best = Some((variables.copy()?, Iterate { weights: copied(&state.weights)?, ..state }));
-        }
         let largest = sizes.iter().copied().fold(0.0, f64::max);
         for (i, size) in sizes.iter_mut().enumerate() {
             let is_missed = is_far[i] && slopes.slack(i) < 0.0;
@@ -114,12 +109,6 @@ pub(super) fn solve(
             *size = expected.max(FASTEST_FALL * *size);
         }
     };
-    if let Some(best) =
-        best.filter(|_| !matches!(report.status, Status::Optimal | Status::Unbounded))
-    {
-        (*variables, state) = best;
-        report.violation = state.excess;
-    }
     let columns = data.wide_columns.iter().map(|&column| vectors.original_column(column));
     Ok((report, Primal { weights: collect(columns.zip(state.weights))?, offset: state.offset }))
 }

@@ -22,6 +22,12 @@ def synthetic(n_rows, n_cols, n_classes=2):
     return X[:n_rows], X[n_rows:], y[:n_rows], y[n_rows:]
 
 
+def small_classes(n_classes, per_class):
+    rng, y = np.random.default_rng(0), np.arange(n_classes * per_class) % n_classes
+    X, X_test = rng.normal(size=(2, len(y), 10)) + rng.normal(size=(n_classes, 10))[y]
+    return X, X_test, y, y
+
+
 def magic(n_rows):
     X, X_test, y, y_test = datasets.magic()
     rows = np.random.default_rng(0).permutation(len(y))[:n_rows]
@@ -179,6 +185,9 @@ ROWS = [
     row("svc/predict-one", "magic 6000x10", partial(magic, 6000), first="scikit-learn"),
     row("svc/predict-one", "digits, 10 classes", digits, first="scikit-learn"),
     row("svc/other", "fit iris 120x4, 3 classes", iris, first="scikit-learn"),
+    row(
+        "svc/other", "fit 600x10, 200 classes", partial(small_classes, 200, 3), first="scikit-learn"
+    ),
     row("svc/other", "fit 100x5000", partial(synthetic, 100, 5000)),
     row(
         "svc/other",

@@ -105,11 +105,25 @@ def test_rows_with_common_and_rare_columns(kernel, storage):
         assert_allclose(model.decision_function(queries), expected, atol=1e-10)
 
 
-def test_max_iter_stops_the_solver_and_says_so():
-    X, y = blobs(500, 3)
+@given(problems(18, KERNELS))
+def test_kkt_conditions_hold_on_a_few_points(problem):
+    model, X, y, weights = problem
+    assert_optimal(model.fit(X, y, weights), gram_of(model, X, X), y, weights)
+
+
+@pytest.mark.parametrize("C", [1, 1000])
+def test_kkt_conditions_hold_for_many_small_classes(C):
+    X, y = blobs(100, 3, 25)
+    model = SVC(C=C).fit(X, y)
+    assert_optimal(model, gram_of(model, X, X), y)
+
+
+@pytest.mark.parametrize(("n_rows", "max_iter"), [(500, 10), (12, 2)])
+def test_max_iter_stops_the_solver_and_says_so(n_rows, max_iter):
+    X, y = blobs(n_rows, 3)
     with pytest.warns(ConvergenceWarning, match="max_iter"):
-        model = SVC(max_iter=10).fit(X, y)
-    assert (model.converged_, model.fit_status_, list(model.n_iter_)) == (False, 1, [10])
+        model = SVC(max_iter=max_iter).fit(X, y)
+    assert (model.converged_, model.fit_status_, list(model.n_iter_)) == (False, 1, [max_iter])
     ((beta, _, targets, lower, upper, _),) = machines(model, len(X), y)
     rising, falling = reference.slopes(targets - gram_of(model, X, X) @ beta, beta, lower, upper)
     assert model.violation_ == pytest.approx(rising.max() - falling.min(), abs=1e-4)

@@ -4,6 +4,7 @@
 //! multipliers that moved. *Shrinking* sets aside the points that are settled at a bound while the
 //! rest are worked on, recursively; they then catch up on the net change in one product.
 
+use super::few_points;
 use super::selection::{Selector, Side};
 use super::settings::{Progress, Settings, Status};
 use super::subproblem::optimise;
@@ -124,6 +125,10 @@ impl<'a, T: Real> Decomposition<'a, T> {
         let (tol, scale) = (self.settings.tol, self.scale);
         self.tolerance = tol * scale.unit(variables, tol);
         loop {
+            // Double precision is for hard problems, on which these steps would crawl.
+            if variables.len() <= few_points::MOST_POINTS && size_of::<T>() == 4 {
+                self.step_directly(variables)?;
+            }
             self.reduce_gap(variables, 0.0)?;
             // The function's own scale is known only once there is a function.
             let tolerance = tol * scale.unit(variables, tol);
@@ -132,6 +137,20 @@ impl<'a, T: Real> Decomposition<'a, T> {
             }
             self.tolerance = 0.9 * tolerance;
         }
+    }
+
+    fn steps_left(&self) -> u64 {
+        self.settings.max_steps.map_or(u64::MAX, |most| most - self.progress.steps)
+    }
+
+    /// It aims below the target, which the noise of its steps will lower.
+    fn step_directly(&mut self, variables: &mut Variables) -> Result<()> {
+        let (target, steps_left) = (0.5 * self.target(), self.steps_left());
+        let (steps, falls) =
+            few_points::optimise(self.context, self.gram, variables, target, steps_left)?;
+        self.progress.steps += steps;
+        self.halt = self.progress.limit(self.settings, variables);
+        self.note_noise(&variables.points, &falls)
     }
 
     /// Narrows the gap to the target, or to `floor` if that is larger.
@@ -181,8 +200,7 @@ impl<'a, T: Real> Decomposition<'a, T> {
         target: f64,
     ) -> Result<f64> {
         self.set.load(variables, chosen, level)?;
-        let steps_left =
-            self.settings.max_steps.map_or(u64::MAX, |most| most - self.progress.steps);
+        let steps_left = self.steps_left();
         let finest = if chosen.len() == variables.len() { 0.5 * self.target() } else { target };
         let effort = optimise(self.context, &mut self.set, target, finest, steps_left)?;
         let (moved, falls) = assign(variables, chosen, &self.set.beta)?;

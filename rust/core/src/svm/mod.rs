@@ -18,6 +18,7 @@
 //!   of linear problems that are not.
 //! - `decomposition` shrinks the problem and picks one `working_set` after another. That
 //!   `subproblem` is optimised by `smo`, or by the `active_set` method where that crawls.
+//!   A problem of `few_points` needs no working set.
 //! - `calibration` fits sigmoids. `vote` and `coupling` turn the pairs' outputs into a class or
 //!   its probabilities.
 
@@ -26,6 +27,7 @@ mod calibration;
 mod classify;
 mod coupling;
 mod decomposition;
+mod few_points;
 mod machine;
 mod models;
 mod preconditioner;

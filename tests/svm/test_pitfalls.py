@@ -158,7 +158,8 @@ def test_a_few_coded_rows_on_the_margin_converge(seed):
     margins = np.where(y, 1, -1) * model.decision_function(X)
     primal = np.sum(model.coef_**2) / 2 + 10 * np.maximum(1 - margins, 0).sum()
     dual = abs(model.dual_coef_).sum() - np.sum(model.coef_**2) / 2
-    assert model.converged_ and primal == pytest.approx(dual, rel=1e-3)
+    assert model.converged_
+    assert primal == pytest.approx(dual, rel=1e-3)
     assert_weights_follow_the_multipliers(model)
 
 

@@ -8,6 +8,8 @@ import numpy as np
 from statrs_py._statrs import hmm as _core
 from statrs_py._types import Array, Floats
 
+_FLOAT = np.dtype(np.float64)
+
 
 class Model(NamedTuple):
     kind: str
@@ -17,6 +19,8 @@ class Model(NamedTuple):
 
 
 def as_floats(name: str, value: Any) -> Floats:
+    if type(value) is np.ndarray and value.dtype is _FLOAT:
+        return value
     try:
         array = np.asarray(value)
         if array.dtype.kind not in "biufO":

@@ -8,12 +8,16 @@ from numpy.typing import ArrayLike
 
 from statrs_py._inputs.parameters import check_real
 from statrs_py._inputs.sequences import Sequences
+from statrs_py._statrs import hmm as _core
 from statrs_py._types import Floats, RandomSource
 from statrs_py.hmm import _covariance as covariance
 from statrs_py.hmm._arrays import Model, as_floats, check_prior, check_shape
 from statrs_py.hmm._base import BaseHMM
 from statrs_py.hmm._starts import Start, cluster_means, fill_missing, standardised
 from statrs_py.hmm._training import Rules
+
+# The core takes a Gaussian as a mixture of one.
+_WEIGHTS = np.ones((_core.MOST_STATES, 1))
 
 
 class GaussianHMM(BaseHMM):
@@ -141,12 +145,8 @@ implementation, n_init
             covariance.check_entries(own, True)
         matrices = covariance.has_matrices(kind)
         own = check_shape("covars_", own, (n_states, n, n) if matrices else (n_states, n))
-        # The core takes a Gaussian as a mixture of one.
-        return "full" if matrices else "diagonal", [
-            np.ones((n_states, 1)),
-            means[:, None],
-            own[:, None],
-        ]
+        arrays = [_WEIGHTS[:n_states], means[:, None], own[:, None]]
+        return "full" if matrices else "diagonal", arrays
 
     def _store_emission(self, arrays: Sequence[Floats]) -> None:
         _, self.means_, own = (array[:, 0] for array in arrays)

@@ -32,7 +32,7 @@ def test_twenty_states():
     assert shortfall(truth, truth.sample(8000, 0)[0], seed=0) < 3
 
 
-@pytest.mark.parametrize("seed", [17, 32, 64, 85, 93, 131, 161, 192, 1165, 1377])
+@pytest.mark.parametrize("seed", [17, 32, 64, 85, 93, 131, 161, 192, 1165, 1377, 2315])
 def test_models_on_which_ten_starts_fall_short(seed):
     _, truth, X = hmm_starts.problem(seed)
     assert shortfall(truth, X, seed) < hmm_starts.MARGIN
@@ -54,6 +54,12 @@ def test_no_state_sits_on_rounded_durations(real_data, seed, states, tol):
     assert model.score(X) > -196
 
 
+@pytest.mark.parametrize("seed", [3, 8])
+def test_runs_that_escape_ties_are_not_trusted_for_agreeing(real_data, seed):
+    X = real_data.arrays("geyser")["duration"]
+    assert hmm.GaussianHMM(4, random_state=seed).fit(X).score(X) > -167
+
+
 def test_a_flag_that_is_rare_in_a_passing_state_is_no_collapse():
     rng, states = np.random.default_rng(0), np.arange(1000) % 2
     X = np.c_[rng.normal(8.0 * states), rng.random(1000) < np.where(states, 0.5, 0.03)]
@@ -70,11 +76,14 @@ def test_a_sensor_that_sticks_once_amid_its_usual_values_is_a_state(model, seed)
     assert_array_equal(np.flatnonzero(path == path[1030]), np.arange(1020, 1050))
 
 
-@pytest.mark.parametrize("n_init", [10, 30])
-def test_no_state_sits_on_holidays(real_data, n_init):
+@pytest.mark.parametrize(
+    ("share", "n_init", "seed"), [(0.035, 10, 0), (0.035, 30, 0), (0.1, 10, 5), (0.1, 10, 8)]
+)
+def test_no_state_sits_on_holidays(real_data, share, n_init, seed):
+    """With a tenth of zeros, every start collapses."""
     X = real_data.arrays("sp500_returns")["returns"].copy()
-    X[np.random.default_rng(0).random(len(X)) < 0.035] = 0
-    assert least_variance(hmm.GaussianHMM(3, n_init=n_init, random_state=0).fit(X)) > 0.05
+    X[np.random.default_rng(0).random(len(X)) < share] = 0
+    assert least_variance(hmm.GaussianHMM(3, n_init=n_init, random_state=seed).fit(X)) > 0.05
 
 
 @pytest.mark.parametrize("kind", TYPES[:3])

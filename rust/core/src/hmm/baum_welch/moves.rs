@@ -123,6 +123,28 @@ pub fn unfold(model: &Model) -> Result<Model<'static>> {
     assemble(model, emission, |i, j| model.transitions[[i / count, j / count]] * weights[[j, 0]])
 }
 
+/// Turns the `idle` component of a mixture into a twin of the `parent`, which may be in another
+/// state. Components are numbered through all the states.
+pub fn reseat(
+    model: &Model,
+    idle: usize,
+    parent: usize,
+    generator: &mut Generator,
+) -> Result<Model<'static>> {
+    let (count, unfolded) = (model.emission.components(), unfold(model)?);
+    let mut sources: Vec<usize> = (0..unfolded.states()).collect();
+    sources[idle] = parent;
+    let mut twinned = with_states(&unfolded, &sources, |_, _| 1.0)?;
+    twinned.emission.separate([idle, parent], generator)?;
+    let mut emission: Vec<_> =
+        twinned.copy_emission()?.into_iter().map(|array| regrouped(array, count)).collect();
+    let weights = &mut emission[0];
+    weights.assign(&model.emission.arrays()[0]);
+    weights[[idle / count, idle % count]] = 0.5 / count as f64;
+    probabilities::normalise(weights.view_mut());
+    assemble(model, emission, |i, j| model.transitions[[i, j]])
+}
+
 /// Gathers states, `count` at a time, into mixtures. Those go together that follow and precede the
 /// same others, so that the groups keep the most information about the next step.
 pub fn fold(model: &Model, occupancy: &Array1<f64>, count: usize) -> Result<Model<'static>> {

@@ -8,6 +8,7 @@
 //! 3. Mixtures may also have their components in the wrong states. Each component becomes a state,
 //!    that model is improved likewise, and its states are grouped again.
 //! 4. An optimum that only one run has reached may not be the best, so the next start is improved too.
+//! 5. If mixtures still disagree, their idlest components are tried in the places of all the others.
 //!
 //! A run with a collapsed state ranks below every run without one, and is no base for moves.
 
@@ -43,6 +44,9 @@ const CHEAP_STATES: usize = 16;
 
 /// The most starts that are improved, where rounds are cheap.
 const MOST_BASES: usize = 4;
+
+/// The components that a round tries to reseat.
+const IDLE_COMPONENTS: usize = 2;
 
 /// A round measures at most this many splits, of the busiest states, and removals, of the idlest.
 const MOST_MEASURED: usize = 64;
@@ -99,22 +103,59 @@ impl Search<'_> {
     /// What it finds joins the `runs`.
     fn explore(&self, runs: &mut Vec<Run>) -> Result<()> {
         let (starts, states) = (runs.len(), runs[0].model.states());
-        let bases = if has_cheap_rounds(states) { MOST_BASES.min(starts) } else { 1 };
-        for base in 0..bases {
+        // Few runs escape from equal values, and those that do may agree on a poor optimum.
+        let has_ties = runs.iter().flat_map(|run| &run.collapsed).any(|own| own.is_on_ties);
+        for base in 0..MOST_BASES.min(starts) {
             let best_unused = base + self.finish_best(&mut runs[base..starts], self.stop)?;
             runs[base..=best_unused].rotate_right(1);
             let patience = match states {
-                FEW_STATES => usize::from(!self.is_confirmed(runs)),
+                FEW_STATES if runs[base].collapsed.is_empty() => {
+                    usize::from(!self.is_confirmed(runs))
+                }
                 ..FEW_STATES => 0,
                 _ => SPLITS.len(),
             };
             let seed = self.seed.child(base as u64);
             runs.extend(self.rearrange(&runs[..starts], &runs[base], patience, seed)?);
-            if self.is_confirmed(runs) {
+            let goes_on = match has_cheap_rounds(states) {
+                true => has_ties || !self.is_confirmed(runs),
+                false => states == FEW_STATES && runs.iter().all(|run| !run.collapsed.is_empty()),
+            };
+            if !goes_on {
                 break;
             }
         }
+        for round in MOST_BASES as u64.. {
+            let best = &runs[self.leader(runs.iter())];
+            if states <= FEW_STATES || !has_few_components(&best.model) || self.is_confirmed(runs) {
+                break;
+            }
+            let Some(better) = self.reseat(best, self.seed.child(round))? else { break };
+            runs.push(better);
+        }
         Ok(())
+    }
+
+    /// A better optimum, if an idle component of a mixture does more as the twin of another.
+    fn reseat(&self, current: &Run, seed: Seed) -> Result<Option<Run>> {
+        if !current.collapsed.is_empty() {
+            return Ok(None);
+        }
+        let (model, count) =
+            (moves::smoothed(&current.model)?, current.model.emission.components());
+        let weights = &current.model.emission.arrays()[0];
+        let rows =
+            |own: usize| current.occupancy[own / count] * weights[[own / count, own % count]];
+        let mut components: Vec<usize> = (0..weights.len()).collect();
+        components.sort_by(|&a, &b| rows(a).total_cmp(&rows(b)));
+        let (mut runs, mut generator) = (Vec::new(), Generator::new(seed, 0));
+        for &idle in &components[..IDLE_COMPONENTS] {
+            for &parent in components.iter().filter(|&&parent| parent != idle) {
+                runs.push(self.retied(&moves::reseat(&model, idle, parent, &mut generator)?)?);
+            }
+        }
+        let iterations = self.race(&mut runs, FIRST_HEAT_MOVES)?;
+        Ok(self.challenge(&mut runs, iterations, current)?.map(|winner| runs.swap_remove(winner)))
     }
 
     /// Whether two of the `runs` have reached the best optimum, and it has no collapsed state.
@@ -131,7 +172,6 @@ impl Search<'_> {
         patience: usize,
         seed: Seed,
     ) -> Result<Vec<Run>> {
-        let (states, count) = (winner.model.states(), winner.model.emission.components());
         // The starts that escape a collapse may be the poorest. What is left of the others can do better.
         let likeliest =
             starts.iter().max_by(|a, b| a.log_likelihood().total_cmp(&b.log_likelihood()));
@@ -142,9 +182,8 @@ impl Search<'_> {
             return Ok(Vec::new());
         }
         let mut found = self.improve(base, patience, seed.child(0))?;
-        let may_be_misgrouped = count > 1
-            && states * count <= MOST_COMPONENTS
-            && (states > FEW_STATES || moves::has_distant_components(&base.model));
+        let may_be_misgrouped = has_few_components(&base.model)
+            && (base.model.states() > FEW_STATES || moves::has_distant_components(&base.model));
         if may_be_misgrouped {
             let current = found.as_ref().unwrap_or(base);
             let mut runs = [self.regroup(&current.model, seed.child(2))?];
@@ -185,8 +224,12 @@ impl Search<'_> {
         let unfolded = self.improve(&unfolded, 1, seed)?.unwrap_or(unfolded);
         let folded =
             moves::fold(&unfolded.model, &unfolded.occupancy, model.emission.components())?;
-        // One iteration restores any ties between the covariances, before the history begins.
-        self.run(&self.climb(&moves::smoothed(&folded)?, 1)?.model)
+        self.retied(&moves::smoothed(&folded)?)
+    }
+
+    /// One iteration restores any ties between the covariances, before the history begins.
+    fn retied(&self, start: &Model) -> Result<Run> {
+        self.run(&self.climb(start, 1)?.model)
     }
 
     /// Makes rounds of moves until `patience` in a row have failed. Returns a better run, if any.
@@ -384,6 +427,12 @@ impl Search<'_> {
 
 fn has_cheap_rounds(states: usize) -> bool {
     (FEW_STATES + 1..=CHEAP_STATES).contains(&states)
+}
+
+/// Whether the model has mixtures, with few enough components to move them between states.
+fn has_few_components(model: &Model) -> bool {
+    let count = model.emission.components();
+    count > 1 && model.states() * count <= MOST_COMPONENTS
 }
 
 fn merit(run: &Run) -> (bool, f64) {

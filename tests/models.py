@@ -33,6 +33,7 @@ ESTIMATORS = {
     "neighbors.RadiusNeighborsClassifier": neighbors.RadiusNeighborsClassifier(radius=4),
     "neighbors.RadiusNeighborsRegressor": neighbors.RadiusNeighborsRegressor(radius=4),
     "svm.SVC": svm.SVC(probability=True, random_state=0),
+    "svm.SVCCV": svm.SVCCV([1, 10], [0.01, "scale"], cv=2),
     "svm.SVR": svm.SVR(kernel="poly"),
     "svm.OneClassSVM": svm.OneClassSVM(),
     "svm.LinearSVC": svm.LinearSVC(),

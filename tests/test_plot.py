@@ -9,6 +9,7 @@ from matplotlib import pyplot
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from scipy import stats
+from sklearn.linear_model import LogisticRegressionCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -17,7 +18,8 @@ from statrs_py.distributions import Binomial, Cauchy
 from statrs_py.hmm import CategoricalHMM, GaussianHMM
 from statrs_py.montecarlo import summarize
 from statrs_py.naive_bayes import GaussianNB
-from statrs_py.svm import SVC
+from statrs_py.neighbors import KNeighborsClassifierCV
+from statrs_py.svm import SVC, SVCCV
 
 # Not a formula, and not a hidden legend entry.
 AWKWARD = [r"$\oops$ & <b>", "_first"]
@@ -143,3 +145,67 @@ def test_states_of_several_sequences_and_of_monthly_data_with_gaps(ax):
     dated = plot.hmm_states(model, frame, times=months)
     np.testing.assert_equal(dated.lines[0].get_ydata(), series)
     assert any("2022" in text for text in shown_text(dated))
+
+
+def overlapping_classes(n_classes=2):
+    rng = np.random.default_rng(0)
+    y = np.arange(90) % n_classes
+    return rng.normal(size=(90, 2)) + np.outer(y, [3, 1]), y
+
+
+def test_one_parameter_gives_a_curve(ax):
+    model = KNeighborsClassifierCV([9, 1, 5]).fit(*overlapping_classes())
+    assert plot.validation_curve(model, ax=ax) is ax
+    np.testing.assert_array_equal(ax.lines[0].get_xydata().T, [[1, 5, 9], model.scores_[[1, 2, 0]]])
+    assert f"n_neighbors = {model.n_neighbors_}" in shown_text(ax)
+
+
+@pytest.mark.parametrize("Cs", [[1], [1, np.inf]])
+def test_a_curve_shows_the_settings_that_were_dropped(ax, Cs):
+    model = SVCCV(Cs, [0.3, 1e6] if len(Cs) == 1 else [30]).fit(*overlapping_classes())
+    plot.validation_curve(model, ax=ax)
+    assert ax.get_xlabel() == ("gamma" if len(Cs) == 1 else "C")
+    assert ("dropped early" in shown_text(ax)) == np.isnan(model.scores_).any()
+
+
+def test_two_parameters_give_a_grid(ax):
+    model = SVCCV([10, 1, 1000], [1e6, 0.1], scoring="f1")
+    plot.validation_curve(make_pipeline(StandardScaler(), model).fit(*overlapping_classes()), ax=ax)
+    expected = np.nanmean(model.fold_scores_, axis=0)[[1, 0, 2]][:, ::-1]
+    np.testing.assert_allclose(ax.images[0].get_array().T, expected)
+    assert ax.patches[-1].get_xy() == ([1, 10, 1000].index(model.C_) - 0.5, -0.5)
+    assert {"1000", "held-out f1", f"({expected[0, 1]:.3f})"} <= shown_text(ax)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::UserWarning")
+@pytest.mark.parametrize("is_legacy", [True, False])
+@pytest.mark.parametrize(("n_classes", "ratios"), [(2, [0.0]), (3, [0.0]), (2, [0.5, 0.1])])
+def test_a_logistic_search_in_either_layout(ax, is_legacy, n_classes, ratios):
+    X, y = overlapping_classes(n_classes)
+    # One fold of all the rows makes the path pass through the model's own coefficients.
+    options = {"cv": [(np.arange(90),) * 2], "solver": "saga", "tol": 1e-8, "max_iter": 10_000}
+    model = LogisticRegressionCV(Cs=[1, 0.01, 0.1], l1_ratios=ratios, **options)
+    if "use_legacy_attributes" not in model.get_params():
+        pytest.skip("an earlier scikit-learn")
+    model.set_params(use_legacy_attributes=is_legacy, scoring="neg_log_loss")
+    labels = np.array([*AWKWARD, "z"])[y]
+    pipeline = make_pipeline(StandardScaler(), model).fit(pd.DataFrame(X, columns=AWKWARD), labels)
+    plot.coefficient_path(pipeline, AWKWARD[0], ax=ax)
+    drawn = [line.get_xydata()[-1] for line in ax.lines[:2]]
+    own = model.coef_[0] * (-1 if n_classes == 2 else 1)
+    np.testing.assert_allclose(drawn, [[1, own[0]], [1, own[1]]], atol=1e-4)
+    assert {*AWKWARD, f"coefficient for {AWKWARD[0]}"} <= shown_text(ax)
+    other = plot.validation_curve(model)
+    assert (other.get_ylabel() == "l1_ratio") == (len(ratios) > 1)
+    with pytest.raises(ValueError, match="one of the classes"):
+        plot.coefficient_path(model, "y")
+    with pytest.raises(ValueError, match="names has 1"):
+        plot.coefficient_path(model, names=["a"])
+
+
+@pytest.mark.parametrize("draw", [plot.validation_curve, plot.coefficient_path])
+def test_a_model_that_has_not_searched(draw):
+    with pytest.raises(TypeError, match="must tune itself"):
+        draw(SVC().fit(POINTS, [0, 0, 1]))
+    with pytest.raises(ValueError, match="not fitted"):
+        draw(SVCCV())

@@ -73,3 +73,17 @@ def couple(pair_probabilities, n_classes):
     ones = np.ones((n_classes, 1))
     system = np.block([[A.T @ A, ones], [ones.T, np.zeros((1, 1))]])
     return np.linalg.solve(system, np.eye(n_classes + 1)[-1])[:-1]
+
+
+def cross_validate(X, y, Cs, gammas, folds):
+    """The Gaussian machine's accuracy on labels ±1, by fold, ``C`` and ``gamma``."""
+    scores = np.empty((len(folds), len(Cs), len(gammas)))
+    for (fold, i, j), _ in np.ndenumerate(scores):
+        (train, test), K = folds[fold], gram(X, X, gamma=gammas[j])
+        targets, own = y[train], K[np.ix_(train, train)]
+        lower, upper = np.minimum(Cs[i] * targets, 0.0), np.maximum(Cs[i] * targets, 0.0)
+        beta = smo(own, targets, lower, upper)
+        rising, falling = slopes(targets - own @ beta, beta, lower, upper)
+        values = K[np.ix_(test, train)] @ beta + (rising.max() + falling.min()) / 2
+        scores[fold, i, j] = np.mean(np.sign(values) == y[test])
+    return scores

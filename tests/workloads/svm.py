@@ -2,7 +2,7 @@ import numpy as np
 import scipy.sparse
 
 from statrs_py.kernels import SpectrumKernel, SubsequenceKernel
-from statrs_py.svm import SVC, SVR, OneClassSVM
+from statrs_py.svm import SVC, SVCCV, SVR, OneClassSVM
 
 
 def noisy(n_rows, n_cols, n_classes=2):
@@ -22,6 +22,11 @@ def fitted(model, X, y):
         getattr(model, m)(X[:100]) for m in ("predict", "predict_proba") if hasattr(model, m)
     ]
     return [model.support_, model.intercept_, model.n_iter_, *outputs]
+
+
+def searched(n_cols, n_classes):
+    model = SVCCV([0.1, 1, 100], [0.002, 0.02], cv=4)
+    return [*fitted(model, *noisy(300, n_cols, n_classes)), np.nan_to_num(model.fold_scores_)]
 
 
 def sparse_regression():
@@ -46,11 +51,14 @@ REPEATABLE = {
     "sparse regression": sparse_regression,
     "one class": lambda: fitted(OneClassSVM(tol=1e-6), *noisy(400, 3)),
     "strings": lambda: fitted(SVC(kernel=SpectrumKernel(4)), *dna(300, 30)),
+    "search": lambda: searched(4, 3),
+    "search with a table": lambda: searched(80, 2),
 }
 
 ENDLESS = {
     "fit": lambda: endless_fit(SVC(C=100), *noisy(200_000, 10)),
     "many classes": lambda: endless_fit(SVC(C=100), *noisy(200_000, 10, 10)),
     "strings": lambda: endless_fit(SVC(kernel=SubsequenceKernel(12)), *dna(1000, 300)),
+    "search": lambda: endless_fit(SVCCV(np.geomspace(1, 1e4, 200)), *noisy(6000, 10)),
     "prediction": endless_prediction,
 }

@@ -49,7 +49,6 @@ class KernelModel(Estimator):
     """
 
     kernel: Any
-    gamma: float | str
     degree: int
     coef0: float
     dual_coef_: Matrix
@@ -88,13 +87,11 @@ class KernelModel(Estimator):
             raise ValueError("X has 0 rows, but at least 1 is required")
         return X
 
-    def _fit_kernel(self, X: Matrix, weights: Floats | None) -> tuple[Kernel, Matrix]:
+    def _fit_kernel(
+        self, X: Matrix, weights: Floats | None, gamma: float | str
+    ) -> tuple[Kernel, Matrix]:
         """Fixes the kernel. Returns it with what it applies to, as the core takes them."""
-        gamma = self.gamma
-        if isinstance(gamma, str):
-            check_choice("gamma", gamma, ("scale", "auto"))
-        else:
-            gamma = check_real("gamma", gamma, 0, ends="[)")
+        gamma = check_gamma("gamma", gamma)
         degree = check_integer("degree", self.degree, 0, 2**31 - 1)
         coef0 = check_real("coef0", self.coef0)
         self._function, self._training = None, None
@@ -107,7 +104,7 @@ class KernelModel(Estimator):
         elif self.kernel in ("linear", "precomputed"):
             self._kernel = LINEAR if self.kernel == "linear" else PRECOMPUTED
         else:
-            self._gamma = _resolve_gamma(gamma, X, weights)
+            self._gamma = resolve_gamma(gamma, X, weights)
             self._kernel = (self.kernel, self._gamma, degree, coef0)
         return self._kernel, X
 
@@ -172,7 +169,13 @@ def _shape(X: Matrix) -> tuple[int, ...]:
     return X.shape if hasattr(X, "shape") else (len(X),)
 
 
-def _resolve_gamma(gamma: float | str, X: Matrix, weights: Floats | None) -> float:
+def check_gamma(name: str, gamma: Any) -> float | str:
+    if isinstance(gamma, str):
+        return check_choice(name, gamma, ("scale", "auto"))
+    return check_real(name, gamma, 0, ends="[)")
+
+
+def resolve_gamma(gamma: float | str, X: Matrix, weights: Floats | None) -> float:
     if gamma == "auto":
         return 1 / X.shape[1]
     if gamma == "scale":

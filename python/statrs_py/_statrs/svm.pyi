@@ -1,8 +1,10 @@
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from statrs_py._base.kernel_model import Kernel
 from statrs_py._types import Array, Floats, Integers, Matrix, RandomSource
 from statrs_py.svm._base import Decisions, Settings
+from statrs_py.svm._cross_validation import CoreSearch
 
 _Data: TypeAlias = tuple[Kernel, Matrix]
 
@@ -14,6 +16,9 @@ def classify(
     bounds: Floats,
     calibration: tuple[Floats, RandomSource] | None,
 ) -> dict[str, Any]: ...
+def search(
+    data: _Data, settings: Settings, search: CoreSearch, score: Callable[[int, Floats], Floats]
+) -> tuple[Floats, list[str]]: ...
 def regress(
     data: _Data, settings: Settings, targets: Array, bounds: Floats, epsilon: float
 ) -> dict[str, Any]: ...

@@ -119,7 +119,7 @@ class KernelPerceptron(ClassifierMixin, KernelModel):
         self.classes_, codes = encode_labels(y, self.shape_fit_[0])
         targets, weighted = _epochs.weighted_targets(self, codes, sample_weight)
         coefficients, intercept, reports = _core.fit_dual(
-            self._fit_kernel(X, targets.weights if weighted.n_weighted > 1 else None),
+            self._fit_kernel(X, targets.weights if weighted.n_weighted > 1 else None, self.gamma),
             targets,
             rate=rate,
             fit_intercept=check_flag("fit_intercept", self.fit_intercept),

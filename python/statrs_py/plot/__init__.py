@@ -15,8 +15,10 @@ from statrs_py.plot._classifiers import decision_regions
 from statrs_py.plot._draws import running_estimate, samples
 from statrs_py.plot._hmm import hmm_states, transition_matrix
 from statrs_py.plot._mcmc import pairs, ranks, trace
+from statrs_py.plot._tuning import coefficient_path, validation_curve
 
 __all__ = [
+    "coefficient_path",
     "decision_regions",
     "hmm_states",
     "pairs",
@@ -25,4 +27,5 @@ __all__ = [
     "samples",
     "trace",
     "transition_matrix",
+    "validation_curve",
 ]

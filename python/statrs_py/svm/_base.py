@@ -1,7 +1,6 @@
 """What the kernel machines share: the solver's settings, its result, and the linear shortcut."""
 
 import operator
-import warnings
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from statrs_py._base.kernel_model import LINEAR, KernelModel
 from statrs_py._base.state import State
+from statrs_py._base.warn import warn_caller
 from statrs_py._inputs.parameters import check_flag, check_integer, check_real
 from statrs_py._inputs.sparse import checked_csr
 from statrs_py._inputs.tables import require_fitted
@@ -28,7 +28,7 @@ _MOST_LEVERAGE = 1e10
 
 _NO_WEIGHTS = np.empty((0, 3))
 
-_REMEDIES = {
+REMEDIES = {
     "StepLimit": "it reached max_iter. Raise max_iter, or standardise X",
     "WorkLimit": (
         "the problem is too ill-conditioned to finish in a reasonable time. Lower C, standardise "
@@ -102,9 +102,9 @@ class KernelMachine(KernelModel):
             steps = solution["steps"].sum()
             print(f"{name}: {steps} steps, {len(support)} support vectors, {violation}")
         if not self.converged_:
-            cause = _REMEDIES[failure]
+            cause = REMEDIES[failure]
             message = f"{name} stopped with a {violation}, above tol={self.tol:g}, because {cause}."
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            warn_caller(message, ConvergenceWarning)
 
     def _solved_weights(self) -> Floats:
         """A row (machine, column, weight) for each column too wide to take from ``dual_coef_``.

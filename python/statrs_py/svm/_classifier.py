@@ -1,12 +1,13 @@
 """Support vector classification."""
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from statrs_py._base.estimator import atomic
+from statrs_py._base.kernel_model import Kernel
 from statrs_py._base.scoring import ClassifierMixin
 from statrs_py._base.state import State
 from statrs_py._inputs.labels import MOST_PAIRED_CLASSES, encode_labels, require_few_classes
@@ -16,6 +17,19 @@ from statrs_py._statrs import svm as _core
 from statrs_py._stats.seeds import estimator_generator
 from statrs_py._types import Array, Floats, Matrix, RandomSource
 from statrs_py.svm._base import KernelMachine, multiplier_bounds
+
+
+class Examples(NamedTuple):
+    """The checked arguments of a fit."""
+
+    X: Matrix
+    codes: Array
+    sample_weight: Floats | None
+    weights: Floats | None
+    """Each row's sample weight times its class's."""
+
+    def sample_weight_or_ones(self) -> Floats:
+        return np.ones(len(self.codes)) if self.sample_weight is None else self.sample_weight
 
 
 def _has_probabilities(model: "SVC") -> bool:
@@ -135,19 +149,28 @@ class SVC(ClassifierMixin, KernelMachine):
     @atomic
     def fit(self, X: Matrix, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. A row's weight multiplies its ``C``; weight 0 leaves it out."""
-        settings = self._settings()
+        examples = self._check_examples(X, y, sample_weight)
+        data = self._fit_kernel(examples.X, examples.sample_weight, self.gamma)
+        self._fit_machines(data, examples, self.C)
+        return self
+
+    def _check_examples(self, X: Matrix, y: Any, sample_weight: Any) -> Examples:
+        """Sets the classes, and what is known of ``X``."""
         check_choice("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
         check_flag("break_ties", self.break_ties)
+        check_flag("probability", self.probability)
         X = self._check_training_input(X)
         n_rows = self.shape_fit_[0]
         sample_weight = check_sample_weight(sample_weight, n_rows)
         codes, weights = self._fit_classes(y, sample_weight, n_rows)
-        bounds = multiplier_bounds(self.C, weights, n_rows)
+        return Examples(X, codes, sample_weight, weights)
+
+    def _fit_machines(self, data: tuple[Kernel, Matrix], examples: Examples, C: float) -> None:
+        settings, codes = self._settings(), examples.codes
+        bounds = multiplier_bounds(C, examples.weights, len(codes))
         calibration = None
-        if check_flag("probability", self.probability):
-            rng = estimator_generator(self.random_state)
-            calibration = (np.ones(n_rows) if sample_weight is None else sample_weight, rng)
-        data = self._fit_kernel(X, sample_weight)
+        if self.probability:
+            calibration = (examples.sample_weight_or_ones(), estimator_generator(self.random_state))
         solution = _core.classify(data, settings, len(self.classes_), codes, bounds, calibration)
         if len(self.classes_) == 2:
             # Every pair is positive for its first class, but a lone pair for its second.
@@ -156,8 +179,7 @@ class SVC(ClassifierMixin, KernelMachine):
             solution["solved_weights"][2::3] *= -1
         self._has_weight = np.bincount(codes[bounds > 0], minlength=len(self.classes_)) > 0
         self.probA_, self.probB_ = solution["sigmoids"].reshape(-1, 2).T.copy()
-        self._keep_solution(X, solution)
-        return self
+        self._keep_solution(examples.X, solution)
 
     def _fit_classes(
         self, y: Any, weights: Floats | None, n_rows: int

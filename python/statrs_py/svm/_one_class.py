@@ -79,7 +79,8 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         X = self._check_training_input(X)
         weights = check_sample_weight(sample_weight, self.shape_fit_[0])
         bounds = np.ones(self.shape_fit_[0]) if weights is None else weights
-        self._keep_solution(X, _core.enclose(self._fit_kernel(X, weights), settings, bounds, nu))
+        data = self._fit_kernel(X, weights, self.gamma)
+        self._keep_solution(X, _core.enclose(data, settings, bounds, nu))
         self.offset_ = -self.intercept_
         return self
 

@@ -77,7 +77,7 @@ class SVR(RegressorMixin, KernelMachine):
         targets = check_target(y, n_rows)
         weights = check_sample_weight(sample_weight, n_rows)
         bounds = multiplier_bounds(self.C, weights, n_rows)
-        data = self._fit_kernel(X, weights)
+        data = self._fit_kernel(X, weights, self.gamma)
         self._keep_solution(X, _core.regress(data, settings, targets, bounds, epsilon))
         return self
 

@@ -1,13 +1,15 @@
 //! Kernel support vector machines.
 
-use ndarray::{Dimension, Ix1, Ix2};
-use numpy::{Element, PyArray1};
+use ndarray::{Array3, Dimension, Ix1, Ix2};
+use numpy::{Element, PyArray1, PyArray2, PyArray3};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use statrs_py_core::kernels::{Finish, Queries, Source, Weight};
 use statrs_py_core::memory::collect;
 use statrs_py_core::svm::{
-    self, Ballot, Calibration, Examples, Machine, Report, Settings, Sigmoids,
+    self, Ballot, Calibration, Examples, Fold, Machine, Report, Response, Search, Settings,
+    Sigmoids,
 };
 use statrs_py_core::{Context, Error, ensure};
 
@@ -15,6 +17,7 @@ use crate::arrays::{Input1, Output};
 use crate::call::{exception, run};
 use crate::kernels::model::{Expansion, KernelDataInput};
 use crate::seed::SeedInput;
+use crate::shutdown::attach;
 
 #[derive(FromPyObject)]
 struct SettingsInput {
@@ -24,15 +27,21 @@ struct SettingsInput {
     max_steps: Option<u64>,
 }
 
+impl From<SettingsInput> for Settings {
+    fn from(SettingsInput { tol, shrinking, cache_bytes, max_steps }: SettingsInput) -> Self {
+        Self { tol, shrinking, cache_bytes, max_steps }
+    }
+}
+
 /// `balanced` says that each machine's multipliers sum to 0.
 fn train<T: Send>(
     py: Python<'_>,
     mut data: KernelDataInput,
     balanced: bool,
-    SettingsInput { tol, shrinking, cache_bytes, max_steps }: SettingsInput,
+    settings: SettingsInput,
     work: impl FnOnce(&Context, &Source, Settings) -> Result<T, Error> + Send,
 ) -> PyResult<T> {
-    let (data, settings) = (data.take()?, Settings { tol, shrinking, cache_bytes, max_steps });
+    let (data, settings) = (data.take()?, settings.into());
     run(py, None, |context| work(context, &Source::new(context, data, balanced)?, settings))
 }
 
@@ -65,7 +74,7 @@ fn solution<'py>(
 }
 
 fn single_solution(py: Python<'_>, machine: Machine) -> PyResult<Bound<'_, PyDict>> {
-    let Machine { support, coefficients, intercept, solved_weights, report } = machine;
+    let Machine { support, coefficients, intercept, solved_weights, report, .. } = machine;
     let solved =
         solved_weights.into_iter().map(|(column, value)| Weight { output: 0, column, value });
     solution(py, &support, coefficients, vec![intercept], solved, &[report])
@@ -94,6 +103,78 @@ fn classify<'py>(
     result.set_item("counts", array(py, model.counts.iter().map(|&count| count as i32))?)?;
     result.set_item("sigmoids", array(py, model.sigmoids.as_flattened().iter().copied())?)?;
     Ok(result)
+}
+
+#[derive(FromPyObject)]
+struct FoldInput<'py> {
+    train: Input1<'py, i64>,
+    test: Input1<'py, i64>,
+    class_weights: Input1<'py, f64>,
+    gammas: Input1<'py, f64>,
+}
+
+#[derive(FromPyObject)]
+struct SearchInput<'py> {
+    n_classes: usize,
+    classes: Input1<'py, i32>,
+    weights: Input1<'py, f64>,
+    costs: Input1<'py, f64>,
+    folds: Vec<FoldInput<'py>>,
+    response: String,
+    seed: Option<SeedInput>,
+    perfect: f64,
+}
+
+/// The scores by setting and fold, and how each fit ended that stopped short. `score` is called
+/// on this thread, with a fold's number and its responses.
+#[pyfunction]
+fn search<'py>(
+    py: Python<'py>,
+    mut data: KernelDataInput<'py>,
+    settings: SettingsInput,
+    search: SearchInput<'py>,
+    score: Py<PyAny>,
+) -> PyResult<(Bound<'py, PyArray2<f64>>, Vec<String>)> {
+    let folds = search.folds.iter().map(|fold| Fold {
+        train: fold.train.slice(),
+        test: fold.test.slice(),
+        class_weights: fold.class_weights.slice(),
+        gammas: fold.gammas.slice(),
+    });
+    let search = Search {
+        n_classes: search.n_classes,
+        classes: search.classes.slice(),
+        weights: search.weights.slice(),
+        costs: search.costs.slice(),
+        folds: &collect(folds).map_err(exception)?,
+        response: match search.response.as_str() {
+            "class" => Response::Class { break_ties: false },
+            "untied class" => Response::Class { break_ties: true },
+            "pair values" => Response::PairValues,
+            "class scores" => Response::ClassScores,
+            "probabilities" => Response::Probabilities,
+            other => return Err(PyValueError::new_err(format!("there is no response {other:?}"))),
+        },
+        seed: search.seed.as_ref().map(|seed| seed.0),
+        perfect: search.perfect,
+    };
+    let (data, mut raised) = (data.take()?, None);
+    let mut score = |fold: usize, responses: Array3<f64>| {
+        let scores = attach(|py| {
+            let scores = score.bind(py).call1((fold, PyArray3::from_owned_array(py, responses)))?;
+            Ok(scores.extract::<Input1<f64>>()?.slice().to_vec())
+        });
+        scores.map_err(|error| {
+            raised = Some(error);
+            Error::Interrupted
+        })
+    };
+    let findings = run(py, None, |context| {
+        search.run(context, Source::new(context, data, true)?, settings.into(), &mut score)
+    });
+    let findings = raised.map_or(findings, Err)?;
+    let failures = findings.failures.iter().map(|status| format!("{status:?}"));
+    Ok((PyArray2::from_owned_array(py, findings.scores), collect(failures).map_err(exception)?))
 }
 
 #[pyfunction]
@@ -212,6 +293,7 @@ fn probabilities<'py>(
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(classify, module)?)?;
+    module.add_function(wrap_pyfunction!(search, module)?)?;
     module.add_function(wrap_pyfunction!(regress, module)?)?;
     module.add_function(wrap_pyfunction!(enclose, module)?)?;
     module.add_function(wrap_pyfunction!(pair_groups, module)?)?;

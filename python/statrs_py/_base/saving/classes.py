@@ -50,6 +50,7 @@ SAVED_CLASSES = {
         (neighbors, "KNeighborsRegressor RadiusNeighborsRegressor", shapes.averagers),
         (kernels, "SpectrumKernel SubsequenceKernel", None),
         (svm, "SVC", shapes.one_versus_one),
+        (svm, "SVCCV", shapes.tuned_one_versus_one),
         (svm, "SVR OneClassSVM", shapes.one_expansion),
         (svm, "LinearSVC", shapes.linear),
         (linear_model, "LogisticRegression LogisticRegressionCV Perceptron", shapes.linear),

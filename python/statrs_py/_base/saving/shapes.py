@@ -121,6 +121,14 @@ def one_versus_one(entries: Entries) -> None:
         entries.shape(name, pairs if len(entries["probA_"]) else 0)
 
 
+def tuned_one_versus_one(entries: Entries) -> None:
+    one_versus_one(entries)
+    entries.require("C_", "gamma_", "best_score_")
+    grid = entries.shape("Cs_", None) + entries.shape("gammas_", None)
+    entries.shape("scores_", *grid)
+    entries.shape("fold_scores_", None, *grid)
+
+
 def one_versus_rest(entries: Entries) -> None:
     outputs = entries.classes() if entries.classes() > 2 else 1
     _expansion(entries, outputs, outputs)

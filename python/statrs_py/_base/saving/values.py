@@ -19,6 +19,7 @@ import scipy.sparse
 from statrs_py._base.saving import pipelines
 from statrs_py._base.saving.archive import PLAIN_KINDS
 from statrs_py._base.saving.classes import find_class, saved_name
+from statrs_py._base.saving.splitters import build_splitter, is_splitter, splitter_parts
 from statrs_py._base.state import Persistent, migrate
 from statrs_py._inputs.categories import is_from
 from statrs_py._inputs.sparse import checked_csr
@@ -141,6 +142,8 @@ def _take_apart(value: Any, where: str) -> tuple[str, Any]:
         return "period", [value.ordinal, value.freqstr]
     if is_from("pandas", value, "Timedelta"):
         return "duration", value.to_timedelta64()
+    if is_splitter(value):
+        return "splitter", splitter_parts(value)
     what = "a function" if callable(value) else f"of type {kind.__name__}"
     raise TypeError(
         f"cannot save {where}: it is {what}, and a saved model holds only data; use pickle"
@@ -257,4 +260,5 @@ _PUT_TOGETHER: dict[str, Callable[[Any], Any]] = {
     "period": lambda parts: _pandas().Period(ordinal=parts[0], freq=parts[1]),
     "duration": lambda span: _pandas().Timedelta(span),
     "timestamp": _timestamp,
+    "splitter": build_splitter,
 }

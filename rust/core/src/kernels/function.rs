@@ -130,6 +130,18 @@ pub(super) fn far_square<T: Real>() -> f64 {
 }
 
 impl VectorKernel {
+    /// The same kernel with another `γ`, if it has one.
+    pub(super) fn with_gamma(self, gamma: f64) -> Option<Self> {
+        match self {
+            Self::Linear => None,
+            Self::Polynomial { coef0, degree, .. } => {
+                Some(Self::Polynomial { gamma, coef0, degree })
+            }
+            Self::Gaussian { .. } => Some(Self::Gaussian { gamma }),
+            Self::Sigmoid { coef0, .. } => Some(Self::Sigmoid { gamma, coef0 }),
+        }
+    }
+
     /// The factor on the points that absorbs `γ`. The Gaussian kernel becomes `2^(−|x − y|² / 2)`.
     pub(super) fn scale(self) -> f64 {
         match self {

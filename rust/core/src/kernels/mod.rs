@@ -3,6 +3,8 @@
 //! A learner takes a [`Source`], and reaches its [`Gram`] matrix through a [`RowCache`] and
 //! [`add_product`]. A fitted model predicts through an [`Expansion`].
 //!
+//! The many fits of a search share a `table` of the points' pairs.
+//!
 //! For vectors, rows become `points`, a few hundred of which are `packed` (their sparse tails as
 //! `postings`) to be multiplied with others; `function` turns the products into kernel values.
 
@@ -20,6 +22,7 @@ mod source;
 mod stored_gram;
 mod string_gram;
 pub mod strings;
+mod table;
 mod variance;
 mod vector_gram;
 mod weights;
@@ -30,7 +33,7 @@ pub use expansion::{Expansion, Finish, Queries, Rule, Support};
 pub use function::{VectorKernel, roundoff};
 pub use gram::{Filler, Gram, Terms, padded};
 pub use groups::Group;
-pub use product::add_product;
+pub use product::{add_product, add_products};
 pub use source::{KernelData, Source};
 pub use variance::total_variance;
 pub use vector_gram::Vectors;

@@ -33,7 +33,7 @@ const LEAST_NARROWING: usize = 3;
 const ORIGIN_SAMPLE: usize = 31;
 
 /// The map from rows to points. Sparse rows must be canonical.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Embedding {
     pub kernel: VectorKernel,
     pub n_cols: usize,

@@ -8,6 +8,7 @@ use super::points::points_of;
 use super::stored_gram::StoredGram;
 use super::string_gram::StringGram;
 use super::strings::{StringKernel, Strings};
+use super::table::{Table, TableGram};
 use super::vector_gram::{VectorGram, Vectors};
 use crate::data::Matrix;
 use crate::memory::Buffer;
@@ -16,6 +17,9 @@ use crate::{Context, Result, ensure, invalid};
 
 /// The spread of the points is judged from so many.
 const SPREAD_SAMPLE: usize = 8;
+
+/// Kernel values that take less time than this are computed as quickly as they are looked up.
+const LEAST_NANOS_TO_TABULATE: f64 = 1.0;
 
 /// A kernel with the data that it is applied to. Sparse rows must be canonical.
 pub enum KernelData<'a> {
@@ -28,11 +32,20 @@ pub enum KernelData<'a> {
 pub struct Source<'a> {
     len: usize,
     kind: Kind<'a>,
+    /// Takes the place of the matrix in single precision.
+    tabulated: Option<TableGram>,
 }
 
 enum Kind<'a> {
     Vectors(Box<VectorSource<'a>>),
     Other(Box<dyn Gram<f64> + 'a>),
+}
+
+impl<'a> Kind<'a> {
+    fn of_vectors(vectors: Vectors<'a>) -> Self {
+        let (single, double) = Default::default();
+        Self::Vectors(Box::new(VectorSource { vectors: vectors.into(), single, double }))
+    }
 }
 
 struct VectorSource<'a> {
@@ -48,10 +61,7 @@ impl<'a> Source<'a> {
         let (len, kind) = match data {
             KernelData::Vectors(kernel, x) => {
                 x.check_finite(context, "X")?;
-                let vectors = Vectors::new(kernel, x, balanced)?.into();
-                let (single, double) = Default::default();
-                let source = VectorSource { vectors, single, double };
-                (x.n_rows(), Kind::Vectors(Box::new(source)))
+                (x.n_rows(), Kind::of_vectors(Vectors::new(kernel, x, balanced)?))
             }
             KernelData::Precomputed(x) => {
                 let (n_rows, n_cols) = (x.n_rows(), x.n_cols());
@@ -73,7 +83,46 @@ impl<'a> Source<'a> {
             }
         };
         ensure!((1..=1 << 31).contains(&len), "X must have from 1 to 2**31 rows");
-        Ok(Self { len, kind })
+        Ok(Self { len, kind, tabulated: None })
+    }
+
+    /// Prepares for many fits with a [`Table`] in that order, if it saves time and fits.
+    pub fn tabulate(&mut self, context: &Context, order: &[u32], most_bytes: usize) -> Result<()> {
+        if self.len.saturating_mul(padded::<f32>(self.len)).saturating_mul(4) > most_bytes {
+            return Ok(());
+        }
+        let (table, kernel) = match &self.kind {
+            Kind::Other(gram) => {
+                (Table::new(context, gram.as_ref(), None, order)?, VectorKernel::Linear)
+            }
+            Kind::Vectors(source) => {
+                let plain = Arc::new(source.vectors.with_kernel(VectorKernel::Linear));
+                let products = VectorGram::<f64>::new(context, &plain, &points_of(0..self.len)?)?;
+                let is_in_range = (1e-200..1e200).contains(&products.largest_square);
+                if products.nanos_per_value() < LEAST_NANOS_TO_TABULATE || !is_in_range {
+                    return Ok(());
+                }
+                let kernel = source.vectors.kernel();
+                let is_distance = matches!(kernel, VectorKernel::Gaussian { .. });
+                let squares = is_distance.then_some(&products.points.squares[..]);
+                (Table::new(context, &products, squares, order)?, kernel)
+            }
+        };
+        self.tabulated = Some(TableGram::new(table.into(), kernel));
+        Ok(())
+    }
+
+    /// The same points and table under another `γ`, if the kernel has one.
+    pub fn with_gamma(&self, gamma: f64) -> Option<Self> {
+        let Kind::Vectors(source) = &self.kind else { return None };
+        source.vectors.kernel().with_gamma(gamma).map(|kernel| Self {
+            len: self.len,
+            kind: Kind::of_vectors(source.vectors.with_kernel(kernel)),
+            tabulated: self
+                .tabulated
+                .as_ref()
+                .map(|gram| TableGram::new(gram.table.clone(), kernel)),
+        })
     }
 
     pub fn n_points(&self) -> usize {
@@ -88,9 +137,15 @@ impl<'a> Source<'a> {
 
     /// The matrix in single precision, if that is quicker and its values fit.
     pub fn single(&self, context: &Context) -> Result<Option<&dyn Gram<f32>>> {
-        let Kind::Vectors(source) = &self.kind else { return Ok(None) };
-        let gram = source.gram(context, &source.single)?;
-        let fits = gram.largest_square < 1e20 && (1e-15..1e15).contains(&gram.magnitude());
+        let (gram, largest_square): (&dyn Gram<f32>, _) = match (&self.tabulated, &self.kind) {
+            (Some(gram), _) => (gram, gram.largest_square()),
+            (None, Kind::Vectors(source)) => {
+                let gram = source.gram(context, &source.single)?;
+                (gram, gram.largest_square)
+            }
+            (None, Kind::Other(_)) => return Ok(None),
+        };
+        let fits = largest_square < 1e20 && (1e-15..1e15).contains(&gram.magnitude());
         Ok(fits.then_some(gram))
     }
 
@@ -130,6 +185,16 @@ impl<'a> Source<'a> {
         let spread = falls.sum::<f64>().abs();
         // A sample of equal points says nothing about the others.
         if spread > 0.0 { Ok(spread) } else { Ok(self.double(context)?.magnitude()) }
+    }
+
+    /// Whether the matrix is positive semidefinite, as far as is known, so that a machine has one optimum.
+    pub fn is_convex(&self) -> bool {
+        let Kind::Vectors(source) = &self.kind else { return true };
+        match source.vectors.kernel() {
+            VectorKernel::Sigmoid { .. } => false,
+            VectorKernel::Polynomial { coef0, .. } => coef0 >= 0.0,
+            VectorKernel::Linear | VectorKernel::Gaussian { .. } => true,
+        }
     }
 
     /// The data, if the kernel is linear.

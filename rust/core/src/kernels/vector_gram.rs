@@ -12,9 +12,10 @@ use crate::simd::Real;
 use crate::{Context, Result, dispatch, with_rows};
 
 /// The rows, without their empty columns, and their map to points.
+#[derive(Clone)]
 pub struct Vectors<'a> {
     original: Matrix<'a>,
-    used: Option<UsedColumns>,
+    used: Option<Arc<UsedColumns>>,
     balanced: bool,
     embedding: Embedding,
 }
@@ -23,10 +24,17 @@ impl<'a> Vectors<'a> {
     pub(super) fn new(kernel: VectorKernel, original: Matrix<'a>, balanced: bool) -> Result<Self> {
         let centred = matches!(kernel, VectorKernel::Gaussian { .. })
             || (balanced && kernel == VectorKernel::Linear);
-        let used = UsedColumns::new(original)?;
+        let used = UsedColumns::new(original)?.map(Arc::new);
         let x = used.as_ref().map_or(original, |used| used.compact(original));
         let embedding = Embedding::new(kernel, x, centred)?;
         Ok(Self { original, used, balanced, embedding })
+    }
+
+    /// The same points, from the same origin, under another kernel.
+    pub(super) fn with_kernel(&self, kernel: VectorKernel) -> Self {
+        let mut twin = self.clone();
+        twin.embedding.kernel = kernel;
+        twin
     }
 
     pub fn kernel(&self) -> VectorKernel {
@@ -42,17 +50,42 @@ impl<'a> Vectors<'a> {
         self.used.as_ref().map_or(column as u32, |used| used.columns()[column])
     }
 
+    /// The inverse of [`original_column`](Self::original_column).
+    pub fn place(&self, column: u32) -> Option<usize> {
+        self.used.as_ref().map_or(Some(column as usize), |used| used.place(column as usize))
+    }
+
     /// The linear kernel's weight vector, and its product with the origin of the points.
     pub fn weights(&self, context: &Context, terms: Terms) -> Result<(Vec<f64>, f64)> {
         let weights = combine_rows(context, self.x(), terms, self.balanced)?;
         let offset = self.embedding.origin_dot(&weights);
         Ok((weights, offset))
     }
+
+    /// Adds `x · weights − offset` for each of these rows.
+    pub fn add_dots(
+        &self,
+        context: &Context,
+        rows: &[u32],
+        (weights, offset): (&[f64], f64),
+        sums: &mut [f64],
+    ) -> Result<()> {
+        let x = self.x();
+        let row_nanos = 5 + with_rows!(x, x => x.values().len()) / x.n_rows() / 3;
+        let run = (20_000 / row_nanos).max(1);
+        let runs = rows.chunks(run).zip(sums.chunks_mut(run));
+        context.for_each(runs, rows.len() * row_nanos, |(rows, sums)| {
+            dispatch!(simd => for (&row, sum) in rows.iter().zip(sums) {
+                *sum += with_rows!(x, x => x.row(row as usize).dot(simd, weights)) - offset;
+            });
+            Ok(())
+        })
+    }
 }
 
 pub(super) struct VectorGram<'a, T> {
     vectors: Arc<Vectors<'a>>,
-    points: Points<T>,
+    pub points: Points<T>,
     pub largest_square: f64,
 }
 
@@ -102,15 +135,7 @@ impl<T: Real> Gram<T> for VectorGram<'_, T> {
         terms: Terms,
         sums: &mut [f64],
     ) -> Result<()> {
-        let (x, (weights, offset)) = (self.vectors.x(), self.vectors.weights(context, terms)?);
-        let row_nanos = 5 + with_rows!(x, x => x.values().len()) / x.n_rows() / 3;
-        let run = (20_000 / row_nanos).max(1);
-        let runs = rows.chunks(run).zip(sums.chunks_mut(run));
-        context.for_each(runs, rows.len() * row_nanos, |(rows, sums)| {
-            dispatch!(simd => for (&row, sum) in rows.iter().zip(sums) {
-                *sum += with_rows!(x, x => x.row(row as usize).dot(simd, &weights)) - offset;
-            });
-            Ok(())
-        })
+        let (weights, offset) = self.vectors.weights(context, terms)?;
+        self.vectors.add_dots(context, rows, (&weights, offset), sums)
     }
 }

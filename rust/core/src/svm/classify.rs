@@ -2,21 +2,15 @@
 
 use std::sync::Mutex;
 
-use super::calibration::calibrate;
-use super::machine::{Machine, optimise};
 use super::models::bounded_points;
-use super::settings::{Report, Settings, Status};
+use super::pair::{Calibration, Examples, PairMachine, Pairs};
+use super::settings::{Report, Settings};
 use super::solver::{Memory, Solver};
 use super::tolerance::Scale;
-use super::variables::Variables;
-use super::vote::{check_classes, pairs};
+use super::vote::pairs;
 use crate::kernels::{Source, Weight};
 use crate::memory::{collect, filled, push, with_capacity, zeros};
-use crate::random::Seed;
 use crate::{Context, Result, ensure};
-
-/// A gap below this means that the classes are separated, if not yet by the widest margin.
-const SEPARATED_GAP: f64 = 2.0;
 
 /// Machine `(a, b)`, with `a < b`, is positive for class `a`. They come in the order of [`pairs`].
 #[derive(Debug)]
@@ -27,28 +21,11 @@ pub struct Classifier {
     /// A row for each of the other classes, in order, and a column for each of `support`.
     pub coefficients: Vec<f64>,
     pub intercepts: Vec<f64>,
-    /// See [`Machine::solved_weights`].
+    /// See [`Machine::solved_weights`](super::Machine::solved_weights).
     pub solved_weights: Vec<Weight>,
     pub reports: Vec<Report>,
     /// `(A, B)` of each machine's `P(a) = 1 / (1 + exp(A f + B))`, if they were asked for.
     pub sigmoids: Vec<[f64; 2]>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Examples<'a> {
-    pub n_classes: usize,
-    pub classes: &'a [i32],
-    /// On each point's multipliers. They may be infinite, and 0 leaves the point out.
-    pub bounds: &'a [f64],
-}
-
-/// What fitting the sigmoids needs.
-#[derive(Clone, Copy)]
-pub struct Calibration<'a> {
-    /// How much each point counts.
-    pub weights: &'a [f64],
-    /// Of the folds.
-    pub seed: Seed,
 }
 
 /// A class without a point loses to every class that has one, by a constant.
@@ -61,7 +38,7 @@ pub fn classify(
 ) -> Result<Classifier> {
     let Examples { classes, bounds, .. } = examples;
     let points = bounded_points(source, bounds)?;
-    let members = members(examples, &points)?;
+    let members = examples.members(&points)?;
     ensure!(
         calibration.is_none_or(|c| c.weights.len() == bounds.len()),
         "one weight per row is needed"
@@ -70,57 +47,11 @@ pub fn classify(
     let (settings, lanes) = share_memory(settings, &members);
     let scale = Scale { largest_unit: 1.0, spread: source.spread(context, &points)? };
     let solver = Solver { context, source, settings, scale };
-    let rank = |class: usize| members[..class].iter().filter(|m| !m.is_empty()).count() as u64;
-    let ranks: Vec<u64> = (0..members.len()).map(rank).collect();
-    let fit = |memory: &mut Memory, index: usize| {
-        let (a, b) = pairs[index];
-        if members[a].is_empty() || members[b].is_empty() {
-            let machine = Machine::constant(if members[b].is_empty() { 1.0 } else { -1.0 });
-            return Ok((machine, calibration.map(|_| [0.0; 2])));
-        }
-        let describe = |point: usize| match classes[point] as usize == a {
-            true => [1.0, 0.0, bounds[point]],
-            false => [-1.0, -bounds[point], 0.0],
-        };
-        let points = collect(members[a].iter().chain(&members[b]).copied())?;
-        let mut variables = Variables::new(points, 0.0, describe)?;
-        let outcome = optimise(&solver, memory, &mut variables, None)?;
-        let Report { status, violation, .. } = outcome.report;
-        let is_hard = bounds[members[a][0] as usize].is_infinite();
-        let is_stuck = is_hard && status == Status::Rounding && violation >= SEPARATED_GAP;
-        ensure!(
-            status != Status::Unbounded && !is_stuck,
-            "the classes are not separable with this kernel, so C=inf has no solution (classes {a} \
-             and {b} in sorted order overlap, or their margin is too thin for double precision): \
-             use a finite C, or standardise X"
-        );
-        let sigmoid = calibration.map(|Calibration { weights, seed }| {
-            // A class without weight changes no other pair's folds.
-            let seed = seed.child(ranks[a]).child(ranks[b]);
-            calibrate(&solver, memory, &variables, weights, seed)
-        });
-        Ok((Machine::new(&solver, &variables, outcome)?, sigmoid.transpose()?))
-    };
+    let problem = Pairs { solver, examples, members: &members, calibration };
+    let fit = |memory: &mut Memory, index| Ok(problem.fit(memory, pairs[index], &[1.0])?.remove(0));
     let nanos = source.n_points().saturating_pow(2) + 5000 * pairs.len();
     let fitted = map_in_lanes(context, pairs.len(), lanes, nanos, &fit)?;
     assemble(classes, &members, &pairs, &fitted)
-}
-
-/// Each class's points, among those given.
-fn members(
-    Examples { n_classes, classes, bounds }: Examples,
-    points: &[u32],
-) -> Result<Vec<Vec<u32>>> {
-    check_classes(n_classes)?;
-    ensure!(
-        classes.len() == bounds.len() && classes.iter().all(|&class| (class as usize) < n_classes),
-        "each row of X must have one of the {n_classes} classes"
-    );
-    let mut members = vec![Vec::new(); n_classes];
-    for &point in points {
-        push(&mut members[classes[point as usize] as usize], point)?;
-    }
-    Ok(members)
 }
 
 /// One machine's settings, and how many can be fitted at once within the cache. Results may depend
@@ -166,10 +97,10 @@ fn assemble(
     classes: &[i32],
     members: &[Vec<u32>],
     pairs: &[(usize, usize)],
-    fitted: &[(Machine, Option<[f64; 2]>)],
+    fitted: &[PairMachine],
 ) -> Result<Classifier> {
     let mut is_used = filled(false, classes.len())?;
-    for (machine, _) in fitted {
+    for PairMachine { machine, .. } in fitted {
         machine.support.iter().for_each(|&point| is_used[point as usize] = true);
     }
     let (mut support, mut counts, mut columns) = (vec![], vec![], zeros(classes.len())?);
@@ -182,22 +113,27 @@ fn assemble(
         counts.push(support.len() - before);
     }
     let mut coefficients = zeros((members.len() - 1) * support.len())?;
-    for ((machine, _), &(a, b)) in fitted.iter().zip(pairs) {
+    for (PairMachine { machine, .. }, &(a, b)) in fitted.iter().zip(pairs) {
         for (&point, &coefficient) in machine.support.iter().zip(&machine.coefficients) {
             let row = if classes[point as usize] as usize == a { b - 1 } else { a };
             coefficients[row * support.len() + columns[point as usize]] = coefficient;
         }
     }
-    let solved_weights = fitted.iter().enumerate().flat_map(|(output, (machine, _))| {
-        machine.solved_weights.iter().map(move |&(column, value)| Weight { output, column, value })
-    });
+    let solved_weights =
+        fitted.iter().enumerate().flat_map(|(output, PairMachine { machine, .. })| {
+            machine.solved_weights.iter().map(move |&(column, value)| Weight {
+                output,
+                column,
+                value,
+            })
+        });
     Ok(Classifier {
         support,
         counts,
         coefficients,
-        intercepts: collect(fitted.iter().map(|(machine, _)| machine.intercept))?,
+        intercepts: collect(fitted.iter().map(|pair| pair.machine.intercept))?,
         solved_weights: collect(solved_weights)?,
-        reports: collect(fitted.iter().map(|(machine, _)| machine.report))?,
-        sigmoids: collect(fitted.iter().filter_map(|&(_, sigmoid)| sigmoid))?,
+        reports: collect(fitted.iter().map(|pair| pair.machine.report))?,
+        sigmoids: collect(fitted.iter().filter_map(|pair| pair.sigmoid))?,
     })
 }

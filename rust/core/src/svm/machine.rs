@@ -10,7 +10,7 @@ use crate::Result;
 const MOST_LEVERAGE: f64 = 1e15;
 
 /// `f(x) = intercept + Σ coefficients[j] k(support[j], x)`.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Machine {
     pub support: Vec<u32>,
     pub coefficients: Vec<f64>,
@@ -18,6 +18,8 @@ pub struct Machine {
     /// The weights of a linear machine's columns on which that sum cancels beyond double precision.
     pub solved_weights: Vec<(u32, f64)>,
     pub report: Report,
+    /// Of the tolerance.
+    pub unit: f64,
 }
 
 /// How the multipliers were left, with what they cannot tell.
@@ -34,7 +36,8 @@ impl Machine {
             None => (solver.source.offset(solver.context, (&support, &coefficients))?, vec![]),
         };
         let intercept = solved.intercept()? - offset;
-        Ok(Self { support, coefficients, intercept, solved_weights, report: outcome.report })
+        let unit = solver.scale.unit(solved, solver.settings.tol);
+        Ok(Self { support, coefficients, intercept, solved_weights, report: outcome.report, unit })
     }
 
     /// The function that is `value` everywhere.
@@ -45,6 +48,7 @@ impl Machine {
             intercept: value,
             solved_weights: vec![],
             report: Report { status: Status::Optimal, steps: 0, violation: 0.0 },
+            unit: 1.0,
         }
     }
 }

@@ -12,8 +12,10 @@
 //!
 //! From the top down:
 //!
-//! - `classify` and `models` state the problems, and `machine` solves one. `tolerance` says how
-//!   small the gap must be.
+//! - `search` cross-validates a grid: it scores the `held_out` rows, and drops the settings that
+//!   have lost the `race`.
+//! - `classify`, through each `pair` of classes, and `models` state the problems, and `machine`
+//!   solves one. `tolerance` says how small the gap must be.
 //! - `solver` chooses the precision. On columns too wide for either, `proximal` gives it a sequence
 //!   of linear problems that are not.
 //! - `decomposition` shrinks the problem and picks one `working_set` after another. That
@@ -28,10 +30,14 @@ mod classify;
 mod coupling;
 mod decomposition;
 mod few_points;
+mod held_out;
 mod machine;
 mod models;
+mod pair;
 mod preconditioner;
 mod proximal;
+mod race;
+mod search;
 mod selection;
 mod settings;
 mod smo;
@@ -43,9 +49,12 @@ mod variables;
 mod vote;
 mod working_set;
 
-pub use classify::{Calibration, Classifier, Examples, classify};
+pub use classify::{Classifier, classify};
 pub use coupling::Sigmoids;
+pub use held_out::Response;
 pub use machine::Machine;
 pub use models::{enclose, regress};
+pub use pair::{Calibration, Examples};
+pub use search::{Findings, Fold, Search};
 pub use settings::{Report, Settings, Status};
 pub use vote::{Ballot, pair_groups};

@@ -5,7 +5,7 @@ use super::settings::{Progress, Report, Settings, Status};
 use super::tolerance::Scale;
 use super::variables::{Variables, pick, positions_where};
 use crate::kernels::{Gram, Source, add_product, padded};
-use crate::memory::{Buffer, zeros};
+use crate::memory::{Buffer, filled, zeros};
 use crate::simd::Real;
 use crate::{Context, Result, ensure};
 
@@ -80,13 +80,13 @@ impl Solver<'_, '_> {
         progress.most_mass = most_mass;
 
         // How wrong each residual may be.
-        let mut errors = zeros(len)?;
+        let mut errors = filled(variables.error, len)?;
         let mut halt = None;
         if let Some(gram) = self.single_if_accurate(variables)? {
             let storage = memory.rows(len, settings)?;
             let mut method = Decomposition::new(context, gram, settings, scale, storage, progress);
             method.run(variables, start.take())?;
-            errors.fill(method.noise());
+            errors.fill(method.noise().hypot(variables.error));
             halt = method.halt.filter(|&status| status != Status::Rounding);
         }
 
@@ -118,6 +118,7 @@ impl Solver<'_, '_> {
                 halt => halt,
             };
             if let Some(status) = status {
+                variables.error = errors.iter().copied().fold(0.0, f64::max);
                 return Ok(Report { status, steps: progress.steps, violation });
             }
             if start.is_some() {

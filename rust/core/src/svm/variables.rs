@@ -14,6 +14,8 @@ pub(super) struct Variables {
     pub beta: Vec<f64>,
     /// `targets − K beta`.
     pub residuals: Vec<f64>,
+    /// How wrong an earlier solve may have left any residual.
+    pub error: f64,
 }
 
 /// What the objective gains per unit that a multiplier rises, and loses per unit that it falls.
@@ -66,7 +68,7 @@ impl Variables {
         let part = |k: usize| collect(points.iter().map(|&point| describe(point as usize)[k]));
         let (targets, lower, upper) = (part(0)?, part(1)?, part(2)?);
         let (beta, residuals) = (zeros(points.len())?, copied(&targets)?);
-        Ok(Self { points, targets, lower, upper, epsilon, beta, residuals })
+        Ok(Self { points, targets, lower, upper, epsilon, beta, residuals, error: 0.0 })
     }
 
     pub fn copy(&self) -> Result<Self> {
@@ -75,7 +77,12 @@ impl Variables {
 
     /// The same problem, with every multiplier at 0.
     pub fn restarted(&self) -> Result<Self> {
-        Ok(Self { beta: zeros(self.len())?, residuals: copied(&self.targets)?, ..self.copy()? })
+        Ok(Self {
+            beta: zeros(self.len())?,
+            residuals: copied(&self.targets)?,
+            error: 0.0,
+            ..self.copy()?
+        })
     }
 
     pub fn len(&self) -> usize {
@@ -91,6 +98,7 @@ impl Variables {
             epsilon: self.epsilon,
             beta: pick(&self.beta, positions)?,
             residuals: pick(&self.residuals, positions)?,
+            error: self.error,
         })
     }
 

@@ -65,7 +65,16 @@ impl Ballot {
         if self.break_ties {
             self.scores(values, &mut scores);
         } else {
-            self.for_each_pair(|a, b, pair| scores[if values[pair] > 0.0 { a } else { b }] += 1.0);
+            let mut values = values;
+            for a in 0..self.n_classes {
+                let (own, mut wins) =
+                    (values.split_off(..self.n_classes - 1 - a).unwrap_or(&[]), 0u32);
+                for (score, &value) in scores[a + 1..].iter_mut().zip(own) {
+                    wins += u32::from(value > 0.0);
+                    *score += if value > 0.0 { 0.0 } else { 1.0 };
+                }
+                scores[a] += f64::from(wins);
+            }
         }
         (0..self.n_classes)
             .fold(0, |best, class| if scores[class] > scores[best] { class } else { best })

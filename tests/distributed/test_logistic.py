@@ -68,7 +68,7 @@ def test_a_warm_start_at_the_answer_has_little_to_do():
 def test_separation_in_one_partition_is_reported():
     X, y = table(2)
     X[:, 0] = np.arange(len(y)) > len(y) - 20
-    with pytest.warns(ConvergenceWarning, match="separable"):
+    with pytest.warns(ConvergenceWarning, match=r"separated.* by column 0\."):
         model = distributed.fit(LogisticRegression(C=np.inf), *spread(X, y))
     assert not model.converged_
 

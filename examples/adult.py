@@ -13,7 +13,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 
 import statrs_py
-from statrs_py.neighbors import KNeighborsClassifierCV
+from statrs_py.linear_model import LogisticRegressionCV
 from statrs_py.preprocessing import TableEncoder
 
 
@@ -32,12 +32,17 @@ if __name__ == "__main__":
     income = people.pop("income")
     train, test, y_train, y_test = train_test_split(people, income, random_state=0)
 
-    pipeline = make_pipeline(TableEncoder(min_frequency=10), KNeighborsClassifierCV())
-    encoder, model = pipeline.fit(train, y_train)
-    print(f"{train.shape[1]} columns became {len(encoder.get_feature_names_out())}")
-    print(f"Cross-validation chose {model.n_neighbors_} neighbours")
+    encoder = TableEncoder(min_frequency=10)
+    model = LogisticRegressionCV(scoring="neg_log_loss", use_legacy_attributes=False)
+    pipeline = make_pipeline(encoder, model).fit(train, y_train)
+    coefficients = pd.Series(model.coef_[0], encoder.get_feature_names_out())
+    print(f"{train.shape[1]} columns became {len(coefficients)}")
+    print(f"Cross-validation chose C = {model.C_:.3g}")
+    for name, value in coefficients.nlargest(3).items():
+        print(f"{name} adds {value:.1f} to the log odds of {model.classes_[1]}")
 
     statrs_py.save(pipeline, "adult.npz")
     loaded = statrs_py.load("adult.npz")
-    print(f"The saved pipeline is right on {loaded.score(test, y_test):.1%} of the test rows")
+    accuracy = np.mean(loaded.predict(test) == y_test)
+    print(f"The saved pipeline is right on {accuracy:.1%} of the test rows")
     print("For one raw row it predicts", loaded.predict(test[:1])[0])

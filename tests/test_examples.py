@@ -7,7 +7,7 @@ import pytest
 from matplotlib import pyplot
 
 EXPECTED = {
-    "adult": ["3 columns became 7", "saved pipeline is right on 8"],
+    "adult": ["3 columns became 7", "Manager adds 2.", "saved pipeline is right on 8"],
     "binomial": ["sd 0.049, in theory 0.050"],
     "market_regimes": ["calm: volatility 0.6%", "turbulent: volatility 1.3%"],
     "monty_hall": ["staying wins 0.3333, switching wins 0.6667", "Simulation: switching wins 0.66"],

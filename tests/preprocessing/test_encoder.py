@@ -16,6 +16,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
+import statrs_py
 from statrs_py import naive_bayes
 from statrs_py.linear_model import LogisticRegression
 from statrs_py.preprocessing import TableEncoder
@@ -338,9 +339,11 @@ TAKE_NEGATIVE_NUMBERS = [
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("name", TAKE_NEGATIVE_NUMBERS)
-def test_a_pipeline_with_each_classifier(name):
-    model = type(models.ESTIMATORS[name])()
-    assert make_pipeline(TableEncoder(), model).fit(FRAME, y).score(FRAME, y) > 0.8
+def test_a_saved_pipeline_with_each_classifier(name, tmp_path):
+    pipeline = make_pipeline(TableEncoder(), type(models.ESTIMATORS[name])()).fit(FRAME, y)
+    assert pipeline.score(FRAME, y) > 0.8
+    statrs_py.save(pipeline, tmp_path / "model")
+    assert_array_equal(statrs_py.load(tmp_path / "model").predict(FRAME), pipeline.predict(FRAME))
 
 
 @each_library

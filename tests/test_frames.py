@@ -142,7 +142,8 @@ def test_a_missing_cell_never_becomes_a_number(dtype, n_rows):
 @pytest.mark.parametrize("name", [n for n, m in models.ESTIMATORS.items() if is_classifier(m)])
 @pytest.mark.parametrize("stray", ["Low", "low ", "\N{NO-BREAK SPACE}LOW"])
 def test_a_stray_spelling_of_a_label_warns(name, stray):
-    labels = [stray, *np.array(["low", "mid", "high"])[Y[1:]].tolist()]
+    # A model that tunes itself needs the class in each of its three folds.
+    labels = [*[stray] * 3, *np.array(["low", "mid", "high"])[Y[3:]].tolist()]
     with pytest.warns(UserWarning, match="y has .*, which differs from 'low'"):
         assert len(clone(models.ESTIMATORS[name]).fit(X, labels).classes_) == 4
 

@@ -161,6 +161,8 @@ def _keys_and_dictionary(column: Any) -> tuple[Array, Array | None]:
     if np.ma.isMaskedArray(column) and column.ndim == 1:
         values, codes = factorize(column.data, "the masked array")
         return np.where(np.ma.getmaskarray(column), -1, codes), values
+    if is_from("polars", column, "Series"):
+        return _polars_keys_and_dictionary(column)
     if is_from("pandas", column, "Series", "Index"):
         if isinstance(column.dtype, np.dtype):
             return column.to_numpy(), None
@@ -175,8 +177,6 @@ def _keys_and_dictionary(column: Any) -> tuple[Array, Array | None]:
         # A column that can hold NA may hold NaN as well.
         missing = np.flatnonzero(is_missing(values))
         return np.where(np.isin(codes, missing), -1, codes) if len(missing) else codes, values
-    if is_from("polars", column, "Series"):
-        return _polars_keys_and_dictionary(column)
     if is_from("pyarrow", column, "ChunkedArray", "Array") and len(column) > 0:
         pyarrow = sys.modules["pyarrow"]
         is_coded = pyarrow.types.is_dictionary(column.type)

@@ -6,6 +6,7 @@ A column is a one-dimensional array, a pandas or polars series, or an Arrow colu
 import sys
 from datetime import date, time, timedelta
 from decimal import Decimal
+from itertools import chain, pairwise
 from numbers import Real
 from typing import Any, Literal, TypeAlias
 
@@ -38,8 +39,8 @@ def column_kind(column: Any) -> Kind:
             return "category"
     if own not in (np.object_, object, type(None)):
         return _kind_of_type(own)
-    for start in range(0, len(column), 256):
-        some = np.asarray(getattr(column, "iloc", column)[start : start + 256])
+    for start, end in pairwise(chain([0], range(4, len(column) + 256, 256))):
+        some = np.asarray(getattr(column, "iloc", column)[start:end])
         if np.ndarray in map(type, some):
             return "nested"
         present = some[~is_missing(some)]

@@ -40,25 +40,24 @@ def is_text(values: Array) -> bool:
 
 def has_numbers(distinct: Array) -> bool:
     """Whether a sample of a column's distinct values has text that reads as a number."""
-    return any(map(_NUMBER.fullmatch, _sample(distinct)))
+    return any(map(_NUMBER.fullmatch, _sample(distinct, 32)))
 
 
 def are_dates(distinct: Array) -> bool:
     """Whether a column's distinct values are too many for categories, and mostly read as dates."""
-    sample = _sample(distinct) if len(distinct) > _FEW_CODES else []
+    sample = _sample(distinct, 5) if len(distinct) > _FEW_CODES else []
     return 2 * sum(_DATE.fullmatch(text) is not None for text in sample) > len(sample)
 
 
-def _sample(distinct: Array) -> list[str]:
-    texts = distinct[:: len(distinct) // 32 + 1].tolist() if is_text(distinct) else []
-    return list(map(_decoded, texts))
+def _sample(distinct: Array, size: int) -> list[str]:
+    return _decoded(distinct[:: len(distinct) // size + 1].tolist()) if is_text(distinct) else []
 
 
 def find_unparsed_number(column: Any, name: str) -> str | None:
     """If a column of text holds quantities, the cell that best shows why it was not parsed."""
     distinct, codes = factorize(column, name)
     counts = np.bincount(codes[codes >= 0])
-    texts = np.array([_decoded(text) for text in distinct.tolist()], dtype=object)
+    texts = np.array(_decoded(distinct.tolist()), dtype=object)
     is_number, is_code = _matches(_NUMBER, texts), _matches(_CODE, texts)
     is_stray = ~is_number & (_matches(_PLACEHOLDER, texts) | (100 * counts < counts.sum()))
     is_word = ~is_number & ~is_stray
@@ -111,14 +110,14 @@ def _warn_of_pair(rare: Any, common: Any, name: str) -> None:
     )
 
 
-def _decoded(text: str | bytes) -> str:
-    return text if isinstance(text, str) else text.decode(errors="replace")
+def _decoded(texts: list[Any]) -> list[str]:
+    """The texts are all strings or all bytes."""
+    are_bytes = texts and isinstance(texts[0], bytes)
+    return [text.decode(errors="replace") for text in texts] if are_bytes else texts
 
 
 def _folded(texts: list[Any]) -> list[str]:
-    if texts and isinstance(texts[0], bytes):
-        texts = list(map(_decoded, texts))
-    return list(map(str.casefold, map(str.strip, texts)))
+    return list(map(str.casefold, map(str.strip, _decoded(texts))))
 
 
 def _matches(pattern: re.Pattern[str], texts: Array) -> Array:

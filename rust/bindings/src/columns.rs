@@ -83,7 +83,9 @@ fn number_objects<'py>(
     let mut output = Output::new(py, objects.shape()[0])?;
     let numbers = PyDict::new(py);
     let find = |object: &Bound<PyAny>| -> PyResult<i32> {
-        if let Some(found) = numbers.get_item(object)? {
+        // Comparing objects may run code that writes to the array, so this one is held.
+        let object = object.clone();
+        if let Some(found) = numbers.get_item(&object)? {
             return found.extract();
         }
         let next = i32::try_from(numbers.len())?;
@@ -95,10 +97,10 @@ fn number_objects<'py>(
         let address = object.as_ptr().addr();
         let slot = &mut recent[address % RECENT];
         if slot.0 != address {
-            let object = object.bind(py).clone();
-            let found = match plain_string(&object) {
-                Some(string) => recent_strings.get_or_find(string, || find(&object)),
-                None => find(&object),
+            let object = object.bind(py);
+            let found = match plain_string(object) {
+                Some(string) => recent_strings.get_or_find(string, || find(object)),
+                None => find(object),
             };
             *slot = (address, found?);
         }

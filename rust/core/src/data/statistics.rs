@@ -11,7 +11,7 @@ use ndarray::Array1;
 use super::moments::{Moments, SQUARABLE};
 use super::rows::{Matrix, Row, Rows};
 use crate::linalg::vector::add_to;
-use crate::memory::{collect, filled, reserve, zeros, zeros_array};
+use crate::memory::{collect, filled, push, reserve, zeros, zeros_array};
 use crate::runtime::blocks;
 use crate::simd::Real;
 use crate::{Context, Result, dispatch, ensure, with_rows};
@@ -207,7 +207,7 @@ pub struct RobustStatistics {
 }
 
 impl RobustStatistics {
-    /// From at most `n_sampled` rows, spread evenly over those that have weight.
+    /// From at most `n_sampled` rows, spread evenly over those that have weight. They should be few.
     pub fn new(x: Matrix, weights: Option<&[f64]>, n_sampled: usize) -> Result<Self> {
         let n_cols = x.n_cols();
         let weighted = (0..x.n_rows()).filter(|&row| weights.is_none_or(|w| w[row] > 0.0));
@@ -226,25 +226,33 @@ impl RobustStatistics {
             });
         }
         entries.sort_unstable_by_key(|&(column, _)| column);
-        let (mut stored, mut values) = (entries.chunk_by(|a, b| a.0 == b.0), zeros(rows.len())?);
-        for mut column in 0..n_cols * rows.len().min(1) {
+        let stored = collect(entries.chunk_by(|a, b| a.0 == b.0))?;
+        let n_seen = if x.is_sparse() { stored.len() } else { n_cols * rows.len().min(1) };
+        let (n, network) = (rows.len(), sorting_network(rows.len())?);
+        let mut values = zeros::<[f64; LANES]>(n)?;
+        for group in blocks(n_seen, LANES) {
+            values.fill([0.0; LANES]);
             if x.is_sparse() {
-                let Some(entries) = stored.next() else { break };
-                column = entries[0].0;
-                values.fill(0.0);
-                values.iter_mut().zip(entries).for_each(|(value, entry)| *value = entry.1);
+                for (lane, entries) in stored[group.clone()].iter().enumerate() {
+                    values.iter_mut().zip(*entries).for_each(|(row, entry)| row[lane] = entry.1);
+                }
             } else {
-                with_rows!(x, x => for (value, &row) in values.iter_mut().zip(&rows) {
-                    *value = x.values()[row * n_cols + column].as_f64();
+                with_rows!(x, x => for (values, &row) in values.iter_mut().zip(&rows) {
+                    let own = &x.values()[row * n_cols..][group.clone()];
+                    values.iter_mut().zip(own).for_each(|(value, x)| *value = x.as_f64());
                 });
             }
-            let centre = median(&mut values);
-            values.iter_mut().for_each(|value| *value = (*value - centre).abs());
-            let n_equal = values.iter().filter(|&&distance| distance == 0.0).count();
-            let middle = (n_equal + values.len()) / 2;
-            all.medians[column] = centre;
-            if middle < values.len() {
-                all.deviations[column] = *values.select_nth_unstable_by(middle, f64::total_cmp).1;
+            sort_lanes(&mut values, &network);
+            let medians = values[n / 2];
+            for row in &mut values {
+                *row = std::array::from_fn(|lane| (row[lane] - medians[lane]).abs());
+            }
+            sort_lanes(&mut values, &network);
+            for (lane, seen) in group.enumerate() {
+                let column = if x.is_sparse() { stored[seen][0].0 } else { seen };
+                let n_equal = values.iter().take_while(|row| row[lane] == 0.0).count();
+                all.medians[column] = medians[lane];
+                all.deviations[column] = values.get((n_equal + n) / 2).map_or(0.0, |row| row[lane]);
             }
         }
         Ok(all)
@@ -254,4 +262,32 @@ impl RobustStatistics {
 /// The upper one, of at least one value. It reorders them.
 pub fn median(values: &mut [f64]) -> f64 {
     *values.select_nth_unstable_by(values.len() / 2, f64::total_cmp).1
+}
+
+/// Columns that are sorted side by side.
+const LANES: usize = 8;
+
+/// The comparisons that sort any `n` values: Batcher's odd-even merges.
+fn sorting_network(n: usize) -> Result<Vec<[usize; 2]>> {
+    let mut pairs = Vec::new();
+    for level in 0..n.next_power_of_two().ilog2() {
+        let sorted = 1 << level;
+        for gap in (0..=level).rev().map(|power| 1 << power) {
+            for i in gap % sorted..n.saturating_sub(gap) {
+                let leads = (i - gap % sorted) / gap % 2 == 0;
+                if leads && i / (2 * sorted) == (i + gap) / (2 * sorted) {
+                    push(&mut pairs, [i, i + gap])?;
+                }
+            }
+        }
+    }
+    Ok(pairs)
+}
+
+fn sort_lanes(values: &mut [[f64; LANES]], network: &[[usize; 2]]) {
+    dispatch!(_ => for &[i, j] in network {
+        let (a, b) = (values[i], values[j]);
+        values[i] = std::array::from_fn(|lane| if b[lane] < a[lane] { b[lane] } else { a[lane] });
+        values[j] = std::array::from_fn(|lane| if b[lane] < a[lane] { a[lane] } else { b[lane] });
+    })
 }

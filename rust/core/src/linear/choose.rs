@@ -24,8 +24,8 @@ const WEAK_PENALTY: f64 = 60.0;
 /// The same for `C` times a typical value, under a lasso term.
 const WEAK_LASSO: f64 = 0.2;
 
-/// A basis of so many rows costs about as much as one task's epochs in the dual.
-const ROWS_PER_TASK: usize = 150;
+/// A basis of so many rows costs about as much as one class's epochs in the dual.
+const ROWS_PER_CLASS: usize = 150;
 
 /// The dual's duality gap has too few digits for a smaller tolerance.
 const DUAL_TOL: f64 = 1e-6;
@@ -69,6 +69,7 @@ fn under_ridge(
     // The dual has a variable for each row, and is quick where few of them are free to move, or the
     // rows are nearly orthogonal. More columns make both more likely.
     let suits_dual = match problem.loss {
+        LossKind::CrammerSinger if is_sparse && is_joint => 3 * n_cols >= n_rows,
         LossKind::Hinge | LossKind::CrammerSinger => is_sparse || n_cols >= n_rows,
         LossKind::SquaredHinge if is_sparse => 3 * n_cols >= n_rows,
         LossKind::SquaredHinge => n_cols >= n_rows || (8 * n_cols >= n_rows && is_weak()),
@@ -78,9 +79,9 @@ fn under_ridge(
     let is_precise = problem.loss == LossKind::Logistic && settings.tol < DUAL_TOL;
     let is_cold = settings.start.is_none();
     let is_very_wide = has_few_rows && !is_sparse && n_cols >= WIDE.max(3 * n_rows);
-    // Classes that are each fitted against the rest share the cost of a basis.
-    let is_shared = is_joint && matches!(problem.loss, LossKind::Hinge | LossKind::SquaredHinge);
-    if is_very_wide && is_shared && n_rows <= ROWS_PER_TASK * problem.n_classes {
+    // Several classes share the cost of a basis.
+    let is_shared = is_joint && problem.loss != LossKind::Logistic;
+    if is_very_wide && is_shared && n_rows <= ROWS_PER_CLASS * problem.n_classes {
         (Solver::DualInRowBasis, Some(Solver::PrimalInRowBasis))
     } else if is_cold && n_cols >= WIDE && suits_dual && !is_precise {
         (
@@ -124,9 +125,10 @@ pub(super) fn dual_patience(shape: Shape, loss: LossKind, fallback: Option<Solve
     }
 }
 
-/// `wᵢ ‖xᵢ‖²`, over some hundreds of the rows.
+/// `wᵢ ‖xᵢ‖²`, over a sample of the rows.
 fn mean_square_length(examples: Examples) -> f64 {
-    let rows = (0..examples.labels.len()).step_by(1 + examples.labels.len() / 512);
+    let Shape { n_rows, n_stored, .. } = examples.shape();
+    let rows = (0..n_rows).step_by(1 + (n_rows / 8).min(n_stored >> 14));
     let (count, mut total) = (rows.len(), 0.0);
     with_rows!(examples.x, x => for row in rows {
         x.row(row).for_each(|_, value| total += examples.weight(row) * value.as_f64().powi(2));

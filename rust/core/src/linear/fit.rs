@@ -7,7 +7,7 @@ use ndarray::{Array2, Axis};
 use super::certificate::History;
 use super::choose::{Route, dual_patience};
 use super::columns::{Columns, Statistics};
-use super::passes::{Examples, Passes};
+use super::passes::{Examples, Passes, Shape};
 use super::problem::{
     Fit, LossKind, Outcome, Penalty, Problem, Settings, Solution, Solver, Task, null_model,
 };
@@ -19,6 +19,9 @@ use crate::{Context, Error, Result, ensure, invalid};
 /// The primal solver hands over to a fallback after so many iterations. The others give up by
 /// themselves.
 const FIRST_TRY: usize = 1000;
+
+/// With more stored entries per column, the empty columns cost less than looking for them.
+const ENTRIES_PER_COLUMN: usize = 32;
 
 /// A problem, and what its fits share whatever the penalty. Each part is found when first needed.
 pub struct Prepared<'a> {
@@ -49,7 +52,10 @@ impl<'a> Prepared<'a> {
     pub fn new(problem: Problem<'a>) -> Result<Self> {
         let (class_weights, used) = match problem.rows {
             Passes::Local(examples) => {
-                (class_weights(examples, problem.n_classes)?, UsedColumns::new(examples.x)?)
+                let Shape { n_cols, n_stored, .. } = examples.shape();
+                let is_wide = n_stored < ENTRIES_PER_COLUMN * n_cols;
+                let class_weights = class_weights(examples, problem.n_classes)?;
+                (class_weights, if is_wide { UsedColumns::new(examples.x)? } else { None })
             }
             Passes::Partitioned(partitions) => {
                 ensure!(

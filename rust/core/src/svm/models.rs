@@ -5,16 +5,13 @@ use super::settings::{Progress, Settings, Status};
 use super::solver::{Memory, Solver};
 use super::tolerance::Scale;
 use super::variables::{Variables, pick, positions_where};
-use crate::data::{Dense, Matrix, RobustStatistics};
+use crate::data::median;
 use crate::kernels::{Source, add_product};
-use crate::memory::{collect, zeros};
+use crate::memory::{collect, copied, zeros};
 use crate::{Context, Result, ensure};
 
 /// The one-class machine starts from a density estimated on this many points.
 const DENSITY_SAMPLE: usize = 256;
-
-/// The median and the spread of the targets are taken from so many.
-const TARGET_SAMPLE: usize = 1024;
 
 /// On targets that spread more widely than this, `tol` in their units would ask for digits that are
 /// of no use, and soon for more than there are.
@@ -68,13 +65,11 @@ pub fn regress(
 
 /// The spread is about the interquartile range, and 1 if all the values are equal.
 fn median_and_spread(values: &[f64]) -> Result<(f64, f64)> {
-    let column = Matrix::DenseF64(Dense::from_slice(values, 1));
-    let mut statistics = RobustStatistics::new(column, None, TARGET_SAMPLE)?;
-    if statistics.deviations[0] == 0.0 {
-        statistics = RobustStatistics::new(column, None, values.len())?;
-    }
-    let deviation = statistics.deviations[0];
-    Ok((statistics.medians[0], if deviation > 0.0 { 2.0 * deviation } else { 1.0 }))
+    let mut distances = copied(values)?;
+    let centre = median(&mut distances);
+    distances.iter_mut().for_each(|value| *value = (*value - centre).abs());
+    distances.retain(|&distance| distance > 0.0);
+    Ok((centre, if distances.is_empty() { 1.0 } else { 2.0 * median(&mut distances) }))
 }
 
 /// The one-class machine: `0 ≤ βᵢ ≤ weights[i]` and `Σβ = nu Σ weights`.

@@ -75,6 +75,15 @@ fn an_outlier_does_not_move_the_robust_statistics() {
 }
 
 #[test]
+fn the_median_of_each_column_is_found_among_any_number_of_rows() {
+    for n_rows in 1..40 {
+        let x = Array2::from_shape_fn((n_rows, 11), |(i, j)| ((i + j) * 41 % n_rows + j) as f64);
+        let found = RobustStatistics::new(dense(&x), None, n_rows).unwrap();
+        assert!(found.medians.iter().zip(n_rows / 2..).all(|(&found, own)| found == own as f64));
+    }
+}
+
+#[test]
 fn a_linear_function_is_the_same_in_both_units() {
     let units = Standardiser { centres: array![8.0, -1.0], factors: array![0.5, 4.0] };
     let (mut coefficients, mut intercept) = (array![3.0, 1.0], 2.0);

@@ -88,8 +88,8 @@ fn each_solver_meets_the_optimality_conditions_of_a_smooth_loss() {
         ("diagonal", Primal, both, RIDGE, (40, 2400), &[2, 3]),
         ("shared block and float32", Primal, &[Logistic], RIDGE, (3000, 60), &[20]),
         ("proximal, by a Hessian", Primal, both, LASSO, (200, 9), &[2, 3]),
-        ("proximal, by terms", Primal, both, LASSO, wide, &[2, 3]),
-        ("elastic net", Primal, &[Logistic], elastic, wide, &[2, 3]),
+        ("working set, and terms if sparse", Primal, both, LASSO, (60, 600), &[2, 3]),
+        ("elastic net", Primal, &[Logistic], elastic, (60, 600), &[2, 3]),
         ("gradient descent", GradientDescent, &[Logistic], RIDGE, (200, 5), &[2, 3]),
         ("orthant-wise", GradientDescent, &[Logistic], LASSO, (200, 5), &[2, 3]),
         ("dual", Dual, both, Penalty { c: 10.0, ..RIDGE }, wide, &[2, 3, 5]),
@@ -151,9 +151,13 @@ fn the_primal_and_the_dual_of_crammer_and_singer_agree() {
     let case = Case::new(80, 240, 5, 8);
     let primal = forced(case.problem(dense(&case.x), CrammerSinger), RIDGE, Primal).unwrap();
     for x in [dense(&case.x), SparseCopy::new(&case.x).matrix()] {
-        let dual = forced(case.problem(x, CrammerSinger), RIDGE, Dual).unwrap();
-        assert_eq!((primal.outcome, dual.outcome), (Outcome::Converged, Outcome::Converged));
-        assert!((dual.coefficients - &primal.coefficients).iter().all(|error| error.abs() < 2e-3));
+        for solver in [Dual, DualInRowBasis] {
+            let dual = forced(case.problem(x, CrammerSinger), RIDGE, solver).unwrap();
+            assert_eq!((primal.outcome, dual.outcome), (Outcome::Converged, Outcome::Converged));
+            assert!(
+                (dual.coefficients - &primal.coefficients).iter().all(|error| error.abs() < 2e-3)
+            );
+        }
     }
 }
 
@@ -166,6 +170,8 @@ fn the_route_follows_the_shape() {
         ((60, 240, 2), false, Logistic, RIDGE, Dual, Some(PrimalInRowBasis)),
         ((60, 240, 3), false, Logistic, RIDGE, PrimalInRowBasis, Some(Primal)),
         ((60, 240, 3), false, SquaredHinge, RIDGE, DualInRowBasis, Some(PrimalInRowBasis)),
+        ((60, 240, 3), false, CrammerSinger, RIDGE, DualInRowBasis, Some(PrimalInRowBasis)),
+        ((1200, 300, 3), true, CrammerSinger, RIDGE, Primal, Some(PrimalInRowBasis)),
         ((60, 240, 2), false, Logistic, none, Primal, None),
         ((1200, 600, 3), true, Logistic, RIDGE, Primal, None),
         ((1200, 600, 3), true, Logistic, weak, Dual, Some(Primal)),

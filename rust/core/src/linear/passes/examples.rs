@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use crate::data::{Csr, Dense, Matrix, Row, Rows};
 use crate::linalg::product::run_length;
-use crate::memory::{filled, push, reserve};
-use crate::simd::Real;
+use crate::memory::{collect, filled, push, reserve};
+use crate::simd::{Real, prefetch};
 use crate::{Context, Result, dispatch, ensure, with_rows};
 
 #[derive(Clone, Copy)]
@@ -158,6 +158,15 @@ pub fn stored<T>(row: Row<'_, T>) -> &[T] {
     values
 }
 
+/// Asks memory for the start of a row.
+#[inline(always)]
+pub fn prefetch_row<T: Real>(row: Row<T>) {
+    stored(row).iter().step_by(T::LANES).take(16).for_each(prefetch);
+    if let Row::Sparse { columns, .. } = row {
+        columns.iter().step_by(16).take(8).for_each(prefetch);
+    }
+}
+
 /// Room for part of the data, less its shift.
 #[derive(Default)]
 pub struct Copied {
@@ -175,7 +184,7 @@ impl Copied {
         kept: &[usize],
         shift: &[f64],
     ) -> Result<Matrix<'_>> {
-        let shifted = |column: usize, value: f64| value - shift.get(column).unwrap_or(&0.0);
+        let shifts = collect(kept.iter().map(|&j| shift.get(j).copied().unwrap_or(0.0)))?;
         let mut slots = filled(-1, x.n_cols())?;
         kept.iter().zip(0..).for_each(|(&column, slot)| slots[column] = slot);
         reserve(&mut self.values, if x.is_sparse() { 0 } else { x.n_rows() * kept.len() })?;
@@ -185,13 +194,13 @@ impl Copied {
                 context.check()?;
             }
             with_rows!(x, x => match x.row(row) {
-                Row::Dense(values) => self.values.extend(kept.iter().map(|&j| shifted(j, values[j].as_f64()))),
+                Row::Dense(values) => self.values.extend(kept.iter().zip(&shifts).map(|(&j, shift)| values[j].as_f64() - shift)),
                 Row::Sparse { columns, values } => {
                     reserve(&mut self.columns, columns.len())?;
                     reserve(&mut self.values, columns.len())?;
                     for (&j, value) in columns.iter().zip(values).filter(|(j, _)| slots[**j as usize] >= 0) {
                         self.columns.push(slots[j as usize]);
-                        self.values.push(shifted(j as usize, value.as_f64()));
+                        self.values.push(value.as_f64() - shifts[slots[j as usize] as usize]);
                     }
                     push(&mut self.offsets, self.values.len() as i64)?;
                 }

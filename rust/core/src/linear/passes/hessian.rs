@@ -2,16 +2,19 @@
 
 use ndarray::{Array2, s};
 
-use super::examples::{Examples, stored};
+use super::examples::{Examples, prefetch_row, stored};
 use super::local::append;
 use super::loss::Workspace;
 use super::outer::sum_of_outer_products;
 use super::query::{HessianSum, Query, Sampling, Term};
 use crate::data::Rows;
 use crate::linear::columns::{Columns, NO_SLOT};
-use crate::memory::{collect, filled, reserve, zeros_array};
+use crate::memory::{collect, filled, push, reserve, zeros_array};
 use crate::simd::Real;
 use crate::{Context, Result, dispatch, with_rows};
+
+/// The rows of sampled terms lie far apart, so memory is asked for them this many terms ahead.
+const LOOKAHEAD: usize = 6;
 
 impl Examples<'_> {
     /// In the order of the rows; and the weight of the rows that were read.
@@ -40,7 +43,7 @@ impl Examples<'_> {
         query: Query,
         sampling: Sampling,
     ) -> Result<HessianSum> {
-        let (mut terms, weight) = self.terms(context, query, sampling)?;
+        let (terms, weight) = self.terms(context, query, sampling)?;
         let Query { columns, fit_intercept, target, .. } = query;
         let (n_outputs, width) = (target.n_outputs(), columns.len() + 1);
         if n_outputs == 1 || sampling.is_shared {
@@ -49,10 +52,14 @@ impl Examples<'_> {
                 weight,
             });
         }
-        terms.sort_unstable_by_key(|term| (term.classes, term.row));
-        let pairs = collect(terms.chunk_by(|a, b| a.classes == b.classes))?;
+        let mut pairs = filled(Vec::new(), n_outputs * n_outputs)?;
+        for term in &terms {
+            let [k, l] = term.classes.map(|class| class as usize);
+            push(&mut pairs[k * n_outputs + l], *term)?;
+        }
+        pairs.retain(|terms| !terms.is_empty());
         let matrix = context.fold(
-            pairs.into_iter(),
+            pairs.iter(),
             terms.len() * width * width / 40,
             |terms| Ok((terms[0].classes, self.gram(context, columns, fit_intercept, terms, 1)?)),
             zeros_array((n_outputs * width, n_outputs * width))?,
@@ -99,8 +106,12 @@ impl Examples<'_> {
         let (Columns { indices, scales, .. }, n) = (columns, columns.len());
         let centres = collect((0..n).map(|j| columns.unshifted_centre(j)))?;
         sum_of_outer_products(context, n + n_intercepts, terms.len(), |range, side, batch| {
-            let targets = terms[range].iter().zip(batch.chunks_mut(side));
-            with_rows!(self.x, x => dispatch!(_ => for (term, out) in targets {
+            let targets = range.zip(batch.chunks_mut(side));
+            with_rows!(self.x, x => dispatch!(_ => for (position, out) in targets {
+                if let Some(ahead) = terms.get(position + LOOKAHEAD) {
+                    prefetch_row(x.row(ahead.row));
+                }
+                let term = terms[position];
                 let (values, root) = (stored(x.row(term.row)), term.size.sqrt());
                 out[n..n + n_intercepts].fill(0.0);
                 out[n + term.classes[0] as usize % n_intercepts] = root;
@@ -132,7 +143,10 @@ impl Examples<'_> {
         let sum_block = |terms: &[Term]| {
             let (mut gram, mut entries) = (zeros_array((order, order))?, Vec::new());
             let sums: &mut [f64] = gram.as_slice_mut().expect("it is in C order");
-            for term in terms {
+            for (position, term) in terms.iter().enumerate() {
+                if let Some(ahead) = terms.get(position + LOOKAHEAD) {
+                    with_rows!(self.x, x => prefetch_row(x.row(ahead.row)));
+                }
                 entries.clear();
                 self.for_each_entry(term.row, &columns.shift, |column, value| {
                     if slots[column] != NO_SLOT {
@@ -140,7 +154,9 @@ impl Examples<'_> {
                         entries.push((slot, value * columns.scales[slot]));
                     }
                 });
-                entries.sort_unstable_by_key(|&(slot, _)| slot);
+                if !entries.is_sorted_by_key(|&(slot, _)| slot) {
+                    entries.sort_unstable_by_key(|&(slot, _)| slot);
+                }
                 entries.push((n + term.classes[0] as usize % n_intercepts, 1.0));
                 // The columns increase, so this fills the lower triangle.
                 for (position, &(j, value)) in entries.iter().enumerate() {
@@ -151,10 +167,10 @@ impl Examples<'_> {
             Ok(gram)
         };
         let per_term = (self.shape().n_stored / self.labels.len() + 4).pow(2);
-        let blocks = terms.chunks(1 + (4 * order * order).max(1 << 19) / per_term);
+        let blocks = terms.chunks(1 + (4 * order * order).max(1 << 18) / per_term);
         let total = zeros_array((order, order))?;
         let mut gram: Array2<f64> =
-            context.fold(blocks, terms.len() * per_term, sum_block, total, |total, part| {
+            context.fold(blocks, 2 * terms.len() * per_term, sum_block, total, |total, part| {
                 *total += &part
             })?;
 

@@ -13,7 +13,7 @@ mod outer;
 mod partitioned;
 mod query;
 
-pub use examples::{Copied, Examples, Pass, Shape, stored};
+pub use examples::{Copied, Examples, Pass, Shape, prefetch_row, stored};
 pub use local::HingeTotals;
 pub use outer::sum_of_outer_products;
 pub use partitioned::{Partitions, answer, merge};

@@ -9,7 +9,7 @@ use crate::linear::passes::{HessianSum, Loss, Query, Sampling};
 use crate::memory::zeros_array;
 
 /// A matrix of this order is always allowed; a larger one only beside larger data.
-const SMALL_ORDER: usize = 1100;
+pub const SMALL_ORDER: usize = 1100;
 
 /// The largest order, whose factorisation still lets Ctrl-C through in time.
 const LARGEST_ORDER: usize = 2100;

@@ -2,7 +2,7 @@
 //!
 //! | Solver | What it does |
 //! |---|---|
-//! | `primal` | Finds a `start`, then runs the `descent` on an `objective`: over a `working_set` under a lasso term, and in rounds of `multipliers` for a hinge. Without a penalty it looks for `separation` |
+//! | `primal` | Finds a `start` from samples, then runs the `descent` on an `objective`: over a `working_set` under a lasso term, and in rounds of `multipliers` for a hinge. Without a penalty it looks for `separation` |
 //! | `dual/` | Coordinate descent on the rows' variables |
 //! | `interior` | The interior-point method |
 //!

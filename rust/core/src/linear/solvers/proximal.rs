@@ -34,7 +34,7 @@ const LEAST_CURVATURE: f64 = 1e-3;
 const LONGEST_STEP: f64 = 1.0;
 
 /// The effort on a sparse Hessian. A squared hinge's rows come and go with each step, so exact
-/// solves are wasted on it.
+/// solves are wasted on it, and a short step is no sign that damping is needed.
 const FOR_LOGISTIC: Effort = Effort { reduction: 5e-3, extrapolations: 4, exact_solves: 6 };
 const FOR_SQUARED_HINGE: Effort = Effort { reduction: 5e-3, extrapolations: 8, exact_solves: 0 };
 
@@ -107,6 +107,10 @@ pub fn direction_by_terms(objective: &Objective, point: &Point, damping: f64) ->
         false => zeros(kept.len())?,
     };
     let Columns { centres, scales, variances, densities, .. } = columns;
+    let (effort, damping) = match objective.loss {
+        Loss::Logistic => (FOR_LOGISTIC, damping),
+        _ => (FOR_SQUARED_HINGE, 0.0),
+    };
     // From a column's centre in `θ` to its mean over the terms.
     let offset = |slot: usize| means[slot] - centres[kept[slot]] * scales[kept[slot]];
     let variables = collect(kept.iter().enumerate().map(|(slot, &j)| {
@@ -118,7 +122,6 @@ pub fn direction_by_terms(objective: &Objective, point: &Point, damping: f64) ->
         let gradient = point.gradient[j] - offset(slot) * point.gradient[n];
         Variable { start: point.theta[j], gradient, own, diagonal: of_terms + own, lasso }
     }))?;
-    let effort = if let Loss::Logistic = objective.loss { FOR_LOGISTIC } else { FOR_SQUARED_HINGE };
     let theta = minimise(objective.context, Hessian::Sparse(&hessian), &variables, effort)?;
     let mut step = zeros(n + 1)?;
     step[n] = -point.gradient[n] / of_intercept;
@@ -159,8 +162,9 @@ pub fn working_set(
             push(&mut waiting, (pull - lasso, j))?;
         }
     }
-    // No more columns than rows are in use at a minimum.
-    let room = kept.len().min(objective.n_rows() / 3).max(least_size.saturating_sub(kept.len()));
+    // Without a ridge term, no more columns than rows are in use at a minimum.
+    let most = if objective.ridge > 0.0 { usize::MAX } else { objective.n_rows() / 3 };
+    let room = kept.len().min(most).max(least_size.saturating_sub(kept.len()));
     if waiting.len() > room {
         waiting.select_nth_unstable_by(room, |a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
         waiting.truncate(room);

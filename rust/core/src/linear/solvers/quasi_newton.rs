@@ -9,7 +9,7 @@ use super::objective::{Objective, Point, difference};
 use crate::linalg::vector::{add_scaled, dot};
 use crate::linalg::{Cholesky, add_product};
 use crate::memory::{collect, copied, copied_array, zeros_array};
-use crate::{Context, Result, dispatch};
+use crate::{Result, dispatch};
 
 /// Two secants disagree by less than this where the objective is nearly quadratic.
 const MOST_ASYMMETRY: f64 = 0.1;
@@ -153,14 +153,12 @@ pub fn direction(
     secants: &VecDeque<Secant>,
     memory: usize,
 ) -> Result<Vec<f64>> {
-    let context = objective.context;
-    let recent: Vec<&Secant> = secants.iter().rev().take(memory).collect();
+    let recent = || secants.iter().rev().take(memory);
     let mut amounts = Vec::new();
-    let mut product = recent.first().map_or(0.0, |newest| dot(&vector, &newest.step));
-    for (age, secant) in recent.iter().enumerate() {
-        amounts.push(product / secant.product);
-        let next = recent.get(age + 1).unwrap_or(secant);
-        product = add_then_dot(context, &mut vector, -amounts[age], &secant.change, &next.step)?;
+    for secant in recent() {
+        let amount = dot(&vector, &secant.step) / secant.product;
+        add_scaled(&mut vector, -amount, &secant.change);
+        amounts.push(amount);
     }
     let mut scale = 1.0;
     if let Some(last) =
@@ -174,34 +172,11 @@ pub fn direction(
     preconditioner.solve(objective, point, &mut vector);
     vector.iter_mut().for_each(|entry| *entry *= -scale);
     objective.centre_outputs(&mut vector)?;
-    product = recent.last().map_or(0.0, |oldest| dot(&vector, &oldest.change));
-    for (age, secant) in recent.iter().enumerate().rev() {
-        let (amount, next) =
-            (amounts[age] + product / secant.product, recent[age.saturating_sub(1)]);
-        product = add_then_dot(context, &mut vector, -amount, &secant.step, &next.change)?;
+    for (secant, amount) in recent().zip(amounts).rev() {
+        let amount = amount + dot(&vector, &secant.change) / secant.product;
+        add_scaled(&mut vector, -amount, &secant.step);
     }
     Ok(vector)
-}
-
-/// `total += scale × part`, then `total · other`, in one trip through memory.
-fn add_then_dot(
-    context: &Context,
-    total: &mut [f64],
-    scale: f64,
-    part: &[f64],
-    other: &[f64],
-) -> Result<f64> {
-    const CHUNK: usize = 1 << 13;
-    context.fold(
-        total.chunks_mut(CHUNK).zip(part.chunks(CHUNK)).zip(other.chunks(CHUNK)),
-        part.len() / 2,
-        |((total, part), other)| {
-            add_scaled(total, scale, part);
-            Ok(dot(total, other))
-        },
-        0.0,
-        |sum, term| *sum += term,
-    )
 }
 
 /// The [`direction`] under a lasso term: among the entries that are not held at 0, and such that

@@ -11,12 +11,13 @@
 
 use ndarray::{Array1, Array2, Axis, s};
 
-use crate::data::{Dense, Matrix, RobustStatistics};
+use crate::data::{Dense, Matrix, RobustStatistics, Rows};
+use crate::linalg::vector::dot;
 use crate::linalg::{Cholesky, Eigen, add_product, matrix_product};
 use crate::linear::passes::{Examples, Shape, sum_of_outer_products};
 use crate::linear::problem::Solution;
-use crate::memory::{collect, copied_array, zeros_array};
-use crate::{Context, Result};
+use crate::memory::{collect, copied_array, zeros, zeros_array};
+use crate::{Context, Result, dispatch, with_rows};
 
 /// A factor is accurate if each row has this share of its square outside the span of those before.
 const INDEPENDENT: f64 = 1e-5;
@@ -25,6 +26,9 @@ const MOST_PASSES: usize = 3;
 
 /// Columns of the data in one item of parallel work.
 const BLOCK: usize = 256;
+
+/// So many rows fill a cache line of the transposed copy.
+const ROWS_AT_ONCE: usize = 8;
 
 pub struct RowBasis {
     /// A typical row, if an intercept can make up for subtracting it from all; otherwise 0.
@@ -40,28 +44,41 @@ impl RowBasis {
     /// None if the rows' products are out of range.
     pub fn new(context: &Context, examples: Examples, fit_intercept: bool) -> Result<Option<Self>> {
         let Shape { n_rows, n_cols, .. } = examples.shape();
-        examples.x.check_finite(context, "X")?;
         let origin = match fit_intercept {
             true => RobustStatistics::new(examples.x, examples.weights, 3)?.medians,
             false => zeros_array(n_cols)?,
         };
-        let length = |row: usize| {
-            let mut square = 0.0;
-            examples.for_each_entry(row, &[], |column, value| {
-                square += (value - origin[column]).powi(2)
-            });
-            (square, row)
+        let offsets = origin.as_slice().expect("it is contiguous");
+        let centre = |row: usize, out: &mut [f64]| {
+            dispatch!(_ => {
+                out.iter_mut().zip(offsets).for_each(|(out, offset)| *out = -offset);
+                with_rows!(examples.x, x => x.row(row).add_scaled_to(1.0, out));
+            })
         };
-        let mut rows = collect((0..n_rows).filter(|&row| examples.weight(row) > 0.0).map(length))?;
+        let mut centred = zeros(ROWS_AT_ONCE * n_cols)?;
+        let length = |row: usize| {
+            centre(row, &mut centred[..n_cols]);
+            (dot(&centred[..n_cols], &centred[..n_cols]), row)
+        };
+        let mut rows = collect((0..n_rows).map(length))?;
+        if !rows.iter().all(|(square, _)| square.is_finite()) {
+            examples.x.check_finite(context, "X")?;
+        }
+        rows.retain(|&(_, row)| examples.weight(row) > 0.0);
         rows.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
         let n = rows.len();
         let mut columns = zeros_array((n_cols, n))?;
         let values: &mut [f64] = columns.as_slice_mut().expect("it is in C order");
-        for (i, &(_, row)) in rows.iter().enumerate() {
+        for (group, rows) in rows.chunks(ROWS_AT_ONCE).enumerate() {
             context.check()?;
-            examples.for_each_entry(row, &[], |column, value| values[column * n + i] = value);
+            rows.iter()
+                .zip(centred.chunks_mut(n_cols))
+                .for_each(|(&(_, row), out)| centre(row, out));
+            for (j, column) in values.chunks_mut(n).enumerate() {
+                let out = &mut column[group * ROWS_AT_ONCE..][..rows.len()];
+                out.iter_mut().enumerate().for_each(|(i, out)| *out = centred[i * n_cols + j]);
+            }
         }
-        columns -= &origin.view().insert_axis(Axis(1));
         let in_order = |sorted: Array2<f64>| -> Result<Array2<f64>> {
             let mut coordinates = zeros_array((n_rows, sorted.ncols()))?;
             rows.iter()

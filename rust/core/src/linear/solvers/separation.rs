@@ -24,7 +24,7 @@ use crate::memory::{collect, copied, push};
 /// The tolerance at which separation shows best: settled, but with curvature left to measure.
 const SETTLED_TOL: f64 = 1e-4;
 
-/// A descent that has not settled is examined after so many steps, and each time they have doubled.
+/// A descent that has not settled is examined after so many steps, and less often later on.
 const FIRST_STEPS: usize = 10;
 
 const MOST_NEWTON_STEPS: usize = 25;
@@ -80,7 +80,7 @@ pub fn find(
         if history.left() == 0 {
             return Ok(None);
         }
-        steps *= 2;
+        steps = steps.max(history.n_iter() / 3);
     }
 }
 

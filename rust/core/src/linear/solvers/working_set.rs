@@ -1,6 +1,7 @@
 //! Under a lasso term most coefficients are 0, so the descent runs on a working set: the columns
 //! that are in use, and those most eager to be. The whole gradient then says which to add.
 
+use super::curvature::SMALL_ORDER;
 use super::descent::{Descent, Goal};
 use super::objective::{Objective, Point};
 use super::proximal::{self, FIRST_WORKING_SET, working_set};
@@ -30,6 +31,10 @@ pub fn descend(
             return descent.run(objective, point, history, goal);
         }
         let (kept, is_complete) = working_set(objective, point, least_size)?;
+        if !saves_work(objective, &kept) {
+            descent.forget();
+            return descent.run(objective, point, history, goal);
+        }
         // While columns are still waiting to enter, a rough answer will do.
         let steepest = (0.1 * objective.largest_gradient(point)).max(1e-12);
         let rough = |found: Certificate| {
@@ -62,6 +67,21 @@ pub fn descend(
     }
 }
 
+/// Whether passes over these columns alone are cheaper, or only they have a Hessian that fits.
+fn saves_work(objective: &Objective, kept: &[usize]) -> bool {
+    let fits = |n_cols: usize| objective.n_outputs() * (n_cols + 1) <= SMALL_ORDER;
+    objective.rows.local().is_none()
+        || is_small(objective, kept)
+        || (fits(kept.len()) && !fits(objective.columns.len()))
+}
+
+fn is_small(objective: &Objective, kept: &[usize]) -> bool {
+    let shape = objective.rows.shape();
+    let density = |&j: &usize| if shape.is_sparse { objective.columns.densities[j] } else { 1.0 };
+    let n_stored = kept.iter().map(density).sum::<f64>() * shape.n_rows as f64;
+    n_stored < COPIED_SHARE * shape.n_stored as f64
+}
+
 /// Roughly what the entries at 0 could still gain.
 fn excess_outside(objective: &Objective, point: &Point) -> Result<f64> {
     let entries = objective.steepest(point)?.into_iter().zip(&point.theta);
@@ -77,12 +97,9 @@ fn descend_within(
     history: &mut History,
     goal: Goal,
 ) -> Result<Certificate> {
-    let (mut rows, shape, width) = (objective.rows, objective.rows.shape(), objective.width());
+    let (mut rows, width) = (objective.rows, objective.width());
     let (mut columns, mut copy) = (objective.columns.select(kept)?, Copied::default());
-    let per_row = if shape.is_sparse { columns.densities.iter().sum() } else { kept.len() as f64 };
-    let is_small =
-        !kept.is_empty() && per_row * (shape.n_rows as f64) < COPIED_SHARE * shape.n_stored as f64;
-    if let Some(examples) = rows.local().filter(|_| is_small) {
+    if let Some(examples) = rows.local().filter(|_| !kept.is_empty() && is_small(objective, kept)) {
         let x = copy.columns_of(objective.context, examples.x, &columns.indices, &columns.shift)?;
         rows = Passes::Local(Examples { x, ..examples });
         (columns.indices, columns.shift) = (collect(0..kept.len())?, Vec::new());

@@ -7,10 +7,10 @@ use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
 use super::conjugate_gradients::BoxedQuadratic;
-use super::geometry::{Centring, prefetch_row};
+use super::geometry::Centring;
 use super::state::{DualRow, LOOKAHEAD, State, Tally, Variables, Visit};
 use crate::data::{Row, Rows};
-use crate::linear::passes::stored;
+use crate::linear::passes::{prefetch_row, stored};
 use crate::linear::problem::LossKind;
 use crate::memory::{Buffer, collect, filled};
 use crate::simd::{Real, prefetch, prefetch_address};
@@ -204,8 +204,7 @@ impl Variable {
         self.alpha = (alpha + pull / (visitor.square + softening).max(f64::MIN_POSITIVE))
             .max(0.0)
             .min(bound);
-        visitor.need = if self.alpha == alpha { 0.0 } else { pull.abs() };
-        tally.steepest = tally.steepest.max(visitor.need);
+        tally.steepest = tally.steepest.max(if self.alpha == alpha { 0.0 } else { pull.abs() });
     }
 
     /// The row's part of the gap is the divergence of `α / C` from the probability of its other class.
@@ -252,7 +251,7 @@ impl Variable {
                 break;
             }
         }
-        visitor.need = slope * share * (1.0 - share);
+        visitor.stiffness = slope * share * (1.0 - share);
         (self.logit, self.alpha) =
             if is_mirrored { (-logit, cost * (1.0 - share)) } else { (logit, cost * share) };
     }

@@ -7,7 +7,7 @@ use crate::data::{Row, Rows};
 use crate::linalg::vector::{add_to, dot};
 use crate::linear::passes::{Examples, Pass, stored};
 use crate::memory::{Buffer, zeros};
-use crate::simd::{Real, prefetch};
+use crate::simd::Real;
 use crate::{Context, Result, dispatch, with_rows};
 
 /// What the tasks share.
@@ -103,12 +103,4 @@ fn square_norm<S: Simd, T: Real>(simd: S, row: Row<T>) -> f64 {
         sums = values.mul_add_precise(values, sums);
     }
     sums.reduce_sum() + tail.iter().map(|x| x.as_f64() * x.as_f64()).sum::<f64>()
-}
-
-#[inline(always)]
-pub fn prefetch_row<T: Real>(row: Row<T>) {
-    stored(row).iter().step_by(T::LANES).take(16).for_each(prefetch);
-    if let Row::Sparse { columns, .. } = row {
-        columns.iter().step_by(16).take(8).for_each(prefetch);
-    }
 }

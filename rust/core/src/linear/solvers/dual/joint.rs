@@ -6,9 +6,9 @@
 use fearless_simd::f64x4;
 use fearless_simd::prelude::*;
 
-use super::geometry::prefetch_row;
 use super::state::{DualRow, LOOKAHEAD, State, Tally, Variables, Visit};
 use crate::data::{Row, Rows};
+use crate::linear::passes::prefetch_row;
 use crate::linear::problem::LossKind;
 use crate::memory::{Buffer, filled};
 use crate::simd::elementary::exp_flushed;
@@ -273,7 +273,7 @@ impl Step<'_> {
                 (load(simd, log) - ln_total).store_array(log);
                 spread += scaled * (one - scaled);
             }
-            visitor.need = slope * spread.reduce_sum();
+            visitor.stiffness = slope * spread.reduce_sum();
             if error.reduce_sum() * (1.0 + slope) < 0.1 {
                 break;
             }
@@ -309,8 +309,7 @@ fn visit_crammer_singer(
     tally.gap += visitor.cost * (worst - attained);
     tally.worst = tally.worst.max(worst);
     let Visit::Step { firm } = visit else { return };
-    visitor.need = worst - least_held;
-    tally.steepest = tally.steepest.max(visitor.need);
+    tally.steepest = tally.steepest.max(worst - least_held);
     let is_vertex = shares.contains(&1.0);
     visitor.is_shrunk = is_vertex && least_held - most_idle > firm;
     if is_vertex && least_held >= most_idle {

@@ -6,9 +6,9 @@
 //! catches up after each epoch. The constraint also lets the rows be centred.
 //!
 //! Few epochs are needed where the rows are nearly orthogonal. Where the classes are nearly
-//! separable, most rows soon settle, and the work goes to the others: shrinking drops the rows that a
-//! bound holds, the neediest are visited again, and a few free ones move together by
-//! `conjugate_gradients`. Where neither holds, this gives up.
+//! separable, most rows soon settle, and the work goes to the others. Under a hinge, shrinking drops
+//! the rows that a bound holds, and a few free ones move together by `conjugate_gradients`. Under the
+//! logistic loss the stiffest rows are visited again. Where neither holds, this gives up.
 
 mod binary;
 mod conjugate_gradients;
@@ -41,9 +41,6 @@ const UNSHRINKING_EPOCHS: usize = 6;
 const CRAWLING: f64 = 0.7;
 const LOGISTIC_CRAWLING: f64 = 0.4;
 
-/// Under a hinge, a row is needy if its derivative is this share of the steepest.
-const NEEDY: f64 = 0.2;
-
 /// Among more active rows, conjugate gradients meet too many bounds to pay.
 const MOST_MOVED_TOGETHER: usize = 2000;
 
@@ -70,7 +67,7 @@ pub fn solve(
             cost,
             along_mean,
             square,
-            need: 0.0,
+            stiffness: 0.0,
         })
     };
     let mut visitors = with_capacity(examples.labels.len())?;
@@ -159,7 +156,7 @@ impl Dual<'_> {
                 }
                 value = certificate.value;
             } else {
-                self.speed_up(&active, fall, tally.steepest)?;
+                self.speed_up(&active, fall)?;
             }
             last_gap = gap.max(f64::MIN_POSITIVE);
             if is_close || self.visits >= unshrunk_at + UNSHRINKING_EPOCHS * n_rows {
@@ -169,7 +166,7 @@ impl Dual<'_> {
     }
 
     /// Does extra work on some rows, if the last epoch left too large a share `fall` of the gap.
-    fn speed_up(&mut self, active: &[u32], fall: f64, steepest: f64) -> Result<()> {
+    fn speed_up(&mut self, active: &[u32], fall: f64) -> Result<()> {
         if self.task.loss == LossKind::Logistic {
             return if fall > LOGISTIC_CRAWLING { self.revisit(active, 1.0) } else { Ok(()) };
         }
@@ -178,8 +175,6 @@ impl Dual<'_> {
             let most = 4 * self.state.visitors.len();
             self.visits += self.variables.move_together(&mut self.state, active, most)?;
             self.slow_epochs = 0;
-        } else if self.slow_epochs > 0 {
-            self.revisit(active, NEEDY * steepest)?;
         }
         Ok(())
     }
@@ -199,19 +194,19 @@ impl Dual<'_> {
     }
 
     /// Similar rows undo each other's steps, for long after the others have settled. So the rows whose
-    /// need exceeds `least` get about as many visits again as all these had, and the neediest more still.
+    /// stiffness exceeds `least` get about as many visits again as all these had, and the stiffest more.
     fn revisit(&mut self, rows: &[u32], least: f64) -> Result<()> {
-        let is_needy = |&index: &u32| self.state.visitors[index as usize].need > least;
-        let needy = collect(rows.iter().copied().filter(is_needy))?;
-        if needy.len() < 2 || !(f64::MIN_POSITIVE..1e12).contains(&least) {
+        let is_stiff = |&index: &u32| self.state.visitors[index as usize].stiffness > least;
+        let stiff = collect(rows.iter().copied().filter(is_stiff))?;
+        if stiff.len() < 2 || !(f64::MIN_POSITIVE..1e12).contains(&least) {
             return Ok(());
         }
-        if 2 * needy.len() > rows.len() {
+        if 2 * stiff.len() > rows.len() {
             return self.revisit(rows, 2.0 * least);
         }
-        for _ in 0..(rows.len() / needy.len()).min(4) {
-            self.epoch(&needy, f64::INFINITY)?;
-            self.revisit(&needy, 4.0 * least)?;
+        for _ in 0..(rows.len() / stiff.len()).min(4) {
+            self.epoch(&stiff, f64::INFINITY)?;
+            self.revisit(&stiff, 4.0 * least)?;
         }
         Ok(())
     }

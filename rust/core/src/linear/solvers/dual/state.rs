@@ -21,10 +21,8 @@ pub struct DualRow {
     pub along_mean: f64,
     /// `‖xᵢ − μ‖² + ρ`.
     pub square: f64,
-    /// How much the row needs more visits, as of the last one. Under a hinge that is the size of its
-    /// derivative, if it moved. Under the logistic loss it is its stiffness: how much more the
-    /// coefficients resist a step than the loss does.
-    pub need: f64,
+    /// Under the logistic loss, how much more the coefficients resisted its last step than the loss.
+    pub stiffness: f64,
 }
 
 pub struct State<'a> {

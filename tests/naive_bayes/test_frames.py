@@ -68,6 +68,15 @@ def test_codes_are_categories(cells):
     assert MixedNB().fit(pd.DataFrame({"code": cells}), y).kinds_ == "categorical"
 
 
+@pytest.mark.parametrize("share", [0.002, 0.02, 0.3])
+def test_a_word_among_many_whole_numbers_is_refused(share):
+    rng = np.random.default_rng(0)
+    ages, labels = rng.integers(18, 91, 5000).astype(str), np.arange(5000) % 2
+    frame = pd.DataFrame({"age": np.where(rng.random(5000) < share, "refused", ages)})
+    with pytest.raises(ValueError, match=r"'age' of X seems to hold numbers.* 'refused'"):
+        MixedNB().fit(frame, labels)
+
+
 def test_a_file_with_a_second_header_row():
     text = pd.DataFrame({"amount": AMOUNTS, "y": y}).to_csv(index=False)
     frame = pd.read_csv(io.StringIO(text.replace("\n", "\nEUR,0\n", 1)))

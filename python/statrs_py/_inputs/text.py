@@ -65,7 +65,9 @@ def find_unparsed_number(column: Any, name: str) -> str | None:
         return None
     if (is_code | is_word).all():
         is_padded = any(re.match(r"0\d", text) for text in texts)
-        if is_padded or len(texts) <= max(_FEW_CODES, counts.sum() / _FEW_CODES):
+        # A word among many numbers, however common, stands for one that is missing: "refused".
+        are_common = not is_word.any() and len(texts) <= counts.sum() / _FEW_CODES
+        if is_padded or are_common or len(texts) <= _FEW_CODES:
             return None
     suspects = [*texts[~is_number], *(text for text in texts if not _parses(text)), texts[0]]
     return suspects[0]

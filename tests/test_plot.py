@@ -9,13 +9,13 @@ from matplotlib import pyplot
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from scipy import stats
-from sklearn.linear_model import LogisticRegressionCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from statrs_py import mcmc, plot
 from statrs_py.distributions import Binomial, Cauchy
 from statrs_py.hmm import CategoricalHMM, GaussianHMM
+from statrs_py.linear_model import LogisticRegressionCV
 from statrs_py.montecarlo import summarize
 from statrs_py.naive_bayes import GaussianNB
 from statrs_py.neighbors import KNeighborsClassifierCV
@@ -177,16 +177,13 @@ def test_two_parameters_give_a_grid(ax):
     assert {"1000", "held-out f1", f"({expected[0, 1]:.3f})"} <= shown_text(ax)
 
 
-@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::UserWarning")
 @pytest.mark.parametrize("is_legacy", [True, False])
 @pytest.mark.parametrize(("n_classes", "ratios"), [(2, [0.0]), (3, [0.0]), (2, [0.5, 0.1])])
 def test_a_logistic_search_in_either_layout(ax, is_legacy, n_classes, ratios):
     X, y = overlapping_classes(n_classes)
     # One fold of all the rows makes the path pass through the model's own coefficients.
-    options = {"cv": [(np.arange(90),) * 2], "solver": "saga", "tol": 1e-8, "max_iter": 10_000}
+    options = {"cv": [(np.arange(90),) * 2], "tol": 1e-8}
     model = LogisticRegressionCV(Cs=[1, 0.01, 0.1], l1_ratios=ratios, **options)
-    if "use_legacy_attributes" not in model.get_params():
-        pytest.skip("an earlier scikit-learn")
     model.set_params(use_legacy_attributes=is_legacy, scoring="neg_log_loss")
     labels = np.array([*AWKWARD, "z"])[y]
     pipeline = make_pipeline(StandardScaler(), model).fit(pd.DataFrame(X, columns=AWKWARD), labels)

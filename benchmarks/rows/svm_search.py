@@ -33,7 +33,7 @@ def grid_search(module, data):
 
     model, (Cs, gammas) = importlib.import_module(module).SVC(), grid(data[0])
     # Starts the workers.
-    GridSearchCV(model, {"C": Cs}, cv=2, n_jobs=-1).fit(data[0][:200], np.arange(200) % 2)
+    GridSearchCV(model, {"C": Cs}, cv=2, n_jobs=-1).fit(data[0][:100], np.arange(100) % 2)
     return partial(GridSearchCV(model, {"C": Cs, "gamma": gammas}, n_jobs=-1).fit, *data)
 
 

@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import sklearn.svm
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics, model_selection
 from sklearn.base import clone
@@ -65,12 +67,13 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("n_cols", WIDTHS)
-def test_scores_are_those_of_the_twin(n_cols):
-    X, y = problem(n_cols, n_rows=60)
+@settings(max_examples=8)
+@given(st.sampled_from(WIDTHS), st.integers(30, 60), st.integers(0, 1000))
+def test_scores_are_those_of_the_twin(n_cols, n_rows, seed):
+    X, y = problem(n_cols, n_rows=n_rows, seed=seed)
     folds = list(model_selection.StratifiedKFold(3).split(X, y))
     expected = reference.cross_validate(X, 2.0 * y - 1, [0.1, 1, 10], [0.1, 1], folds)
-    model = SVCCV([0.1, 1, 10], [0.1, 1], cv=3, drop_early=False).fit(X, y)
+    model = SVCCV([0.1, 1, 10], [0.1, 1], cv=3, drop_early=False, tol=1e-6).fit(X, y)
     assert_array_equal(model.fold_scores_, expected)
 
 

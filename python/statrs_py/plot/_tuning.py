@@ -16,9 +16,11 @@ from statrs_py.plot._canvas import LITERAL, axes_or_new, colours, legend
 
 _MOST_NUMBERED_CELLS = 120
 _MOST_TICKS = 12
+_MOST_TICK_LETTERS = 45
 _MOST_NAMED_PATHS = 10
 
 _CHOSEN: dict[str, Any] = {"color": "k", "linestyle": "--", "linewidth": 1}
+_SLANTED: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
 _DROPPED: dict[str, Any] = {"fill": False, "edgecolor": "0.7", "hatch": "//", "linewidth": 0}
 
 
@@ -183,7 +185,9 @@ def _short(value: float) -> str:
 
 def _label_cells(axis: Any, candidates: Array) -> None:
     places = range(0, len(candidates), -(-len(candidates) // _MOST_TICKS))
-    axis.set_ticks(places, [_short(candidates[place]) for place in places])
+    labels = [_short(candidates[place]) for place in places]
+    is_crowded = axis.axis_name == "x" and len(labels) * max(map(len, labels)) > _MOST_TICK_LETTERS
+    axis.set_ticks(places, labels, **(_SLANTED if is_crowded else {}))
 
 
 def _draw_curve(ax: Axes, parameter: _Parameter, scores: Floats, label: str) -> None:
@@ -192,13 +196,14 @@ def _draw_curve(ax: Axes, parameter: _Parameter, scores: Floats, label: str) -> 
     ax.plot(places, means, color=colour, marker="o", markersize=4)
     ax.errorbar(places, means, sds, fmt="none", color=colour, alpha=0.4)
     handles = [ax.axvline(chosen, **_CHOSEN)]
-    labels = [f"{parameter.name} = {parameter.chosen:g}"]
+    labels = [f"{parameter.name} = {_short(parameter.chosen)}"]
     if (dropped := np.isnan(means)).any():
         so_far = np.nanmean(scores[:, dropped], axis=0)
         handles += ax.plot(places[dropped], so_far, "o", color=colour, fillstyle="none")
         labels.append("dropped early")
     ax.set_ylabel(f"held-out {label}", **LITERAL)
-    legend(ax, handles, labels, "best")
+    # Scores are lowest at the ends of a grid, and so leave room below its middle.
+    legend(ax, handles, labels, "lower center")
 
 
 def _draw_grid(ax: Axes, across: _Parameter, up: _Parameter, scores: Floats, label: str) -> None:

@@ -18,8 +18,10 @@ use crate::{Context, Result, ensure, invalid};
 /// The spread of the points is judged from so many.
 const SPREAD_SAMPLE: usize = 8;
 
-/// Kernel values that take less time than this are computed as quickly as they are looked up.
-const LEAST_NANOS_TO_TABULATE: f64 = 1.0;
+/// Kernel values that take less time than this are computed as quickly as they are looked up: in a
+/// table that the processor's caches can hold, and in a larger one.
+const LEAST_NANOS_TO_TABULATE: [f64; 2] = [1.0, 4.0];
+const CACHED_TABLE_BYTES: usize = 1 << 24;
 
 /// A kernel with the data that it is applied to. Sparse rows must be canonical.
 pub enum KernelData<'a> {
@@ -88,7 +90,8 @@ impl<'a> Source<'a> {
 
     /// Prepares for many fits with a [`Table`] in that order, if it saves time and fits.
     pub fn tabulate(&mut self, context: &Context, order: &[u32], most_bytes: usize) -> Result<()> {
-        if self.len.saturating_mul(padded::<f32>(self.len)).saturating_mul(4) > most_bytes {
+        let bytes = self.len.saturating_mul(padded::<f32>(self.len)).saturating_mul(4);
+        if bytes > most_bytes {
             return Ok(());
         }
         let (table, kernel) = match &self.kind {
@@ -99,7 +102,8 @@ impl<'a> Source<'a> {
                 let plain = Arc::new(source.vectors.with_kernel(VectorKernel::Linear));
                 let products = VectorGram::<f64>::new(context, &plain, &points_of(0..self.len)?)?;
                 let is_in_range = (1e-200..1e200).contains(&products.largest_square);
-                if products.nanos_per_value() < LEAST_NANOS_TO_TABULATE || !is_in_range {
+                let least_nanos = LEAST_NANOS_TO_TABULATE[usize::from(bytes > CACHED_TABLE_BYTES)];
+                if products.nanos_per_value() < least_nanos || !is_in_range {
                     return Ok(());
                 }
                 let kernel = source.vectors.kernel();

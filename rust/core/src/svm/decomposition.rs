@@ -23,6 +23,9 @@ const LEAST_SIZE: usize = 512;
 const PART_SHARE: f64 = 0.25;
 const WHOLE_SHARE: f64 = 0.125;
 
+/// So few points are never set aside, and in single precision one round solves them.
+const SMALL_SIZE: usize = 128;
+
 /// The share of the points that must be settled before they are set aside.
 const LEAST_SETTLED: f64 = 0.3;
 
@@ -181,7 +184,11 @@ impl<'a, T: Real> Decomposition<'a, T> {
             }
             let level = self.choose_working_set(variables, &slopes, &mut chosen)?;
             let is_whole = chosen.len() == variables.len();
-            let share = if is_whole { WHOLE_SHARE } else { PART_SHARE };
+            let share = match is_whole {
+                true if chosen.len() <= SMALL_SIZE && size_of::<T>() == 4 => 0.0,
+                true => WHOLE_SHARE,
+                false => PART_SHARE,
+            };
             // A part is solved below the target, or the rounds would creep up on it.
             let least = if is_whole { 0.95 * target } else { 0.5 * target };
             let work = self.round(variables, &chosen, level, gap, least.max(share * gap))?;
@@ -275,7 +282,7 @@ impl<'a, T: Real> Decomposition<'a, T> {
         // Rows of the whole problem would be lost, so wait until settled points have cost much more.
         let rows = (self.set.rows.kept().len() * len) as f64 * self.gram.nanos_per_value();
         let least_share = whole_work.map_or(0.0, |work| 4.0 * rows / (work * READ_NANOS));
-        if !self.settings.shrinking || len <= 128 || least_share > 1.0 {
+        if !self.settings.shrinking || len <= SMALL_SIZE || least_share > 1.0 {
             return Ok(None);
         }
         let unsettled = positions_where(len, |i| slopes.slack(i) <= 0.0)?;

@@ -12,7 +12,7 @@ def searched(X, y, **parameters):
 
 def paths():
     X, y = make(300, 700, density=0.03)
-    found = searched(sparse.csr_array(X), y, Cs=[0.3, 1, 3], l1_ratios=[0, 1])
+    found = searched(sparse.csr_array(X), y, Cs=np.logspace(-0.5, 0.5, 8), l1_ratios=[0, 1])
     found += searched(*make(60, 900), Cs=np.logspace(-1, 0, 8), l1_ratios=[0, 1])
     return found + searched(*make(3000, 6, 3), Cs=4)
 

@@ -89,6 +89,15 @@ def _check_fold(number: int, split: Any, rows: Integers, weights: Floats | None)
     return Fold(train, test)
 
 
+def best_setting(scores: Floats) -> tuple[Floats, tuple[int, ...]]:
+    """The means over the last axis, which is the fold; and where the first of the highest is.
+
+    They are summed in the order of ``GridSearchCV``, since their last bits decide ties.
+    """
+    means = np.ascontiguousarray(scores).mean(axis=-1)
+    return means, tuple(map(int, np.unravel_index(np.nanargmax(means), means.shape)))
+
+
 class Scorer:
     """Scores the held-out rows of a fold as scikit-learn's scorer would, with their weights.
 

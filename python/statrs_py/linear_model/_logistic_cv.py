@@ -9,7 +9,7 @@ import numpy as np
 
 from statrs_py._base.estimator import atomic
 from statrs_py._base.linear_fit import Options, check_options, require_classes
-from statrs_py._base.tuning import Scorer, check_grid, find_scorer, make_folds
+from statrs_py._base.tuning import Scorer, best_setting, check_grid, find_scorer, make_folds
 from statrs_py._base.warn import warn_caller
 from statrs_py._inputs.labels import encode_labels
 from statrs_py._inputs.parameters import check_choice, check_flag, check_integer, check_real
@@ -43,7 +43,7 @@ class LogisticRegressionCV(LogisticRegression):
     scoring : str, callable or None, default=None
         A scikit-learn scorer or its name; None for accuracy. `score` uses it too.
     solver : str, default="lbfgs"
-        As in `LogisticRegression`. With "gd" every fit starts from nothing.
+        As in `LogisticRegression`.
     tol : float, default=1e-4
         For each fit, as in `LogisticRegression`.
     max_iter : int, default=10000
@@ -165,15 +165,13 @@ class LogisticRegressionCV(LogisticRegression):
         require_classes(self, classes)
         weights = check_sample_weight(sample_weight, len(codes))
         scorer = Scorer(_given(self.scoring), classes, codes, weights)
-        folds = make_folds(self.cv, rows, classes, codes, weights, groups)
+        folds = make_folds(self.cv, X, classes, codes, weights, groups)
         training = Training(rows, classes, codes, weights, self.class_weight)
         paths = Paths(training, folds, Cs, ratios, options)
-        scores = paths.scores(scorer)
+        scores = paths.scores(scorer, X, getattr(self, "feature_names_in_", None))
 
-        # The first axis of a setting's number is C.
-        by_setting = scores.swapaxes(1, 2).reshape(len(folds), -1)
-        best = by_setting.sum(axis=0).argmax(keepdims=True) if refit else by_setting.argmax(axis=1)
-        best_c, best_ratio = np.divmod(best, len(ratios))
+        voters = [scores] if refit else np.split(scores, len(folds))
+        best_c, best_ratio = np.transpose([best_setting(voter.T)[1] for voter in voters])
         c, ratio = float(Cs[best_c].mean()), float(ratios[best_ratio].mean())
         if self.verbose:
             print(f"{type(self).__name__}: chose C={c:g} and l1_ratio={ratio:g}")

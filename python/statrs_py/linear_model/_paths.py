@@ -96,27 +96,36 @@ class Paths:
     def _intercepts(self, fits: Floats) -> Floats:
         return fits[..., self._n_columns :].sum(axis=-1)
 
-    def scores(self, scorer: Scorer) -> Floats:
-        """Of each fit, on the test rows of its fold."""
+    def scores(self, scorer: Scorer, given: Matrix, names: Array | None) -> Floats:
+        """Of each fit, on the test rows of its fold.
+
+        A scorer that may look at anything gets the rows as ``given``, with their ``names``.
+        """
         scores = np.empty(self.n_iter.shape)
         with Bar() as bar:
             for number, (fold, out) in enumerate(zip(self._folds, scores, strict=True)):
                 fits = self.coefficients[number].reshape(out.size, *self.coefficients.shape[3:])
                 if scorer.method is None:
-                    out.flat = self._score_models(scorer, fits, fold.test)
+                    out.flat = self._score_models(scorer, fits, fold.test, given, names)
                 else:
                     out.flat = self._score_responses(scorer, fits, fold.test, self._is_used[number])
                 bar.show((number + 1) / len(scores))
         return scores
 
-    def _score_models(self, scorer: Scorer, fits: Floats, test: Integers) -> list[float]:
-        X, scores = self._training.X[test], []
+    def _score_models(
+        self, scorer: Scorer, fits: Floats, test: Integers, given: Matrix, names: Array | None
+    ) -> list[float]:
+        from sklearn.utils import _safe_indexing as take
+
+        X, scores = take(self._training.X if hasattr(given, "tocsr") else given, test), []
         for (ratio, c), fit in zip(np.ndindex(self.n_iter.shape[1:]), fits, strict=True):
             model = LogisticRegression(
                 C=self._Cs[c], l1_ratio=self._ratios[ratio], n_jobs=self._options.n_jobs
             )
             model.classes_, model.n_features_in_ = self._training.classes, self._n_columns
             model.coef_, model.intercept_ = self.split(fit)
+            if names is not None:
+                model.feature_names_in_ = names
             scores.append(scorer.of_model(model, X, test))
         return scores
 

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from statrs_py._base.estimator import atomic
 from statrs_py._base.kernel_model import PRECOMPUTED, Kernel, check_gamma, resolve_gamma
-from statrs_py._base.tuning import Fold, Scorer, check_grid, make_folds
+from statrs_py._base.tuning import Fold, Scorer, best_setting, check_grid, make_folds
 from statrs_py._base.warn import warn_caller
 from statrs_py._inputs.parameters import check_flag, check_real
 from statrs_py._inputs.weights import class_weights
@@ -174,12 +174,10 @@ class SVCCV(SVC):
         else:
             scores, failures = self._score_responses(data, examples, grid, folds, scorer)
 
-        # With the folds last, equal means have the bits that decide ties in GridSearchCV.
-        self.scores_ = np.ascontiguousarray(scores).mean(axis=2)
+        self.scores_, best = best_setting(scores)
         self.fold_scores_ = scores.transpose(2, 0, 1).copy()
         self.Cs_ = grid.Cs
         self.gammas_ = np.array([resolve_gamma(gamma, rows, weights) for gamma in grid.gammas])
-        best = np.unravel_index(np.nanargmax(self.scores_), self.scores_.shape)
         self.best_score_, self.C_ = float(self.scores_[best]), float(self.Cs_[best[0]])
         self.gamma_ = float(self.gammas_[best[1]]) if self._has_gamma() else None
         if self.gamma_ is not None:

@@ -15,3 +15,4 @@ pub use dense::{Eigen, matrix_product};
 pub use pivoted_cholesky::PivotedCholesky;
 pub use statrs_py_linalg::add_product;
 pub use updated_cholesky::UpdatedCholesky;
+pub(crate) use workspace::reserve_workspace;

@@ -11,9 +11,9 @@ use super::passes::{Examples, Passes, Shape};
 use super::problem::{
     Fit, LossKind, Outcome, Penalty, Problem, Settings, Solution, Solver, Task, null_model,
 };
-use super::solvers::{Geometry, RowBasis, dual, interior, primal};
+use super::solvers::{Geometry, RowBasis, Trail, dual, homotopy, interior, primal};
 use crate::data::UsedColumns;
-use crate::memory::{collect, copied, filled, zeros_array};
+use crate::memory::{collect, copied, filled, try_collect, zeros_array};
 use crate::{Context, Error, Result, ensure, invalid};
 
 /// The primal solver hands over to a fallback after so many iterations. The others give up by
@@ -46,6 +46,8 @@ struct Job {
     task: Task,
     history: History,
     best: Option<Solution>,
+    /// Set on a path of penalties: where the primal solver last ended.
+    trail: Option<Option<Trail>>,
 }
 
 impl<'a> Prepared<'a> {
@@ -93,7 +95,7 @@ impl<'a> Prepared<'a> {
         route: Route,
     ) -> Result<Fit> {
         // An error about a value must name its column in the user's matrix.
-        self.try_fit(context, penalty, settings, route).or_else(|error| {
+        self.try_fit(context, penalty, settings, route, None).or_else(|error| {
             if let (Error::Invalid(_), Some(_)) = (&error, &self.used) {
                 self.given.rows.check_finite(context)?;
                 let (statistics, task) =
@@ -104,17 +106,23 @@ impl<'a> Prepared<'a> {
         })
     }
 
-    fn try_fit(
+    /// With a `trail`, the logistic loss is fitted from where the last such fit ended.
+    pub(super) fn try_fit(
         &self,
         context: &Context,
         penalty: Penalty,
         settings: &Settings,
         route: Route,
+        mut trail: Option<&mut Option<Trail>>,
     ) -> Result<Fit> {
         let hands_over = route.solver == Solver::Primal && route.fallback.is_some();
         let limit = settings.max_iter.min(if hands_over { FIRST_TRY } else { usize::MAX });
-        let new_job =
-            |task: Task| Job { history: History::new(limit, task.baseline), task, best: None };
+        let new_job = |task: Task| Job {
+            history: History::new(limit, task.baseline),
+            task,
+            best: None,
+            trail: None,
+        };
         let mut jobs = collect(self.tasks(penalty, settings.tol)?.into_iter().map(new_job))?;
         let start =
             settings.start.map(|(coefficients, _)| self.compact(coefficients)).transpose()?;
@@ -124,7 +132,12 @@ impl<'a> Prepared<'a> {
             .map(|(compact, (_, b))| (compact.view(), b.reborrow()));
         let settings = Settings { start, tol: settings.tol, max_iter: settings.max_iter };
 
+        let is_primal = route.solver == Solver::Primal;
+        jobs[0].trail = trail.as_mut().map(|trail| trail.take()).filter(|_| is_primal);
         self.run(context, route, &settings, collect(&mut jobs)?)?;
+        if let (Some(trail), Some(left)) = (trail, jobs[0].trail.take()) {
+            *trail = left.filter(|_| jobs[0].outcome() == Outcome::Converged);
+        }
         jobs.iter_mut().for_each(|job| job.history.limit = settings.max_iter);
         let is_open = |job: &&mut Job| job.best.is_none() || job.outcome() == Outcome::Stalled;
         let open = collect(jobs.iter_mut().filter(is_open))?;
@@ -133,6 +146,29 @@ impl<'a> Prepared<'a> {
             self.run(context, Route::only(solver), &settings, open)?;
         }
         Ok(Fit { used_fallback: fallback.is_some(), ..self.join(jobs)? })
+    }
+
+    /// Hands on the minimum under each of the `penalties` in turn, for as long as the [`homotopy`]
+    /// can follow them.
+    pub(super) fn follow(
+        &self,
+        context: &Context,
+        penalties: &[Penalty],
+        settings: &Settings,
+        mut hand_on: impl FnMut(homotopy::Found),
+    ) -> Result<()> {
+        let rows = self.problem().rows;
+        let Some(examples) = rows.local() else { return Ok(()) };
+        let task = |&penalty| Ok(self.tasks(penalty, settings.tol)?.remove(0));
+        let tasks = try_collect(penalties.iter().map(task))?;
+        let statistics = cached(&self.shared.statistics, || rows.statistics(context))?;
+        let columns = Columns::new(statistics, self.given.fit_intercept, 0.0, tasks[0].lasso)?;
+        homotopy::follow(context, examples, &columns, &tasks, settings.max_iter, |mut found| {
+            if let Some(used) = &self.used {
+                found.coefficients.iter_mut().for_each(|(j, _)| *j = used.columns()[*j] as usize);
+            }
+            hand_on(found)
+        })
     }
 
     fn tasks(&self, penalty: Penalty, tol: f64) -> Result<Vec<Task>> {
@@ -202,9 +238,9 @@ impl<'a> Prepared<'a> {
             Columns::new(statistics, fit_intercept, ridge, lasso)
         };
         let nanos = jobs.len() * rows.operations(1) as usize;
-        let each = |solve: &(dyn Fn(&Task, &mut History) -> Result<Option<Solution>> + Sync)| {
+        let each = |solve: &(dyn Fn(&mut Job) -> Result<Option<Solution>> + Sync)| {
             context.for_each(jobs.into_iter(), nanos, |job| {
-                match (solve(&job.task, &mut job.history)?, basis) {
+                match (solve(job)?, basis) {
                     (Some(solution), Some(basis)) => {
                         job.keep_if_better(basis.restore(context, solution)?)
                     }
@@ -220,13 +256,15 @@ impl<'a> Prepared<'a> {
                     cached(&shared.geometry, || Geometry::new(context, examples, fit_intercept))?;
                 let Some(geometry) = geometry else { return Ok(()) };
                 let patience = dual_patience(examples.shape(), loss, route.fallback);
-                each(&|task, history| {
+                each(&|Job { task, history, .. }| {
                     dual::solve(context, examples, geometry, task, patience, history)
                 })
             }
             (Solver::InteriorPoint, Some(examples)) => {
                 let columns = columns()?;
-                each(&|task, history| interior::solve(context, examples, &columns, task, history))
+                each(&|Job { task, history, .. }| {
+                    interior::solve(context, examples, &columns, task, history)
+                })
             }
             _ => {
                 let (columns, is_plain) = (&columns()?, route.solver == Solver::GradientDescent);
@@ -235,7 +273,9 @@ impl<'a> Prepared<'a> {
                     .filter(|_| basis.is_none())
                     .map(|(w, b)| (w.reborrow(), b.reborrow()));
                 let method = primal::Method { rows, columns, is_plain, start };
-                each(&|task, history| method.solve(context, task, history).map(Some))
+                each(&|Job { task, history, trail, .. }| {
+                    method.solve(context, task, history, trail.as_mut()).map(Some)
+                })
             }
         }
     }

@@ -115,6 +115,7 @@ pub struct Separation {
 }
 
 /// One minimisation: `Σ wᵢ loss / Σ wᵢ + ridge ‖β‖² / 2 + lasso ‖β‖₁`.
+#[derive(Clone)]
 pub struct Task {
     pub loss: LossKind,
     pub target: Target,

@@ -1,14 +1,18 @@
 //! The passes over rows in memory, apart from the Hessian's.
 
+use ndarray::{ArrayView2, ArrayViewMut2};
+
 use super::examples::{Examples, Pass, Run};
 use super::loss::Workspace;
 use super::many_classes;
-use super::query::{MarginChanges, Query, Target, Totals};
+use super::query::{Loss, MarginChanges, Query, Target, Totals};
 use crate::data::{ColumnStatistics, Dense, Matrix, Rows};
-use crate::linalg::product::{Layout, add_transposed};
-use crate::linalg::vector::add_to;
+use crate::linalg::product::{LONGEST_RUN, Layout, add_transposed};
+use crate::linalg::vector::{add_to, sum_by};
+use crate::linalg::{add_product, reserve_workspace};
 use crate::linear::columns::Columns;
 use crate::memory::{Buffer, collect, filled, reserve, zeros};
+use crate::runtime::blocks;
 use crate::{Context, Result, dispatch};
 
 /// Dense columns are measured on so many pieces of so many rows: the moments need not be exact.
@@ -20,6 +24,35 @@ pub struct HingeTotals {
     pub mean_loss: f64,
     pub loss: f64,
     pub derivatives: Vec<f64>,
+}
+
+/// The binary logistic loss at some scores, times the rows' weights.
+#[derive(Default)]
+pub struct RowLosses {
+    pub loss: f64,
+    /// The first and the second derivative in each score.
+    pub slopes: Vec<f64>,
+    pub curvatures: Vec<f64>,
+    /// The sum of the second derivatives.
+    pub curvature: f64,
+}
+
+impl RowLosses {
+    pub fn evaluate(&mut self, examples: Examples, scores: &[f64]) -> Result<()> {
+        let mut workspace = Workspace::new(&examples, 1)?;
+        self.slopes.clear();
+        self.curvatures.clear();
+        for rows in blocks(scores.len(), workspace.stride) {
+            workspace.scores[..rows.len()].copy_from_slice(&scores[rows.clone()]);
+            workspace.load(&examples, rows.clone(), &[0.0]);
+            workspace.apply(Loss::Logistic, Target::Class(1), rows.start);
+            append(&mut self.slopes, &workspace.scores[..rows.len()])?;
+            append(&mut self.curvatures, &workspace.factors[..rows.len()])?;
+        }
+        self.loss = workspace.totals()[1];
+        self.curvature = workspace.output_totals().map(|[_, curvature]| curvature).sum();
+        Ok(())
+    }
 }
 
 impl Examples<'_> {
@@ -118,30 +151,55 @@ impl Examples<'_> {
         Ok(Totals { weight, loss, gradient, curvatures })
     }
 
-    /// `Σ factorsᵢ xᵢ` in standard units, then `Σ factorsᵢ`.
+    /// `Σ factorsᵢ xᵢ` in standard units, then `Σ factorsᵢ`; for one or more sets of factors in turn.
     pub fn sum_of_rows(
         &self,
         context: &Context,
         columns: &Columns,
         factors: &[f64],
     ) -> Result<Vec<f64>> {
-        let layout = Layout::best_for(self.x, 1);
-        let sums = self.fold(
+        let sets = || factors.chunks(self.labels.len());
+        let layout = Layout::best_for(self.x, sets().len());
+        let mut pass =
+            Pass { result_len: layout.size(), ..self.pass(&columns.shift, layout.n_outputs) };
+        if layout.n_outputs > 1 {
+            // Each run goes through all the sums.
+            pass.run_length = LONGEST_RUN;
+        }
+        let (sums, _) = self.fold(
             context,
-            Pass { result_len: layout.size(), ..self.pass(&columns.shift, 1) },
-            || Buffer::zeros(layout.size()),
-            |sums, run| {
-                add_transposed(run.x, run.within, &factors[run.rows], layout, sums);
+            pass,
+            || Ok((Buffer::zeros(layout.size())?, Vec::new())),
+            |(sums, of_run), run| {
+                of_run.clear();
+                sets().try_for_each(|set| append(of_run, &set[run.rows.clone()]))?;
+                match run.x {
+                    Matrix::DenseF64(x) if layout.n_outputs > 1 => {
+                        let (n_sets, n_rows, n_cols) =
+                            (layout.n_outputs, run.rows.len(), x.n_cols());
+                        let x = x.slice(run.within);
+                        reserve_workspace(n_rows.max(n_cols).max(n_sets))?;
+                        add_product(
+                            ArrayViewMut2::from_shape((n_sets, n_cols), sums).expect("it fits"),
+                            1.0,
+                            ArrayView2::from_shape((n_sets, n_rows), of_run).expect("it fits"),
+                            ArrayView2::from_shape((n_rows, n_cols), x.values()).expect("it fits"),
+                        );
+                    }
+                    _ => add_transposed(run.x, run.within, of_run, layout, sums),
+                }
                 Ok(())
             },
             |total, part| {
-                add_to(total, &part);
+                add_to(&mut total.0, &part.0);
                 Ok(())
             },
         )?;
-        let mut row = zeros(columns.len() + 1)?;
-        standardise(columns, (layout, &sums), 0, factors.iter().sum(), &mut row);
-        Ok(row)
+        let mut rows = zeros(layout.n_outputs * (columns.len() + 1))?;
+        for (k, (row, set)) in rows.chunks_mut(columns.len() + 1).zip(sets()).enumerate() {
+            standardise(columns, (layout, &sums), k, sum_by([set], |[factor]| factor), row);
+        }
+        Ok(rows)
     }
 
     pub fn hinge_totals(&self, context: &Context, query: Query) -> Result<HingeTotals> {

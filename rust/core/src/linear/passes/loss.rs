@@ -15,6 +15,8 @@
 //! current [`Multipliers`]. The Hessian in several scores is always
 //! `c Σₖ<ₗ pₖ pₗ (eₖ − eₗ)(eₖ − eₗ)ᵀ`, for a factor `c` and shares `p`.
 
+use std::ops::Range;
+
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
@@ -42,7 +44,7 @@ pub struct Workspace {
     pub shares: Vec<f64>,
     /// The run's next [`Multipliers::derivatives`].
     pub multipliers: Vec<f64>,
-    /// Whether the weights are other than 1, and 0 for padding.
+    /// Whether some weight of the run is neither 0 nor 1.
     is_weighted: bool,
     /// The weight, the loss and the unsmoothed loss.
     totals: [Lanes; 3],
@@ -84,7 +86,7 @@ impl Workspace {
             factors: vec![0.0; stride],
             shares: zeros(n_outputs * stride)?,
             multipliers: zeros(n_outputs * stride)?,
-            is_weighted: data.weights.is_some(),
+            is_weighted: false,
             totals: Default::default(),
             output_totals: zeros(n_outputs)?,
         })
@@ -93,16 +95,25 @@ impl Workspace {
     /// Takes in a run's labels and weights, and computes its scores.
     pub fn score(&mut self, data: &Examples, run: &Run, model: &Model) {
         multiply(run.x, run.within.clone(), model.layout, &model.weights, &mut self.scores);
-        let n_rows = run.rows.len();
+        self.load(data, run.rows.clone(), &model.intercepts);
+    }
+
+    /// The same, where the scores lack only their `intercepts`.
+    pub fn load(&mut self, data: &Examples, rows: Range<usize>, intercepts: &[f64]) {
+        let n_rows = rows.len();
         dispatch!(_ => {
-            for (label, &code) in self.labels.iter_mut().zip(&data.labels[run.rows.clone()]) {
+            for (label, &code) in self.labels.iter_mut().zip(&data.labels[rows.clone()]) {
                 *label = code.into();
             }
             match data.weights {
-                Some(weights) => self.weights[..n_rows].copy_from_slice(&weights[run.rows.clone()]),
+                Some(weights) => {
+                    let weights = &weights[rows.clone()];
+                    self.weights[..n_rows].copy_from_slice(weights);
+                    self.is_weighted = weights.iter().fold(false, |any, &w| any | ((w != 0.0) & (w != 1.0)));
+                }
                 None => self.weights.fill(1.0),
             }
-            for (scores, intercept) in self.scores.chunks_mut(self.stride).zip(&model.intercepts) {
+            for (scores, intercept) in self.scores.chunks_mut(self.stride).zip(intercepts) {
                 for (score, &weight) in scores.iter_mut().zip(&self.weights) {
                     // A row without weight may hold anything finite, even if its loss would overflow.
                     *score = (*score + intercept) * if weight > 0.0 { 1.0 } else { 0.0 };

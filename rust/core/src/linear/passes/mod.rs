@@ -14,7 +14,7 @@ mod partitioned;
 mod query;
 
 pub use examples::{Copied, Examples, Pass, Shape, prefetch_row, stored};
-pub use local::HingeTotals;
+pub use local::{HingeTotals, RowLosses};
 pub use outer::sum_of_outer_products;
 pub use partitioned::{Partitions, answer, merge};
 pub use query::*;

@@ -46,6 +46,8 @@ pub struct Descent {
     /// Whether steps go along the gradient alone.
     is_plain: bool,
     curvature: Curvature,
+    /// The matrix of a [`Preconditioner::Whole`].
+    factored: Array2<f64>,
     secants: VecDeque<Secant>,
     /// Grows when a sampled Hessian has not been good enough.
     effort: f64,
@@ -64,6 +66,7 @@ impl Descent {
         Self {
             is_plain,
             curvature,
+            factored: Array2::default((0, 0)),
             secants,
             effort: 1.0,
             spent: 0.0,
@@ -75,6 +78,57 @@ impl Descent {
     /// Drops what was learnt of the curvature, as the objective is about to change.
     pub fn forget(&mut self) {
         *self = Self { effort: self.effort, spent: self.spent, ..Self::new(self.is_plain) };
+    }
+
+    /// Turns what was learnt under other `ridges` into knowledge of this objective. The columns'
+    /// scales have grown by these `ratios`, and the loss's curvature by `growth`.
+    pub fn carry(
+        &mut self,
+        objective: &Objective,
+        ratios: &[f64],
+        ridges: &[f64],
+        growth: f64,
+    ) -> Result<()> {
+        let (width, order, new_ridges) =
+            (ratios.len(), objective.n_parameters(), objective.ridges()?);
+        // Under a lasso term, the steps may have been on a working set.
+        let hessian = match &mut self.curvature {
+            Curvature::Hessian(hessian) if hessian.nrows() == order => {
+                Some(std::mem::take(hessian))
+            }
+            _ if objective.lasso > 0.0 || !growth.is_normal() => {
+                self.forget();
+                return Ok(());
+            }
+            Curvature::Approximate(Preconditioner::Whole(_)) => {
+                Some(std::mem::take(&mut self.factored))
+            }
+            _ => None,
+        };
+        if let Some(mut hessian) = hessian {
+            for (j, row) in hessian.rows_mut().into_iter().enumerate() {
+                let (row, own) = (row.into_slice().expect("it is in C order"), j % width);
+                row[j] = (row[j] - ridges[own]).max(0.0);
+                for part in row.chunks_mut(width) {
+                    part.iter_mut()
+                        .zip(ratios)
+                        .for_each(|(entry, r)| *entry *= growth * ratios[own] * r);
+                }
+                row[j] = (row[j] + new_ridges[own]).max(1e-30);
+            }
+            self.curvature = self.of_hessian(objective, hessian)?;
+        }
+        for Secant { mut step, mut change, .. } in std::mem::take(&mut self.secants) {
+            for (step, change) in step.chunks_mut(width).zip(change.chunks_mut(width)) {
+                for j in 0..width {
+                    let of_loss = (change[j] - ridges[j] * step[j]) * ratios[j] * growth;
+                    step[j] /= ratios[j];
+                    change[j] = of_loss + new_ridges[j] * step[j];
+                }
+            }
+            self.secants.extend(Secant::new(step, change));
+        }
+        Ok(())
     }
 
     /// Takes proximal steps by [`proximal::direction_by_terms`] until told to forget, if the method allows.
@@ -175,7 +229,7 @@ impl Descent {
         matches!(self.curvature, Curvature::Approximate(Preconditioner::Diagonal))
     }
 
-    fn is_whole(&self) -> bool {
+    pub fn is_whole(&self) -> bool {
         matches!(
             self.curvature,
             Curvature::Approximate(Preconditioner::Whole(_)) | Curvature::Hessian(_)
@@ -259,17 +313,23 @@ impl Descent {
         } else {
             let hessian = plan.hessian(objective, point)?;
             self.secants.clear();
-            match objective.lasso > 0.0 {
-                true => Curvature::Hessian(hessian),
-                false => Curvature::Approximate(Preconditioner::Whole(factor(
-                    hessian.view(),
-                    objective.ridge > 0.0 && objective.n_outputs() == 1,
-                )?)),
-            }
+            self.of_hessian(objective, hessian)?
         };
         (self.spent, self.curvature_then) = (0.0, point.curvature());
         self.effort = if plan.is_exact() { self.effort } else { effort };
         Ok(true)
+    }
+
+    fn of_hessian(&mut self, objective: &Objective, hessian: Array2<f64>) -> Result<Curvature> {
+        if objective.lasso > 0.0 {
+            return Ok(Curvature::Hessian(hessian));
+        }
+        self.factored = hessian;
+        let is_definite = objective.ridge > 0.0 && objective.n_outputs() == 1;
+        Ok(Curvature::Approximate(Preconditioner::Whole(factor(
+            self.factored.view(),
+            is_definite,
+        )?)))
     }
 
     fn direction(&self, objective: &Objective, point: &Point) -> Result<Direction> {

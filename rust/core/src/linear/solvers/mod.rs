@@ -5,8 +5,10 @@
 //! | `primal` | Finds a `start` from samples, then runs the `descent` on an `objective`: over a `working_set` under a lasso term, and in rounds of `multipliers` for a hinge. Without a penalty it looks for `separation` |
 //! | `dual/` | Coordinate descent on the rows' variables |
 //! | `interior` | The interior-point method |
+//! | `homotopy/` | Follows a fine grid of lasso penalties with one active set |
 //!
 //! The first two can also run in a `row_basis`. All three `stretch` a hard margin.
+//! Along a path of penalties, `primal` goes on from its `trail`.
 //!
 //! A step of the `descent` is a `line_search` along a direction: `quasi_newton`'s, or under a lasso
 //! term a `proximal` one, which minimises a `quadratic`. Their Hessians come from `curvature` and
@@ -15,6 +17,7 @@
 mod curvature;
 mod descent;
 pub mod dual;
+pub mod homotopy;
 pub mod interior;
 mod line_search;
 mod multipliers;
@@ -28,7 +31,9 @@ mod separation;
 mod sparse_hessian;
 mod start;
 mod stretch;
+mod trail;
 mod working_set;
 
 pub use dual::Geometry;
 pub use row_basis::RowBasis;
+pub use trail::Trail;

@@ -50,6 +50,11 @@ pub struct Point {
 }
 
 impl Point {
+    pub fn copied(&self) -> Result<Self> {
+        let (theta, gradient) = (copied(&self.theta)?, copied(&self.gradient)?);
+        Ok(Self { theta, gradient, curvatures: copied(&self.curvatures)?, ..*self })
+    }
+
     pub fn curvature(&self) -> f64 {
         self.curvatures.iter().sum()
     }
@@ -130,6 +135,11 @@ impl<'a> Objective<'a> {
         self.columns.scales.get(position).map_or(0.0, |scale| self.ridge * scale * scale)
     }
 
+    /// The same for a whole row.
+    pub fn ridges(&self) -> Result<Vec<f64>> {
+        collect((0..self.width()).map(|position| self.ridge_at(position)))
+    }
+
     /// The lasso term's factor there.
     pub fn lasso_at(&self, position: usize) -> f64 {
         self.columns.scales.get(position).map_or(0.0, |scale| self.lasso * scale)
@@ -141,6 +151,18 @@ impl<'a> Objective<'a> {
             self.rows.totals(self.context, self.query(&theta))?;
         // A sample may hold no weight at all.
         let per_weight = if weight > 0.0 { 1.0 / weight } else { 0.0 };
+        let penalty = self.add_penalty(&theta, &mut gradient, per_weight);
+        let mut value = loss * per_weight + penalty;
+        if !value.is_finite() {
+            self.rows.check_finite(self.context)?;
+            value = f64::INFINITY;
+        }
+        curvatures.iter_mut().for_each(|total| *total *= per_weight);
+        Ok(Point { theta, value, penalty, gradient, curvatures, weight })
+    }
+
+    /// Multiplies the loss's `gradient` by `per_weight`, and adds the ridge's. Returns the penalty.
+    fn add_penalty(&self, theta: &[f64], gradient: &mut [f64], per_weight: f64) -> f64 {
         let (Self { ridge, lasso, .. }, scales, n) =
             (*self, &self.columns.scales, self.columns.len());
         let mut penalty = 0.0;
@@ -154,13 +176,18 @@ impl<'a> Objective<'a> {
                 (0.5 * ridge * coefficient + lasso) * coefficient
             });
         }
-        let mut value = loss * per_weight + penalty;
-        if !value.is_finite() {
-            self.rows.check_finite(self.context)?;
-            value = f64::INFINITY;
-        }
-        curvatures.iter_mut().for_each(|total| *total *= per_weight);
-        Ok(Point { theta, value, penalty, gradient, curvatures, weight })
+        penalty
+    }
+
+    /// From a point of the loss alone.
+    pub fn with_penalty(&self, mut point: Point) -> Point {
+        let penalty = self.add_penalty(&point.theta, &mut point.gradient, 1.0);
+        Point { value: point.value + penalty, penalty, ..point }
+    }
+
+    pub fn without_penalty(&self, point: Point) -> Point {
+        let negated = Self { ridge: -self.ridge, lasso: -self.lasso, ..*self };
+        Point { penalty: 0.0, ..negated.with_penalty(point) }
     }
 
     /// The subgradient of least norm: the gradient, unless there is a lasso term.

@@ -5,6 +5,7 @@ use ndarray::{ArrayView1, ArrayView2};
 use super::descent::Descent;
 use super::objective::{Objective, Point};
 use super::start::warm_up;
+use super::trail::Trail;
 use super::working_set::descend;
 use super::{multipliers, separation};
 use crate::linear::certificate::{Certificate, History};
@@ -26,7 +27,14 @@ pub struct Method<'a> {
 }
 
 impl Method<'_> {
-    pub fn solve(&self, context: &Context, task: &Task, history: &mut History) -> Result<Solution> {
+    /// Goes on from the `trail` of an earlier penalty if there is one, and leaves its own.
+    pub fn solve(
+        &self,
+        context: &Context,
+        task: &Task,
+        history: &mut History,
+        mut trail: Option<&mut Option<Trail>>,
+    ) -> Result<Solution> {
         let objective = &Objective::new(context, self.rows, self.columns, task);
         let descent = &mut Descent::new(self.is_plain);
         let mut theta = zeros(objective.n_parameters())?;
@@ -44,13 +52,19 @@ impl Method<'_> {
             && task.lasso == 0.0
             && self.rows.can_be_rough(objective.query(&theta));
         let first = &Objective { is_rough, ..*objective };
-        let mut point = match self.warm_start(objective, task)? {
-            Some(point) => {
-                history.amend(point.value);
-                point
-            }
-            None if self.is_plain => first.evaluate(theta)?,
-            None => warm_up(first, theta, task.baseline, descent, history)?,
+        let (earlier, mut before) = (trail.as_mut().and_then(|trail| trail.take()), None);
+        let mut point = if let Some(earlier) = earlier.filter(|_| is_penalised)
+            && let Some(resumed) = earlier.resume(first, history)?
+        {
+            (*descent, before) = (resumed.descent, Some(resumed.before));
+            resumed.point
+        } else if let Some(point) = self.warm_start(objective, task)? {
+            history.amend(point.value);
+            point
+        } else if self.is_plain {
+            first.evaluate(theta)?
+        } else {
+            warm_up(first, theta, task.baseline, descent, history)?
         };
         let standard = task.standard();
         let within = |tol: f64| {
@@ -82,7 +96,12 @@ impl Method<'_> {
             false => task.tol,
         };
         let certificate = descend(objective, &mut point, descent, history, &within(aim))?;
-        objective.solution(&point.theta, certificate)
+        let solution = objective.solution(&point.theta, certificate)?;
+        if let Some(trail) = trail {
+            let descent = std::mem::replace(descent, Descent::new(self.is_plain));
+            *trail = Some(Trail::new(objective, point, before, descent)?);
+        }
+        Ok(solution)
     }
 
     /// None if the user's start is worse than no coefficients.

@@ -33,7 +33,7 @@ impl Secant {
         ))
     }
 
-    fn new(step: Vec<f64>, change: Vec<f64>) -> Option<Self> {
+    pub fn new(step: Vec<f64>, change: Vec<f64>) -> Option<Self> {
         let product = dot(&step, &change);
         (product > 0.0 && product.is_normal()).then_some(Self { step, change, product })
     }

@@ -149,19 +149,31 @@ impl RowBasis {
 
     /// Turns a solution for the [`rows`](Self::rows) into one for the original columns.
     pub fn restore(&self, context: &Context, mut solution: Solution) -> Result<Solution> {
+        let coefficients =
+            self.restore_model(context, solution.coefficients, &mut solution.intercepts)?;
+        Ok(Solution { coefficients, ..solution })
+    }
+
+    /// The same for any number of outputs, each with a row of coefficients.
+    pub fn restore_model(
+        &self,
+        context: &Context,
+        mut in_basis: Array2<f64>,
+        intercepts: &mut Array1<f64>,
+    ) -> Result<Array2<f64>> {
         if let Some(factor) = &self.factor {
-            factor.solve_upper(solution.coefficients.view_mut());
+            factor.solve_upper(in_basis.view_mut());
         }
-        let mut coefficients = zeros_array((solution.intercepts.len(), self.origin.len()))?;
+        let mut coefficients = zeros_array((intercepts.len(), self.origin.len()))?;
         let blocks = coefficients.axis_chunks_iter_mut(Axis(1), BLOCK).enumerate();
         context.for_each(blocks, self.columns.len(), |(index, block)| {
             let columns = self.columns.slice(s![index * BLOCK..index * BLOCK + block.ncols(), ..]);
-            add_product(block, 1.0, solution.coefficients.view(), columns.t());
+            add_product(block, 1.0, in_basis.view(), columns.t());
             Ok(())
         })?;
-        for (intercept, row) in solution.intercepts.iter_mut().zip(coefficients.rows()) {
+        for (intercept, row) in intercepts.iter_mut().zip(coefficients.rows()) {
             *intercept -= row.dot(&self.origin);
         }
-        Ok(Solution { coefficients, ..solution })
+        Ok(coefficients)
     }
 }

@@ -83,7 +83,7 @@ fn is_small(objective: &Objective, kept: &[usize]) -> bool {
 }
 
 /// Roughly what the entries at 0 could still gain.
-fn excess_outside(objective: &Objective, point: &Point) -> Result<f64> {
+pub fn excess_outside(objective: &Objective, point: &Point) -> Result<f64> {
     let entries = objective.steepest(point)?.into_iter().zip(&point.theta);
     let squares: f64 = entries.filter(|(_, theta)| **theta == 0.0).map(|(g, _)| g * g).sum();
     Ok(squares / (1e-3 * point.value.abs().min(1.0)))

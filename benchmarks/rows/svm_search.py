@@ -53,11 +53,11 @@ def row(shape, data, n_rows, first="scikit-learn"):
 
 ROWS = [
     row("iris 120x4, 3 classes", svm.iris, 120),
-    row("magic 2000x10", datasets.magic, 2000),
+    row("magic 2000x10", datasets.magic, 2000, "intelex"),
     row("digits 1000x64, 10 classes", svm.digits, 1000),
     row("letter 1500x16, 26 classes", datasets.letter, 1500),
     row("adult 1500x108", partial(svm.adult, 5000), 1500, "intelex"),
     row("splice 1000x240, 3 classes", svm.splice, 1000, "intelex"),
-    row("sms_spam 1000 rows, sparse", svm.spam, 1000),
+    row("sms_spam 1000 rows, sparse", svm.spam, 1000, "intelex"),
     row("1500x400", partial(svm.synthetic, 1500, 400), 1500, "intelex"),
 ]

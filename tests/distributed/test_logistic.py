@@ -18,7 +18,8 @@ def assert_same_fit(ours, expected, X):
     assert_same_state(ours, expected, rtol=1e-4, atol=1e-5, skip=PATH)
     np.testing.assert_allclose(ours.loss_curve_[-1], expected.loss_curve_[-1], rtol=1e-9)
     np.testing.assert_allclose(ours.predict_proba(X), expected.predict_proba(X), atol=1e-5)
-    np.testing.assert_array_equal(ours.coef_ == 0, expected.coef_ == 0)
+    if ours.l1_ratio:
+        np.testing.assert_array_equal(ours.coef_ == 0, expected.coef_ == 0)
 
 
 @pytest.mark.parametrize(

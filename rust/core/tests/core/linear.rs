@@ -165,7 +165,7 @@ fn the_primal_and_the_dual_of_crammer_and_singer_agree() {
 fn the_route_follows_the_shape() {
     let (weak, none) = (Penalty { c: 100.0, ..RIDGE }, Penalty { c: f64::INFINITY, ..RIDGE });
     for (shape, is_sparse, loss, penalty, solver, fallback) in [
-        ((2000, 10, 2), false, Logistic, RIDGE, Primal, None),
+        ((2000, 10, 2), false, Logistic, RIDGE, Primal, Some(PrimalInRowBasis)),
         ((200, 10, 2), false, Hinge, RIDGE, Primal, Some(PrimalInRowBasis)),
         ((60, 240, 2), false, Logistic, RIDGE, Dual, Some(PrimalInRowBasis)),
         ((60, 240, 3), false, Logistic, RIDGE, PrimalInRowBasis, Some(Primal)),
@@ -173,7 +173,7 @@ fn the_route_follows_the_shape() {
         ((60, 240, 3), false, CrammerSinger, RIDGE, DualInRowBasis, Some(PrimalInRowBasis)),
         ((1200, 300, 3), true, CrammerSinger, RIDGE, Primal, Some(PrimalInRowBasis)),
         ((60, 240, 2), false, Logistic, none, Primal, None),
-        ((1200, 600, 3), true, Logistic, RIDGE, Primal, None),
+        ((1200, 1200, 3), true, Logistic, RIDGE, Primal, None),
         ((1200, 600, 3), true, Logistic, weak, Dual, Some(Primal)),
         ((1200, 600, 3), true, CrammerSinger, RIDGE, Dual, Some(Primal)),
         ((60, 240, 2), false, Hinge, LASSO, InteriorPoint, Some(Primal)),
@@ -254,7 +254,7 @@ fn running_out_of_memory_is_an_error() {
     let settings = Settings { max_iter: 2, ..SETTINGS };
     for (shape, runs) in [
         (
-            (2500, 4),
+            (12_000, 4),
             &[(Primal, Logistic, RIDGE), (Primal, Hinge, RIDGE), (Dual, Logistic, RIDGE)][..],
         ),
         (
@@ -266,10 +266,13 @@ fn running_out_of_memory_is_an_error() {
         let case = Case::new(shape.0, shape.1, 3, if shape.1 > 4 { 30 } else { 1 });
         let sparse = SparseCopy::new(&case.x);
         for &(solver, loss, penalty) in runs {
-            fail_each_allocation(|| {
+            let fit = || {
                 let prepared = Prepared::new(case.problem(sparse.matrix(), loss))?;
                 prepared.fit(&Context::new(1), penalty, &settings, Route::only(solver))
-            });
+            };
+            // faer's workspace is probed once and then taken, which rationing would come between.
+            fit().unwrap();
+            fail_each_allocation(fit);
         }
     }
 }

@@ -113,8 +113,10 @@ impl Examples<'_> {
                 }
                 let term = terms[position];
                 let (values, root) = (stored(x.row(term.row)), term.size.sqrt());
-                out[n..n + n_intercepts].fill(0.0);
-                out[n + term.classes[0] as usize % n_intercepts] = root;
+                if n_intercepts > 1 {
+                    out[n..n + n_intercepts].fill(0.0);
+                }
+                out[n + intercept_of(&term, n_intercepts)] = root;
                 let targets = out.iter_mut().zip(&centres).zip(scales);
                 if n == values.len() {
                     for (((out, centre), scale), value) in targets.zip(values) {
@@ -157,7 +159,7 @@ impl Examples<'_> {
                 if !entries.is_sorted_by_key(|&(slot, _)| slot) {
                     entries.sort_unstable_by_key(|&(slot, _)| slot);
                 }
-                entries.push((n + term.classes[0] as usize % n_intercepts, 1.0));
+                entries.push((n + intercept_of(term, n_intercepts), 1.0));
                 // The columns increase, so this fills the lower triangle.
                 for (position, &(j, value)) in entries.iter().enumerate() {
                     let (sums, factor) = (&mut sums[j * order..][..order], term.size * value);
@@ -186,6 +188,11 @@ impl Examples<'_> {
         }
         Ok(gram)
     }
+}
+
+#[inline(always)]
+fn intercept_of(term: &Term, n_intercepts: usize) -> usize {
+    if n_intercepts > 1 { term.classes[0] as usize } else { 0 }
 }
 
 /// Systematic sampling: a term is kept each time the probabilities add up to another 1.

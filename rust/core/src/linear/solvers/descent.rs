@@ -242,7 +242,7 @@ impl Descent {
 
     /// A long memory helps, as long as it costs less than the data does.
     fn memory(&self, objective: &Objective) -> usize {
-        let affordable = objective.operations() as usize / objective.n_parameters() / 80;
+        let affordable = objective.operations() as usize / objective.n_parameters() / 200;
         if self.is_plain { 0 } else { affordable.clamp(5, 20) }
     }
 
@@ -299,9 +299,10 @@ impl Descent {
         let cost = plan.operations
             * if plan.is_shared && !(is_first && is_tall) { SHARED_MARKUP } else { 1.0 };
         let step = self.step_operations(objective);
+        // A new Hessian still leaves a few steps to take.
         let pays = match steps_to_go {
             None => cost <= 2.0 * step + self.spent,
-            Some(steps) => (is_stale || (steps - 2.5) * step > cost) && cost <= 1.5 * self.spent,
+            Some(steps) => (is_stale || (steps - 4.0) * step > cost) && cost <= 1.5 * self.spent,
         };
         if !(pays || is_forced || (plan.is_exact() && cost < CHEAP)) {
             return Ok(false);

@@ -80,7 +80,7 @@ pub fn find(
         if history.left() == 0 {
             return Ok(None);
         }
-        steps = steps.max(history.n_iter() / 3);
+        steps = steps.max(history.n_iter() / 4);
     }
 }
 

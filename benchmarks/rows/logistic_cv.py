@@ -10,13 +10,21 @@ from sklearn.preprocessing import scale
 
 from benchmarks import datasets
 from benchmarks.row import OURS, Row
-from benchmarks.rows.linear import adult, dense, fitting, sms_spam, splice
+from benchmarks.rows.linear import dense, fitting, sms_spam, splice
 from tests.reference.linear import objective
 
 
 def standardised(load):
     X, y = load()
     return np.ascontiguousarray(scale(X)), y
+
+
+def encoded_adult():
+    from statrs_py.preprocessing import TableEncoder
+
+    table = datasets.frame("adult")
+    y = table.pop("income")
+    return TableEncoder().fit_transform(table), y
 
 
 def searching(module, **parameters):
@@ -52,7 +60,7 @@ SHAPES = {
     "breast cancer": of(standardised, of(load_breast_cancer, return_X_y=True)),
     "digits": of(standardised, of(load_digits, return_X_y=True)),
     "magic": of(standardised, lambda: datasets.arrays("magic").values()),
-    "adult": of(standardised, of(adult, np.asarray)),
+    "adult, encoded": encoded_adult,
     "splice, one-hot": splice,
     "sms_spam": sms_spam,
     "1e5 x 50": of(dense, 100_000, 50),
@@ -62,4 +70,7 @@ SHAPES = {
 }
 
 # By default scikit-learn takes no step at the largest values of C, and ends far from their minima.
-ROWS = [search("default", shape, data) for shape, data in SHAPES.items()]
+ROWS = [search("default", shape, data) for shape, data in SHAPES.items()] + [
+    search("to the minima", shape, SHAPES[shape], tol=1e-8, max_iter=10_000)
+    for shape in ("digits", "splice, one-hot", "sms_spam")
+]

@@ -6,9 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn import linear_model, metrics, model_selection
+from sklearn import config_context, linear_model, metrics, model_selection
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from statrs_py.linear_model import LogisticRegression, LogisticRegressionCV
@@ -150,6 +151,14 @@ def test_the_splitter_and_the_scorer_get_the_users_frame():
     low = X[:, 0] < 0
     expected = scoring(LogisticRegression().fit(frame[low], y[low]), frame[~low], y[~low])
     assert model.scores_.item() == pytest.approx(expected)
+
+
+def test_groups_are_routed_through_a_pipeline():
+    (X, y), groups = make(90, 2), np.arange(90) % 7
+    model = searcher(cv=model_selection.GroupKFold(3), scoring="neg_log_loss")
+    with config_context(enable_metadata_routing=True):
+        routed = make_pipeline(clone(model)).fit(X, y, groups=groups)[0]
+    assert_array_equal(routed.scores_, model.fit(X, y, groups=groups).scores_)
 
 
 def test_a_summary_needs_no_penalty():

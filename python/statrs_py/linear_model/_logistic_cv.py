@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -100,6 +100,9 @@ class LogisticRegressionCV(LogisticRegression):
     >>> model.C_
     10.0
     """
+
+    # Under metadata routing, groups reach the splitter without being asked for.
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     def __init__(
         self,

@@ -48,6 +48,7 @@ def test_a_classifier_works_inside_scikit_learns_wrappers(name, wrapper):
     "name", named(lambda model: is_classifier(model) and has_fit_parameter(model, "sample_weight"))
 )
 @pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.filterwarnings("ignore:The least populated class")
 def test_bagging_may_draw_no_row_of_a_rare_class(name, n_classes):
     rows, labels, _ = problem(MODELS[name])
     labels = np.r_[n_classes - 1, n_classes - 1, labels[2:] % (n_classes - 1)]
@@ -76,6 +77,7 @@ def peer_of(name):
         if is_classifier(model) and peer_of(name) and "Radius" not in name and "Categ" not in name
     ],
 )
+@pytest.mark.filterwarnings("ignore::FutureWarning:sklearn")
 def test_the_defaults_are_as_accurate_as_the_peers(name):
     """On raw columns. Radii and categories do not suit these sets."""
     loaders = datasets.load_iris, datasets.load_wine, datasets.load_breast_cancer

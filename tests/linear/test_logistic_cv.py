@@ -161,6 +161,14 @@ def test_groups_are_routed_through_a_pipeline():
     assert_array_equal(routed.scores_, model.fit(X, y, groups=groups).scores_)
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_a_path_converges_where_no_column_enters(seed):
+    X, y = make(8, 3, 3, density=0.1, seed=seed)
+    rows = np.arange(8)
+    model = searcher(Cs=np.logspace(-3, -0.5, 30), l1_ratios=[1], cv=[(rows, rows)])
+    assert model.fit(X, y, np.random.default_rng(seed).uniform(0.1, 3, 8)).converged_
+
+
 def test_a_summary_needs_no_penalty():
     X, y = make(200, 3)
     with pytest.raises(ValueError, match="without a penalty"):

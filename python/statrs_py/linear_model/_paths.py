@@ -1,5 +1,6 @@
 """The fits of ``LogisticRegressionCV`` on its folds, and their scores on the held-out rows."""
 
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,7 +76,7 @@ class Paths:
         )
         self._outcomes, self.violations = np.reshape(outcomes, shape), violations.reshape(shape)
         self.n_iter = n_iter.reshape(shape)
-        self._is_used = is_used.reshape(*shape[:2], -1).any(axis=1)
+        self._is_used: Array = is_used.reshape(*shape[:2], -1).max(axis=1)
         self._restore_weightless_classes(weighted)
 
     def _restore_weightless_classes(self, weighted: tuple[WeightedClasses, ...]) -> None:
@@ -106,9 +107,11 @@ class Paths:
             for number, (fold, out) in enumerate(zip(self._folds, scores, strict=True)):
                 fits = self.coefficients[number].reshape(out.size, *self.coefficients.shape[3:])
                 if scorer.method is None:
-                    out.flat = self._score_models(scorer, fits, fold.test, given, names)
+                    out.flat[:] = self._score_models(scorer, fits, fold.test, given, names)
                 else:
-                    out.flat = self._score_responses(scorer, fits, fold.test, self._is_used[number])
+                    out.flat[:] = self._score_responses(
+                        scorer, fits, fold.test, self._is_used[number]
+                    )
                 bar.show((number + 1) / len(scores))
         return scores
 
@@ -118,10 +121,9 @@ class Paths:
         from sklearn.utils import _safe_indexing as take
 
         X, scores = take(self._training.X if hasattr(given, "tocsr") else given, test), []
-        for (ratio, c), fit in zip(np.ndindex(self.n_iter.shape[1:]), fits, strict=True):
-            model = LogisticRegression(
-                C=self._Cs[c], l1_ratio=self._ratios[ratio], n_jobs=self._options.n_jobs
-            )
+        settings = product(self._ratios.tolist(), self._Cs.tolist())
+        for (ratio, c), fit in zip(settings, fits, strict=True):
+            model = LogisticRegression(C=c, l1_ratio=ratio, n_jobs=self._options.n_jobs)
             model.classes_, model.n_features_in_ = self._training.classes, self._n_columns
             model.coef_, model.intercept_ = self.split(fit)
             if names is not None:

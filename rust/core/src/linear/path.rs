@@ -12,8 +12,8 @@ use super::choose::{Route, choose};
 use super::fit::Prepared;
 use super::passes::{Copied, Examples, Passes};
 use super::problem::{Fit, LossKind, Outcome, Penalty, Problem, Settings, Solver};
-use super::solvers::RowBasis;
 use super::solvers::homotopy::Found;
+use super::solvers::{RowBasis, Trail};
 use crate::data::Matrix;
 use crate::memory::{collect, copied_array, filled, zeros, zeros_array};
 use crate::{Context, Result, ensure, with_rows};
@@ -233,13 +233,8 @@ impl Walk<'_> {
                 intercepts.assign(&last.column(n_cols));
             }
             let start = last.map(|last| (last.slice_move(s![.., ..n_cols]), intercepts.view()));
-            let settings = Settings { tol, max_iter, start };
-            let route = match is_plain {
-                true => Route::only(Solver::GradientDescent),
-                false => choose(&prepared.problem(), penalty(index), &settings),
-            };
-            let Fit { coefficients, intercepts, outcome, violation, n_iter, .. } = prepared
-                .try_fit(self.context, penalty(index), &settings, route, Some(&mut trail))?;
+            let Fit { coefficients, intercepts, outcome, violation, n_iter, .. } =
+                self.fit(&prepared, penalty(index), Settings { tol, max_iter, start }, &mut trail)?;
             path.endings[*index] = Ending { outcome, violation, n_iter };
             for (k, row) in coefficients.rows().into_iter().enumerate() {
                 let entries = row.iter().copied().enumerate();
@@ -248,6 +243,29 @@ impl Walk<'_> {
             (self.count)();
         }
         Ok(())
+    }
+
+    fn fit(
+        &self,
+        prepared: &Prepared,
+        penalty: Penalty,
+        settings: Settings,
+        trail: &mut Option<Trail>,
+    ) -> Result<Fit> {
+        let route = match self.grid.is_plain {
+            true => Route::only(Solver::GradientDescent),
+            false => choose(&prepared.problem(), penalty, &settings),
+        };
+        let fit = prepared.try_fit(self.context, penalty, &settings, route, Some(trail))?;
+        if fit.outcome != Outcome::Stalled || settings.start.is_none() {
+            return Ok(fit);
+        }
+        // A start can be so near the minimum that steps drown in rounding before they prove it.
+        let max_iter = settings.max_iter.saturating_sub(fit.n_iter);
+        let cold =
+            self.fit(prepared, penalty, Settings { start: None, max_iter, ..settings }, trail)?;
+        let n_iter = fit.n_iter + cold.n_iter;
+        Ok(Fit { n_iter, ..if cold.violation < fit.violation { cold } else { fit } })
     }
 }
 

@@ -210,10 +210,17 @@ def test_sobol_points_are_a_net_however_they_are_batched():
 
 
 @pytest.mark.parametrize("options", [{}, {"antithetic": True}, {"sobol": True}])
-def test_a_run_to_tol_waits_for_a_rare_jump(options):
+@pytest.mark.parametrize(
+    # Beside a slope, a few jumps can look like a heavy tail.
+    "slope",
+    [0, pytest.param(1, marks=pytest.mark.filterwarnings("ignore:one value of"))],
+)
+def test_a_run_to_tol_waits_for_a_rare_jump(options, slope):
     truth, covered = 5 + 1e6 * Normal().sf(4), 0
     for seed in range(20):
-        estimate = expectation(lambda z: 5 + 1e6 * (z > 4), Normal(), tol=60, rng=seed, **options)
+        estimate = expectation(
+            lambda z: 5 + slope * z + 1e6 * (z > 4), Normal(), tol=60, rng=seed, **options
+        )
         low, high = estimate.interval()
         covered += low < truth < high <= low + 60
     assert covered >= 17

@@ -41,6 +41,8 @@ def with_one(cell, values=AMOUNTS):
         ([f"${x}" for x in AMOUNTS], r"\$"),
         ([f"{x} %" for x in AMOUNTS], ".*%"),
         ([f"{x} kg" for x in AMOUNTS], ".*kg"),
+        ([f"{x / 1000:.2f}k" for x in AMOUNTS], ".*k"),
+        ([f"{x:.4E}".replace("E", "D") for x in AMOUNTS], ".*D"),
         (AMOUNTS.astype(str), r"-?\d"),
         (AMOUNTS.astype(int).astype(str), r"-?\d"),
     ],
@@ -58,6 +60,8 @@ def test_numbers_left_as_text_are_refused(cells, shown, convert):
     [
         CODES.astype(str),
         np.array(["0", "1", "2+"])[CODES],
+        np.array(["1st", "2nd", "3rd"])[CODES],
+        [f"{1 + seat // 6}{'ABCDEF'[seat % 6]}" for seat in range(400)],
         np.array(["8 GB", "16 GB", "32 GB"])[CODES],
         np.array(["10-19", "20-29", "1.2.3"])[CODES],
         [f"{code:05}" for code in rng.integers(0, 20_000, 400)],
@@ -75,6 +79,13 @@ def test_a_word_among_many_whole_numbers_is_refused(share):
     frame = pd.DataFrame({"age": np.where(rng.random(5000) < share, "refused", ages)})
     with pytest.raises(ValueError, match=r"'age' of X seems to hold numbers.* 'refused'"):
         MixedNB().fit(frame, labels)
+
+
+def test_dates_left_as_text_warn():
+    frame = pd.DataFrame({"day": pd.date_range("2020", periods=400).astype(str)})
+    with pytest.warns(UserWarning, match="'day' of X seems to hold dates"):
+        MixedNB().fit(frame, y)
+    MixedNB(kinds={"day": "categorical"}).fit(frame, y)
 
 
 def test_a_file_with_a_second_header_row():

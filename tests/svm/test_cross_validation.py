@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics, model_selection
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import statrs_py
@@ -233,6 +234,18 @@ def test_a_fold_that_stops_short_is_told():
     with pytest.warns(ConvergenceWarning, match="fits on folds stopped.*max_iter"):
         model = SVCCV([1, 1e5], [0.1], max_iter=150).fit(*problem())
     assert not model.converged_
+    model.set_params(scoring=lambda fitted, X, y: -fitted.C)
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        model.fit(*problem())
+    assert (model.C_, model.converged_) == (1, False)
+
+
+def test_a_pipeline_routes_groups_to_the_splitter():
+    (X, y), groups = problem(), np.arange(130) % 7
+    search = SVCCV(CS, GAMMAS, cv=model_selection.GroupKFold(3))
+    with sklearn.config_context(enable_metadata_routing=True):
+        routed = make_pipeline(clone(search)).fit(X, y, groups=groups)[-1]
+    assert routed.best_score_ == search.fit(X, y, groups=groups).best_score_
 
 
 @pytest.mark.parametrize(

@@ -8,13 +8,13 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from statrs_py._base.linear_classifier import WeightedClasses, dense_coefficients
-from statrs_py._base.warn import warn_caller
 from statrs_py._inputs.labels import encode_labels, require_few_classes
 from statrs_py._inputs.parameters import check_flag, check_integer, check_real
 from statrs_py._inputs.tables import check_rows
 from statrs_py._inputs.weights import row_weights
 from statrs_py._statrs import linear as _core
 from statrs_py._types import Array, Floats, Matrix
+from statrs_py._warn import warn_caller
 
 _MOST_COLUMNS_SHOWN = 8
 

@@ -10,9 +10,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from statrs_py._base.metrics import find_metric
-from statrs_py._base.warn import warn_caller
 from statrs_py._inputs.parameters import check_integer, require_unmasked
 from statrs_py._types import Array, Floats, Integers, Matrix
+from statrs_py._warn import warn_caller
 
 _MOST_CANDIDATES = 100_000
 

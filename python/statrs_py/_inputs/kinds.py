@@ -15,6 +15,7 @@ from statrs_py._inputs.frames import Columns
 from statrs_py._inputs.parameters import check_choice
 from statrs_py._inputs.text import find_unparsed_number, is_text
 from statrs_py._types import Array
+from statrs_py._warn import warn_caller
 
 
 def declared_kinds(X: Columns, kinds: Any, choices: Collection[str]) -> dict[int, str]:
@@ -67,6 +68,17 @@ def require_categories(X: Columns, index: int) -> None:
             f"{name} seems to hold numbers, but is text, with cells such as {cell!r}. Convert it "
             "when reading the file (na_values, decimal and thousands in pandas.read_csv); or, if "
             "its values are categories, declare it 'categorical' in kinds"
+        )
+
+
+def warn_of_dates(X: Columns, index: int, categories: Array) -> None:
+    """Dates that a reader has left as text are each a category, and new ones tell nothing."""
+    if X.kind(index) == "text":
+        warn_caller(
+            f"{X.name(index)} seems to hold dates, such as {categories.item(0)!r}, but is text, so "
+            "each is a level of its own. Parse them and convert them to numbers, as with "
+            "(dates - start) / np.timedelta64(1, 'D'), or declare it 'categorical' in kinds",
+            UserWarning,
         )
 
 

@@ -10,17 +10,18 @@ import numpy as np
 from statrs_py._inputs.categories import factorize
 from statrs_py._types import Array
 
-# A number as people and spreadsheets write it: 1,5  1 234.5  (12)  −3  12-  $5  5%  1e-3  12 kg.
+# A number as people or programs write it: 1,5  1 234.5  (12)  −3  12-  $5  5%  1e-3  12 kg  7k.
+_UNIT = r"(\s[A-Za-z]{1,3}|[a-z]{1,3}|[KMB])?"
 _SIGN, _CURRENCY = r"+\-\N{MINUS SIGN}\N{EN DASH}", "$€£¥₹"
 _GROUPING = r"[,.'\N{RIGHT SINGLE QUOTATION MARK}\s]"
 _NUMBER = re.compile(
     rf"""[\s'"=(<>{_SIGN}{_CURRENCY}]* ([A-Z]{{3}}\s)?
     ( (\d+ | \d{{1,3}} ({_GROUPING}\d\d\d?)* {_GROUPING}\d{{3}}) ([.,]\d*)? | [.,]\d+ )
-    ([eE][{_SIGN}]?\d+)? (\s[A-Za-z]{{1,3}})? [\s")%\-{_CURRENCY}]*""",
+    ([eED][{_SIGN}]?\d+)? {_UNIT} [\s")%\-{_CURRENCY}]*""",
     re.VERBOSE,
 )
-# A whole number that may be the name of a category: 3  01234  3.0  16 GB.
-_CODE = re.compile(r"-?\d+(\.0)?( [A-Za-z]{1,3})?")
+# A whole number that may be the name of a category: 3  01234  3.0  16 GB  2nd.
+_CODE = re.compile(rf"-?\d+(\.0)?{_UNIT}")
 # What stands for a missing number, as against a category beside the numbers, such as "5+".
 _PLACEHOLDER = re.compile(r"\W*|#.*|n\W?a\W?|nan|null|none|missing|unknown", re.IGNORECASE)
 

@@ -15,7 +15,8 @@ _DEFAULT_SIZE = 100_000
 # A run to a tolerance starts with this many draws, so that it does not stop on a lucky few.
 _FIRST_SIZE = 1 << 13
 
-# It waits this many draws for an output to vary, and so to show its scale.
+# It waits this many draws for an output to vary, and so to show its scale. A tolerance wider than
+# all the values seen was meant for larger ones, so it waits for those too.
 _PATIENCE = 1 << 20
 
 
@@ -51,7 +52,8 @@ def _run_to_tolerance(
         width = float(np.max(high - low, where=~estimate._has_no_scale, initial=0))
         # The width falls as 1/√n, or faster; so the run at most doubles before the next look.
         goal = run.size * 1.05 * min(width / tol, 1e9) ** 2 if width > tol else 0
-        if np.any(estimate._has_no_scale):
+        is_within_tol = all(not t.is_event and t.span * unit < tol for t in run.tallies)
+        if is_within_tol or np.any(estimate._has_no_scale):
             goal = max(goal, _PATIENCE)
         size = run.next_size(math.ceil(min(goal, 2 * run.size)), most)
         if min(size, goal) <= run.size:

@@ -220,6 +220,11 @@ class Tally:
         return skewness, reach if is_sparse else 0.0
 
     @property
+    def span(self) -> float:
+        """The largest value less the smallest."""
+        return float(self._output.most - self._output.least)
+
+    @property
     def _output(self) -> Column:
         return Column._make(self.values.columns[0])
 
@@ -236,7 +241,7 @@ class Tally:
         if len(levels) > len(sample) / 2:
             return 0.0
         jumps = np.diff(levels)
-        return float(jumps.max()) if jumps.size else self._output.most - self._output.least
+        return float(jumps.max()) if jumps.size else self.span
 
     def warn_if_unreliable(self, stacklevel: int) -> None:
         tail = heavy_tail(self._output, self.values.count, self._sample[0])

@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from statrs_py._base.estimator import atomic
-from statrs_py._base.warn import warn_caller
 from statrs_py._inputs.parameters import check_choice, check_integer, check_real
 from statrs_py._inputs.sequences import Sequences, gather, gather_states, shared_column_names
 from statrs_py._inputs.tables import check_column_names
 from statrs_py._types import Floats, Integers, Matrix, RandomSource
+from statrs_py._warn import warn_caller
 from statrs_py.hmm._arrays import Model, as_floats, check_prior
 from statrs_py.hmm._inference import ALGORITHMS, Inference
 from statrs_py.hmm._monitor import ConvergenceMonitor

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from statrs_py._base.warn import warn_caller
 from statrs_py._inputs.sequences import Sequences
 from statrs_py._statrs import hmm as _core
 from statrs_py._types import Array, Floats, Integers
+from statrs_py._warn import warn_caller
 from statrs_py.hmm._arrays import Model
 
 

@@ -10,12 +10,12 @@ import numpy as np
 from statrs_py._base.estimator import atomic
 from statrs_py._base.linear_fit import Options, check_options, require_classes
 from statrs_py._base.tuning import Scorer, best_setting, check_grid, find_scorer, make_folds
-from statrs_py._base.warn import warn_caller
 from statrs_py._inputs.labels import encode_labels
 from statrs_py._inputs.parameters import check_choice, check_flag, check_integer, check_real
 from statrs_py._inputs.tables import check_rows, require_fitted
 from statrs_py._inputs.weights import check_sample_weight
 from statrs_py._types import Array, Floats, Matrix, RandomSource
+from statrs_py._warn import warn_caller
 from statrs_py.linear_model._logistic import SOLVERS, LogisticRegression
 from statrs_py.linear_model._paths import Paths, Training
 

@@ -10,12 +10,12 @@ from sklearn.exceptions import ConvergenceWarning
 from statrs_py._base.linear_classifier import WeightedClasses
 from statrs_py._base.linear_fit import Options, allow_for_cancelling, explain, solve_linear
 from statrs_py._base.tuning import Fold, Scorer
-from statrs_py._base.warn import warn_caller
 from statrs_py._inputs.weights import row_weights
 from statrs_py._progress import Bar
 from statrs_py._statrs import linear as _core
 from statrs_py._statrs import predictor
 from statrs_py._types import Array, Floats, Integers, Matrix
+from statrs_py._warn import warn_caller
 from statrs_py.linear_model._logistic import LogisticRegression
 
 # The settings of a fold are scored together, up to so many decision values at a time.

@@ -7,9 +7,14 @@ import numpy as np
 from statrs_py._inputs.categories import Codes
 from statrs_py._inputs.columns import Kind
 from statrs_py._inputs.frames import Columns
-from statrs_py._inputs.kinds import declared_kinds, require_categories, undeclared_kind
+from statrs_py._inputs.kinds import (
+    declared_kinds,
+    require_categories,
+    undeclared_kind,
+    warn_of_dates,
+)
 from statrs_py._inputs.tables import read_columns
-from statrs_py._inputs.text import has_numbers
+from statrs_py._inputs.text import are_dates, has_numbers
 from statrs_py._statrs import naive_bayes as _core
 from statrs_py._types import Array, Matrix
 from statrs_py.naive_bayes._category_columns import CategoryColumns, count_categories
@@ -138,6 +143,8 @@ class MixedNB(GaussianColumns, CategoryColumns, DiscreteNB):
         for index, categories in enumerate(counts.categories):
             if has_numbers(categories) and discrete.chosen[index] not in self._given_kinds(X):
                 require_categories(discrete, index)
+            if are_dates(categories) and discrete.chosen[index] not in self._given_kinds(X):
+                warn_of_dates(discrete, index, categories)
         return Statistics(_core.class_totals(labels), numbers=numbers, categories=counts)
 
     def _learn(self, chunk: Statistics, *, first: bool) -> None:

@@ -121,7 +121,7 @@ def coefficient_path(
         for column, colour in zip(named, colours(len(named)), strict=True)
     ]
     ax.axvline(chosen, **_CHOSEN)
-    ax.set_title(f"C = {_short(C.chosen)}", fontsize="medium")
+    ax.set_title(f"C = {_short(C.chosen)}; mean over the folds", fontsize="medium")
     ax.set_ylabel(f"coefficient for {label}", **LITERAL)
     legend(ax, handles, [names[column] for column in named], "upper left")
     return ax

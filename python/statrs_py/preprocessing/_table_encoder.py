@@ -9,7 +9,6 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from statrs_py._base.estimator import Estimator, atomic
 from statrs_py._base.state import State
-from statrs_py._base.warn import warn_caller
 from statrs_py._inputs.frames import Columns
 from statrs_py._inputs.kinds import (
     column_position,
@@ -17,6 +16,7 @@ from statrs_py._inputs.kinds import (
     find_categories,
     require_categories,
     undeclared_kind,
+    warn_of_dates,
 )
 from statrs_py._inputs.parameters import check_choice
 from statrs_py._inputs.sparse import densified
@@ -25,6 +25,7 @@ from statrs_py._inputs.text import are_dates, has_numbers, warn_of_variants
 from statrs_py._inputs.unseen import MISSING, UNSEEN, category_codes
 from statrs_py._statrs import preprocessing as _core
 from statrs_py._types import Array, Floats, Integers, Matrix
+from statrs_py._warn import warn_caller
 from statrs_py.preprocessing._layout import Layout
 from statrs_py.preprocessing._levels import (
     Cap,
@@ -224,8 +225,8 @@ class TableEncoder(TransformerMixin, Estimator):
             is_guess = j not in declared and not cap.is_set
             if is_guess and are_identifiers(column.counts) and X.kind(j) != "category":
                 column = _without_identifiers(column, X.name(j))
-            elif j not in declared and are_dates(column.categories) and X.kind(j) == "text":
-                _warn_of_dates(column.categories, X.name(j))
+            elif j not in declared and are_dates(column.categories):
+                warn_of_dates(X, j, column.categories)
             warn_of_variants(column.categories, column.counts.copy, X.name(j))
             if len(column.categories) > 0 or n_present[j] < X.n_rows:
                 counted[j] = column
@@ -396,15 +397,6 @@ def _without_identifiers(column: _Counted, name: str) -> _Counted:
         UserWarning,
     )
     return _Counted(categories[:0].copy(), counts[:0], np.where(codes < 0, codes, UNSEEN))
-
-
-def _warn_of_dates(categories: Array, name: str) -> None:
-    warn_caller(
-        f"{name} seems to hold dates, such as {categories.item(0)!r}, but is text, so each is a "
-        "level of its own. Parse them and convert them to numbers, as with "
-        "(dates - start) / np.timedelta64(1, 'D'), or declare it 'categorical' in kinds",
-        UserWarning,
-    )
 
 
 def _report_unseen(X: Columns, index: int, row: int, *, is_error: bool) -> None:

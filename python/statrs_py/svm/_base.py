@@ -9,12 +9,12 @@ from sklearn.exceptions import ConvergenceWarning
 
 from statrs_py._base.kernel_model import LINEAR, KernelModel
 from statrs_py._base.state import State
-from statrs_py._base.warn import warn_caller
 from statrs_py._inputs.parameters import check_flag, check_integer, check_real
 from statrs_py._inputs.sparse import checked_csr
 from statrs_py._inputs.tables import require_fitted
 from statrs_py._statrs import kernels
 from statrs_py._types import Floats, Matrix
+from statrs_py._warn import warn_caller
 
 Solution: TypeAlias = dict[str, Any]
 

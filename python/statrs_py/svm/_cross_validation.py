@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from itertools import product
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -11,13 +11,13 @@ from sklearn.exceptions import ConvergenceWarning
 from statrs_py._base.estimator import atomic
 from statrs_py._base.kernel_model import PRECOMPUTED, Kernel, check_gamma, resolve_gamma
 from statrs_py._base.tuning import Fold, Scorer, best_setting, check_grid, make_folds
-from statrs_py._base.warn import warn_caller
 from statrs_py._inputs.parameters import check_flag, check_real
 from statrs_py._inputs.weights import class_weights
 from statrs_py._progress import Bar
 from statrs_py._statrs import svm as _core
 from statrs_py._stats.seeds import estimator_generator
 from statrs_py._types import Array, Floats, Integers, Matrix, RandomSource
+from statrs_py._warn import warn_caller
 from statrs_py.kernels import StringKernel
 from statrs_py.svm._base import REMEDIES, multiplier_bounds
 from statrs_py.svm._classifier import SVC, Examples
@@ -100,7 +100,7 @@ class SVCCV(SVC):
         Its score on each fold, or NaN on those that were skipped.
     best_score_ : float
     converged_ : bool
-        Whether every fit met ``tol``, those on the folds too.
+        Whether every fit met ``tol``, those on the folds too. ``violation_`` is the final fit's.
 
     The other attributes are those of :class:`SVC`.
 
@@ -113,6 +113,8 @@ class SVCCV(SVC):
     >>> model.C_, model.gamma_, model.best_score_
     (1.0, 1.0, 1.0)
     """
+
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     def __init__(
         self,
@@ -170,9 +172,10 @@ class SVCCV(SVC):
             raise ValueError(f"Cs, gammas and cv make {n_fits:,} fits, over {_MOST_FITS:,}")
         failures: list[str] = []
         if scorer.method is None:
-            scores = self._score_models(X, examples, grid, folds, scorer)
+            scores, all_converged = self._score_models(X, examples, grid, folds, scorer)
         else:
             scores, failures = self._score_responses(data, examples, grid, folds, scorer)
+            all_converged = not failures
 
         self.scores_, best = best_setting(scores)
         self.fold_scores_ = scores.transpose(2, 0, 1).copy()
@@ -183,8 +186,9 @@ class SVCCV(SVC):
         if self.gamma_ is not None:
             data = self._fit_kernel(rows, weights, self.gamma_)
         self._fit_machines(data, examples, self.C_)
-        if failures:
+        if not all_converged:
             self.converged_, self.fit_status_ = False, 1
+        if failures:
             warn_caller(
                 f"{len(failures)} of SVCCV's fits on folds stopped above tol={self.tol:g}, which "
                 f"may affect its choice. The first did so because {REMEDIES[failures[0]]}.",
@@ -261,8 +265,11 @@ class SVCCV(SVC):
 
     def _score_models(
         self, X: Matrix, examples: Examples, grid: Grid, folds: list[Fold], scorer: Scorer
-    ) -> Floats:
-        """For a scorer that may look at anything: it gets each fold's own :class:`SVC`."""
+    ) -> tuple[Floats, bool]:
+        """For a scorer that may look at anything: it gets each fold's own :class:`SVC`.
+
+        Also returns whether all of them converged. One that did not has warned for itself.
+        """
         from sklearn.utils import _safe_indexing as take
 
         shared = {
@@ -272,6 +279,7 @@ class SVCCV(SVC):
         # The scorer sees the rows as they were passed, if they can be indexed so.
         X = examples.X if hasattr(X, "tocsr") or self.kernel == "precomputed" else X
         scores = np.empty((len(grid.Cs), len(grid.gammas), len(folds)))
+        all_converged = True
         with Bar() as bar:
             for number, (train, test) in enumerate(folds):
                 X_train, X_test = take(X, train), take(X, test)
@@ -283,7 +291,8 @@ class SVCCV(SVC):
                     model = SVC(C=C, gamma=gamma if self._has_gamma() else "scale", **shared)
                     model.fit(X_train, labels[train], None if weights is None else weights[train])
                     scores[i, j, number] = scorer.of_model(model, X_test, test)
-        return scores
+                    all_converged &= model.converged_
+        return scores, all_converged
 
 
 def _kernel_variance(data: tuple[Kernel, Matrix], weights: Floats | None) -> float:

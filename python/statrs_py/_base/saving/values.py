@@ -7,7 +7,7 @@ object with one key, which says what it is.
 import datetime
 import math
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from itertools import pairwise
 from typing import Any
@@ -145,8 +145,9 @@ def _take_apart(value: Any, where: str) -> tuple[str, Any]:
     if is_splitter(value):
         return "splitter", splitter_parts(value)
     what = "a function" if callable(value) else f"of type {kind.__name__}"
+    remedy = "pass it as a list" if isinstance(value, Iterator) else "use pickle"
     raise TypeError(
-        f"cannot save {where}: it is {what}, and a saved model holds only data; use pickle"
+        f"cannot save {where}: it is {what}, and a saved model holds only data; {remedy}"
     )
 
 

@@ -229,7 +229,7 @@ impl<'a> Adaptation<'a> {
         add_scaled(&mut self.kernel.mix, spare, &merits);
         // The poorer the fit, the more often a chain sticks until a local move frees it.
         let Tally { accepted, tried, .. } = tallies[INDEPENDENT];
-        let excess = (self.kernel.mix[INDEPENDENT] - (0.1 + 0.9 * accepted / tried)).max(0.0);
+        let excess = (self.kernel.mix[INDEPENDENT] - (0.1 + 1.2 * accepted / tried)).max(0.0);
         add_scaled(&mut self.kernel.mix, excess, &[-1.0, 0.6, 0.4]);
     }
 }

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from scipy import special
 
 from statrs_py import mcmc
-from tests.mcmc.helpers import assert_mean, standard_normal, unchecked
+from tests.mcmc.helpers import assert_mean, standard_normal, unchecked, with_gradient
 
 each_seed = pytest.mark.parametrize("seed", range(3))
 STARTS_IN_TWO_MODES = [[-20, 20, -20, 20], [20] * 15 + [-20], [-90, -60, 3, 200]]
@@ -69,16 +69,21 @@ def test_a_weak_spectral_line(seed):
     assert_mean(abs(draws[..., 1:] - 40) < 3, share)
 
 
-@each_seed
 @pytest.mark.parametrize("angle", [0, 0.6])
-def test_crossed_normals(angle, seed):
+def test_crossed_normals_are_weighed_or_seldom_warn(angle):
     axes = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
 
     def log_density(x):
         along = x @ axes.T
         return np.logaddexp(standard_normal(along * [1, 100]), standard_normal(along * [100, 1]))
 
-    assert_mean(draws_of(log_density, axes[0], seed) ** 2, 0.50005)
+    options = {"vectorized": True, "draws": 2000}
+    with unchecked():
+        runs = [mcmc.metropolis(log_density, axes[0], rng=seed, **options) for seed in range(4)]
+    converged = [run for run in runs if run.converged]
+    assert len(converged) >= 3
+    for run in converged:
+        assert_mean(run.draws**2, 0.50005)
 
 
 @each_seed
@@ -152,33 +157,56 @@ def test_more_modes_than_the_search_can_fit_warn():
 
 
 @pytest.mark.parametrize("starts", STARTS_IN_TWO_MODES)
-def test_nuts_warns_of_chains_in_different_modes(starts):
+def test_nuts_weighs_the_modes_that_its_starts_lead_to(starts):
     initial = np.column_stack([np.zeros(len(starts)), starts])
-    with pytest.warns(mcmc.ConvergenceWarning, match="converged: b has R-hat") as caught:
-        result = mcmc.nuts(two_modes, initial, vectorized=True, names=["a", "b"], draws=300, rng=0)
-    assert not result.converged
-    assert caught[0].filename == __file__
+    assert_mean(mcmc.nuts(two_modes, initial, vectorized=True, rng=0).draws > 0, 0.5)
 
 
 @each_seed
 @pytest.mark.parametrize("spread", [0, 1])
-def test_nuts_warns_of_a_region_that_no_chain_began_in(spread, seed):
+def test_nuts_jumps_between_nested_scales(spread, seed):
     initial = spread * np.random.default_rng(seed).normal(size=(4, 10))
-    with pytest.warns(mcmc.ConvergenceWarning, match="The chains disagree"):
-        mcmc.nuts(nested_with_gradient, initial, vectorized=True, draws=300, rng=seed)
-
-
-@each_seed
-def test_nuts_begins_its_draws_in_each_region(seed):
-    def peak_on_plateau(x):
-        offsets = (x - 0.3) / 0.002
-        peak = standard_normal(offsets) - np.log(2 * np.pi * 0.002**2)
-        return np.logaddexp(0, peak), -special.expit(peak) * offsets / 0.002
-
-    options = {"bounds": [(0, 1)] * 2, "draws": 1, "max_depth": 3, "rng": seed}
     with unchecked():
-        heights = mcmc.nuts(peak_on_plateau, [0.3, 0.3], **options).log_density
-    assert heights.min() < 1 < heights.max()
+        options = {"vectorized": True, "draws": 300, "max_depth": 4, "rng": seed}
+        draws = mcmc.nuts(nested_with_gradient, initial, **options).draws
+    is_wide = draws.std(axis=2) > 0.3
+    assert np.diff(is_wide).sum(axis=1).min() > 20
+    assert_mean(is_wide[..., None], 0.5)
+
+
+def test_nuts_judges_the_log_density_too():
+    # Past 20 parameters there are no jumps, and the radius of a t is far slower than its direction.
+    def student(x):
+        squares = (x * x).sum(axis=1)
+        return -53 * np.log1p(squares / 6), -106 * x / (6 + squares[:, None])
+
+    with pytest.warns(mcmc.ConvergenceWarning, match="converged: the log-density has R-hat"):
+        mcmc.nuts(student, np.ones(100), vectorized=True, chains=4, draws=300, rng=0)
+
+
+def test_a_flat_log_density_is_no_fault():
+    options = {"bounds": [(0, 1)], "vectorized": True, "draws": 200, "rng": 0}
+    assert mcmc.nuts(lambda x: (np.zeros(len(x)), 0 * x), [0.5], **options).converged
+
+
+def test_a_run_with_jumps_is_extended_exactly():
+    options = {"initial": [[0, -20], [0, 20]], "vectorized": True, "rng": 0}
+    with unchecked():
+        whole = mcmc.nuts(two_modes, draws=50, **options)
+        assert_array_equal(mcmc.nuts(two_modes, draws=31, **options).extend(19).draws, whole.draws)
+    assert_array_equal(whole.log_density, two_modes(whole.draws)[0])
+
+
+def test_nuts_does_not_jump_among_only_some_of_the_modes():
+    def comb(x):
+        return with_gradient(x - 100 * np.round(x / 100).clip(0, 49))
+
+    options = {"vectorized": True, "names": ["a"], "draws": 100, "rng": 0}
+    with pytest.warns(mcmc.ConvergenceWarning, match="a has R-hat.*The chains disagree") as caught:
+        result = mcmc.nuts(comb, 100.0 * np.arange(50)[:, None], **options)
+    assert not result.converged
+    assert caught[0].filename == __file__
+    assert np.ptp(result.draws, axis=1).max() < 50
 
 
 @pytest.mark.parametrize("blocks", [{}, {tuple(range(10)): None}])

@@ -31,24 +31,33 @@ class Verdict:
     size: Floats
     """The lesser of the bulk and tail effective sample sizes."""
 
+    parameters: int
+    """Their number. An entry after theirs is that of the log-density."""
+
     @classmethod
-    def of(cls, draws: Floats) -> "Verdict":
+    def of(cls, draws: Floats, log_density: Floats | None) -> "Verdict":
         """Judges a long run on a fraction of its draws, if those alone pass."""
         chains, length, _ = draws.shape
         stride = length // max(2000 // chains, 300)
-        if stride > 1 and not (verdict := cls._of_all(draws[:, ::stride])).failures.size:
+        if stride > 1 and not (verdict := cls._of_every(stride, draws, log_density)).failures.size:
             return verdict
-        return cls._of_all(draws)
+        return cls._of_every(1, draws, log_density)
 
     @classmethod
-    def _of_all(cls, draws: Floats) -> "Verdict":
-        rhat, bulk, tail = _core.describe(draws, ["rhat", "ess_bulk", "ess_tail"]).T
-        return cls(rhat, np.minimum(bulk, tail))
+    def _of_every(cls, stride: int, draws: Floats, log_density: Floats | None) -> "Verdict":
+        statistics = ["rhat", "ess_bulk", "ess_tail"]
+        table = _core.describe(draws[:, ::stride], statistics)
+        if log_density is not None:
+            row = _core.describe(log_density[:, ::stride, None], statistics)
+            # A flat density has no statistics, and is no fault.
+            table = table if np.isnan(row).any() else np.vstack([table, row])
+        rhat, bulk, tail = table.T
+        return cls(rhat, np.minimum(bulk, tail), draws.shape[2])
 
     @property
     def most_rhat(self) -> float:
         """1.01, and a little more past ten parameters, one of which would exceed that by chance."""
-        return 1 + 0.01 * max(1.0, math.log10(len(self.rhat)))
+        return 1 + 0.01 * max(1.0, math.log10(self.parameters))
 
     @property
     def failures(self) -> np.ndarray:
@@ -63,6 +72,7 @@ class Verdict:
             return []
         if length < 4:
             return ["There are too few draws to judge convergence. Call extend() for more."]
+        names = [*names, "the log-density"]
         described = [self._describe(names[i], i) for i in failures[:_MOST_NAMED]]
         if len(failures) > _MOST_NAMED:
             described.append(f"and {len(failures) - _MOST_NAMED} more parameters")

@@ -12,7 +12,7 @@ from statrs_py._base.state import Persistent, State
 from statrs_py._inputs.parameters import check_count
 from statrs_py._types import Floats
 from statrs_py.mcmc._arguments import Settings
-from statrs_py.mcmc._convergence import ConvergenceWarning, Verdict
+from statrs_py.mcmc._convergence import ConvergenceWarning
 from statrs_py.mcmc._samplers import Sampler, flat, migrate_from_version_1, resume
 from statrs_py.mcmc._summary import Summary
 
@@ -207,7 +207,7 @@ class Result(Persistent):
             )
         try:
             self._append(self._sampler, draws)
-            verdict = Verdict.of(self.draws)
+            verdict = self._sampler.judge(self.draws, self.log_density)
             sizes = [0.0, 0.0, verdict.size.min()]
             for _ in range(doublings):
                 is_gaining = sizes[-1] > 1.3 * sizes[-3] and not np.isnan(sizes[-1])
@@ -215,7 +215,7 @@ class Result(Persistent):
                 if not (verdict.failures.size and is_gaining and has_room):
                     break
                 self._append(self._sampler, self.draws.shape[1])
-                verdict = Verdict.of(self.draws)
+                verdict = self._sampler.judge(self.draws, self.log_density)
                 sizes.append(verdict.size.min())
             complaints = verdict.complaints(self.names, self.draws.shape[1], self._sampler.advice)
             complaints += self._other_complaints()

@@ -12,7 +12,7 @@ from statrs_py._stats.density import Density
 from statrs_py._stats.seeds import as_generator, draw_seed
 from statrs_py._types import Floats, RandomSource
 from statrs_py.mcmc._arguments import Settings
-from statrs_py.mcmc._convergence import rounding_complaints
+from statrs_py.mcmc._convergence import Verdict, rounding_complaints
 
 # The parameters of a block, its rule, and the user's function if the rule has one.
 Block = tuple[list[int], str, Any]
@@ -67,6 +67,10 @@ class Sampler:
             "vectorized": self.density.vectorized,
             "blocks": [(indices, rule, f is not None) for indices, rule, f in self.blocks],
         }
+
+    def judge(self, draws: Floats, log_density: Floats) -> Verdict:
+        """How well the chains have mixed."""
+        return Verdict.of(draws, None)
 
     def complaints(self, draws: Floats, names: Sequence[str]) -> list[str]:
         """What is wrong that no statistic of the chains can show."""
@@ -142,6 +146,10 @@ class NoUTurn(Sampler):
         method = {"target_accept": target_accept, "max_depth": max_depth}
         super().__init__(density, settings, rng, method)
 
+    def judge(self, draws: Floats, log_density: Floats) -> Verdict:
+        """A trajectory keeps its energy, so the log-density can lag while every parameter mixes."""
+        return Verdict.of(draws, log_density)
+
 
 class Gibbs(Sampler):
     """Updates blocks in turn. ``steps`` are those of a fixed walk, for each parameter."""
@@ -198,11 +206,13 @@ def resume(saved: State, log_density: Any, args: Any, functions: Sequence[Any]) 
 
 
 def migrate_from_version_1(saved: State) -> State:
-    """Then, a Metropolis proposal was one flow, and the Gibbs sampler had another name."""
+    """Then, a Metropolis proposal was one flow, NUTS had no jumps, and Gibbs had another name."""
     if saved["kind"] == "metropolis":
         kernel = dict(saved["kernel"])
         flow = {key: kernel.pop(key) for key in ("degrees", "centre", "factor", "warps", "bends")}
         return saved | {"kernel": kernel | {"flows": [flow], "weights": [1.0], "is_complete": True}}
+    if saved["kind"] == "nuts":
+        return saved | {"kernel": saved["kernel"] | {"flows": [], "weights": []}}
     return saved | {"kind": "gibbs"} if saved["kind"] == "sweep" else saved
 
 

@@ -53,6 +53,14 @@ impl SavedFlow {
     }
 }
 
+fn save_mixture(mixture: &Mixture) -> Result<(Vec<SavedFlow>, Vec<f64>)> {
+    Ok((try_collect(mixture.flows().iter().map(SavedFlow::new))?, mixture.weights().to_vec()))
+}
+
+fn restore_mixture(flows: Vec<SavedFlow>, weights: Vec<f64>, dimension: usize) -> Result<Mixture> {
+    Mixture::new(try_collect(flows.into_iter().map(|flow| flow.into_core(dimension)))?, weights)
+}
+
 #[derive(FromPyObject, IntoPyObject)]
 #[pyo3(from_item_all)]
 pub struct MetropolisKernel {
@@ -67,15 +75,13 @@ pub struct MetropolisKernel {
 impl MetropolisKernel {
     pub fn new(kernel: metropolis::Kernel) -> Result<Self> {
         let metropolis::Kernel { mixture, mix, crank_step, walk_steps, is_complete } = kernel;
-        let flows = try_collect(mixture.flows().iter().map(SavedFlow::new))?;
-        let weights = mixture.weights().to_vec();
+        let (flows, weights) = save_mixture(&mixture)?;
         Ok(Self { flows, weights, mix, crank_step, walk_steps, is_complete })
     }
 
     pub fn into_core(self, dimension: usize) -> Result<metropolis::Kernel> {
         let Self { flows, weights, mix, crank_step, walk_steps, is_complete } = self;
-        let flows = flows.into_iter().map(|flow| flow.into_core(dimension));
-        let mixture = Mixture::new(flows.collect::<Result<_>>()?, weights)?;
+        let mixture = restore_mixture(flows, weights, dimension)?;
         Ok(metropolis::Kernel { mixture, mix, crank_step, walk_steps, is_complete })
     }
 }
@@ -86,20 +92,24 @@ pub struct NutsKernel {
     factor: Vec<f64>,
     step_sizes: Vec<f64>,
     max_depth: usize,
+    /// Empty without jumps.
+    flows: Vec<SavedFlow>,
+    weights: Vec<f64>,
 }
 
 impl NutsKernel {
-    pub fn new(nuts::Kernel { metric, step_sizes, max_depth }: nuts::Kernel) -> Result<Self> {
-        Ok(Self { factor: collect(metric.factor().iter().copied())?, step_sizes, max_depth })
+    pub fn new(kernel: nuts::Kernel) -> Result<Self> {
+        let nuts::Kernel { metric, step_sizes, max_depth, mixture } = kernel;
+        let factor = collect(metric.factor().iter().copied())?;
+        let (flows, weights) = mixture.as_ref().map(save_mixture).transpose()?.unwrap_or_default();
+        Ok(Self { factor, step_sizes, max_depth, flows, weights })
     }
 
     pub fn into_core(self, dimension: usize) -> Result<nuts::Kernel> {
-        let Self { factor, step_sizes, max_depth } = self;
-        Ok(nuts::Kernel {
-            metric: Metric::new(as_rows(factor, dimension)?)?,
-            step_sizes,
-            max_depth,
-        })
+        let Self { factor, step_sizes, max_depth, flows, weights } = self;
+        let metric = Metric::new(as_rows(factor, dimension)?)?;
+        let mixture = (!flows.is_empty()).then(|| restore_mixture(flows, weights, dimension));
+        Ok(nuts::Kernel { metric, step_sizes, max_depth, mixture: mixture.transpose()? })
     }
 }
 

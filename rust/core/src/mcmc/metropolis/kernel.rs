@@ -20,7 +20,7 @@
 //! proposes it by the weights. Either way the ratio gains the factor `rₖ(u′) / rₖ(u)`.
 
 use super::flow::Flow;
-use super::mixture::Mixture;
+use super::mixture::{Mixture, draw_label};
 use crate::linalg::vector::dot;
 use crate::mcmc::chain::{Chain, Position, Step, Walker, chance, check_log_density};
 use crate::mcmc::space::Space;
@@ -153,12 +153,7 @@ impl Metropolis<'_> {
             (&self.kernel.mixture, &mut *self.walker);
         let logs =
             if self.chosen == INDEPENDENT { mixture.log_weights() } else { &self.log_shares[0] };
-        let mut rest = generator.uniform();
-        let is_passed = |log: &&f64| {
-            rest -= log.exp();
-            rest > 0.0
-        };
-        self.label = logs[..logs.len() - 1].iter().take_while(is_passed).count();
+        self.label = draw_label(logs, generator);
         self.flow = &mixture.flows()[self.label];
         self.flow.locate(position);
         (self.squared_radius, self.log_proposal) = (dot(position.extra(), position.extra()), None);

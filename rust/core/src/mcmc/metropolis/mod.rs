@@ -26,5 +26,5 @@ pub use flow::{Flow, FlowParts};
 pub use kernel::Kernel;
 pub use mixture::Mixture;
 pub use shapes::{Bend, Warp};
-pub(super) use warmup::draws_from_each_region;
 pub use warmup::warm_up;
+pub(super) use warmup::{Survey, survey};

@@ -4,6 +4,7 @@
 use super::adaptation::{Adaptation, Length};
 use super::kernel::Kernel;
 use super::mixture::Mixture;
+use super::region::Region;
 use super::search::{Regions, Search};
 use crate::mcmc::chain::{Site, Tuned, Walker};
 use crate::mcmc::driver::Driver;
@@ -45,10 +46,7 @@ pub fn warm_up(
     // The chains start apart, so that R-hat shows it if they cannot pass between the regions.
     let draws = regions.iter().filter_map(|region| region.draws.last());
     let walkers = driver.start_at_each(space, draws.map(|site| &site.free[..]), seed.child(1))?;
-    let masses = regions.iter().map(|region| (region.log_mass - regions[0].log_mass).exp());
-    let masses = masses.collect();
-    let mixture = Mixture::weighing(regions.into_iter().map(|r| r.flow).collect(), masses)?;
-    let mut adaptation = Adaptation::new(driver, space, walkers, mixture)?;
+    let mut adaptation = Adaptation::new(driver, space, walkers, mixture_of(regions)?)?;
     adaptation.weigh()?;
     Ok(tuned(adaptation, steps, is_complete))
 }
@@ -58,19 +56,35 @@ fn tuned(adaptation: Adaptation, steps: usize, is_complete: bool) -> Tuned<Kerne
     Tuned { kernel: Kernel { is_complete, ..kernel }, walkers, steps }
 }
 
-/// For another sampler: the draws of each region that a brief search finds, from the starts and from
-/// the places that its chains have `reached`.
-pub fn draws_from_each_region(
+/// The heaviest region must come first.
+fn mixture_of(regions: Vec<Region>) -> Result<Mixture> {
+    let masses = regions.iter().map(|region| (region.log_mass - regions[0].log_mass).exp());
+    let masses = masses.collect();
+    Mixture::weighing(regions.into_iter().map(|region| region.flow).collect(), masses)
+}
+
+/// What a brief search finds for another sampler.
+pub struct Survey {
+    pub mixture: Mixture,
+    /// Some from each region.
+    pub draws: Vec<Site>,
+    /// Whether the mixture covers all the mass that the search came upon.
+    pub is_complete: bool,
+}
+
+/// Searches from the starts, and from the places that another sampler's chains have `reached`.
+pub fn survey(
     driver: &Driver,
     space: &Space,
     initial: &[f64],
     reached: &[Walker],
     seed: Seed,
-) -> Result<Vec<Vec<Site>>> {
+) -> Result<Survey> {
     let walkers = driver.start(space, initial, seed)?;
     let steps = ((2000 + 500 * space.dimension()) / walkers.len()).max(50);
     let mut search = Search::new(driver, space, seed.child(0));
     search.begin(walkers, reached, Length::AtMost(steps))?;
-    let regions = search.finish(steps, SEARCH_BUDGET * steps)?.regions;
-    Ok(regions.into_iter().map(|region| region.draws).collect())
+    let Regions { mut regions, is_complete, .. } = search.finish(steps, SEARCH_BUDGET * steps)?;
+    let draws = regions.iter_mut().flat_map(|region| region.draws.drain(..)).collect();
+    Ok(Survey { mixture: mixture_of(regions)?, draws, is_complete })
 }

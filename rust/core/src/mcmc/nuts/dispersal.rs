@@ -9,7 +9,7 @@ use crate::Result;
 use crate::density::Density;
 use crate::mcmc::chain::{Site, Walker};
 use crate::mcmc::driver::Driver;
-use crate::mcmc::metropolis::draws_from_each_region;
+use crate::mcmc::metropolis::{Mixture, Survey, survey};
 use crate::mcmc::space::Space;
 use crate::memory::{filled, push};
 use crate::random::Seed;
@@ -30,6 +30,9 @@ impl Dispersal {
     /// Chooses among where `walkers` are and the draws of the Metropolis sampler's search. Each next
     /// place is the furthest from those before it, in log-density and in the parameters divided by
     /// their `scales`.
+    ///
+    /// Also returns the mixture to jump by, unless the search had to stop: jumps among only some of
+    /// the regions would make the chains agree, and so hide the rest from R-hat.
     pub fn new(
         driver: &Driver,
         space: &Space,
@@ -37,12 +40,11 @@ impl Dispersal {
         walkers: &[Walker],
         scales: ArrayView1<f64>,
         seed: Seed,
-    ) -> Result<Self> {
+    ) -> Result<(Self, Option<Mixture>)> {
         let values = Values(driver.density);
-        let regions =
-            draws_from_each_region(&driver.with_density(&values), space, initial, walkers, seed)?;
-        let has_several_regions = regions.len() > 1;
-        let mut sites = regions.concat();
+        let Survey { mixture, draws: mut sites, is_complete } =
+            survey(&driver.with_density(&values), space, initial, walkers, seed)?;
+        let has_several_regions = mixture.flows().len() > 1;
         for walker in walkers {
             push(&mut sites, walker.position.site()?)?;
         }
@@ -59,7 +61,7 @@ impl Dispersal {
             }
             places.push(place.clone());
         }
-        Ok(Self { places, has_several_regions })
+        Ok((Self { places, has_several_regions }, is_complete.then_some(mixture)))
     }
 
     pub fn walkers(&self, driver: &Driver, space: &Space, seed: Seed) -> Result<Vec<Walker>> {

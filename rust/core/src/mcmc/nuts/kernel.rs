@@ -10,9 +10,11 @@
 //! on itself. Its spans are kept on a stack and merged like the carries of a binary counter, so that
 //! the chain can pause at every step.
 
+use super::jump::Jump;
 use super::metric::Metric;
 use crate::linalg::vector::{add_scaled, dot};
 use crate::mcmc::chain::{Chain, Position, Step, Walker, check_log_density, show};
+use crate::mcmc::metropolis::Mixture;
 use crate::mcmc::space::Space;
 use crate::mcmc::step_size::StepTuner;
 use crate::memory::{Buffer, try_collect};
@@ -27,6 +29,8 @@ pub struct Kernel {
     pub step_sizes: Vec<f64>,
     /// A trajectory doubles at most this many times.
     pub max_depth: usize,
+    /// The proposal of the jumps, if there are any.
+    pub mixture: Option<Mixture>,
 }
 
 impl Kernel {
@@ -53,6 +57,7 @@ impl Kernel {
                 velocity: Buffer::zeros(d)?,
                 spans: Buffer::zeros_2d(self.max_depth + 1, 3 * d)?,
                 tree: Tree::default(),
+                jump: self.mixture.as_ref().map(|mixture| Jump::new(mixture, space)).transpose()?,
                 adaptation: None,
             })
         };
@@ -107,12 +112,34 @@ pub struct Nuts<'a> {
     /// For each span: its first momentum, its last, and the sum of all.
     spans: Buffer<f64>,
     tree: Tree,
+    jump: Option<Jump<'a>>,
     pub(super) adaptation: Option<Adaptation>,
 }
 
 impl Nuts<'_> {
     fn signed_step(&self) -> f64 {
         if self.tree.side == 1 { self.step_size } else { -self.step_size }
+    }
+
+    fn start_trajectory(&mut self) -> Step {
+        let Walker { position, generator, .. } = &mut *self.walker;
+        let [back, front] = &mut self.ends;
+        back.momentum.fill_with(|| generator.normal());
+        self.kernel.metric.force(position.extra(), &mut back.force);
+        front.momentum.copy_from_slice(&back.momentum);
+        front.force.copy_from_slice(&back.force);
+        back.position.set_row(position.row());
+        front.position.set_row(position.row());
+        let d = self.space.dimension();
+        self.spans[2 * d..3 * d].copy_from_slice(&back.momentum);
+        let energy = dot(&back.momentum, &back.momentum) / 2.0 - position.log_target();
+        self.tree = Tree {
+            initial_energy: energy,
+            least_energy: energy,
+            old_weight: 1.0,
+            ..Tree::default()
+        };
+        self.start_doubling()
     }
 
     fn start_doubling(&mut self) -> Step {
@@ -195,31 +222,22 @@ impl Nuts<'_> {
 
 impl Chain for Nuts<'_> {
     fn begin(&mut self) -> Result<Step> {
-        let Walker { position, generator, .. } = &mut *self.walker;
-        let [back, front] = &mut self.ends;
-        back.momentum.fill_with(|| generator.normal());
-        self.kernel.metric.force(position.extra(), &mut back.force);
-        front.momentum.copy_from_slice(&back.momentum);
-        front.force.copy_from_slice(&back.force);
-        back.position.set_row(position.row());
-        front.position.set_row(position.row());
-        let d = self.space.dimension();
-        self.spans[2 * d..3 * d].copy_from_slice(&back.momentum);
-        let energy = dot(&back.momentum, &back.momentum) / 2.0 - position.log_target();
-        self.tree = Tree {
-            initial_energy: energy,
-            least_energy: energy,
-            old_weight: 1.0,
-            ..Tree::default()
-        };
-        Ok(self.start_doubling())
+        let jumps = self.jump.as_mut().is_some_and(|jump| jump.propose(&mut self.walker.generator));
+        Ok(if jumps { Step::Evaluate } else { self.start_trajectory() })
     }
 
     fn request(&self) -> &[f64] {
-        self.ends[self.tree.side].position.point()
+        match &self.jump {
+            Some(jump) if jump.is_pending => jump.request(),
+            _ => self.ends[self.tree.side].position.point(),
+        }
     }
 
     fn resume(&mut self, log_density: f64, gradient: &[f64]) -> Result<Step> {
+        if let Some(jump) = self.jump.as_mut().filter(|jump| jump.is_pending) {
+            jump.decide(self.walker, log_density, gradient);
+            return Ok(self.start_trajectory());
+        }
         let (d, step) = (self.space.dimension(), self.signed_step());
         let End { position, momentum, force } = &mut self.ends[self.tree.side];
         let parts = position.parts_mut();

@@ -1,7 +1,8 @@
-//! The no-U-turn sampler: its transition (`kernel`), its mass matrix (`metric`), and the `warmup`
-//! that tunes them and spreads the chains (`dispersal`).
+//! The no-U-turn sampler: its transition (`kernel`, `jump`), its mass matrix (`metric`), and the
+//! `warmup` that tunes them and spreads the chains (`dispersal`).
 
 mod dispersal;
+mod jump;
 mod kernel;
 mod metric;
 mod warmup;

@@ -50,7 +50,7 @@ pub fn warm_up(
         |i: usize| walkers.iter().fold(1.0, |most: f64, w| most.max(w.position.extra()[i].abs()));
     let scales = collect((0..d).map(|i| steepest(i).sqrt().recip()))?.into();
     let step_sizes = filled(0.5 / (d as f64).powf(0.25), chains)?;
-    let kernel = Kernel { metric: Metric::diagonal(scales), step_sizes, max_depth };
+    let kernel = Kernel { metric: Metric::diagonal(scales), step_sizes, max_depth, mixture: None };
     let mut warmup = Warmup { driver, space, walkers, kernel, steps: 0 };
 
     let most_steps = steps.unwrap_or(MOST_STEPS);
@@ -88,7 +88,9 @@ pub fn warm_up(
         let disperse = || {
             Dispersal::new(driver, space, initial, &warmup.walkers, scales.view(), seed.child(0))
         };
-        let dispersal = (d <= MOST_SEARCHED_DIMENSIONS).then(disperse).transpose()?;
+        let (dispersal, mixture) =
+            (d <= MOST_SEARCHED_DIMENSIONS).then(disperse).transpose()?.unzip();
+        warmup.kernel.mixture = mixture.flatten();
         if let Some(dispersal) = &dispersal {
             warmup.walkers = dispersal.walkers(driver, space, seed.child(1))?;
         }

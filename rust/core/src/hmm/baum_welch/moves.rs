@@ -60,12 +60,17 @@ pub fn split(
 }
 
 /// The same law of the data, with copies of `state` added until there are that many `states`.
+/// Each copy keeps to itself, so that it lasts as long as the state did.
 pub fn pad(model: &Model, state: usize, states: usize) -> Result<Model<'static>> {
     let copies = (1 + states - model.states()) as f64;
     let parents: Vec<usize> =
         (0..states).map(|own| if own < model.states() { own } else { state }).collect();
-    let share = |j: usize| if parents[j] == state { 1.0 / copies } else { 1.0 };
-    with_states(model, &parents, |i, j| model.transitions[[parents[i], parents[j]]] * share(j))
+    let share = |i: usize, j: usize| match (parents[i] == state, parents[j] == state) {
+        (true, true) if i != j => 1e-9,
+        (false, true) => 1.0 / copies,
+        _ => 1.0,
+    };
+    with_states(model, &parents, |i, j| model.transitions[[parents[i], parents[j]]] * share(i, j))
 }
 
 /// Removes `state`, whose rows its neighbours then take over. The last state takes its number, and

@@ -10,13 +10,13 @@
 //! 4. An optimum that only one run has reached may not be the best, so the next start is improved too.
 //! 5. If mixtures still disagree, their idlest components are tried in the places of all the others.
 //!
-//! A run with a collapsed state ranks below every run without one, and is no base for moves.
+//! A run with a collapsed state ranks below every run without one, and is no base for moves. It loses
+//! those states, and grows back by splits alone. Copies fill any room that is left at the end.
 
 use super::moves::{self, Split};
 use super::run::{Run, Stop};
 use super::trainer::Trainer;
 use crate::hmm::model::Model;
-use crate::memory::collect;
 use crate::random::{Generator, Seed};
 use crate::{Error, Result, ensure};
 
@@ -32,9 +32,14 @@ const FIRST_HEAT_MOVES: usize = 5;
 const SPLIT_ITERATIONS: usize = 5;
 const REMOVAL_ITERATIONS: usize = 2;
 
-/// The moves in a race, and the most of them that split, or remove, the same state.
+/// The moves in a race, and the most of them that split, or remove, the same state. A few
+/// iterations show which state is least missed, but hardly which split will gain in the end.
 const MOVES_IN_RACE: usize = 8;
-const MOVES_PER_STATE: usize = 3;
+const MOVES_PER_SPLIT: usize = 3;
+const MOVES_PER_REMOVAL: usize = 6;
+
+/// The most moves that enter one race, with those that take the places of collapsed ones.
+const MOST_ENTRIES: usize = 32;
 
 /// Successive rounds of moves take these in turn. The search ends when all have failed in a row.
 const SPLITS: [Split; 3] = [Split::Regimes, Split::Contexts, Split::Tail];
@@ -42,8 +47,9 @@ const SPLITS: [Split; 3] = [Split::Regimes, Split::Contexts, Split::Tail];
 /// The passes in a round grow with the states. Up to this many, they are few beside the race.
 const CHEAP_STATES: usize = 16;
 
-/// The most starts that are improved, where rounds are cheap.
+/// The most starts that are improved, where rounds are cheap, and where a start sits on equal values.
 const MOST_BASES: usize = 4;
+const MOST_BASES_ON_TIES: usize = 8;
 
 /// The components that a round tries to reseat.
 const IDLE_COMPONENTS: usize = 2;
@@ -66,12 +72,25 @@ pub struct Search<'a> {
     pub seed: Seed,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 struct Move {
     split: usize,
-    remove: usize,
+    /// `None` if the model has room for another state.
+    remove: Option<usize>,
     /// What the split gained and the removal lost, each on its own.
     promise: f64,
+}
+
+impl Move {
+    /// Whether a race of the moves in `field` has room for this one, and not too many like it.
+    fn has_place_in(self, field: &[Move]) -> bool {
+        let same_split = field.iter().filter(|other| other.split == self.split).count();
+        let removals = field.iter().filter_map(|other| other.remove);
+        let same_removal = removals.filter(|&state| Some(state) == self.remove).count();
+        field.len() < MOVES_IN_RACE
+            && same_split < MOVES_PER_SPLIT
+            && same_removal < MOVES_PER_REMOVAL
+    }
 }
 
 impl Search<'_> {
@@ -96,7 +115,19 @@ impl Search<'_> {
             }
         }
         let best = self.finish_best(&mut runs, self.stop)?;
-        Ok(runs.swap_remove(best))
+        self.padded(runs.swap_remove(best), starts[0].states())
+    }
+
+    /// The same optimum, with copies of its idlest state in any room that the search left unused.
+    fn padded(&self, run: Run, states: usize) -> Result<Run> {
+        let Run { model, occupancy, .. } = &run;
+        if model.states() == states {
+            return Ok(run);
+        }
+        let idlest = (0..model.states()).min_by(|&a, &b| occupancy[a].total_cmp(&occupancy[b]));
+        let mut padded = self.run(&moves::pad(model, idlest.unwrap_or(0), states)?)?;
+        self.trainer.advance([&mut padded], self.stop)?;
+        Ok(padded)
     }
 
     /// Improves one start after another, the best first, until two runs agree on the best optimum.
@@ -105,21 +136,22 @@ impl Search<'_> {
         let (starts, states) = (runs.len(), runs[0].model.states());
         // Few runs escape from equal values, and those that do may agree on a poor optimum.
         let has_ties = runs.iter().flat_map(|run| &run.collapsed).any(|own| own.is_on_ties);
-        for base in 0..MOST_BASES.min(starts) {
+        let bases = if has_ties { MOST_BASES_ON_TIES } else { MOST_BASES };
+        for base in 0..bases.min(starts) {
             let best_unused = base + self.finish_best(&mut runs[base..starts], self.stop)?;
             runs[base..=best_unused].rotate_right(1);
             let patience = match states {
-                FEW_STATES if runs[base].collapsed.is_empty() => {
-                    usize::from(!self.is_confirmed(runs))
-                }
+                FEW_STATES if runs[base].collapsed.is_empty() => 1,
                 ..FEW_STATES => 0,
                 _ => SPLITS.len(),
             };
             let seed = self.seed.child(base as u64);
             runs.extend(self.rearrange(&runs[..starts], &runs[base], patience, seed)?);
+            let best = &runs[self.leader(runs.iter())];
+            let lacks_states = !best.collapsed.is_empty() || best.model.states() < states;
             let goes_on = match has_cheap_rounds(states) {
                 true => has_ties || !self.is_confirmed(runs),
-                false => states == FEW_STATES && runs.iter().all(|run| !run.collapsed.is_empty()),
+                false => states == FEW_STATES && lacks_states,
             };
             if !goes_on {
                 break;
@@ -181,7 +213,8 @@ impl Search<'_> {
         if !base.collapsed.is_empty() {
             return Ok(Vec::new());
         }
-        let mut found = self.improve(base, patience, seed.child(0))?;
+        let states = winner.model.states();
+        let mut found = self.grow(base, states, patience, seed.child(0))?;
         let may_be_misgrouped = has_few_components(&base.model)
             && (base.model.states() > FEW_STATES || moves::has_distant_components(&base.model));
         if may_be_misgrouped {
@@ -189,15 +222,14 @@ impl Search<'_> {
             let mut runs = [self.regroup(&current.model, seed.child(2))?];
             if self.challenge(&mut runs, usize::MAX, current)?.is_some() {
                 let [regrouped] = runs;
-                found =
-                    Some(self.improve(&regrouped, patience, seed.child(1))?.unwrap_or(regrouped));
+                let improved = self.improve(&regrouped, states, patience, seed.child(1))?;
+                found = Some(improved.unwrap_or(regrouped));
             }
         }
-        // If every start collapsed, copies of a state would only hide that the states are too many.
-        Ok(salvaged.filter(|_| winner.collapsed.is_empty()).into_iter().chain(found).collect())
+        Ok(salvaged.into_iter().chain(found).collect())
     }
 
-    /// The optimum without the collapsed states of `run`, with copies of another in their place.
+    /// The optimum without the collapsed states of `run`.
     fn salvage(&self, run: &Run) -> Result<Option<Run>> {
         let mut reduced: Option<Run> = None;
         while let current = reduced.as_ref().unwrap_or(run)
@@ -207,21 +239,16 @@ impl Search<'_> {
                 return Ok(None);
             }
             let model = moves::remove(&moves::smoothed(&current.model)?, collapse.state)?;
-            reduced = Some(self.climb(&model, usize::MAX)?);
+            self.trainer.advance([reduced.insert(self.run(&model)?)], self.stop)?;
         }
-        let Some(Run { model, occupancy, .. }) = reduced else { return Ok(None) };
-        // Copies share a state's rows, and the busy states should stay whole for later splits.
-        let idlest = (0..model.states()).min_by(|&a, &b| occupancy[a].total_cmp(&occupancy[b]));
-        let padded = moves::pad(&model, idlest.unwrap_or(0), run.model.states())?;
-        let mut salvaged = self.run(&padded)?;
-        self.trainer.advance([&mut salvaged], self.stop)?;
-        Ok(Some(salvaged))
+        Ok(reduced)
     }
 
     /// A run, not yet begun, with the components of `model` in the states that suit them.
     fn regroup(&self, model: &Model, seed: Seed) -> Result<Run> {
         let unfolded = self.climb(&moves::smoothed(&moves::unfold(model)?)?, usize::MAX)?;
-        let unfolded = self.improve(&unfolded, 1, seed)?.unwrap_or(unfolded);
+        let unfolded =
+            self.improve(&unfolded, unfolded.model.states(), 1, seed)?.unwrap_or(unfolded);
         let folded =
             moves::fold(&unfolded.model, &unfolded.occupancy, model.emission.components())?;
         self.retied(&moves::smoothed(&folded)?)
@@ -232,16 +259,42 @@ impl Search<'_> {
         self.run(&self.climb(start, 1)?.model)
     }
 
-    /// Makes rounds of moves until `patience` in a row have failed. Returns a better run, if any.
-    fn improve(&self, base: &Run, patience: usize, seed: Seed) -> Result<Option<Run>> {
-        let (states, mut best, mut failures) = (base.model.states(), None, 0);
+    /// Improves `base` with room for one more state at a time, up to that many `states`. So the
+    /// search for more states passes through the search for fewer.
+    fn grow(&self, base: &Run, states: usize, patience: usize, seed: Seed) -> Result<Option<Run>> {
+        let mut best: Option<Run> = None;
+        let first =
+            if states <= CHEAP_STATES { states.min(base.model.states() + 1) } else { states };
+        for room in first..=states {
+            let (current, spare) = (best.as_ref().unwrap_or(base), (states - room) as u64);
+            // Room that the last stage could not fill is not worth adding to.
+            if room > first && current.model.states() + 1 < room {
+                break;
+            }
+            // The last stage has the seed itself, whose rounds number its children from 0.
+            let seed = if spare == 0 { seed } else { seed.child(u64::MAX - spare) };
+            best = self.improve(current, room, patience, seed)?.or(best);
+        }
+        Ok(best)
+    }
+
+    /// Makes rounds of moves until `patience` in a row have failed. Returns a better run, if any,
+    /// with at most that many `states`.
+    fn improve(
+        &self,
+        base: &Run,
+        states: usize,
+        patience: usize,
+        seed: Seed,
+    ) -> Result<Option<Run>> {
+        let (mut best, mut failures) = (None, 0);
         for (number, how) in (0..).zip(SPLITS.into_iter().cycle()) {
             // Where a move has gained there are likely to be more optima, so cheap rounds go on longer.
             let goes_on = best.is_some() && has_cheap_rounds(states);
             if failures >= patience << u8::from(goes_on) || states > MOST_STATES {
                 break;
             }
-            match self.round(best.as_ref().unwrap_or(base), how, seed.child(number))? {
+            match self.round(best.as_ref().unwrap_or(base), states, how, seed.child(number))? {
                 Some(better) => (best, failures) = (Some(better), 0),
                 None => failures += 1,
             }
@@ -250,35 +303,35 @@ impl Search<'_> {
     }
 
     /// A better optimum, if a race of moves finds one.
-    fn round(&self, current: &Run, how: Split, seed: Seed) -> Result<Option<Run>> {
+    fn round(&self, current: &Run, states: usize, how: Split, seed: Seed) -> Result<Option<Run>> {
         let split = |model: &Model, state: usize| {
             moves::split(model, state, how, &mut Generator::new(seed, state as u64))
         };
         let make = |model: &Model, own: Move| {
-            self.run(&moves::remove(&split(model, own.split)?, own.remove)?)
+            let grown = split(model, own.split)?;
+            match own.remove {
+                Some(state) => self.run(&moves::remove(&grown, state)?),
+                None => self.run(&grown),
+            }
         };
         let model = moves::smoothed(&current.model)?;
-        let ranked = self.rank_moves(current, &model, &split)?;
+        let has_room = model.states() < states;
+        let ranked = self.rank_moves(current, &model, has_room, &|state| split(&model, state))?;
 
-        let mut chosen: Vec<Move> = Vec::new();
-        for &own in &ranked {
-            let same_split = chosen.iter().filter(|other| other.split == own.split).count();
-            let same_removal = chosen.iter().filter(|other| other.remove == own.remove).count();
-            if chosen.len() < MOVES_IN_RACE && same_split.max(same_removal) < MOVES_PER_STATE {
-                chosen.push(own);
-            }
-        }
-        let mut runs = chosen.iter().map(|&own| make(&model, own)).collect::<Result<Vec<_>>>()?;
-        let iterations = self.race(&mut runs, FIRST_HEAT_MOVES)?;
-        let Some(winner) = self.challenge(&mut runs, iterations, current)? else { return Ok(None) };
-        let mut best = runs.swap_remove(winner);
+        let outcome = self.contest(&ranked, current, &|own| make(&model, own))?;
+        let Some((winner, mut best)) = outcome else { return Ok(None) };
 
         // Many states have many faults, which are independent if they involve different states.
-        let mut changed = vec![chosen[winner].split, chosen[winner].remove];
+        let mut changed = vec![winner.split];
+        changed.extend(winner.remove);
         for own in ranked.into_iter().take_while(|own| own.promise > self.least_gain()) {
-            if !changed.contains(&own.split) && !changed.contains(&own.remove) {
+            let makes_room = match own.remove {
+                Some(state) => !changed.contains(&state),
+                None => best.model.states() < states,
+            };
+            if makes_room && !changed.contains(&own.split) {
                 let mut run = [make(&moves::smoothed(&best.model)?, own)?];
-                changed.push(own.remove);
+                changed.extend(own.remove);
                 if self.challenge(&mut run, 2 * FIRST_HEAT_MOVES, &best)?.is_some() {
                     changed.push(own.split);
                     [best] = run;
@@ -288,12 +341,51 @@ impl Search<'_> {
         Ok(Some(best))
     }
 
+    /// The winner of a race of the best `ranked` moves, if it beats `current`. Moves that lead to a
+    /// collapse promise most and run fastest, so each that collapses gives its place to the next.
+    fn contest(
+        &self,
+        ranked: &[Move],
+        current: &Run,
+        make: &dyn Fn(Move) -> Result<Run>,
+    ) -> Result<Option<(Move, Run)>> {
+        let (mut entered, mut runs, mut field) = (Vec::new(), Vec::new(), Vec::new());
+        loop {
+            for &own in ranked {
+                if entered.len() < MOST_ENTRIES
+                    && own.has_place_in(&field)
+                    && !entered.contains(&own)
+                {
+                    runs.push(make(own)?);
+                    entered.push(own);
+                    field.push(own);
+                }
+            }
+            let iterations = self.race(&mut runs, FIRST_HEAT_MOVES)?;
+            if let Some(winner) = self.challenge(&mut runs, iterations, current)? {
+                return Ok(Some((entered[winner], runs.swap_remove(winner))));
+            }
+            let places = field.len();
+            let has_collapsed = |own: &Move| {
+                entered
+                    .iter()
+                    .zip(&runs)
+                    .any(|(other, run)| other == own && !run.collapsed.is_empty())
+            };
+            field.retain(|own| !has_collapsed(own));
+            if field.len() == places {
+                return Ok(None);
+            }
+        }
+    }
+
     /// The moves from `model`, which is `current` smoothed, the most promising first.
     fn rank_moves(
         &self,
         current: &Run,
         model: &Model,
-        split: &dyn Fn(&Model, usize) -> Result<Model<'static>>,
+        has_room: bool,
+        split: &dyn Fn(usize) -> Result<Model<'static>>,
     ) -> Result<Vec<Move>> {
         let mut states: Vec<usize> = (0..model.states()).collect();
         if states.len() > MOST_MEASURED {
@@ -323,19 +415,18 @@ impl Search<'_> {
                 }
                 Ok::<_, Error>(gains)
             };
-        let of_splits = gains(busiest, SPLIT_ITERATIONS, &|state| split(model, state))?;
+        let of_splits = gains(busiest, SPLIT_ITERATIONS, split)?;
         let of_removals = gains(idlest, REMOVAL_ITERATIONS, &|state| moves::remove(model, state))?;
-        let pair = |(a, b)| Move {
-            split: busiest[a],
-            remove: idlest[b],
-            promise: of_splits[a] + of_removals[b],
-        };
-        let mut ranked = collect(
-            ndarray::indices((count, count))
-                .into_iter()
-                .map(pair)
-                .filter(|own| own.split != own.remove),
-        )?;
+        let removals = idlest.iter().map(|&state| Some(state)).zip(of_removals);
+        let mut ranked = Vec::new();
+        for (remove, loss) in has_room.then_some((None, 0.0)).into_iter().chain(removals) {
+            let splits = busiest.iter().zip(&of_splits).filter(|own| Some(*own.0) != remove);
+            ranked.extend(splits.map(|(&split, gain)| Move {
+                split,
+                remove,
+                promise: gain + loss,
+            }));
+        }
         ranked.sort_by(|a, b| b.promise.total_cmp(&a.promise));
         Ok(ranked)
     }

@@ -69,6 +69,22 @@ def test_each_method_for_larger_data_reaches_the_minimum(shape, density, storage
     assert violation(model.set_params(tol=1e-8).fit(X, y), X, y) < 1e-7
 
 
+@pytest.mark.parametrize(
+    ("n_rows", "n_columns", "n_classes", "shift", "C", "most_steps"),
+    [
+        pytest.param(1500, 200, 40, 0.4, 30, 32, id="separable"),
+        pytest.param(10_000, 100, 20, 0.2, 1, 13, id="overlapping"),
+    ],
+)
+def test_many_classes_take_few_steps(n_rows, n_columns, n_classes, shift, C, most_steps):
+    rng, y = np.random.default_rng(0), np.arange(n_rows) % n_classes
+    X = rng.normal(size=(n_rows, n_columns)) + shift * rng.normal(size=(n_classes, n_columns))[y]
+    model = LogisticRegression(C=C).fit(X, y)
+    assert model.converged_
+    assert model.n_iter_[0] <= most_steps
+    assert room_below(model, X, y) < 1e-6
+
+
 @pytest.mark.parametrize("load", [datasets.load_breast_cancer, datasets.load_wine])
 def test_matches_scikit_learn_on_unscaled_data(load):
     X, y = load(return_X_y=True)

@@ -148,7 +148,7 @@ impl Examples<'_> {
         }
         let [weight, loss, _] = workspace.totals();
         let curvatures = collect(workspace.output_totals().map(|[_, curvature]| curvature))?;
-        Ok(Totals { weight, loss, gradient, curvatures })
+        Ok(Totals { weight, loss, gradient, curvatures, moments: Vec::new() })
     }
 
     /// `Σ factorsᵢ xᵢ` in standard units, then `Σ factorsᵢ`; for one or more sets of factors in turn.

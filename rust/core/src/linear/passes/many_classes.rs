@@ -3,6 +3,10 @@
 //! Here a pass is two matrix products, bound by arithmetic and not by memory. So each run of rows is
 //! copied in standard units, in float32 if that is good enough, and the SIMD lanes go across the
 //! classes. A matrix with a column per class is stored in panels, each one vector wide.
+//!
+//! A class's curvature in a row is `p (1 − p)`. In the rows of other classes that is nearly `p`, the
+//! loss's derivative. So the moments `Σ p (1 − p) x` need no third product: they are about the
+//! gradient, plus `(1 + p) (1 − p) x` for each of the class's own rows.
 
 use fearless_simd::prelude::*;
 
@@ -11,8 +15,9 @@ use super::query::{Loss, Query, Totals};
 use crate::data::Rows;
 use crate::linalg::vector::add_to;
 use crate::linear::columns::Columns;
-use crate::memory::{Buffer, collect, zeros};
+use crate::memory::{Buffer, collect, copied, zeros};
 use crate::simd::elementary::exp_flushed;
+use crate::simd::lookahead::Lookahead;
 use crate::simd::{Real, has_wide_registers};
 use crate::{Context, Result, dispatch, with_rows};
 
@@ -49,6 +54,8 @@ struct Block<T> {
     scores: Buffer<T>,
     /// `width × classes`.
     gradient: Buffer<T>,
+    /// A row of `width` for each class: what its own rows add to the gradient to make the moments.
+    own_rows: Buffer<T>,
     curvatures: Buffer<T>,
     /// The weight and the loss.
     totals: [f64; 2],
@@ -69,12 +76,13 @@ fn totals_in<T: Real>(context: &Context, examples: &Examples, query: Query) -> R
     let pass = examples.pass(&query.columns.shift, n_classes);
     let sums = examples.fold(
         context,
-        Pass { run_length: RUN, result_len: 2 * theta.len(), ..pass },
+        Pass { run_length: RUN, result_len: 3 * theta.len(), ..pass },
         || {
             Ok(Block::<T> {
                 rows: Buffer::zeros_2d(RUN, width)?,
                 scores: Buffer::zeros_2d(RUN, padded)?,
                 gradient: Buffer::zeros(theta.len())?,
+                own_rows: Buffer::zeros_2d(n_classes, width)?,
                 curvatures: Buffer::zeros(padded)?,
                 totals: [0.0; 2],
             })
@@ -82,18 +90,20 @@ fn totals_in<T: Real>(context: &Context, examples: &Examples, query: Query) -> R
         |block, run| {
             block.read(examples, query.columns, &run);
             block.scores.fill(T::zero());
+            let upcoming = next_run(&run);
             dispatch!(simd => {
-                add_product::<_, T, false>(simd, &mut block.scores, &block.rows, width, &theta);
+                add_product::<_, T, false>(simd, &mut block.scores, &block.rows, width, &theta, &[]);
                 for (i, row) in run.rows.clone().enumerate() {
                     let (label, weight) = (examples.labels[row] as usize, examples.weight(row));
                     block.softmax(simd, i, label, weight / heaviest);
                 }
-                add_product::<_, T, true>(simd, &mut block.gradient, &block.rows, width, &block.scores);
+                add_product::<_, T, true>(simd, &mut block.gradient, &block.rows, width, &block.scores, upcoming);
             });
             Ok(())
         },
         |total, part| {
             add(&mut total.gradient, &part.gradient);
+            add(&mut total.own_rows, &part.own_rows);
             add(&mut total.curvatures, &part.curvatures);
             add_to(&mut total.totals, &part.totals);
             Ok(())
@@ -103,9 +113,21 @@ fn totals_in<T: Real>(context: &Context, examples: &Examples, query: Query) -> R
     for (k, row) in gradient.chunks_mut(n + 1).enumerate() {
         (0..=n).for_each(|j| row[j] = heaviest * sums.gradient[at(k, j)].as_f64());
     }
+    let mut moments = copied(&gradient)?;
+    for (row, own) in moments.chunks_mut(n + 1).zip(sums.own_rows.chunks(width)) {
+        row.iter_mut().zip(own).for_each(|(entry, own)| *entry += heaviest * own.as_f64());
+    }
     let curvatures = collect(sums.curvatures[..n_classes].iter().map(|c| heaviest * c.as_f64()))?;
     let [weight, loss] = sums.totals.map(|total| heaviest * total);
-    Ok(Totals { weight, loss, gradient, curvatures })
+    Ok(Totals { weight, loss, gradient, curvatures, moments })
+}
+
+/// The bytes of the rows that follow a run.
+fn next_run<'a>(run: &'a Run) -> &'a [u8] {
+    with_rows!(&run.x, x => {
+        let rest = &x.values()[run.within.end * x.n_cols()..];
+        bytemuck::cast_slice(&rest[..rest.len().min(RUN * x.n_cols())])
+    })
 }
 
 impl<T: Real> Block<T> {
@@ -168,10 +190,17 @@ impl<T: Real> Block<T> {
         }
         self.scores[own_place] = T::from_f64(-weight * others * share);
         self.curvatures[label] += T::from_f64(weight * others * own_odds * share * share);
+        let (width, factor) = (
+            self.rows.len() / RUN,
+            T::from_f64(weight * others * share * (1.0 + own_odds * share)),
+        );
+        let sums = self.own_rows[label * width..][..width].iter_mut();
+        sums.zip(&self.rows[i * width..][..width]).for_each(|(sum, &x)| *sum += factor * x);
     }
 }
 
-/// `out += rows × right`, or `rowsᵀ × right`, for `out` and `right` in panels.
+/// `out += rows × right`, or `rowsᵀ × right`, for `out` and `right` in panels. Meanwhile memory
+/// is asked for the `upcoming` bytes.
 #[inline(always)]
 fn add_product<S: Simd, T: Real, const TRANSPOSED: bool>(
     simd: S,
@@ -179,32 +208,26 @@ fn add_product<S: Simd, T: Real, const TRANSPOSED: bool>(
     rows: &[T],
     width: usize,
     right: &[T],
+    upcoming: &[u8],
 ) {
     let (height, depth) = if TRANSPOSED { (width, RUN) } else { (RUN, width) };
     let (out_len, right_len) = (height * T::LANES, depth * T::LANES);
     let n_panels = right.len() / right_len;
-    let paired = if has_wide_registers(simd) { n_panels / 2 * 2 } else { 0 };
-    for panel in (0..paired).step_by(2) {
-        add_panels::<S, T, TRANSPOSED, 2>(
-            simd,
-            &mut out[panel * out_len..],
-            rows,
-            width,
-            &right[panel * right_len..],
-        );
-    }
-    for panel in paired..n_panels {
-        add_panels::<S, T, TRANSPOSED, 1>(
-            simd,
-            &mut out[panel * out_len..],
-            rows,
-            width,
-            &right[panel * right_len..],
-        );
+    // One panel alone has too few sums to hide the multiply-add's latency, so an odd one joins a pair.
+    let is_wide = has_wide_registers(simd) && n_panels > 1;
+    let n_groups = if is_wide { n_panels / 2 } else { n_panels };
+    let ahead = &mut Lookahead::new(upcoming, n_groups * height / TILE * depth);
+    for panel in (0..n_groups).map(|group| if is_wide { 2 * group } else { group }) {
+        let (out, right) = (&mut out[panel * out_len..], &right[panel * right_len..]);
+        match (is_wide, n_panels - panel) {
+            (false, _) => add_panels::<S, T, TRANSPOSED, 1>(simd, out, rows, width, right, ahead),
+            (true, 3) => add_panels::<S, T, TRANSPOSED, 3>(simd, out, rows, width, right, ahead),
+            (true, _) => add_panels::<S, T, TRANSPOSED, 2>(simd, out, rows, width, right, ahead),
+        }
     }
 }
 
-/// [`add_product`] for the first `PANELS` panels.
+/// [`add_product`] for the first `PANELS` panels, at most 3.
 #[inline(always)]
 fn add_panels<S: Simd, T: Real, const TRANSPOSED: bool, const PANELS: usize>(
     simd: S,
@@ -212,6 +235,7 @@ fn add_panels<S: Simd, T: Real, const TRANSPOSED: bool, const PANELS: usize>(
     rows: &[T],
     width: usize,
     right: &[T],
+    ahead: &mut Lookahead,
 ) {
     let (height, depth) = if TRANSPOSED { (width, RUN) } else { (RUN, width) };
     let panel = |p: usize| right[p * depth * T::LANES..][..depth * T::LANES].chunks_exact(T::LANES);
@@ -221,8 +245,12 @@ fn add_panels<S: Simd, T: Real, const TRANSPOSED: bool, const PANELS: usize>(
         for r in 0..TILE {
             own_rows[r] = &rows[if TRANSPOSED { 0 } else { (first + r) * width }..][..width];
         }
-        for ((j, one), last) in (0..depth).zip(panel(0)).zip(panel(PANELS - 1)) {
-            let vectors = [T::load(simd, one), T::load(simd, last)];
+        let steps = (0..depth).zip(panel(0)).zip(panel(PANELS / 2)).zip(panel(PANELS - 1));
+        for (((j, one), middle), last) in steps {
+            if TRANSPOSED {
+                ahead.step();
+            }
+            let vectors = [T::load(simd, one), T::load(simd, middle), T::load(simd, last)];
             let across = if TRANSPOSED { &rows[j * width + first..][..TILE] } else { &rows[..0] };
             for r in 0..TILE {
                 let left = if TRANSPOSED { across[r] } else { own_rows[r][j] };

@@ -47,7 +47,13 @@ impl Partitions<'_> {
     pub(super) fn totals(&self, query: Query) -> Result<Totals> {
         let mut gradient = self.ask_at(TOTALS, query, &[])?;
         let rest = gradient.split_off(query.theta.len());
-        Ok(Totals { weight: rest[0], loss: rest[1], gradient, curvatures: copied(&rest[2..])? })
+        Ok(Totals {
+            weight: rest[0],
+            loss: rest[1],
+            gradient,
+            curvatures: copied(&rest[2..])?,
+            moments: Vec::new(),
+        })
     }
 
     pub(super) fn hessian(&self, query: Query, sampling: Sampling) -> Result<HessianSum> {
@@ -127,7 +133,8 @@ fn answer_at(
 ) -> Result<Vec<f64>> {
     match (topic, details) {
         (TOTALS, []) => {
-            let Totals { weight, loss, gradient, curvatures } = examples.totals(context, query)?;
+            let Totals { weight, loss, gradient, curvatures, .. } =
+                examples.totals(context, query)?;
             joined(&[&gradient, &[weight, loss], &curvatures])
         }
         (HESSIAN, &[is_shared, threshold, drops_small]) => {

@@ -89,6 +89,9 @@ pub struct Totals {
     pub gradient: Vec<f64>,
     /// The second derivative in each score.
     pub curvatures: Vec<f64>,
+    /// Like `θ`: for each output, the rows times about their second derivative in its score. Empty
+    /// unless the pass gets them nearly for free.
+    pub moments: Vec<f64>,
 }
 
 /// The Hessian of the loss is a sum of terms `h (v ⊗ x)(v ⊗ x)ᵀ`. With one output `v` is 1; with

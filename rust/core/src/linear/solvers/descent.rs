@@ -29,6 +29,9 @@ const SHARED_MARKUP: f64 = 4.0;
 /// So few parameters soon get a Hessian.
 const FEW_PARAMETERS: usize = 200;
 
+/// With so many, a class's curvature `p (1 − p)` starts below half its peak.
+const MANY_CLASSES: usize = 7;
+
 /// Says by what factor a point's excess must yet fall: at most 1 to stop there.
 pub type Goal<'a> = &'a dyn Fn(Certificate) -> f64;
 
@@ -348,7 +351,7 @@ impl Descent {
             }
             Curvature::Approximate(preconditioner) => {
                 let gradient = copied(&point.gradient)?;
-                let step = quasi_newton::direction(
+                let mut step = quasi_newton::direction(
                     objective,
                     point,
                     gradient,
@@ -356,8 +359,23 @@ impl Descent {
                     secants,
                     memory,
                 )?;
+                if secants.is_empty() && !self.is_whole() {
+                    shorten_first_step(objective, point, &mut step);
+                }
                 Ok(Direction { slope: dot(&step, &point.gradient), step, keeps_signs: false })
             }
+        }
+    }
+}
+
+/// Between many classes the curvature starts low, so a first step would overshoot, into flat
+/// directions that take long to come back from. It stops where its tangent reaches 0, below which no
+/// loss goes (Polyak's step).
+fn shorten_first_step(objective: &Objective, point: &Point, step: &mut [f64]) {
+    if matches!(objective.loss, Loss::Logistic) && objective.n_outputs() >= MANY_CLASSES {
+        let share = point.value / -dot(step, &point.gradient);
+        if share > 0.0 && share < 1.0 {
+            step.iter_mut().for_each(|entry| *entry *= share);
         }
     }
 }

@@ -45,6 +45,8 @@ pub struct Point {
     pub gradient: Vec<f64>,
     /// The loss's mean second derivative in each score.
     pub curvatures: Vec<f64>,
+    /// As in [`Totals`].
+    pub moments: Vec<f64>,
     /// `Σ wᵢ`.
     pub weight: f64,
 }
@@ -52,7 +54,8 @@ pub struct Point {
 impl Point {
     pub fn copied(&self) -> Result<Self> {
         let (theta, gradient) = (copied(&self.theta)?, copied(&self.gradient)?);
-        Ok(Self { theta, gradient, curvatures: copied(&self.curvatures)?, ..*self })
+        let (curvatures, moments) = (copied(&self.curvatures)?, copied(&self.moments)?);
+        Ok(Self { theta, gradient, curvatures, moments, ..*self })
     }
 
     pub fn curvature(&self) -> f64 {
@@ -147,7 +150,7 @@ impl<'a> Objective<'a> {
 
     /// The value and the gradient, from one trip through the data.
     pub fn evaluate(&self, theta: Vec<f64>) -> Result<Point> {
-        let Totals { weight, loss, mut gradient, mut curvatures } =
+        let Totals { weight, loss, mut gradient, mut curvatures, moments } =
             self.rows.totals(self.context, self.query(&theta))?;
         // A sample may hold no weight at all.
         let per_weight = if weight > 0.0 { 1.0 / weight } else { 0.0 };
@@ -158,7 +161,7 @@ impl<'a> Objective<'a> {
             value = f64::INFINITY;
         }
         curvatures.iter_mut().for_each(|total| *total *= per_weight);
-        Ok(Point { theta, value, penalty, gradient, curvatures, weight })
+        Ok(Point { theta, value, penalty, gradient, curvatures, moments, weight })
     }
 
     /// Multiplies the loss's `gradient` by `per_weight`, and adds the ridge's. Returns the penalty.

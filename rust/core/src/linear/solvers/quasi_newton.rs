@@ -8,7 +8,7 @@ use super::curvature::{Plan, factor};
 use super::objective::{Objective, Point, difference};
 use crate::linalg::vector::{add_scaled, dot};
 use crate::linalg::{Cholesky, add_product};
-use crate::memory::{collect, copied, copied_array, zeros_array};
+use crate::memory::{collect, copied, copied_array};
 use crate::{Result, dispatch};
 
 /// Two secants disagree by less than this where the objective is nearly quadratic.
@@ -56,7 +56,8 @@ impl Secant {
 
 /// The Hessian that the secants correct.
 pub enum Preconditioner {
-    /// As if each output's curvature were the same in every row, and the columns uncorrelated.
+    /// As if each output's curvature were the same in every row, and the columns uncorrelated. Where
+    /// the point has moments, that holds about each class's own mean, as in a [`SharedBlock`].
     Diagonal,
     Shared(SharedBlock),
     Whole(Cholesky),
@@ -66,19 +67,54 @@ impl Preconditioner {
     fn solve(&self, objective: &Objective, point: &Point, vector: &mut [f64]) {
         match self {
             Self::Whole(factor) => factor.solve(ArrayViewMut1::from(vector)),
-            Self::Shared(block) => block.solve(objective, vector),
+            Self::Shared(block) => block.solve(objective, point, vector),
             Self::Diagonal => {
                 let (columns, ridge) = (objective.columns, objective.ridge);
                 for (k, row) in vector.chunks_mut(objective.width()).enumerate() {
-                    let curvature = curvature_of(objective, point, k);
+                    let (curvature, mean) =
+                        (curvature_of(objective, point, k), Mean::at(objective, point, k));
+                    mean.centre(row);
                     let entries = row.iter_mut().zip(&columns.variances).zip(&columns.scales);
                     dispatch!(_ => for ((entry, variance), scale) in entries {
                         *entry /= curvature * variance + ridge * scale * scale;
                     });
-                    row[columns.len()] /= curvature;
+                    mean.solve_intercept(row, curvature);
                 }
             }
         }
+    }
+}
+
+/// The mean `mₖ = share × sums` of the rows that hold a class's curvature. The score there and the
+/// coefficients can be solved for apart. With no `sums`, it is the mean of all rows.
+#[derive(Default)]
+struct Mean<'a> {
+    sums: &'a [f64],
+    share: f64,
+}
+
+impl<'a> Mean<'a> {
+    fn at(objective: &Objective, point: &'a Point, class: usize) -> Self {
+        // Under a lasso term, an entry that is held at 0 must not move with the intercept.
+        let is_free = objective.fit_intercept && objective.lasso == 0.0;
+        let moments = point.moments.chunks(objective.width()).nth(class).filter(|_| is_free);
+        moments.and_then(<[f64]>::split_last).map_or_else(Self::default, |(total, sums)| {
+            // A class with little curvature keeps nearer to the mean of all rows.
+            let least = curvature_of(objective, point, class) * point.weight;
+            Self { sums, share: 1.0 / total.max(least) }
+        })
+    }
+
+    /// Turns a row of a gradient into that of the coefficients at a fixed score at the mean.
+    fn centre(&self, row: &mut [f64]) {
+        let intercept = row[row.len() - 1];
+        add_scaled(&mut row[..self.sums.len()], -intercept * self.share, self.sums);
+    }
+
+    /// Completes a row whose coefficients have been solved for.
+    fn solve_intercept(&self, row: &mut [f64], curvature: f64) {
+        let (shift, last) = (self.share * dot(&row[..self.sums.len()], self.sums), row.len() - 1);
+        row[last] = row[last] / curvature - shift;
     }
 }
 
@@ -95,8 +131,10 @@ pub struct SharedBlock {
     /// Of `c Σ + ridge`, for the mean curvature `c`.
     factor: Cholesky,
     means: Array2<f64>,
-    /// For each class and column, the factor that gives that matrix the class's own diagonal.
-    rescaling: Array2<f64>,
+    /// The diagonal of `c Σ`.
+    spreads: Vec<f64>,
+    ridges: Vec<f64>,
+    mean_curvature: f64,
     curvatures: Vec<f64>,
 }
 
@@ -113,32 +151,44 @@ impl SharedBlock {
         let mut within = copied_array(sums.slice(s![..n, ..n]))?;
         add_product(within.view_mut(), -1.0, means.t(), sums.slice(s![n.., ..n]));
         within /= n_classes as f64;
-        let (mut rescaling, mean) =
-            (zeros_array((n_classes, n))?, curvatures.iter().sum::<f64>() / n_classes as f64);
-        for j in 0..n {
-            let of_loss = within[[j, j]].max(1e-6 * mean * objective.columns.variances[j]);
-            within[[j, j]] = of_loss + objective.ridge_at(j);
-            for k in 0..n_classes {
-                let own = of_loss * curvatures[k] / mean + objective.ridge_at(j);
-                rescaling[[k, j]] = (within[[j, j]] / own).sqrt();
-            }
-        }
-        Ok(Self { factor: factor(within.view(), false)?, means, rescaling, curvatures })
+        let mean_curvature = curvatures.iter().sum::<f64>() / n_classes as f64;
+        let least = |j: usize| 1e-6 * mean_curvature * objective.columns.variances[j];
+        let spreads = collect((0..n).map(|j| within[[j, j]].max(least(j))))?;
+        let ridges = objective.ridges()?;
+        (0..n).for_each(|j| within[[j, j]] = spreads[j] + ridges[j]);
+        let factor = factor(within.view(), false)?;
+        Ok(Self { factor, means, spreads, ridges, mean_curvature, curvatures })
     }
 
-    fn solve(&self, objective: &Objective, vector: &mut [f64]) {
+    /// The means and curvatures change faster than `Σ`, so they are the point's if it has moments.
+    fn solve(&self, objective: &Objective, point: &Point, vector: &mut [f64]) {
         let (n_classes, n) = self.means.dim();
-        let mut rows = ArrayViewMut2::from_shape((n_classes, objective.width()), vector)
-            .expect("it is like θ");
-        let (mut coefficients, mut intercepts) = rows.multi_slice_mut((s![.., ..n], s![.., n]));
-        for (k, mut row) in coefficients.rows_mut().into_iter().enumerate() {
-            row.scaled_add(-intercepts[k], &self.means.row(k));
+        let class = |k: usize| match Mean::at(objective, point, k) {
+            Mean { sums: [], .. } => {
+                let sums = self.means.row(k).to_slice().expect("it is in C order");
+                (Mean { sums, share: 1.0 }, self.curvatures[k])
+            }
+            mean => (mean, curvature_of(objective, point, k)),
+        };
+        // This gives the shared matrix the class's own diagonal.
+        let rescale = |row: &mut [f64], curvature: f64| {
+            let ratio = curvature / self.mean_curvature;
+            let entries = row.iter_mut().zip(&self.spreads).zip(&self.ridges);
+            dispatch!(_ => for ((entry, spread), ridge) in entries {
+                *entry *= ((spread + ridge) / (spread * ratio + ridge)).sqrt();
+            });
+        };
+        for (k, row) in vector.chunks_mut(n + 1).enumerate() {
+            let (mean, curvature) = class(k);
+            mean.centre(row);
+            rescale(row, curvature);
         }
-        coefficients *= &self.rescaling;
-        self.factor.solve(coefficients.view_mut());
-        coefficients *= &self.rescaling;
-        for (k, row) in coefficients.rows().into_iter().enumerate() {
-            intercepts[k] = intercepts[k] / self.curvatures[k] - row.dot(&self.means.row(k));
+        let rows = ArrayViewMut2::from_shape((n_classes, n + 1), &mut *vector);
+        self.factor.solve(rows.expect("it is like θ").slice_mut(s![.., ..n]));
+        for (k, row) in vector.chunks_mut(n + 1).enumerate() {
+            let (mean, curvature) = class(k);
+            rescale(row, curvature);
+            mean.solve_intercept(row, curvature);
         }
     }
 }

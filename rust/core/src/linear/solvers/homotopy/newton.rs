@@ -232,6 +232,7 @@ impl<'a> Newton<'a> {
     fn certify(&self, task: &Task, promise: f64) -> Result<Certificate> {
         let objective = self.objective(task);
         let point = objective.with_penalty(Point {
+            moments: Vec::new(),
             theta: copied(&self.theta)?,
             value: self.losses.loss / task.weight,
             penalty: 0.0,

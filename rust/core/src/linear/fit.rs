@@ -16,8 +16,8 @@ use crate::data::UsedColumns;
 use crate::memory::{collect, copied, filled, try_collect, zeros_array};
 use crate::{Context, Error, Result, ensure, invalid};
 
-/// The primal solver hands over to a fallback after so many iterations. The others give up by
-/// themselves.
+/// The primal solver hands over to a fallback after so many iterations, and resumes if that fails.
+/// The others give up by themselves.
 const FIRST_TRY: usize = 1000;
 
 /// With more stored entries per column, the empty columns cost less than looking for them.
@@ -48,6 +48,8 @@ struct Job {
     best: Option<Solution>,
     /// Set on a path of penalties: where the primal solver last ended.
     trail: Option<Option<Trail>>,
+    /// Whether the primal solver was still moving when it handed over.
+    is_paused: bool,
 }
 
 impl<'a> Prepared<'a> {
@@ -122,6 +124,7 @@ impl<'a> Prepared<'a> {
             task,
             best: None,
             trail: None,
+            is_paused: false,
         };
         let mut jobs = collect(self.tasks(penalty, settings.tol)?.into_iter().map(new_job))?;
         let start =
@@ -138,12 +141,19 @@ impl<'a> Prepared<'a> {
         if let (Some(trail), Some(left)) = (trail, jobs[0].trail.take()) {
             *trail = left.filter(|_| jobs[0].outcome() == Outcome::Converged);
         }
-        jobs.iter_mut().for_each(|job| job.history.limit = settings.max_iter);
+        for job in &mut jobs {
+            job.is_paused = job.history.left() == 0;
+            job.history.limit = settings.max_iter;
+        }
         let is_open = |job: &&mut Job| job.best.is_none() || job.outcome() == Outcome::Stalled;
         let open = collect(jobs.iter_mut().filter(is_open))?;
         let fallback = route.fallback.filter(|_| !open.is_empty());
         if let Some(solver) = fallback {
             self.run(context, Route::only(solver), &settings, open)?;
+        }
+        let paused = collect(jobs.iter_mut().filter(|job| job.is_paused && is_open(job)))?;
+        if hands_over && !paused.is_empty() {
+            self.run(context, Route::only(Solver::Primal), &settings, paused)?;
         }
         Ok(Fit { used_fallback: fallback.is_some(), ..self.join(jobs)? })
     }
@@ -268,12 +278,13 @@ impl<'a> Prepared<'a> {
             }
             _ => {
                 let (columns, is_plain) = (&columns()?, route.solver == Solver::GradientDescent);
-                let start = settings
-                    .start
-                    .filter(|_| basis.is_none())
-                    .map(|(w, b)| (w.reborrow(), b.reborrow()));
-                let method = primal::Method { rows, columns, is_plain, start };
-                each(&|Job { task, history, trail, .. }| {
+                each(&|Job { task, history, trail, best, is_paused }| {
+                    let start = match best.as_ref().filter(|_| *is_paused) {
+                        Some(best) => Some((best.coefficients.view(), best.intercepts.view())),
+                        None => settings.start.map(|(w, b)| (w.reborrow(), b.reborrow())),
+                    };
+                    let start = start.filter(|_| basis.is_none());
+                    let method = primal::Method { rows, columns, is_plain, start };
                     method.solve(context, task, history, trail.as_mut()).map(Some)
                 })
             }

@@ -13,7 +13,7 @@
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, s};
 
 use super::columns::Columns;
-use super::passes::{Examples, Passes, Term};
+use super::passes::{Examples, Gram, Passes, Term};
 use crate::linalg::{Cholesky, PivotedCholesky, matrix_product};
 use crate::memory::{collect, copied_array, push, try_collect, zeros_array};
 use crate::{Context, Result, ensure};
@@ -148,7 +148,8 @@ impl Design<'_> {
                 let term = |row| Term { row, classes: [0; 2], size: sign * factor(row, k, l) };
                 let terms = collect((0..examples.labels.len()).map(term).filter(|t| t.size > 0.0))?;
                 if !terms.is_empty() {
-                    let gram = examples.gram(context, columns, fit_intercept, &terms, 1)?;
+                    let gram =
+                        Gram::new(examples, columns, fit_intercept, 1)?.of(context, &terms)?;
                     let mut block = matrix.slice_mut(s![self.block(k), self.block(l)]);
                     block.scaled_add(sign, &gram.slice(s![..width, ..width]));
                 }

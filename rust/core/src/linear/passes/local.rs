@@ -93,12 +93,17 @@ impl Examples<'_> {
         Some(total)
     }
 
+    /// A pass over the query's rows, with a small result.
+    pub fn pass_of<'a>(&self, query: Query<'a>) -> Pass<'a> {
+        Pass { stride: query.stride, ..self.pass(&query.columns.shift, query.target.n_outputs()) }
+    }
+
     /// Calls `work` on each run of the query's rows, once the loss has been applied to it.
     pub fn fold_losses<T: Send>(
         &self,
         context: &Context,
         query: Query,
-        result_len: usize,
+        pass: Pass,
         new: impl Fn() -> Result<T> + Sync,
         work: impl Fn(&mut T, &Workspace, Run) -> Result<()> + Sync,
         merge: impl Fn(&mut T, T) -> Result<()> + Sync,
@@ -107,7 +112,7 @@ impl Examples<'_> {
         let model = query.model(Layout::best_for(self.x, n_outputs))?;
         self.fold(
             context,
-            Pass { stride: query.stride, result_len, ..self.pass(&query.columns.shift, n_outputs) },
+            pass,
             || Ok((Workspace::new(self, n_outputs)?, new()?)),
             |(workspace, result), run| {
                 workspace.score(self, &run, &model);
@@ -130,7 +135,7 @@ impl Examples<'_> {
         let (workspace, sums) = self.fold_losses(
             context,
             query,
-            layout.size(),
+            Pass { result_len: layout.size(), ..self.pass_of(query) },
             || Buffer::zeros(layout.size()),
             |sums, workspace, run| {
                 add_transposed(run.x, run.within, &workspace.scores, layout, sums);
@@ -206,7 +211,7 @@ impl Examples<'_> {
         let (workspace, derivatives) = self.fold_losses(
             context,
             query,
-            0,
+            self.pass_of(query),
             || Ok(Vec::new()),
             |derivatives, workspace, _| append(derivatives, &workspace.multipliers),
             |total, part| append(total, &part),

@@ -5,6 +5,7 @@
 //! each row. `partitioned` sends the questions to other machines, which run the same passes.
 
 mod examples;
+mod gram;
 mod hessian;
 mod local;
 mod loss;
@@ -14,6 +15,7 @@ mod partitioned;
 mod query;
 
 pub use examples::{Copied, Examples, Pass, Shape, prefetch_row, stored};
+pub use gram::Gram;
 pub use local::{HingeTotals, RowLosses};
 pub use outer::sum_of_outer_products;
 pub use partitioned::{Partitions, answer, merge};
@@ -106,9 +108,10 @@ impl<'a> Passes<'a> {
         context: &Context,
         query: Query,
         sampling: Sampling,
+        terms_per_row: f64,
     ) -> Result<HessianSum> {
         match self {
-            Self::Local(examples) => examples.hessian(context, query, sampling),
+            Self::Local(examples) => examples.hessian(context, query, sampling, terms_per_row),
             Self::Partitioned(partitions) => partitions.hessian(query, sampling),
         }
     }

@@ -143,7 +143,7 @@ fn answer_at(
                 threshold,
                 drops_small: drops_small != 0.0,
             };
-            let HessianSum { matrix, weight } = examples.hessian(context, query, sampling)?;
+            let HessianSum { matrix, weight } = examples.hessian(context, query, sampling, 1.0)?;
             collect(matrix.into_iter().chain([weight]))
         }
         (MARGINS, [horizon, step @ ..]) if step.len() == query.theta.len() => {

@@ -29,6 +29,8 @@ pub struct Plan {
     /// The most terms to keep; infinite for all.
     budget: f64,
     stride: usize,
+    /// Kept, among the rows that are read.
+    terms_per_row: f64,
     /// To estimate and factor it.
     pub operations: f64,
 }
@@ -74,7 +76,8 @@ impl Plan {
         let operations = objective.rows.operations(outputs) / stride as f64
             + budget.min(n_terms) * per_term
             + factorings * order * order * (55.0 + order / 6.0);
-        Some(Self { is_shared, budget, stride, operations })
+        let terms_per_row = budget.min(n_terms) * stride as f64 / n_rows;
+        Some(Self { is_shared, budget, stride, terms_per_row, operations })
     }
 
     pub fn is_exact(&self) -> bool {
@@ -92,6 +95,7 @@ impl Plan {
             objective,
             query,
             Sampling { is_shared: self.is_shared, threshold, drops_small: false },
+            self.terms_per_row,
         )
     }
 
@@ -111,9 +115,10 @@ pub fn mean_hessian(
     objective: &Objective,
     query: Query,
     sampling: Sampling,
+    terms_per_row: f64,
 ) -> Result<Array2<f64>> {
     let HessianSum { matrix, weight } =
-        objective.rows.hessian(objective.context, query, sampling)?;
+        objective.rows.hessian(objective.context, query, sampling, terms_per_row)?;
     Ok(matrix * if weight > 0.0 { 1.0 / weight } else { 0.0 })
 }
 

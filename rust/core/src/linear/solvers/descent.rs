@@ -26,6 +26,12 @@ const CHEAP: f64 = 2.5e6;
 /// seems to.
 const SHARED_MARKUP: f64 = 4.0;
 
+/// The steps that a new Hessian still leaves to take.
+const NEWTON_STEPS: f64 = 2.5;
+
+/// With a penalty this many times the squared hinge's loss, the margin is as good as hard.
+const HARD_MARGIN: f64 = 1e6;
+
 /// So few parameters soon get a Hessian.
 const FEW_PARAMETERS: usize = 200;
 
@@ -214,7 +220,7 @@ impl Descent {
         // Few rows leave directions so flat that Newton's step does not see how far they go, and so
         // does a linear programme. A very hard margin has allowed for that, and rounding ruins its gap.
         let is_linear = objective.ridge == 0.0 && matches!(objective.loss, Loss::Hinge(_));
-        let is_flat = (objective.is_wide || is_linear) && hardness < 1e6;
+        let is_flat = (objective.is_wide || is_linear) && hardness < HARD_MARGIN;
         let is_trusted = self.is_whole()
             && !self.is_stale(point)
             && !is_flat
@@ -302,10 +308,11 @@ impl Descent {
         let cost = plan.operations
             * if plan.is_shared && !(is_first && is_tall) { SHARED_MARKUP } else { 1.0 };
         let step = self.step_operations(objective);
-        // A new Hessian still leaves a few steps to take.
         let pays = match steps_to_go {
             None => cost <= 2.0 * step + self.spent,
-            Some(steps) => (is_stale || (steps - 4.0) * step > cost) && cost <= 1.5 * self.spent,
+            Some(steps) => {
+                (is_stale || (steps - NEWTON_STEPS) * step > cost) && cost <= 1.5 * self.spent
+            }
         };
         if !(pays || is_forced || (plan.is_exact() && cost < CHEAP)) {
             return Ok(false);
@@ -320,7 +327,10 @@ impl Descent {
             self.of_hessian(objective, hessian)?
         };
         (self.spent, self.curvature_then) = (0.0, point.curvature());
-        self.effort = if plan.is_exact() { self.effort } else { effort };
+        // Steps on a sample of the rows start from afar, and are slow whatever their Hessian.
+        if !plan.is_exact() && objective.stride == 1 {
+            self.effort = effort;
+        }
         Ok(true)
     }
 

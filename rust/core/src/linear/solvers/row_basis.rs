@@ -14,9 +14,10 @@ use ndarray::{Array1, Array2, Axis, s};
 use crate::data::{Dense, Matrix, RobustStatistics, Rows};
 use crate::linalg::vector::dot;
 use crate::linalg::{Cholesky, Eigen, add_product, matrix_product};
-use crate::linear::passes::{Examples, Shape, sum_of_outer_products};
+use crate::linear::passes::{Examples, Shape, stored, sum_of_outer_products};
 use crate::linear::problem::Solution;
 use crate::memory::{collect, copied_array, zeros, zeros_array};
+use crate::simd::Real;
 use crate::{Context, Result, dispatch, with_rows};
 
 /// A factor is accurate if each row has this share of its square outside the span of those before.
@@ -49,36 +50,24 @@ impl RowBasis {
             false => zeros_array(n_cols)?,
         };
         let offsets = origin.as_slice().expect("it is contiguous");
-        let centre = |row: usize, out: &mut [f64]| {
+        let mut rows = collect((0..n_rows).map(|row| (0.0, row)))?;
+        let measure = |centred: &mut Vec<f64>, (square, row): &mut (f64, usize)| {
             dispatch!(_ => {
-                out.iter_mut().zip(offsets).for_each(|(out, offset)| *out = -offset);
-                with_rows!(examples.x, x => x.row(row).add_scaled_to(1.0, out));
-            })
+                centred.iter_mut().zip(offsets).for_each(|(out, offset)| *out = -offset);
+                with_rows!(examples.x, x => x.row(*row).add_scaled_to(1.0, centred));
+            });
+            *square = dot(centred, centred);
+            Ok(())
         };
-        let mut centred = zeros(ROWS_AT_ONCE * n_cols)?;
-        let length = |row: usize| {
-            centre(row, &mut centred[..n_cols]);
-            (dot(&centred[..n_cols], &centred[..n_cols]), row)
-        };
-        let mut rows = collect((0..n_rows).map(length))?;
+        context.for_each_with(rows.iter_mut(), n_rows * n_cols, || zeros(n_cols), measure)?;
         if !rows.iter().all(|(square, _)| square.is_finite()) {
             examples.x.check_finite(context, "X")?;
         }
         rows.retain(|&(_, row)| examples.weight(row) > 0.0);
         rows.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
         let n = rows.len();
-        let mut columns = zeros_array((n_cols, n))?;
-        let values: &mut [f64] = columns.as_slice_mut().expect("it is in C order");
-        for (group, rows) in rows.chunks(ROWS_AT_ONCE).enumerate() {
-            context.check()?;
-            rows.iter()
-                .zip(centred.chunks_mut(n_cols))
-                .for_each(|(&(_, row), out)| centre(row, out));
-            for (j, column) in values.chunks_mut(n).enumerate() {
-                let out = &mut column[group * ROWS_AT_ONCE..][..rows.len()];
-                out.iter_mut().enumerate().for_each(|(i, out)| *out = centred[i * n_cols + j]);
-            }
-        }
+        let order = collect(rows.iter().map(|&(_, row)| row))?;
+        let mut columns = centred_columns(context, examples.x, &order, offsets)?;
         let in_order = |sorted: Array2<f64>| -> Result<Array2<f64>> {
             let mut coordinates = zeros_array((n_rows, sorted.ncols()))?;
             rows.iter()
@@ -176,4 +165,39 @@ impl RowBasis {
         }
         Ok(coefficients)
     }
+}
+
+/// The transpose of these `rows` of `x`, less the `origin`.
+fn centred_columns(
+    context: &Context,
+    x: Matrix,
+    rows: &[usize],
+    origin: &[f64],
+) -> Result<Array2<f64>> {
+    let n = rows.len();
+    let mut columns = zeros_array((origin.len(), n))?;
+    let values: &mut [f64] = columns.as_slice_mut().expect("it is in C order");
+    let blocks = values.chunks_mut(BLOCK * n).zip(origin.chunks(BLOCK)).enumerate();
+    context.for_each(blocks, n * origin.len(), |(index, (block, origin))| {
+        if x.is_sparse() {
+            block.chunks_mut(n).zip(origin).for_each(|(column, offset)| column.fill(-offset));
+            return Ok(());
+        }
+        with_rows!(x, x => for (group, rows) in rows.chunks(ROWS_AT_ONCE).enumerate() {
+            let parts: [_; ROWS_AT_ONCE] = std::array::from_fn(|i| {
+                &stored(x.row(rows[i.min(rows.len() - 1)]))[index * BLOCK..][..origin.len()]
+            });
+            for (j, (column, offset)) in block.chunks_mut(n).zip(origin).enumerate() {
+                let out = &mut column[group * ROWS_AT_ONCE..][..rows.len()];
+                out.iter_mut().zip(parts).for_each(|(out, part)| *out = part[j].as_f64() - offset);
+            }
+        });
+        Ok(())
+    })?;
+    if x.is_sparse() {
+        with_rows!(x, x => for (i, &row) in rows.iter().enumerate() {
+            x.row(row).for_each(|j, value| values[j * n + i] += value.as_f64());
+        });
+    }
+    Ok(columns)
 }

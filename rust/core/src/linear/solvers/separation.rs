@@ -93,7 +93,7 @@ fn by_undecided_rows(objective: &Objective, point: &Point) -> Result<Option<Sepa
     }
     let threshold = point.curvature() * point.weight / objective.n_rows() as f64;
     let sampling = Sampling { is_shared: false, threshold, drops_small: true };
-    let mut hessian = mean_hessian(objective, objective.query(&point.theta), sampling)?;
+    let mut hessian = mean_hessian(objective, objective.query(&point.theta), sampling, 1.0)?;
     hessian.diag_mut().mapv_inplace(|entry| entry.max(1e-30));
     let Some(factor) = Cholesky::with_raised_diagonal(hessian.view(), [1e-5])? else {
         return Ok(None);

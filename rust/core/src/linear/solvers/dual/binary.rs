@@ -204,7 +204,8 @@ impl Variable {
         self.alpha = (alpha + pull / (visitor.square + softening).max(f64::MIN_POSITIVE))
             .max(0.0)
             .min(bound);
-        tally.steepest = tally.steepest.max(if self.alpha == alpha { 0.0 } else { pull.abs() });
+        visitor.urgency = if self.alpha == alpha { 0.0 } else { pull.abs() };
+        tally.steepest = tally.steepest.max(visitor.urgency);
     }
 
     /// The row's part of the gap is the divergence of `α / C` from the probability of its other class.
@@ -251,7 +252,7 @@ impl Variable {
                 break;
             }
         }
-        visitor.stiffness = slope * share * (1.0 - share);
+        visitor.urgency = slope * share * (1.0 - share);
         (self.logit, self.alpha) =
             if is_mirrored { (-logit, cost * (1.0 - share)) } else { (logit, cost * share) };
     }

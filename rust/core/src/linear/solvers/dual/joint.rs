@@ -273,7 +273,7 @@ impl Step<'_> {
                 (load(simd, log) - ln_total).store_array(log);
                 spread += scaled * (one - scaled);
             }
-            visitor.stiffness = slope * spread.reduce_sum();
+            visitor.urgency = slope * spread.reduce_sum();
             if error.reduce_sum() * (1.0 + slope) < 0.1 {
                 break;
             }

@@ -7,8 +7,8 @@
 //!
 //! Few epochs are needed where the rows are nearly orthogonal. Where the classes are nearly
 //! separable, most rows soon settle, and the work goes to the others. Under a hinge, shrinking drops
-//! the rows that a bound holds, and a few free ones move together by `conjugate_gradients`. Under the
-//! logistic loss the stiffest rows are visited again. Where neither holds, this gives up.
+//! the rows that a bound holds, and a few free ones move together by `conjugate_gradients`. Under a
+//! smooth loss the rows that lag are visited again. Where neither holds, this gives up.
 
 mod binary;
 mod conjugate_gradients;
@@ -37,9 +37,18 @@ const SHRINKING_SHARE: f64 = 0.1;
 /// Shrunk rows come back after so many epochs' worth of visits.
 const UNSHRINKING_EPOCHS: usize = 6;
 
-/// The descent crawls if an epoch leaves this share of the gap.
-const CRAWLING: f64 = 0.7;
-const LOGISTIC_CRAWLING: f64 = 0.4;
+/// Some rows are visited again if an epoch leaves this share of the gap.
+const LOGISTIC_SLOW: f64 = 0.4;
+const SQUARED_HINGE_SLOW: f64 = 0.5;
+
+/// Conjugate gradients beat epochs that leave this share of it.
+const HINGE_CRAWLING: f64 = 0.7;
+const SQUARED_HINGE_CRAWLING: f64 = 0.8;
+
+/// Under a squared hinge, a row is visited again if its derivative is this share of the steepest, and
+/// at most so many times.
+const STEEP: f64 = 0.2;
+const MOST_REVISITS: usize = 20;
 
 /// Among more active rows, conjugate gradients meet too many bounds to pay.
 const MOST_MOVED_TOGETHER: usize = 2000;
@@ -67,7 +76,7 @@ pub fn solve(
             cost,
             along_mean,
             square,
-            stiffness: 0.0,
+            urgency: 0.0,
         })
     };
     let mut visitors = with_capacity(examples.labels.len())?;
@@ -156,7 +165,7 @@ impl Dual<'_> {
                 }
                 value = certificate.value;
             } else {
-                self.speed_up(&active, fall)?;
+                self.speed_up(&active, fall, tally.steepest)?;
             }
             last_gap = gap.max(f64::MIN_POSITIVE);
             if is_close || self.visits >= unshrunk_at + UNSHRINKING_EPOCHS * n_rows {
@@ -166,11 +175,16 @@ impl Dual<'_> {
     }
 
     /// Does extra work on some rows, if the last epoch left too large a share `fall` of the gap.
-    fn speed_up(&mut self, active: &[u32], fall: f64) -> Result<()> {
+    fn speed_up(&mut self, active: &[u32], fall: f64, steepest: f64) -> Result<()> {
         if self.task.loss == LossKind::Logistic {
-            return if fall > LOGISTIC_CRAWLING { self.revisit(active, 1.0) } else { Ok(()) };
+            return if fall > LOGISTIC_SLOW { self.revisit(active, 1.0) } else { Ok(()) };
         }
-        self.slow_epochs = if fall > CRAWLING { self.slow_epochs + 1 } else { 0 };
+        let is_squared = self.task.loss == LossKind::SquaredHinge;
+        if is_squared && fall > SQUARED_HINGE_SLOW {
+            self.revisit_steepest(active, STEEP * steepest)?;
+        }
+        let crawling = if is_squared { SQUARED_HINGE_CRAWLING } else { HINGE_CRAWLING };
+        self.slow_epochs = if fall > crawling { self.slow_epochs + 1 } else { 0 };
         if self.slow_epochs >= 2 && active.len() < MOST_MOVED_TOGETHER {
             let most = 4 * self.state.visitors.len();
             self.visits += self.variables.move_together(&mut self.state, active, most)?;
@@ -193,11 +207,31 @@ impl Dual<'_> {
         self.variables.epoch(&mut self.state, &order, Visit::Step { firm })
     }
 
+    fn more_urgent_than(&self, least: f64, rows: &[u32]) -> Result<Vec<u32>> {
+        collect(rows.iter().copied().filter(|&i| self.state.visitors[i as usize].urgency > least))
+    }
+
+    /// Nearly equal rows trade their weight for long after the others have settled. If few rows are
+    /// steeper than `least`, they get about as many visits again as all these had.
+    fn revisit_steepest(&mut self, rows: &[u32], least: f64) -> Result<()> {
+        let steep = self.more_urgent_than(least, rows)?;
+        if steep.len() > 1 && 5 * steep.len() < rows.len() {
+            for _ in 0..(rows.len() / steep.len()).min(MOST_REVISITS) {
+                self.variables.epoch(
+                    &mut self.state,
+                    &steep,
+                    Visit::Step { firm: f64::INFINITY },
+                )?;
+                self.visits += steep.len();
+            }
+        }
+        Ok(())
+    }
+
     /// Similar rows undo each other's steps, for long after the others have settled. So the rows whose
     /// stiffness exceeds `least` get about as many visits again as all these had, and the stiffest more.
     fn revisit(&mut self, rows: &[u32], least: f64) -> Result<()> {
-        let is_stiff = |&index: &u32| self.state.visitors[index as usize].stiffness > least;
-        let stiff = collect(rows.iter().copied().filter(is_stiff))?;
+        let stiff = self.more_urgent_than(least, rows)?;
         if stiff.len() < 2 || !(f64::MIN_POSITIVE..1e12).contains(&least) {
             return Ok(());
         }

@@ -21,8 +21,10 @@ pub struct DualRow {
     pub along_mean: f64,
     /// `‖xᵢ − μ‖² + ρ`.
     pub square: f64,
-    /// Under the logistic loss, how much more the coefficients resisted its last step than the loss.
-    pub stiffness: f64,
+    /// How much it needs another visit. Under the logistic loss that is its stiffness: how much more
+    /// the coefficients resisted its last step than the loss. Under a hinge with one score, it is the
+    /// size of the derivative that it last moved by.
+    pub urgency: f64,
 }
 
 pub struct State<'a> {

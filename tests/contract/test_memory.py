@@ -15,6 +15,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.sparse
+
+# The searches import this when they first need it, which would fail under a limit.
+import sklearn.model_selection  # noqa: F401
 from sklearn.base import clone
 
 from statrs_py import distributions, hmm, mcmc, montecarlo, naive_bayes, preprocessing, spatial, svm

@@ -5,6 +5,7 @@ import numpy as np
 from sklearn.base import clone
 
 from statrs_py import distributed
+from statrs_py._inputs.unseen import Known
 
 
 def table(n_classes=3, n_rows=600, n_columns=4):
@@ -46,6 +47,8 @@ def _assert_same(ours, expected, name, rtol, atol):
     if isinstance(expected, list | tuple):
         for pair in zip(ours, expected, strict=True):
             _assert_same(*pair, name, rtol, atol)
+    elif isinstance(expected, Known):
+        _assert_same(ours.values, expected.values, name, rtol, atol)
     elif np.asarray(expected).dtype.kind == "f":
         np.testing.assert_allclose(ours, expected, rtol, atol, err_msg=name, strict=True)
     else:

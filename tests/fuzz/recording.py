@@ -50,9 +50,13 @@ def _listener(entry, heard):
     def listen(*args, **kwargs):
         arguments = dict(signature.bind(*args, **kwargs).arguments)
         bound = [arguments.pop("self")] if "self" in arguments else []
-        # A remote fit would call on a cluster that has since closed.
-        if arguments and arguments.get("remote") is None:
+        # A partitioned fit would call on a cluster that has since closed.
+        if arguments and arguments.get("partitions") is None:
             heard.append((partial(entry, *bound), arguments))
         return entry(*args, **kwargs)
 
+    if isinstance(entry, type):
+        # It stands in for the class, and so needs its other constructors.
+        statics = [name for name, member in vars(entry).items() if isinstance(member, staticmethod)]
+        vars(listen).update({name: getattr(entry, name) for name in statics})
     return listen

@@ -184,6 +184,10 @@ impl<'a> Prepared<'a> {
     fn tasks(&self, penalty: Penalty, tol: f64) -> Result<Vec<Task>> {
         let problem @ Problem { loss, fit_intercept, n_classes, .. } = self.given;
         let weight: f64 = self.class_weights.iter().sum();
+        ensure!(
+            penalty.c > 0.0 && (0.0..=1.0).contains(&penalty.l1_ratio),
+            "C must be positive, and l1_ratio from 0 to 1"
+        );
         let strength = 1.0 / (penalty.c * weight);
         ensure!(
             strength.is_finite() && weight.is_finite(),

@@ -260,6 +260,17 @@ def test_wide_data_reaches_the_minimum(spoil, n_classes):
     assert_allclose(model.loss_curve_[-1], best, rtol=1e-6)
 
 
+@pytest.mark.parametrize("C", [100, 1000])
+def test_a_weak_lasso_on_many_classes_with_rare_counts_reaches_the_minimum(C):
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        X = rng.poisson([0.02, 0.05, 0.1, 0.3, 1], (200, 5)).astype(float)
+        y = (X @ rng.normal(size=(5, 13)) + rng.gumbel(size=(200, 13))).argmax(axis=1)
+        model = LogisticRegression(C=C, l1_ratio=1).fit(X, y)
+        assert model.converged_
+        assert violation(model, X, y) < 1e-3 / (C * len(y))
+
+
 @pytest.mark.parametrize("C", [1, 1000])
 @pytest.mark.parametrize("l1_ratio", [0.9, 1])
 @pytest.mark.parametrize(("density", "storage"), [(1, np.asarray), (0.03, sparse.csr_array)])

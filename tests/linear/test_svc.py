@@ -239,3 +239,16 @@ def test_a_wide_hinge_over_all_classes_matches_scikit_learn(storage):
     peer = svm.LinearSVC(**parameters, tol=1e-8, random_state=0).fit(X, y)
     model = LinearSVC(**parameters).fit(storage(X), y)
     assert_allclose(objective(model, X, y), objective(peer, X, y), rtol=1.1e-5)
+
+
+def test_a_weak_l1_penalty_on_word_counts_converges_in_few_steps():
+    rng = np.random.default_rng(0)
+    y = (rng.random(1500) < 0.2).astype(int)
+    words = (3000 ** rng.random((1500, 10))).astype(int)
+    words = np.where(rng.random(words.shape) < 0.3 * y[:, None], 7 * words % 3000, words)
+    rows = np.repeat(np.arange(1500), 10)
+    X = sparse.csr_array((np.ones(words.size), (rows, words.ravel())))
+    model = LinearSVC("l1", C=100).fit(X, y)
+    assert model.converged_
+    assert violation(model, X.toarray(), y) < 1e-2 / (100 * len(y))
+    assert model.n_iter_ < 300

@@ -56,10 +56,11 @@ impl Plan {
             } else {
                 side * (10.0 + side / 4.5)
             };
-        // Terms that cost less than half a pass are as good as free.
+        // Terms that cost less than half a pass, or than a proximal step, are as good as free.
+        let free = 0.4 * objective.operations() + proximal_operations(objective, point);
         let usual = (TERMS_PER_PARAMETER * order)
             .max(TERMS_PER_CLASS * (outputs * usize::from(is_shared)) as f64)
-            .max(0.4 * objective.operations() / per_term);
+            .max(free / per_term);
         // The share of the rows that would hold all the curvature at its peak.
         let participation = (point.curvature() / objective.peak_curvature()).min(1.0);
         let per_row = if is_shared { outputs } else { (outputs * (outputs - 1) / 2).max(1) } as f64;
@@ -70,12 +71,14 @@ impl Plan {
         let budget = if keeps_all { f64::INFINITY } else { effort * usual };
         let stride =
             ((n_rows * participation / budget) as usize).min(objective.rows.n_runs() / 32).max(1);
-        // A proximal step factors only the part for the entries in use, but several times.
-        let in_use = || point.theta.iter().filter(|&&theta| theta != 0.0).count() as f64 / order;
-        let factorings = if objective.lasso > 0.0 { 0.5 + 4.0 * in_use().powi(2) } else { 1.0 };
+        let factoring = if objective.lasso > 0.0 {
+            proximal_operations(objective, point)
+        } else {
+            factoring(order)
+        };
         let operations = objective.rows.operations(outputs) / stride as f64
             + budget.min(n_terms) * per_term
-            + factorings * order * order * (55.0 + order / 6.0);
+            + factoring;
         let terms_per_row = budget.min(n_terms) * stride as f64 / n_rows;
         Some(Self { is_shared, budget, stride, terms_per_row, operations })
     }
@@ -109,6 +112,21 @@ impl Plan {
         }
         Ok(hessian)
     }
+}
+
+fn factoring(order: f64) -> f64 {
+    order * order * (55.0 + order / 6.0)
+}
+
+/// Every proximal step factors only the part for the entries in use, but several times. 0 without a
+/// lasso term.
+pub fn proximal_operations(objective: &Objective, point: &Point) -> f64 {
+    if objective.lasso == 0.0 {
+        return 0.0;
+    }
+    let order = objective.n_parameters() as f64;
+    let in_use = point.theta.iter().filter(|&&theta| theta != 0.0).count() as f64 / order;
+    (0.5 + 4.0 * in_use * in_use) * factoring(order)
 }
 
 pub fn mean_hessian(

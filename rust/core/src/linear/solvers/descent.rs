@@ -8,9 +8,9 @@ use std::collections::VecDeque;
 
 use ndarray::Array2;
 
-use super::curvature::{Plan, factor};
+use super::curvature::{Plan, factor, proximal_operations};
 use super::line_search::{Direction, search};
-use super::objective::{Objective, Point};
+use super::objective::{Objective, Point, difference};
 use super::proximal;
 use super::quasi_newton::{self, Preconditioner, Secant, SharedBlock};
 use crate::Result;
@@ -46,8 +46,8 @@ enum Curvature {
     Approximate(Preconditioner),
     /// For proximal Newton steps.
     Hessian(Array2<f64>),
-    /// The same, read from the rows for each step.
-    Terms,
+    /// The same, read from the rows for each step. It holds the last step, if there was one.
+    Terms(Vec<f64>),
 }
 
 /// What the steps have learnt. It serves a sequence of similar objectives.
@@ -143,7 +143,7 @@ impl Descent {
     /// Takes proximal steps by [`proximal::direction_by_terms`] until told to forget, if the method allows.
     pub fn step_by_terms(&mut self) -> bool {
         if !self.is_plain {
-            self.curvature = Curvature::Terms;
+            self.curvature = Curvature::Terms(Vec::new());
         }
         !self.is_plain
     }
@@ -181,7 +181,7 @@ impl Descent {
                 if point.value >= restarted_at - noise {
                     return Ok(certificate);
                 }
-                if !matches!(self.curvature, Curvature::Terms) {
+                if !matches!(self.curvature, Curvature::Terms(_)) {
                     self.forget();
                 }
                 (is_restart, idle_steps, restarted_at) = (true, 0, point.value);
@@ -255,13 +255,18 @@ impl Descent {
         if self.is_plain { 0 } else { affordable.clamp(5, 20) }
     }
 
-    fn step_operations(&self, objective: &Objective) -> f64 {
-        objective.operations() + (objective.n_parameters() * (100 + 10 * self.secants.len())) as f64
+    fn step_operations(&self, objective: &Objective, point: &Point) -> f64 {
+        let of_direction = match self.curvature {
+            Curvature::Hessian(_) => proximal_operations(objective, point),
+            _ => (objective.n_parameters() * (100 + 10 * self.secants.len())) as f64,
+        };
+        objective.operations() + of_direction
     }
 
     fn learn(&mut self, objective: &Objective, point: &Point, next: &Point) -> Result<()> {
-        self.spent += self.step_operations(objective);
-        if let Curvature::Terms = self.curvature {
+        self.spent += self.step_operations(objective, point);
+        if let Curvature::Terms(last_step) = &mut self.curvature {
+            *last_step = difference(&next.theta, &point.theta)?;
             return Ok(());
         }
         let Some(mut secant) = Secant::between(point, next)? else { return Ok(()) };
@@ -297,7 +302,7 @@ impl Descent {
         let (is_stale, is_first) = (self.is_stale(point), self.is_diagonal());
         let is_nearly_done =
             !is_forced && !is_stale && steps_to_go.is_some_and(|steps| steps < 1.5);
-        if self.is_plain || is_nearly_done || matches!(self.curvature, Curvature::Terms) {
+        if self.is_plain || is_nearly_done || matches!(self.curvature, Curvature::Terms(_)) {
             return Ok(false);
         }
         // A Hessian that is up to date and yet slow had too few terms.
@@ -307,7 +312,7 @@ impl Descent {
         let is_tall = objective.n_rows() >= 16 * objective.width();
         let cost = plan.operations
             * if plan.is_shared && !(is_first && is_tall) { SHARED_MARKUP } else { 1.0 };
-        let step = self.step_operations(objective);
+        let step = self.step_operations(objective, point);
         let pays = match steps_to_go {
             None => cost <= 2.0 * step + self.spent,
             Some(steps) => {
@@ -352,7 +357,9 @@ impl Descent {
             Curvature::Hessian(hessian) => {
                 proximal::direction_by_hessian(objective, point, hessian, self.damping)
             }
-            Curvature::Terms => proximal::direction_by_terms(objective, point, self.damping),
+            Curvature::Terms(last_step) => {
+                proximal::direction_by_terms(objective, point, last_step, self.damping)
+            }
             Curvature::Approximate(_) if objective.lasso > 0.0 => {
                 let steepest = objective.steepest(point)?;
                 let step =

@@ -24,8 +24,9 @@ pub const FIRST_WORKING_SET: usize = 64;
 const FEW_VALUES: f64 = 1e5;
 const MOST_VALUES: f64 = 1e6;
 
-/// Terms below this share of the mean curvature of a row are sampled.
-const FAINT: f64 = 0.03;
+/// Terms below this share of the mean curvature of a row are sampled. Under a weak lasso term even
+/// faint rows are all the curvature that some directions have.
+const FAINT: f64 = 0.003;
 
 /// The share of a column's even curvature that keeps its step finite where its rows have none.
 const LEAST_CURVATURE: f64 = 1e-3;
@@ -55,7 +56,7 @@ pub fn direction_by_hessian(
     // Beside a large matrix's solves, another step of the descent is cheap.
     let exact_solves = (1000 / variables.len()).clamp(2, 10);
     let effort = Effort { reduction: 1e-6, extrapolations: 0, exact_solves };
-    let mut step = minimise(objective.context, Hessian::Dense(hessian), &variables, effort)?;
+    let mut step = minimise(objective.context, Hessian::Dense(hessian), &variables, &[], effort)?;
     let penalty = penalty_change(&variables, &step);
     add_scaled(&mut step, -1.0, &point.theta);
     Ok(Direction { slope: dot(&step, &point.gradient) + penalty, step, keeps_signs: false })
@@ -87,8 +88,13 @@ pub fn suits_terms(objective: &Objective, point: &Point) -> bool {
             < if participation < 0.3 { MOST_VALUES } else { FEW_VALUES }
 }
 
-/// For an objective that [`suits_terms`].
-pub fn direction_by_terms(objective: &Objective, point: &Point, damping: f64) -> Result<Direction> {
+/// For an objective that [`suits_terms`]. The `last_step` of the descent is empty if there was none.
+pub fn direction_by_terms(
+    objective: &Objective,
+    point: &Point,
+    last_step: &[f64],
+    damping: f64,
+) -> Result<Direction> {
     let examples = objective.rows.local().expect("only local rows have terms");
     let (columns, n) = (objective.columns, objective.columns.len());
     let (kept, _) = working_set(objective, point, 2 * FIRST_WORKING_SET)?;
@@ -107,9 +113,9 @@ pub fn direction_by_terms(objective: &Objective, point: &Point, damping: f64) ->
         false => zeros(kept.len())?,
     };
     let Columns { centres, scales, variances, densities, .. } = columns;
-    let (effort, damping) = match objective.loss {
-        Loss::Logistic => (FOR_LOGISTIC, damping),
-        _ => (FOR_SQUARED_HINGE, 0.0),
+    let (effort, damping, last_step) = match objective.loss {
+        Loss::Logistic => (FOR_LOGISTIC, damping, &[][..]),
+        _ => (FOR_SQUARED_HINGE, 0.0, last_step),
     };
     // From a column's centre in `θ` to its mean over the terms.
     let offset = |slot: usize| means[slot] - centres[kept[slot]] * scales[kept[slot]];
@@ -122,7 +128,13 @@ pub fn direction_by_terms(objective: &Objective, point: &Point, damping: f64) ->
         let gradient = point.gradient[j] - offset(slot) * point.gradient[n];
         Variable { start: point.theta[j], gradient, own, diagonal: of_terms + own, lasso }
     }))?;
-    let theta = minimise(objective.context, Hessian::Sparse(&hessian), &variables, effort)?;
+    // Without exact solves a search gets only a little way along a flat valley, so it starts with
+    // the last step again. No entry leaves or crosses 0 by that.
+    let guess = collect(kept.iter().filter_map(|&j| {
+        let further = point.theta[j] + last_step.get(j)?;
+        Some(if further * point.theta[j] > 0.0 { further } else { 0.0 })
+    }))?;
+    let theta = minimise(objective.context, Hessian::Sparse(&hessian), &variables, &guess, effort)?;
     let mut step = zeros(n + 1)?;
     step[n] = -point.gradient[n] / of_intercept;
     for (slot, &j) in kept.iter().enumerate() {

@@ -15,6 +15,7 @@ use crate::memory::{collect, copied, push, zeros, zeros_array};
 use crate::{Context, Result, dispatch};
 
 const CYCLES_PER_ROUND: usize = 4;
+const CYCLES_AFTER_GUESS: usize = 3;
 
 /// The most entries in an exact solve.
 const LARGEST_SUPPORT: usize = 1100;
@@ -58,11 +59,18 @@ struct Iterate {
     image: Vec<f64>,
 }
 
-/// Returns `start + δ`.
+impl Iterate {
+    fn copied(&self) -> Result<Self> {
+        Ok(Self { theta: copied(&self.theta)?, image: copied(&self.image)? })
+    }
+}
+
+/// Returns `start + δ`. A `guess` at that is for a sparse Hessian only, and may be empty.
 pub fn minimise(
     context: &Context,
     hessian: Hessian,
     variables: &[Variable],
+    guess: &[f64],
     effort: Effort,
 ) -> Result<Vec<f64>> {
     let image = zeros(match hessian {
@@ -72,6 +80,9 @@ pub fn minimise(
     let theta = collect(variables.iter().map(|variable| variable.start))?;
     let mut quadratic = Quadratic { hessian, variables, at: Iterate { theta, image } };
     let enough = effort.reduction * quadratic.cycle();
+    if !guess.is_empty() {
+        quadratic.try_guess(guess)?;
+    }
     for round in 0..effort.extrapolations + effort.exact_solves {
         context.check()?;
         // A dense Hessian serves as Newton's own, so it gets one exact solve in any case.
@@ -84,10 +95,7 @@ pub fn minimise(
                 return Ok(quadratic.at.theta);
             }
             if !is_exact {
-                iterates.push(Iterate {
-                    theta: copied(&quadratic.at.theta)?,
-                    image: copied(&quadratic.at.image)?,
-                });
+                iterates.push(quadratic.at.copied()?);
             }
         }
         match is_exact {
@@ -144,6 +152,20 @@ impl Quadratic<'_> {
         };
         0.5 * SparseHessian::square(image)
             + self.variables.iter().zip(theta).map(of_entry).sum::<f64>()
+    }
+
+    /// Goes on from the `guess` if it is the better point after a few cycles. Those take out its
+    /// errors in the steep directions, which would hide its lead in the flat ones.
+    fn try_guess(&mut self, guess: &[f64]) -> Result<()> {
+        let before = self.at.copied()?;
+        guess.iter().enumerate().for_each(|(j, &entry)| self.set(j, entry));
+        for _ in 0..CYCLES_AFTER_GUESS {
+            self.cycle();
+        }
+        if self.value(&before) < self.value(&self.at) {
+            self.at = before;
+        }
+        Ok(())
     }
 
     /// Tries the affine combination of the `iterates` whose cycles, so combined, move least.

@@ -183,9 +183,10 @@ fn fit_paths<'py>(
     l1_ratios: Input1<'py, f64>,
     options: Options,
 ) -> PyResult<FoundPaths<'py>> {
-    let Options { fit_intercept, tol, max_iter, gradient_descent: is_plain, .. } = options;
+    let Options { fit_intercept, tol, max_iter, gradient_descent, .. } = options;
     let (x, cs, l1_ratios) = (without_repeats(py, x)?, cs.slice(), l1_ratios.slice());
-    let (x, grid) = (x.matrix()?, Grid { cs, l1_ratios, fit_intercept, tol, max_iter, is_plain });
+    let (x, grid) =
+        (x.matrix()?, Grid { cs, l1_ratios, fit_intercept, tol, max_iter, gradient_descent });
     let folds = folds.iter().map(|fold| Fold {
         rows: fold.rows.slice(),
         labels: fold.labels.slice(),

@@ -1,6 +1,6 @@
 //! When a fit has converged, and how many iterations it has left.
 //!
-//! Every solver describes its point by a [`Certificate`], which one [`Standard`] turns into the
+//! Every solver describes its point by a [`Certificate`], which one [`StoppingRule`] turns into the
 //! smallest `tol` that the point meets. A fit has converged if that is at most the user's `tol`.
 //!
 //! | Loss | `gradient` | `excess`, relative | `gap`, relative |
@@ -37,14 +37,14 @@ impl Certificate {
 }
 
 #[derive(Clone, Copy)]
-pub struct Standard {
+pub struct StoppingRule {
     pub is_smooth: bool,
     pub has_lasso: bool,
     /// The objective without coefficients.
     pub baseline: f64,
 }
 
-impl Standard {
+impl StoppingRule {
     /// The smallest `tol` that a point meets.
     pub fn violation(&self, certificate: Certificate) -> f64 {
         let Certificate { value, gradient, excess, gap } = certificate;

@@ -281,14 +281,15 @@ impl<'a> Prepared<'a> {
                 })
             }
             _ => {
-                let (columns, is_plain) = (&columns()?, route.solver == Solver::GradientDescent);
+                let (columns, gradient_descent) =
+                    (&columns()?, route.solver == Solver::GradientDescent);
                 each(&|Job { task, history, trail, best, is_paused }| {
                     let start = match best.as_ref().filter(|_| *is_paused) {
                         Some(best) => Some((best.coefficients.view(), best.intercepts.view())),
                         None => settings.start.map(|(w, b)| (w.reborrow(), b.reborrow())),
                     };
                     let start = start.filter(|_| basis.is_none());
-                    let method = primal::Method { rows, columns, is_plain, start };
+                    let method = primal::Method { rows, columns, gradient_descent, start };
                     method.solve(context, task, history, trail.as_mut()).map(Some)
                 })
             }
@@ -327,17 +328,17 @@ impl<'a> Prepared<'a> {
                 (fit.outcome.max(job.outcome()), fit.violation.max(job.violation()));
             let solution =
                 job.best.ok_or_else(|| invalid!("the values are too extreme for this solver"))?;
-            let stretch = margin_stretch(&job.task, &solution);
+            let factor = rounding_allowance(&job.task, &solution);
             let found = solution.coefficients.rows().into_iter().zip(&solution.intercepts);
             for ((values, found), (mut row, intercept)) in found.zip(&mut outputs) {
-                *intercept = stretch * found;
+                *intercept = factor * found;
                 match &self.used {
                     Some(used) => used
                         .columns()
                         .iter()
                         .zip(values)
-                        .for_each(|(&j, value)| row[j as usize] = stretch * value),
-                    None => row.zip_mut_with(&values, |entry, value| *entry = stretch * value),
+                        .for_each(|(&j, value)| row[j as usize] = factor * value),
+                    None => row.zip_mut_with(&values, |entry, value| *entry = factor * value),
                 }
             }
             fit.separation = solution.separation;
@@ -356,7 +357,7 @@ impl Job {
     fn violation(&self) -> f64 {
         self.best
             .as_ref()
-            .map_or(f64::INFINITY, |best| self.task.standard().violation(best.certificate))
+            .map_or(f64::INFINITY, |best| self.task.stopping_rule().violation(best.certificate))
     }
 
     fn outcome(&self) -> Outcome {
@@ -374,7 +375,7 @@ impl Job {
     fn keep_if_better(&mut self, solution: Solution) {
         let new = solution.certificate;
         let is_worse = self.best.as_ref().is_some_and(|best| best.certificate.value <= new.value);
-        if !is_worse || self.task.standard().violation(new) <= self.task.tol {
+        if !is_worse || self.task.stopping_rule().violation(new) <= self.task.tol {
             self.history.amend(new.value);
             self.best = Some(solution);
         }
@@ -401,9 +402,9 @@ fn class_weights(examples: Examples, n_classes: usize) -> Result<Vec<f64>> {
 /// Near a hard margin a hinge's objective is so small that a shortfall the size of a rounding error
 /// outweighs it. This factor, too near 1 to matter otherwise, keeps the rows on the margin beyond it
 /// in the user's coordinates, where scores cancel against the intercept.
-fn margin_stretch(task: &Task, solution: &Solution) -> f64 {
+fn rounding_allowance(task: &Task, solution: &Solution) -> f64 {
     let largest = solution.intercepts.iter().fold(0.0, |largest, b| b.abs().max(largest));
-    let stretch =
+    let factor =
         (task.tol * task.tol + 4.0 * f64::EPSILON * largest).min(0.02 * task.tol.min(1e-2));
-    if task.loss.is_smooth() { 1.0 } else { 1.0 + stretch }
+    if task.loss.is_smooth() { 1.0 } else { 1.0 + factor }
 }

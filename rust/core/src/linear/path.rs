@@ -43,7 +43,7 @@ pub struct Grid<'a> {
     /// For each fit.
     pub max_iter: usize,
     /// Whether steps go along the gradient alone.
-    pub is_plain: bool,
+    pub gradient_descent: bool,
 }
 
 /// How the fits of a path ended.
@@ -106,7 +106,7 @@ fn shared_basis(
 ) -> Result<Option<RowBasis>> {
     let is_ridge = grid.l1_ratios.iter().all(|&ratio| ratio == 0.0)
         && grid.cs.iter().all(|c| c.is_finite())
-        && !grid.is_plain;
+        && !grid.gradient_descent;
     let most_rows = MOST_BASIS_ROWS.min(BASIS_ROWS_PER_FIT * folds.len() * grid.cs.len());
     if !is_ridge || x.is_sparse() || x.n_rows() > most_rows.min(x.n_cols() / 2) {
         return Ok(None);
@@ -207,12 +207,16 @@ impl Walk<'_> {
         path: &mut Path,
         mut out: ArrayViewMut3<f64>,
     ) -> Result<()> {
-        let Grid { cs, fit_intercept, tol, max_iter, is_plain, .. } = *self.grid;
+        let Grid { cs, fit_intercept, tol, max_iter, gradient_descent, .. } = *self.grid;
         let (rows, loss) = (Passes::Local(examples), LossKind::Logistic);
         let prepared = Prepared::new(Problem { rows, n_classes, loss, fit_intercept })?;
         let penalty = |&index: &usize| Penalty { c: cs[index], l1_ratio: self.l1_ratio };
         let mut n_done = 0;
-        if n_classes == 2 && self.l1_ratio > 0.0 && !is_plain && cs[self.order[0]].is_finite() {
+        if n_classes == 2
+            && self.l1_ratio > 0.0
+            && !gradient_descent
+            && cs[self.order[0]].is_finite()
+        {
             let penalties = collect(self.order.iter().map(penalty).filter(|p| p.c.is_finite()))?;
             let settings = Settings { tol, max_iter, start: None };
             prepared.follow(self.context, &penalties, &settings, |found| {
@@ -252,7 +256,7 @@ impl Walk<'_> {
         settings: Settings,
         trail: &mut Option<Trail>,
     ) -> Result<Fit> {
-        let route = match self.grid.is_plain {
+        let route = match self.grid.gradient_descent {
             true => Route::only(Solver::GradientDescent),
             false => choose(&prepared.problem(), penalty, &settings),
         };

@@ -2,7 +2,7 @@
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
 
-use super::certificate::{Certificate, Standard};
+use super::certificate::{Certificate, StoppingRule};
 use super::passes::{Passes, Target};
 use crate::Result;
 use crate::memory::collect;
@@ -132,9 +132,9 @@ pub struct Task {
 }
 
 impl Task {
-    pub fn standard(&self) -> Standard {
+    pub fn stopping_rule(&self) -> StoppingRule {
         let (is_smooth, has_lasso) = (self.loss.is_smooth(), self.lasso > 0.0);
-        Standard { is_smooth, has_lasso, baseline: self.baseline }
+        StoppingRule { is_smooth, has_lasso, baseline: self.baseline }
     }
 }
 

@@ -40,7 +40,7 @@ pub fn suits(shape: Shape, query: Query) -> bool {
 }
 
 pub fn totals(context: &Context, examples: &Examples, query: Query) -> Result<Totals> {
-    match query.is_rough {
+    match query.in_float32 {
         true => totals_in::<f32>(context, examples, query),
         false => totals_in::<f64>(context, examples, query),
     }

@@ -66,8 +66,8 @@ impl<'a> Passes<'a> {
         self.local().map_or(1, |rows| rows.labels.len().div_ceil(rows.pass(&[], 1).run_length))
     }
 
-    /// Whether a [rough](Query::is_rough) query differs from an exact one.
-    pub(super) fn can_be_rough(self, query: Query) -> bool {
+    /// Whether [`Query::in_float32`] makes a difference.
+    pub(super) fn can_use_float32(self, query: Query) -> bool {
         self.local().is_some() && many_classes::suits(self.shape(), query)
     }
 

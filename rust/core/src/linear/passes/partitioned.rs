@@ -117,7 +117,7 @@ pub fn answer(context: &Context, examples: Examples, question: &[&[f64]]) -> Res
             };
             let (fit_intercept, loss) = (fit_intercept != 0.0, Loss::Logistic);
             let query =
-                Query { columns, fit_intercept, loss, target, theta, stride: 1, is_rough: false };
+                Query { columns, fit_intercept, loss, target, theta, stride: 1, in_float32: false };
             answer_at(context, examples, query, topic, details)
         }
         _ => Err(invalid!("the question is malformed")),

@@ -22,7 +22,7 @@ pub struct Multipliers<'a> {
     /// The loss's derivatives in the scores at the last update: for each eight rows, output
     /// after output. Padded with a longest run of rows.
     pub derivatives: &'a [f64],
-    /// `σ`.
+    /// `σ`, the augmented Lagrangian's penalty parameter.
     pub stiffness: f64,
 }
 
@@ -56,7 +56,7 @@ pub struct Query<'a> {
     /// The pass reads one run of rows in every `stride`.
     pub stride: usize,
     /// Whether float32 products are good enough.
-    pub is_rough: bool,
+    pub in_float32: bool,
 }
 
 /// Coefficients of the shifted columns, ready for a product.

@@ -53,7 +53,7 @@ enum Curvature {
 /// What the steps have learnt. It serves a sequence of similar objectives.
 pub struct Descent {
     /// Whether steps go along the gradient alone.
-    is_plain: bool,
+    gradient_descent: bool,
     curvature: Curvature,
     /// The matrix of a [`Preconditioner::Whole`].
     factored: Array2<f64>,
@@ -69,11 +69,11 @@ pub struct Descent {
 }
 
 impl Descent {
-    pub fn new(is_plain: bool) -> Self {
+    pub fn new(gradient_descent: bool) -> Self {
         let (curvature, secants) =
             (Curvature::Approximate(Preconditioner::Diagonal), VecDeque::new());
         Self {
-            is_plain,
+            gradient_descent,
             curvature,
             factored: Array2::default((0, 0)),
             secants,
@@ -86,7 +86,7 @@ impl Descent {
 
     /// Drops what was learnt of the curvature, as the objective is about to change.
     pub fn forget(&mut self) {
-        *self = Self { effort: self.effort, spent: self.spent, ..Self::new(self.is_plain) };
+        *self = Self { effort: self.effort, spent: self.spent, ..Self::new(self.gradient_descent) };
     }
 
     /// Turns what was learnt under other `ridges` into knowledge of this objective. The columns'
@@ -142,10 +142,10 @@ impl Descent {
 
     /// Takes proximal steps by [`proximal::direction_by_terms`] until told to forget, if the method allows.
     pub fn step_by_terms(&mut self) -> bool {
-        if !self.is_plain {
+        if !self.gradient_descent {
             self.curvature = Curvature::Terms(Vec::new());
         }
-        !self.is_plain
+        !self.gradient_descent
     }
 
     /// Moves `point` until it meets the goal, the iterations run out, or rounding errors stop it.
@@ -173,7 +173,7 @@ impl Descent {
             if distance < 0.8 * nearest {
                 (nearest, idle_steps) = (distance, 0);
             }
-            let patience = if self.is_whole() { 4 } else { 30 };
+            let patience = if self.has_full_hessian() { 4 } else { 30 };
             let can_move = direction.slope < 0.0 && idle_steps <= patience;
             let next = if can_move { search(objective, point, &direction)? } else { None };
             let noise = objective.noise() * point.value.abs();
@@ -205,7 +205,7 @@ impl Descent {
 
     fn certify(&self, objective: &Objective, point: &Point, progress: &Progress) -> Certificate {
         let (value, gradient) = (point.value, objective.largest_gradient(point));
-        let mut excess = progress.all_promised(!self.is_whole());
+        let mut excess = progress.all_promised(!self.has_full_hessian());
         if objective.ridge == 0.0 && objective.lasso == 0.0 {
             return Certificate { value, gradient, excess, gap: 0.0 };
         }
@@ -221,7 +221,7 @@ impl Descent {
         // does a linear programme. A very hard margin has allowed for that, and rounding ruins its gap.
         let is_linear = objective.ridge == 0.0 && matches!(objective.loss, Loss::Hinge(_));
         let is_flat = (objective.is_wide || is_linear) && hardness < HARD_MARGIN;
-        let is_trusted = self.is_whole()
+        let is_trusted = self.has_full_hessian()
             && !self.is_stale(point)
             && !is_flat
             && self.damping <= 1e-9 * point.curvature();
@@ -238,7 +238,7 @@ impl Descent {
         matches!(self.curvature, Curvature::Approximate(Preconditioner::Diagonal))
     }
 
-    pub fn is_whole(&self) -> bool {
+    pub fn has_full_hessian(&self) -> bool {
         matches!(
             self.curvature,
             Curvature::Approximate(Preconditioner::Whole(_)) | Curvature::Hessian(_)
@@ -252,7 +252,7 @@ impl Descent {
     /// A long memory helps, as long as it costs less than the data does.
     fn memory(&self, objective: &Objective) -> usize {
         let affordable = objective.operations() as usize / objective.n_parameters() / 200;
-        if self.is_plain { 0 } else { affordable.clamp(5, 20) }
+        if self.gradient_descent { 0 } else { affordable.clamp(5, 20) }
     }
 
     fn step_operations(&self, objective: &Objective, point: &Point) -> f64 {
@@ -278,8 +278,9 @@ impl Descent {
         let is_quadratic = matches!(objective.loss, Loss::Logistic)
             && objective.lasso == 0.0
             && objective.ridge > 0.0;
-        let is_long =
-            !self.is_plain && !self.is_whole() && objective.n_parameters() > FEW_PARAMETERS;
+        let is_long = !self.gradient_descent
+            && !self.has_full_hessian()
+            && objective.n_parameters() > FEW_PARAMETERS;
         if let Some(previous) = self.secants.back().filter(|_| is_quadratic && is_long) {
             secant.make_conjugate_to(previous);
         }
@@ -302,7 +303,8 @@ impl Descent {
         let (is_stale, is_first) = (self.is_stale(point), self.is_diagonal());
         let is_nearly_done =
             !is_forced && !is_stale && steps_to_go.is_some_and(|steps| steps < 1.5);
-        if self.is_plain || is_nearly_done || matches!(self.curvature, Curvature::Terms(_)) {
+        if self.gradient_descent || is_nearly_done || matches!(self.curvature, Curvature::Terms(_))
+        {
             return Ok(false);
         }
         // A Hessian that is up to date and yet slow had too few terms.
@@ -376,7 +378,7 @@ impl Descent {
                     secants,
                     memory,
                 )?;
-                if secants.is_empty() && !self.is_whole() {
+                if secants.is_empty() && !self.has_full_hessian() {
                     shorten_first_step(objective, point, &mut step);
                 }
                 Ok(Direction { slope: dot(&step, &point.gradient), step, keeps_signs: false })

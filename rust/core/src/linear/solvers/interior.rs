@@ -95,8 +95,8 @@ pub fn solve(
 ) -> Result<Option<Solution>> {
     examples.x.check_finite(context, "X")?;
     let objective = &Objective::new(context, Passes::Local(examples), columns, task);
-    let (mut solver, standard) =
-        (Solver::new(objective, examples, !task.loss.is_smooth())?, task.standard());
+    let (mut solver, rule) =
+        (Solver::new(objective, examples, !task.loss.is_smooth())?, task.stopping_rule());
     let mut best: Option<(Vec<f64>, Certificate)> = None;
     for _ in 0..history.left().min(MOST_STEPS) {
         if columns.len() == 0 || !solver.step()? {
@@ -105,8 +105,8 @@ pub fn solve(
         let (theta, value) = solver.rounded()?;
         history.record(value)?;
         let certificate = Certificate::from_gap(value, (value - solver.dual_value()).abs());
-        let violation = standard.violation(certificate);
-        if best.as_ref().is_none_or(|best| violation <= standard.violation(best.1)) {
+        let violation = rule.violation(certificate);
+        if best.as_ref().is_none_or(|best| violation <= rule.violation(best.1)) {
             best = Some((theta, certificate));
         }
         // The last steps gain digits fast, and tell the zeros apart.

@@ -38,7 +38,7 @@ pub fn minimise(
 ) -> Result<(Vec<f64>, Certificate)> {
     let examples = objective.rows.local().expect("a hinge has local rows");
     let mut derivatives = zeros((objective.n_rows() + LONGEST_RUN) * objective.n_outputs())?;
-    let (standard, least_weight) = (task.standard(), objective.rows.least_weight());
+    let (rule, least_weight) = (task.stopping_rule(), objective.rows.least_weight());
     let aim = if objective.is_tiny() { 1e-4 * task.tol } else { task.tol }.max(1e-11);
     // Outliers that several columns share make a valley too narrow for a Hessian to see, so the
     // estimate of the excess is blind to it. The gradient is not.
@@ -49,7 +49,7 @@ pub fn minimise(
     for round in 0..MOST_ROUNDS {
         let loss = Loss::Hinge(Multipliers { derivatives: &derivatives, stiffness });
         let smoothed = Objective { loss, ..*objective };
-        let allowed = |tol: f64| 0.03 * tol * standard.scale(value);
+        let allowed = |tol: f64| 0.03 * tol * rule.scale(value);
         let error = (0.05 * excess).max(allowed(aim));
         // An error in the scores of the rows on the kink counts fully in the hinge, but only by its
         // square in the smoothed loss.
@@ -84,18 +84,18 @@ pub fn minimise(
             excess,
             gap: if inner.gap > 0.0 { value - sure_least } else { 0.0 },
         };
-        let violation = standard.violation(certificate);
+        let violation = rule.violation(certificate);
         // Near a hard margin the multipliers are tiny, and a stiffness far beyond them would drown
         // them in the scores' rounding errors.
         let ceiling = MOST_STIFFNESS.min(STIFFNESS_PER_VALUE * value);
         idle_rounds += usize::from(stiffness >= ceiling);
-        if best.as_ref().is_none_or(|best| violation < standard.violation(best.1)) {
+        if best.as_ref().is_none_or(|best| violation < rule.violation(best.1)) {
             let mut stretched = copied(&point.theta)?;
             stretched.iter_mut().for_each(|entry| *entry *= factor);
             (best, idle_rounds) = (Some((stretched, certificate)), 0);
         }
         let is_enough =
-            standard.violation(Certificate { gap: 0.0, ..certificate }) <= aim || goal(inner) > 1.0;
+            rule.violation(Certificate { gap: 0.0, ..certificate }) <= aim || goal(inner) > 1.0;
         if (violation <= task.tol && is_enough) || history.left() == 0 || idle_rounds > PATIENCE {
             break;
         }

@@ -15,7 +15,7 @@ use crate::{Context, Result, dispatch, ensure};
 const FAINTEST_PENALTY: f64 = 1e-10;
 
 /// How much quicker a pass is in float32.
-const ROUGH_SPEED: f64 = 3.0;
+const FLOAT32_SPEED: f64 = 3.0;
 
 #[derive(Clone, Copy)]
 pub struct Objective<'a> {
@@ -31,7 +31,7 @@ pub struct Objective<'a> {
     pub is_wide: bool,
     /// As in a [`Query`].
     pub stride: usize,
-    pub is_rough: bool,
+    pub in_float32: bool,
 }
 
 /// The objective at one `θ`.
@@ -81,13 +81,13 @@ impl<'a> Objective<'a> {
             lasso,
             is_wide,
             stride: 1,
-            is_rough: false,
+            in_float32: false,
         }
     }
 
     pub fn query(&self, theta: &'a [f64]) -> Query<'a> {
-        let Self { columns, fit_intercept, loss, target, stride, is_rough, .. } = *self;
-        Query { columns, fit_intercept, loss, target, theta, stride, is_rough }
+        let Self { columns, fit_intercept, loss, target, stride, in_float32, .. } = *self;
+        Query { columns, fit_intercept, loss, target, theta, stride, in_float32 }
     }
 
     pub fn n_outputs(&self) -> usize {
@@ -109,7 +109,7 @@ impl<'a> Objective<'a> {
     /// The work of one evaluation.
     pub fn operations(&self) -> f64 {
         let speed =
-            if self.is_rough && self.stride == 1 { ROUGH_SPEED } else { self.stride as f64 };
+            if self.in_float32 && self.stride == 1 { FLOAT32_SPEED } else { self.stride as f64 };
         self.rows.operations(self.n_outputs()) / speed
     }
 
@@ -120,7 +120,7 @@ impl<'a> Objective<'a> {
 
     /// Relative differences of the value below this may be rounding.
     pub fn noise(&self) -> f64 {
-        if self.is_rough { 1e-6 } else { 1e-12 }
+        if self.in_float32 { 1e-6 } else { 1e-12 }
     }
 
     /// The largest second derivative of the loss, summed over the outputs.

@@ -16,7 +16,7 @@ use super::objective::{Objective, Point, difference};
 use crate::Result;
 use crate::linalg::Cholesky;
 use crate::linalg::vector::dot;
-use crate::linear::certificate::{Certificate, History, Standard};
+use crate::linear::certificate::{Certificate, History, StoppingRule};
 use crate::linear::passes::{MarginChanges, Sampling};
 use crate::linear::problem::Separation;
 use crate::memory::{collect, copied, push};
@@ -51,7 +51,7 @@ const CHIEF_PART: f64 = 0.2;
 /// Descends from `point` until that is clear.
 pub fn find(
     objective: &Objective,
-    standard: Standard,
+    rule: StoppingRule,
     point: &mut Point,
     descent: &mut Descent,
     history: &mut History,
@@ -59,7 +59,7 @@ pub fn find(
     // A row on the wrong side alone would lose twice this.
     let floor = 0.5 * LN_2 * objective.rows.least_weight() / point.weight;
     let goal = |found: Certificate| {
-        if found.value < floor { 0.0 } else { (standard.violation(found) / SETTLED_TOL).powi(2) }
+        if found.value < floor { 0.0 } else { (rule.violation(found) / SETTLED_TOL).powi(2) }
     };
     let mut steps = FIRST_STEPS;
     loop {

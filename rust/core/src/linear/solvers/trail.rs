@@ -71,7 +71,7 @@ impl Trail {
         if let Some(before) = before.filter(|_| history.left() > 0) {
             // An up-to-date Hessian foretells more.
             let is_steady = last.curvature() > STEADY * before.curvature();
-            if !(descent.is_whole() && is_steady)
+            if !(descent.has_full_hessian() && is_steady)
                 && let Some(next) = extrapolate(objective, &before, &last, &point)?
             {
                 point = next;

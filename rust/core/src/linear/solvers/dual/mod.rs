@@ -118,13 +118,13 @@ struct Dual<'a> {
 impl Dual<'_> {
     /// Returns the certificate of the model stretched by a factor, and that factor.
     fn minimise(&mut self, most_epochs: usize, patience: f64) -> Result<(Certificate, f64)> {
-        let (standard, n_rows) = (self.task.standard(), self.state.visitors.len());
+        let (rule, n_rows) = (self.task.stopping_rule(), self.state.visitors.len());
         let (is_logistic, power) =
-            (self.task.loss == LossKind::Logistic, if standard.is_smooth { 2 } else { 1 });
+            (self.task.loss == LossKind::Logistic, if rule.is_smooth { 2 } else { 1 });
         let tol = self.task.tol.max(1e-12);
         // The logarithm of the factor by which the gap must yet fall.
         let distance = |value, gap| {
-            libm::log((standard.violation(Certificate::from_gap(value, gap)) / tol).powi(power))
+            libm::log((rule.violation(Certificate::from_gap(value, gap)) / tol).powi(power))
         };
         let everyone = collect(0..n_rows as u32)?;
         let (mut active, mut unshrunk_at, mut firm) = (copied(&everyone)?, 0, f64::INFINITY);

@@ -110,7 +110,7 @@ pub fn follow(
         let is_screened = n_candidates < columns.len();
         for (number, stage) in stages.iter().enumerate().skip(next) {
             let (task, is_wanted) = (stage.task(tasks), stage.factor == 1.0);
-            let violation = |certificate| task.standard().violation(certificate);
+            let violation = |certificate| task.stopping_rule().violation(certificate);
             let goal = |found: Certificate| match is_wanted {
                 true => violation(found) / task.tol,
                 false => found.excess / (ROUGH * found.value),

@@ -43,6 +43,8 @@ def test_same_bits_on_any_number_of_threads(name):
             assert fingerprint(name) == expected
 
 
+# A workload's own filter does not hold while other threads change the filters too.
+@pytest.mark.filterwarnings("ignore:Perceptron did not converge")
 @each_workload
 def test_same_bits_from_several_python_threads(name):
     with ThreadPoolExecutor(3) as pool:

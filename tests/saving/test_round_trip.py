@@ -128,7 +128,7 @@ def test_a_frame_of_many_kinds(reloaded):
             "lag": pd.Series([datetime.timedelta(k, 5, 7) for k in Y.tolist()], dtype=object),
         }
     )
-    model = MixedNB().fit(frame, Y)
+    model = MixedNB(kinds={"wait": "categorical", "lag": "categorical"}).fit(frame, Y)
     np.testing.assert_equal(answers(reloaded(model), frame), answers(model, frame))
     with pytest.raises(ValueError, match="same order"):
         reloaded(model).predict(frame.iloc[:, ::-1])

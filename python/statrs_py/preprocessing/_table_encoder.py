@@ -101,7 +101,8 @@ class TableEncoder(TransformerMixin, Estimator):
     Examples
     --------
     >>> from statrs_py.preprocessing import TableEncoder
-    >>> encoder = TableEncoder().fit([[20, "rents"], [40, "owns"], [None, "owns"]])
+    >>> rows = [[20, "rents"], [40, "owns"], [None, "owns"]]
+    >>> encoder = TableEncoder(sparse_output=False).fit(rows)
     >>> encoder.get_feature_names_out(["age", "home"]).tolist()
     ['age', 'age_missing', 'home_owns', 'home_rents']
     >>> encoder.transform([[50, "rents"], [None, "lodges"]]).tolist()

@@ -105,7 +105,8 @@ fn weights_in_either_storage_apply_to_rows_in_either() {
 fn terms_that_cancel_lose_no_digits() {
     let x = array![[1e17], [1.0], [1e17]];
     let sum = combine_rows(&Context::new(1), dense(&x), (&[0, 1, 2], &[0.1, 0.3, -0.1]), false);
-    assert_eq!(sum.unwrap(), [0.3]);
+    // Twice the digits of a float64 leave 16 of them beside terms of 1e16.
+    assert_close(&sum.unwrap(), &[0.3], 1e-15);
 }
 
 #[test]

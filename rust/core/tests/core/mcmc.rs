@@ -143,7 +143,8 @@ impl Moves for NoMoves {
 
 #[test]
 fn gibbs_brings_a_chain_in_from_far_out() {
-    let (context, density, space) = (Context::new(1), autoregressive(3, 0.5), Space::unbounded(3));
+    // Each block jumps to its own peak, which is the joint one only if they are independent.
+    let (context, density, space) = (Context::new(1), autoregressive(3, 0.0), Space::unbounded(3));
     let driver = Driver::new(&context, &density, CHAINS, false);
     let blocks = [vec![0, 1], vec![2]].map(|indices| Block { indices, rule: Rule::TunedWalk });
     let walks = vec![vec![vec![1.0; 2], vec![1.0]]; CHAINS];

@@ -1,16 +1,27 @@
 //! Products and eigenvalues of dense matrices.
 
-use ndarray::{Array1, Array2, ArrayView2};
-use statrs_py_linalg::{add_product, diagonalise};
+use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2};
+use statrs_py_linalg::diagonalise;
 
 use super::workspace::reserve_workspace;
 use crate::Result;
 use crate::memory::zeros_array;
 
-pub fn matrix_product(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Result<Array2<f64>> {
+/// `out += scale × a b`.
+pub fn add_product(
+    out: ArrayViewMut2<f64>,
+    scale: f64,
+    a: ArrayView2<f64>,
+    b: ArrayView2<f64>,
+) -> Result<()> {
     reserve_workspace(a.nrows().max(a.ncols()).max(b.ncols()))?;
+    statrs_py_linalg::add_product(out, scale, a, b);
+    Ok(())
+}
+
+pub fn matrix_product(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Result<Array2<f64>> {
     let mut product = zeros_array((a.nrows(), b.ncols()))?;
-    add_product(product.view_mut(), 1.0, a, b);
+    add_product(product.view_mut(), 1.0, a, b)?;
     Ok(product)
 }
 

@@ -11,8 +11,6 @@ pub mod vector;
 mod workspace;
 
 pub use cholesky::Cholesky;
-pub use dense::{Eigen, matrix_product};
+pub use dense::{Eigen, add_product, matrix_product};
 pub use pivoted_cholesky::PivotedCholesky;
-pub use statrs_py_linalg::add_product;
 pub use updated_cholesky::UpdatedCholesky;
-pub(crate) use workspace::reserve_workspace;

@@ -22,7 +22,7 @@ pub fn centre(
 /// `RᵀR / divisor` for the matrix `R` of `rows`.
 pub fn second_moments(rows: ArrayView2<f64>, divisor: f64) -> Result<Array2<f64>> {
     let mut moments = zeros_array((rows.ncols(), rows.ncols()))?;
-    add_product(moments.view_mut(), divisor.recip(), rows.t(), rows);
+    add_product(moments.view_mut(), divisor.recip(), rows.t(), rows)?;
     Ok(moments)
 }
 

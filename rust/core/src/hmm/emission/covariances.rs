@@ -99,6 +99,6 @@ pub fn raise_to_floor(
     let mut lifts =
         vectors.slice_mut(s![.., ..values.iter().filter(|&&value| value < 0.0).count()]);
     lifts.indexed_iter_mut().for_each(|((i, k), entry)| *entry *= scales[i] * (-values[k]).sqrt());
-    add_product(covariance, 1.0, lifts.view(), lifts.t());
+    add_product(covariance, 1.0, lifts.view(), lifts.t())?;
     Ok(values.iter().filter(|&value| value + 1.0 < share).count())
 }

@@ -7,9 +7,9 @@ use super::loss::Workspace;
 use super::many_classes;
 use super::query::{Loss, MarginChanges, Query, Target, Totals};
 use crate::data::{ColumnStatistics, Dense, Matrix, Rows};
+use crate::linalg::add_product;
 use crate::linalg::product::{LONGEST_RUN, Layout, add_transposed};
 use crate::linalg::vector::{add_to, sum_by};
-use crate::linalg::{add_product, reserve_workspace};
 use crate::linear::columns::Columns;
 use crate::memory::{Buffer, collect, filled, reserve, zeros};
 use crate::runtime::blocks;
@@ -183,13 +183,12 @@ impl Examples<'_> {
                         let (n_sets, n_rows, n_cols) =
                             (layout.n_outputs, run.rows.len(), x.n_cols());
                         let x = x.slice(run.within);
-                        reserve_workspace(n_rows.max(n_cols).max(n_sets))?;
                         add_product(
                             ArrayViewMut2::from_shape((n_sets, n_cols), sums).expect("it fits"),
                             1.0,
                             ArrayView2::from_shape((n_sets, n_rows), of_run).expect("it fits"),
                             ArrayView2::from_shape((n_rows, n_cols), x.values()).expect("it fits"),
-                        );
+                        )?;
                     }
                     _ => add_transposed(run.x, run.within, of_run, layout, sums),
                 }

@@ -149,7 +149,7 @@ impl SharedBlock {
             mean /= sums[[n + k, n + k]].max(curvatures[k]);
         }
         let mut within = copied_array(sums.slice(s![..n, ..n]))?;
-        add_product(within.view_mut(), -1.0, means.t(), sums.slice(s![n.., ..n]));
+        add_product(within.view_mut(), -1.0, means.t(), sums.slice(s![n.., ..n]))?;
         within /= n_classes as f64;
         let mean_curvature = curvatures.iter().sum::<f64>() / n_classes as f64;
         let least = |j: usize| 1e-6 * mean_curvature * objective.columns.variances[j];

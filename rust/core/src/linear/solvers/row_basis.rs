@@ -157,8 +157,7 @@ impl RowBasis {
         let blocks = coefficients.axis_chunks_iter_mut(Axis(1), BLOCK).enumerate();
         context.for_each(blocks, self.columns.len(), |(index, block)| {
             let columns = self.columns.slice(s![index * BLOCK..index * BLOCK + block.ncols(), ..]);
-            add_product(block, 1.0, in_basis.view(), columns.t());
-            Ok(())
+            add_product(block, 1.0, in_basis.view(), columns.t())
         })?;
         for (intercept, row) in intercepts.iter_mut().zip(coefficients.rows()) {
             *intercept -= row.dot(&self.origin);

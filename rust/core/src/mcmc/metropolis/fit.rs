@@ -9,6 +9,7 @@ use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 use super::flow::FlowParts;
 use super::latent::Student;
 use super::shapes::{Bend, Quantiles, Warp};
+use crate::data;
 use crate::linalg::Cholesky;
 use crate::linalg::vector::dot;
 use crate::mcmc::covariance::{centre, factor_of, second_moments};
@@ -102,7 +103,7 @@ fn effective_size(windows: &[Window], quantiles: &[Quantiles]) -> f64 {
 }
 
 fn median(values: &[f64]) -> Result<f64> {
-    Ok(*copied(values)?.select_nth_unstable_by(values.len() / 2, f64::total_cmp).1)
+    Ok(data::median(&mut copied(values)?))
 }
 
 /// `(1 − share) a + share b`

@@ -78,7 +78,7 @@ impl<'a> Full<'a> {
         let all = self.precision.get_or_init(|| {
             let mut all = zeros_array(self.whitening.raw_dim())?;
             for (precision, w) in all.outer_iter_mut().zip(self.whitening.outer_iter()) {
-                add_product(precision, 2.0, w.t(), w);
+                add_product(precision, 2.0, w.t(), w)?;
             }
             Ok(all)
         });

@@ -39,6 +39,8 @@ unsafe impl GlobalAlloc for Rationed {
 /// Runs `work`, which must stay on this thread, with each of its large allocations failing in turn.
 /// One that does not go through `memory` aborts the tests.
 pub fn fail_each_allocation<T>(work: impl Fn() -> Result<T>) {
+    // faer's workspace is guarded by asking for as much memory first, which a count cannot model.
+    work().expect("there is enough memory");
     for granted in 0.. {
         GRANTED.set(granted);
         let outcome = work();

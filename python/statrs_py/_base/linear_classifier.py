@@ -3,11 +3,10 @@
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 
 from statrs_py._base.scoring import ClassifierMixin
 from statrs_py._inputs.sparse import densified
-from statrs_py._inputs.tables import check_rows, require_fitted
+from statrs_py._inputs.tables import check_rows, csr_class, require_fitted
 from statrs_py._statrs import predictor as _core
 from statrs_py._types import Array, Floats, Matrix
 
@@ -58,7 +57,7 @@ class LinearClassifierMixin(ClassifierMixin):
     def sparsify(self) -> Self:
         """Store ``coef_`` as a sparse matrix: smaller if most of it is 0, but slower to use."""
         require_fitted(self, "coef_")
-        self.coef_ = sparse.csr_matrix(self.coef_)
+        self.coef_ = csr_class()(self.coef_)
         return self
 
     def densify(self) -> Self:

@@ -6,7 +6,9 @@ The core checks a CSR matrix for itself, so one that goes straight there needs n
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 from scipy.sparse import csr_array, csr_matrix, issparse, sparray
+from sklearn import get_config
 
 from statrs_py._statrs import columns as _core
 from statrs_py._types import Floats
@@ -31,6 +33,18 @@ def densified(name: str, matrix: Any) -> Any:
 def dense_floats(name: str, matrix: Any) -> Floats:
     """An array of float64, whether or not ``matrix`` is sparse."""
     return np.asarray(densified(name, matrix), dtype=np.float64)
+
+
+def as_configured(matrix: Any) -> Any:
+    """A sparse result as the array or matrix that scikit-learn's ``sparse_interface`` asks for.
+
+    It keeps its format and shares its data. Anything dense is returned as it is. Before
+    scikit-learn 1.9 there is no such setting, and results are matrices.
+    """
+    wants_array = get_config().get("sparse_interface") == "sparray"
+    if not issparse(matrix) or isinstance(matrix, sparray) == wants_array:
+        return matrix
+    return getattr(scipy.sparse, f"{matrix.format}_{'array' if wants_array else 'matrix'}")(matrix)
 
 
 def _as_csr(matrix: Any) -> Any:

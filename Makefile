@@ -11,7 +11,7 @@ unexport CONDA_PREFIX
 MODULES := $(addprefix statrs_py.,$(filter-out _% py,$(basename $(notdir $(wildcard python/statrs_py/*)))))
 PORTABLE := $(if $(filter Linux,$(shell uname -s)),--zig --compatibility manylinux2014)
 
-.PHONY: demo test lint format bench docs dist build
+.PHONY: demo test test-peers lint format bench docs dist build
 
 demo: build
 	$(BIN)/python examples/tour.py
@@ -19,6 +19,10 @@ demo: build
 test: lint
 	cargo test --release --workspace
 	$(BIN)/pytest -q -n auto
+
+# scikit-learn's and SciPy's own tests, on our classes. They change with each release, so CI skips them.
+test-peers: build $(VENV)/test.installed
+	$(BIN)/python -m tests.peers
 
 lint: build $(VENV)/test.installed
 	cargo fmt --check

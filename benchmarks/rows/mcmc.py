@@ -20,13 +20,21 @@ TARGETS = {
     "normal d=20": partial(posteriors.correlated_normal, 20),
 }
 
+# A run of ours is short, and its cost per draw varies severalfold with the seed.
+N_SEEDS = 10
+
+
+def for_each_seed(sampler, density, target, **options):
+    """Like every contender's call, it returns a list of runs."""
+    return lambda: [
+        sampler(density, target.start, rng=seed, **options).draws for seed in range(N_SEEDS)
+    ]
+
 
 def ours_numpy(target):
     from statrs_py.mcmc import metropolis
 
-    return lambda: (
-        metropolis(target.batched, target.start, vectorized=True, args=(np,), rng=0).draws
-    )
+    return for_each_seed(metropolis, target.batched, target, vectorized=True, args=(np,))
 
 
 def compile_density(function, pointers):
@@ -40,14 +48,14 @@ def ours_compiled(target):
     from statrs_py.mcmc import metropolis
 
     density = compile_density(target.looped, pointers=1)
-    return lambda: metropolis(density, target.start, rng=0).draws
+    return for_each_seed(metropolis, density, target)
 
 
 def ours_nuts(target):
     from statrs_py.mcmc import nuts
 
     density = compile_density(target.with_gradient, pointers=2)
-    return lambda: nuts(density, target.start, draws=2500, rng=0).draws
+    return for_each_seed(nuts, density, target, draws=2500)
 
 
 def emcee_with(move, target):
@@ -64,7 +72,7 @@ def emcee_with(move, target):
             walkers, size, target.batched, moves=moves, args=(np,), vectorize=True
         )
         sampler.run_mcmc(state, 3000)
-        return sampler.get_chain(discard=500).swapaxes(0, 1)
+        return [sampler.get_chain(discard=500).swapaxes(0, 1)]
 
     return call
 
@@ -75,7 +83,7 @@ def on_every_core(one_core):
 
     keys = jax.random.split(jax.random.key(0), jax.device_count())
     compiled = jax.pmap(one_core).lower(keys).compile()
-    return lambda: np.concatenate(np.asarray(compiled(keys)))
+    return lambda: [np.concatenate(np.asarray(compiled(keys)))]
 
 
 def load_jax():
@@ -91,7 +99,7 @@ def blackjax_walk(target):
     """BlackJAX does not tune a walk, so it is given the best step and covariance for nothing."""
     jax, blackjax = load_jax()
     size, chains = len(target.start), 16
-    pilot = ours_numpy(target)().reshape(-1, size)
+    pilot = ours_numpy(target)()[0].reshape(-1, size)
     step = 2.38 / size**0.5 * np.linalg.cholesky(np.cov(pilot.T))
     walk = blackjax.normal_random_walk(partial(target.batched, xp=jax.numpy), step)
 
@@ -124,11 +132,12 @@ def blackjax_nuts(target, diagonal=False):
     return on_every_core(one_chain)
 
 
-def judge(target, draws):
-    """The least bulk effective size, and each parameter's mean and its Monte Carlo error."""
+def judge(target, runs):
+    """The total of the runs' least bulk effective sizes; the first one's means and their errors."""
     from statrs_py.mcmc import ess, mcse
 
-    return float(ess(draws).min()), draws.mean(axis=(0, 1)), mcse(draws)
+    size = sum(float(ess(draws).min()) for draws in runs)
+    return size, runs[0].mean(axis=(0, 1)), mcse(runs[0])
 
 
 def means_agree(ours, theirs):

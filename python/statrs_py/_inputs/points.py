@@ -50,3 +50,11 @@ def check_radii(name: str, radius: Any, shape: tuple[int, ...]) -> Floats:
     except ValueError:
         message = f"{name} has shape {radii.shape}, but needs one radius per query: {shape}"
         raise ValueError(message) from None
+
+
+def check_bin_edges(name: str, radii: Any) -> Floats:
+    """One radius or several, in any order, as a flat array."""
+    edges = check_points(name, radii)
+    if edges.ndim > 1:
+        raise ValueError(f"{name} must be a number or a 1D array, got shape {edges.shape}")
+    return check_radii(name, edges, edges.shape)

@@ -8,6 +8,7 @@ from . import mcmc as mcmc
 from . import montecarlo as montecarlo
 from . import naive_bayes as naive_bayes
 from . import neighbors as neighbors
+from . import pairs as pairs
 from . import perceptron as perceptron
 from . import predictor as predictor
 from . import preprocessing as preprocessing

@@ -22,6 +22,7 @@ mod mcmc;
 mod montecarlo;
 mod naive_bayes;
 mod neighbors;
+mod pairs;
 mod perceptron;
 mod preprocessing;
 mod sampling;
@@ -49,6 +50,7 @@ const SUBMODULES: &[(&str, Register)] = &[
     ("runtime", runtime::register),
     ("distributions", distributions::register),
     ("neighbors", neighbors::register),
+    ("pairs", pairs::register),
     ("svm", svm::register),
 ];
 

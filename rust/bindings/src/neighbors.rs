@@ -17,10 +17,10 @@ type Integers<'py> = Output<'py, i64, Ix1>;
 
 /// Immutable, so any number of threads may search it.
 #[pyclass(frozen, module = "statrs_py._statrs.neighbors")]
-struct Index {
-    index: core::Index,
+pub struct Index {
+    pub index: core::Index,
     /// The indexed rows, unless the index has its own copy.
-    data: Option<Py<PyAny>>,
+    pub data: Option<Py<PyAny>>,
 }
 
 /// The arrays of one search.

@@ -148,7 +148,7 @@ impl Index {
         Self { filter, path, n_rows, duplicates, fingerprints }
     }
 
-    fn on_tree(tree: Arc<KdTree>, metric: Arc<Metric>) -> Self {
+    pub(super) fn on_tree(tree: Arc<KdTree>, metric: Arc<Metric>) -> Self {
         let (filter, n_rows) = (tree.filter(metric), tree.n_rows());
         Self::on(Path::Tree(tree), filter, n_rows)
     }
@@ -182,6 +182,14 @@ impl Index {
             Path::Sparse(_) => Route::InvertedIndex,
             Path::Precomputed => Route::Precomputed,
         }
+    }
+
+    pub(super) fn tree(&self) -> Option<&Arc<KdTree>> {
+        if let Path::Tree(tree) = &self.path { Some(tree) } else { None }
+    }
+
+    pub(super) fn filter(&self) -> &Filter {
+        &self.filter
     }
 
     pub fn tree_bytes(&self) -> Option<usize> {

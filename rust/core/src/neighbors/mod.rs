@@ -6,10 +6,13 @@
 //!
 //! `index` builds a path, with `choose` to weigh a tree against brute force. `batch` shares the
 //! queries of a `request` among threads, and `vote` turns neighbours into predictions.
+//!
+//! `pairs` lists and counts the pairs between two trees, and `density` sums a kernel over one.
 
 mod batch;
 mod choose;
 mod collect;
+pub mod density;
 mod duplicates;
 mod filter;
 mod fingerprints;
@@ -17,6 +20,7 @@ mod grouping;
 mod index;
 mod metric;
 mod pair;
+pub mod pairs;
 mod precomputed;
 mod ragged;
 mod request;

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 import scipy.spatial
 import sklearn.neighbors
 from numpy.testing import assert_allclose, assert_array_equal
@@ -143,6 +144,43 @@ def test_world_cities_on_the_sphere(real_data):
         m.BallTree(train[::9], metric="haversine") for m in (neighbors, sklearn.neighbors)
     )
     assert_allclose(ours.query(test, 3)[0][::99], theirs.query(test[::99], 3)[0], 1e-12)
+
+
+def settings_for(metric):
+    known = {
+        "seuclidean": {"V": [1.0, 2.0]},
+        "mahalanobis": {"VI": np.eye(2) + 0.5},
+        "pyfunc": {"func": lambda x, y: abs(x - y).sum()},
+    }
+    return known.get(metric, {})
+
+
+@pytest.mark.parametrize("metric", neighbors.VALID_METRICS["ball_tree"])
+def test_a_ball_tree_takes_the_metrics_of_the_estimators(metric):
+    rows, queries, settings = X[:60, :2] * (X[:60, 1:] > 0.2), Q[0, :, :2], settings_for(metric)
+    rows = rows[rows.any(axis=1)]
+    tree = neighbors.BallTree(rows, metric=metric, **settings)
+    search = neighbors.NearestNeighbors(metric=metric, metric_params=settings).fit(rows)
+    assert_array_equal(tree.query(queries, 4), search.kneighbors(queries, 4))
+    assert_array_equal(tree.data, rows)
+    radii = search.kneighbors(queries, 9)[0][:, -1]
+    expected = search.radius_neighbors(queries, radii, return_distance=False)
+    assert list(map(list, tree.query_radius(queries, radii))) == list(map(list, expected))
+    assert tree.query_radius(queries, radii, count_only=True).tolist() == list(map(len, expected))
+    if metric not in neighbors.VALID_METRICS["kd_tree"]:
+        with pytest.raises(ValueError, match="use BallTree"):
+            neighbors.KDTree(rows, metric=metric, **settings)
+
+
+@pytest.mark.parametrize("metric", sorted({*neighbors.VALID_METRICS["brute"]} - {"precomputed"}))
+def test_the_metrics_listed_for_sparse_rows_are_those_that_take_them(metric):
+    search = neighbors.NearestNeighbors(metric=metric, metric_params=settings_for(metric))
+    rows = scipy.sparse.csr_array(X[:20, :2])
+    if metric in neighbors.VALID_METRICS_SPARSE["brute"]:
+        assert_array_equal(search.fit(rows).kneighbors(), search.fit(X[:20, :2]).kneighbors())
+    else:
+        with pytest.raises(ValueError, match="dense"):
+            search.fit(rows)
 
 
 def test_scipys_looser_arguments():

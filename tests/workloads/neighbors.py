@@ -1,7 +1,10 @@
+from functools import partial
+
 import numpy as np
 from scipy import sparse
 
-from statrs_py.neighbors import KDTree, KNeighborsClassifier, NearestNeighbors
+from statrs_py.impute import KNNImputer
+from statrs_py.neighbors import KDTree, KNeighborsClassifier, LocalOutlierFactor, NearestNeighbors
 
 
 def points(*shape):
@@ -29,6 +32,26 @@ def other_metrics():
     ]
 
 
+def with_gaps(*shape):
+    X = points(*shape)
+    return np.where(X[::-1] > 1, np.nan, X)
+
+
+def missing_cells():
+    X = with_gaps(500, 9)
+    search = NearestNeighbors(metric="nan_euclidean").fit(X)
+    return [KNNImputer(weights="distance").fit_transform(X), *search.kneighbors()]
+
+
+def outliers():
+    return [LocalOutlierFactor().fit(points(5000, 2)).negative_outlier_factor_]
+
+
+def endless_imputation():
+    X = with_gaps(200_000, 24)
+    return partial(KNNImputer().fit(X).transform, X)
+
+
 def endless(**parameters):
     def prepare():
         model = NearestNeighbors(**parameters).fit(points(200_000, 24).astype(np.float32))
@@ -37,9 +60,16 @@ def endless(**parameters):
     return prepare
 
 
-REPEATABLE = {"tree": tree, "brute force": brute_force, "other metrics": other_metrics}
+REPEATABLE = {
+    "tree": tree,
+    "brute force": brute_force,
+    "other metrics": other_metrics,
+    "missing cells": missing_cells,
+    "outliers": outliers,
+}
 ENDLESS = {
     "tree": endless(algorithm="kd_tree"),
     "screen": endless(algorithm="brute"),
     "scan": endless(algorithm="brute", p=1),
+    "imputation": endless_imputation,
 }

@@ -12,11 +12,12 @@ from statrs_py._base.estimator import Estimator
 from statrs_py._base.state import State
 from statrs_py._inputs.parameters import check_choice, check_integer, check_real
 from statrs_py._inputs.points import check_radii
-from statrs_py._inputs.tables import check_rows, csr_class, require_fitted
+from statrs_py._inputs.tables import check_numbers, check_rows, csr_class, require_fitted
 from statrs_py._types import Matrix
 from statrs_py.neighbors._chunks import Chunk, in_chunks
 from statrs_py.neighbors._distance import Distance, Metric, check_distance
 from statrs_py.neighbors._searcher import Lists, Searcher
+from statrs_py.neighbors._tree import KDTree
 
 T = TypeVar("T")
 
@@ -26,7 +27,7 @@ _NEIGHBORS_AT_ONCE = 1 << 21
 # The path for searches by radius is chosen as for this many neighbours.
 TYPICAL_K = 10
 
-_GRAPH_MODES = ("connectivity", "distance")
+GRAPH_MODES = ("connectivity", "distance")
 
 
 class NeighborsBase(MultiOutputMixin, Estimator):
@@ -69,9 +70,11 @@ class NeighborsBase(MultiOutputMixin, Estimator):
         if self.n_jobs is not None:
             check_integer("n_jobs", self.n_jobs, -(2**62))
         distance = check_distance(self.metric, self.p, self.metric_params)
+        if isinstance(X, NeighborsBase | KDTree):
+            X = X.data if isinstance(X, KDTree) else X._fit_X
         if distance.name == "precomputed":
-            _check_graph_format(X)
-        X = check_rows(self, X, reset=True)
+            check_graph_format(X)
+        X = self._read(X, distance, reset=True)
         self._searcher = Searcher(X, distance, algorithm, k, self.n_jobs)
         if distance.name == "precomputed":
             if X.shape[0] != X.shape[1]:
@@ -86,17 +89,29 @@ class NeighborsBase(MultiOutputMixin, Estimator):
     def _fit_method(self) -> str:
         return "brute" if self._searcher.index.tree_bytes is None else "kd_tree"
 
+    @property
+    def _fit_X(self) -> Matrix:
+        """The fitted rows, under the name by which scikit-learn's own code reads them."""
+        require_fitted(self)
+        return self._searcher.rows()
+
+    def _read(self, X: Matrix, distance: Distance, *, reset: bool) -> Matrix:
+        if not distance.takes_nan:
+            return check_rows(self, X, reset=reset)
+        X = check_numbers(self, X, reset=reset)
+        return X if X.dtype == np.float32 else X.astype(np.float64, copy=False)
+
     def _queries(self, X: Matrix | None) -> tuple[Matrix, int | None]:
         """The checked queries and their ``first_row``. None stands for the fitted rows."""
+        require_fitted(self)
         if X is None:
-            require_fitted(self)
             return self._searcher.rows(), 0
         if self.metric == "precomputed":
-            _check_graph_format(X)
+            check_graph_format(X)
             if type(X) is np.ndarray:
                 # scikit-learn's checks want to hear of a NaN before a wrong shape.
                 assert_all_finite(X, input_name="X")
-        X = check_rows(self, X, reset=False)
+        X = self._read(X, self._searcher.distance, reset=False)
         self._searcher.distance.warn_unless_radians(X)
         return X, None
 
@@ -106,12 +121,13 @@ class NeighborsBase(MultiOutputMixin, Estimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
+        tags.input_tags.sparse = not tags.input_tags.allow_nan
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         return tags
 
 
-def _check_graph_format(X: Matrix) -> None:
+def check_graph_format(X: Matrix) -> None:
     if sparse.issparse(X) and X.format not in ("csr", "csc", "coo", "lil"):
         raise ValueError(
             f"a sparse precomputed X in {X.format!r} format cannot tell a distance of 0 from a "
@@ -140,7 +156,7 @@ class KNeighborsMixin(NeighborsBase):
         self, X: Matrix | None = None, n_neighbors: int | None = None, mode: str = "connectivity"
     ) -> Any:
         """:meth:`kneighbors` as a CSR matrix of ones, or with ``mode="distance"`` of distances."""
-        check_choice("mode", mode, _GRAPH_MODES)
+        check_choice("mode", mode, GRAPH_MODES)
         return self._graph(Lists(*self.kneighbors(X, n_neighbors)), mode)
 
     def _default_k(self) -> int:
@@ -164,7 +180,15 @@ class KNeighborsMixin(NeighborsBase):
         self, X: Matrix | None, use: Callable[[Lists, slice], T], k: int | None = None
     ) -> list[T]:
         """What ``use`` makes of the neighbours and the rows of successive chunks of queries."""
-        queries, first_row = self._queries(X)
+        return self._map_checked(*self._queries(X), use, k)
+
+    def _map_checked(
+        self,
+        queries: Matrix,
+        first_row: int | None,
+        use: Callable[[Lists, slice], T],
+        k: int | None,
+    ) -> list[T]:
         k = self._check_k(k, first_row)
 
         def work(chunk: Chunk) -> T:
@@ -172,7 +196,8 @@ class KNeighborsMixin(NeighborsBase):
                 self._searcher.nearest(chunk.queries, k, chunk.first_row, self.n_jobs), chunk.rows
             )
 
-        return in_chunks(queries, first_row, lambda: _NEIGHBORS_AT_ONCE // k + 1, work)
+        takes_nan = self._searcher.distance.takes_nan
+        return in_chunks(queries, first_row, lambda: _NEIGHBORS_AT_ONCE // k + 1, work, takes_nan)
 
 
 class RadiusNeighborsMixin(NeighborsBase):
@@ -206,7 +231,7 @@ class RadiusNeighborsMixin(NeighborsBase):
         sort_results: bool = False,
     ) -> Any:
         """:meth:`radius_neighbors` as a CSR matrix of ones, or of distances in that ``mode``."""
-        check_choice("mode", mode, _GRAPH_MODES)
+        check_choice("mode", mode, GRAPH_MODES)
         return self._graph(self._within(X, radius, mode == "distance", bool(sort_results)), mode)
 
     def _check_radius(self) -> float:
@@ -237,4 +262,6 @@ class RadiusNeighborsMixin(NeighborsBase):
             length = min(4 * length, length * _NEIGHBORS_AT_ONCE // (lists.indices.size + 1) + 1)
             return use(lists, chunk.rows)
 
-        return in_chunks(queries, first_row, lambda: length, work)
+        return in_chunks(
+            queries, first_row, lambda: length, work, self._searcher.distance.takes_nan
+        )

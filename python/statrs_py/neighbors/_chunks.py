@@ -22,7 +22,11 @@ class Chunk(NamedTuple):
 
 
 def in_chunks(
-    queries: Matrix, first_row: int | None, length: Callable[[], int], work: Callable[[Chunk], T]
+    queries: Matrix,
+    first_row: int | None,
+    length: Callable[[], int],
+    work: Callable[[Chunk], T],
+    allow_nan: bool = False,
 ) -> list[T]:
     """The results of ``work`` on successive chunks. ``length`` is asked before each."""
     n_queries = queries.shape[0]
@@ -31,7 +35,7 @@ def in_chunks(
     if issparse(queries):
         queries = checked_csr("X", queries)
     # The core would find a NaN too, but number its row within the chunk.
-    assert_all_finite(queries, input_name="X")
+    assert_all_finite(queries, allow_nan=allow_nan, input_name="X")
     results, start = [], 0
     with Bar() as bar:
         while start < n_queries:

@@ -28,7 +28,7 @@ _EXPONENTS = {
     "infinity": math.inf,
 }
 _USUAL_NAMES = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
-_IN_CORE = ("minkowski", "cosine", "haversine", "hamming", "precomputed")
+_IN_CORE = ("minkowski", "cosine", "haversine", "hamming", "precomputed", "nan_euclidean")
 
 # SciPy's distances that the core measures, on dense rows or their images, and its names for them.
 # With the column weights w, they are left to SciPy's cdist.
@@ -52,7 +52,14 @@ _BOOLEAN: dict[str, Callable[[Floats, Floats, Floats, Floats], tuple[Floats, Flo
     "sokalsneath": lambda both, a, b, _: (2 * (a + b), 2 * (a + b) + both),
     "yule": lambda both, a, b, neither: (2 * a * b, a * b + both * neither),
 }
-_NAMES = (*_IN_CORE, *_EXPONENTS, "p", *_FROM_SCIPY, *_BOOLEAN)
+NAMES = (*_IN_CORE, *_EXPONENTS, "p", *_FROM_SCIPY, *_BOOLEAN)
+
+# Those that can be measured on sparse rows, and those that a kd-tree takes.
+SPARSE_NAMES = (
+    *("minkowski", "p", *_EXPONENTS),
+    *("seuclidean", "sqeuclidean", "cosine", "hamming", "precomputed"),
+)
+TREE_NAMES = {*SPARSE_NAMES, "haversine", "braycurtis", "canberra"} - {"precomputed"}
 
 # These divide 0 by 0 for two rows of zeros.
 _RATIOS = ("braycurtis", "dice", "sokalsneath")
@@ -84,7 +91,11 @@ class Distance:
 
     @property
     def takes_sparse_rows(self) -> bool:
-        return self.in_core and self.name in (*_IN_CORE, "seuclidean", "sqeuclidean")
+        return self.name in SPARSE_NAMES and self.in_core
+
+    @property
+    def takes_nan(self) -> bool:
+        return self.name == "nan_euclidean"
 
     def mapper(self, X: Array) -> _images.Mapper | None:
         """The map from rows like ``X`` to the images that are measured in their place, if any."""
@@ -169,9 +180,13 @@ def check_distance(metric: Any, p: Any, params: Any) -> Distance:
     if params is not None and not isinstance(params, Mapping):
         raise TypeError(f"metric_params must be a dict or None, got {params!r}")
     options = dict(params or {})
+    if isinstance(metric, str) and metric == "pyfunc":
+        metric = options.pop("func", None)
+        if not callable(metric):
+            raise ValueError("metric='pyfunc' needs a function of two rows as its parameter 'func'")
     if callable(metric):
         return Distance(metric, options=options)
-    name = check_choice("metric", metric, _NAMES)
+    name = check_choice("metric", metric, NAMES)
     if name in _FROM_SCIPY or name in _BOOLEAN:
         if name == "mahalanobis" and "V" in options:
             options["VI"] = np.linalg.inv(options.pop("V"))

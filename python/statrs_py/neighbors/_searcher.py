@@ -63,14 +63,14 @@ class Searcher:
     def __init__(
         self, X: Matrix, distance: Distance, algorithm: str, k: int, n_jobs: int | None
     ) -> None:
-        self.n_rows, self._dtype = X.shape[0], X.dtype
+        self.n_rows, self.dtype = X.shape[0], X.dtype
         self.distance = distance
         self.settings = (algorithm, k, n_jobs)
         self._in_core, self._takes_sparse = distance.in_core, distance.takes_sparse_rows
         self._check_form(X)
         self._mapper = distance.mapper(X)
         if self._in_core and self._mapper is None:
-            may_change = not issparse(X) and X.nbytes > _MOST_BYTES_COPIED
+            may_change = not (issparse(X) or distance.takes_nan) and X.nbytes > _MOST_BYTES_COPIED
             # The core reads dense rows at every search, and must not convert them each time.
             X = np.require(X, requirements=["C", "A"]) if may_change else X.copy()
             self._rows, self.index = None, distance.index(X, *self.settings, may_change)
@@ -86,7 +86,7 @@ class Searcher:
         """The rows as they were fitted."""
         if self._rows is not None:
             return self._rows
-        return self.index.rows().astype(self._dtype, copy=False)
+        return self.index.rows().astype(self.dtype, copy=False)
 
     def nearest(self, queries: Matrix, k: int, first_row: int | None, n_jobs: int | None) -> Lists:
         images = self._images_of(queries)
@@ -198,7 +198,8 @@ class Searcher:
             return
         if issparse(X):
             raise ValueError(f"metric={self.distance.name!r} needs a dense X, got a sparse one")
-        assert_all_finite(X, input_name="X")
+        if not self.distance.takes_nan:
+            assert_all_finite(X, input_name="X")
 
 
 def _join_distances(parts: tuple[Floats, ...]) -> Floats:

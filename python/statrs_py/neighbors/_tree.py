@@ -2,14 +2,19 @@
 
 import math
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
+
+import numpy as np
 
 from statrs_py._base.state import Persistent, State
 from statrs_py._inputs.parameters import check_integer
 from statrs_py._inputs.points import check_point_rows, check_radii
-from statrs_py._types import Array
-from statrs_py.neighbors._distance import Distance, check_distance
-from statrs_py.neighbors._searcher import Lists
+from statrs_py._types import Array, Floats, Integers
+from statrs_py.neighbors._distance import NAMES, TREE_NAMES, Distance, check_distance
+from statrs_py.neighbors._searcher import Lists, Searcher
+
+# Rows within a radius that are held at once, where they can only be counted by listing them.
+_MOST_LISTED = 1 << 22
 
 
 class KDTree(Persistent):
@@ -41,6 +46,8 @@ class KDTree(Persistent):
     array([2])
     """
 
+    valid_metrics: ClassVar[list[str]] = sorted(TREE_NAMES)
+
     def __init__(
         self,
         X: Any,
@@ -50,10 +57,8 @@ class KDTree(Persistent):
         **kwargs: Any,
     ) -> None:
         check_integer("leaf_size", leaf_size, 1)
-        distance = check_distance(metric, 2, kwargs)
+        distance = self._check_metric(metric, kwargs)
         points = check_point_rows("X", X)
-        if not distance.in_core or distance.name == "precomputed" or distance.mapper(points):
-            raise ValueError(f"a tree cannot search under metric={metric!r}: use NearestNeighbors")
         if distance.name != "minkowski":
             # Most other distances are measured on the rows themselves.
             points = points.copy()
@@ -68,8 +73,20 @@ class KDTree(Persistent):
     def _set_state(self, state: State) -> None:
         self._build(state["points"], Distance(**state["distance"]))
 
+    def _check_metric(self, metric: Any, params: dict[str, Any]) -> Distance:
+        distance = check_distance(metric, 2, params)
+        if not _suits_a_tree(distance):
+            raise ValueError(
+                f"a KDTree cannot search under metric={metric!r}: use BallTree or NearestNeighbors"
+            )
+        return distance
+
     def _build(self, points: Array, distance: Distance) -> None:
-        self._index = distance.index(points, "kd_tree", 1, None)
+        self._index: Any = (
+            distance.index(points, "kd_tree", 1, None)
+            if _suits_a_tree(distance)
+            else _GeneralIndex(Searcher(points, distance, "auto", 1, None))
+        )
         self._distance, self._dtype, self._n_samples = distance, points.dtype, len(points)
 
     def _queries(self, X: Any) -> Array:
@@ -140,7 +157,10 @@ class KDTree(Persistent):
 
 
 class BallTree(KDTree):
-    """:class:`KDTree` under the name that scikit-learn's users know for the haversine distance.
+    """:class:`KDTree` for any distance that :class:`NearestNeighbors` takes, but "precomputed".
+
+    A function of two rows may also be given as ``metric="pyfunc", func=function``. Distances that
+    suit no tree are searched by brute force.
 
     Examples
     --------
@@ -150,3 +170,39 @@ class BallTree(KDTree):
     >>> tree.query(np.radians([[51.5, -0.1]]), return_distance=False)
     array([[0]])
     """
+
+    valid_metrics: ClassVar[list[str]] = sorted({*NAMES, "pyfunc"} - {"precomputed"})
+
+    def _check_metric(self, metric: Any, params: dict[str, Any]) -> Distance:
+        distance = check_distance(metric, 2, params)
+        if distance.name == "precomputed":
+            raise ValueError(
+                "a tree cannot search under metric='precomputed': use NearestNeighbors"
+            )
+        return distance
+
+
+def _suits_a_tree(distance: Distance) -> bool:
+    return distance.in_core and distance.name in TREE_NAMES
+
+
+class _GeneralIndex:
+    """A searcher behind the methods of the core's index."""
+
+    def __init__(self, searcher: Searcher) -> None:
+        self._searcher, self.rows = searcher, searcher.rows
+
+    def nearest(self, queries: Array, k: int, *_: Any) -> tuple[Floats, Integers]:
+        return self._searcher.nearest(queries, k, None, None)[:2]
+
+    def within(self, queries: Array, radii: Floats, n_jobs: int | None, **layout: bool) -> Lists:
+        return self._searcher.within(queries, radii, None, n_jobs, **layout)
+
+    def count(self, queries: Array, radii: Floats, n_jobs: int | None) -> Integers:
+        radii, step = (
+            np.broadcast_to(radii, len(queries)),
+            _MOST_LISTED // self._searcher.n_rows + 1,
+        )
+        chunks = (slice(start, start + step) for start in range(0, len(queries), step))
+        found = (self.within(queries[rows], radii[rows], n_jobs) for rows in chunks)
+        return np.concatenate([np.diff(lists.as_csr(lists.indices)[2]) for lists in found])

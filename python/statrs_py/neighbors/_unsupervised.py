@@ -1,9 +1,8 @@
-"""Neighbour searches and graphs, without a target."""
+"""Neighbour searches, without a target."""
 
 from typing import Any, Self
 
 from statrs_py._base.estimator import atomic
-from statrs_py._inputs.parameters import check_flag
 from statrs_py._types import Matrix
 from statrs_py.neighbors._base import KNeighborsMixin, RadiusNeighborsMixin
 from statrs_py.neighbors._distance import Metric
@@ -26,8 +25,8 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
         The Minkowski exponent, from 1 to infinity.
     metric : str or callable
         "minkowski", "euclidean", "manhattan", "chebyshev" or an alias of one; "cosine",
-        "haversine", "hamming", "precomputed", or one of SciPy's names that scikit-learn takes. A
-        function of two rows is called on every pair.
+        "haversine", "hamming", "nan_euclidean", "precomputed", or one of SciPy's names that
+        scikit-learn takes. A function of two rows is called on every pair.
     metric_params : dict, optional
         Such as ``{"w": weights}``, the column weights of the Minkowski distance.
     n_jobs : int, optional
@@ -71,52 +70,3 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
             self._check_radius()
         self._fit_rows(X, self._planned_k())
         return self
-
-
-def kneighbors_graph(
-    X: Matrix,
-    n_neighbors: int,
-    *,
-    mode: str = "connectivity",
-    include_self: bool | str = False,
-    **search: Any,
-) -> Any:
-    """The CSR graph from each row of ``X`` to its nearest rows.
-
-    ``include_self="auto"`` counts a row as its own neighbour in the connectivity mode only.
-    ``search`` takes the parameters of :class:`NearestNeighbors`.
-
-    Examples
-    --------
-    >>> from statrs_py.neighbors import kneighbors_graph
-    >>> kneighbors_graph([[0], [3], [1]], 1).indices.tolist()
-    [2, 2, 0]
-    """
-    model = NearestNeighbors(n_neighbors=n_neighbors, **search).fit(X)
-    return model.kneighbors_graph(X if _includes(include_self, mode) else None, mode=mode)
-
-
-def radius_neighbors_graph(
-    X: Matrix,
-    radius: float,
-    *,
-    mode: str = "connectivity",
-    include_self: bool | str = False,
-    **search: Any,
-) -> Any:
-    """As :func:`kneighbors_graph`, for the rows at most ``radius`` away.
-
-    Examples
-    --------
-    >>> from statrs_py.neighbors import radius_neighbors_graph
-    >>> radius_neighbors_graph([[0], [3], [1]], 1.5).indices.tolist()
-    [2, 0]
-    """
-    model = NearestNeighbors(radius=radius, **search).fit(X)
-    return model.radius_neighbors_graph(X if _includes(include_self, mode) else None, mode=mode)
-
-
-def _includes(include_self: bool | str, mode: str) -> bool:
-    if include_self == "auto":
-        return mode == "connectivity"
-    return check_flag("include_self", include_self)

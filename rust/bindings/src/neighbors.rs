@@ -1,14 +1,15 @@
-//! Nearest neighbours: the search index, and votes.
+//! Nearest neighbours: the search index, donors for imputation, and work on lists of neighbours.
 
 use ndarray::{Ix1, Ix2, IxDyn};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use statrs_py_core::neighbors::donors::{self, Donations};
 use statrs_py_core::neighbors::vote::{self, Ballots, Lists};
 use statrs_py_core::neighbors::{
-    self as core, Algorithm, Answers, Kind, Layout, Metric, Options, Request, Skip,
+    self as core, Algorithm, Answers, Kind, Layout, Metric, Options, Request, Route, Skip, graph,
 };
 
-use crate::arrays::{Input1, InputDyn, Output};
+use crate::arrays::{Input1, Input2, InputDyn, Output};
 use crate::call::{exception, run};
 use crate::matrix::MatrixInput;
 
@@ -40,8 +41,15 @@ impl Index {
     fn arrays<'py>(&self, py: Python<'py>, queries: MatrixInput<'py>) -> PyResult<Arrays<'py>> {
         let data = self.data.as_ref().filter(|_| self.index.needs_data());
         let data = data.map(|data| data.bind(py).extract()).transpose()?;
-        Ok(Arrays { queries: queries.canonical()?, data })
+        let is_graph = self.index.route() == Route::Precomputed;
+        Ok(Arrays { queries: searchable(queries, is_graph)?, data })
     }
+}
+
+/// Sparse rows need rising columns. A graph's need only be distinct, and usually go by distance.
+fn searchable(input: MatrixInput<'_>, is_graph: bool) -> PyResult<MatrixInput<'_>> {
+    let serves = is_graph && !input.matrix()?.repeats_a_column().map_err(exception)?;
+    if serves { Ok(input) } else { input.canonical() }
 }
 
 #[pymethods]
@@ -67,6 +75,7 @@ impl Index {
             "cosine" => Kind::Cosine,
             "haversine" => Kind::Haversine,
             "hamming" => Kind::Hamming,
+            "nan_euclidean" => Kind::NanEuclidean,
             "precomputed" => Kind::Precomputed,
             _ => return Err(PyValueError::new_err(format!("unknown metric {metric:?}"))),
         };
@@ -75,7 +84,7 @@ impl Index {
             "brute" => Algorithm::Brute,
             _ => Algorithm::Tree,
         };
-        let input = rows.extract::<MatrixInput>()?.canonical()?;
+        let input = searchable(rows.extract()?, kind == Kind::Precomputed)?;
         let (matrix, weights) = (input.matrix()?, weights.as_ref().map(Input1::slice));
         let index = run(rows.py(), n_jobs, |context| {
             let metric = Metric::new(kind, weights, matrix.n_cols())?;
@@ -175,6 +184,34 @@ impl Index {
     }
 }
 
+/// Rows with missing cells, which are NaN.
+#[pyclass(frozen, module = "statrs_py._statrs.neighbors")]
+struct Donors(donors::Donors);
+
+#[pymethods]
+impl Donors {
+    #[new]
+    fn new(py: Python<'_>, rows: MatrixInput<'_>) -> PyResult<Self> {
+        let rows = rows.matrix()?;
+        run(py, None, |context| donors::Donors::new(context, rows)).map(Self)
+    }
+
+    /// For each missing cell of the queries, its donors' distances and values.
+    fn nearest<'py>(
+        &self,
+        py: Python<'py>,
+        queries: MatrixInput<'py>,
+        k: usize,
+    ) -> PyResult<(Output<'py, f64, Ix2>, Output<'py, f64, Ix2>)> {
+        let queries = queries.matrix()?;
+        let shape = [donors::count_missing(queries, 0..queries.n_rows()), k];
+        let (mut distances, mut values) = (Output::new(py, shape)?, Output::new(py, shape)?);
+        let out = Donations { distances: distances.slice_mut(), values: values.slice_mut() };
+        run(py, None, |context| self.0.nearest(context, queries, k, out))?;
+        Ok((distances, values))
+    }
+}
+
 /// Lists are the rows of a matrix, unless there are offsets.
 fn lists<'a>(shape: &[usize], offsets: &'a Option<Input1<i64>>) -> Lists<'a> {
     let width = shape.last().copied().unwrap_or(0);
@@ -192,6 +229,34 @@ fn inverse_distances<'py>(
     let distances = distances.slice();
     run(py, None, |_| vote::inverse_distances(lists, distances, out))?;
     Ok(weights)
+}
+
+#[pyfunction]
+fn neighbor_means<'py>(
+    py: Python<'py>,
+    neighbors: Input2<i64>,
+    values: Input1<f64>,
+    floors: Option<Input2<f64>>,
+    n_jobs: Option<isize>,
+) -> PyResult<Floats<'py>> {
+    let mut means = Output::new(py, neighbors.shape()[0])?;
+    let (neighbors, values, out) = (neighbors.slice(), values.slice(), means.slice_mut());
+    let floors = floors.as_ref().map(Input2::slice);
+    run(py, n_jobs, |context| graph::neighbor_means(context, neighbors, values, floors, out))?;
+    Ok(means)
+}
+
+#[pyfunction]
+fn order_by_value<'py>(
+    py: Python<'py>,
+    values: Input1<f64>,
+    offsets: Input1<i64>,
+) -> PyResult<Integers<'py>> {
+    let (lists, values) = (Lists::Ragged(offsets.slice()), values.slice());
+    let mut order = Output::new(py, values.len())?;
+    let out = order.slice_mut();
+    run(py, None, |context| graph::order_by_value(context, lists, values, out))?;
+    Ok(order)
 }
 
 /// The fields of [`Ballots`], as attributes.
@@ -245,6 +310,9 @@ fn shares<'py>(
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Index>()?;
+    module.add_class::<Donors>()?;
+    module.add_function(wrap_pyfunction!(neighbor_means, module)?)?;
+    module.add_function(wrap_pyfunction!(order_by_value, module)?)?;
     module.add_function(wrap_pyfunction!(inverse_distances, module)?)?;
     module.add_function(wrap_pyfunction!(winners, module)?)?;
     module.add_function(wrap_pyfunction!(shares, module)?)

@@ -25,7 +25,7 @@ impl Index {
         if self.needs_data() {
             self.check_shape(data.unwrap_or(queries))?;
         }
-        queries.check_finite(context, "the query array X")?;
+        self.check_queries(context, queries)?;
         Ok(self.batching(queries.n_rows(), context.threads()))
     }
 

@@ -10,6 +10,7 @@ use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
 use super::metric::{Kind, Metric, SAFE_SUMS, SEQUENTIAL_COLUMNS, power, share};
+use super::missing::block_squares;
 use crate::simd::Real;
 
 /// Points estimated at once.
@@ -30,6 +31,7 @@ pub enum Norm {
     Power(f64),
     Canberra,
     BrayCurtis,
+    SharedSquares,
 }
 
 impl Norm {
@@ -40,6 +42,7 @@ impl Norm {
             Kind::Hamming => Self::Count,
             Kind::Canberra => Self::Canberra,
             Kind::BrayCurtis => Self::BrayCurtis,
+            Kind::NanEuclidean => Self::SharedSquares,
             _ => Self::Squares,
         }
     }
@@ -59,7 +62,7 @@ impl Norm {
             Self::Squares => gap * gap,
             Self::Count => f64::from(gap != 0.0),
             Self::Power(p) => libm::pow(gap.abs(), p),
-            Self::Canberra | Self::BrayCurtis => 0.0,
+            Self::Canberra | Self::BrayCurtis | Self::SharedSquares => 0.0,
         }
     }
 }
@@ -119,7 +122,7 @@ impl Filter {
     pub fn new(metric: Arc<Metric>, norm: Norm) -> Self {
         let n_cols = metric.n_cols as f64;
         let (mut stretch, mut spread) = (1.0, 1.0);
-        let mut is_exact = metric.kind == Kind::Hamming;
+        let mut is_exact = matches!(metric.kind, Kind::Hamming | Kind::NanEuclidean);
         if let Kind::Minkowski(p) = metric.kind {
             let (q, power) = match norm {
                 Norm::Squares => (2.0, 2),
@@ -154,6 +157,7 @@ impl Filter {
         match self.metric.kind {
             Kind::Minkowski(_) => self.norm.term(distance * scale * self.stretch),
             Kind::SquaredEuclidean => distance * scale * scale,
+            Kind::NanEuclidean => distance * distance,
             Kind::Cosine => 2.0 * distance * scale * scale,
             Kind::Haversine => (2.0 * libm::sin(0.5 * distance.min(PI)) * scale).powi(2),
             Kind::Hamming => distance * self.metric.n_cols as f64,
@@ -166,7 +170,9 @@ impl Filter {
     pub fn distance_from(&self, estimate: f64) -> Option<f64> {
         match self.norm {
             _ if !self.is_exact => None,
-            Norm::Squares => SAFE_SUMS.contains(&estimate).then(|| estimate.sqrt()),
+            Norm::Squares | Norm::SharedSquares => {
+                SAFE_SUMS.contains(&estimate).then(|| estimate.sqrt())
+            }
             Norm::Sum => SAFE_SUMS.contains(&estimate).then_some(estimate),
             Norm::Largest => Some(estimate),
             Norm::Count => Some(estimate / self.metric.n_cols as f64),
@@ -243,6 +249,9 @@ impl Filter {
                     *part = share(*part, whole);
                 }
                 parts
+            }
+            Norm::SharedSquares => {
+                block_squares(simd, query.iter().copied().enumerate(), bytemuck::cast_slice(block))
             }
             _ => self.estimate::<S, f64, false>(simd, query, block.as_flattened(), BLOCK),
         }

@@ -14,7 +14,7 @@ use super::screen::{Coding, Plan, Screen};
 use super::search::{Emit, Search};
 use super::sparse::{self, InvertedIndex};
 use super::tree::KdTree;
-use super::{choose, precomputed, scan};
+use super::{choose, missing, precomputed, scan};
 use crate::data::Matrix;
 use crate::memory::reserve;
 use crate::{Context, Result, ensure, invalid};
@@ -100,7 +100,9 @@ impl Index {
             "a tree of no points can have {MOST_COLUMNS_WITHOUT_ROWS} columns, but X has {n_cols}"
         );
         let is_copied = algorithm == Algorithm::Tree && !metric.is_spherical();
-        let fingerprints = if options.may_change && !is_copied && !data.is_sparse() {
+        let fingerprints = if metric.kind == Kind::NanEuclidean {
+            missing::check_cells(data, "X").map(|()| Fingerprints::default())?
+        } else if options.may_change && !is_copied && !data.is_sparse() {
             Fingerprints::new(context, data)?
         } else {
             data.check_finite(context, "X").map(|()| Fingerprints::default())?
@@ -208,6 +210,15 @@ impl Index {
     /// Whether the index has its own copy of the rows, and no use for the caller's.
     pub fn holds_rows(&self) -> bool {
         self.route() == Route::Tree && !self.needs_data()
+    }
+
+    /// Requires values that the distance can take.
+    pub(super) fn check_queries(&self, context: &Context, queries: Matrix) -> Result<()> {
+        const NAME: &str = "the query array X";
+        match self.filter.metric.kind {
+            Kind::NanEuclidean => missing::check_cells(queries, NAME),
+            _ => queries.check_finite(context, NAME),
+        }
     }
 
     pub(super) fn check_shape(&self, data: Matrix) -> Result<()> {

@@ -40,6 +40,8 @@ pub enum Kind {
     Canberra,
     /// `Σ |xⱼ − yⱼ| / Σ |xⱼ + yⱼ|`, where 0 / 0 is 0.
     BrayCurtis,
+    /// The Euclidean distance over the columns that are not NaN in either row, scaled up to all.
+    NanEuclidean,
     /// Each query lists its distances to the rows.
     Precomputed,
 }
@@ -97,7 +99,7 @@ impl Metric {
 
     /// Whether the distance is a ratio, which no gap in a column bounds.
     pub(super) fn is_ratio(&self) -> bool {
-        matches!(self.kind, Kind::Canberra | Kind::BrayCurtis)
+        matches!(self.kind, Kind::Canberra | Kind::BrayCurtis | Kind::NanEuclidean)
     }
 
     /// A power of two that keeps the sums of a [ratio](Self::is_ratio) from overflowing.

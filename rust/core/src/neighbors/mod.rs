@@ -5,7 +5,8 @@
 //! be a neighbour, and has those measured. So all paths return the same bits.
 //!
 //! `index` builds a path, with `choose` to weigh a tree against brute force. `batch` shares the
-//! queries of a `request` among threads, and `vote` turns neighbours into predictions.
+//! queries of a `request` among threads, and `vote` and `graph` work on the neighbours found.
+//! `donors` is the search for imputation, under the distance of `missing`.
 //!
 //! `pairs` lists and counts the pairs between two trees, and `density` sums a kernel over one.
 
@@ -13,12 +14,15 @@ mod batch;
 mod choose;
 mod collect;
 pub mod density;
+pub mod donors;
 mod duplicates;
 mod filter;
 mod fingerprints;
+pub mod graph;
 mod grouping;
 mod index;
 mod metric;
+mod missing;
 mod pair;
 pub mod pairs;
 mod precomputed;

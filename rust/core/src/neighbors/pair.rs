@@ -7,6 +7,7 @@ use super::metric::{
     Kind, LARGEST_WHOLE_POWER, Metric, SAFE_SUMS, SEQUENTIAL_COLUMNS, power, power_of_two, rescale,
     root, share,
 };
+use super::missing;
 use crate::memory::reserve;
 use crate::simd::Real;
 use crate::{Result, dispatch};
@@ -105,6 +106,9 @@ impl<'a> Pair<'a> {
             Kind::Hamming => {
                 let differing = self.point.iter().zip(&self.query).filter(|(x, y)| x != y);
                 differing.count() as f64 / self.metric.n_cols as f64
+            }
+            Kind::NanEuclidean => {
+                dispatch!(_ => missing::distance(&self.point[..self.metric.n_cols], &self.query))
             }
             Kind::Precomputed => unreachable!("precomputed distances are read, not measured"),
         }

@@ -32,7 +32,7 @@ impl Skip {
 
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
-    /// If sparse, with rising columns in each row.
+    /// If sparse, with rising columns in each row; or distinct ones, for precomputed distances.
     pub queries: Matrix<'a>,
     /// The indexed rows, if the index [needs them](Index::needs_data).
     pub data: Option<Matrix<'a>>,

@@ -30,7 +30,7 @@ impl Lists<'_> {
         }
     }
 
-    fn get(self, query: usize) -> Range<usize> {
+    pub(super) fn get(self, query: usize) -> Range<usize> {
         match self {
             Self::Even(k) => query * k..(query + 1) * k,
             Self::Ragged(offsets) => offsets[query] as usize..offsets[query + 1] as usize,

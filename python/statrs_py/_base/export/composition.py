@@ -1,0 +1,134 @@
+"""Which converter each class has, and finding our models inside scikit-learn's."""
+
+import copy
+import importlib
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.compose import ColumnTransformer
+from sklearn.model_selection._search import BaseSearchCV
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_is_fitted
+
+from statrs_py._base.export import bayes, kernel_machines, linear, neighbours, tables
+from statrs_py._base.export.twins import inexact, unfitted_twin
+from statrs_py._base.state import Persistent
+from statrs_py.preprocessing import TableEncoder
+
+Converter = Callable[[Any, type], Any]
+
+_FAMILIES: list[tuple[str, str, Converter]] = [
+    ("linear_model", "LogisticRegression LogisticRegressionCV", linear.logistic),
+    ("linear_model", "Perceptron SGDClassifier", linear.linear),
+    ("svm", "LinearSVC LinearSVR", linear.linear),
+    ("svm", "SVC SVCCV NuSVC SVR NuSVR OneClassSVM", kernel_machines.kernel_machine),
+    ("naive_bayes", "GaussianNB", bayes.gaussian),
+    ("naive_bayes", "MultinomialNB", bayes.multinomial),
+    ("naive_bayes", "ComplementNB", bayes.complement),
+    ("naive_bayes", "BernoulliNB", bayes.bernoulli),
+    ("naive_bayes", "CategoricalNB", bayes.categorical),
+    ("neighbors", "NearestNeighbors KNeighborsClassifierCV", neighbours.searcher),
+    ("neighbors", "KNeighborsClassifier RadiusNeighborsClassifier", neighbours.searcher),
+    ("neighbors", "KNeighborsRegressor RadiusNeighborsRegressor", neighbours.searcher),
+    ("neighbors", "KNeighborsTransformer RadiusNeighborsTransformer", neighbours.searcher),
+    ("neighbors", "LocalOutlierFactor", neighbours.outlier_factor),
+    ("neighbors", "KDTree BallTree", neighbours.tree),
+    ("spatial", "KDTree", neighbours.spatial_tree),
+    ("preprocessing", "TableEncoder", tables.table_encoder),
+]
+CONVERTERS = {
+    f"{family}.{name}": converter
+    for family, names, converter in _FAMILIES
+    for name in names.split()
+}
+
+# The others have the same module and name in scikit-learn, without any "CV".
+_PEERS = {
+    "preprocessing.TableEncoder": "sklearn.compose.ColumnTransformer",
+    "spatial.KDTree": "scipy.spatial.KDTree",
+}
+
+
+def export(model: Any) -> Any:
+    if not isinstance(model, Persistent | BaseEstimator):
+        raise TypeError(f"model must be a fitted estimator or a tree, got a {type(model).__name__}")
+    if isinstance(model, Persistent):
+        _find(model)
+    if isinstance(model, BaseEstimator):
+        check_is_fitted(model)
+    return _converted(model)
+
+
+def _find(model: Persistent) -> tuple[Converter, type]:
+    package, _, module = type(model).__module__.partition(".")
+    name = f"{module.split('.')[0]}.{type(model).__name__}"
+    if package != "statrs_py":
+        raise TypeError(
+            f"cannot convert a {type(model).__name__}: the code of a subclass would be lost"
+        )
+    if name not in CONVERTERS:
+        raise TypeError(f"scikit-learn has no equivalent of {name}. Keep it with statrs_py.save")
+    module, _, peer = _PEERS.get(name, f"sklearn.{name.removesuffix('CV')}").rpartition(".")
+    return CONVERTERS[name], getattr(importlib.import_module(module), peer)
+
+
+def _converted(value: Any) -> Any:
+    """A deep copy, with scikit-learn's model for each of ours."""
+    if isinstance(value, Persistent):
+        converter, peer = _find(value)
+        if isinstance(value, BaseEstimator) and not any(name.endswith("_") for name in vars(value)):
+            # An ensemble keeps the model that it clones.
+            return unfitted_twin(value, peer, transformers=[])
+        return converter(value, peer)
+    if isinstance(value, BaseSearchCV) and hasattr(value, "cv_results_"):
+        check_is_fitted(value, "best_estimator_", msg="this %(name)s has no model: set refit=True")
+        return _converted(value.best_estimator_)
+    if isinstance(value, BaseEstimator):
+        return _converted_container(value)
+    if type(value) in (list, tuple):
+        return type(value)(map(_converted, value))
+    if isinstance(value, dict):
+        twin = copy.copy(value)
+        for key, item in value.items():
+            twin[key] = _converted(item)
+        return twin
+    if type(value) is np.ndarray and value.dtype == object and value.ndim > 0:
+        return np.frompyfunc(_converted, 1, 1)(value)
+    # Calibration keeps its models in plain objects.
+    if type(value).__module__ == "sklearn.calibration":
+        return _converted_container(value)
+    return copy.deepcopy(value)
+
+
+def _converted_container(container: Any) -> Any:
+    twin = copy.copy(container)
+    vars(twin).update(_converted(vars(container)))
+    if isinstance(container, Pipeline):
+        pairs = zip(container.steps, twin.steps, strict=True)
+        steps = [(old, new) for (_, old), (_, new) in pairs if isinstance(old, BaseEstimator)]
+        for (old, new), (old_next, new_next) in pairwise(steps):
+            if isinstance(encoder := _end(old, -1), TableEncoder):
+                _connect(encoder, _end(new, -1), _end(old_next, 0), _end(new_next, 0))
+    return twin
+
+
+def _end(step: Any, position: int) -> Any:
+    """The first or last step within a step."""
+    while isinstance(step, Pipeline):
+        step = step[position]
+    return step
+
+
+def _connect(encoder: Any, columns: ColumnTransformer, old_next: Any, new_next: Any) -> None:
+    """The encoder's twin gives no frames, and some models take sparse rows only here."""
+    if isinstance(new_next, BaseEstimator) and not get_tags(new_next).input_tags.sparse:
+        columns.sparse_output_ = False
+    if "feature_names_in_" in getattr(new_next, "__dict__", ()):
+        if not isinstance(old_next, Persistent) or isinstance(old_next, TableEncoder):
+            cause = "the next step needs the names of its outputs. Fit without set_output"
+            raise inexact(encoder, cause)
+        del new_next.feature_names_in_

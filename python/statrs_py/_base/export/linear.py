@@ -1,0 +1,28 @@
+"""Models that predict from ``coef_`` and ``intercept_``."""
+
+from typing import Any
+
+from statrs_py._base.export.twins import copy_attributes, parameters_of, unfitted_twin
+from statrs_py._base.linear_classifier import dense_coefficients
+
+
+def linear(model: Any, peer: type, **settings: Any) -> Any:
+    twin = unfitted_twin(model, peer, **settings)
+    twin.coef_ = dense_coefficients(model.coef_).copy()
+    return copy_attributes(model, twin, "classes_ intercept_ n_iter_ t_")
+
+
+def logistic(model: Any, peer: type) -> Any:
+    """The penalty is spelt as this release of scikit-learn spells it."""
+    c, l1_ratio = model._penalty()
+    defaults = parameters_of(peer)
+    # Under "liblinear", older releases give each class's probability against the rest.
+    spelt = {"solver": "saga" if l1_ratio else "lbfgs", "l1_ratio": l1_ratio}
+    spelt |= {"alpha": 1 / c} if "alpha" in defaults else {"C": c}
+    if defaults.get("penalty") == "l2":
+        spelt |= {"penalty": "elasticnet"} if l1_ratio else {"l1_ratio": None}
+    unused = {name: defaults.get(name) for name in ("C", "penalty", "dual", "intercept_scaling")}
+    twin = linear(model, peer, **unused | spelt)
+    # Cross-validation has a count for every fit on a fold.
+    twin.n_iter_ = twin.n_iter_.max(keepdims=True).ravel()
+    return twin

@@ -1,0 +1,117 @@
+"""Models that hold their rows, which scikit-learn indexes anew."""
+
+import copy
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_matrix, issparse
+from sklearn import neighbors
+
+from statrs_py._base.export.twins import agree, copy_attributes, inexact, probed, unfitted_twin
+from statrs_py._types import Array, Floats, Matrix
+
+# The distances to so many neighbours are compared.
+_PROBED_NEIGHBORS = 8
+
+
+def searcher(model: Any, peer: type) -> Any:
+    """Any estimator that searches: scikit-learn's ``_fit`` builds its index and nothing else."""
+    state = model._get_state()
+    rows = _double_copy(state["points"])
+    settings = _metric_settings(model.effective_metric_, model.effective_metric_params_)
+    settings["algorithm"] = _choose_algorithm(model, rows, settings)
+    if hasattr(model, "candidates_"):
+        settings["n_neighbors"] = model.n_neighbors_
+    twin = unfitted_twin(model, peer, **settings)
+    targets = None
+    if "_codes" in state:
+        codes = np.column_stack(state["_codes"]).astype(np.intp)
+        targets = codes if model.outputs_2d_ else codes[:, 0]
+    elif "_y" in state:
+        targets = state["_y"].copy()
+    with warnings.catch_warnings(action="ignore"):
+        twin._fit(rows, targets)
+    twin._n_features_out = twin.n_samples_fit_
+    return _same_output(model, copy_attributes(model, twin, "classes_ outlier_label_"))
+
+
+def outlier_factor(model: Any, peer: type) -> Any:
+    """With the neighbours that we found: among equidistant ones, a new fit would take others."""
+    twin = searcher(model, peer)
+    copy_attributes(model, twin, "n_neighbors_ negative_outlier_factor_ offset_")
+    distances, indices = model.kneighbors(n_neighbors=model.n_neighbors_)
+    twin._distances_fit_X_ = distances
+    twin._lrd = twin._local_reachability_density(distances, indices)
+    return twin
+
+
+def tree(model: Any, peer: type) -> Any:
+    metric, options = model._distance.describe()
+    return _build_tree(model, peer, model.data, metric, options, None)
+
+
+def spatial_tree(model: Any, peer: type) -> Any:
+    return peer(np.array(model.data), model.leafsize, boxsize=getattr(model, "boxsize", None))
+
+
+def _build_tree(
+    model: Any,
+    peer: type,
+    rows: Array,
+    metric: Any,
+    options: dict[str, Any],
+    weights: Floats | None,
+) -> Any:
+    options = {name: copy.deepcopy(value) for name, value in options.items() if value is not None}
+    weights = None if weights is None else np.array(weights, dtype=np.float64)
+    try:
+        return peer(
+            np.array(rows, dtype=np.float64), metric=metric, sample_weight=weights, **options
+        )
+    except (TypeError, ValueError) as error:
+        raise inexact(model, f"its tree refuses this metric ({error})") from None
+
+
+def _same_output(model: Any, twin: Any) -> Any:
+    if container := vars(model).get("_sklearn_output_config", {}).get("transform"):
+        twin.set_output(transform=container)
+    return twin
+
+
+def _double_copy(rows: Matrix) -> Matrix:
+    """From float32 rows, scikit-learn would compute some distances in float32."""
+    return (csr_matrix(rows) if issparse(rows) else rows).astype(np.float64)
+
+
+def _metric_settings(metric: Any, options: dict[str, Any]) -> dict[str, Any]:
+    options = {name: value for name, value in options.items() if value is not None}
+    p = options.pop("p") if metric == "minkowski" else 2
+    return {"metric": metric, "p": p, "metric_params": copy.deepcopy(options) or None}
+
+
+def _choose_algorithm(model: Any, rows: Matrix, settings: dict[str, Any]) -> str:
+    """The first that finds our distances. Brute force loses digits far from the origin."""
+    if settings["metric"] == "precomputed" or callable(settings["metric"]):
+        # A tree would need the triangle inequality.
+        return "brute"
+    queries, k = rows[probed(rows.shape[0])], min(_PROBED_NEIGHBORS, rows.shape[0])
+    unnamed = copy.copy(model)
+    vars(unnamed).pop("feature_names_in_", None)
+    with warnings.catch_warnings(action="ignore"):
+        # Not every model has `kneighbors`.
+        ours = unnamed._searcher.nearest(queries, k, None, None).distances
+    scale = ours[np.isfinite(ours)].max(initial=0) or 1.0
+    cause = "it finds other distances, as it does far from the origin. Centre X, and fit again"
+    for algorithm in ("auto", "ball_tree"):
+        search = neighbors.NearestNeighbors(algorithm=algorithm, **settings)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                theirs = search.fit(rows).kneighbors(queries, k)[0]
+        except (TypeError, ValueError) as error:
+            if algorithm == "auto":
+                cause = f"it refuses this metric on these rows ({error})"
+            continue
+        if agree(ours, theirs, scale):
+            return algorithm
+    raise inexact(model, cause)

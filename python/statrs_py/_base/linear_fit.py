@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from statrs_py._base.linear_classifier import WeightedClasses, dense_coefficients
 from statrs_py._inputs.labels import encode_labels, require_few_classes
-from statrs_py._inputs.parameters import check_flag, check_integer, check_real
+from statrs_py._inputs.parameters import check_flag, check_integer, check_real, unless_unset
 from statrs_py._inputs.tables import check_rows
 from statrs_py._inputs.weights import row_weights
 from statrs_py._statrs import linear as _core
@@ -30,6 +30,8 @@ class Options(NamedTuple):
     tol: float
     max_iter: int
     n_jobs: int | None
+    is_stage: bool = False
+    """Whether a fit that reaches ``max_iter`` will go on, and so has nothing to say yet."""
 
 
 class Partitions(NamedTuple):
@@ -61,7 +63,7 @@ def check_options(
     model: Any, loss: str, c: float, l1_ratio: float, *, gradient_descent: bool = False
 ) -> Options:
     """Adds the parameters that both estimators have."""
-    check_real("intercept_scaling", model.intercept_scaling, 0)
+    check_real("intercept_scaling", unless_unset(model.intercept_scaling, 1.0), 0)
     return Options(
         loss,
         c,
@@ -113,6 +115,8 @@ def solve_linear(
     model.classes_ = classes
     model.coef_, model.intercept_ = weighted.expand(coef, intercept, softmax=softmax)
     model.converged_, model.violation_ = outcome == "converged", violation
+    if options.is_stage and n_iter == options.max_iter:
+        return n_iter, found["losses"]
     if model.verbose:
         print(f"{type(model).__name__}: {outcome.replace('_', ' ')} {_after(n_iter, violation)}")
     if not model.converged_:

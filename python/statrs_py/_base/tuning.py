@@ -137,7 +137,9 @@ class Scorer:
             self._scorer = find_scorer(scoring)
             # What `make_scorer` makes only calls this method. Anything else may need a real model.
             wanted = getattr(self._scorer, "_response_method", ())
-            if weights is not None and not _takes_weights(self._scorer):
+            if _declines_weights(self._scorer):
+                self._weights = None
+            elif weights is not None and not _takes_weights(self._scorer):
                 message = f"scoring={scoring!r} takes no sample_weight, so its rows count equally"
                 warn_caller(message, UserWarning)
                 self._weights = None
@@ -191,6 +193,16 @@ def find_scorer(scoring: Any) -> Any:
     if not isinstance(scoring, str) and not callable(scoring):
         raise TypeError(f"scoring must be a scorer's name, a callable or None, got {scoring!r}")
     return check_scoring(scoring=scoring)
+
+
+def _declines_weights(scorer: Any) -> bool:
+    """Whether it was told ``set_score_request(sample_weight=False)``, under metadata routing."""
+    from sklearn import get_config
+    from sklearn.utils.metadata_routing import get_routing_for_object
+
+    if not get_config()["enable_metadata_routing"]:
+        return False
+    return get_routing_for_object(scorer).score.requests.get("sample_weight") is False
 
 
 def _takes_weights(scorer: Any) -> bool:

@@ -61,3 +61,8 @@ def require_unmasked(name: str, value: Any) -> None:
     """Converting a masked array would silently uncover its masked entries."""
     if type(value) is not np.ndarray and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries: fill or drop them")
+
+
+def unless_unset(value: Any, default: Any = None) -> Any:
+    """scikit-learn's ``get_params`` has a word for a default that is about to change or to go."""
+    return default if isinstance(value, str) and value in ("warn", "deprecated") else value

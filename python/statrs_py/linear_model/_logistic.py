@@ -1,24 +1,28 @@
 """Binary and multinomial logistic regression."""
 
 import math
-import warnings
 from typing import Any, Self
 
 import numpy as np
 
+from statrs_py._base.callbacks import CallbackMixin, fit_with_callbacks
 from statrs_py._base.estimator import Estimator, atomic
 from statrs_py._base.linear_classifier import LinearClassifierMixin
 from statrs_py._base.linear_fit import Options, check_options, fit_linear
-from statrs_py._inputs.parameters import check_choice, check_flag, check_real
+from statrs_py._base.state import State
+from statrs_py._inputs.parameters import check_choice, check_flag, check_real, unless_unset
+from statrs_py._inputs.tables import require_fitted
 from statrs_py._statrs import predictor as _core
 from statrs_py._types import Floats, Matrix, RandomSource
+from statrs_py._warn import warn_caller
 from statrs_py.linear_model._summary import CoefficientSummary, summarise
 
-SOLVERS = ("lbfgs", "gd", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
+_PEER_SOLVERS = "auto liblinear newton-cd newton-cd-gram newton-cg newton-cholesky sag saga"
+_SOLVERS = ("lbfgs", "gd", *_PEER_SOLVERS.split())
 _PENALTIES = ("deprecated", "l2", "l1", "elasticnet", None)
 
 
-class LogisticRegression(LinearClassifierMixin, Estimator):
+class LogisticRegression(CallbackMixin, LinearClassifierMixin, Estimator):
     """Logistic regression, multinomial for more than two classes.
 
     Minimises ``C Σ wᵢ logloss + l1_ratio ‖coef‖₁ + (1 − l1_ratio) ‖coef‖² / 2``. The intercept is
@@ -28,6 +32,8 @@ class LogisticRegression(LinearClassifierMixin, Estimator):
     ----------
     penalty : {"l2", "l1", "elasticnet", None}, optional
         Another way to say ``l1_ratio=0``, ``l1_ratio=1``, the given ``l1_ratio`` and ``C=inf``.
+    alpha : float, default=1.0
+        The penalty's strength, ``1 / C``; 0 for no penalty. Set either this or ``C``.
     C : float, default=1.0
         The inverse of the penalty's strength; ``inf`` for no penalty.
     l1_ratio : float, default=0.0
@@ -47,7 +53,7 @@ class LogisticRegression(LinearClassifierMixin, Estimator):
         No effect: the solvers are deterministic.
     solver : str, default="lbfgs"
         "lbfgs" is a quasi-Newton method that starts from an estimated Hessian, and "gd" is gradient
-        descent. "liblinear", "newton-cg", "newton-cholesky", "sag" and "saga" run "lbfgs".
+        descent. The names of scikit-learn's other solvers, and "auto", run "lbfgs".
     max_iter : int, default=10000
         The most iterations of the whole fit.
     verbose : int, default=0
@@ -66,6 +72,7 @@ class LogisticRegression(LinearClassifierMixin, Estimator):
         If False, a ``ConvergenceWarning`` has said why.
     violation_ : float
         The smallest ``tol`` that the result meets.
+    solver_ : {"lbfgs", "gd"}
     n_iter_ : ndarray of shape (1,)
     loss_curve_ : ndarray of shape (n_iter_ + 1,)
         The least objective known at the start and after each iteration, divided by ``C Σ wᵢ``.
@@ -88,6 +95,7 @@ class LogisticRegression(LinearClassifierMixin, Estimator):
         self,
         penalty: str | None = "deprecated",
         *,
+        alpha: float = 1.0,
         C: float = 1.0,
         l1_ratio: float | None = 0.0,
         dual: bool = False,
@@ -103,6 +111,7 @@ class LogisticRegression(LinearClassifierMixin, Estimator):
         n_jobs: int | None = None,
     ) -> None:
         self.penalty = penalty
+        self.alpha = alpha
         self.C = C
         self.l1_ratio = l1_ratio
         self.dual = dual
@@ -118,7 +127,7 @@ class LogisticRegression(LinearClassifierMixin, Estimator):
         self.n_jobs = n_jobs
 
     @atomic
-    def fit(self, X: Matrix, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Matrix, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Find the coefficients.
 
         Parameters
@@ -127,15 +136,29 @@ class LogisticRegression(LinearClassifierMixin, Estimator):
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), optional
             How many times each row counts.
+        **params
+            For the callbacks, through scikit-learn's metadata routing.
 
         Returns
         -------
         self
         """
         options, warm = self._options(), check_flag("warm_start", self.warm_start)
-        n_iter, self.loss_curve_ = fit_linear(self, X, y, sample_weight, options, warm=warm)
-        self.n_iter_ = np.array([n_iter], dtype=np.int32)
+
+        def fit(limit: int = options.max_iter) -> int:
+            stage = options._replace(max_iter=limit, is_stage=limit < options.max_iter)
+            n_iter, self.loss_curve_ = fit_linear(self, X, y, sample_weight, stage, warm=warm)
+            self.n_iter_ = np.array([n_iter], dtype=np.int32)
+            return n_iter
+
+        fit_with_callbacks(self, fit, options.max_iter, X, y, sample_weight, params)
         return self
+
+    @property
+    def solver_(self) -> str:
+        """The method that ``solver`` stands for."""
+        require_fitted(self, "coef_")
+        return "gd" if self.solver == "gd" else "lbfgs"
 
     def predict_proba(self, X: Matrix) -> Floats:
         """The probability of each class, in the order of ``classes_``.
@@ -205,21 +228,40 @@ class LogisticRegression(LinearClassifierMixin, Estimator):
         """
         return summarise(self, self._options(), X, y, sample_weight, level, robust)
 
+    @classmethod
+    def _migrate(cls, state: State, version: int) -> State:
+        return state | {"alpha": 1.0} if version == 1 else state
+
     def _options(self) -> Options:
-        check_flag("dual", self.dual)
-        solver = check_choice("solver", self.solver, SOLVERS)
-        return check_options(self, "logistic", *self._penalty(), gradient_descent=solver == "gd")
+        return self._options_at(*self._penalty())
+
+    def _options_at(self, c: float, l1_ratio: float) -> Options:
+        check_flag("dual", unless_unset(self.dual, False))
+        solver = check_choice("solver", self.solver, _SOLVERS)
+        return check_options(self, "logistic", c, l1_ratio, gradient_descent=solver == "gd")
 
     def _penalty(self) -> tuple[float, float]:
         """``C`` and ``l1_ratio``, after ``penalty`` has had its say."""
         penalty = check_choice("penalty", self.penalty, _PENALTIES)
-        c = check_real("C", self.C, 0, math.inf, "(]")
+        c = check_real("C", unless_unset(self.C, 1.0), 0, math.inf, "(]")
+        strength = f"C={c:g}"
+        if (alpha := check_real("alpha", self.alpha, 0, math.inf, "[)")) != 1:
+            if c != 1:
+                raise ValueError(
+                    f"set alpha or its inverse C, not both: got {alpha=:g} and C={c:g}"
+                )
+            c, strength = inverse(alpha), f"{alpha=:g}"
         if self.l1_ratio is None and penalty == "elasticnet":
             raise ValueError("l1_ratio must be specified when penalty is 'elasticnet'")
         given = 0.0 if self.l1_ratio is None else check_real("l1_ratio", self.l1_ratio, 0, 1, "[]")
         ratio = {"l2": 0.0, "l1": 1.0, None: 0.0}.get(penalty, given)
         if given not in (0.0, ratio):
-            warnings.warn(f"penalty={penalty!r} overrides l1_ratio={given:g}", stacklevel=5)
+            warn_caller(f"penalty={penalty!r} overrides l1_ratio={given:g}", UserWarning)
         if penalty is None and c not in (1.0, math.inf):
-            warnings.warn(f"penalty=None overrides C={c:g}", stacklevel=5)
+            warn_caller(f"penalty=None overrides {strength}", UserWarning)
         return math.inf if penalty is None else c, ratio
+
+
+def inverse(strength: float) -> float:
+    """From ``alpha`` to ``C``, or back."""
+    return 1 / strength if strength else math.inf

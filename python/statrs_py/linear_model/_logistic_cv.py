@@ -2,22 +2,32 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from statrs_py._base.callbacks import fit_with_callbacks
 from statrs_py._base.estimator import atomic
-from statrs_py._base.linear_fit import Options, check_options, require_classes
+from statrs_py._base.linear_fit import require_classes
 from statrs_py._base.tuning import Scorer, best_setting, check_grid, find_scorer, make_folds
 from statrs_py._inputs.labels import encode_labels
-from statrs_py._inputs.parameters import check_choice, check_flag, check_integer, check_real
+from statrs_py._inputs.parameters import (
+    check_choice,
+    check_flag,
+    check_integer,
+    check_real,
+    unless_unset,
+)
 from statrs_py._inputs.tables import check_rows, require_fitted
 from statrs_py._inputs.weights import check_sample_weight
 from statrs_py._types import Array, Floats, Matrix, RandomSource
 from statrs_py._warn import warn_caller
-from statrs_py.linear_model._logistic import SOLVERS, LogisticRegression
+from statrs_py.linear_model._logistic import LogisticRegression, inverse
 from statrs_py.linear_model._paths import Paths, Training
+
+_N_PENALTIES = 10
 
 
 class LogisticRegressionCV(LogisticRegression):
@@ -29,6 +39,9 @@ class LogisticRegressionCV(LogisticRegression):
 
     Parameters
     ----------
+    alphas : int, list of float or None, default=None
+        The values of ``alpha``, which is ``1 / C``, or how many to space evenly in the logarithm
+        from 1e4 to 1e-4. Set either this or ``Cs``.
     Cs : int or list of float, default=10
         The values of ``C``, or how many to space evenly in the logarithm from 1e-4 to 1e4.
     l1_ratios : list of float or None, default=None
@@ -62,8 +75,9 @@ class LogisticRegressionCV(LogisticRegression):
         No effect, since the intercept is not penalised.
     random_state : int, Generator or None, default=None
         No effect: the solvers are deterministic. To shuffle the folds, pass a splitter.
-    use_legacy_attributes : bool, default=True
+    use_legacy_attributes : bool or None, default=None
         Whether the attributes have the shapes of scikit-learn up to 1.9, not those listed below.
+        None means yes, unless ``alphas``, which came with 1.10, is given.
         ``C_`` and ``l1_ratio_`` then repeat for each row of ``coef_``. ``scores_`` and
         ``coefs_paths_`` are dictionaries by the class of such a row, and ``n_iter_`` has a first
         axis of length 1. Their other axes begin (n_folds, n_Cs, n_l1_ratios), without the last
@@ -71,8 +85,8 @@ class LogisticRegressionCV(LogisticRegression):
 
     Attributes
     ----------
-    C_, l1_ratio_ : float
-    Cs_, l1_ratios_ : ndarray
+    alpha_, C_, l1_ratio_ : float
+    alphas_, Cs_, l1_ratios_ : ndarray
         The grid. ``l1_ratios_`` is ``[None]`` if ``l1_ratios`` is None.
     scores_ : ndarray of shape (n_folds, n_l1_ratios, n_Cs)
     coefs_paths_ : ndarray of shape (n_folds, n_l1_ratios, n_Cs, len(coef_), n_features + 1)
@@ -107,7 +121,8 @@ class LogisticRegressionCV(LogisticRegression):
     def __init__(
         self,
         *,
-        Cs: int | Sequence[float] | Floats = 10,
+        alphas: int | Sequence[float] | Floats | None = None,
+        Cs: int | Sequence[float] | Floats = _N_PENALTIES,
         l1_ratios: Sequence[float] | Floats | None = None,
         fit_intercept: bool = True,
         cv: Any = None,
@@ -123,8 +138,9 @@ class LogisticRegressionCV(LogisticRegression):
         refit: bool = True,
         intercept_scaling: float = 1.0,
         random_state: RandomSource = None,
-        use_legacy_attributes: bool = True,
+        use_legacy_attributes: bool | None = None,
     ) -> None:
+        self.alphas = alphas
         self.Cs = Cs
         self.l1_ratios = l1_ratios
         self.fit_intercept = fit_intercept
@@ -144,7 +160,9 @@ class LogisticRegressionCV(LogisticRegression):
         self.use_legacy_attributes = use_legacy_attributes
 
     @atomic
-    def fit(self, X: Matrix, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self, X: Matrix, y: Any, sample_weight: Any = None, *, groups: Any = None, **params: Any
+    ) -> Self:
         """Score every setting on every fold, and keep the best.
 
         Parameters
@@ -155,19 +173,26 @@ class LogisticRegressionCV(LogisticRegression):
             How many times each row counts, in the fits and in the scores.
         groups : array-like of shape (n_samples,), optional
             For a splitter such as ``GroupKFold``.
+        **params
+            For the callbacks, through scikit-learn's metadata routing.
 
         Returns
         -------
         self
         """
-        Cs, ratios = self._grid_of_c(), self._grid_of_ratios()
+        search = partial(self._search, X, y, sample_weight, groups)
+        fit_with_callbacks(self, search, None, X, y, sample_weight, params)
+        return self
+
+    def _search(self, X: Matrix, y: Any, sample_weight: Any, groups: Any) -> None:
+        (alphas, Cs), ratios = self._grids_of_alpha_and_c(), self._grid_of_ratios()
         options, refit = self._options_at(Cs[0], ratios[0]), check_flag("refit", self.refit)
-        is_legacy = check_flag("use_legacy_attributes", _given(self.use_legacy_attributes, True))
+        is_legacy = self._is_legacy()
         rows = check_rows(self, X, reset=True)
         classes, codes = encode_labels(y, rows.shape[0])
         require_classes(self, classes)
         weights = check_sample_weight(sample_weight, len(codes))
-        scorer = Scorer(_given(self.scoring), classes, codes, weights)
+        scorer = Scorer(unless_unset(self.scoring), classes, codes, weights)
         folds = make_folds(self.cv, X, classes, codes, weights, groups)
         training = Training(rows, classes, codes, weights, self.class_weight)
         paths = Paths(training, folds, Cs, ratios, options)
@@ -175,7 +200,12 @@ class LogisticRegressionCV(LogisticRegression):
 
         voters = [scores] if refit else np.split(scores, len(folds))
         best_c, best_ratio = np.transpose([best_setting(voter.T)[1] for voter in voters])
-        c, ratio = float(Cs[best_c].mean()), float(ratios[best_ratio].mean())
+        alpha, c, ratio = map(
+            float, (alphas[best_c].mean(), Cs[best_c].mean(), ratios[best_ratio].mean())
+        )
+        if not refit:
+            # The mean is of the parameter that was given.
+            alpha, c = (alpha, inverse(alpha)) if self._has_alphas() else (inverse(c), c)
         if self.verbose:
             print(f"{type(self).__name__}: chose C={c:g} and l1_ratio={ratio:g}")
         self.classes_, self.converged_, self.violation_ = classes, True, 0.0
@@ -187,8 +217,9 @@ class LogisticRegressionCV(LogisticRegression):
         self.converged_ &= paths.warn_unless_converged(type(self).__name__)
         self.violation_ = max(self.violation_, float(paths.violations.max()))
 
-        has_ratios = _given(self.l1_ratios) is not None
+        has_ratios = unless_unset(self.l1_ratios) is not None
         self.Cs_, self.l1_ratios_ = Cs, ratios if has_ratios else np.array([None])
+        self.alphas_, self.alpha_ = alphas, alpha
         self.C_: Any = c
         self.l1_ratio_: Any = ratio
         self.scores_: Any = scores
@@ -196,7 +227,6 @@ class LogisticRegressionCV(LogisticRegression):
         self.n_iter_ = paths.n_iter
         if is_legacy:
             self._reshape_as_legacy(has_ratios)
-        return self
 
     def score(self, X: Matrix, y: Any, sample_weight: Any = None) -> float:
         """The score of these rows by ``scoring``.
@@ -211,23 +241,40 @@ class LogisticRegressionCV(LogisticRegression):
         -------
         float
         """
-        if _given(self.scoring) is None:
+        if unless_unset(self.scoring) is None:
             return super().score(X, y, sample_weight)
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         return float(find_scorer(self.scoring)(self, X, y, **weights))
 
-    def _grid_of_c(self) -> Floats:
-        Cs = self.Cs
-        if isinstance(Cs, Integral):
-            Cs = np.logspace(-4, 4, check_integer("Cs", Cs, 1, 100_000))
-        return check_grid(
-            "Cs", Cs, lambda name, c: check_real(name, c, 0, math.inf, "(]"), "[0.1, 1, 10]"
+    def _is_legacy(self) -> bool:
+        choice = unless_unset(self.use_legacy_attributes)
+        return (
+            self.alphas is None if choice is None else check_flag("use_legacy_attributes", choice)
         )
+
+    def _has_alphas(self) -> bool:
+        """Whether the grid is ``alphas``. Either gives way to the other if it is 10."""
+        if self.alphas is None or _is_default_grid(self.Cs):
+            return self.alphas is not None
+        if not _is_default_grid(self.alphas):
+            raise ValueError("set alphas or their inverses Cs, not both")
+        return False
+
+    def _grids_of_alpha_and_c(self) -> tuple[Floats, Floats]:
+        has_alphas = self._has_alphas()
+        name, ends, first = ("alphas", "[)", 4) if has_alphas else ("Cs", "(]", -4)
+        values = unless_unset(getattr(self, name), _N_PENALTIES)
+        if isinstance(values, Integral):
+            values = np.logspace(first, -first, check_integer(name, values, 1, 100_000))
+        check = partial(check_real, low=0, high=math.inf, ends=ends)
+        given = check_grid(name, values, check, "[0.1, 1, 10]")
+        inverses = np.array([inverse(value) for value in given.tolist()])
+        return (given, inverses) if has_alphas else (inverses, given)
 
     def _grid_of_ratios(self) -> Floats:
         """``l1_ratios``, after ``penalty`` has had its say."""
         penalty = check_choice("penalty", self.penalty, ("deprecated", "l2", "l1", "elasticnet"))
-        if _given(self.l1_ratios) is None:
+        if unless_unset(self.l1_ratios) is None:
             if penalty == "elasticnet":
                 raise ValueError("l1_ratios must be specified when penalty is 'elasticnet'")
             return np.array([float(penalty == "l1")])
@@ -238,11 +285,6 @@ class LogisticRegressionCV(LogisticRegression):
         if (ratios != given).any():
             warn_caller(f"penalty={penalty!r} overrides l1_ratios={given.tolist()}", UserWarning)
         return ratios
-
-    def _options_at(self, c: float, l1_ratio: float) -> Options:
-        check_flag("dual", self.dual)
-        solver = check_choice("solver", self.solver, SOLVERS)
-        return check_options(self, "logistic", c, l1_ratio, gradient_descent=solver == "gd")
 
     def _penalty(self) -> tuple[float, float]:
         require_fitted(self, "C_")
@@ -261,6 +303,6 @@ class LogisticRegressionCV(LogisticRegression):
         self.n_iter_ = reshaped(self.n_iter_)[None]
 
 
-def _given(value: Any, default: Any = None) -> Any:
-    """scikit-learn's ``get_params`` has "warn" for a default that is about to change."""
-    return default if isinstance(value, str) and value == "warn" else value
+def _is_default_grid(values: Any) -> bool:
+    values = unless_unset(values, _N_PENALTIES)
+    return isinstance(values, Integral) and int(values) == _N_PENALTIES

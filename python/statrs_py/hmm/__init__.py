@@ -1,5 +1,6 @@
 """Hidden Markov models, with hmmlearn's interface."""
 
+from statrs_py._base.peer_names import refer_to_peer
 from statrs_py.hmm._base import BaseHMM
 from statrs_py.hmm._categorical import CategoricalHMM
 from statrs_py.hmm._counts import MultinomialHMM, PoissonHMM
@@ -20,3 +21,5 @@ __all__ = [
     "forward_backward",
     "viterbi",
 ]
+
+refer_to_peer(__name__)

@@ -1,5 +1,6 @@
 """Linear classifiers."""
 
+from statrs_py._base.peer_names import refer_to_peer
 from statrs_py.linear_model._kernel_perceptron import KernelPerceptron
 from statrs_py.linear_model._logistic import LogisticRegression
 from statrs_py.linear_model._logistic_cv import LogisticRegressionCV
@@ -13,3 +14,5 @@ __all__ = [
     "LogisticRegressionCV",
     "Perceptron",
 ]
+
+refer_to_peer(__name__)

@@ -1,5 +1,6 @@
 """Naive Bayes classifiers for numbers, counts, categories and data frames that mix them."""
 
+from statrs_py._base.peer_names import refer_to_peer
 from statrs_py.naive_bayes._base import BaseNB
 from statrs_py.naive_bayes._bernoulli import BernoulliNB
 from statrs_py.naive_bayes._categorical import CategoricalNB
@@ -18,3 +19,5 @@ __all__ = [
     "MultinomialNB",
     "posterior",
 ]
+
+refer_to_peer(__name__)

@@ -1,4 +1,4 @@
-"""LogisticRegression and LinearSVC. An answer is the objective that the fit reached."""
+"""LogisticRegression, LinearSVC and LinearSVR. An answer is the objective that the fit reached."""
 
 import functools
 import importlib
@@ -9,6 +9,7 @@ from scipy import sparse
 from benchmarks import datasets
 from benchmarks.row import OURS, Row
 from tests.reference.linear import objective
+from tests.reference.svm import tube_objective
 
 
 def noisy_labels(rng, X, n_classes):
@@ -117,6 +118,24 @@ def svc(work, shape, data, target, loss="squared_hinge", penalty="l2", C=1.0):
     answer = reached(loss, float(penalty == "l1"), C)
     agrees = is_as_low(1e-5 if loss == "hinge" else 1e-6)
     return Row(f"linear_svc/{work}", shape, data, contenders, answer, agrees, target)
+
+
+def svr(shape, data, loss="epsilon_insensitive"):
+    """The targets replace the labels of ``data``."""
+
+    def with_targets():
+        X, rng = data()[0], np.random.default_rng(0)
+        scores = X @ rng.standard_normal(X.shape[1])
+        return X, 2 * (scores - scores.mean()) / scores.std() + rng.standard_t(4, len(scores))
+
+    def answer(data, model):
+        return tube_objective(*data, model.coef_, model.intercept_, 1, 0, "squared" in loss)
+
+    contenders = {
+        name: fitting(module, "LinearSVR", loss=loss)
+        for name, module in [(OURS, "statrs_py.svm"), ("scikit-learn", "sklearn.svm")]
+    }
+    return Row("linear_svr/fit", shape, with_targets, contenders, answer, is_as_low(1e-5), 6)
 
 
 def is_as_low(margin):
@@ -263,4 +282,10 @@ ROWS = [
     svc("other", "L1 sms_spam", sms_spam, 1, penalty="l1"),
     svc("other", "L1 sms_spam, C=100", sms_spam, 1, penalty="l1", C=100.0),
     one_row("linear_svc", "svm", "LinearSVC"),
+    svr("3e4 x 50", of(dense, 30_000, 50)),
+    svr("1e5 x 10", of(dense, 100_000, 10)),
+    svr("5,000 x 500", of(dense, 5000, 500)),
+    svr("5e4 x 2e4 tf-idf", of(documents, 50_000, 20_000, 30)),
+    svr("sms_spam tf-idf", of(sms_spam, tf_idf=True)),
+    svr("squared 3e4 x 50", of(dense, 30_000, 50), "squared_epsilon_insensitive"),
 ]

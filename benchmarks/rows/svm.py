@@ -85,6 +85,12 @@ def friedman(n_rows):
     return datasets.fifth_split(*make_friedman1(n_rows * 5 // 4, noise=1, random_state=0))
 
 
+def magic_length(n_rows):
+    """The first column, from the others."""
+    X, X_test, _, _ = magic(n_rows)
+    return X[:, 1:].copy(), X_test[:, 1:].copy(), X[:, 0].copy(), X_test[:, 0].copy()
+
+
 def new_model(module, name, options, X):
     variance = 1.0 if hasattr(X, "tocsr") else float(X.var(axis=0).sum())
     return getattr(importlib.import_module(module), name)(**{"gamma": 1 / variance} | options)
@@ -171,6 +177,13 @@ ROWS = [
     row("svc/fit", "3000x800, float32", partial(single, partial(synthetic, 3000, 800))),
     row("svc/probability", "magic 4000x10", partial(magic, 4000), probability=True, random_state=0),
     row("svr/fit", "8000x10", partial(friedman, 8000), name="SVR"),
+    row("nusvc/fit", "magic 4000x10", partial(magic, 4000), name="NuSVC"),
+    row("nusvc/fit", "digits 1438x64, 10 classes", digits, name="NuSVC", first="scikit-learn"),
+    row("nusvc/fit", "8000x20", partial(synthetic, 8000, 20), name="NuSVC", nu=0.3),
+    row("nusvc/fit", "sms_spam 4460 rows, sparse", spam, name="NuSVC", nu=0.1),
+    row("nusvr/fit", "5000x10", partial(friedman, 5000), name="NuSVR"),
+    row("nusvr/fit", "2000x10, C=100", partial(friedman, 2000), name="NuSVR", C=100),
+    row("nusvr/fit", "magic 4000x9", partial(magic_length, 4000), name="NuSVR"),
     row("oneclass/fit", "magic 6000x10", partial(magic, 6000), name="OneClassSVM", nu=0.2),
     row("svc/predict", "magic 6000x10", partial(magic, 6000)),
     row("svc/predict", "letter, 26 classes", datasets.letter, **LETTER),

@@ -1,6 +1,7 @@
 """Kernel machines as a textbook has them.
 
-All three maximise ``t·β − ε Σ|β| − ½ βᵀKβ`` subject to ``lower ≤ β ≤ upper`` and a fixed ``Σβ``.
+All maximise ``t·β − ε Σ|β| − ½ βᵀKβ`` subject to ``lower ≤ β ≤ upper`` and a fixed ``Σβ``. The
+ν-machines fix ``Σ|β|`` in place of ``ε``.
 """
 
 from itertools import combinations
@@ -43,6 +44,62 @@ def smo(K, targets, lower, upper, epsilon=0.0, start=None, tol=1e-7):
         ideal = (rising[i] - falling[j]) / max(K[i, i] + K[j, j] - 2 * K[i, j], 1e-12)
         step = min(ideal, end_i - beta[i], beta[j] - end_j)
         beta[i], beta[j] = min(beta[i] + step, end_i), max(beta[j] - step, end_j)
+
+
+def quadratic_programme(Q, gains, upper, A, totals):
+    """The ``a`` that maximises ``gains·a − ½ aᵀQa`` over ``0 ≤ a ≤ upper`` with ``A a = totals``, and
+    the equations' Lagrange multipliers, by a primal-dual interior-point method."""
+    n, m = len(Q), len(A)
+    slacks, prices, levels = np.array([upper, upper]) / 2, np.ones((2, n)), np.zeros(m)
+    for _ in range(200):
+        a, barrier = slacks[0], 0.2 * np.mean(slacks * prices)
+        if barrier < 1e-12 * upper.max():
+            break
+        pull = gains - Q @ a - A.T @ levels + barrier / slacks[0] - barrier / slacks[1]
+        system = np.block(
+            [[Q + np.diag((prices / slacks).sum(axis=0)), A.T], [A, np.zeros((m, m))]]
+        )
+        step = np.linalg.solve(system, np.r_[pull, totals - A @ a])
+        of_slacks = np.array([step[:n], -step[:n]])
+        of_prices = (barrier - prices * of_slacks) / slacks - prices
+        length = 0.99 / max(1, (-of_slacks / slacks).max(), (-of_prices / prices).max())
+        slacks, prices = slacks + length * of_slacks, prices + length * of_prices
+        levels = levels + length * step[n:]
+    return slacks[0], levels
+
+
+def nu_classifier(K, signs, weights, nu):
+    """The multipliers before they are divided by the margin, and that margin."""
+    A, totals = np.array([signs, np.ones(len(K))]), np.array([0, nu * weights.sum()])
+    a, levels = quadratic_programme(K * np.outer(signs, signs), 0, weights, A, totals)
+    return signs * a, -levels[1]
+
+
+def nu_regression(K, targets, bounds, nu):
+    """The multipliers, and the half-width of the tube."""
+    signs, upper = np.repeat([1.0, -1.0], len(K)), np.tile(bounds, 2)
+    A, totals = np.array([signs, np.ones(len(signs))]), np.array([0, nu * bounds.sum()])
+    Q, gains = np.block([[K, -K], [-K, K]]), np.r_[targets, -targets]
+    a, levels = quadratic_programme(Q, gains, upper, A, totals)
+    return a[: len(K)] - a[len(K) :], levels[1]
+
+
+def tube_objective(X, y, coef, intercept, costs, epsilon, is_squared):
+    """What linear support vector regression minimises."""
+    outside = np.maximum(np.abs(y - X @ coef - intercept) - epsilon, 0)
+    return np.sum(costs * outside ** (1 + is_squared)) + coef @ coef / 2
+
+
+def tube_minimum(X, y, costs, epsilon, is_squared, fit_intercept=True):
+    """The value of its dual, which is no more than the least objective."""
+    K, signs, upper = X @ X.T, np.repeat([1.0, -1.0], len(X)), np.tile(costs, 2)
+    Q, gains = np.block([[K, -K], [-K, K]]), np.r_[y, -y] - epsilon
+    if is_squared:
+        # No row's loss exceeds the whole objective of a model of 0, so these bounds are not met.
+        Q, upper = Q + np.diag(0.5 / upper), 1 + 2 * np.sqrt(upper * np.sum(costs * y**2))
+    A = signs[None][: int(fit_intercept)]
+    a, _ = quadratic_programme(Q, gains, upper, A, np.zeros(len(A)))
+    return gains @ a - a @ Q @ a / 2
 
 
 def pair_multipliers(dual_coef, n_support):

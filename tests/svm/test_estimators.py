@@ -9,18 +9,24 @@ import pytest
 import scipy.sparse
 import sklearn.svm
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context, get_config
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from statrs_py.kernels import SpectrumKernel, SubsequenceKernel
-from statrs_py.svm import SVC, SVR, OneClassSVM
+from statrs_py.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 from tests.reference import svm as reference
 from tests.svm.optimality import assert_optimal, blobs, dense, gram_of
 
 
-@parametrize_with_checks([SVC(), SVR(), OneClassSVM(), SVC(kernel="linear")])
+@parametrize_with_checks(
+    [SVC(), SVR(), OneClassSVM(), SVC(kernel="linear"), NuSVC(nu=0.2), NuSVR()]
+)
+@pytest.mark.filterwarnings("ignore:NuSVC.*no margin")
 def test_scikit_learn_checks(estimator, check):
+    if isinstance(estimator, NuSVC) and check.func.__name__ == "check_class_weight_classifiers":
+        pytest.skip("no nu is feasible under its class weights")
     if "sample_weight_equivalence" in check.func.__name__:
         estimator = clone(estimator).set_params(tol=1e-12)
     check(estimator)
@@ -226,3 +232,20 @@ def test_changes_in_place_are_refused_rather_than_ignored(storage):
 def test_regression_on_string_targets():
     with pytest.raises(ValueError, match="y must hold numbers"):
         SVR().fit([[0], [1]], ["a", "b"])
+
+
+@pytest.mark.skipif("sparse_interface" not in get_config(), reason="needs scikit-learn 1.9")
+@pytest.mark.parametrize("interface", ["spmatrix", "sparray"])
+@pytest.mark.parametrize("storage", [scipy.sparse.csr_array, scipy.sparse.csr_matrix])
+def test_sparse_attributes_follow_sparse_interface(storage, interface):
+    X, y = blobs(20, 3)
+    with config_context(sparse_interface=interface):
+        model = SVC(kernel="linear").fit(storage(X), y)
+    for matrix in (model.support_vectors_, model.dual_coef_, model.coef_):
+        assert isinstance(matrix, getattr(scipy.sparse, interface))
+
+
+def test_the_default_parameters_of_scikit_learn_are_accepted():
+    model = SVC(probability="deprecated").fit(*blobs(20, 3))
+    assert not hasattr(model, "predict_proba")
+    assert model.probA_.size == 0

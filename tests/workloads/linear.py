@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from statrs_py.linear_model import LogisticRegression
-from statrs_py.svm import LinearSVC
+from statrs_py.svm import LinearSVC, LinearSVR
 from tests.linear.problems import make
 
 problem = functools.cache(make)
@@ -30,6 +30,12 @@ def svc():
     return fitted(joint, np.float32(X), y) + fitted(LinearSVC(C=0.01), X_wide, y_wide)
 
 
+def svr():
+    X, y = problem(3000, 6, 3)
+    X_wide, y_wide = problem(600, 700, 3, density=0.1)
+    return [LinearSVR().fit(X, y).coef_, LinearSVR(C=0.01).fit(X_wide, y_wide).coef_]
+
+
 def wide():
     X, y = problem(70, 2100, 3)
     X_sparse, y_sparse = problem(600, 700, 2, density=0.02)
@@ -44,5 +50,5 @@ def gradient_descent():
     return lambda: LogisticRegression(C=1e12, solver="gd", tol=0, max_iter=10**9).fit(X, y)
 
 
-REPEATABLE = {"logistic": logistic, "svc": svc, "wide linear": wide}
+REPEATABLE = {"logistic": logistic, "svc": svc, "svr": svr, "wide linear": wide}
 ENDLESS = {"gradient descent": gradient_descent}

@@ -2,7 +2,7 @@ import numpy as np
 import scipy.sparse
 
 from statrs_py.kernels import SpectrumKernel, SubsequenceKernel
-from statrs_py.svm import SVC, SVCCV, SVR, OneClassSVM
+from statrs_py.svm import SVC, SVCCV, SVR, NuSVC, NuSVR, OneClassSVM
 
 
 def noisy(n_rows, n_cols, n_classes=2):
@@ -47,6 +47,7 @@ REPEATABLE = {
     "two classes": lambda: fitted(SVC(), *noisy(900, 5)),
     "kept rows": lambda: fitted(SVC(), *noisy(400, 50)),
     "probabilities": lambda: fitted(SVC(probability=True, random_state=0), *noisy(240, 4, 4)),
+    "nu": lambda: fitted(NuSVC(nu=0.7), *noisy(900, 5)) + fitted(NuSVR(), *noisy(900, 5)),
     "pivoting": lambda: fitted(SVC(kernel="linear", C=1e5), *noisy(300, 3)),
     "sparse regression": sparse_regression,
     "one class": lambda: fitted(OneClassSVM(tol=1e-6), *noisy(400, 3)),

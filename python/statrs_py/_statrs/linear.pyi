@@ -11,6 +11,9 @@ def fit(
     options: Options,
     partitions: Partitions | None,
 ) -> Solution: ...
+def regress(
+    x: Matrix, targets: Array, epsilon: float, weights: Floats | None, options: Options
+) -> Solution: ...
 def infer(
     x: Matrix,
     labels: Array,

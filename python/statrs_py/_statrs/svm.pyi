@@ -14,13 +14,19 @@ def classify(
     n_classes: int,
     classes: Array,
     bounds: Floats,
+    nu: float | None,
     calibration: tuple[Floats, RandomSource] | None,
 ) -> dict[str, Any]: ...
 def search(
     data: _Data, settings: Settings, search: CoreSearch, score: Callable[[int, Floats], Floats]
 ) -> tuple[Floats, list[str]]: ...
 def regress(
-    data: _Data, settings: Settings, targets: Array, bounds: Floats, epsilon: float
+    data: _Data,
+    settings: Settings,
+    targets: Array,
+    bounds: Floats,
+    epsilon: float,
+    nu: float | None,
 ) -> dict[str, Any]: ...
 def enclose(data: _Data, settings: Settings, weights: Floats, nu: float) -> dict[str, Any]: ...
 def pair_groups(counts: Array) -> list[tuple[int, list[int]]]: ...

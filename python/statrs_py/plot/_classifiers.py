@@ -13,7 +13,7 @@ from statrs_py._inputs.sparse import densified
 from statrs_py._inputs.tables import require_fitted
 from statrs_py._types import Floats, Matrix
 from statrs_py.plot._canvas import LITERAL, axes_or_new, colours, legend
-from statrs_py.svm import SVC, LinearSVC
+from statrs_py.svm import SVC, LinearSVC, NuSVC
 
 
 def decision_regions(
@@ -21,7 +21,7 @@ def decision_regions(
 ) -> Axes:
     """Shade the plane by predicted class, under the points.
 
-    A two-class SVM also gets its boundary and margins, and an ``SVC`` its support vectors.
+    A two-class SVM also gets its boundary and margins, and a kernel machine its support vectors.
 
     Parameters
     ----------
@@ -62,14 +62,15 @@ def decision_regions(
     handles = [Line2D([], [], color=colour, marker="o", linestyle="") for colour in palette]
     labels = classes.tolist()
 
-    if isinstance(final, SVC | LinearSVC) and len(classes) == 2:
+    if isinstance(final, SVC | NuSVC | LinearSVC) and len(classes) == 2:
         scores = model.decision_function(grid).reshape(resolution, resolution)
         ax.contour(
             across, up, scores, [-1, 0, 1], colors="k", linestyles=["--", "-", "--"], linewidths=1
         )
         handles.append(Line2D([], [], color="k", linestyle="--", linewidth=1))
         labels.append("margins")
-    if isinstance(final, SVC) and (support := _support_points(model, final, points)) is not None:
+    support = _support_points(model, final, points) if isinstance(final, SVC | NuSVC) else None
+    if support is not None:
         ax.scatter(
             support[:, 0],
             support[:, 1],
@@ -88,7 +89,7 @@ def decision_regions(
     return ax
 
 
-def _support_points(model: Any, final: SVC, points: Floats) -> Floats | None:
+def _support_points(model: Any, final: SVC | NuSVC, points: Floats) -> Floats | None:
     """The support vectors in the plane of ``points``, if they can be known."""
     if model is final and final.support_vectors_.shape[1:] == (2,):
         return _dense("support_vectors_", final.support_vectors_)

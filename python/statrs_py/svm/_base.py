@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from statrs_py._base.kernel_model import LINEAR, KernelModel
 from statrs_py._base.state import State
 from statrs_py._inputs.parameters import check_flag, check_integer, check_real
-from statrs_py._inputs.sparse import checked_csr
+from statrs_py._inputs.sparse import as_configured, checked_csr
 from statrs_py._inputs.tables import require_fitted
 from statrs_py._statrs import kernels
 from statrs_py._types import Floats, Matrix
@@ -37,6 +37,10 @@ REMEDIES = {
     "Rounding": (
         "rounding errors undo its progress. Standardise X, lower C or raise tol; a kernel of your "
         "own must be symmetric"
+    ),
+    "NoMargin": (
+        "the classes overlap by more than nu, so there is no margin and the model is arbitrary. "
+        "Raise nu, or use a more flexible kernel"
     ),
 }
 
@@ -88,7 +92,8 @@ class KernelMachine(KernelModel):
             self.dual_coef_ = coefficients
         else:
             self.support_vectors_.sum_duplicates()
-            self.dual_coef_ = type(X)(coefficients)
+            self.support_vectors_ = as_configured(self.support_vectors_)
+            self.dual_coef_ = type(self.support_vectors_)(coefficients)
         self._freeze_support()
         self._solved = (self._sources(), solution["solved_weights"].reshape(-1, 3))
         self.intercept_: Floats = solution["intercepts"]

@@ -1,44 +1,17 @@
 """Support vector classification."""
 
-from typing import Any, NamedTuple, Self
+import math
+from typing import Any, Self
 
 import numpy as np
-from sklearn.exceptions import NotFittedError
-from sklearn.utils.metaestimators import available_if
 
 from statrs_py._base.estimator import atomic
-from statrs_py._base.kernel_model import Kernel
-from statrs_py._base.scoring import ClassifierMixin
-from statrs_py._base.state import State
-from statrs_py._inputs.labels import MOST_PAIRED_CLASSES, encode_labels, require_few_classes
-from statrs_py._inputs.parameters import check_choice, check_flag
-from statrs_py._inputs.weights import check_sample_weight, class_weights
-from statrs_py._statrs import svm as _core
-from statrs_py._stats.seeds import estimator_generator
-from statrs_py._types import Array, Floats, Matrix, RandomSource
-from statrs_py.svm._base import KernelMachine, multiplier_bounds
+from statrs_py._inputs.parameters import check_real
+from statrs_py._types import Array, Matrix, RandomSource
+from statrs_py.svm._pairwise import Examples, PairwiseClassifier
 
 
-class Examples(NamedTuple):
-    """The checked arguments of a fit."""
-
-    X: Matrix
-    codes: Array
-    sample_weight: Floats | None
-    weights: Floats | None
-    """Each row's sample weight times its class's."""
-
-    def sample_weight_or_ones(self) -> Floats:
-        return np.ones(len(self.codes)) if self.sample_weight is None else self.sample_weight
-
-
-def _has_probabilities(model: "SVC") -> bool:
-    if not model.probability:
-        raise AttributeError("predict_proba is not available when probability=False")
-    return True
-
-
-class SVC(ClassifierMixin, KernelMachine):
+class SVC(PairwiseClassifier):
     """Support vector classification, with one machine for each pair of classes.
 
     Parameters
@@ -109,8 +82,6 @@ class SVC(ClassifierMixin, KernelMachine):
     array([-1,  1])
     """
 
-    _predicts_by_sign = True
-
     def __init__(
         self,
         *,
@@ -154,98 +125,101 @@ class SVC(ClassifierMixin, KernelMachine):
         self._fit_machines(data, examples, self.C)
         return self
 
-    def _check_examples(self, X: Matrix, y: Any, sample_weight: Any) -> Examples:
-        """Sets the classes, and what is known of ``X``."""
-        check_choice("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
-        check_flag("break_ties", self.break_ties)
-        check_flag("probability", self.probability)
-        X = self._check_training_input(X)
-        n_rows = self.shape_fit_[0]
-        sample_weight = check_sample_weight(sample_weight, n_rows)
-        codes, weights = self._fit_classes(y, sample_weight, n_rows)
-        return Examples(X, codes, sample_weight, weights)
 
-    def _fit_machines(self, data: tuple[Kernel, Matrix], examples: Examples, C: float) -> None:
-        settings, codes = self._settings(), examples.codes
-        bounds = multiplier_bounds(C, examples.weights, len(codes))
-        calibration = None
-        if self.probability:
-            calibration = (examples.sample_weight_or_ones(), estimator_generator(self.random_state))
-        solution = _core.classify(data, settings, len(self.classes_), codes, bounds, calibration)
-        if len(self.classes_) == 2:
-            # Every pair is positive for its first class, but a lone pair for its second.
-            solution["coefficients"] *= -1
-            solution["intercepts"] *= -1
-            solution["solved_weights"][2::3] *= -1
-        self._has_weight = np.bincount(codes[bounds > 0], minlength=len(self.classes_)) > 0
-        self.probA_, self.probB_ = solution["sigmoids"].reshape(-1, 2).T.copy()
-        self._keep_solution(examples.X, solution)
+class NuSVC(PairwiseClassifier):
+    """Support vector classification with a share ``nu`` of margin errors in place of a cost ``C``.
 
-    def _fit_classes(
-        self, y: Any, weights: Floats | None, n_rows: int
-    ) -> tuple[Array, Floats | None]:
-        """Sets the classes. Returns each row's class, and its weight times its class's."""
-        classes, codes = encode_labels(y, n_rows)
-        if len(classes) < 2:
-            raise ValueError("The number of classes has to be greater than one; got 1 class")
-        require_few_classes(self, classes, MOST_PAIRED_CLASSES)
-        factors = class_weights(self.class_weight, classes, codes, weights)
-        if self.class_weight is not None:
-            weights = factors[codes] if weights is None else factors[codes] * weights
-        self.classes_, self.class_weight_ = classes, factors
-        return codes, weights
+    Parameters
+    ----------
+    nu : float in (0, 1], default=0.5
+        In each pair of classes, at most this share of the weight is inside the margin or beyond
+        it, and at least this share is support vectors. It can be at most twice the lighter class's
+        share of any pair.
+    class_weight : dict, "balanced" or None, default=None
+        Multiplies the sample weights. With "balanced", every ``nu`` is feasible.
+    kernel, degree, gamma, coef0, shrinking, probability, tol, cache_size, verbose, max_iter
+        As for :class:`SVC`.
+    decision_function_shape, break_ties, random_state
+        As for :class:`SVC`.
 
-    @classmethod
-    def _migrate(cls, state: State, version: int) -> State:
-        if version == 1 and "classes_" in state:
-            state["_has_weight"] = np.ones(np.shape(state["classes_"]), dtype=bool)
-        return super()._migrate(state, version)
+    Attributes
+    ----------
+    classes_, class_weight_, support_, support_vectors_, n_support_, dual_coef_, intercept_
+        As for :class:`SVC`. The decision values are scaled so that the margin is at 1.
+    coef_, n_iter_, probA_, probB_, converged_, violation_
+        As for :class:`SVC`.
 
-    def predict(self, X: Matrix) -> Array:
-        """The class of each row that wins the most pairs."""
-        decisions = self._decisions(X)
-        return self.classes_.take(_core.winners(decisions, len(self.classes_), self._breaks_ties()))
+    Examples
+    --------
+    >>> from statrs_py.svm import NuSVC
+    >>> model = NuSVC(nu=0.5, kernel="linear").fit([[0], [1], [3], [4]], [0, 0, 1, 1])
+    >>> model.decision_function([[1], [3]])
+    array([-1.,  1.])
+    """
 
-    def decision_function(self, X: Matrix) -> Floats:
-        """The decision values.
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool = False,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        class_weight: Any = None,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: RandomSource = None,
+    ) -> None:
+        self.nu = nu
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.probability = probability
+        self.tol = tol
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
 
-        With two classes there is one per row, positive for ``classes_[1]``. Otherwise "ovo" gives
-        one per pair (0, 1), (0, 2), …, positive for the pair's first class; and "ovr" gives each
-        class's votes, plus less than a third for its confidence.
-        """
-        shape = check_choice(
-            "decision_function_shape", self.decision_function_shape, ("ovr", "ovo")
+    @atomic
+    def fit(self, X: Matrix, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. A weight counts as that many copies of the row."""
+        nu = check_real("nu", self.nu, 0, 1, "(]")
+        examples = self._check_examples(X, y, sample_weight)
+        _require_feasible(nu, self.classes_, examples)
+        data = self._fit_kernel(examples.X, examples.sample_weight, self.gamma)
+        self._fit_machines(data, examples, 1.0, nu)
+        return self
+
+
+def _require_feasible(nu: float, classes: Array, examples: Examples) -> None:
+    """Each class of a pair must supply ``nu / 2`` of the pair's weight."""
+    totals = np.bincount(examples.codes, examples.weights, len(classes))
+    if not np.isfinite(totals).all():
+        raise ValueError("the sum of sample_weight overflows")
+    if not totals.any():
+        raise ValueError("class_weight and sample_weight leave no row with a non-zero weight")
+    lightest, heaviest = np.where(totals > 0, totals, np.inf).argmin(), totals.argmax()
+    ratio = float(totals[lightest] / totals[heaviest])
+    most = 2 * ratio / (1 + ratio)
+    if nu > most * (1 + 1e-10):
+        # Rounded down, so that the number shown is feasible.
+        step = 10.0 ** (math.floor(math.log10(max(most, 1e-300))) - 3)
+        shown = math.floor(most / step * (1 + 1e-12)) * step
+        light, heavy = classes[[lightest, heaviest]].tolist()
+        raise ValueError(
+            f"The specified nu is infeasible: nu={nu:g}, but it can be at most {shown:.4g}, twice "
+            f"the share of class {light!r} in its pair with class {heavy!r}. Lower nu, or use "
+            "class_weight='balanced'"
         )
-        if shape == "ovr" and len(getattr(self, "classes_", ())) > 2:
-            return _core.scores(self._decisions(X), len(self.classes_))
-        values = self._values(X)
-        return values[:, 0] if len(self.classes_) == 2 else values
-
-    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Matrix) -> Floats:
-        """The calibrated probability of each class. The largest may not be :meth:`predict`'s."""
-        decisions = self._decisions(X)
-        if np.size(self.probA_) == 0:
-            raise NotFittedError(
-                "predict_proba is not available when fitted with probability=False"
-            )
-        if len(self._has_weight) != len(self.classes_):
-            raise ValueError("classes_ does not match the classes that the model was fitted on")
-        return _core.probabilities(decisions, self._has_weight, self.probA_, self.probB_)
-
-    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
-    def predict_log_proba(self, X: Matrix) -> Floats:
-        """The logarithm of :meth:`predict_proba`."""
-        with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
-
-    def _breaks_ties(self) -> bool:
-        if self.break_ties and self.decision_function_shape == "ovo":
-            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-        return bool(self.break_ties)
-
-    def _sources(self) -> tuple[Any, ...]:
-        return self.support_, self.support_vectors_, self.dual_coef_, self.n_support_
-
-    def _groups(self, coefficients: Floats) -> list[tuple[int, list[int]]]:
-        return _core.pair_groups(self.n_support_)

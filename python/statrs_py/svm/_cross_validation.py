@@ -20,7 +20,8 @@ from statrs_py._types import Array, Floats, Integers, Matrix, RandomSource
 from statrs_py._warn import warn_caller
 from statrs_py.kernels import StringKernel
 from statrs_py.svm._base import REMEDIES, multiplier_bounds
-from statrs_py.svm._classifier import SVC, Examples
+from statrs_py.svm._classifier import SVC
+from statrs_py.svm._pairwise import Examples
 
 # Divided by the variance of the rows in the kernel's space.
 _DEFAULT_CS = np.array([0.1, 1, 10, 100, 1000])

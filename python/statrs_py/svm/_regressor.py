@@ -12,7 +12,34 @@ from statrs_py._types import Floats, Matrix
 from statrs_py.svm._base import KernelMachine, multiplier_bounds
 
 
-class SVR(RegressorMixin, KernelMachine):
+class KernelRegressor(RegressorMixin, KernelMachine):
+    C: float
+    gamma: float | str
+
+    def _tube(self) -> tuple[float, float | None]:
+        """``epsilon``, and the ``nu`` that takes its place if there is one."""
+        raise NotImplementedError
+
+    @atomic
+    def fit(self, X: Matrix, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. A row's weight multiplies its ``C``; weight 0 leaves it out."""
+        settings = self._settings()
+        epsilon, nu = self._tube()
+        X = self._check_training_input(X)
+        n_rows = self.shape_fit_[0]
+        targets = check_target(y, n_rows)
+        weights = check_sample_weight(sample_weight, n_rows)
+        bounds = multiplier_bounds(self.C, weights, n_rows)
+        data = self._fit_kernel(X, weights, self.gamma)
+        self._keep_solution(X, _core.regress(data, settings, targets, bounds, epsilon, nu))
+        return self
+
+    def predict(self, X: Matrix) -> Floats:
+        """The fitted function at each row."""
+        return self._values(X)[:, 0]
+
+
+class SVR(KernelRegressor):
     """Support vector regression, which ignores errors of up to ``epsilon``.
 
     Parameters
@@ -67,20 +94,64 @@ class SVR(RegressorMixin, KernelMachine):
         self.verbose = verbose
         self.max_iter = max_iter
 
-    @atomic
-    def fit(self, X: Matrix, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model. A row's weight multiplies its ``C``; weight 0 leaves it out."""
-        settings = self._settings()
-        epsilon = check_real("epsilon", self.epsilon, 0, ends="[)")
-        X = self._check_training_input(X)
-        n_rows = self.shape_fit_[0]
-        targets = check_target(y, n_rows)
-        weights = check_sample_weight(sample_weight, n_rows)
-        bounds = multiplier_bounds(self.C, weights, n_rows)
-        data = self._fit_kernel(X, weights, self.gamma)
-        self._keep_solution(X, _core.regress(data, settings, targets, bounds, epsilon))
-        return self
+    def _tube(self) -> tuple[float, float | None]:
+        return check_real("epsilon", self.epsilon, 0, ends="[)"), None
 
-    def predict(self, X: Matrix) -> Floats:
-        """The fitted function at each row."""
-        return self._values(X)[:, 0]
+
+class NuSVR(KernelRegressor):
+    """Support vector regression whose tube leaves out a share ``nu`` of the rows.
+
+    Parameters
+    ----------
+    nu : float in (0, 1], default=0.5
+        At most this share of the weight is outside the tube. At least this share is support
+        vectors, unless the tube has shrunk to nothing.
+    C : float, default=1.0
+        The cost per unit of error beyond the tube.
+    kernel, degree, gamma, coef0, shrinking, tol, cache_size, verbose, max_iter
+        As for :class:`SVC`.
+
+    Attributes
+    ----------
+    support_, support_vectors_, n_support_, dual_coef_, intercept_, coef_, n_iter_
+        As for :class:`SVR`.
+    converged_, violation_
+        As for :class:`SVC`.
+
+    Examples
+    --------
+    >>> from statrs_py.svm import NuSVR
+    >>> model = NuSVR(kernel="linear", C=10).fit([[0], [1], [2]], [0, 2, 4])
+    >>> model.predict([[3]]).round(3)
+    array([6.])
+    """
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        C: float = 1.0,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+    ) -> None:
+        self.nu = nu
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.tol = tol
+        self.cache_size = cache_size
+        self.verbose = verbose
+        self.max_iter = max_iter
+
+    def _tube(self) -> tuple[float, float | None]:
+        return 0.0, check_real("nu", self.nu, 0, 1, "(]")

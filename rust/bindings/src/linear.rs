@@ -8,8 +8,8 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use statrs_py_core::Error;
 use statrs_py_core::linear::{
-    self, Covariance, Examples, Fold, Grid, Inference, LossKind, Outcome, Partitions, Passes,
-    Penalty, Prepared, Problem, Route, Settings, Solver,
+    self, Covariance, Examples, Fold, Grid, Inference, Labels, LossKind, Outcome, Partitions,
+    Passes, Penalty, Prepared, Problem, Regression, Route, Settings, Solver, Tube,
 };
 use statrs_py_core::memory::{collect, copied};
 
@@ -102,7 +102,8 @@ fn fit<'py>(
         other => return Err(PyValueError::new_err(format!("unknown loss {other:?}"))),
     };
     let x = without_repeats(py, x)?;
-    let (x, labels, weights) = (x.matrix()?, labels.slice(), weights.as_ref().map(Input1::slice));
+    let (x, labels, weights) =
+        (x.matrix()?, Labels::Classes(labels.slice()), weights.as_ref().map(Input1::slice));
     let raised = OnceLock::new();
     let ask = |question: &[&[f64]]| {
         partitions.as_ref().expect("only partitions are asked").ask(question).map_err(|error| {
@@ -131,8 +132,34 @@ fn fit<'py>(
         };
         prepared.fit(context, penalty, &settings, route)
     });
-    let fit = raised.into_inner().map_or(fit, Err)?;
-    Ok(Solution {
+    Ok(solution(py, raised.into_inner().map_or(fit, Err)?))
+}
+
+/// Support vector regression. The `options` name the hinge that is on each side of the tube.
+#[pyfunction]
+fn regress<'py>(
+    py: Python<'py>,
+    x: MatrixInput<'py>,
+    targets: Input1<'py, f64>,
+    epsilon: f64,
+    weights: Option<Input1<'py, f64>>,
+    options: Options,
+) -> PyResult<Solution<'py>> {
+    let Options { c, fit_intercept, tol, max_iter, n_jobs, .. } = options;
+    let x = without_repeats(py, x)?;
+    let regression = Regression {
+        x: x.matrix()?,
+        tube: Tube { targets: targets.slice(), epsilon },
+        weights: weights.as_ref().map(Input1::slice),
+        is_squared: options.loss == "squared_hinge",
+        fit_intercept,
+    };
+    let settings = Settings { tol, max_iter, start: None };
+    Ok(solution(py, run(py, n_jobs, |context| regression.fit(context, c, &settings))?))
+}
+
+fn solution(py: Python<'_>, fit: linear::Fit) -> Solution<'_> {
+    Solution {
         coef: PyArray2::from_owned_array(py, fit.coefficients),
         intercept: PyArray1::from_owned_array(py, fit.intercepts),
         outcome: name_of(fit.outcome),
@@ -141,7 +168,7 @@ fn fit<'py>(
         losses: PyArray1::from_vec(py, fit.curve),
         is_combination: fit.separation.as_ref().is_some_and(|found| found.is_combination),
         separating_columns: fit.separation.map_or(Vec::new(), |found| found.columns),
-    })
+    }
 }
 
 fn name_of(outcome: Outcome) -> &'static str {
@@ -231,7 +258,7 @@ fn infer<'py>(
 ) -> PyResult<Inferred<'py>> {
     let x = without_repeats(py, x)?;
     let weights = weights.as_ref().map(Input1::slice);
-    let rows = Examples { x: x.matrix()?, labels: labels.slice(), weights };
+    let rows = Examples { x: x.matrix()?, labels: Labels::Classes(labels.slice()), weights };
     let covariance = match robust {
         true => Covariance::Sandwich { repeats: repeats.as_ref().map(Input1::slice) },
         false => Covariance::InverseInformation,
@@ -261,7 +288,7 @@ fn answer<'py>(
 ) -> PyResult<Vector<'py>> {
     let x = without_repeats(py, x)?;
     let weights = weights.as_ref().map(Input1::slice);
-    let rows = Examples { x: x.matrix()?, labels: labels.slice(), weights };
+    let rows = Examples { x: x.matrix()?, labels: Labels::Classes(labels.slice()), weights };
     let question: Vec<&[f64]> = question.iter().map(Input1::slice).collect();
     let answer = run(py, n_jobs, |context| linear::answer(context, rows, &question))?;
     Ok(PyArray1::from_vec(py, answer))
@@ -281,6 +308,7 @@ fn merge<'py>(
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(infer, module)?)?;
+    module.add_function(wrap_pyfunction!(regress, module)?)?;
     module.add_function(wrap_pyfunction!(merge, module)?)?;
     module.add_function(wrap_pyfunction!(fit_paths, module)?)?;
     module.add_function(wrap_pyfunction!(answer, module)?)?;

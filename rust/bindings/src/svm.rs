@@ -9,7 +9,7 @@ use statrs_py_core::kernels::{Finish, Queries, Source, Weight};
 use statrs_py_core::memory::collect;
 use statrs_py_core::svm::{
     self, Ballot, Calibration, Examples, Fold, Machine, Report, Response, Search, Settings,
-    Sigmoids,
+    Sigmoids, Tube,
 };
 use statrs_py_core::{Context, Error, ensure};
 
@@ -81,6 +81,7 @@ fn single_solution(py: Python<'_>, machine: Machine) -> PyResult<Bound<'_, PyDic
 }
 
 #[pyfunction]
+#[allow(clippy::too_many_arguments)]
 fn classify<'py>(
     py: Python<'py>,
     data: KernelDataInput<'py>,
@@ -88,9 +89,10 @@ fn classify<'py>(
     n_classes: usize,
     classes: Input1<'py, i32>,
     bounds: Input1<'py, f64>,
+    nu: Option<f64>,
     calibration: Option<(Input1<'py, f64>, SeedInput)>,
 ) -> PyResult<Bound<'py, PyDict>> {
-    let examples = Examples { n_classes, classes: classes.slice(), bounds: bounds.slice() };
+    let examples = Examples { n_classes, classes: classes.slice(), bounds: bounds.slice(), nu };
     let calibration = calibration
         .as_ref()
         .map(|(weights, seed)| Calibration { weights: weights.slice(), seed: seed.0 });
@@ -177,6 +179,7 @@ fn search<'py>(
     Ok((PyArray2::from_owned_array(py, findings.scores), collect(failures).map_err(exception)?))
 }
 
+/// `nu`, if there is one, sets the tube in place of `epsilon`.
 #[pyfunction]
 fn regress<'py>(
     py: Python<'py>,
@@ -185,10 +188,18 @@ fn regress<'py>(
     targets: Input1<'py, f64>,
     bounds: Input1<'py, f64>,
     epsilon: f64,
+    nu: Option<f64>,
 ) -> PyResult<Bound<'py, PyDict>> {
     let (targets, bounds) = (targets.slice(), bounds.slice());
     let machine = train(py, data, true, settings, |context, source, settings| {
-        svm::regress(context, source, settings, targets, bounds, epsilon)
+        svm::regress(
+            context,
+            source,
+            settings,
+            targets,
+            bounds,
+            nu.map_or(Tube::Epsilon(epsilon), Tube::Nu),
+        )
     })?;
     single_solution(py, machine)
 }

@@ -7,7 +7,7 @@ use ndarray::{Array2, Axis};
 use super::certificate::History;
 use super::choose::{Route, dual_patience};
 use super::columns::{Columns, Statistics};
-use super::passes::{Examples, Passes, Shape};
+use super::passes::{Examples, Passes, Shape, Target};
 use super::problem::{
     Fit, LossKind, Outcome, Penalty, Problem, Settings, Solution, Solver, Task, null_model,
 };
@@ -69,8 +69,9 @@ impl<'a> Prepared<'a> {
                 (copied(partitions.class_weights)?, None)
             }
         };
+        let has_values = problem.rows.local().is_some_and(|rows| rows.labels.tube().is_some());
         ensure!(
-            class_weights.len() == problem.n_classes.max(2)
+            class_weights.len() == if has_values { 1 } else { problem.n_classes.max(2) }
                 && class_weights.iter().all(|&w| w > 0.0),
             "there must be at least 2 classes, each with some weight"
         );
@@ -232,7 +233,10 @@ impl<'a> Prepared<'a> {
             Solver::Primal | Solver::GradientDescent => true,
             _ if rows.local().is_none() => false,
             Solver::InteriorPoint => {
-                loss != LossKind::Logistic && target.n_outputs() == 1 && ridge == 0.0 && lasso > 0.0
+                loss != LossKind::Logistic
+                    && matches!(target, Target::Class(_))
+                    && ridge == 0.0
+                    && lasso > 0.0
             }
             _ => ridge > 0.0 && lasso == 0.0,
         };
@@ -393,8 +397,8 @@ fn class_weights(examples: Examples, n_classes: usize) -> Result<Vec<f64>> {
     examples.check(n_classes)?;
     // Four sums per class, so that a run of one label does not wait on itself.
     let mut sums = filled([0.0; 4], n_classes)?;
-    for (row, &label) in examples.labels.iter().enumerate() {
-        sums[label as usize][row % 4] += examples.weight(row);
+    for row in 0..examples.labels.len() {
+        sums[examples.labels[row] as usize][row % 4] += examples.weight(row);
     }
     collect(sums.iter().map(|sums| sums.iter().sum()))
 }
@@ -406,5 +410,5 @@ fn rounding_allowance(task: &Task, solution: &Solution) -> f64 {
     let largest = solution.intercepts.iter().fold(0.0, |largest, b| b.abs().max(largest));
     let factor =
         (task.tol * task.tol + 4.0 * f64::EPSILON * largest).min(0.02 * task.tol.min(1e-2));
-    if task.loss.is_smooth() { 1.0 } else { 1.0 + factor }
+    if task.has_margin() && !task.loss.is_smooth() { 1.0 + factor } else { 1.0 }
 }

@@ -15,6 +15,7 @@
 //! | `solvers/` | The methods, which its `mod.rs` lists |
 //! | `choose` | Picks a [`Solver`] from the problem's shape, and at most one fallback |
 //! | `fit` | Prepares a problem, runs those on each task, and joins the results |
+//! | `regression` | Puts targets that are numbers into standard units, for the same solvers |
 //! | `path` | Fits every penalty of a grid on every fold, each from the last one |
 //! | `inference` | Gives the standard errors of a finished, unpenalised logistic fit |
 
@@ -26,11 +27,13 @@ mod inference;
 mod passes;
 mod path;
 mod problem;
+mod regression;
 mod solvers;
 
 pub use choose::{Route, choose};
 pub use fit::Prepared;
 pub use inference::{Covariance, Inference, infer};
-pub use passes::{Examples, Partitions, Passes, answer, merge};
+pub use passes::{Examples, Labels, Partitions, Passes, Tube, answer, merge};
 pub use path::{Ending, Fold, Grid, Path, fit_paths};
 pub use problem::{Fit, LossKind, Outcome, Penalty, Problem, Separation, Settings, Solver};
+pub use regression::Regression;

@@ -10,7 +10,7 @@ use ndarray::{ArrayViewMut1, ArrayViewMut3, ArrayViewMut4, Axis, s};
 
 use super::choose::{Route, choose};
 use super::fit::Prepared;
-use super::passes::{Copied, Examples, Passes};
+use super::passes::{Copied, Examples, Labels, Passes};
 use super::problem::{Fit, LossKind, Outcome, Penalty, Problem, Settings, Solver};
 use super::solvers::homotopy::Found;
 use super::solvers::{RowBasis, Trail};
@@ -115,7 +115,7 @@ fn shared_basis(
     folds.iter().for_each(|fold| fold.add_weights_to(&mut weights));
     RowBasis::new(
         context,
-        Examples { x, labels: &labels, weights: Some(&weights) },
+        Examples { x, labels: Labels::Classes(&labels), weights: Some(&weights) },
         grid.fit_intercept,
     )
 }
@@ -179,12 +179,12 @@ impl Fold<'_> {
         if x.n_stored() <= MOST_COPIED_VALUES || 2 * rows.len() < x.n_rows() {
             let (mut copy, shift) = (Copied::default(), zeros(x.n_cols())?);
             let x = with_rows!(x, x => copy.rows_of(context, x, rows, &shift))?;
-            return work(Examples { x, labels, weights });
+            return work(Examples { x, labels: Labels::Classes(labels), weights });
         }
         let (mut all_labels, mut all_weights) = (zeros(x.n_rows())?, zeros(x.n_rows())?);
         rows.zip(labels).for_each(|(row, &label)| all_labels[row] = label);
         self.add_weights_to(&mut all_weights);
-        work(Examples { x, labels: &all_labels, weights: Some(&all_weights) })
+        work(Examples { x, labels: Labels::Classes(&all_labels), weights: Some(&all_weights) })
     }
 }
 

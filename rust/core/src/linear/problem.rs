@@ -3,7 +3,7 @@
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
 
 use super::certificate::{Certificate, StoppingRule};
-use super::passes::{Passes, Target};
+use super::passes::{Passes, Target, Tube};
 use crate::Result;
 use crate::memory::collect;
 
@@ -11,7 +11,7 @@ use crate::memory::collect;
 #[derive(Clone, Copy)]
 pub struct Problem<'a> {
     pub rows: Passes<'a>,
-    /// Every class has some weight.
+    /// Every class has some weight. 1 for labels that are values.
     pub n_classes: usize,
     pub loss: LossKind,
     /// No intercept is penalised.
@@ -39,6 +39,7 @@ impl Problem<'_> {
     /// The scores of each task.
     pub(super) fn targets(&self) -> Result<Vec<Target>> {
         match (self.n_classes, self.loss) {
+            (1, _) => Ok(vec![Target::Value]),
             (2, _) => Ok(vec![Target::Class(1)]),
             (n, LossKind::Logistic | LossKind::CrammerSinger) => Ok(vec![Target::Joint(n)]),
             (n, _) => collect((0..n as i32).map(Target::Class)),
@@ -132,6 +133,11 @@ pub struct Task {
 }
 
 impl Task {
+    /// Whether stretching the model takes rows that are on the right side further from any loss.
+    pub fn has_margin(&self) -> bool {
+        !matches!(self.target, Target::Value)
+    }
+
     pub fn stopping_rule(&self) -> StoppingRule {
         let (is_smooth, has_lasso) = (self.loss.is_smooth(), self.lasso > 0.0);
         StoppingRule { is_smooth, has_lasso, baseline: self.baseline }
@@ -146,12 +152,27 @@ pub struct Solution {
     pub separation: Option<Separation>,
 }
 
+/// The mean loss of a score of 0 on labels that are values, which come centred.
+fn loss_of_zero(problem: &Problem) -> f64 {
+    let examples = problem.rows.local().expect("values are local");
+    let Tube { targets, epsilon } = examples.labels.tube().expect("the labels are values");
+    let (mut loss, mut weight) = (0.0, 0.0);
+    for (row, target) in targets.iter().enumerate() {
+        let outside = (target.abs() - epsilon).max(0.0);
+        loss += examples.weight(row)
+            * if problem.loss.is_smooth() { outside * outside } else { outside };
+        weight += examples.weight(row);
+    }
+    loss / weight
+}
+
 /// The best intercepts for coefficients of 0, and the objective there. `shares` are the classes'
 /// shares of the weight.
 pub fn null_model(problem: &Problem, target: Target, shares: &[f64]) -> Result<(Vec<f64>, f64)> {
     let rest =
         |class: usize| shares.iter().enumerate().filter(|&(k, _)| k != class).map(|(_, p)| p).sum();
     let shares = match (target, problem.fit_intercept) {
+        (Target::Value, _) => return Ok((Vec::new(), loss_of_zero(problem))),
         (Target::Class(class), true) => vec![rest(class as usize), shares[class as usize]],
         (Target::Class(_), false) => vec![0.5; 2],
         (Target::Joint(n), is_free) => {

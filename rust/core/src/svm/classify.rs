@@ -45,7 +45,7 @@ pub fn classify(
     );
     let pairs = collect(pairs(members.len()))?;
     let (settings, lanes) = share_memory(settings, &members);
-    let scale = Scale { largest_unit: 1.0, spread: source.spread(context, &points)? };
+    let scale = Scale::new(1.0, source.spread(context, &points)?);
     let solver = Solver { context, source, settings, scale };
     let problem = Pairs { solver, examples, members: &members, calibration };
     let fit = |memory: &mut Memory, index| Ok(problem.fit(memory, pairs[index], &[1.0])?.remove(0));

@@ -4,6 +4,7 @@
 //! multipliers that moved. *Shrinking* sets aside the points that are settled at a bound while the
 //! rest are worked on, recursively; they then catch up on the net change in one product.
 
+use super::budget::Budget;
 use super::few_points;
 use super::selection::{Selector, Side};
 use super::settings::{Progress, Settings, Status};
@@ -126,15 +127,16 @@ impl<'a, T: Real> Decomposition<'a, T> {
             self.squared_noise += (sums.fold(0.0, f64::max) * 8.0 * roundoff::<T>()).powi(2);
         }
         let (tol, scale) = (self.settings.tol, self.scale);
-        self.tolerance = tol * scale.unit(variables, tol);
+        self.tolerance = tol * scale.unit(variables, tol)?;
         loop {
             // Double precision is for hard problems, on which these steps would crawl.
-            if variables.len() <= few_points::MOST_POINTS && size_of::<T>() == 4 {
+            let is_tiny = variables.len() <= few_points::MOST_POINTS;
+            if is_tiny && size_of::<T>() == 4 && !variables.budget.is_limited() {
                 self.step_directly(variables)?;
             }
             self.reduce_gap(variables, 0.0)?;
             // The function's own scale is known only once there is a function.
-            let tolerance = tol * scale.unit(variables, tol);
+            let tolerance = tol * scale.unit(variables, tol)?;
             if tolerance >= self.tolerance || self.halt.is_some() {
                 return Ok(());
             }
@@ -172,6 +174,9 @@ impl<'a, T: Real> Decomposition<'a, T> {
         loop {
             self.context.check()?;
             variables.update_slopes(&mut slopes)?;
+            if variables.budget == Budget::Exact {
+                self.tolerance = self.settings.tol * self.scale.margin(&slopes);
+            }
             let (gap, target) = (slopes.gap(), self.target().max(floor));
             if gap <= target || self.halt.is_some() {
                 return Ok(());
@@ -191,26 +196,26 @@ impl<'a, T: Real> Decomposition<'a, T> {
             };
             // A part is solved below the target, or the rounds would creep up on it.
             let least = if is_whole { 0.95 * target } else { 0.5 * target };
-            let work = self.round(variables, &chosen, level, gap, least.max(share * gap))?;
+            self.set.load(variables, &chosen, level, slopes.epsilon)?;
+            let work = self.round(variables, &chosen, gap, least.max(share * gap))?;
             history.places_used += chosen.len();
             history.whole_work = is_whole.then(|| history.whole_work.unwrap_or(0.0) + work);
         }
     }
 
-    /// Optimises one working set to `target`, and updates every residual. Returns the work of its steps.
+    /// Optimises the working set to `target`, and updates every residual. Returns the work of its steps.
     fn round(
         &mut self,
         variables: &mut Variables,
         chosen: &[u32],
-        level: f64,
         gap: f64,
         target: f64,
     ) -> Result<f64> {
-        self.set.load(variables, chosen, level)?;
         let steps_left = self.steps_left();
         let finest = if chosen.len() == variables.len() { 0.5 * self.target() } else { target };
         let effort = optimise(self.context, &mut self.set, target, finest, steps_left)?;
         let (moved, falls) = assign(variables, chosen, &self.set.beta)?;
+        variables.budget = self.set.budget;
         self.note_noise(&moved, &falls)?;
         if self.gram.has_product() && size_of::<T>() == 8 {
             // It is quick, and more exact than the working set's running slopes.
@@ -294,6 +299,7 @@ impl<'a, T: Real> Decomposition<'a, T> {
         let mut part = variables.subset(unsettled)?;
         self.reduce_gap(&mut part, floor)?;
         let (moved, falls) = assign(variables, unsettled, &part.beta)?;
+        variables.budget = part.budget;
         for (&position, &residual) in unsettled.iter().zip(&part.residuals) {
             variables.residuals[position as usize] = residual;
         }
@@ -330,19 +336,37 @@ impl<'a, T: Real> Decomposition<'a, T> {
             return Ok(slopes.level());
         }
         chosen.retain(|&position| variables.is_free(position as usize));
-        let (free, places) = (chosen.len(), size / 2);
-        let sum: f64 = chosen.iter().map(|&position| slopes.rising[position as usize]).sum();
-        let level = if free > 0 { sum / free as f64 } else { slopes.level() };
-        if free > places {
-            *chosen = collect((0..places).map(|place| chosen[place * free / places]))?;
+        let (free, places) = (std::mem::take(chosen), size / 2);
+        let kept = free.len().min(places);
+        *chosen = collect((0..kept).map(|place| free[place * free.len() / kept]))?;
+        let level = mean_level(slopes, &free);
+        if variables.budget.is_spent() {
+            let mut own = Slopes::default();
+            for (sign, size) in [(1.0, (size + kept) / 2), (-1.0, size)] {
+                variables.update_slopes_of_side(sign, slopes.epsilon, &mut own)?;
+                self.add_violators(&own, mean_level(&own, &free), slopes.gap(), size, chosen)?;
+            }
+        } else {
+            self.add_violators(slopes, level, slopes.gap(), size, chosen)?;
         }
-        let side = |sign: f64| Side { level, scale: sign / slopes.gap() };
+        chosen.sort_unstable();
+        Ok(level)
+    }
+
+    /// Fills `chosen` up to `size`, with as many that want to rise as to fall.
+    fn add_violators(
+        &mut self,
+        slopes: &Slopes,
+        level: f64,
+        gap: f64,
+        size: usize,
+        chosen: &mut Vec<u32>,
+    ) -> Result<()> {
+        let side = |sign: f64| Side { level, scale: sign / gap };
         let wanted = (size - chosen.len()) / 2;
         self.selector.add_sample((&slopes.rising, slopes.top), side(1.0), wanted, chosen)?;
         let wanted = size - chosen.len();
-        self.selector.add_sample((&slopes.falling, slopes.bottom), side(-1.0), wanted, chosen)?;
-        chosen.sort_unstable();
-        Ok(level)
+        self.selector.add_sample((&slopes.falling, slopes.bottom), side(-1.0), wanted, chosen)
     }
 
     /// Enlarges the working sets if the gap is slow to fall, and halts if nothing improves at all.
@@ -372,6 +396,13 @@ impl<'a, T: Real> Decomposition<'a, T> {
                 (objective.max(before), history.best_gap);
         }
     }
+}
+
+/// The mean slope of those `free` multipliers that have one, or else the middle of the extremes.
+fn mean_level(slopes: &Slopes, free: &[u32]) -> f64 {
+    let own = free.iter().map(|&i| slopes.rising[i as usize]).filter(|slope| slope.is_finite());
+    let (sum, count) = own.fold((0.0, 0.0), |(sum, count), slope| (sum + slope, count + 1.0));
+    if count > 0.0 { sum / count } else { slopes.level() }
 }
 
 /// Sets the multipliers at `positions`. Returns the points that moved, and how far each fell.

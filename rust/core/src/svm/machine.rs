@@ -36,7 +36,7 @@ impl Machine {
             None => (solver.source.offset(solver.context, (&support, &coefficients))?, vec![]),
         };
         let intercept = solved.intercept()? - offset;
-        let unit = solver.scale.unit(solved, solver.settings.tol);
+        let unit = solver.scale.unit(solved, solver.settings.tol)?;
         Ok(Self { support, coefficients, intercept, solved_weights, report: outcome.report, unit })
     }
 

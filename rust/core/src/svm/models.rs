@@ -1,17 +1,16 @@
 //! Regression and the one-class machine, as instances of the one problem.
 
+use super::budget::Budget;
 use super::machine::{Machine, Outcome, optimise};
 use super::settings::{Progress, Settings, Status};
 use super::solver::{Memory, Solver};
+use super::start::{fill_lowest, rough_sum};
 use super::tolerance::Scale;
 use super::variables::{Variables, pick, positions_where};
 use crate::data::median;
-use crate::kernels::{Source, add_product};
-use crate::memory::{collect, copied, zeros};
+use crate::kernels::Source;
+use crate::memory::{copied, zeros};
 use crate::{Context, Result, ensure};
-
-/// The one-class machine starts from a density estimated on this many points.
-const DENSITY_SAMPLE: usize = 256;
 
 /// On targets that spread more widely than this, `tol` in their units would ask for digits that are
 /// of no use, and soon for more than there are.
@@ -26,6 +25,15 @@ pub(super) fn bounded_points(source: &Source, bounds: &[f64]) -> Result<Vec<u32>
     Ok(points)
 }
 
+/// How wide the band is within which errors are free.
+#[derive(Clone, Copy, Debug)]
+pub enum Tube {
+    /// `ε` to each side.
+    Epsilon(f64),
+    /// So wide that `Σ|β|` is at most this share of the sum of the bounds.
+    Nu(f64),
+}
+
 /// ε-insensitive regression, with `|βᵢ| ≤ bounds[i]`.
 pub fn regress(
     context: &Context,
@@ -33,7 +41,7 @@ pub fn regress(
     settings: Settings,
     targets: &[f64],
     bounds: &[f64],
-    epsilon: f64,
+    tube: Tube,
 ) -> Result<Machine> {
     let points = bounded_points(source, bounds)?;
     ensure!(targets.len() == bounds.len(), "there must be one target per row of X");
@@ -48,15 +56,26 @@ pub fn regress(
         [(targets[point] - offset) / unit, -bound, bound]
     };
     let largest_unit = spread.min(1.0).max(spread / WIDEST_TARGETS) / unit;
-    let scale = Scale { largest_unit, spread: source.spread(context, &points)? };
+    let scale = Scale::new(largest_unit, source.spread(context, &points)?);
     let solver = Solver { context, source, settings, scale };
-    let mut variables = Variables::new(points, (epsilon / unit).min(1e200), describe)?;
+    let mut variables = Variables::new(points, 0.0, describe)?;
+    match tube {
+        Tube::Epsilon(epsilon) => variables.epsilon = (epsilon / unit).min(1e200),
+        Tube::Nu(nu) => {
+            ensure!(nu > 0.0 && nu <= 1.0, "nu must be in (0, 1], got {nu}");
+            let total = nu * variables.upper.iter().sum::<f64>();
+            if total.is_finite() {
+                variables.budget = Budget::AtMost { total, spare: total };
+            }
+        }
+    }
     ensure!(unit < 1e200 && variables.largest_target() < 1e100, "y is too large: rescale it");
     let outcome = optimise(&solver, &mut Memory::default(), &mut variables, None)?;
     ensure!(
         outcome.report.status != Status::Unbounded,
         "C is infinite, but no function of this kernel comes within epsilon of every target"
     );
+    variables.lift_budget()?;
     let mut machine = Machine::new(&solver, &variables, outcome)?;
     machine.coefficients.iter_mut().for_each(|coefficient| *coefficient *= unit);
     machine.solved_weights.iter_mut().for_each(|(_, weight)| *weight *= unit);
@@ -81,7 +100,7 @@ pub fn enclose(
     nu: f64,
 ) -> Result<Machine> {
     let points = bounded_points(source, weights)?;
-    let scale = Scale { largest_unit: 1.0, spread: source.spread(context, &points)? };
+    let scale = Scale::new(1.0, source.spread(context, &points)?);
     let solver = Solver { context, source, settings, scale };
     let mut variables = Variables::new(points, 0.0, |point| [0.0, 0.0, weights[point]])?;
     let start = start_on_outliers(context, source, &variables, nu)?;
@@ -91,7 +110,7 @@ pub fn enclose(
     // The points on the boundary scatter about it within the gap. Drawn just outside them all, it
     // leaves out no more than `nu` of the weight, and their side does not hang on rounding.
     let slopes = variables.slopes()?;
-    let spare = (settings.tol - report.violation) * scale.unit(&variables, settings.tol);
+    let spare = (settings.tol - report.violation) * scale.unit(&variables, settings.tol)?;
     let margin = (spare / 2.0).clamp(0.0, 1e-6 * slopes.level().abs());
     Ok(Machine { intercept: machine.intercept.max(slopes.top + margin), ..machine })
 }
@@ -103,22 +122,16 @@ fn start_on_outliers(
     variables: &Variables,
     nu: f64,
 ) -> Result<Vec<f64>> {
-    let (points, len) = (&variables.points, variables.len());
-    let sample: Vec<_> = points.iter().copied().step_by(len.div_ceil(DENSITY_SAMPLE)).collect();
-    let terms = (&sample[..], &vec![1.0; sample.len()][..]);
-    let mut density = zeros(len)?;
-    match source.single(context)? {
-        Some(gram) => add_product(context, gram, points, terms, &mut density)?,
-        None => add_product(context, source.double(context)?, points, terms, &mut density)?,
-    }
-    let mut order = collect(0..len)?;
-    order.sort_unstable_by(|&a, &b| density[a].total_cmp(&density[b]).then(a.cmp(&b)));
-    let (mut start, mut left) = (zeros(len)?, nu * variables.upper.iter().sum::<f64>());
-    ensure!(left.is_finite(), "the sum of sample_weight overflows");
-    for position in order {
-        let upper = variables.upper[position];
-        start[position] = if nu < 1.0 { upper.min(left) } else { upper };
-        left -= start[position];
-    }
+    let (all, mut start) = (0..variables.len(), zeros(variables.len())?);
+    let density = rough_sum(context, source, &variables.points, &[(all.clone(), 1.0)])?;
+    let total = nu * variables.upper.iter().sum::<f64>();
+    ensure!(total.is_finite(), "the sum of sample_weight overflows");
+    fill_lowest(
+        variables,
+        all,
+        &density,
+        if nu < 1.0 { total } else { f64::INFINITY },
+        &mut start,
+    )?;
     Ok(start)
 }

@@ -2,6 +2,7 @@
 
 use super::calibration::calibrate;
 use super::machine::{Machine, optimise};
+use super::nu;
 use super::settings::{Report, Status};
 use super::solver::{Memory, Solver};
 use super::variables::Variables;
@@ -23,12 +24,14 @@ pub struct Examples<'a> {
     pub classes: &'a [i32],
     /// On each point's multipliers. They may be infinite, and 0 leaves the point out.
     pub bounds: &'a [f64],
+    /// Makes each machine a ν-classifier, whose multipliers sum to this share of their bounds.
+    pub nu: Option<f64>,
 }
 
 impl Examples<'_> {
     /// Each class's points, among those given.
     pub(super) fn members(&self, points: &[u32]) -> Result<Vec<Vec<u32>>> {
-        let &Self { n_classes, classes, bounds } = self;
+        let &Self { n_classes, classes, bounds, .. } = self;
         check_classes(n_classes)?;
         ensure!(
             classes.len() == bounds.len() && classes.iter().all(|&c| (c as usize) < n_classes),
@@ -121,6 +124,9 @@ impl Pairs<'_, '_> {
         (a, b): (usize, usize),
         variables: &mut Variables,
     ) -> Result<Machine> {
+        if let Some(nu) = self.examples.nu {
+            return nu::solve(&self.solver, memory, variables, nu);
+        }
         let is_hard = variables.bound(0).is_infinite();
         let outcome = optimise(&self.solver, memory, variables, None)?;
         let Report { status, violation, .. } = outcome.report;

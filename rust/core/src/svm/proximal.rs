@@ -89,7 +89,7 @@ pub(super) fn solve(
         let round = Round { solver, data: &data, sizes: &sizes, is_far: &is_far, leverage };
         let status = round.run(memory, progress, variables, &mut state)?;
         variables.update_slopes(&mut slopes)?;
-        let gap = slopes.gap() / solver.scale.unit(variables, tol);
+        let gap = slopes.gap() / solver.scale.unit(variables, tol)?;
         let violation = gap.max(state.excess);
         rounds += 1;
         setbacks += usize::from(status == Status::Rounding && gap > tol);
@@ -166,6 +166,7 @@ impl Round<'_, '_> {
             false => [variables.targets[i] - anchored[i], variables.lower[i], variables.upper[i]],
         };
         let mut step = Variables::new(collect(0..len as u32)?, variables.epsilon, describe)?;
+        step.budget = variables.budget;
         let inner = Solver { context, source: &source, settings, scale };
         // The multipliers can fall by many orders, and the rounding of their sum must fall with them.
         let mut start = copied(&variables.beta)?;
@@ -186,6 +187,7 @@ impl Round<'_, '_> {
             step.residuals[i] += variables.targets[i] - anchored[i] - z.row(i).dot(&aview1(&sums));
         }
         (variables.beta, variables.residuals) = (step.beta, step.residuals);
+        variables.budget = step.budget;
 
         // `L⁻¹ (Xᵀβ − w)`, without the entries that rounding explains.
         let mut excess = sums;

@@ -177,9 +177,13 @@ impl Search<'_> {
         let has_weight = |&point: &u32| bounds[point as usize] > 0.0;
         let points = collect(fold.train.iter().map(|&row| row as u32).filter(has_weight))?;
         ensure!(!points.is_empty(), "no training row of fold {} has a positive weight", job.fold);
-        let examples =
-            Examples { n_classes: self.n_classes, classes: self.classes, bounds: &bounds };
-        let scale = Scale { largest_unit: 1.0, spread: source.spread(context, &points)? };
+        let examples = Examples {
+            n_classes: self.n_classes,
+            classes: self.classes,
+            bounds: &bounds,
+            nu: None,
+        };
+        let scale = Scale::new(1.0, source.spread(context, &points)?);
         let problem = Pairs {
             solver: Solver { context, source, settings, scale },
             examples,

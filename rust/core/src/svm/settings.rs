@@ -24,6 +24,8 @@ pub enum Status {
     Rounding,
     /// The multipliers have grown past anything that double precision can resolve.
     Unbounded,
+    /// The classes overlap so much that a ν-classifier has no margin.
+    NoMargin,
 }
 
 #[derive(Clone, Copy, Debug)]

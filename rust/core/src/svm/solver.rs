@@ -93,7 +93,7 @@ impl Solver<'_, '_> {
         let (mut setbacks, mut noise) = (0, 0.0);
         let (mut best_objective, mut best_gap) = (f64::NEG_INFINITY, f64::INFINITY);
         loop {
-            let (slopes, unit) = (variables.slopes()?, scale.unit(variables, tol));
+            let (slopes, unit) = (variables.slopes()?, scale.unit(variables, tol)?);
             // The far residuals need only stay far, but they also serve as held-out predictions.
             let far = 0.25 * unit / scale.largest_unit;
             let is_near = |i: usize| slopes.distance(i).min(far) < 3.0 * errors[i];

@@ -4,6 +4,7 @@
 //! at the speed of a matrix product, yet few that are never needed.
 
 use super::active_set;
+use super::budget::Extremes;
 use super::working_set::{Effort, WorkingSet};
 use crate::memory::collect;
 use crate::simd::Real;
@@ -27,14 +28,15 @@ pub(super) fn optimise<T: Real>(
     let (mut total, mut idle_spells) = (Effort::default(), 0);
     let enough = most_steps.min(STEPS_PER_MULTIPLIER * set.len() as u64);
     while total.steps < enough && idle_spells < MOST_IDLE_SPELLS {
+        set.align_sides();
         let open = set.extremes([&set.rising, &set.falling]);
         let closed = set.extremes([&set.closed[0], &set.closed[1]]);
-        let (top, bottom) = (open.0.max(closed.0), open.1.min(closed.1));
+        let all @ Extremes { top, bottom } = open.join(closed);
         if top - bottom <= target {
             break;
         }
-        let ends = if (open.0 - open.1).is_finite() { open } else { (top, bottom) };
-        let level = ((ends.0 + ends.1) / 2.0).clamp(bottom, top);
+        let ends = if open.gap().is_finite() { open } else { all };
+        let level = ((ends.top + ends.bottom) / 2.0).clamp(bottom, top);
         let opened = set.open_violators(context, level, top - bottom, closed, target / 2.0)?;
         idle_spells += usize::from(!opened);
         let early = target.max((top - bottom) / 2.0);
@@ -70,6 +72,7 @@ fn optimise_open<T: Real>(
     if reached || steps == most_steps {
         return Ok(effort);
     }
+    set.align_sides();
     let mut slopes = collect(set.slopes.iter().map(|slope| slope.as_f64()))?;
     let rest = active_set::optimise(
         context,

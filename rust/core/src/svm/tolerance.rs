@@ -3,8 +3,12 @@
 //! A margin is 1 wide, and in that unit `tol` is what LIBSVM means by it. But a small `C` or `nu`
 //! gives a function that varies by far less than 1, and any multipliers would then pass as optimal.
 //! So the unit is no larger than the variation of the function itself.
+//!
+//! A ν-classifier finds its margin as it goes, and that is its unit.
 
-use super::variables::Variables;
+use super::budget::Budget;
+use super::variables::{Slopes, Variables};
+use crate::Result;
 
 /// No gap is asked for that is a smaller share than this of the targets or the function.
 const FINEST: f64 = 1e-11;
@@ -15,10 +19,27 @@ pub(super) struct Scale {
     pub largest_unit: f64,
     /// See [`Source::spread`](crate::kernels::Source::spread).
     pub spread: f64,
+    /// A ν-classifier's margin counts as none below this.
+    pub least_margin: f64,
 }
 
 impl Scale {
-    pub fn unit(self, variables: &Variables, tol: f64) -> f64 {
+    pub fn new(largest_unit: f64, spread: f64) -> Self {
+        Self { largest_unit, spread, least_margin: 0.0 }
+    }
+
+    pub fn unit(self, variables: &Variables, tol: f64) -> Result<f64> {
+        Ok(match variables.budget {
+            Budget::Exact => self.margin(&variables.slopes()?),
+            _ => self.variation(variables, tol),
+        })
+    }
+
+    pub fn margin(self, slopes: &Slopes) -> f64 {
+        (-slopes.epsilon).max(self.least_margin)
+    }
+
+    fn variation(self, variables: &Variables, tol: f64) -> f64 {
         let count = variables.beta.iter().filter(|&&beta| beta != 0.0).count();
         // The best function may be constant, so the unit stays above what one multiplier does to it.
         let one_term = variables.mass() / count as f64 * self.spread;

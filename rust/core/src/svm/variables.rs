@@ -1,5 +1,6 @@
 //! The multipliers of a problem, or of the part of it that is being worked on.
 
+use super::budget::{Budget, Extremes};
 use crate::memory::{collect, copied, filled, resize, zeros};
 use crate::{Result, dispatch};
 
@@ -10,7 +11,9 @@ pub(super) struct Variables {
     pub targets: Vec<f64>,
     pub lower: Vec<f64>,
     pub upper: Vec<f64>,
+    /// 0 under a budget.
     pub epsilon: f64,
+    pub budget: Budget,
     pub beta: Vec<f64>,
     /// `targets − K beta`.
     pub residuals: Vec<f64>,
@@ -28,6 +31,8 @@ pub(super) struct Slopes {
     pub top: f64,
     /// The least of `falling`.
     pub bottom: f64,
+    /// The one that they include.
+    pub epsilon: f64,
 }
 
 impl Slopes {
@@ -37,12 +42,7 @@ impl Slopes {
 
     /// The middle of the intercepts that the slopes allow.
     pub fn level(&self) -> f64 {
-        match (self.top.is_finite(), self.bottom.is_finite()) {
-            (true, true) => (self.top + self.bottom) / 2.0,
-            (true, false) => self.top,
-            (false, true) => self.bottom,
-            (false, false) => 0.0,
-        }
+        Extremes { top: self.top, bottom: self.bottom }.level().unwrap_or(0.0)
     }
 
     /// How far this variable is from being one of a violating pair; negative if it is in one.
@@ -68,7 +68,8 @@ impl Variables {
         let part = |k: usize| collect(points.iter().map(|&point| describe(point as usize)[k]));
         let (targets, lower, upper) = (part(0)?, part(1)?, part(2)?);
         let (beta, residuals) = (zeros(points.len())?, copied(&targets)?);
-        Ok(Self { points, targets, lower, upper, epsilon, beta, residuals, error: 0.0 })
+        let budget = Budget::Unlimited;
+        Ok(Self { points, targets, lower, upper, epsilon, budget, beta, residuals, error: 0.0 })
     }
 
     pub fn copy(&self) -> Result<Self> {
@@ -81,6 +82,7 @@ impl Variables {
             beta: zeros(self.len())?,
             residuals: copied(&self.targets)?,
             error: 0.0,
+            budget: self.budget.unspent(),
             ..self.copy()?
         })
     }
@@ -96,6 +98,7 @@ impl Variables {
             lower: pick(&self.lower, positions)?,
             upper: pick(&self.upper, positions)?,
             epsilon: self.epsilon,
+            budget: self.budget,
             beta: pick(&self.beta, positions)?,
             residuals: pick(&self.residuals, positions)?,
             error: self.error,
@@ -174,7 +177,15 @@ impl Variables {
     }
 
     pub fn update_slopes(&self, slopes: &mut Slopes) -> Result<()> {
-        let (len, epsilon) = (self.len(), self.epsilon);
+        let (len, mut epsilon) = (self.len(), self.epsilon);
+        if self.budget.is_spent() {
+            let mut extremes = |sign| {
+                self.update_slopes_of_side(sign, 0.0, slopes)?;
+                Ok::<_, crate::Error>(Extremes { top: slopes.top, bottom: slopes.bottom })
+            };
+            epsilon = self.budget.best_epsilon(0.0, [extremes(1.0)?, extremes(-1.0)?]);
+        }
+        slopes.epsilon = epsilon;
         resize(&mut slopes.rising, len, 0.0)?;
         resize(&mut slopes.falling, len, 0.0)?;
         let (rising, falling) = (&mut slopes.rising[..len], &mut slopes.falling[..len]);
@@ -193,20 +204,69 @@ impl Variables {
         Ok(())
     }
 
+    /// The slopes of only those moves that are on the side of 0 which has this `sign`.
+    pub fn update_slopes_of_side(
+        &self,
+        sign: f64,
+        epsilon: f64,
+        slopes: &mut Slopes,
+    ) -> Result<()> {
+        let len = self.len();
+        resize(&mut slopes.rising, len, 0.0)?;
+        resize(&mut slopes.falling, len, 0.0)?;
+        let (rising, falling) = (&mut slopes.rising[..len], &mut slopes.falling[..len]);
+        let (beta, residuals) = (&self.beta[..len], &self.residuals[..len]);
+        let (lower, upper) = (&self.lower[..len], &self.upper[..len]);
+        let is_positive = sign > 0.0;
+        (slopes.top, slopes.bottom) = dispatch!(_ => {
+            for i in 0..len {
+                let slope = residuals[i] - sign * epsilon;
+                let rises = (beta[i] < upper[i]) & ((beta[i] >= 0.0) == is_positive);
+                let falls = (beta[i] > lower[i]) & ((beta[i] > 0.0) == is_positive);
+                rising[i] = if rises { slope } else { f64::NEG_INFINITY };
+                falling[i] = if falls { slope } else { f64::INFINITY };
+            }
+            (largest(rising, 1.0), -largest(falling, -1.0))
+        });
+        slopes.epsilon = epsilon;
+        Ok(())
+    }
+
     pub fn slopes(&self) -> Result<Slopes> {
         let mut slopes = Slopes::default();
         self.update_slopes(&mut slopes)?;
         Ok(slopes)
     }
 
+    /// For a multiplier that only rounding keeps from 0 or a bound, that value.
+    fn snapper(&self) -> impl Fn(usize) -> Option<f64> + Copy {
+        let rounding = 1e-12 * self.beta.iter().fold(0.0, |most: f64, beta| most.max(beta.abs()));
+        move |i: usize| {
+            let is_near = |end: &f64| (self.beta[i] - end).abs() <= rounding;
+            [0.0, self.lower[i], self.upper[i]].into_iter().find(is_near)
+        }
+    }
+
+    /// Replaces a budget by the `ε` under which the multipliers are as near to optimal without it.
+    pub fn lift_budget(&mut self) -> Result<()> {
+        if self.budget.is_limited() {
+            let snapped = self.snapper();
+            let beta = collect(
+                (0..self.len())
+                    .map(snapped)
+                    .zip(&self.beta)
+                    .map(|(end, &beta)| end.unwrap_or(beta)),
+            )?;
+            let epsilon = Self { beta, ..self.copy()? }.slopes()?.epsilon;
+            (self.epsilon, self.budget) = (epsilon, Budget::Unlimited);
+        }
+        Ok(())
+    }
+
     /// The mean slope of the free multipliers, or else the middle of what the others allow. One
     /// that only rounding keeps from a bound is not free, or it would pick an end of that interval.
     pub fn intercept(&self) -> Result<f64> {
-        let rounding = 1e-12 * self.beta.iter().fold(0.0, |most: f64, beta| most.max(beta.abs()));
-        let snapped = |i: usize| {
-            let is_near = |end: &f64| (self.beta[i] - end).abs() <= rounding;
-            [0.0, self.lower[i], self.upper[i]].into_iter().find(is_near)
-        };
+        let snapped = self.snapper();
         if (0..self.len()).all(|i| snapped(i).is_some()) {
             let beta = collect((0..self.len()).filter_map(snapped))?;
             return Ok(Self { beta, ..self.copy()? }.slopes()?.level());

@@ -5,6 +5,7 @@
 
 use fearless_simd::prelude::*;
 
+use super::budget::{Budget, Extremes};
 use super::selection::{Selector, Side};
 use super::variables::{Variables, pick};
 use crate::kernels::{Gram, RowCache, padded};
@@ -22,6 +23,11 @@ pub(super) struct WorkingSet<'a, T> {
     pub beta: Vec<f64>,
     pub lower: Vec<f64>,
     pub upper: Vec<f64>,
+    pub budget: Budget,
+    /// The one that the slopes include.
+    pub epsilon: f64,
+    /// Under a budget, 1 or −1: the side that each multiplier is held to.
+    pub sides: Buffer<T>,
     /// Measured from the intercept, so that single precision resolves a small gap.
     pub slopes: Buffer<T>,
     first_slopes: Vec<T>,
@@ -55,6 +61,9 @@ impl<'a, T: Real> WorkingSet<'a, T> {
             beta: vec![],
             lower: vec![],
             upper: vec![],
+            budget: Budget::Unlimited,
+            epsilon: 0.0,
+            sides: Buffer::default(),
             slopes: Buffer::default(),
             first_slopes: vec![],
             rising: Buffer::default(),
@@ -78,7 +87,13 @@ impl<'a, T: Real> WorkingSet<'a, T> {
     }
 
     /// The rows are kept if the points are those of the last working set.
-    pub fn load(&mut self, variables: &Variables, positions: &[u32], level: f64) -> Result<()> {
+    pub fn load(
+        &mut self,
+        variables: &Variables,
+        positions: &[u32],
+        level: f64,
+        epsilon: f64,
+    ) -> Result<()> {
         let (points, stride) = (pick(&variables.points, positions)?, padded::<T>(positions.len()));
         if points != self.rows.points()
             || self.rows.room() == 0 && self.rows.kept().len() < points.len()
@@ -103,6 +118,10 @@ impl<'a, T: Real> WorkingSet<'a, T> {
                 .zip(0u32..)
                 .for_each(|(out, place)| *out = T::from_f64(place.into()));
         }
+        (self.budget, self.epsilon) = (variables.budget, epsilon);
+        if self.budget.is_limited() {
+            self.sides = Buffer::zeros(stride)?;
+        }
         self.beta = pick(&variables.beta, positions)?;
         self.lower = pick(&variables.lower, positions)?;
         self.upper = pick(&variables.upper, positions)?;
@@ -118,7 +137,10 @@ impl<'a, T: Real> WorkingSet<'a, T> {
             let positive = (beta > 0.0) | ((beta == 0.0) & goes_up);
             let side = usize::from(positive);
             (self.lower[i], self.upper[i]) = ([lower, 0.0][side], [0.0, upper][side]);
-            self.slopes[i] = T::from_f64(residual + [1.0, -1.0][side] * variables.epsilon);
+            self.slopes[i] = T::from_f64(residual + [1.0, -1.0][side] * epsilon);
+            if self.budget.is_limited() {
+                self.sides[i] = [-T::one(), T::one()][side];
+            }
             [self.closed[0][i], self.closed[1][i]] = self.masks(i);
         }
         (0..self.rows.kept().len()).for_each(|slot| self.open(self.rows.kept()[slot] as usize));
@@ -129,6 +151,39 @@ impl<'a, T: Real> WorkingSet<'a, T> {
     /// How much each slope has changed since the working set was loaded.
     pub fn slope_changes(&self) -> impl Iterator<Item = f64> {
         self.slopes.iter().zip(&self.first_slopes).map(|(now, first)| now.as_f64() - first.as_f64())
+    }
+
+    /// Under a budget, changes `ε` so that the two sides have one level. Each side's is judged from
+    /// its open multipliers where it can be.
+    pub fn align_sides(&mut self) {
+        if !self.budget.is_limited() {
+            return;
+        }
+        let of_side = |sign: T| {
+            let under = |[rising, falling]: [&[T]; 2]| {
+                let is_own = Some((&self.sides[..], sign));
+                dispatch!(simd => extremes(simd, &self.slopes, rising, falling, is_own))
+            };
+            let open = under([&self.rising, &self.falling]);
+            match open.gap().is_finite() {
+                true => open,
+                false => open.join(under([&self.closed[0], &self.closed[1]])),
+            }
+        };
+        let epsilon = self.budget.best_epsilon(self.epsilon, [T::one(), -T::one()].map(of_side));
+        let change = T::from_f64(epsilon - self.epsilon);
+        for slopes in [&mut self.slopes[..], &mut self.first_slopes[..]] {
+            dispatch!(_ => for (slope, &side) in slopes.iter_mut().zip(&self.sides[..]) {
+                *slope -= side * change;
+            });
+        }
+        self.epsilon += change.as_f64();
+    }
+
+    /// What a multiplier's rise adds to `Σ|β|`, as far as a budget counts it.
+    #[inline(always)]
+    pub fn side(&self, i: usize) -> f64 {
+        if self.budget.is_limited() { self.sides[i].as_f64() } else { 0.0 }
     }
 
     #[inline(always)]
@@ -167,8 +222,8 @@ impl<'a, T: Real> WorkingSet<'a, T> {
     }
 
     /// The largest slope that can rise and the least that can fall, under a pair of masks.
-    pub fn extremes(&self, [rising, falling]: [&[T]; 2]) -> (f64, f64) {
-        dispatch!(simd => extremes(simd, &self.slopes, rising, falling))
+    pub fn extremes(&self, [rising, falling]: [&[T]; 2]) -> Extremes {
+        dispatch!(simd => extremes(simd, &self.slopes, rising, falling, None))
     }
 
     /// Opens a batch of those that are more than `least` from the level. Returns whether any were.
@@ -177,7 +232,7 @@ impl<'a, T: Real> WorkingSet<'a, T> {
         context: &Context,
         level: f64,
         gap: f64,
-        (top, bottom): (f64, f64),
+        Extremes { top, bottom }: Extremes,
         least: f64,
     ) -> Result<bool> {
         // Small batches waste fewer rows; large ones repay the search, and sharing among threads.
@@ -229,14 +284,27 @@ impl<'a, T: Real> WorkingSet<'a, T> {
     }
 }
 
+/// With `only`, of the multipliers whose side has that sign.
 #[inline(always)]
-fn extremes<S: Simd, T: Real>(simd: S, slopes: &[T], rising: &[T], falling: &[T]) -> (f64, f64) {
-    let mut bottom = T::Vector::<S>::splat(simd, T::infinity());
-    let mut top = -bottom;
+fn extremes<S: Simd, T: Real>(
+    simd: S,
+    slopes: &[T],
+    rising: &[T],
+    falling: &[T],
+    only: Option<(&[T], T)>,
+) -> Extremes {
+    let infinity = T::Vector::<S>::splat(simd, T::infinity());
+    let (mut top, mut bottom) = (-infinity, infinity);
     let masks = rising.chunks_exact(T::LANES).zip(falling.chunks_exact(T::LANES));
-    for (slopes, (rising, falling)) in slopes.chunks_exact(T::LANES).zip(masks) {
-        top = top.max(T::load(simd, slopes) + T::load(simd, rising));
-        bottom = bottom.min(T::load(simd, slopes) + T::load(simd, falling));
+    for (run, (slopes, (rising, falling))) in slopes.chunks_exact(T::LANES).zip(masks).enumerate() {
+        let (mut rising, mut falling) = (T::load(simd, rising), T::load(simd, falling));
+        if let Some((sides, sign)) = only {
+            let is_own = T::load(simd, &sides[run * T::LANES..][..T::LANES]).simd_eq(sign);
+            (rising, falling) =
+                (is_own.select(rising, -infinity), is_own.select(falling, infinity));
+        }
+        top = top.max(T::load(simd, slopes) + rising);
+        bottom = bottom.min(T::load(simd, slopes) + falling);
     }
-    (top.reduce_max().as_f64(), bottom.reduce_min().as_f64())
+    Extremes { top: top.reduce_max().as_f64(), bottom: bottom.reduce_min().as_f64() }
 }

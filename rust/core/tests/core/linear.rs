@@ -5,8 +5,8 @@ use statrs_py_core::data::Matrix;
 use statrs_py_core::linear::LossKind::{self, *};
 use statrs_py_core::linear::Solver::{self, *};
 use statrs_py_core::linear::{
-    Examples, Fit, Outcome, Partitions, Passes, Penalty, Prepared, Problem, Route, Settings,
-    answer, choose, merge,
+    Examples, Fit, Labels, Outcome, Partitions, Passes, Penalty, Prepared, Problem, Route,
+    Settings, answer, choose, merge,
 };
 use statrs_py_core::random::{Generator, Seed};
 use statrs_py_core::{Context, Result};
@@ -40,8 +40,11 @@ impl Case {
     }
 
     fn problem<'a>(&'a self, x: Matrix<'a>, loss: LossKind) -> Problem<'a> {
-        let rows =
-            Passes::Local(Examples { x, labels: &self.labels, weights: Some(&self.weights) });
+        let rows = Passes::Local(Examples {
+            x,
+            labels: Labels::Classes(&self.labels),
+            weights: Some(&self.weights),
+        });
         Problem { rows, n_classes: self.n_classes, loss, fit_intercept: true }
     }
 
@@ -224,8 +227,10 @@ fn partitions_meet_the_optimality_conditions() {
             [0..100, 100..300].map(|rows| (case.x.slice(s![rows.clone(), ..]).to_owned(), rows));
         let ask = |question: &[&[f64]]| {
             let [first, second] = parts.each_ref().map(|(x, rows)| {
-                let (labels, weights) =
-                    (&case.labels[rows.clone()], Some(&case.weights[rows.clone()]));
+                let (labels, weights) = (
+                    Labels::Classes(&case.labels[rows.clone()]),
+                    Some(&case.weights[rows.clone()]),
+                );
                 answer(&context, Examples { x: dense(x), labels, weights }, question).unwrap()
             });
             merge(question[0][0], &first, &second)

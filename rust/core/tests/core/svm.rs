@@ -4,7 +4,9 @@ use ndarray::{Array1, Array2};
 use statrs_py_core::data::Matrix;
 use statrs_py_core::kernels::{KernelData, Source, VectorKernel};
 use statrs_py_core::random::{Generator, Seed};
-use statrs_py_core::svm::{self, Calibration, Classifier, Examples, Settings, Sigmoids, Status};
+use statrs_py_core::svm::{
+    self, Calibration, Classifier, Examples, Settings, Sigmoids, Status, Tube,
+};
 use statrs_py_core::{Context, Result};
 
 use crate::allocator::fail_each_allocation;
@@ -36,7 +38,7 @@ fn classify(
         &context,
         &source,
         settings,
-        Examples { n_classes: 2, classes, bounds: &bounds },
+        Examples { n_classes: 2, classes, bounds: &bounds, nu: None },
         None,
     )
 }
@@ -125,7 +127,8 @@ fn regression_keeps_within_its_tube_in_any_unit() {
         let targets: Vec<f64> = x.column(0).iter().map(|x| unit * (3.0 * x).sin()).collect();
         let bounds = [1e3 * unit; 200];
         let model =
-            svm::regress(&context, &source, DEFAULT, &targets, &bounds, 0.05 * unit).unwrap();
+            svm::regress(&context, &source, DEFAULT, &targets, &bounds, Tube::Epsilon(0.05 * unit))
+                .unwrap();
         let error = |row: usize| {
             let sum = expansion(GAUSSIAN, &x, &model.support, &model.coefficients, row);
             (sum + model.intercept - targets[row]).abs() / unit
@@ -166,7 +169,7 @@ fn a_refused_allocation_is_an_error() {
     let (context, ones) = (Context::new(1), vec![1.0; 2100]);
     // A few steps reach every stage, and each refusal runs the fit again.
     let settings = Settings { max_steps: Some(30), ..DEFAULT };
-    let examples = Examples { n_classes: 2, classes: &classes, bounds: &ones };
+    let examples = Examples { n_classes: 2, classes: &classes, bounds: &ones, nu: None };
     let calibration = Calibration { weights: &ones, seed: Seed([0; 4]) };
     for (kernel, calibration) in
         [(VectorKernel::Gaussian { gamma: 1e-16 }, Some(calibration)), (VectorKernel::Linear, None)]

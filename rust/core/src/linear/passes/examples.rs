@@ -1,6 +1,6 @@
 //! Labelled rows in memory, and the one parallel loop over them or over a sample of them.
 
-use std::ops::Range;
+use std::ops::{Index, Range};
 
 use crate::data::{Csr, Dense, Matrix, Row, Rows};
 use crate::linalg::product::run_length;
@@ -12,8 +12,53 @@ use crate::{Context, Result, dispatch, ensure, with_rows};
 pub struct Examples<'a> {
     /// If sparse, no row holds a column twice.
     pub x: Matrix<'a>,
-    pub labels: &'a [i32],
+    pub labels: Labels<'a>,
     pub weights: Option<&'a [f64]>,
+}
+
+/// What each row's scores are to match.
+#[derive(Clone, Copy)]
+pub enum Labels<'a> {
+    Classes(&'a [i32]),
+    /// For either hinge.
+    Values(Tube<'a>),
+}
+
+/// A score within `epsilon` of its row's target has no loss.
+#[derive(Clone, Copy)]
+pub struct Tube<'a> {
+    pub targets: &'a [f64],
+    pub epsilon: f64,
+}
+
+impl<'a> Labels<'a> {
+    pub(crate) fn len(self) -> usize {
+        match self {
+            Self::Classes(classes) => classes.len(),
+            Self::Values(tube) => tube.targets.len(),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn tube(self) -> Option<Tube<'a>> {
+        match self {
+            Self::Classes(_) => None,
+            Self::Values(tube) => Some(tube),
+        }
+    }
+}
+
+/// A row's class. Values are all of class 0.
+impl Index<usize> for Labels<'_> {
+    type Output = i32;
+
+    #[inline(always)]
+    fn index(&self, row: usize) -> &i32 {
+        match self {
+            Self::Classes(classes) => &classes[row],
+            Self::Values(_) => &0,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -64,7 +109,8 @@ impl<'a> Examples<'a> {
                 && n_rows.min(self.x.n_cols()) > 0,
             "X must have rows and columns, and one label and weight for each row"
         );
-        let highest = dispatch!(_ => self.labels.iter().fold(0, |most, &k| most.max(k as u32)));
+        let Labels::Classes(classes) = self.labels else { return Ok(()) };
+        let highest = dispatch!(_ => classes.iter().fold(0, |most, &k| most.max(k as u32)));
         ensure!((highest as usize) < n_classes, "label {highest} is not among {n_classes} classes");
         Ok(())
     }

@@ -247,7 +247,7 @@ impl Examples<'_> {
                     let label = self.labels[row];
                     let margin = |of: &Workspace, k: usize| match query.target {
                         Target::Class(class) if label == class => of.scores[i],
-                        Target::Class(_) => -of.scores[i],
+                        Target::Class(_) | Target::Value => -of.scores[i],
                         Target::Joint(_) => {
                             of.scores[label as usize * of.stride + i] - of.scores[k * of.stride + i]
                         }

@@ -6,6 +6,11 @@
 //! - squared hinge: `max(u, 0)²`;
 //! - hinge: `max a u` over `0 ≤ a ≤ 1`.
 //!
+//! For a label that is a value, with the residual `r = y − z`:
+//!
+//! - squared hinge: `max(|r| − ε, 0)²`;
+//! - hinge: `max a r − ε |a|` over `−1 ≤ a ≤ 1`.
+//!
 //! With a score per class, the shortfalls are `uₖ = 1 + zₖ − z_y`, and `u_y = 0`:
 //!
 //! - multinomial: `ln Σ exp zₖ − z_y`;
@@ -20,7 +25,7 @@ use std::ops::Range;
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
-use super::examples::{Examples, Run};
+use super::examples::{Examples, Labels, Run};
 use super::query::{Loss, Model, Multipliers, Target};
 use crate::linalg::product::{multiply, run_length};
 use crate::linalg::vector::add_to;
@@ -34,6 +39,8 @@ type Lanes = [f64; 8];
 pub struct Workspace {
     pub stride: usize,
     labels: Vec<f64>,
+    /// Of the tube about labels that are values.
+    epsilon: f64,
     /// 0 past the run's end.
     weights: Vec<f64>,
     /// The scores, which [`apply`](Self::apply) replaces by the weighted derivatives.
@@ -81,6 +88,7 @@ impl Workspace {
         Ok(Self {
             stride,
             labels: vec![0.0; stride],
+            epsilon: data.labels.tube().map_or(0.0, |tube| tube.epsilon),
             weights: vec![0.0; stride],
             scores: zeros(n_outputs * stride)?,
             factors: vec![0.0; stride],
@@ -102,8 +110,11 @@ impl Workspace {
     pub fn load(&mut self, data: &Examples, rows: Range<usize>, intercepts: &[f64]) {
         let n_rows = rows.len();
         dispatch!(_ => {
-            for (label, &code) in self.labels.iter_mut().zip(&data.labels[rows.clone()]) {
-                *label = code.into();
+            match data.labels {
+                Labels::Classes(codes) => for (label, &code) in self.labels.iter_mut().zip(&codes[rows.clone()]) {
+                    *label = code.into();
+                },
+                Labels::Values(tube) => self.labels[..n_rows].copy_from_slice(&tube.targets[rows.clone()]),
             }
             match data.weights {
                 Some(weights) => {
@@ -137,6 +148,7 @@ impl Workspace {
                     (Target::Class(class), _) => {
                         self.binary(simd, i, loss, class, first_row, &mut compound)
                     }
+                    (Target::Value, _) => self.tube(simd, i, loss, first_row),
                     (Target::Joint(_), Loss::Hinge(multipliers)) => {
                         self.crammer_singer(simd, i, multipliers, first_row)
                     }
@@ -197,6 +209,38 @@ impl Workspace {
         put(weight * curvature, &mut self.factors, i);
         self.set_output(0, i, -sign * weight * pull, weight * curvature);
         margin.mul_add_precise(zero, value)
+    }
+
+    #[inline(always)]
+    fn tube<S: Simd>(&mut self, simd: S, i: usize, loss: Loss, first_row: usize) -> f64x8<S> {
+        let (zero, one) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, 1.0));
+        let weight = get(simd, &self.weights, i);
+        let residual = get(simd, &self.labels, i) - get(simd, &self.scores, i);
+        let excess = residual.abs() - self.epsilon;
+        let outside = excess.max(zero);
+        // `pull` is minus the derivative in the score.
+        let (value, pull, curvature) = match loss {
+            Loss::Hinge(Multipliers { derivatives, stiffness }) => {
+                let last = -get(simd, derivatives, first_row + i);
+                // Each hinge by itself, so that a wide tube cancels before it is stiffened.
+                let up = (residual - self.epsilon).mul_add_precise(stiffness, last);
+                let down = (residual + self.epsilon).mul_add_precise(stiffness, last);
+                let pull = up.max(zero).min(one) + down.min(zero).max(-one);
+                put(-pull, &mut self.multipliers, i);
+                accumulate(&mut self.totals[2], weight * outside);
+                let attained = pull * residual - pull.abs() * self.epsilon;
+                let is_free = pull.simd_eq(up) | pull.simd_eq(down);
+                let value = attained - (pull - last) * (pull - last) * (0.5 / stiffness);
+                (value, pull, is_free.select(f64x8::splat(simd, stiffness), zero))
+            }
+            _ => {
+                let pull = (outside + outside).copysign(residual);
+                (outside * outside, pull, excess.simd_ge(0.0).select(one + one, zero))
+            }
+        };
+        put(weight * curvature, &mut self.factors, i);
+        self.set_output(0, i, -weight * pull, weight * curvature);
+        residual.mul_add_precise(zero, value)
     }
 
     #[inline(always)]

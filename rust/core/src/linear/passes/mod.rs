@@ -14,7 +14,7 @@ mod outer;
 mod partitioned;
 mod query;
 
-pub use examples::{Copied, Examples, Pass, Shape, prefetch_row, stored};
+pub use examples::{Copied, Examples, Labels, Pass, Shape, Tube, prefetch_row, stored};
 pub use gram::Gram;
 pub use local::{HingeTotals, RowLosses};
 pub use outer::sum_of_outer_products;

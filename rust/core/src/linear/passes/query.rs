@@ -33,12 +33,14 @@ pub enum Target {
     Class(i32),
     /// One for each of so many classes.
     Joint(usize),
+    /// One, for labels that are values.
+    Value,
 }
 
 impl Target {
     pub fn n_outputs(self) -> usize {
         match self {
-            Self::Class(_) => 1,
+            Self::Class(_) | Self::Value => 1,
             Self::Joint(n_classes) => n_classes,
         }
     }

@@ -73,7 +73,10 @@ pub fn minimise(
         let inner = descend(&smoothed, &mut point, descent, history, &goal)?;
         let HingeTotals { mean_loss, loss, derivatives: updated } =
             examples.hinge_totals(objective.context, smoothed.query(&point.theta))?;
-        let (factor, saving) = stretch(loss / least_weight, mean_loss, point.penalty);
+        let (factor, saving) = match task.has_margin() {
+            true => stretch(loss / least_weight, mean_loss, point.penalty),
+            false => (1.0, 0.0),
+        };
         let last_excess = excess;
         value = mean_loss + point.penalty - saving;
         excess = (value - point.value).abs() + inner.excess;

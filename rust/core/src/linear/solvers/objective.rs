@@ -126,7 +126,7 @@ impl<'a> Objective<'a> {
     /// The largest second derivative of the loss, summed over the outputs.
     pub fn peak_curvature(&self) -> f64 {
         match (self.loss, self.target) {
-            (Loss::Logistic, Target::Class(_)) => 0.25,
+            (Loss::Logistic, Target::Class(_) | Target::Value) => 0.25,
             (Loss::Logistic, Target::Joint(_)) => 0.5,
             (Loss::SquaredHinge, _) => 2.0,
             (Loss::Hinge(multipliers), _) => multipliers.stiffness,

@@ -2,6 +2,9 @@
 //!
 //! The dual's term is `−αᵢ` over `0 ≤ αᵢ ≤ Cᵢ` for the hinge, and `αᵢ² / 4Cᵢ − αᵢ` over `αᵢ ≥ 0` for
 //! its square. For the logistic loss it is `−Cᵢ` times the entropy of `αᵢ / Cᵢ`.
+//!
+//! A label that is a value `t` has a hinge on each side of its tube, with the margin `±t − ε` in place
+//! of 1. Only one of them has an `α` at any time, and the row's `y` is the sign of that one.
 
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
@@ -10,7 +13,7 @@ use super::conjugate_gradients::BoxedQuadratic;
 use super::geometry::Centring;
 use super::state::{DualRow, LOOKAHEAD, State, Tally, Variables, Visit};
 use crate::data::{Row, Rows};
-use crate::linear::passes::{prefetch_row, stored};
+use crate::linear::passes::{Tube, prefetch_row, stored};
 use crate::linear::problem::LossKind;
 use crate::memory::{Buffer, collect, filled};
 use crate::simd::{Real, prefetch, prefetch_address};
@@ -18,6 +21,9 @@ use crate::{Result, dispatch, with_rows};
 
 /// The logit of a share that is still 0.
 const NEVER: f64 = -700.0;
+
+/// The class of a value while it is above its tube.
+pub const ABOVE: i32 = 1;
 
 pub struct Binary {
     loss: LossKind,
@@ -87,15 +93,21 @@ impl Binary {
                 }
                 None => row.dot(simd, &state.sums),
             };
-            let (margin, own_term) =
-                (sign * (product + centring.offset(per_imbalance)), self.own_term(visitor));
+            let score = product + centring.offset(per_imbalance);
+            let (margin, own_term) = (sign * score, self.own_term(visitor));
             let variable = &mut self.variables[index as usize];
             let before = variable.alpha;
-            match self.loss {
-                LossKind::Logistic => variable.visit_logistic(visitor, margin, visit, &mut tally),
+            match (self.loss, state.examples.labels.tube()) {
+                (_, Some(tube)) => {
+                    variable.visit_tube(visitor, own_term, tube, score, visit, &mut tally)
+                }
+                (LossKind::Logistic, _) => {
+                    variable.visit_logistic(visitor, margin, visit, &mut tally)
+                }
                 _ => variable.visit_hinge(visitor, own_term, 1.0 - margin, visit, &mut tally),
             }
-            let change = sign * (variable.alpha - before);
+            let after = variable.alpha;
+            let change = self.sign(visitor) * after - sign * before;
             if change != 0.0 {
                 match row {
                     Row::Dense(values) if position + 1 < order.len() => {
@@ -148,7 +160,13 @@ impl Variables for Binary {
         for (i, (visitor, &index)) in visitors.iter().zip(free).enumerate() {
             let ((softening, bound), alpha) =
                 (self.own_term(visitor), self.variables[index as usize].alpha);
-            quadratic.pulls[i] = 1.0 - quadratic.pulls[i] - softening * alpha;
+            let wanted = match state.examples.labels.tube() {
+                Some(Tube { targets, epsilon }) => {
+                    self.sign(visitor) * targets[visitor.row] - epsilon
+                }
+                None => 1.0,
+            };
+            quadratic.pulls[i] = wanted - quadratic.pulls[i] - softening * alpha;
             quadratic.diagonal[i] = (visitor.square + softening).max(f64::MIN_POSITIVE);
             (quadratic.lower[i], quadratic.upper[i]) = (-alpha, bound - alpha);
         }
@@ -205,6 +223,43 @@ impl Variable {
             .max(0.0)
             .min(bound);
         visitor.urgency = if self.alpha == alpha { 0.0 } else { pull.abs() };
+        tally.steepest = tally.steepest.max(visitor.urgency);
+    }
+
+    /// The two hinges in one step, which may take the row from one side to the other.
+    #[inline(always)]
+    fn visit_tube(
+        &mut self,
+        visitor: &mut DualRow,
+        (softening, bound): (f64, f64),
+        Tube { targets, epsilon }: Tube,
+        score: f64,
+        visit: Visit,
+        tally: &mut Tally,
+    ) {
+        let before = if visitor.label == ABOVE { self.alpha } else { -self.alpha };
+        let residual = targets[visitor.row] - score;
+        let outside = (residual.abs() - epsilon).max(0.0);
+        // The gap is written so that nothing cancels.
+        let shortfall = if before < 0.0 { -residual } else { residual } - epsilon;
+        tally.gap += self.alpha * (outside - shortfall);
+        if softening > 0.0 {
+            tally.loss += visitor.cost * outside * outside;
+            tally.gap += visitor.cost * (outside - softening * self.alpha).powi(2);
+        } else {
+            tally.loss += visitor.cost * outside;
+            tally.gap += (visitor.cost - self.alpha) * outside;
+        }
+        let Visit::Step { firm } = visit else { return };
+        visitor.is_shrunk = (self.alpha == 0.0 && residual.abs() - epsilon < -firm)
+            || (self.alpha == bound && shortfall > firm);
+        let pull = residual - softening * before;
+        let length = 1.0 / (visitor.square + softening).max(f64::MIN_POSITIVE);
+        let (up, down) = (before + (pull - epsilon) * length, before + (pull + epsilon) * length);
+        let after = up.max(0.0).min(bound) + down.min(0.0).max(-bound);
+        (self.alpha, visitor.label) = (after.abs(), if after > 0.0 { ABOVE } else { 0 });
+        let side = if before == 0.0 { after } else { before };
+        visitor.urgency = if after == before { 0.0 } else { (pull - epsilon.copysign(side)).abs() };
         tally.steepest = tally.steepest.max(visitor.urgency);
     }
 

@@ -16,7 +16,7 @@ mod geometry;
 mod joint;
 mod state;
 
-use binary::Binary;
+use binary::{ABOVE, Binary};
 pub use geometry::Geometry;
 use joint::Joint;
 use state::{DualRow, State, Tally, Variables, Visit};
@@ -93,6 +93,7 @@ pub fn solve(
         State { context, examples, geometry, visitors, layout, sums, centrings, augmentation };
     let variables: Box<dyn Variables> = match task.target {
         Target::Class(class) => Box::new(Binary::new(task.loss, class, n_rows)?),
+        Target::Value => Box::new(Binary::new(task.loss, ABOVE, n_rows)?),
         Target::Joint(_) => Box::new(Joint::new(task.loss, &state)?),
     };
     let generator = Generator::new(Seed([0; 4]), 0);
@@ -159,7 +160,8 @@ impl Dual<'_> {
             let is_close = last_gap.is_finite() && distance(value, gap * fall) <= 0.0;
             if is_hopeless || is_close {
                 let tally = self.variables.epoch(&mut self.state, &everyone, Visit::Measure)?;
-                let (certificate, stretch) = self.certify(&tally, !is_logistic);
+                let (certificate, stretch) =
+                    self.certify(&tally, !is_logistic && self.task.has_margin());
                 if is_hopeless || distance(certificate.value, certificate.excess) <= 0.0 {
                     return Ok((certificate, stretch));
                 }

@@ -12,6 +12,7 @@ pub const LOOKAHEAD: usize = 4;
 /// A row that has weight.
 pub struct DualRow {
     pub row: usize,
+    /// Its class; or for a value, the side of the tube that it was last on.
     pub label: i32,
     /// Whether its bound holds it so firmly that epochs pass it by.
     pub is_shrunk: bool,

@@ -15,7 +15,7 @@ use screen::{FEW_VALUES, Screen};
 
 use crate::linear::certificate::Certificate;
 use crate::linear::columns::Columns;
-use crate::linear::passes::Examples;
+use crate::linear::passes::{Examples, Labels};
 use crate::linear::problem::Task;
 use crate::memory::{collect, push};
 use crate::{Context, Result};
@@ -84,7 +84,7 @@ pub fn follow(
     let weights = weights.iter().any(|&weight| weight != 1.0).then_some(&weights[..]);
     // A batch holds a number for each row and penalty.
     let batch = (shape.n_stored.max(FEW_VALUES) / shape.n_rows / 2).clamp(1, BATCH);
-    let weighted = Examples { labels: &labels, weights, ..examples };
+    let weighted = Examples { labels: Labels::Classes(&labels), weights, ..examples };
     let mut newton = Newton::new(context, weighted, &rows, &tasks[0], batch)?;
     let mut screen = Screen { context, examples, columns, rows: &rows, batch: Vec::new() };
 

@@ -6,7 +6,7 @@ may_not_converge = pytest.mark.filterwarnings("ignore::sklearn.exceptions.Conver
 TABLE = [[0, 0], [0, 1], [1, 0], [1, 1]]
 
 ORDER_MATTERS = {
-    f"check_sample_weight_equivalence_on_{storage}_data": "perceptrons depend on the row order"
+    f"check_sample_weight_equivalence_on_{storage}_data": "the result depends on the row order"
     for storage in ("dense", "sparse")
 }
 

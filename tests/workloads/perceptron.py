@@ -5,13 +5,20 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from statrs_py.linear_model import KernelPerceptron, Perceptron
+from statrs_py.linear_model import KernelPerceptron, Perceptron, SGDClassifier
 from tests.perceptron.common import noisy
 
 
 def primal(shape, storage=np.asarray, **options):
     X, y = noisy(*shape)
     model = Perceptron(**options).partial_fit(storage(X * (X > 0)), y, classes=np.unique(y))
+    return [model.coef_, model.intercept_]
+
+
+def descent(shape, storage=np.asarray, **options):
+    X, y = noisy(*shape)
+    model = SGDClassifier(alpha=0.01, tol=0.1, n_iter_no_change=1, random_state=0, **options)
+    model.fit(storage(X * (X > 0)), y)
     return [model.coef_, model.intercept_]
 
 
@@ -42,6 +49,8 @@ REPEATABLE = {
     "binary": partial(primal, (35_000, 6)),
     "elastic net": partial(primal, (3000, 30, 9), penalty="elasticnet"),
     "sparse": partial(primal, (9000, 30, 9), sparse.csr_array),
+    "logistic descent": partial(descent, (3000, 70, 5), loss="log_loss", penalty="elasticnet"),
+    "sparse descent": partial(descent, (9000, 30, 5), sparse.csr_array, average=True),
     "hulls": partial(solved, (9000, 21)),
     "relaxation": partial(solved, (1500, 301)),
     "averaged": partial(averaged, (9000, 6, 5)),
@@ -50,5 +59,6 @@ REPEATABLE = {
 }
 ENDLESS = {
     "primal": partial(endless, Perceptron(max_iter=10**9), 50_000),
+    "descent": partial(endless, SGDClassifier(max_iter=10**9, tol=None), 50_000),
     "dual": partial(endless, KernelPerceptron(max_iter=10**9), 5000),
 }

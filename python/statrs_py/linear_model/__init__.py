@@ -5,6 +5,7 @@ from statrs_py.linear_model._kernel_perceptron import KernelPerceptron
 from statrs_py.linear_model._logistic import LogisticRegression
 from statrs_py.linear_model._logistic_cv import LogisticRegressionCV
 from statrs_py.linear_model._perceptron import Perceptron
+from statrs_py.linear_model._sgd import SGDClassifier
 from statrs_py.linear_model._summary import CoefficientSummary
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "LogisticRegression",
     "LogisticRegressionCV",
     "Perceptron",
+    "SGDClassifier",
 ]
 
 refer_to_peer(__name__)

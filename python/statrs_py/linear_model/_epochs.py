@@ -1,4 +1,4 @@
-"""What the two perceptrons share: their targets, limits and order of rows, and how they end."""
+"""What the models that learn in epochs share: targets, limits, the order of rows, and endings."""
 
 import warnings
 from typing import Any, NamedTuple
@@ -15,6 +15,12 @@ from statrs_py._types import Array, Floats
 
 Reports = list[tuple[str, int, int]]
 """Per output: how it ended, after how many epochs, and with how many mistakes in the last."""
+
+Weights = tuple[Floats, Floats]
+"""The coefficients and the intercepts."""
+
+Split = tuple[Array, Array]
+"""The training and the validation rows."""
 
 _MISTAKES = "After {epochs} epochs it still made {mistakes} mistakes per epoch, and "
 _OTHER_MODEL = "{other_model}, which allows classes to overlap."
@@ -36,6 +42,18 @@ class Targets(NamedTuple):
     labels: Array
     weights: Floats | None
     class_weights: Floats
+
+
+class Descent(NamedTuple):
+    """The loss and the rates of gradient descent. Visits to rows are counted from 1."""
+
+    loss: str
+    epsilon: float
+    learning_rate: str
+    alpha: float
+    power: float
+    first_visit: float
+    first_averaged: float | None
 
 
 def count_outputs(classes: Array) -> int:
@@ -104,7 +122,10 @@ def record_ending(estimator: Any, reports: Reports) -> None:
     estimator.converged_ = all(outcome in ("separated", "levelled") for outcome, _, _ in reports)
 
 
-def warn_unless_converged(estimator: Any, reports: Reports, other_model: str) -> None:
+def warn_unless_converged(
+    estimator: Any, reports: Reports, other_model: str, stacklevel: int = 4
+) -> None:
+    """For a perceptron."""
     if estimator.converged_:
         return
     outcomes = {outcome for outcome, _, _ in reports}
@@ -114,5 +135,5 @@ def warn_unless_converged(estimator: Any, reports: Reports, other_model: str) ->
         f"{type(estimator).__name__} did not converge. "
         + text.format(epochs=estimator.n_iter_, mistakes=mistakes, other_model=other_model),
         ConvergenceWarning,
-        stacklevel=4,
+        stacklevel=stacklevel,
     )

@@ -10,7 +10,7 @@
 use std::cmp::Reverse;
 
 use super::epochs::Learner;
-use super::problem::{Examples, Model, Rule, Settings};
+use super::problem::{Examples, Model, Rule, Settings, Start};
 use super::scaling;
 use super::separation::relaxation::{self, Attempt};
 use super::separation::{Example, Hyperplane, Problem, Verdict, hulls};
@@ -42,7 +42,12 @@ pub fn fit(
 ) -> Result<Vec<Report>> {
     let (Examples { x, targets, .. }, outputs) = (examples, 0..examples.targets.n_outputs());
     let standardiser;
-    let mut learner = Learner::new(context, examples, settings, model, None)?;
+    let new_learner = |start: &Model, standardiser| -> Result<Learner> {
+        let mut learner = Learner::new(context, examples, settings, x.n_cols(), standardiser)?;
+        learner.start_at(Start { coef: start.coef.view(), intercept: start.intercept.view() });
+        Ok(learner)
+    };
+    let mut learner = new_learner(model, None)?;
     let visits = if settings.seed.is_some() { LEAST_VISITS } else { LEAST_UNSHUFFLED_VISITS };
     let mut is_done = run_rule(context, &mut learner, examples, visits, model)?;
     let (mut outcome, mut earlier_epochs) = (Outcome::Separated, 0);
@@ -57,7 +62,7 @@ pub fn fit(
             }
             earlier_epochs = learner.epochs;
             drop(learner);
-            learner = Learner::new(context, examples, settings, model, Some(standardiser))?;
+            learner = new_learner(model, Some(standardiser))?;
             is_done = run_rule(context, &mut learner, examples, LEAST_VISITS, model)?;
         }
         if !is_done {

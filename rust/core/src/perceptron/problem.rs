@@ -1,7 +1,8 @@
 //! What a perceptron learns from, by which rule, and what it has learnt.
 
-use ndarray::{ArrayViewMut1, ArrayViewMut2};
+use ndarray::{ArrayView1, ArrayView2, ArrayViewMut1, ArrayViewMut2};
 
+use super::descent::Descent;
 use super::stopping::Limits;
 use crate::data::{Matrix, Standardiser};
 use crate::memory::zeros;
@@ -10,6 +11,8 @@ use crate::random::Seed;
 use crate::{Context, Result, ensure};
 
 pub const OVERFLOW: &str = "the scores overflow: scale X down, or lower eta0 or the weights";
+
+pub const NOT_FINITE: &str = "the starting coefficients and intercepts must be finite";
 
 /// What is to be learnt about each row.
 #[derive(Clone, Copy)]
@@ -97,6 +100,9 @@ pub struct Rule {
     pub l1: f64,
     pub l2: f64,
     pub fit_intercept: bool,
+    /// Another loss and a changing rate. On dense rows, every weight then pays the L1 penalty at
+    /// every step.
+    pub descent: Option<Descent>,
 }
 
 impl Rule {
@@ -113,18 +119,49 @@ pub struct Settings {
     pub seed: Option<Seed>,
 }
 
+/// A [`Model`] to start from.
+#[derive(Clone, Copy)]
+pub struct Start<'a> {
+    pub coef: ArrayView2<'a, f64>,
+    pub intercept: ArrayView1<'a, f64>,
+}
+
 /// A row of weights and an intercept for each output.
 pub struct Model<'a> {
     pub coef: ArrayViewMut2<'a, f64>,
     pub intercept: ArrayViewMut1<'a, f64>,
 }
 
-impl Model<'_> {
-    pub(super) fn is_finite(&self) -> bool {
-        let all_finite = |all, value: &f64| all & value.is_finite();
-        self.coef.fold(true, all_finite) && self.intercept.fold(true, all_finite)
+/// Weights that go from a `start`, or else from 0, to a `model`. That must hold zeros if the last
+/// weights have no start.
+pub struct Estimate<'a> {
+    pub start: Option<Start<'a>>,
+    pub model: Model<'a>,
+}
+
+impl Estimate<'_> {
+    pub(super) fn check_shape(&self, n_outputs: usize, n_cols: usize) -> Result<()> {
+        let fits = |start: Start| {
+            start.coef.dim() == (n_outputs, n_cols) && start.intercept.len() == n_outputs
+        };
+        ensure!(
+            self.start.is_none_or(fits),
+            "the starting weights must have {n_outputs} rows and {n_cols} columns"
+        );
+        Ok(())
     }
 
+    pub(super) fn check_finite(&self) -> Result<()> {
+        let all_finite = |all, value: &f64| all & value.is_finite();
+        let is_finite = |Start { coef, intercept }: Start| {
+            coef.fold(true, all_finite) && intercept.fold(true, all_finite)
+        };
+        ensure!(self.start.is_none_or(is_finite), "{NOT_FINITE}");
+        Ok(())
+    }
+}
+
+impl Model<'_> {
     /// Sets one output from weights and an intercept on the columns of the `standardiser`, if any.
     pub(super) fn set(
         &mut self,

@@ -60,6 +60,11 @@ impl Objective {
         self.best = self.best.min(value);
         self.stale_epochs >= patience
     }
+
+    /// Begins a new count of epochs without progress.
+    pub fn renew_patience(&mut self) {
+        self.stale_epochs = 0;
+    }
 }
 
 /// How fast a noisy series falls, judged each time that its length has doubled.

@@ -7,7 +7,7 @@ use statrs_py_core::perceptron::separation::{
     Example, Hyperplane, Problem, Verdict, hulls, relaxation,
 };
 use statrs_py_core::perceptron::{
-    Examples, Limits, Model, Outcome, Report, Rule, Settings, Targets, primal,
+    Estimate, Examples, Limits, Model, Outcome, Report, Rule, Settings, Targets, primal,
 };
 use statrs_py_core::random::{Generator, Seed};
 use statrs_py_core::{Context, Result};
@@ -50,13 +50,13 @@ fn try_fit(
     max_epochs: Option<usize>,
 ) -> Result<Fit> {
     let targets = Targets { labels, weights: None, class_weights: &vec![[1.0; 2]; n_outputs] };
-    let rule = Rule { rate: 1.0, l1: 0.0, l2: 0.0, fit_intercept: true };
+    let rule = Rule { rate: 1.0, l1: 0.0, l2: 0.0, fit_intercept: true, descent: None };
     let settings = Settings { rule, limits: Limits { max_epochs, plateau: None }, seed: None };
     let (mut coef, mut intercept) =
         (zeros_array((n_outputs, x.n_cols()))?, Array1::zeros(n_outputs));
     let model = Model { coef: coef.view_mut(), intercept: intercept.view_mut() };
     let examples = Examples { x, targets, split: None };
-    let reports = primal::fit(context, examples, settings, None, model)?;
+    let reports = primal::fit(context, examples, settings, Estimate { start: None, model }, None)?;
     Ok(Fit { coef, intercept, reports })
 }
 

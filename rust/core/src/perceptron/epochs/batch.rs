@@ -4,7 +4,9 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use crate::data::{Csr, Dense, Matrix, Rows, Standardiser};
-use crate::memory::{Buffer, reserve};
+use crate::linalg::vector::dot;
+use crate::memory::{Buffer, reserve, resize};
+use crate::perceptron::descent::Schedule;
 use crate::perceptron::scaling::standardise_row;
 use crate::simd::{Real, prefetch, prefetch_address};
 use crate::{Result, dispatch, with_rows};
@@ -31,6 +33,11 @@ pub struct Batch {
     pub columns: Buffer<[u32; 4]>,
     /// If measured, the largest magnitude among the values and the most quads in a row.
     pub extent: Option<(f64, usize)>,
+    /// For gradient descent: the `t` of the first row's visit, and each row's rate.
+    pub first_visit: f64,
+    pub rates: Vec<f64>,
+    /// Each row's, if the schedule is passive-aggressive, and otherwise empty.
+    pub squared_norms: Vec<f64>,
 }
 
 impl Batch {
@@ -71,6 +78,27 @@ impl Batch {
                 standardise_row(standardiser, None, row);
             }
         });
+    }
+
+    /// Sets the rates of the rows that have been fetched.
+    pub fn schedule(&mut self, schedule: Schedule, rate: f64, first_visit: f64) -> Result<()> {
+        self.first_visit = first_visit;
+        resize(&mut self.rates, self.rows.len().next_multiple_of(4), 0.0)?;
+        dispatch!(simd => schedule.rates(simd, rate, first_visit, self.rates.as_chunks_mut().0));
+        if !schedule.is_passive_aggressive() {
+            return Ok(());
+        }
+        resize(&mut self.squared_norms, self.rows.len(), 0.0)?;
+        let mut start = 0;
+        dispatch!(_ => for (index, &len) in self.lens.iter().enumerate() {
+            let row = self.values[start..start + len].as_flattened();
+            start += len;
+            self.squared_norms[index] = dot(row, row);
+            if schedule == Schedule::CappedAggressive && self.squared_norms[index] == 0.0 {
+                self.rates[index] = 0.0;
+            }
+        });
+        Ok(())
     }
 
     /// Sets the extent, and returns whether every value is finite.
@@ -121,6 +149,8 @@ impl Batch {
         let usual = 5 * end / self.rows.len().max(1);
         let ahead = LINES_AHEAD.div_ceil(2 + usual / 5);
         let (columns, values) = (self.columns.as_flattened_mut(), self.values.as_flattened_mut());
+        // Different columns, so that a step does not wait for itself as it passes over them.
+        let padding = [0, 1, 2, 3].map(|column: usize| column.min(x.n_cols() - 1) as u32);
         let mut start = 0;
         for (place, &row) in self.rows.iter().enumerate() {
             let later = x.entries_from(self.rows.get(place + ahead).map_or(row, |&r| r) as usize);
@@ -131,7 +161,7 @@ impl Batch {
                 (&mut columns[start..], &mut values[start..], from_values.len());
             columns[..len].copy_from_slice(from_columns);
             widen(from_values, values);
-            columns[len..len + 4].fill(0);
+            columns[len..len + 4].copy_from_slice(&padding);
             values[len..len + 4].fill(0.0);
             start += len.next_multiple_of(4);
         }

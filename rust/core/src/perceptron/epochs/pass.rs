@@ -5,7 +5,7 @@ use super::group::{Group, Tally};
 use crate::data::{Rows, Standardiser};
 use crate::memory::collect;
 use crate::perceptron::order::Order;
-use crate::perceptron::problem::Examples;
+use crate::perceptron::problem::{Examples, Rule};
 use crate::random::Seed;
 use crate::runtime::pipeline::{Pipeline, Work};
 use crate::{Context, Error, Result, ensure, with_rows};
@@ -30,9 +30,10 @@ pub struct Pass<'a> {
     batch_len: usize,
     order: Order,
     pipeline: Pipeline,
-    learning: bool,
-    /// The first epoch checks and measures the values as it meets them.
-    first: bool,
+    /// None for rows that are only scored.
+    rule: Option<Rule>,
+    /// Those that have ended. The first checks and measures the values as it meets them.
+    epochs: usize,
 }
 
 impl<'a> Pass<'a> {
@@ -41,7 +42,7 @@ impl<'a> Pass<'a> {
         chosen: Option<&'a [u32]>,
         standardiser: Option<&'a Standardiser>,
         seed: Option<Seed>,
-        learning: bool,
+        rule: Option<Rule>,
     ) -> Result<Self> {
         let x = examples.x;
         let n_rows = chosen.map_or(x.n_rows(), <[u32]>::len);
@@ -67,8 +68,8 @@ impl<'a> Pass<'a> {
             batch_len: (batch_values / (stored_per_row + 8)).max(4),
             order,
             pipeline: Pipeline::default(),
-            learning,
-            first: true,
+            rule,
+            epochs: 0,
         })
     }
 
@@ -81,12 +82,13 @@ impl<'a> Pass<'a> {
         tallies: &mut [Tally],
     ) -> Result<()> {
         self.order.start_epoch();
-        let mut active = collect(groups.iter_mut().filter(|group| group.active != 0).enumerate())?;
+        let mut active =
+            collect(groups.iter_mut().filter(|group| group.outputs.active != 0).enumerate())?;
         let nanos = active.len() * self.n_rows * (8 + self.stored_per_row / 4);
         // Passing many sparse weights between cores costs more than fetching the rows twice, so each
         // thread then keeps its own groups.
         let n_parts = if self.examples.x.is_sparse() { buffers.len().min(active.len()) } else { 1 };
-        let prefetches = !self.examples.x.is_sparse() && active[0].1.size > 1;
+        let prefetches = !self.examples.x.is_sparse() && active[0].1.shape.size > 1;
         let lines = if prefetches { self.stored_per_row / VALUES_PER_PREFETCH } else { 0 };
         let buffers = buffers.chunks_mut(if n_parts > 1 { 1 } else { buffers.len() });
         let part_len = active.len().div_ceil(n_parts);
@@ -106,7 +108,7 @@ impl<'a> Pass<'a> {
                 group.visit(
                     batch,
                     Prefetch::new(&self.examples.x, batch, *part, lines),
-                    self.learning,
+                    self.rule.is_some(),
                 );
             };
             self.pipeline.run(context, work, buffers, groups, load, visit)
@@ -115,8 +117,8 @@ impl<'a> Pass<'a> {
             self.examples.x.check_finite(context, "X")?;
         }
         outcome?;
-        self.first = false;
-        let taken = groups.iter_mut().flat_map(|group| std::mem::take(&mut group.tallies));
+        self.epochs += 1;
+        let taken = groups.iter_mut().flat_map(Group::take_tallies);
         tallies.iter_mut().zip(taken).for_each(|(to, tally)| *to = tally);
         Ok(())
     }
@@ -138,8 +140,12 @@ impl<'a> Pass<'a> {
         if let Some(standardiser) = self.standardiser {
             batch.standardise(standardiser, x.is_sparse());
         }
+        if let Some(Rule { rate, descent: Some(descent), .. }) = self.rule {
+            let earlier_visits = self.epochs * self.n_rows + index * self.batch_len;
+            batch.schedule(descent.schedule, rate, descent.first_visit + earlier_visits as f64)?;
+        }
         // `run` then finds where, for the message.
-        ensure!(!self.first || batch.measure(), "X contains NaN or infinity");
+        ensure!(self.epochs > 0 || batch.measure(), "X contains NaN or infinity");
         Ok(())
     }
 }

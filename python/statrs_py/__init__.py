@@ -7,12 +7,13 @@ import importlib
 import importlib.util
 from typing import Any
 
+from statrs_py._base.export import to_sklearn
 from statrs_py._base.saving import load, save
 from statrs_py._config import show_config
 from statrs_py._progress import set_progress
 from statrs_py._statrs import __version__
 
-__all__ = ["__version__", "load", "save", "set_progress", "show_config"]
+__all__ = ["__version__", "load", "save", "set_progress", "show_config", "to_sklearn"]
 
 
 def __getattr__(name: str) -> Any:

@@ -7,6 +7,7 @@ from sklearn.pipeline import make_pipeline
 
 from statrs_py import (
     hmm,
+    impute,
     kernels,
     linear_model,
     mcmc,
@@ -32,6 +33,11 @@ ESTIMATORS = {
     "neighbors.KNeighborsRegressor": neighbors.KNeighborsRegressor(p=1),
     "neighbors.RadiusNeighborsClassifier": neighbors.RadiusNeighborsClassifier(radius=4),
     "neighbors.RadiusNeighborsRegressor": neighbors.RadiusNeighborsRegressor(radius=4),
+    "neighbors.KNeighborsTransformer": neighbors.KNeighborsTransformer(n_neighbors=3),
+    "neighbors.RadiusNeighborsTransformer": neighbors.RadiusNeighborsTransformer(radius=1.5),
+    "neighbors.LocalOutlierFactor": neighbors.LocalOutlierFactor(15, novelty=True),
+    "neighbors.NearestCentroid": neighbors.NearestCentroid(shrink_threshold=0.1),
+    "impute.KNNImputer": impute.KNNImputer(missing_values=2, weights="distance"),
     "svm.SVC": svm.SVC(probability=True, random_state=0),
     "svm.SVCCV": svm.SVCCV([1, 10], [0.01, "scale"], cv=2),
     "svm.SVR": svm.SVR(kernel="poly"),
@@ -133,4 +139,8 @@ def answers(model, queries=None):
         queries = queries_for(model)
     methods = ("predict", "predict_proba", "decision_function", "kneighbors", "query", "transform")
     found = {m: getattr(model, m)(queries) for m in methods if hasattr(model, m)}
+    if isinstance(model, neighbors.KNeighborsTransformer | neighbors.RadiusNeighborsTransformer):
+        # A graph is too wide to be made dense.
+        graph = found["transform"]
+        found["transform"] = np.concatenate([graph.data, graph.indices, graph.indptr])
     return {m: said.toarray() if issparse(said) else np.asarray(said) for m, said in found.items()}

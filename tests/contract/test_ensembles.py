@@ -77,7 +77,7 @@ def peer_of(name):
         if is_classifier(model) and peer_of(name) and "Radius" not in name and "Categ" not in name
     ],
 )
-@pytest.mark.filterwarnings("ignore::FutureWarning:sklearn")
+@pytest.mark.filterwarnings("ignore::FutureWarning:sklearn", "ignore:self.within_class_std_dev_")
 def test_the_defaults_are_as_accurate_as_the_peers(name):
     """On raw columns. Radii and categories do not suit these sets."""
     loaders = datasets.load_iris, datasets.load_wine, datasets.load_breast_cancer

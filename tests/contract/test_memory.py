@@ -20,7 +20,17 @@ import scipy.sparse
 import sklearn.model_selection  # noqa: F401
 from sklearn.base import clone
 
-from statrs_py import distributions, hmm, mcmc, montecarlo, naive_bayes, preprocessing, spatial, svm
+from statrs_py import (
+    distributions,
+    hmm,
+    impute,
+    mcmc,
+    montecarlo,
+    naive_bayes,
+    preprocessing,
+    spatial,
+    svm,
+)
 from tests import models
 from tests.contract.problems import MODELS, problem
 
@@ -49,6 +59,7 @@ def fit_and_answer(model, shape):
 def takes_wide_rows(model):
     """The others treat a zero as a value like any other, and so read every cell."""
     reads_every_cell = naive_bayes.GaussianNB | naive_bayes.CategoricalNB | naive_bayes.MixedNB
+    reads_every_cell |= impute.KNNImputer
     return not isinstance(model, hmm.BaseHMM | reads_every_cell | preprocessing.TableEncoder)
 
 

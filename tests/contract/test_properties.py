@@ -10,7 +10,7 @@ import pytest
 from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import has_fit_parameter
 
-from statrs_py import hmm, linear_model, naive_bayes, neighbors, preprocessing, spatial, svm
+from statrs_py import hmm, impute, linear_model, naive_bayes, neighbors, preprocessing, spatial, svm
 from tests import models
 from tests.contract.problems import MODELS, assert_same_answers, fitted, named, problem
 from tests.models import answers
@@ -34,7 +34,7 @@ def precise(model):
 def has_no_origin(model):
     settings = model.get_params()
     return not (
-        isinstance(model, (*COUNT_MODELS, PERCEPTRONS))
+        isinstance(model, (*COUNT_MODELS, PERCEPTRONS, impute.KNNImputer))
         or settings.get("kernel") == "poly"
         or settings.get("metric") == "cosine"
     )

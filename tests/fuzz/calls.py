@@ -23,6 +23,7 @@ from statrs_py import (
     mcmc,
     montecarlo,
     naive_bayes,
+    neighbors,
     preprocessing,
     sampling,
     svm,
@@ -223,6 +224,9 @@ def _function_calls():
         "SubsequenceKernel": (
             partial(use_string_kernel, kernels.SubsequenceKernel),
             {"parameters": {"length": 2, "decay": 0.5}, **strings},
+        ),
+        "sort_graph_by_row_values": with_defaults(
+            neighbors.sort_graph_by_row_values, graph=scipy.sparse.csr_array(X), copy=True
         ),
         "posterior": (naive_bayes.posterior, {"prior": moves[0], "likelihood": moves[1]}),
         "inversion of a pdf": (

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from statrs_py import (
     hmm,
+    impute,
     kernels,
     linear_model,
     mcmc,
@@ -48,6 +49,10 @@ SAVED_CLASSES = {
         (neighbors, "KNeighborsClassifier KNeighborsClassifierCV", shapes.voters),
         (neighbors, "RadiusNeighborsClassifier", shapes.voters),
         (neighbors, "KNeighborsRegressor RadiusNeighborsRegressor", shapes.averagers),
+        (neighbors, "KNeighborsTransformer RadiusNeighborsTransformer", shapes.neighbours),
+        (neighbors, "LocalOutlierFactor", shapes.outlier_factors),
+        (neighbors, "NearestCentroid", shapes.centroids),
+        (impute, "KNNImputer", shapes.donors),
         (kernels, "SpectrumKernel SubsequenceKernel", None),
         (svm, "SVC", shapes.one_versus_one),
         (svm, "SVCCV", shapes.tuned_one_versus_one),

@@ -90,6 +90,27 @@ def averagers(entries: Entries) -> None:
     entries.shape("_y", entries["n_samples_fit_"], *[None][: np.ndim(entries["_y"]) - 1])
 
 
+def outlier_factors(entries: Entries) -> None:
+    neighbours(entries)
+    for name in ("negative_outlier_factor_", "_radii", "_densities"):
+        entries.shape(name, entries["n_samples_fit_"], kinds="f")
+    for name in ("n_neighbors_", "offset_", "_padding"):
+        entries.shape(name)
+
+
+def centroids(entries: Entries) -> None:
+    entries.require("n_features_in_")
+    entries.shape("class_prior_", entries.classes())
+    entries.shape("within_class_std_dev_", entries.columns())
+    for name in ("centroids_", "deviations_"):
+        entries.shape(name, entries.classes(), entries.columns())
+
+
+def donors(entries: Entries) -> None:
+    entries.shape("points", None, entries["n_features_in_"], kinds="f")
+    entries.columns()
+
+
 def _expansion(entries: Entries, coefficient_rows: int, outputs: int) -> int:
     """Returns the number of support vectors."""
     count = entries.indices("support_", entries["support_"], None, entries["shape_fit_"][0])

@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
 from sklearn.utils.validation import has_fit_parameter
 
-from statrs_py import naive_bayes, neighbors
+from statrs_py import naive_bayes, neighbors, svm
 from tests import models
 from tests.contract.problems import MODELS, named, problem
 
@@ -33,6 +33,8 @@ def for_any_row(model):
         return clone(model).set_params(outlier_label="most_frequent")
     if isinstance(model, naive_bayes.CategoricalNB):
         return clone(model).set_params(min_categories=20)
+    if isinstance(model, svm.NuSVC):
+        return clone(model).set_params(class_weight="balanced")
     return clone(model)
 
 

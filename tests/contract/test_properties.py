@@ -196,7 +196,7 @@ def test_probabilities_are_probabilities(name, stretch):
     assert (chances >= 0).all()
     np.testing.assert_allclose(chances.sum(axis=1), 1, rtol=1e-12)
     # An SVC predicts by its decision values, and calibrates its probabilities apart from them.
-    if not isinstance(model, svm.SVC):
+    if not isinstance(model, svm.SVC | svm.NuSVC):
         np.testing.assert_array_equal(chances.argmax(axis=1), found["predict"])
 
 

@@ -163,6 +163,11 @@ def linear(entries: Entries) -> None:
     entries.shape("intercept_", *[outputs][: np.ndim(entries["intercept_"])])
 
 
+def linear_regressor(entries: Entries) -> None:
+    entries.shape("coef_", entries.columns())
+    entries.shape("intercept_", *[1][: np.ndim(entries["intercept_"])])
+
+
 def _bayes(entries: Entries, prior: str) -> int:
     """Returns the number of classes."""
     classes = entries.classes()

@@ -49,6 +49,7 @@ ESTIMATORS = {
     "linear_model.LogisticRegression": linear_model.LogisticRegression(),
     "linear_model.LogisticRegressionCV": linear_model.LogisticRegressionCV(Cs=3, cv=3),
     "linear_model.Perceptron": linear_model.Perceptron(random_state=0),
+    "linear_model.SGDClassifier": linear_model.SGDClassifier(random_state=0),
     "linear_model.KernelPerceptron": linear_model.KernelPerceptron(random_state=0),
     "naive_bayes.GaussianNB": naive_bayes.GaussianNB(),
     "naive_bayes.CategoricalNB": naive_bayes.CategoricalNB(),
@@ -80,6 +81,9 @@ VARIANTS = {
     "hinge": svm.LinearSVC(loss="hinge"),
     "elastic net": linear_model.LogisticRegression(l1_ratio=0.5),
     "penalised perceptron": linear_model.Perceptron(penalty="elasticnet", max_iter=50, tol=1e-3),
+    "averaged descent": linear_model.SGDClassifier(
+        "log_loss", penalty="elasticnet", alpha=0.01, average=True, random_state=0
+    ),
     "sparse encoder": preprocessing.TableEncoder(sparse_output=True, dtype=np.float32),
     "diagonal HMM": hmm.GaussianHMM(3, random_state=0),
     "tied mixtures": hmm.GMMHMM(2, 2, covariance_type="tied", random_state=0),

@@ -30,6 +30,8 @@ def large(name):
         model.set_params(n_iter=3, n_init=2)
     if isinstance(model, linear_model.Perceptron | linear_model.KernelPerceptron):
         model.set_params(max_iter=3)
+    if isinstance(model, linear_model.SGDClassifier):
+        model.set_params(max_iter=3, tol=None)
     if "metric" in model.get_params():
         n_rows = 3000
     rows, labels, _ = problem(model, n_rows)

@@ -5,7 +5,7 @@ import pytest
 from sklearn.datasets import make_classification
 
 from statrs_py.hmm import GaussianHMM
-from statrs_py.linear_model import KernelPerceptron, Perceptron
+from statrs_py.linear_model import KernelPerceptron, Perceptron, SGDClassifier
 from statrs_py.svm import SVC
 
 X, y = make_classification(80, n_features=5, flip_y=0.2, random_state=0)
@@ -14,6 +14,7 @@ RANDOM_RESULTS = {
     "SVC": lambda: SVC(probability=True).fit(X, y).predict_proba(X),
     "Perceptron": lambda: Perceptron(max_iter=2, random_state=None).fit(X, y).coef_,
     "KernelPerceptron": lambda: KernelPerceptron(max_iter=2, random_state=None).fit(X, y).alpha_,
+    "SGDClassifier": lambda: SGDClassifier().fit(X, y).coef_,
     "GaussianHMM": lambda: GaussianHMM(2, n_iter=2).fit(X).sample(10)[0],
 }
 

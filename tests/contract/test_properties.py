@@ -15,7 +15,8 @@ from tests import models
 from tests.contract.problems import MODELS, assert_same_answers, fitted, named, problem
 from tests.models import answers
 
-PERCEPTRONS = linear_model.Perceptron | linear_model.KernelPerceptron
+# Their results depend on the order of the rows, and on the origin.
+ONLINE = linear_model.Perceptron | linear_model.KernelPerceptron | linear_model.SGDClassifier
 COUNT_MODELS = (
     *(naive_bayes.MultinomialNB, naive_bayes.ComplementNB, naive_bayes.BernoulliNB),
     *(hmm.CategoricalHMM, hmm.PoissonHMM, hmm.MultinomialHMM),
@@ -23,7 +24,7 @@ COUNT_MODELS = (
 
 
 def is_convex(model):
-    return "tol" in model.get_params() and not isinstance(model, hmm.BaseHMM | PERCEPTRONS)
+    return "tol" in model.get_params() and not isinstance(model, hmm.BaseHMM | ONLINE)
 
 
 def precise(model):
@@ -34,7 +35,7 @@ def precise(model):
 def has_no_origin(model):
     settings = model.get_params()
     return not (
-        isinstance(model, (*COUNT_MODELS, PERCEPTRONS, impute.KNNImputer))
+        isinstance(model, (*COUNT_MODELS, ONLINE, impute.KNNImputer))
         or settings.get("kernel") == "poly"
         or settings.get("metric") == "cosine"
     )
@@ -83,7 +84,7 @@ def test_units_change_nothing(model):
 
 
 def takes_weights(model):
-    return has_fit_parameter(model, "sample_weight") and not isinstance(model, PERCEPTRONS)
+    return has_fit_parameter(model, "sample_weight") and not isinstance(model, ONLINE)
 
 
 @pytest.mark.parametrize("name", named(takes_weights))
@@ -163,7 +164,7 @@ def test_a_fit_is_optimal_or_says_so(name, is_cut_short):
     with warnings.catch_warnings(record=True, action="always") as caught:
         models.fit(model, rows, labels)
     assert bool(caught) == (not model.converged_)
-    if not isinstance(model, PERCEPTRONS):
+    if not isinstance(model, ONLINE):
         assert model.converged_ == (not is_cut_short)
 
 

@@ -9,6 +9,7 @@ import pytest
 import scipy.sparse
 from sklearn.base import clone, is_classifier
 
+from statrs_py.linear_model import SGDClassifier
 from tests import models
 from tests.models import QUERIES, X, Y, answers
 
@@ -79,7 +80,10 @@ def answers_on(name, form):
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("form", DENSE | SPARSE)
 def test_every_form_of_x(name, form):
-    expected, found = answers_on(name, np.asarray), answers_on(name, (DENSE | SPARSE)[form])
+    # As in scikit-learn, its intercept takes smaller steps on sparse rows.
+    is_damped = isinstance(MODELS[name], SGDClassifier) and form in SPARSE
+    expected = answers_on(name, SPARSE["csr"] if is_damped else np.asarray)
+    found = answers_on(name, (DENSE | SPARSE)[form])
     # Solvers take different paths to the same optimum, as far as their tolerance.
     for method in expected:
         np.testing.assert_allclose(found[method], expected[method], rtol=0, atol=5e-3)

@@ -60,6 +60,7 @@ SAVED_CLASSES = {
         (svm, "LinearSVC", shapes.linear),
         (svm, "LinearSVR", shapes.linear_regressor),
         (linear_model, "LogisticRegression LogisticRegressionCV Perceptron", shapes.linear),
+        (linear_model, "SGDClassifier", shapes.descent),
         (linear_model, "KernelPerceptron", shapes.one_versus_rest),
         (naive_bayes, "GaussianNB", shapes.gaussian_bayes),
         (naive_bayes, "CategoricalNB", shapes.categorical_bayes),

@@ -168,6 +168,13 @@ def linear_regressor(entries: Entries) -> None:
     entries.shape("intercept_", *[1][: np.ndim(entries["intercept_"])])
 
 
+def descent(entries: Entries) -> None:
+    linear(entries)
+    if "_last_coef" in entries.state:
+        outputs, _ = entries.shape("_last_coef", *np.shape(entries["coef_"]))
+        entries.shape("_last_intercept", outputs)
+
+
 def _bayes(entries: Entries, prior: str) -> int:
     """Returns the number of classes."""
     classes = entries.classes()

@@ -47,8 +47,8 @@ def smo(K, targets, lower, upper, epsilon=0.0, start=None, tol=1e-7):
 
 
 def quadratic_programme(Q, gains, upper, A, totals):
-    """The ``a`` that maximises ``gains·a − ½ aᵀQa`` over ``0 ≤ a ≤ upper`` with ``A a = totals``, and
-    the equations' Lagrange multipliers, by a primal-dual interior-point method."""
+    """The ``a`` that maximises ``gains·a − ½ aᵀQa`` over ``0 ≤ a ≤ upper`` with ``A a = totals``,
+    and the equations' Lagrange multipliers, by a primal-dual interior-point method."""
     n, m = len(Q), len(A)
     slacks, prices, levels = np.array([upper, upper]) / 2, np.ones((2, n)), np.zeros(m)
     for _ in range(200):

@@ -131,7 +131,7 @@ impl<'a, T: Real> Decomposition<'a, T> {
         loop {
             // Double precision is for hard problems, on which these steps would crawl.
             let is_tiny = variables.len() <= few_points::MOST_POINTS;
-            if is_tiny && size_of::<T>() == 4 && !variables.budget.is_limited() {
+            if is_tiny && size_of::<T>() == 4 && !matches!(variables.budget, Budget::AtMost { .. }) {
                 self.step_directly(variables)?;
             }
             self.reduce_gap(variables, 0.0)?;
@@ -150,7 +150,9 @@ impl<'a, T: Real> Decomposition<'a, T> {
 
     /// It aims below the target, which the noise of its steps will lower.
     fn step_directly(&mut self, variables: &mut Variables) -> Result<()> {
-        let (target, steps_left) = (0.5 * self.target(), self.steps_left());
+        // A ν-classifier's margin, which is its unit, has yet to settle.
+        let share = if variables.budget == Budget::Exact { 0.1 } else { 0.5 };
+        let (target, steps_left) = (share * self.target(), self.steps_left());
         let (steps, falls) =
             few_points::optimise(self.context, self.gram, variables, target, steps_left)?;
         self.progress.steps += steps;

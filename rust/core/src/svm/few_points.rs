@@ -3,6 +3,9 @@
 //! Many classes of a few rows each make a great many such problems, and loading a working set would
 //! take several times as long as solving one.
 
+use std::ops::Range;
+
+use super::budget::Budget;
 use super::variables::Variables;
 use crate::kernels::{Gram, padded};
 use crate::simd::Real;
@@ -22,26 +25,34 @@ pub(super) fn optimise<T: Real>(
     target: f64,
     most_steps: u64,
 ) -> Result<(u64, [f64; MOST_POINTS])> {
+    let by_side = variables.budget == Budget::Exact;
     let Variables { points, lower, upper, epsilon, beta, residuals, .. } = variables;
     let (len, stride) = (points.len(), padded::<T>(points.len()));
     let mut values = [T::zero(); MOST_POINTS * MOST_POINTS];
     gram.columns(context, points)?(context, points, &mut values[..len * stride])?;
     let kernel = |i: usize, j: usize| values[i * stride + j].as_f64();
     let (mut steps, mut falls) = (0, [0.0; MOST_POINTS]);
+    // A ν-classifier's two classes take turns, and the positive one comes first.
+    let split = if by_side { upper.partition_point(|&upper| upper > 0.0) } else { len };
+    let mut groups = [0..split, split..len];
     while steps < most_steps.min(STEPS_PER_POINT * len as u64) {
         let rising = |i: usize| residuals[i] - if beta[i] >= 0.0 { *epsilon } else { -*epsilon };
         let falling = |j: usize| residuals[j] - if beta[j] > 0.0 { *epsilon } else { -*epsilon };
-        let can_rise = (0..len).filter(|&i| beta[i] < upper[i]);
-        let Some((i, top)) = largest(can_rise.map(|i| (i, rising(i)))) else { break };
-        let curvature = |j: usize| (kernel(i, i) + kernel(j, j) - 2.0 * kernel(i, j)).max(1e-100);
-        let excesses = (0..len).filter(|&j| beta[j] > lower[j]).map(|j| (j, top - falling(j)));
-        let violators = excesses.filter(|&(_, excess)| excess > target);
-        let gains = violators.map(|(j, excess)| (j, excess * excess / curvature(j)));
-        let Some((j, _)) = largest(gains) else { break };
+        let curvature = |i: usize, j: usize| (kernel(i, i) + kernel(j, j) - 2.0 * kernel(i, j)).max(1e-100);
+        let pair_among = |group: Range<usize>| {
+            let can_rise = group.clone().filter(|&i| beta[i] < upper[i]);
+            let (i, top) = largest(can_rise.map(|i| (i, rising(i))))?;
+            let excesses = group.filter(|&j| beta[j] > lower[j]).map(|j| (j, top - falling(j)));
+            let violators = excesses.filter(|&(_, excess)| excess > target);
+            let (j, _) = largest(violators.map(|(j, excess)| (j, excess * excess / curvature(i, j))))?;
+            Some((i, j, top))
+        };
+        groups.swap(0, 1);
+        let Some((i, j, top)) = groups.iter().cloned().find_map(pair_among) else { break };
         // A step ends at 0, where ε changes the slope.
         let ceiling = if beta[i] < 0.0 { 0.0 } else { upper[i] };
         let floor = if beta[j] > 0.0 { 0.0 } else { lower[j] };
-        let step = ((top - falling(j)) / curvature(j)).min(ceiling - beta[i]).min(beta[j] - floor);
+        let step = ((top - falling(j)) / curvature(i, j)).min(ceiling - beta[i]).min(beta[j] - floor);
         for (k, change, end) in [(i, step, ceiling), (j, -step, floor)] {
             let arrives = (end - beta[k]).abs() <= step * (1.0 + 8.0 * f64::EPSILON);
             beta[k] = if arrives { end } else { beta[k] + change };

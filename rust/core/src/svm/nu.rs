@@ -8,13 +8,14 @@
 //! the ordinary machine's for `C = 1 / ρ`.
 
 use super::budget::Budget;
+use super::few_points;
 use super::machine::{Machine, optimise};
 use super::settings::Status;
 use super::solver::{Memory, Solver};
 use super::start::{fill_lowest, rough_sum};
 use super::tolerance::Scale;
 use super::variables::Variables;
-use crate::memory::{copied, zeros};
+use crate::memory::zeros;
 use crate::{Result, ensure};
 
 /// A margin counts as none below this share of what one multiplier does to the function.
@@ -81,9 +82,12 @@ fn start_on_boundary(
     let weights = classes.clone().map(|(class, _)| class.map(|i| variables.bound(i)).sum::<f64>());
     let (half, lighter) = (nu * (weights[0] + weights[1]) / 2.0, weights[0].min(weights[1]));
     ensure!(half <= lighter * (1.0 + 1e-9), "nu is infeasible for these classes");
-    let mut margins = copied(signs)?;
-    let sums = rough_sum(solver.context, solver.source, &variables.points, &classes)?;
-    margins.iter_mut().zip(sums).for_each(|(margin, sum)| *margin *= sum);
+    // A few points are solved sooner than they are ranked.
+    let mut margins = match len <= few_points::MOST_POINTS {
+        true => zeros(len)?,
+        false => rough_sum(solver.context, solver.source, &variables.points, &classes)?,
+    };
+    margins.iter_mut().zip(signs).for_each(|(margin, sign)| *margin *= sign);
     let mut start = zeros(len)?;
     for (class, _) in classes {
         fill_lowest(variables, class, &margins, half.min(lighter), &mut start)?;

@@ -257,8 +257,9 @@ impl Variables {
                     .zip(&self.beta)
                     .map(|(end, &beta)| end.unwrap_or(beta)),
             )?;
-            let epsilon = Self { beta, ..self.copy()? }.slopes()?.epsilon;
-            (self.epsilon, self.budget) = (epsilon, Budget::Unlimited);
+            let exact = std::mem::replace(&mut self.beta, beta);
+            (self.epsilon, self.budget) = (self.slopes()?.epsilon, Budget::Unlimited);
+            self.beta = exact;
         }
         Ok(())
     }

@@ -38,6 +38,7 @@ ESTIMATORS = {
     "neighbors.LocalOutlierFactor": neighbors.LocalOutlierFactor(15, novelty=True),
     "neighbors.NearestCentroid": neighbors.NearestCentroid(shrink_threshold=0.1),
     "impute.KNNImputer": impute.KNNImputer(missing_values=2, weights="distance"),
+    "neighbors.KernelDensity": neighbors.KernelDensity(bandwidth=2.0),
     "svm.SVC": svm.SVC(probability=True, random_state=0),
     "svm.SVCCV": svm.SVCCV([1, 10], [0.01, "scale"], cv=2),
     "svm.SVR": svm.SVR(kernel="poly"),
@@ -98,6 +99,7 @@ OTHERS = {
     "neighbors.KDTree": lambda: neighbors.KDTree(X),
     "neighbors.BallTree": lambda: neighbors.BallTree(X, metric="manhattan"),
     "spatial.KDTree": lambda: spatial.KDTree(X.astype(np.float32)),
+    "spatial.cKDTree": lambda: spatial.cKDTree(X, boxsize=[7, 0, 9]),
     "kernels.SpectrumKernel": lambda: svm.SVC(kernel=kernels.SpectrumKernel(2)).fit(WORDS, Y),
     "kernels.SubsequenceKernel": lambda: svm.SVR(kernel=kernels.SubsequenceKernel(2)).fit(WORDS, Y),
     "mcmc.Result": lambda: mcmc.metropolis(log_density, [0.0], chains=2, draws=800, rng=0),
@@ -145,6 +147,8 @@ def answers(model, queries=None):
     if queries is None:
         queries = queries_for(model)
     methods = ("predict", "predict_proba", "decision_function", "kneighbors", "query", "transform")
+    if isinstance(model, neighbors.KernelDensity):
+        methods += ("score_samples",)
     found = {m: getattr(model, m)(queries) for m in methods if hasattr(model, m)}
     if isinstance(model, neighbors.KNeighborsTransformer | neighbors.RadiusNeighborsTransformer):
         # A graph is too wide to be made dense.

@@ -27,6 +27,7 @@ from statrs_py import (
     mcmc,
     montecarlo,
     naive_bayes,
+    neighbors,
     preprocessing,
     spatial,
     svm,
@@ -59,7 +60,7 @@ def fit_and_answer(model, shape):
 def takes_wide_rows(model):
     """The others treat a zero as a value like any other, and so read every cell."""
     reads_every_cell = naive_bayes.GaussianNB | naive_bayes.CategoricalNB | naive_bayes.MixedNB
-    reads_every_cell |= impute.KNNImputer
+    reads_every_cell |= impute.KNNImputer | neighbors.KernelDensity
     return not isinstance(model, hmm.BaseHMM | reads_every_cell | preprocessing.TableEncoder)
 
 
@@ -80,6 +81,7 @@ JOBS = {
         if takes_wide_rows(m)
     },
     "tree": lambda: call(lambda x: spatial.KDTree(x).query_ball_point(x[:20_000], 0.02), 50_000, 2),
+    "pairs": lambda: call(lambda x: spatial.KDTree(x % 1, boxsize=1).query_pairs(0.004), 50_000, 2),
     "summarize": lambda: call(montecarlo.summarize, 1_000_000),
     "summarize, wide": lambda: call(montecarlo.summarize, 20, 50_000),
     "diagnostics": lambda: call(mcmc.ess, 4, 100_000),

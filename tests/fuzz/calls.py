@@ -26,6 +26,7 @@ from statrs_py import (
     neighbors,
     preprocessing,
     sampling,
+    spatial,
     svm,
 )
 from statrs_py.linear_model import LogisticRegression
@@ -59,7 +60,7 @@ LAWS = {
 # The arguments of a fitted object's methods, by their name.
 ARGUMENTS = {
     **dict.fromkeys(["k", "n_neighbors", "steps", "n_samples", "n_paths", "draws"], 3),
-    **dict.fromkeys(["r", "radius"], 4.0),
+    **dict.fromkeys(["r", "radius", "h", "max_distance"], 4.0),
 }
 METHODS = [
     "predict",
@@ -78,6 +79,11 @@ METHODS = [
     "query_radius",
     "query_ball_point",
     "query_pairs",
+    "query_ball_tree",
+    "count_neighbors",
+    "sparse_distance_matrix",
+    "kernel_density",
+    "two_point_correlation",
     "score",
     "score_samples",
     "score_sequences",
@@ -97,7 +103,7 @@ METHODS = [
 def method_calls(model):
     """Each method of a fitted object, with every argument named, the defaults too."""
     queries = models.queries_for(model)
-    known = ARGUMENTS | {"X": queries, "x": queries, "y": Y[: len(queries)]}
+    known = ARGUMENTS | {"X": queries, "x": queries, "y": Y[: len(queries)], "other": model}
     for method in filter(partial(hasattr, model), METHODS):
         parameters = inspect.signature(getattr(model, method)).parameters.values()
         named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
@@ -270,6 +276,9 @@ def reach_the_rest():
     naive_bayes.MixedNB().fit(pl.DataFrame({"text": WORDS}), Y)
     LogisticRegression().fit(pd.DataFrame(np.asfortranarray(X.repeat(40, axis=1))), Y)
     models.fitted("spatial.KDTree").query_ball_point(QUERIES, 4.0, p=1, return_length=True)
+    box = spatial.KDTree(X, boxsize=7)
+    box.query(QUERIES, 3), box.query_pairs(2.0), box.count_neighbors(box, [1, 3], weights=1.0 + Y)
+    neighbors.KernelDensity(metric="canberra").fit(X).score(QUERIES)
     columns = scipy.sparse.csc_array(X)
     _statrs.columns.csc_to_csr(columns.data.view("u8"), columns.indices, columns.indptr, len(X))
     moments = _statrs.montecarlo.Moments()

@@ -5,6 +5,7 @@ from sklearn import neighbors as _peer
 from statrs_py.neighbors._centroid import NearestCentroid
 from statrs_py.neighbors._classification import KNeighborsClassifier, RadiusNeighborsClassifier
 from statrs_py.neighbors._cross_validation import KNeighborsClassifierCV
+from statrs_py.neighbors._density import KernelDensity
 from statrs_py.neighbors._distance import NAMES as _NAMES
 from statrs_py.neighbors._distance import SPARSE_NAMES as _SPARSE_NAMES
 from statrs_py.neighbors._graph import (
@@ -40,6 +41,7 @@ __all__ = [
     "KNeighborsClassifierCV",
     "KNeighborsRegressor",
     "KNeighborsTransformer",
+    "KernelDensity",
     "LocalOutlierFactor",
     "NearestCentroid",
     "NearestNeighbors",

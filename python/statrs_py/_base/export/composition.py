@@ -37,7 +37,7 @@ _FAMILIES: list[tuple[str, str, Converter]] = [
     ("neighbors", "KNeighborsTransformer RadiusNeighborsTransformer", neighbours.searcher),
     ("neighbors", "LocalOutlierFactor", neighbours.outlier_factor),
     ("neighbors", "KDTree BallTree", neighbours.tree),
-    ("spatial", "KDTree", neighbours.spatial_tree),
+    ("spatial", "KDTree cKDTree", neighbours.spatial_tree),
     ("preprocessing", "TableEncoder", tables.table_encoder),
 ]
 CONVERTERS = {
@@ -50,6 +50,7 @@ CONVERTERS = {
 _PEERS = {
     "preprocessing.TableEncoder": "sklearn.compose.ColumnTransformer",
     "spatial.KDTree": "scipy.spatial.KDTree",
+    "spatial.cKDTree": "scipy.spatial.cKDTree",
 }
 
 

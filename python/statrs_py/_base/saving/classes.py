@@ -44,7 +44,8 @@ SAVED_CLASSES = {
     f"{module.__name__.removeprefix('statrs_py.')}.{name}": SavedClass(getattr(module, name), check)
     for module, names, check in [
         (neighbors, "KDTree BallTree", shapes.tree),
-        (spatial, "KDTree", shapes.tree),
+        (spatial, "KDTree cKDTree", shapes.tree),
+        (neighbors, "KernelDensity", shapes.density),
         (neighbors, "NearestNeighbors", shapes.neighbours),
         (neighbors, "KNeighborsClassifier KNeighborsClassifierCV", shapes.voters),
         (neighbors, "RadiusNeighborsClassifier", shapes.voters),

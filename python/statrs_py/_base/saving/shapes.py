@@ -70,6 +70,13 @@ def tree(entries: Entries) -> None:
     entries.shape("points", None, None, kinds="f")
 
 
+def density(entries: Entries) -> None:
+    entries.require("n_features_in_", "bandwidth_")
+    if not hasattr(entries["tree_"], "kernel_density"):
+        raise entries.error("tree_", "must be a KDTree or a BallTree")
+    entries.shape_of("tree_", entries["tree_"].data, (None, entries.columns()), "f")
+
+
 def neighbours(entries: Entries) -> None:
     entries.require("n_features_in_", "distance", "search_settings")
     entries.shape("points", entries["n_samples_fit_"], entries.columns(), kinds="f")

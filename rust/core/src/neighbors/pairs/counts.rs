@@ -155,10 +155,24 @@ fn count_cell<S: Simd>(simd: S, counting: &Counting, cell: usize, tally: &mut Ta
             number = node.next;
             continue;
         }
+        // Our box may be much larger than the balls around its points.
+        let mut near_panels = 0;
+        for (i, panel) in first.nodes[cell].panels.clone().enumerate() {
+            let near = ruler.panel_to_box(simd, first.panel(panel), second.extents(number)).near;
+            near_panels |=
+                u32::from(near.simd_le(limits[limits.len() - 1].possible).any_true()) << i;
+            if near_panels != 0 && !node.is_cell() {
+                break;
+            }
+        }
+        if near_panels == 0 {
+            number = node.next;
+            continue;
+        }
         if node.is_cell() {
             counting.context.check()?;
             let highest = limits.partition_point(|limits| limits.certain < bounds.far[0]);
-            let len = measure_cells(simd, counting, &first.nodes[cell], node, tally)?;
+            let len = measure_cells(simd, counting, &first.nodes[cell], near_panels, node, tally)?;
             // An exact join has already dropped the pairs beyond all radii.
             let highest = highest.min(limits.len() - usize::from(counting.join.is_exact));
             deal(simd, counting, tally, 0..len, lowest..=highest, copies)?;
@@ -169,21 +183,23 @@ fn count_cell<S: Simd>(simd: S, counting: &Counting, cell: usize, tally: &mut Ta
 }
 
 /// Starts the stack with the pairs of two cells that may be within the last radius. Returns their
-/// number.
+/// number. `near_panels` has a bit for each of our panels that may have any.
 #[simd]
 fn measure_cells<S: Simd>(
     simd: S,
     counting: &Counting,
     ours: &BoxNode,
+    near_panels: u32,
     theirs: &BoxNode,
     tally: &mut Tally,
 ) -> Result<usize> {
     tally.make_room(counting, CELL * CELL)?;
     let Join { first: one, second: other, ruler, is_exact, .. } = *counting.join;
-    let limit = counting.limits[counting.limits.len() - 1].possible;
+    let limits = &counting.limits[..];
+    let limit = limits[limits.len() - 1].possible;
     let [our_weights, their_weights] = counting.weights.each_ref().map(|w| &w.at_position[..]);
     let (distances, mut len) = (&mut tally.distances[..], 0);
-    for (i, across) in ours.panels.clone().enumerate() {
+    for (i, across) in ours.panels.clone().enumerate().filter(|(i, _)| near_panels >> i & 1 == 1) {
         let present = u64::from(first(ours.len - i * LANES));
         let weights = f64x8::from_slice(simd, &our_weights[across * LANES..][..LANES]);
         for (j, panel) in theirs.panels.clone().enumerate() {
@@ -202,8 +218,14 @@ fn measure_cells<S: Simd>(
                     continue;
                 }
                 while bits != 0 {
-                    let point = one.point(across * LANES + bits.trailing_zeros() as usize);
-                    distances[len] = ruler.distance(&mut tally.pair, point, other.point(position));
+                    let bin = limits.partition_point(|limits| limits.possible < distances[len]);
+                    // Where the estimate settles the bin, the bin's radius stands for the distance.
+                    distances[len] = if distances[len] <= limits[bin].certain {
+                        counting.edges[bin]
+                    } else {
+                        let point = one.point(across * LANES + bits.trailing_zeros() as usize);
+                        ruler.distance(&mut tally.pair, point, other.point(position))
+                    };
                     (len, bits) = (len + 1, bits & (bits - 1));
                 }
             }

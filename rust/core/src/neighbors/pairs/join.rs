@@ -75,8 +75,7 @@ impl<'a> Join<'a> {
     }
 
     /// In an exact join, the distance for a reduced one.
-    #[inline(always)]
-    pub(super) fn distance_from(&self, reduced: f64) -> f64 {
+    fn distance_from(&self, reduced: f64) -> f64 {
         if self.ruler.norm == Norm::Squares { reduced.sqrt() } else { reduced }
     }
 

@@ -5,10 +5,12 @@
 //! them. The `join` of the trees decides which pairs are near enough, exactly as a search would.
 
 mod counts;
+mod group;
 mod join;
 mod lists;
 mod sort;
 
 pub use counts::PairWeights;
+pub use group::Listing;
 pub use join::Join;
-pub use lists::{Listing, PairLists};
+pub use lists::PairLists;

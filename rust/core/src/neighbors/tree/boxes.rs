@@ -112,9 +112,15 @@ impl BoxTree {
         &self.extents[node * self.n_dims..][..self.n_dims]
     }
 
+    /// The panels, one after another.
+    #[inline(always)]
+    pub fn columns(&self) -> &[Column] {
+        self.points.as_chunks().0
+    }
+
     #[inline(always)]
     pub fn panel(&self, panel: usize) -> &[Column] {
-        &self.points.as_chunks().0[panel * self.n_dims..][..self.n_dims]
+        &self.columns()[panel * self.n_dims..][..self.n_dims]
     }
 
     #[inline(always)]

@@ -6,9 +6,9 @@
 pub mod boxes;
 mod build;
 mod depth_first;
-mod layout;
+pub mod layout;
 mod packet;
-mod periodic;
+pub mod periodic;
 mod router;
 pub mod ruler;
 mod search;

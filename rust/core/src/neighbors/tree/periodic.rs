@@ -61,7 +61,7 @@ pub fn search(
     search_open(&Search { queries: wrapped, radii: &radii, ..*search }, &mut |i, found, counted| {
         let point = &points[i * n_dims..][..n_dims];
         let reach = if found.len() == k { found[k - 1].distance } else { radii[i] };
-        if tree.n_rows() == 0 || !touches_a_wall(point, reach, periods) {
+        if tree.n_rows() == 0 || !touches_a_wall(point.iter().map(|&x| [x; 2]), reach, periods) {
             return emit(queries.start + i, found, counted);
         }
         let measure: Measure = &mut |candidates| {
@@ -95,11 +95,12 @@ fn wrap(value: f64, period: f64) -> f64 {
     Some(value.rem_euclid(period)).filter(|&image| image < period).unwrap_or(0.0)
 }
 
-fn touches_a_wall(point: &[f64], reach: f64, periods: &[f64]) -> bool {
-    let touches = |(&x, &period): (&f64, &f64)| {
-        period > 0.0 && reach + ROUNDING * period >= x.min(period - x)
+/// Whether anything within `reach` of a box may be beyond a wall. If not, the periods do not matter.
+pub fn touches_a_wall(extents: impl Iterator<Item = Extent>, reach: f64, periods: &[f64]) -> bool {
+    let touches = |([low, high], &period): (Extent, &f64)| {
+        period > 0.0 && reach + ROUNDING * period >= low.min(period - high)
     };
-    point.iter().zip(periods).any(touches)
+    extents.zip(periods).any(touches)
 }
 
 struct Walk<'a> {

@@ -145,8 +145,8 @@ impl Ruler<'_> {
         simd: S,
         gaps: impl Fn(usize) -> [f64x8<S>; N],
     ) -> [f64x8<S>; N] {
-        let zero = f64x8::splat(simd, 0.0);
-        let mut sums = [zero; N];
+        // Adding to −0 changes no bit, so the compiler can drop the first addition.
+        let mut sums = [f64x8::splat(simd, if self.norm == Norm::Squares { -0.0 } else { 0.0 }); N];
         macro_rules! add_columns {
             (|$sum:ident, $gap:ident, $factor:pat_param| $updated:expr) => {
                 for column in 0..self.n_dims {
@@ -169,7 +169,14 @@ impl Ruler<'_> {
             Norm::Squares => add_columns!(|sum, gap, by| sum + (gap * by) * (gap * by)),
             Norm::Sum => add_columns!(|sum, gap, by| sum + (gap * by).abs()),
             Norm::Largest => add_columns!(|sum, gap, by| sum.max((gap * by).abs())),
-            Norm::Power(p) => add_columns!(|sum, gap, by| sum + raised(simd, gap * by, p)),
+            Norm::Power(p) => {
+                for column in 0..self.n_dims {
+                    let factor = self.factors.get(column).copied().unwrap_or(1.0);
+                    if factor > 0.0 {
+                        sums = add_powers(simd, sums, gaps(column), factor, p);
+                    }
+                }
+            }
             _ => add_columns!(|sum, gap, _| gap.simd_eq(0.0).select(sum, sum + 1.0)),
         }
         sums
@@ -179,8 +186,17 @@ impl Ruler<'_> {
 /// Out of line, since it is long and its callers are many.
 #[simd]
 #[inline(never)]
-fn raised<S: Simd>(_simd: S, gap: f64x8<S>, p: f64) -> f64x8<S> {
-    power(gap.abs(), p)
+fn add_powers<S: Simd, const N: usize>(
+    _simd: S,
+    mut sums: [f64x8<S>; N],
+    gaps: [f64x8<S>; N],
+    factor: f64,
+    p: f64,
+) -> [f64x8<S>; N] {
+    for (sum, gap) in sums.iter_mut().zip(gaps) {
+        *sum += power((gap * factor).abs(), p);
+    }
+    sums
 }
 
 /// The largest reduced distance, infinity included, that is `inside`; negative if not even 0 is.

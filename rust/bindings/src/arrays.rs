@@ -51,7 +51,7 @@ fn convert<'py>(
         let found = source.dtype();
         return Err(PyTypeError::new_err(format!("expected real numbers, got dtype {found}")));
     }
-    let options = [("requirements", "CA")].into_py_dict(py)?;
+    let options = [("requirements", ["C", "A"])].into_py_dict(py)?;
     let converted = numpy.call_method("require", (&source, dtype), Some(&options))?;
     // Floats may round, but an integer must not be truncated or wrapped.
     let keeps_values = dtype.getattr("kind")?.eq("f")?

@@ -56,7 +56,7 @@ def rules(draw):
 @given(
     rule=rules(),
     seed=st.integers(0, 999),
-    n_cols=st.sampled_from([1, 3, 4, 10, 21, 64, 75]),
+    n_cols=st.sampled_from([1, 3, 4, 10, 21, 64, 75, 101]),
     n_classes=st.integers(2, 6),
     weighted=st.booleans(),
     is_sparse=st.booleans(),
@@ -80,6 +80,14 @@ def test_averages_while_the_penalty_shrinks_the_weights_to_nothing(storage, loss
     is_sparse = storage is not np.asarray
     expected = [reference.descend(model, X, sign, np.ones(200), is_sparse) for sign in signs(y)]
     assert_allclose(weights_of(model), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("margin", [-1e9, -700, -30.5, -0.34, 0, 1e-9, 0.35, 1.04, 36.1, 690])
+def test_the_logistic_step_is_accurate_at_any_margin(margin):
+    model = SGDClassifier("log_loss", penalty=None, learning_rate="constant", eta0=1)
+    model.coef_, model.intercept_ = np.zeros((1, 1)), np.array([margin])
+    model.partial_fit([[1.0]], [1], classes=[0, 1])
+    assert_allclose(model.coef_, expit(-margin), rtol=5e-14 if margin > 40 else 2e-15)
 
 
 @STORAGES
@@ -106,9 +114,10 @@ def test_ends_with_scikit_learns_weights_and_epochs(storage, n_classes, options)
 
 @STORAGES
 @pytest.mark.parametrize("loss", ["hinge", "log_loss"])
-def test_counts_the_visits_across_batches_and_epochs(storage, loss):
-    X, y = with_zeros(20_000, 6, 3)
-    options = {"loss": loss, "average": 25_000, "max_iter": 2, "tol": None, "shuffle": False}
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_counts_the_visits_and_losses_across_batches_and_epochs(storage, loss, n_classes):
+    X, y = with_zeros(20_000, 6, n_classes)
+    options = {"loss": loss, "average": 25_000, "tol": 1e-4, "shuffle": False}
     peer = linear_model.SGDClassifier(**options).fit(storage(X), y)
     assert_close(weights_of(SGDClassifier(**options).fit(storage(X), y)), weights_of(peer))
 

@@ -65,9 +65,11 @@ pub enum Loss {
     SquaredInsensitive { epsilon: f64 },
 }
 
-/// `L(m)` and `−L′(m)`.
+/// `L(m) = loss − ln(factor)`, and the slope `−L′(m)`.
 pub struct Tangent<S: Simd> {
     pub loss: f64x4<S>,
+    /// From ½ to 1. Many rows' are multiplied, since a logarithm for each would take as long as its step.
+    pub factor: f64x4<S>,
     pub slope: f64x4<S>,
 }
 
@@ -92,7 +94,8 @@ impl Loss {
         let (loss, slope) = match self {
             Self::Logistic => {
                 let slope = logistic_slope(margins.max(-LOGISTIC_RANGE));
-                return Tangent { loss: -ln_normal(slope) - margins, slope };
+                let (loss, factor) = ((margins.abs() - margins) * 0.5, slope.max(one - slope));
+                return Tangent { loss, factor, slope };
             }
             Self::Hinge { threshold } => (-margins + threshold, one),
             Self::SquaredHinge => (size * size, size * 2.0),
@@ -112,7 +115,7 @@ impl Loss {
                 (excess * excess, excess * 2.0)
             }
         };
-        Tangent { loss, slope: slope.min(STEEPEST_SLOPE) * sign }
+        Tangent { loss, factor: one, slope: slope.min(STEEPEST_SLOPE) * sign }
     }
 }
 

@@ -16,6 +16,7 @@ use super::row::{Norms, Row};
 use super::truncation::Truncation;
 use crate::perceptron::descent::{Loss, Schedule, Tangent};
 use crate::perceptron::problem::Rule;
+use crate::simd::elementary::ln_normal;
 
 // The time goes into the chain from a step to the next score. So the loop is compiled for each of
 // these kinds, with only what that kind needs.
@@ -37,6 +38,9 @@ const LEAST_SHRINKAGE: f64 = 1e-100;
 
 /// On longer rows, the product of two costs more than [`Lookahead`] saves.
 const MOST_QUADS_TO_LOOK_AHEAD: usize = 24;
+
+/// The product of so many factors of a [`Tangent`] cannot underflow.
+const FACTORS_PER_LOGARITHM: usize = 512;
 
 const UNITS: [Quad; 4] = [[1., 0., 0., 0.], [0., 1., 0., 0.], [0., 0., 1., 0.], [0., 0., 0., 1.]];
 
@@ -95,6 +99,7 @@ pub fn rows<S: Simd, const SIZE: usize, const SPARSE: bool, const KIND: u8>(
             magnitudes: f64x4::load_array(simd, group.norms.magnitudes),
         },
         objectives: zero,
+        factors: zero + 1.0,
         weights: &mut group.weights,
         timed_weights: &mut group.timed_weights,
     };
@@ -140,6 +145,10 @@ pub fn rows<S: Simd, const SIZE: usize, const SPARSE: bool, const KIND: u8>(
             let steps = visitor.step_by_slopes(&mut outputs, visit, scores, loss);
             if let Some(Lookahead { scores, effect }) = ahead {
                 next_scores = Some(steps.mul_add_precise(effect, scores));
+            }
+            if (index + 1) % FACTORS_PER_LOGARITHM == 0 || index == last_index {
+                visitor.objectives -= ln_normal(visitor.factors);
+                visitor.factors = zero + 1.0;
             }
         } else {
             let margins = visitor.margins(&outputs, visit);
@@ -216,6 +225,8 @@ struct Visitor<'a, S: Simd, const SIZE: usize, const SPARSE: bool, const KIND: u
     norms: Norms<f64x4<S>>,
     /// The losses and penalties that are not yet in the tallies.
     objectives: f64x4<S>,
+    /// The product of the [`Tangent`] factors that are not yet in the objectives.
+    factors: f64x4<S>,
     weights: &'a mut [f64],
     timed_weights: &'a mut [f64],
 }
@@ -343,12 +354,14 @@ impl<S: Simd, const SIZE: usize, const SPARSE: bool, const KIND: u8>
         if self.not_above(outputs, margins.to_array(), self.threshold) == 0 {
             return zero;
         }
-        let Tangent { mut loss, mut slope } = loss.tangent(margins);
+        let Tangent { mut loss, mut factor, mut slope } = loss.tangent(margins);
         if SIZE > 1 {
             let is_flat = margins.simd_gt(self.threshold);
             (loss, slope) = (is_flat.select(zero, loss), is_flat.select(zero, slope));
+            factor = is_flat.select(zero + 1.0, factor);
         }
         self.objectives += loss;
+        self.factors *= factor;
         let [on_negative, on_positive] = self.unit_steps;
         let rate = visit.rate * self.row_weight(visit);
         let unit_steps = are_positive.select(on_positive, on_negative) * rate;

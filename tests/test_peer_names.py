@@ -6,7 +6,7 @@ import pytest
 
 from statrs_py._base.peer_names import PEERS, public_names
 
-MODULES = ["statrs_py.hmm", "statrs_py.linear_model", "statrs_py.preprocessing"]
+MODULES = sorted(set(PEERS) - {"statrs_py.spatial"})
 
 
 def lacking(module):

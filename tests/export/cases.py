@@ -16,6 +16,9 @@ CLASSIFIERS = [
     linear_model.LogisticRegression(l1_ratio=0.5, solver="liblinear"),
     linear_model.LogisticRegressionCV(Cs=3, cv=3),
     linear_model.Perceptron(max_iter=20, tol=1e-3, n_iter_no_change=1),
+    linear_model.SGDClassifier(random_state=0),
+    linear_model.SGDClassifier("log_loss", alpha=0.1, average=True, random_state=0),
+    linear_model.SGDClassifier("modified_huber", alpha=0.1, random_state=0),
     svm.LinearSVC(),
     svm.LinearSVC(multi_class="crammer_singer", fit_intercept=False),
     svm.SVC(),
@@ -24,6 +27,7 @@ CLASSIFIERS = [
     svm.SVC(kernel="poly", degree=2, coef0=1, class_weight="balanced"),
     svm.SVC(kernel="sigmoid", gamma=0.02),
     svm.SVC(probability=True, random_state=0),
+    svm.NuSVC(nu=0.3, probability=True, random_state=0),
     svm.SVCCV([1, 10], [0.01, "scale"], cv=2),
     naive_bayes.GaussianNB(prior_alpha=5),
     naive_bayes.MultinomialNB(),
@@ -32,9 +36,13 @@ CLASSIFIERS = [
     neighbors.KNeighborsClassifier(weights="distance"),
     neighbors.KNeighborsClassifierCV(n_neighbors=[1, 7], p=1),
     neighbors.RadiusNeighborsClassifier(3, weights="distance", outlier_label="most_frequent"),
+    neighbors.NearestCentroid("manhattan"),
+    neighbors.NearestCentroid(shrink_threshold=0.2, priors="empirical"),
 ]
 REGRESSORS = [
     svm.SVR(),
+    svm.NuSVR(),
+    svm.LinearSVR(),
     svm.SVR(kernel="linear"),
     neighbors.KNeighborsRegressor(),
     neighbors.RadiusNeighborsRegressor(4),
@@ -42,11 +50,18 @@ REGRESSORS = [
 UNSUPERVISED = [
     svm.OneClassSVM(nu=0.2),
     neighbors.NearestNeighbors(n_neighbors=3),
+    neighbors.KNeighborsTransformer(),
+    neighbors.RadiusNeighborsTransformer(radius=2),
+    neighbors.LocalOutlierFactor(novelty=True, contamination=0.2),
 ]
 
 
 def name_of(model):
     return "".join(repr(model).split())
+
+
+def with_gaps(rows, marker=np.nan):
+    return np.where(np.arange(rows.size).reshape(rows.shape) % 7 == 0, marker, rows)
 
 
 def people(n_rows, seed):

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
-from statrs_py import linear_model, naive_bayes, neighbors, spatial, svm, to_sklearn
+from statrs_py import impute, linear_model, naive_bayes, neighbors, spatial, svm, to_sklearn
 from tests import models
 from tests.export.cases import (
     CLASSIFIERS,
@@ -22,6 +22,7 @@ from tests.export.cases import (
     ROWS,
     UNSUPERVISED,
     name_of,
+    with_gaps,
 )
 
 METHODS = ("predict", "predict_proba", "decision_function", "score_samples", "transform")
@@ -52,6 +53,8 @@ def assert_same_answers(model, queries=QUERIES):
     return twin
 
 
+# scikit-learn's class drops a frame's names, and then warns that they are missing.
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names, but LocalOutlierFactor")
 @pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array, pd.DataFrame])
 @pytest.mark.parametrize("n_classes", [2, 4])
 @pytest.mark.parametrize("model", CLASSIFIERS + REGRESSORS + UNSUPERVISED, ids=name_of)
@@ -207,6 +210,40 @@ def test_neighbours_with_several_outputs_or_given_distances():
     rows, queries = (search.kneighbors_graph(each, mode="distance") for each in (ROWS, QUERIES))
     model = neighbors.KNeighborsClassifier(metric="precomputed").fit(rows, LABELS)
     assert_same_answers(model, queries)
+
+
+@pytest.mark.parametrize("marker", [np.nan, -1])
+@pytest.mark.parametrize("form", [np.asarray, lambda rows: pd.DataFrame(rows).add_prefix("x")])
+def test_the_imputer(marker, form):
+    model = impute.KNNImputer(missing_values=marker, weights="distance", add_indicator=True)
+    model.fit(form(with_gaps(ROWS, marker)))
+    twin = assert_same_answers(model, form(with_gaps(QUERIES, marker)))
+    assert_array_equal(twin.get_feature_names_out(), model.get_feature_names_out())
+
+
+def test_neighbours_with_missing_cells():
+    model = neighbors.KNeighborsClassifier(metric="nan_euclidean").fit(with_gaps(ROWS), LABELS)
+    assert_same_answers(model, with_gaps(QUERIES))
+
+
+@pytest.mark.parametrize(
+    ("model", "rows", "remedy"),
+    [
+        (impute.KNNImputer(), with_gaps(ROWS) + 1e9, "Centre X"),
+        (neighbors.NearestCentroid(), ROWS + 1e9, "Centre X"),
+        (neighbors.LocalOutlierFactor(), ROWS * 1e-9, "Scale X up"),
+    ],
+    ids=["imputer", "centroids", "outliers"],
+)
+def test_distances_that_the_peer_would_spoil_are_refused(model, rows, remedy):
+    with pytest.raises(ValueError, match=remedy):
+        to_sklearn(model.fit(rows, LABELS))
+
+
+def test_an_ensemble_keeps_the_penalty_of_the_model_that_it_clones():
+    model = multiclass.OneVsRestClassifier(linear_model.LogisticRegression(alpha=30))
+    refitted = clone(to_sklearn(model.fit(ROWS, LABELS))).fit(ROWS, LABELS)
+    assert_allclose(refitted.predict_proba(QUERIES), model.predict_proba(QUERIES), atol=1e-3)
 
 
 def test_trees():

@@ -9,7 +9,7 @@ from skl2onnx.common.data_types import FloatTensorType, StringTensorType
 from sklearn.base import clone, is_classifier
 from sklearn.pipeline import make_pipeline
 
-from statrs_py import linear_model, naive_bayes, neighbors, svm, to_sklearn
+from statrs_py import impute, linear_model, naive_bayes, neighbors, svm, to_sklearn
 from statrs_py.preprocessing import TableEncoder
 from tests.export import cases
 
@@ -69,12 +69,26 @@ def test_regressors(model):
     assert_allclose(run(model, {"X": QUERIES})[0].ravel(), model.predict(QUERIES), atol=1e-4)
 
 
-@pytest.mark.parametrize("model", [svm.OneClassSVM(nu=0.2)], ids=cases.name_of)
+@pytest.mark.parametrize(
+    "model",
+    [svm.OneClassSVM(nu=0.2), neighbors.LocalOutlierFactor(novelty=True)],
+    ids=cases.name_of,
+)
 def test_outlier_detectors(model):
     model = clone(model).fit(ROWS)
     labels, scores = run(model, {"X": QUERIES})
     assert_array_equal(labels.ravel(), model.predict(QUERIES))
     assert_allclose(scores.ravel(), model.decision_function(QUERIES), atol=1e-4)
+
+
+def test_the_graph_of_neighbours():
+    model = neighbors.KNeighborsTransformer().fit(ROWS)
+    assert_allclose(run(model, {"X": QUERIES})[0], model.transform(QUERIES).toarray(), atol=1e-5)
+
+
+def test_the_imputer():
+    model, queries = impute.KNNImputer().fit(cases.with_gaps(ROWS)), cases.with_gaps(QUERIES)
+    assert_allclose(run(model, {"X": queries})[0], model.transform(queries), atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from sklearn import neighbors as _peer
 
+from statrs_py._base.peer_names import refer_to_peer
 from statrs_py.neighbors._centroid import NearestCentroid
 from statrs_py.neighbors._classification import KNeighborsClassifier, RadiusNeighborsClassifier
 from statrs_py.neighbors._cross_validation import KNeighborsClassifierCV
@@ -52,3 +53,5 @@ __all__ = [
     "radius_neighbors_graph",
     "sort_graph_by_row_values",
 ]
+
+refer_to_peer(__name__)

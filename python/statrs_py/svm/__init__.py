@@ -1,5 +1,6 @@
 """Support vector machines."""
 
+from statrs_py._base.peer_names import refer_to_peer
 from statrs_py.svm._bounds import l1_min_c
 from statrs_py.svm._classifier import SVC, NuSVC
 from statrs_py.svm._cross_validation import SVCCV
@@ -19,3 +20,5 @@ __all__ = [
     "OneClassSVM",
     "l1_min_c",
 ]
+
+refer_to_peer(__name__)

@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from statrs_py._base.export import bayes, kernel_machines, linear, neighbours, tables
 from statrs_py._base.export.twins import inexact, unfitted_twin
 from statrs_py._base.state import Persistent
+from statrs_py.linear_model import LogisticRegression
 from statrs_py.preprocessing import TableEncoder
 
 Converter = Callable[[Any, type], Any]
@@ -36,6 +37,9 @@ _FAMILIES: list[tuple[str, str, Converter]] = [
     ("neighbors", "KNeighborsRegressor RadiusNeighborsRegressor", neighbours.searcher),
     ("neighbors", "KNeighborsTransformer RadiusNeighborsTransformer", neighbours.searcher),
     ("neighbors", "LocalOutlierFactor", neighbours.outlier_factor),
+    ("neighbors", "NearestCentroid", neighbours.centroids),
+    ("neighbors", "KernelDensity", neighbours.density),
+    ("impute", "KNNImputer", neighbours.imputer),
     ("neighbors", "KDTree BallTree", neighbours.tree),
     ("spatial", "KDTree cKDTree", neighbours.spatial_tree),
     ("preprocessing", "TableEncoder", tables.table_encoder),
@@ -83,6 +87,8 @@ def _converted(value: Any) -> Any:
         converter, peer = _find(value)
         if isinstance(value, BaseEstimator) and not any(name.endswith("_") for name in vars(value)):
             # An ensemble keeps the model that it clones.
+            if type(value) is LogisticRegression:
+                return linear.unfitted_logistic(value, peer)
             return unfitted_twin(value, peer, transformers=[])
         return converter(value, peer)
     if isinstance(value, BaseSearchCV) and hasattr(value, "cv_results_"):

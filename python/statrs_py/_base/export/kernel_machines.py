@@ -13,6 +13,7 @@ from statrs_py._base.export.twins import (
     inexact,
     probed,
     unfitted_twin,
+    unnamed,
 )
 from statrs_py._inputs.sparse import dense_floats
 from statrs_py._types import Floats, Matrix
@@ -89,9 +90,8 @@ def _copy_sigmoids(model: Any, twin: Any) -> None:
 def _require_same_values(model: Any, twin: Any) -> None:
     """LIBSVM adds up the terms as they are, and those of a very wide column cancel."""
     rows = twin.support_vectors_[probed(len(twin.support_))]
-    ours, theirs = copy.copy(model), copy.copy(twin)
+    ours, theirs = unnamed(model), unnamed(twin)
     for each in (ours, theirs):
-        vars(each).pop("feature_names_in_", None)
         each.decision_function_shape = "ovo"
     method = "predict" if is_regressor(model) else "decision_function"
     values = getattr(ours, method)(rows)

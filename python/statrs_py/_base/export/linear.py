@@ -6,13 +6,18 @@ from statrs_py._base.export.twins import copy_attributes, parameters_of, unfitte
 from statrs_py._base.linear_classifier import dense_coefficients
 
 
-def linear(model: Any, peer: type, **settings: Any) -> Any:
-    twin = unfitted_twin(model, peer, **settings)
-    twin.coef_ = dense_coefficients(model.coef_).copy()
-    return copy_attributes(model, twin, "classes_ intercept_ n_iter_ t_")
+def linear(model: Any, peer: type) -> Any:
+    return _copy_fit(model, unfitted_twin(model, peer))
 
 
 def logistic(model: Any, peer: type) -> Any:
+    twin = _copy_fit(model, unfitted_logistic(model, peer))
+    # Cross-validation has a count for every fit on a fold.
+    twin.n_iter_ = twin.n_iter_.max(keepdims=True).ravel()
+    return twin
+
+
+def unfitted_logistic(model: Any, peer: type) -> Any:
     """The penalty is spelt as this release of scikit-learn spells it."""
     c, l1_ratio = model._penalty()
     defaults = parameters_of(peer)
@@ -22,7 +27,9 @@ def logistic(model: Any, peer: type) -> Any:
     if defaults.get("penalty") == "l2":
         spelt |= {"penalty": "elasticnet"} if l1_ratio else {"l1_ratio": None}
     unused = {name: defaults.get(name) for name in ("C", "penalty", "dual", "intercept_scaling")}
-    twin = linear(model, peer, **unused | spelt)
-    # Cross-validation has a count for every fit on a fold.
-    twin.n_iter_ = twin.n_iter_.max(keepdims=True).ravel()
-    return twin
+    return unfitted_twin(model, peer, **unused | spelt)
+
+
+def _copy_fit(model: Any, twin: Any) -> Any:
+    twin.coef_ = dense_coefficients(model.coef_).copy()
+    return copy_attributes(model, twin, "classes_ intercept_ n_iter_ t_")

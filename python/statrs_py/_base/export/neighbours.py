@@ -7,12 +7,27 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_matrix, issparse
 from sklearn import neighbors
+from sklearn.metrics.pairwise import nan_euclidean_distances
 
-from statrs_py._base.export.twins import agree, copy_attributes, inexact, probed, unfitted_twin
+from statrs_py._base.export.twins import (
+    agree,
+    copy_attributes,
+    inexact,
+    probed,
+    unfitted_twin,
+    unnamed,
+)
 from statrs_py._types import Array, Floats, Matrix
 
 # The distances to so many neighbours are compared.
 _PROBED_NEIGHBORS = 8
+
+# What scikit-learn adds to every mean distance of a local outlier factor.
+_PADDING = 1e-10
+
+_FAR_FROM_ORIGIN = (
+    "it finds other distances, as it does far from the origin. Centre X, and fit again"
+)
 
 
 def searcher(model: Any, peer: type) -> Any:
@@ -38,6 +53,10 @@ def searcher(model: Any, peer: type) -> Any:
 
 def outlier_factor(model: Any, peer: type) -> Any:
     """With the neighbours that we found: among equidistant ones, a new fit would take others."""
+    if model._padding != _PADDING:
+        raise inexact(
+            model, f"it adds {_PADDING} to these tiny distances. Scale X up, and fit again"
+        )
     twin = searcher(model, peer)
     copy_attributes(model, twin, "n_neighbors_ negative_outlier_factor_ offset_")
     distances, indices = model.kneighbors(n_neighbors=model.n_neighbors_)
@@ -46,9 +65,60 @@ def outlier_factor(model: Any, peer: type) -> Any:
     return twin
 
 
+def centroids(model: Any, peer: type) -> Any:
+    if model.metric == "euclidean":
+        spread = model.within_class_std_dev_
+        for units in (1.0, np.where(spread > 0, spread, 1)):
+            _require_near_origin(model, model.centroids_ / units)
+    names = "classes_ class_prior_ centroids_ deviations_ within_class_std_dev_"
+    return copy_attributes(model, unfitted_twin(model, peer), names)
+
+
+def imputer(model: Any, peer: type) -> Any:
+    rows = model._get_state()["points"].astype(np.float64)
+    if not callable(model.metric):
+        _require_near_origin(model, rows)
+    twin = unfitted_twin(model, peer, missing_values=model._marker())
+    twin.fit(np.where(np.isnan(rows), twin.missing_values, rows))
+    return _same_output(model, copy_attributes(model, twin))
+
+
+def _require_near_origin(model: Any, rows: Floats) -> None:
+    """scikit-learn expands the square of a distance, which is exact enough once centred."""
+    rows = rows[probed(len(rows))]
+    centre = np.nan_to_num(np.fmin.reduce(rows, axis=0))
+    exact, found = (
+        np.nan_to_num(nan_euclidean_distances(each, squared=True)) for each in (rows - centre, rows)
+    )
+    if not agree(exact, found, exact.max() or 1.0):
+        raise inexact(model, _FAR_FROM_ORIGIN)
+
+
+def density(model: Any, peer: type) -> Any:
+    rows, weights = np.array(model.tree_.data, dtype=np.float64), model.tree_.sample_weight
+    if weights is not None:
+        rows, weights = rows[weights > 0], weights[weights > 0]
+    twin = unfitted_twin(model, peer, bandwidth=model.bandwidth_)
+    try:
+        twin.fit(rows, sample_weight=weights)
+    except (TypeError, ValueError) as error:
+        raise inexact(model, f"its tree refuses this metric ({error})") from None
+    queries = rows[probed(len(rows))]
+    ours, theirs = (
+        unnamed(each).set_params(atol=0, rtol=0).score_samples(queries) for each in (model, twin)
+    )
+    if not agree(ours, theirs, 1.0):
+        raise inexact(
+            model, f"it finds other densities with kernel={model.kernel!r} here. Try another kernel"
+        )
+    return copy_attributes(model, twin)
+
+
 def tree(model: Any, peer: type) -> Any:
     metric, options = model._distance.describe()
-    return _build_tree(model, peer, model.data, metric, options, None)
+    return _build_tree(
+        model, peer, model.data, metric, options, getattr(model, "sample_weight", None)
+    )
 
 
 def spatial_tree(model: Any, peer: type) -> Any:
@@ -96,13 +166,11 @@ def _choose_algorithm(model: Any, rows: Matrix, settings: dict[str, Any]) -> str
         # A tree would need the triangle inequality.
         return "brute"
     queries, k = rows[probed(rows.shape[0])], min(_PROBED_NEIGHBORS, rows.shape[0])
-    unnamed = copy.copy(model)
-    vars(unnamed).pop("feature_names_in_", None)
     with warnings.catch_warnings(action="ignore"):
         # Not every model has `kneighbors`.
-        ours = unnamed._searcher.nearest(queries, k, None, None).distances
+        ours = model._searcher.nearest(queries, k, None, None).distances
     scale = ours[np.isfinite(ours)].max(initial=0) or 1.0
-    cause = "it finds other distances, as it does far from the origin. Centre X, and fit again"
+    cause = _FAR_FROM_ORIGIN
     for algorithm in ("auto", "ball_tree"):
         search = neighbors.NearestNeighbors(algorithm=algorithm, **settings)
         try:
@@ -112,6 +180,6 @@ def _choose_algorithm(model: Any, rows: Matrix, settings: dict[str, Any]) -> str
             if algorithm == "auto":
                 cause = f"it refuses this metric on these rows ({error})"
             continue
-        if agree(ours, theirs, scale):
+        if agree(ours**2, theirs**2, scale**2):
             return algorithm
     raise inexact(model, cause)

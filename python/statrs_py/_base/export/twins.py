@@ -43,6 +43,13 @@ def copy_attributes(model: Any, twin: Any, names: str = "") -> Any:
     return twin
 
 
+def unnamed(model: Any) -> Any:
+    """A shallow copy that takes arrays without a warning, for trying it on its own rows."""
+    same = copy.copy(model)
+    vars(same).pop("feature_names_in_", None)
+    return same
+
+
 def inexact(model: Any, cause: str) -> ValueError:
     return ValueError(f"scikit-learn cannot hold this {type(model).__name__} exactly: {cause}")
 

@@ -139,6 +139,11 @@ def test_scikit_learns_bandwidths_scores_and_draws(weights, bandwidth, kernel):
     assert ours.tree_.sum_weight == theirs.tree_.sum_weight
 
 
+def test_draws_from_a_generator_avoid_rows_without_weight():
+    model = KernelDensity(kernel="tophat").fit([[0], [10], [20]], sample_weight=[0, 3, 0])
+    assert (abs(model.sample(200, np.random.default_rng(0)) - 10) < 1).all()
+
+
 def test_the_model_owns_its_rows_and_weights_and_saves_them(tmp_path):
     rows, weights = X.copy(), WEIGHTS.astype(float)
     model = KernelDensity().fit(rows, sample_weight=weights)

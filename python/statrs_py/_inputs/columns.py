@@ -123,5 +123,7 @@ def _number(cell: Any, row: int, name: str, advice: str) -> float:
                 "Convert it when reading the file (na_values, decimal and thousands in "
                 f"pandas.read_csv); or, {advice}"
             ) from None
-        kind = TypeError if isinstance(error, TypeError) else ValueError
+        # As in NumPy, rows of unequal length are a ValueError.
+        is_row = isinstance(cell, list | tuple | np.ndarray)
+        kind = TypeError if isinstance(error, TypeError) and not is_row else ValueError
         raise kind(f"{name} holds no real number at row {row} ({error}): convert it") from None

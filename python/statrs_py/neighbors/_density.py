@@ -118,8 +118,10 @@ class KernelDensity(Estimator):
         kernel, bandwidth = self._window()
         if kernel not in ("gaussian", "tophat"):
             raise NotImplementedError(f"sample needs kernel='gaussian' or 'tophat', got {kernel!r}")
-        n_samples, rng = check_integer("n_samples", n_samples), check_random_state(random_state)
-        centres = self.tree_.data[self._rows_at(rng.random_sample(n_samples))]
+        n_samples = check_integer("n_samples", n_samples)
+        is_generator = isinstance(random_state, np.random.Generator)
+        rng = random_state if is_generator else check_random_state(random_state)
+        centres = self.tree_.data[self._rows_at(rng.random(n_samples))]
         noise = rng.standard_normal(centres.shape)
         if kernel == "tophat":
             # The squared length is chi-squared, so its CDF can serve as a share of the ball.

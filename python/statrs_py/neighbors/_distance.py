@@ -52,7 +52,7 @@ _BOOLEAN: dict[str, Callable[[Floats, Floats, Floats, Floats], tuple[Floats, Flo
     "sokalsneath": lambda both, a, b, _: (2 * (a + b), 2 * (a + b) + both),
     "yule": lambda both, a, b, neither: (2 * a * b, a * b + both * neither),
 }
-NAMES = (*_IN_CORE, *_EXPONENTS, "p", *_FROM_SCIPY, *_BOOLEAN)
+NAMES = (*_IN_CORE, *_EXPONENTS, "p", *_FROM_SCIPY, *_BOOLEAN, "sokalmichener")
 
 # Those that can be measured on sparse rows, and those that a kd-tree takes.
 SPARSE_NAMES = (
@@ -187,6 +187,9 @@ def check_distance(metric: Any, p: Any, params: Any) -> Distance:
     if callable(metric):
         return Distance(metric, options=options)
     name = check_choice("metric", metric, NAMES)
+    if name == "sokalmichener":
+        # The same formula, which SciPy now knows by this name alone.
+        name = "rogerstanimoto"
     if name in _FROM_SCIPY or name in _BOOLEAN:
         if name == "mahalanobis" and "V" in options:
             options["VI"] = np.linalg.inv(options.pop("V"))

@@ -12,6 +12,7 @@ mod memory;
 mod montecarlo;
 mod naive_bayes;
 mod neighbors;
+mod pairs;
 mod perceptron;
 mod preprocessing;
 mod random;

@@ -395,7 +395,6 @@ def test_in_a_grid_search():
         ({"metric": "canberra"}, sparse.csr_array(X), "needs a dense X"),
         ({"metric": "mahalanobis", "metric_params": {"VI": np.eye(2)}}, X, "VI has shape"),
         ({"metric": "mahalanobis", "metric_params": {"V": np.eye(4)}}, X, "VI has shape"),
-        ({"metric": "precomputed"}, sparse.eye_array(120), "'dia' format"),
         ({"metric_params": {"w": [1, 2]}}, X, "w has 2 weights"),
         ({"metric_params": {"w": [1, -2, 1]}}, X, "weight in w"),
         ({"metric_params": {"V": 1}}, X, "does not take"),

@@ -121,8 +121,10 @@ def test_sorting_warns_converts_and_refuses():
         assert sort_graph_by_row_values(graph, copy=True).data.tolist() == [1, 2]
     with pytest.raises(ValueError, match="Use copy=True"):
         sort_graph_by_row_values(graph)
-    with pytest.raises(ValueError, match="'dia' format"):
+    with pytest.raises(TypeError, match="'dia' format"):
         sort_graph_by_row_values(graph.todia(), copy=True)
+    with pytest.raises(TypeError, match="'dia' format"):
+        neighbors.NearestNeighbors(metric="precomputed").fit(sparse.eye_array(3))
     with pytest.raises(TypeError, match="sparse matrix"):
         sort_graph_by_row_values(X)
 

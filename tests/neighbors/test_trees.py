@@ -9,6 +9,7 @@ import scipy.sparse
 import scipy.spatial
 import sklearn.neighbors
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import DistanceMetric
 
 import statrs_py
 from statrs_py import neighbors, spatial
@@ -181,6 +182,26 @@ def test_the_metrics_listed_for_sparse_rows_are_those_that_take_them(metric):
     else:
         with pytest.raises(ValueError, match="dense"):
             search.fit(rows)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("metric", "settings"),
+    [
+        *((name, settings_for(name)) for name in ("seuclidean", "mahalanobis", "pyfunc")),
+        *((name, {}) for name in ("l2", "cityblock", "infinity", "haversine", "canberra", "dice")),
+        ("minkowski", {"p": 3}),
+        ("minkowski", {"p": 1.5, "w": np.array([1.0, 4.0])}),
+    ],
+)
+def test_a_distance_metric_object_stands_for_its_name_and_parameters(metric, settings, dtype):
+    given, rows = DistanceMetric.get_metric(metric, dtype, **settings), X[:40, :2]
+    expected = neighbors.BallTree(rows, metric=metric, **settings).query(rows, 4)
+    assert_array_equal(neighbors.BallTree(rows, metric=given).query(rows, 4), expected)
+    search = neighbors.NearestNeighbors(metric=given).fit(rows)
+    assert_array_equal(search.kneighbors(rows, 4), expected)
+    with pytest.raises(ValueError, match="its own parameters"):
+        search.set_params(metric_params={"p": 1}).fit(rows)
 
 
 def test_scipys_looser_arguments():

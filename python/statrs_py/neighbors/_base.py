@@ -129,7 +129,7 @@ class NeighborsBase(MultiOutputMixin, Estimator):
 
 def check_graph_format(X: Matrix) -> None:
     if sparse.issparse(X) and X.format not in ("csr", "csc", "coo", "lil"):
-        raise ValueError(
+        raise TypeError(
             f"a sparse precomputed X in {X.format!r} format cannot tell a distance of 0 from a "
             "missing one: build it in 'csr' format"
         )

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.sparse import issparse
+from sklearn.metrics import DistanceMetric
 
 from statrs_py._inputs.parameters import check_choice, check_real
 from statrs_py._inputs.points import check_points
@@ -180,6 +181,10 @@ def check_distance(metric: Any, p: Any, params: Any) -> Distance:
     if params is not None and not isinstance(params, Mapping):
         raise TypeError(f"metric_params must be a dict or None, got {params!r}")
     options = dict(params or {})
+    if isinstance(metric, DistanceMetric):
+        if options:
+            raise ValueError(f"a DistanceMetric holds its own parameters, but got {[*options]} too")
+        metric, options = _name_and_parameters(metric)
     if isinstance(metric, str) and metric == "pyfunc":
         metric = options.pop("func", None)
         if not callable(metric):
@@ -213,3 +218,17 @@ def check_distance(metric: Any, p: Any, params: Any) -> Distance:
     if options:
         raise ValueError(f"metric={name!r} does not take the parameter {next(iter(options))!r}")
     return distance
+
+
+def _name_and_parameters(metric: DistanceMetric) -> tuple[str, dict[str, Any]]:
+    """What ``DistanceMetric.get_metric`` was given. Only the object's pickled form shows that."""
+    name = type(metric).__name__.partition("Distance")[0].lower()
+    p, vector, matrix, *rest = metric.__getstate__()
+    if name == "pyfunc":
+        function, arguments = rest
+        return name, {"func": function, **arguments}
+    return name, {
+        "minkowski": {"p": p, "w": vector if len(vector) else None},
+        "seuclidean": {"V": vector},
+        "mahalanobis": {"VI": matrix},
+    }.get(name, {})

@@ -23,7 +23,7 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
         Accepted for scikit-learn's sake. The tree chooses its own.
     p : float
         The Minkowski exponent, from 1 to infinity.
-    metric : str or callable
+    metric : str, callable or sklearn.metrics.DistanceMetric
         "minkowski", "euclidean", "manhattan", "chebyshev" or an alias of one; "cosine",
         "haversine", "hamming", "nan_euclidean", "precomputed", or one of SciPy's names that
         scikit-learn takes. A function of two rows is called on every pair.

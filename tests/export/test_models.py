@@ -221,6 +221,17 @@ def test_the_imputer(marker, form):
     assert_array_equal(twin.get_feature_names_out(), model.get_feature_names_out())
 
 
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("average", [False, True, 200])
+def test_a_stream_goes_on_in_the_twin(average, n_classes):
+    labels = LABELS % n_classes
+    model = linear_model.SGDClassifier(average=average, shuffle=False)
+    twin = to_sklearn(model.partial_fit(ROWS, labels, classes=range(n_classes)))
+    for each in (model, twin):
+        each.partial_fit(ROWS, labels)
+    assert_allclose(twin.decision_function(QUERIES), model.decision_function(QUERIES))
+
+
 def test_neighbours_with_missing_cells():
     model = neighbors.KNeighborsClassifier(metric="nan_euclidean").fit(with_gaps(ROWS), LABELS)
     assert_same_answers(model, with_gaps(QUERIES))

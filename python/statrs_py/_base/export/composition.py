@@ -24,7 +24,8 @@ Converter = Callable[[Any, type], Any]
 
 _FAMILIES: list[tuple[str, str, Converter]] = [
     ("linear_model", "LogisticRegression LogisticRegressionCV", linear.logistic),
-    ("linear_model", "Perceptron SGDClassifier", linear.linear),
+    ("linear_model", "Perceptron", linear.linear),
+    ("linear_model", "SGDClassifier", linear.descent),
     ("svm", "LinearSVC LinearSVR", linear.linear),
     ("svm", "SVC SVCCV NuSVC SVR NuSVR OneClassSVM", kernel_machines.kernel_machine),
     ("naive_bayes", "GaussianNB", bayes.gaussian),

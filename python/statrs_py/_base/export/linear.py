@@ -10,6 +10,18 @@ def linear(model: Any, peer: type) -> Any:
     return _copy_fit(model, unfitted_twin(model, peer))
 
 
+def descent(model: Any, peer: type) -> Any:
+    """With the last weights beside their mean, so that ``partial_fit`` can go on."""
+    twin = linear(model, peer)
+    if model.average:
+        has_begun = model.t_ > model.average
+        twin._average_coef = twin.coef_ * has_begun
+        twin._average_intercept = twin.intercept_ * has_begun
+        twin._standard_coef = getattr(model, "_last_coef", twin.coef_).copy()
+        twin._standard_intercept = getattr(model, "_last_intercept", twin.intercept_).copy()
+    return twin
+
+
 def logistic(model: Any, peer: type) -> Any:
     twin = _copy_fit(model, unfitted_logistic(model, peer))
     # Cross-validation has a count for every fit on a fold.

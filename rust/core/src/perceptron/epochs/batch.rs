@@ -17,6 +17,9 @@ pub type Quad = [f64; 4];
 /// How many cache lines to ask for ahead of the copy: a little more than a core keeps in flight.
 const LINES_AHEAD: usize = 48;
 
+/// Sparse rows are copied so many entries at a time, which spares the branches on their lengths.
+const CHUNK: usize = 16;
+
 #[derive(Default)]
 #[repr(align(128))]
 pub struct Batch {
@@ -141,8 +144,8 @@ impl Batch {
         self.lens
             .extend(self.rows.iter().map(|&row| x.row_slices(row as usize).0.len().div_ceil(4)));
         let end: usize = self.lens.iter().sum();
-        if self.values.len() < end + 1 {
-            let len = 2 * end + 1;
+        if self.values.len() < end + CHUNK / 4 {
+            let len = 2 * end + CHUNK / 4;
             (self.values, self.columns) = (Buffer::zeros(len)?, Buffer::zeros(len)?);
         }
         // The same for each row, since a loop of varying length costs a mispredicted branch.
@@ -156,11 +159,9 @@ impl Batch {
             let later = x.entries_from(self.rows.get(place + ahead).map_or(row, |&r| r) as usize);
             prefetch_first(later.0, usual);
             prefetch_first(later.1, usual);
-            let (from_columns, from_values) = x.row_slices(row as usize);
-            let (columns, values, len) =
-                (&mut columns[start..], &mut values[start..], from_values.len());
-            columns[..len].copy_from_slice(from_columns);
-            widen(from_values, values);
+            let (columns, values) = (&mut columns[start..], &mut values[start..]);
+            let len = x.row_slices(row as usize).0.len();
+            copy_entries(x.entries_from(row as usize), len, columns, values);
             columns[len..len + 4].copy_from_slice(&padding);
             values[len..len + 4].fill(0.0);
             start += len.next_multiple_of(4);
@@ -213,6 +214,28 @@ fn copy_row<T: Real>(row: &[T], copy: &mut [f64], later: &[T]) {
     match (copy.last_chunk_mut(), row.last_chunk()) {
         (Some(to), Some(from)) => *to = quad(from),
         _ => widen(row, copy),
+    }
+}
+
+/// Copies at least `len` entries, in whole chunks where the matrix has enough after them.
+#[inline(always)]
+fn copy_entries<T: Real>(
+    from: (&[u32], &[T]),
+    len: usize,
+    columns: &mut [u32],
+    values: &mut [f64],
+) {
+    let padded = len.next_multiple_of(CHUNK);
+    let (Some(from_columns), Some(from_values)) = (from.0.get(..padded), from.1.get(..padded))
+    else {
+        columns[..len].copy_from_slice(&from.0[..len]);
+        return widen(&from.1[..len], values);
+    };
+    let from = from_columns.as_chunks::<CHUNK>().0.iter().zip(from_values.as_chunks::<CHUNK>().0);
+    let to = columns.as_chunks_mut().0.iter_mut().zip(values.as_chunks_mut::<CHUNK>().0);
+    for ((&from_columns, &from_values), (columns, values)) in from.zip(to) {
+        *columns = from_columns;
+        widen(&from_values, values);
     }
 }
 

@@ -10,10 +10,10 @@ use crate::random::Seed;
 use crate::runtime::pipeline::{Pipeline, Work};
 use crate::{Context, Error, Result, ensure, with_rows};
 
-/// A dense batch fits the L2 cache. A sparse one is larger, since the weights that follow it from
-/// core to core are many.
-const DENSE_BATCH_VALUES: usize = 3 << 13;
-const SPARSE_BATCH_VALUES: usize = 1 << 17;
+/// A batch fits the L2 cache, unless the weights that follow it from core to core are many.
+const LEAST_BATCH_VALUES: usize = 3 << 13;
+const MOST_BATCH_VALUES: usize = 1 << 17;
+const BATCH_VALUES_PER_COLUMN: usize = 8;
 
 /// A cache line arrives while a group works on about so many values. A lone output is too quick.
 const VALUES_PER_PREFETCH: usize = 16;
@@ -56,7 +56,8 @@ impl<'a> Pass<'a> {
              change validation_fraction or random_state"
         );
         let stored_per_row = with_rows!(x, rows => rows.values().len()) / x.n_rows();
-        let batch_values = if x.is_sparse() { SPARSE_BATCH_VALUES } else { DENSE_BATCH_VALUES };
+        let batch_values =
+            (BATCH_VALUES_PER_COLUMN * x.n_cols()).clamp(LEAST_BATCH_VALUES, MOST_BATCH_VALUES);
         let order = Order::new(n_rows, seed)?;
         Ok(Self {
             examples,

@@ -55,7 +55,7 @@ impl<V> Norms<V> {
 impl<const SPARSE: bool> Row<'_, SPARSE> {
     /// How many quads of a dense row are taken four at a time.
     #[inline(always)]
-    fn wide_len<const SIZE: usize>(self) -> usize {
+    pub fn wide_len<const SIZE: usize>(self) -> usize {
         let len = self.values.len();
         if SIZE == 1 && len >= LONG_ROW_QUADS { len / 4 * 4 } else { 0 }
     }
@@ -69,14 +69,7 @@ impl<const SPARSE: bool> Row<'_, SPARSE> {
             let mut sums = [zero; 4];
             for (x, columns) in self.values.iter().zip(self.columns) {
                 if SIZE == 1 {
-                    let [a, b, c, d] = *columns;
-                    let w = [
-                        weights[a as usize],
-                        weights[b as usize],
-                        weights[c as usize],
-                        weights[d as usize],
-                    ];
-                    sums[0] += f64x4::load_array(simd, w) * f64x4::load_array_ref(simd, x);
+                    sums[0] += gather(simd, weights, *columns) * f64x4::load_array_ref(simd, x);
                     continue;
                 }
                 for entry in 0..4 {
@@ -223,6 +216,13 @@ impl<const SPARSE: bool> Row<'_, SPARSE> {
             magnitudes: sum_quads([sums[0].magnitudes, sums[1].magnitudes]),
         }
     }
+}
+
+/// A lone output's values in four columns.
+#[inline(always)]
+pub fn gather<S: Simd>(simd: S, values: &[f64], [a, b, c, d]: [u32; 4]) -> f64x4<S> {
+    let found = [values[a as usize], values[b as usize], values[c as usize], values[d as usize]];
+    f64x4::load_array(simd, found)
 }
 
 /// Four quads, as two wide vectors.

@@ -6,14 +6,12 @@ import pytest
 
 from statrs_py._base.peer_names import PEERS, public_names
 
-MODULES = sorted(set(PEERS) - {"statrs_py.spatial"})
-
 
 def lacking(module):
     return sorted(set(public_names(PEERS[module])) - set(vars(importlib.import_module(module))))
 
 
-@pytest.mark.parametrize("module", MODULES)
+@pytest.mark.parametrize("module", PEERS)
 def test_the_error_names_the_import_to_use(module):
     for name in lacking(module):
         remedy = f"from {PEERS[module]} import {name}$"
@@ -24,7 +22,7 @@ def test_the_error_names_the_import_to_use(module):
             getattr(importlib.import_module(module), name)
 
 
-@pytest.mark.parametrize("module", MODULES)
+@pytest.mark.parametrize("module", PEERS)
 def test_any_other_name_gets_the_usual_error(module):
     with pytest.raises(ImportError, match="cannot import name 'Nothing'"):
         exec(f"from {module} import Nothing")

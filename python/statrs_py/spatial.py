@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from statrs_py._base.peer_names import refer_to_peer
 from statrs_py._base.state import Persistent, State
 from statrs_py._inputs.parameters import check_choice, check_count, check_integer, check_real
 from statrs_py._inputs.points import check_bin_edges, check_point_rows, check_points, check_radii
@@ -357,3 +358,6 @@ def _threads(workers: int | None) -> int | None:
     if check_integer("workers", workers, -1) == 0:
         raise ValueError("workers must not be 0: use 1 for one thread, -1 for all")
     return int(workers)
+
+
+refer_to_peer(__name__)

@@ -243,8 +243,9 @@ def test_neighbours_with_missing_cells():
         (impute.KNNImputer(), with_gaps(ROWS) + 1e9, "Centre X"),
         (neighbors.NearestCentroid(), ROWS + 1e9, "Centre X"),
         (neighbors.LocalOutlierFactor(), ROWS * 1e-9, "Scale X up"),
+        (neighbors.KernelDensity(kernel="cosine"), ROWS[:, :2], "another kernel"),
     ],
-    ids=["imputer", "centroids", "outliers"],
+    ids=["imputer", "centroids", "outliers", "density"],
 )
 def test_distances_that_the_peer_would_spoil_are_refused(model, rows, remedy):
     with pytest.raises(ValueError, match=remedy):
@@ -255,6 +256,30 @@ def test_an_ensemble_keeps_the_penalty_of_the_model_that_it_clones():
     model = multiclass.OneVsRestClassifier(linear_model.LogisticRegression(alpha=30))
     refitted = clone(to_sklearn(model.fit(ROWS, LABELS))).fit(ROWS, LABELS)
     assert_allclose(refitted.predict_proba(QUERIES), model.predict_proba(QUERIES), atol=1e-3)
+
+
+@pytest.mark.parametrize("weights", [None, LABELS], ids=["unweighted", "weighted"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        neighbors.KernelDensity(bandwidth="scott"),
+        neighbors.KernelDensity(kernel="exponential", metric="manhattan"),
+        neighbors.KernelDensity(kernel="epanechnikov", bandwidth=5),
+        neighbors.KernelDensity(metric="minkowski", metric_params={"p": 3}),
+    ],
+    ids=name_of,
+)
+def test_densities(model, weights):
+    rows, queries = (pd.DataFrame(each).add_prefix("x") for each in (ROWS, QUERIES))
+    assert_same_answers(clone(model).fit(rows, sample_weight=weights), queries)
+
+
+@pytest.mark.parametrize("tree", [spatial.KDTree, spatial.cKDTree])
+def test_a_periodic_box_is_kept(tree):
+    tree = tree(ROWS % 2, boxsize=2)
+    twin = converted(tree)
+    assert type(twin).__name__ == type(tree).__name__
+    assert_allclose(twin.query(QUERIES % 2), tree.query(QUERIES % 2))
 
 
 def test_trees():

@@ -116,13 +116,11 @@ def density(model: Any, peer: type) -> Any:
 
 def tree(model: Any, peer: type) -> Any:
     metric, options = model._distance.describe()
-    return _build_tree(
-        model, peer, model.data, metric, options, getattr(model, "sample_weight", None)
-    )
+    return _build_tree(model, peer, model.data, metric, options, model.sample_weight)
 
 
 def spatial_tree(model: Any, peer: type) -> Any:
-    return peer(np.array(model.data), model.leafsize, boxsize=getattr(model, "boxsize", None))
+    return peer(np.array(model.data), model.leafsize, boxsize=model.boxsize)
 
 
 def _build_tree(

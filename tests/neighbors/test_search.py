@@ -171,6 +171,30 @@ def test_coarse_screens_lose_no_neighbour_among_outliers_and_near_copies(n_cols,
         assert_same_lists(*(model.radius_neighbors(Q, radii, False) for model in (tree, brute)))
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cosine", "manhattan"])
+@pytest.mark.parametrize("layout", ["normal", "ties", "clumps"])
+def test_a_guessed_radius_that_holds_too_few_loses_no_neighbour(layout, metric):
+    # A screen fitted for this many neighbours guesses, and one guess in a hundred falls short.
+    X = LAYOUTS[layout](np.random.default_rng(5), (1500, 20)) * 1.0
+    tree, brute = (
+        NearestNeighbors(n_neighbors=40, algorithm=algorithm, metric=metric).fit(X)
+        for algorithm in ("kd_tree", "brute")
+    )
+    expected = np.array(tree.kneighbors(n_neighbors=150))
+    for k in (2, 40, 150):
+        assert_array_equal(brute.kneighbors(n_neighbors=k), expected[..., :k])
+
+
+@each_path
+@pytest.mark.parametrize("k", [3, 4, 32, 33, 96, 97, 320, 321])
+def test_distances_that_differ_in_their_last_bit_are_in_order(path, k):
+    X = 1 + np.random.default_rng(6).permutation(400)[:, None] * 2.0**-52
+    model, order = fit(path, X, p=1), X[:, 0].argsort()[:k]
+    assert_array_equal(model.kneighbors([[0]], k, False)[0], order)
+    within = model.radius_neighbors([[0]], X[order[-1], 0], sort_results=True)[1]
+    assert_array_equal(within[0], order)
+
+
 @each_path
 @pytest.mark.parametrize(
     "X", [1.7e9 + np.arange(4.0)[:, None], np.eye(40, dtype="f4") / 8 + 10_000]

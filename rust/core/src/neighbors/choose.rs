@@ -49,12 +49,14 @@ pub fn tree_if_faster(
     plan: Option<&Plan>,
 ) -> Result<Option<KdTree>> {
     let (n_rows, n_dims) = (data.n_rows(), metric.n_dims());
-    // Brute force also pays for the many candidates that it meets before the near ones.
-    let brute_cycles =
-        plan.map_or(scan::cycles(n_rows, metric), |plan| plan.cycles) + 400.0 * k as f64;
+    // Brute force also pays for the many candidates that it meets before the near ones. A screen's
+    // guess of the radius spares it most of them.
+    let candidates = k as f64 * if plan.is_some() { 150.0 } else { 400.0 };
+    let all_rows = plan.map_or(scan::cycles(n_rows, metric), |plan| plan.cycles);
+    let brute_cycles = all_rows + candidates;
     let screen_build = plan.map_or(0.0, Plan::build_cycles);
     let slowdown = if screen_build > 1.5 * build_cycles(n_dims) { MOST_SLOWDOWN } else { 1.0 };
-    let affordable = slowdown * brute_cycles / leaf_cycles(n_dims);
+    let affordable = (slowdown * all_rows + candidates) / leaf_cycles(n_dims);
     if affordable < FEWEST_LEAVES {
         return Ok(None);
     }

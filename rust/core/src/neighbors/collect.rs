@@ -15,8 +15,10 @@ use fearless_simd::prelude::*;
 use fearless_simd::u32x8;
 
 use super::filter::{BLOCK, Estimates, Filter, Slack, at_most};
-use crate::memory::reserve;
-use crate::{Error, Result};
+pub use super::order::Neighbor;
+use super::order::{kth_bound, sort};
+use crate::memory::{reserve, resize};
+use crate::{Error, Result, dispatch};
 
 const POOL: usize = 256;
 const SLOT: u32 = POOL as u32 - 1;
@@ -27,21 +29,6 @@ const KEY_SHIFT: u32 = 31;
 
 /// The `k` of a search for all rows within a radius.
 pub const ALL: usize = usize::MAX;
-
-/// As a candidate, it holds an estimate and a position of the path's own choosing.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Neighbor {
-    pub distance: f64,
-    pub index: u32,
-}
-
-impl Neighbor {
-    /// Nearer first, then the lower index. Distances are never negative, so their bits order them.
-    #[inline(always)]
-    pub fn rank(&self) -> u128 {
-        u128::from(self.distance.to_bits()) << 32 | u128::from(self.index)
-    }
-}
 
 /// Turns candidates into neighbours: estimates into distances, and positions into row numbers.
 pub type Measure<'a> = &'a mut dyn FnMut(&mut [Neighbor]);
@@ -67,6 +54,8 @@ pub struct Collector<'a> {
     /// Whether the pool has been emptied, which voids the slots in the keys.
     spilled: bool,
     waiting: Vec<Neighbor>,
+    /// Scratch space for [`prune`](Self::prune).
+    waiting_keys: Vec<[u32; 16]>,
     /// The length at which `found` is next cut to the best `k`.
     trim_at: usize,
     found: Vec<Neighbor>,
@@ -91,6 +80,7 @@ impl<'a> Collector<'a> {
             pool: [Neighbor::default(); POOL],
             spilled: false,
             waiting: Vec::new(),
+            waiting_keys: Vec::new(),
             trim_at: 0,
             found: Vec::new(),
             failure: None,
@@ -191,7 +181,7 @@ impl<'a> Collector<'a> {
                 Neighbor { distance: estimates[lane as usize % BLOCK], index: first + lane };
             self.pool[slot % POOL] = candidate;
             let estimate = upper_bound(&candidate, self.error_bounds);
-            let key = (estimate.to_bits() >> KEY_SHIFT) as u32 & !SLOT | slot as u32;
+            let key = key_of(estimate) & !SLOT | slot as u32;
             slot += 1;
             // Each place takes the median of its own key, the one before it, and the new one.
             let mut before = u32x8::splat(simd, 0);
@@ -207,8 +197,8 @@ impl<'a> Collector<'a> {
                 self.keys[i] = keys[i].to_array();
             }
             let kth = self.keys.as_flattened()[(self.k - 1) % MOST_KEYS];
-            // Rounds up. Until there are `k` keys this is NaN, which tightens nothing.
-            self.tighten(f64::from_bits(((u64::from(kth | SLOT) + 1) << KEY_SHIFT) - 1));
+            // Until there are `k` keys this is NaN, which tightens nothing.
+            self.tighten(largest_with_key(kth | SLOT));
         }
     }
 
@@ -237,12 +227,23 @@ impl<'a> Collector<'a> {
 
     /// Of more than `k` that wait, puts the `k` likeliest first, and drops those that they rule out.
     fn prune(&mut self) {
-        let (k, error_bounds) = (self.k, self.error_bounds);
-        let highest = |candidate: &Neighbor| upper_bound(candidate, error_bounds).to_bits();
-        let kth = highest(self.waiting.select_nth_unstable_by_key(k - 1, highest).1);
-        self.tighten(f64::from_bits(kth));
-        let kept = keep_within(&mut self.waiting[k..], self.limit).len();
-        self.waiting.truncate(k + kept);
+        self.waiting_keys.clear();
+        let len = self.waiting.len().div_ceil(16);
+        if let Err(error) = resize(&mut self.waiting_keys, len, [u32::MAX; 16]) {
+            return (self.failure, self.limit) = (Some(error), -1.0);
+        }
+        for (key, candidate) in self.waiting_keys.as_flattened_mut().iter_mut().zip(&self.waiting) {
+            *key = key_of(upper_bound(candidate, self.error_bounds));
+        }
+        let kth = dispatch!(simd => kth_bound(simd, &self.waiting_keys, self.k, SLOT));
+        let mut likeliest = 0;
+        for (i, &key) in (0..self.waiting.len()).zip(self.waiting_keys.as_flattened()) {
+            self.waiting.swap(likeliest, i);
+            likeliest += usize::from(key <= kth);
+        }
+        self.tighten(largest_with_key(kth));
+        let kept = keep_within(&mut self.waiting[likeliest..], self.limit).len();
+        self.waiting.truncate(likeliest + kept);
     }
 
     /// Measures those that wait: the first `k`, and then any that those do not rule out.
@@ -282,7 +283,7 @@ impl<'a> Collector<'a> {
     #[inline(always)]
     pub fn finish(&mut self, measure: Measure) -> Result<(&mut [Neighbor], usize)> {
         let keys = &self.keys.as_flattened()[..8 * self.key_vectors];
-        let last_key = (self.limit.to_bits() >> KEY_SHIFT) as u32 | SLOT;
+        let last_key = key_of(self.limit) | SLOT;
         let keys_fall_short = keys.last().is_none_or(|&key| key <= last_key);
         if self.spilled || keys_fall_short || !self.error_bounds.is_empty() {
             return self.finish_from_pool(measure);
@@ -304,11 +305,21 @@ impl<'a> Collector<'a> {
         }
         self.refine(measure);
         if self.k != ALL {
-            self.found.sort_unstable_by_key(Neighbor::rank);
+            sort(&mut self.found);
             self.found.truncate(self.k);
         }
         self.failure.take().map_or(Ok((&mut self.found, self.counted)), Err)
     }
+}
+
+#[inline(always)]
+fn key_of(estimate: f64) -> u32 {
+    (estimate.to_bits() >> KEY_SHIFT) as u32
+}
+
+#[inline(always)]
+fn largest_with_key(key: u32) -> f64 {
+    f64::from_bits(((u64::from(key) + 1) << KEY_SHIFT) - 1)
 }
 
 #[inline(always)]
@@ -323,7 +334,7 @@ fn upper_bound(candidate: &Neighbor, error_bounds: &[f32]) -> f64 {
 pub fn best(neighbors: &mut [Neighbor], k: usize, radius: f64) -> &mut [Neighbor] {
     if !neighbors.is_sorted_by(|a, b| a.distance < b.distance) {
         if neighbors.len() > MOST_KEYS {
-            neighbors.sort_unstable_by_key(Neighbor::rank);
+            sort(neighbors);
         }
         // An insertion sort, since the few that are out of place have only a step to go.
         for mut i in 1..neighbors.len() {

@@ -8,10 +8,10 @@ use fearless_simd::prelude::*;
 use fearless_simd::{f64x8, mask64x8};
 use fearless_simd_macros::simd;
 
-use super::collect::Neighbor;
 use super::filter::{BLOCK, at_most, load};
 use super::metric::{load_row, power_of_two};
 use super::missing::{block_squares, check_cells};
+use super::order::{Neighbor, sort};
 use crate::data::{Matrix, Rows};
 use crate::memory::{Buffer, collect, filled, push, resize, with_capacity};
 use crate::runtime::blocks;
@@ -300,6 +300,6 @@ fn take_nearest<S: Simd>(
             limit = bound.next_down();
         }
     }
-    found.sort_unstable_by_key(Neighbor::rank);
+    sort(found);
     Ok(bound == f64::INFINITY)
 }

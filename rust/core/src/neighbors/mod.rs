@@ -23,6 +23,7 @@ mod grouping;
 mod index;
 mod metric;
 mod missing;
+mod order;
 mod pair;
 pub mod pairs;
 mod precomputed;

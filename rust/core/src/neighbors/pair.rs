@@ -1,7 +1,9 @@
 //! The one definition of each distance, in `f64` whatever the data's type.
 
-use fearless_simd::f64x8;
+use std::hint::select_unpredictable;
+
 use fearless_simd::prelude::*;
+use fearless_simd::{f64x8, mask64x8};
 
 use super::metric::{
     Kind, LARGEST_WHOLE_POWER, Metric, SAFE_SUMS, SEQUENTIAL_COLUMNS, power, power_of_two, rescale,
@@ -39,12 +41,12 @@ impl<'a> Pair<'a> {
         Ok(pair)
     }
 
-    /// To be filled by [`merge`](Self::merge).
+    /// For [`sparse_distance`](Self::sparse_distance).
     pub fn sparse(metric: &'a Metric) -> Self {
         Self { metric, point: vec![], query: vec![], weights: vec![], columns: vec![] }
     }
 
-    /// Makes room to [`merge`](Self::merge) rows that have `len` entries between them.
+    /// Makes room for sparse rows that have `len` entries between them.
     pub fn make_room(&mut self, len: usize) -> Result<()> {
         self.columns.clear();
         reserve(&mut self.columns, len.next_multiple_of(8))?;
@@ -70,21 +72,43 @@ impl<'a> Pair<'a> {
         }
     }
 
-    /// Lines up two sparse rows.
-    pub fn merge(&mut self, point: SparseRow, query: SparseRow) {
-        self.point.clear();
-        self.query.clear();
-        self.columns.clear();
-        let (mut i, mut j) = (0, 0);
-        while i < point.columns.len() || j < query.columns.len() {
-            let (a, b) =
-                (*point.columns.get(i).unwrap_or(&!0), *query.columns.get(j).unwrap_or(&!0));
-            self.columns.push(a.min(b));
-            self.point.push(if a <= b { point.values[i] } else { 0.0 });
-            self.query.push(if b <= a { query.values[j] } else { 0.0 });
-            i += usize::from(a <= b);
-            j += usize::from(b <= a);
+    /// The distance between two sparse rows, with the same bits as if they were dense.
+    pub fn sparse_distance(&mut self, point: SparseRow, query: SparseRow) -> f64 {
+        let Metric { kind, n_cols, weights, .. } = self.metric;
+        if *kind == Kind::Cosine && *n_cols > SEQUENTIAL_COLUMNS && weights.is_empty() {
+            let products = sparse_products(point, query);
+            if are_safe(products) {
+                return cosine_distance(products);
+            }
         }
+        self.merge(point, query);
+        self.distance()
+    }
+
+    /// Lines up two sparse rows.
+    fn merge(&mut self, point: SparseRow, query: SparseRow) {
+        let most = point.columns.len() + query.columns.len();
+        self.point.resize(most, 0.0);
+        self.query.resize(most, 0.0);
+        self.columns.resize(most, 0);
+        let (xs, ys) = (&mut self.point[..most], &mut self.query[..most]);
+        let (columns, mut i, mut j, mut len) = (&mut self.columns[..most], 0, 0, 0);
+        while i < point.columns.len() && j < query.columns.len() {
+            let (a, b) = (point.columns[i], query.columns[j]);
+            columns[len] = a.min(b);
+            (xs[len], ys[len]) =
+                (only_if(a <= b, point.values[i]), only_if(b <= a, query.values[j]));
+            (i, j, len) = (i + usize::from(a <= b), j + usize::from(b <= a), len + 1);
+        }
+        let (rest, first, own, other) =
+            if i < point.columns.len() { (point, i, xs, ys) } else { (query, j, ys, xs) };
+        for (&column, &value) in rest.columns[first..].iter().zip(&rest.values[first..]) {
+            (columns[len], own[len], other[len]) = (column, value, 0.0);
+            len += 1;
+        }
+        self.point.truncate(len);
+        self.query.truncate(len);
+        self.columns.truncate(len);
         self.weights.clear();
         let weights = &self.metric.weights;
         self.weights.extend(self.columns.iter().map_while(|&column| weights.get(column as usize)));
@@ -112,6 +136,32 @@ impl<'a> Pair<'a> {
             }
             Kind::Precomputed => unreachable!("precomputed distances are read, not measured"),
         }
+    }
+
+    /// The same bits as [`distance`](Self::distance), without a copy of the point that starts
+    /// `values`. `None` unless the distance is plain Euclidean and whole vectors can be read there.
+    #[inline(always)]
+    pub fn distance_in_place<S: Simd, T: Real>(&self, simd: S, values: &[T]) -> Option<f64> {
+        let n_cols = self.metric.n_cols;
+        if self.metric.kind != Kind::Minkowski(2.0) || !self.weights.is_empty() {
+            return None;
+        }
+        let (point, mut sum) = (values.get(..self.query.len())?, 0.0);
+        if n_cols <= SEQUENTIAL_COLUMNS {
+            for (x, y) in point[..n_cols].iter().zip(&self.query) {
+                sum += (x.as_f64() - y) * (x.as_f64() - y);
+            }
+        } else {
+            let [mut lanes, mut terms] = [f64x8::splat(simd, 0.0); 2];
+            for (x, y) in point.as_chunks().0.iter().zip(self.query.as_chunks().0) {
+                let gaps = T::load_f64x8(simd, x) - f64::load_f64x8(simd, y);
+                (lanes, terms) = (lanes + terms, gaps * gaps);
+            }
+            // The last vector may reach into the next row.
+            let is_own = mask64x8::from_bitmask(simd, 0xFF >> (point.len() - n_cols));
+            sum = is_own.select(lanes + terms, lanes).reduce_sum();
+        }
+        SAFE_SUMS.contains(&sum).then(|| sum.sqrt())
     }
 
     /// `Σ wⱼ term(xⱼ, yⱼ)`, where `term(0, 0)` is 0.
@@ -191,17 +241,13 @@ impl<'a> Pair<'a> {
     }
 
     fn cosine(&mut self) -> f64 {
-        let [mut xx, mut xy, mut yy] = self.products();
-        if ![xx, yy].iter().all(|square| (1e-120..=1e120).contains(square)) {
+        let mut products = self.products();
+        if !are_safe(products) {
             rescale(&mut self.point);
             rescale(&mut self.query);
-            [xx, xy, yy] = self.products();
+            products = self.products();
         }
-        if xx == 0.0 || yy == 0.0 {
-            return 1.0;
-        }
-        // For counts the square of the cosine is rounded only once, so equal angles tie exactly.
-        1.0 - (xy * xy / (xx * yy)).min(1.0).sqrt().copysign(xy)
+        cosine_distance(products)
     }
 
     fn haversine(&self) -> f64 {
@@ -210,4 +256,43 @@ impl<'a> Pair<'a> {
         let half_chord = north * north + libm::cos(x[0]) * libm::cos(y[0]) * east * east;
         2.0 * libm::asin(half_chord.clamp(0.0, 1.0).sqrt())
     }
+}
+
+/// [`Pair::products`] without a merge, each of whose steps has to wait for the one before.
+fn sparse_products(point: SparseRow, query: SparseRow) -> [f64; 3] {
+    let [mut xx, mut xy, mut yy] = [[0.0; 8]; 3];
+    for (&column, y) in query.columns.iter().zip(query.values) {
+        yy[column as usize % 8] += y * y;
+    }
+    let last = query.columns.len().saturating_sub(1);
+    for (&column, x) in point.columns.iter().zip(point.values) {
+        let place = query.columns[..last].partition_point(|&other| other < column);
+        let y = query.values.get(place).copied().unwrap_or_default();
+        xx[column as usize % 8] += x * x;
+        xy[column as usize % 8] += x * only_if(query.columns.get(place) == Some(&column), y);
+    }
+    dispatch!(simd => [
+        f64::load_f64x8(simd, &xx).reduce_sum(),
+        f64::load_f64x8(simd, &xy).reduce_sum(),
+        f64::load_f64x8(simd, &yy).reduce_sum(),
+    ])
+}
+
+/// Whether [`cosine_distance`] can multiply these without overflow or underflow.
+fn are_safe([xx, _, yy]: [f64; 3]) -> bool {
+    [xx, yy].iter().all(|square| (1e-120..=1e120).contains(square))
+}
+
+fn cosine_distance([xx, xy, yy]: [f64; 3]) -> f64 {
+    if xx == 0.0 || yy == 0.0 {
+        return 1.0;
+    }
+    // For counts the square of the cosine is rounded only once, so equal angles tie exactly.
+    1.0 - (xy * xy / (xx * yy)).min(1.0).sqrt().copysign(xy)
+}
+
+/// `value` or 0, without a branch, which would be as hard to predict as a sparse row's columns.
+#[inline(always)]
+fn only_if(keeps: bool, value: f64) -> f64 {
+    f64::from_bits(select_unpredictable(keeps, value.to_bits(), 0))
 }

@@ -1,6 +1,6 @@
 //! Lists of neighbours whose lengths are not known beforehand.
 
-use super::collect::Neighbor;
+use super::order::{Neighbor, sort};
 use super::request::Answers;
 use crate::memory::{filled, reserve, resize};
 use crate::{Context, Result, dispatch};
@@ -59,7 +59,7 @@ impl Part {
     fn append_by_sorting(&mut self, found: &mut [Neighbor]) {
         let Layout { with_distances, by_distance } = self.layout;
         if by_distance {
-            found.sort_unstable_by_key(Neighbor::rank);
+            sort(found);
         } else if with_distances {
             found.sort_unstable_by_key(|neighbor| neighbor.index);
         }

@@ -86,14 +86,19 @@ impl<'a> Search<'a> {
             }
         };
         (0..ROWS_AHEAD).for_each(|i| prefetch_row(candidates.get(i)));
-        dispatch!(_ => {
+        dispatch!(simd => {
             load_row(self.queries, query, &mut pair.query);
             for i in 0..candidates.len() {
                 prefetch_row(candidates.get(i + ROWS_AHEAD));
                 let row = candidates[i].index as usize;
                 candidates[i].distance = if self.fingerprints.matches(self.data, row) {
-                    load_row(self.data, row, &mut pair.point);
-                    pair.distance()
+                    let in_place = with_rows!(&self.data, rows => {
+                        pair.distance_in_place(simd, &rows.values()[row * rows.n_cols()..])
+                    });
+                    in_place.unwrap_or_else(|| {
+                        load_row(self.data, row, &mut pair.point);
+                        pair.distance()
+                    })
                 } else {
                     self.data_changed.store(true, Ordering::Relaxed);
                     0.0

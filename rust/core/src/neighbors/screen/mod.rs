@@ -2,13 +2,15 @@
 //!
 //! `quantiser` and `coding` round the rows, as the `plan` says. Where the data has structure, `cells`
 //! lets a query pass over most rows; otherwise all rows form one cell. A block of queries visits the
-//! cells in turn, and those that need a cell scan it together while it is in cache.
+//! cells in turn, and those that need a cell scan it together while it is in cache. A `sample`
+//! of the rows tells each query how far to look.
 
 mod cells;
 mod coding;
 mod packed;
 mod plan;
 mod quantiser;
+mod sample;
 
 use std::ops::Range;
 
@@ -22,14 +24,15 @@ use self::coding::SINGLE_ERROR;
 use self::packed::{Coded, CodedPanels, PADDING, PANEL, Packed, Rounded, with_panels};
 pub use self::plan::Plan;
 use self::quantiser::Quantiser;
-use super::collect::{Collector, Neighbor};
+use self::sample::{Sample, radius_at};
+use super::collect::{ALL, Collector, Neighbor};
 use super::duplicates::Duplicates;
 use super::filter::BLOCK;
 use super::grouping::Grouping;
 use super::pair::Pair;
 use super::search::{Emit, Search};
 use crate::data::Matrix;
-use crate::memory::with_capacity;
+use crate::memory::{filled, push, with_capacity};
 use crate::runtime::blocks;
 use crate::simd::prefetch;
 use crate::simd::tile::{Panels, TILE_ROWS};
@@ -42,6 +45,7 @@ pub struct Screen {
     quantiser: Quantiser,
     packed: Packed,
     cells: Option<Cells>,
+    sample: Option<Sample>,
     /// The first panel of each cell, and the end of the last.
     starts: Vec<usize>,
     pub cycles: f64,
@@ -52,6 +56,8 @@ struct Lane<'a> {
     number: usize,
     /// `1 − δ` times its base.
     base: f64,
+    /// Whether it searches a guessed radius, less than the one asked for.
+    is_guessing: bool,
     collector: Collector<'a>,
 }
 
@@ -75,20 +81,19 @@ struct Block<'a> {
 impl Screen {
     pub fn new(
         context: &Context,
-        plan: Plan,
+        mut plan: Plan,
         data: Matrix,
         duplicates: &Duplicates,
     ) -> Result<Self> {
-        let Plan { quantiser, pivots, cycles } = plan;
-        let n_cells = pivots.as_ref().map_or(1, |pivots| pivots.len());
+        let n_cells = plan.pivots.as_ref().map_or(1, |pivots| pivots.len());
         let (mut rows, mut starts) = (with_capacity(data.n_rows() + PANEL * n_cells)?, vec![0]);
         let mut add_cell = |members: &mut dyn Iterator<Item = u32>| {
             rows.extend(members.filter(|&row| duplicates.keeps(row)));
             rows.resize(rows.len().next_multiple_of(PANEL), PADDING);
             starts.push(rows.len() / PANEL);
         };
-        let cells = if let Some(pivots) = pivots {
-            let (cells, grouping) = Cells::new(context, &quantiser, data, pivots)?;
+        let cells = if let Some(pivots) = plan.pivots.take() {
+            let (cells, grouping) = Cells::new(context, &plan.quantiser, data, pivots)?;
             for cell in 0..cells.pivots.len() {
                 add_cell(&mut grouping.members(cell).iter().copied());
             }
@@ -100,8 +105,10 @@ impl Screen {
             add_cell(&mut every(256).chain(finer).chain(every(1).filter(|row| row % 16 != 0)));
             None
         };
+        let sample = Sample::new(context, &plan, data, &rows, n_cells)?;
+        let Plan { quantiser, cycles, .. } = plan;
         let packed = Packed::new(context, &quantiser, data, rows)?;
-        Ok(Self { quantiser, packed, cells, starts, cycles })
+        Ok(Self { quantiser, packed, cells, sample, starts, cycles })
     }
 
     pub fn coding(&self) -> Coding {
@@ -131,6 +138,23 @@ impl Screen {
             }
             _ => Grouping::of_one_key(queries.len())?.order,
         };
+        let sample = self.sample.as_ref().filter(|_| search.k != ALL);
+        let left = self.answer(search, queries.start, &order, sample, emit)?;
+        if !left.is_empty() {
+            self.answer(search, queries.start, &left, None, emit)?;
+        }
+        Ok(())
+    }
+
+    /// Answers the queries at these offsets from `first`. Returns those whose guess fell short.
+    fn answer(
+        &self,
+        search: &Search,
+        first: usize,
+        order: &[u32],
+        sample: Option<&Sample>,
+        emit: Emit,
+    ) -> Result<Vec<u32>> {
         let mut pair = Pair::dense(&search.filter.metric)?;
         let mut block = Block {
             rounded: Rounded::new(&self.quantiser)?,
@@ -140,29 +164,42 @@ impl Screen {
                 search.measure_rows(&mut pair, query, found);
             },
         };
-        let mut bounds = Vec::new();
+        let (mut bounds, mut left) = (Vec::new(), Vec::new());
+        let mut guesses = filled(f64::INFINITY, self.block_len().min(order.len()))?;
         for members in order.chunks(self.block_len()) {
-            let numbers = members.iter().map(|&i| queries.start + i as usize);
+            let numbers = members.iter().map(|&i| first + i as usize);
             block.rounded.load(&self.quantiser, search.queries, numbers.clone())?;
-            let new_lane = || Lane { number: 0, base: 0.0, collector: search.collector() };
+            if let Some(sample) = sample {
+                sample.guess(&block.rounded, search.k, &mut guesses[..members.len()])?;
+            }
+            let collector = || search.collector();
+            let new_lane =
+                || Lane { number: 0, base: 0.0, is_guessing: false, collector: collector() };
             block.lanes.resize_with(members.len(), new_lane);
-            for ((lane, number), &summary) in
-                block.lanes.iter_mut().zip(numbers).zip(&block.rounded.summaries)
-            {
-                let summary = self.quantiser.coding.sharpen(summary, self.packed.extremes);
+            for (i, (lane, number)) in block.lanes.iter_mut().zip(numbers).enumerate() {
+                let plain = block.rounded.summaries[i];
+                let summary = self.quantiser.coding.sharpen(plain, self.packed.extremes);
+                let slack = self.quantiser.slack(search.filter, summary);
+                let estimate = guesses[i] + (summary.base - plain.base);
+                let guess = radius_at(estimate, search.filter.metric.kind, &slack);
+                let radius = search.radius(number);
                 (lane.number, lane.base) = (number, summary.base * (1.0 - SINGLE_ERROR));
+                lane.is_guessing = guess < radius;
                 lane.collector.error_bounds = &self.packed.error_bounds;
-                lane.collector
-                    .start(search.radius(number), self.quantiser.slack(search.filter, summary));
+                lane.collector.start(radius.min(guess), slack);
             }
             self.visit_cells(search.context, &mut block, &mut bounds)?;
-            for Lane { number, collector, .. } in &mut block.lanes {
+            for (lane, &member) in block.lanes.iter_mut().zip(members) {
                 let (found, counted) =
-                    collector.finish(&mut |found| (block.measure)(*number, found))?;
-                emit(*number, found, counted)?;
+                    lane.collector.finish(&mut |found| (block.measure)(lane.number, found))?;
+                if lane.is_guessing && found.len() < search.k {
+                    push(&mut left, member)?;
+                } else {
+                    emit(lane.number, found, counted)?;
+                }
             }
         }
-        Ok(())
+        Ok(left)
     }
 
     /// First each query's own cell, which gives it a tight limit; then the others within reach.

@@ -19,17 +19,19 @@ const TRIAL_ROWS: usize = 3 * PANEL;
 const FEWEST_ROWS_IN_BYTES: usize = 1024;
 
 /// Processor cycles to take note of one candidate.
-const CYCLES_PER_CANDIDATE: f64 = 60.0;
+pub const CYCLES_PER_CANDIDATE: f64 = 60.0;
 
 pub struct Plan {
     pub(super) quantiser: Quantiser,
     pub(super) pivots: Option<Pivots>,
+    /// About how many neighbours will be asked for.
+    pub(super) k: usize,
     /// Processor cycles for one query, beyond those that its neighbours cost on any plan.
     pub cycles: f64,
 }
 
 /// Processor cycles for the tile to compare a query with one row.
-fn cycles_per_row(quantiser: &Quantiser) -> f64 {
+pub fn cycles_per_row(quantiser: &Quantiser) -> f64 {
     let per_element = match (quantiser.coding, ByteQuad::is_fast()) {
         (Coding::Minima, true) => 0.11,
         (Coding::Minima, false) => 0.17,
@@ -85,20 +87,20 @@ impl Plan {
         };
         let quantiser = if suits { Quantiser::new(metric, data, coding)? } else { None };
         let plan = quantiser.map(|quantiser| match coding {
-            Coding::Words => Self::in_words(context, quantiser, data),
+            Coding::Words => Self::in_words(context, quantiser, data, k),
             _ => Self::coarse(context, quantiser, data, k),
         });
         plan.transpose()
     }
 
-    fn in_words(context: &Context, quantiser: Quantiser, data: Matrix) -> Result<Self> {
+    fn in_words(context: &Context, quantiser: Quantiser, data: Matrix, k: usize) -> Result<Self> {
         let (pivots, per_row) =
             (Pivots::new(context, &quantiser, data)?, cycles_per_row(&quantiser));
         let all_rows = data.n_rows() as f64 * per_row;
         let cycles = pivots.as_ref().map_or(all_rows, |pivots| {
             1.2 * pivots.visited * all_rows + pivots.len() as f64 * (2.0 * per_row + 6.0)
         });
-        Ok(Self { quantiser, pivots, cycles })
+        Ok(Self { quantiser, pivots, k, cycles })
     }
 
     /// A coding with error bounds also pays for the rows that it cannot tell from the neighbours.
@@ -122,16 +124,16 @@ impl Plan {
             rivals += others.clone().filter(|&(low, _)| low <= nearest).count();
             blurred += others.filter(|&(low, half)| low < 4.0 * half).count();
         }
-        let (n_rows, k) = (data.n_rows() as f64, k.min(data.n_rows()) as f64);
+        let (n_rows, wanted) = (data.n_rows() as f64, k.min(data.n_rows()) as f64);
         // Rivals multiply further out in the tail, where the neighbours are.
         let crowding = (rivals as f64 / TRIAL_ROWS as f64).max(1.0);
-        let measured = k * (crowding * crowding.sqrt() - 1.0)
+        let measured = wanted * (crowding * crowding.sqrt() - 1.0)
             + n_rows * blurred as f64 / TRIAL_ROWS.pow(2) as f64;
-        let noted = k * libm::log(n_rows / k) * (crowding * crowding - 1.0);
+        let noted = wanted * libm::log(n_rows / wanted) * (crowding * crowding - 1.0);
         let cycles = n_rows * cycles_per_row(&quantiser)
             + measured * (150.0 + 1.5 * quantiser.metric.n_dims() as f64)
             + noted * CYCLES_PER_CANDIDATE;
-        Ok(Self { quantiser, pivots: None, cycles })
+        Ok(Self { quantiser, pivots: None, k, cycles })
     }
 
     /// Processor cycles to build the screen, for each row.

@@ -147,8 +147,8 @@ impl InvertedIndex {
     }
 
     pub fn distance(&self, pair: &mut Pair, row: usize, query: SparseRow) -> f64 {
-        pair.merge(self.entries.get(self.row_starts[row]..self.row_starts[row + 1]), query);
-        pair.distance()
+        let point = self.entries.get(self.row_starts[row]..self.row_starts[row + 1]);
+        pair.sparse_distance(point, query)
     }
 
     /// The postings of a column, among those of any others that share its list.

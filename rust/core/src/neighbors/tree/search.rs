@@ -106,6 +106,10 @@ impl<T: Real> Tree<T> {
 
     #[inline(never)]
     fn distance(&self, pair: &mut Pair, point: &[f64], position: usize) -> f64 {
+        // Every row finds itself, and an estimate of 0 may also be a square that has underflowed.
+        if self.point(position).zip(point).all(|(x, &y)| x.as_f64() == y) {
+            return 0.0;
+        }
         let columns = pair.point.iter_mut().zip(&mut pair.query).zip(point);
         for (((x, y), &query), value) in columns.zip(self.point(position)) {
             (*x, *y) = (value.as_f64(), query);

@@ -131,7 +131,8 @@ impl<'a, T: Real> Decomposition<'a, T> {
         loop {
             // Double precision is for hard problems, on which these steps would crawl.
             let is_tiny = variables.len() <= few_points::MOST_POINTS;
-            if is_tiny && size_of::<T>() == 4 && !matches!(variables.budget, Budget::AtMost { .. }) {
+            if is_tiny && size_of::<T>() == 4 && !matches!(variables.budget, Budget::AtMost { .. })
+            {
                 self.step_directly(variables)?;
             }
             self.reduce_gap(variables, 0.0)?;

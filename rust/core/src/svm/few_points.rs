@@ -38,13 +38,15 @@ pub(super) fn optimise<T: Real>(
     while steps < most_steps.min(STEPS_PER_POINT * len as u64) {
         let rising = |i: usize| residuals[i] - if beta[i] >= 0.0 { *epsilon } else { -*epsilon };
         let falling = |j: usize| residuals[j] - if beta[j] > 0.0 { *epsilon } else { -*epsilon };
-        let curvature = |i: usize, j: usize| (kernel(i, i) + kernel(j, j) - 2.0 * kernel(i, j)).max(1e-100);
+        let curvature =
+            |i: usize, j: usize| (kernel(i, i) + kernel(j, j) - 2.0 * kernel(i, j)).max(1e-100);
         let pair_among = |group: Range<usize>| {
             let can_rise = group.clone().filter(|&i| beta[i] < upper[i]);
             let (i, top) = largest(can_rise.map(|i| (i, rising(i))))?;
             let excesses = group.filter(|&j| beta[j] > lower[j]).map(|j| (j, top - falling(j)));
             let violators = excesses.filter(|&(_, excess)| excess > target);
-            let (j, _) = largest(violators.map(|(j, excess)| (j, excess * excess / curvature(i, j))))?;
+            let (j, _) =
+                largest(violators.map(|(j, excess)| (j, excess * excess / curvature(i, j))))?;
             Some((i, j, top))
         };
         groups.swap(0, 1);
@@ -52,7 +54,8 @@ pub(super) fn optimise<T: Real>(
         // A step ends at 0, where ε changes the slope.
         let ceiling = if beta[i] < 0.0 { 0.0 } else { upper[i] };
         let floor = if beta[j] > 0.0 { 0.0 } else { lower[j] };
-        let step = ((top - falling(j)) / curvature(i, j)).min(ceiling - beta[i]).min(beta[j] - floor);
+        let step =
+            ((top - falling(j)) / curvature(i, j)).min(ceiling - beta[i]).min(beta[j] - floor);
         for (k, change, end) in [(i, step, ceiling), (j, -step, floor)] {
             let arrives = (end - beta[k]).abs() <= step * (1.0 + 8.0 * f64::EPSILON);
             beta[k] = if arrives { end } else { beta[k] + change };

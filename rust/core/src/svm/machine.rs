@@ -1,5 +1,6 @@
 //! From a problem to the function that solves it.
 
+use super::budget::Budget;
 use super::proximal::{self, Primal};
 use super::settings::{Progress, Report, Status};
 use super::solver::{Memory, Solver};
@@ -72,15 +73,15 @@ pub(super) fn optimise(
             let mut attempt = variables.restarted()?;
             // A start that is already too large is of no use to the attempt.
             let mass = start.map_or(0.0, |start| start.iter().map(|beta| beta.abs()).sum());
-            if mass < most_multiplier {
-                let report = solver.solve_within(
-                    memory,
-                    &mut progress,
-                    &mut attempt,
-                    start,
-                    most_multiplier,
-                )?;
-                if !matches!(report.status, Status::Unbounded | Status::Rounding) {
+            // But a ν-classifier's multipliers count in units of its margin, which is yet to be found.
+            let finds_margin = variables.budget == Budget::Exact;
+            let most_mass = if finds_margin { f64::INFINITY } else { most_multiplier };
+            if mass < most_mass {
+                let report =
+                    solver.solve_within(memory, &mut progress, &mut attempt, start, most_mass)?;
+                let is_resolved = !finds_margin
+                    || attempt.widest() <= most_multiplier * solver.scale.unit(&attempt, tol)?;
+                if is_resolved && !matches!(report.status, Status::Unbounded | Status::Rounding) {
                     *variables = attempt;
                     return Ok(Outcome { report, primal: None });
                 }

@@ -30,6 +30,11 @@ def dense(n_rows, n_cols, n_classes=2, *, correlated=False, unscaled=False, dtyp
     return X.astype(dtype, copy=False), y
 
 
+def embeddings(n_rows, n_cols):
+    X, y = dense(n_rows, n_cols, correlated=True, dtype=np.float32)
+    return X / np.linalg.norm(X, axis=1, keepdims=True), y
+
+
 def documents(n_rows, n_cols, words, n_classes=2, *, counts=False):
     """Word counts or tf-idf, with the words' frequencies by Zipf's law."""
     from sklearn.feature_extraction.text import TfidfTransformer
@@ -285,6 +290,7 @@ ROWS = [
     svr("3e4 x 50", of(dense, 30_000, 50)),
     svr("1e5 x 10", of(dense, 100_000, 10)),
     svr("5,000 x 500", of(dense, 5000, 500)),
+    svr("5,000 x 384 unit rows", of(embeddings, 5000, 384)),
     svr("5e4 x 2e4 tf-idf", of(documents, 50_000, 20_000, 30)),
     svr("sms_spam tf-idf", of(sms_spam, tf_idf=True)),
     svr("squared 3e4 x 50", of(dense, 30_000, 50), "squared_epsilon_insensitive"),

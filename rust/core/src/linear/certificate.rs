@@ -15,6 +15,9 @@ use crate::memory::push;
 /// A gap only confirms the excess, so it need never meet a smaller `tol` than this.
 pub const STRICTEST_GAP: f64 = 1e-6;
 
+/// The share of the objective that a gradient of mere rounding errors seems to promise.
+const ROUNDED_EXCESS: f64 = 1e-29;
+
 /// What is known of a point's distance from the minimum.
 #[derive(Clone, Copy, Debug)]
 pub struct Certificate {
@@ -48,6 +51,7 @@ impl StoppingRule {
     /// The smallest `tol` that a point meets.
     pub fn violation(&self, certificate: Certificate) -> f64 {
         let Certificate { value, gradient, excess, gap } = certificate;
+        let excess = if excess < ROUNDED_EXCESS * value { 0.0 } else { excess };
         let (excess, gap) = (excess / self.scale(value), gap / self.scale(value).max(1e-3 * value));
         // Near a smooth minimum, the excess is the square of a gradient.
         let of_excess = if self.is_smooth { (excess / 10.0).sqrt() } else { 10.0 * excess };

@@ -24,6 +24,11 @@ const WEAK_PENALTY: f64 = 60.0;
 /// The same for `C` times a typical value, under a lasso term.
 const WEAK_LASSO: f64 = 0.2;
 
+/// Up to this `C` times a column's squared length, the dual of a hinge needs few epochs on tall data
+/// too. From so many columns on, those cost less than the primal solver's Hessians.
+const STRONG_PENALTY: f64 = 120.0;
+const WIDE_FOR_HINGE: usize = 64;
+
 /// A basis of so many rows costs about as much as one class's epochs in the dual.
 const ROWS_PER_CLASS: usize = 150;
 
@@ -65,6 +70,9 @@ fn under_ridge(
     let has_basis = (has_few_rows && !is_sparse)
         || (n_rows.min(n_cols) <= FEW_ROWS && n_rows * n_cols <= MOST_DENSE_VALUES);
     let is_weak = || c * mean_square_length(examples) >= WEAK_PENALTY;
+    let is_strong_hinge = problem.loss == LossKind::Hinge
+        && n_cols >= WIDE_FOR_HINGE
+        && c * mean_square_length(examples) * n_rows as f64 <= STRONG_PENALTY * n_cols as f64;
     let is_joint = problem.n_classes > 2;
     // The dual has a variable for each row, and is quick where few of them are free to move, or the
     // rows are nearly orthogonal. More columns make both more likely.
@@ -83,7 +91,7 @@ fn under_ridge(
     let is_shared = is_joint && problem.loss != LossKind::Logistic;
     if is_very_wide && is_shared && n_rows <= ROWS_PER_CLASS * problem.n_classes {
         (Solver::DualInRowBasis, Some(Solver::PrimalInRowBasis))
-    } else if is_cold && n_cols >= WIDE && suits_dual && !is_precise {
+    } else if is_cold && (is_strong_hinge || (n_cols >= WIDE && suits_dual && !is_precise)) {
         (
             Solver::Dual,
             Some(if has_basis && has_few_rows { Solver::PrimalInRowBasis } else { Solver::Primal }),

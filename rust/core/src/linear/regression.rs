@@ -8,9 +8,13 @@ use super::choose::choose;
 use super::fit::Prepared;
 use super::passes::{Examples, Labels, Passes, Tube};
 use super::problem::{Fit, LossKind, Outcome, Penalty, Problem, Settings};
-use crate::data::Matrix;
+use crate::data::{Matrix, Rows};
 use crate::memory::{collect, zeros_array};
-use crate::{Context, Result, ensure};
+use crate::simd::Real;
+use crate::{Context, Result, ensure, with_rows};
+
+/// Under the hinge, targets start no more than so many units outside the tube about the centre.
+const REACH: f64 = 1e3;
 
 #[derive(Clone, Copy)]
 pub struct Regression<'a> {
@@ -65,19 +69,54 @@ impl Regression<'_> {
             "y spans too many orders of magnitude"
         );
 
-        let labels = Labels::Values(Tube { targets: &targets, epsilon: epsilon / unit });
-        let (loss, c) =
-            if is_squared { (LossKind::SquaredHinge, c) } else { (LossKind::Hinge, c / unit) };
-        let (rows, penalty) =
-            (Passes::Local(Examples { labels, ..examples }), Penalty { c, l1_ratio: 0.0 });
+        let c = if is_squared { c } else { c / unit };
         ensure!(c.is_normal(), "C is too extreme for the size of y: rescale them");
-        let prepared =
-            Prepared::new(Problem { rows, n_classes: 1, loss, fit_intercept: self.fit_intercept })?;
-        let route = choose(&prepared.problem(), penalty, settings);
-        let mut fit = prepared.fit(context, penalty, settings, route)?;
+        let standard =
+            Regression { tube: Tube { targets: &targets, epsilon: epsilon / unit }, ..*self };
+        let mut fit = match is_squared {
+            true => standard.solve(context, c, settings)?,
+            false => standard.solve_winsorised(context, c, settings)?,
+        };
         fit.coefficients *= unit;
         fit.intercepts.mapv_inplace(|intercept| intercept * unit + centre);
         Ok(fit)
+    }
+
+    /// A far target pulls no harder than a near one, but its loss would swamp the objective, to which
+    /// the tolerance is relative. Moving it in changes nothing while the fit stays short of it.
+    fn solve_winsorised(&self, context: &Context, c: f64, settings: &Settings) -> Result<Fit> {
+        let (Tube { targets, epsilon }, mut reach, mut n_iter) = (self.tube, REACH, 0);
+        loop {
+            let limit = epsilon + reach;
+            let near = collect(targets.iter().map(|target| target.clamp(-limit, limit)))?;
+            let rest = Settings { max_iter: settings.max_iter - n_iter, ..*settings };
+            let fit = Regression { tube: Tube { targets: &near, epsilon }, ..*self }
+                .solve(context, c, &rest)?;
+            n_iter += fit.n_iter;
+            let is_approached = |row: usize| {
+                let mut score = fit.intercepts[0];
+                with_rows!(self.x, x => x.row(row).for_each(|j, value| score += fit.coefficients[[0, j]] * value.as_f64()));
+                score * near[row].signum() > reach / 2.0
+            };
+            if !(0..near.len()).any(|row| near[row] != targets[row] && is_approached(row)) {
+                return Ok(Fit { n_iter, ..fit });
+            }
+            if n_iter >= settings.max_iter {
+                return Ok(Fit { n_iter, outcome: Outcome::OutOfSteps, violation: 1.0, ..fit });
+            }
+            reach *= REACH;
+        }
+    }
+
+    /// For targets in standard units.
+    fn solve(&self, context: &Context, c: f64, settings: &Settings) -> Result<Fit> {
+        let Self { x, tube, weights, is_squared, fit_intercept } = *self;
+        let rows = Passes::Local(Examples { x, labels: Labels::Values(tube), weights });
+        let loss = if is_squared { LossKind::SquaredHinge } else { LossKind::Hinge };
+        let prepared = Prepared::new(Problem { rows, n_classes: 1, loss, fit_intercept })?;
+        let penalty = Penalty { c, l1_ratio: 0.0 };
+        let route = choose(&prepared.problem(), penalty, settings);
+        prepared.fit(context, penalty, settings, route)
     }
 
     /// The best constant; or near it, for a squared loss with a tube.

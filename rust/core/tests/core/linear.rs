@@ -170,6 +170,8 @@ fn the_route_follows_the_shape() {
     for (shape, is_sparse, loss, penalty, solver, fallback) in [
         ((2000, 10, 2), false, Logistic, RIDGE, Primal, Some(PrimalInRowBasis)),
         ((200, 10, 2), false, Hinge, RIDGE, Primal, Some(PrimalInRowBasis)),
+        ((1200, 80, 2), false, Hinge, RIDGE, Dual, Some(Primal)),
+        ((1200, 80, 2), false, Hinge, weak, Primal, Some(PrimalInRowBasis)),
         ((60, 240, 2), false, Logistic, RIDGE, Dual, Some(PrimalInRowBasis)),
         ((60, 240, 3), false, Logistic, RIDGE, PrimalInRowBasis, Some(Primal)),
         ((60, 240, 3), false, SquaredHinge, RIDGE, DualInRowBasis, Some(PrimalInRowBasis)),

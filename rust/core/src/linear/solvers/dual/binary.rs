@@ -11,6 +11,7 @@ use fearless_simd::prelude::*;
 
 use super::conjugate_gradients::BoxedQuadratic;
 use super::geometry::Centring;
+use super::momentum::Momentum;
 use super::state::{DualRow, LOOKAHEAD, State, Tally, Variables, Visit};
 use crate::data::{Row, Rows};
 use crate::linear::passes::{Tube, prefetch_row, stored};
@@ -29,6 +30,7 @@ pub struct Binary {
     loss: LossKind,
     class: i32,
     variables: Vec<Variable>,
+    momentum: Option<Momentum>,
 }
 
 #[derive(Clone, Copy)]
@@ -44,6 +46,7 @@ impl Binary {
             loss,
             class,
             variables: filled(Variable { alpha: 0.0, logit: NEVER }, n_visitors)?,
+            momentum: None,
         })
     }
 
@@ -193,6 +196,40 @@ impl Variables for Binary {
         (state.sums, state.centrings[0]) = (sums, centring);
         Ok(passes * free.len())
     }
+
+    fn extrapolate(&mut self, state: &mut State, rows: &[u32]) -> Result<()> {
+        let Some(mut momentum) = self.momentum.take() else {
+            let values = self
+                .variables
+                .iter()
+                .zip(&state.visitors)
+                .map(|(own, visitor)| self.sign(visitor) * own.alpha);
+            self.momentum = Some(Momentum::at_rest(values, &state.sums)?);
+            return Ok(());
+        };
+        let rows = || rows.iter().map(|&index| index as usize);
+        let signed = |i: usize| self.sign(&state.visitors[i]) * self.variables[i].alpha;
+        momentum.review(rows().map(|i| (i, signed(i), state.visitors[i].square)));
+        momentum.carry_sums(&mut state.sums);
+        // A tube without width has no kink between its sides.
+        let may_cross = state.examples.labels.tube().is_some_and(|tube| tube.epsilon == 0.0);
+        with_rows!(state.examples.x, x => dispatch!(_ => for i in rows() {
+            let visitor = &mut state.visitors[i];
+            let (value, bound) = (self.sign(visitor) * self.variables[i].alpha, self.own_term(visitor).1);
+            let end = |is_open: bool| if is_open || may_cross { bound } else { 0.0 };
+            let (carried, pushed) = momentum.carry(i, value, [-end(value < 0.0), end(value > 0.0)]);
+            if pushed != 0.0 {
+                x.row(visitor.row).add_scaled_to(pushed, &mut state.sums);
+            }
+            state.centrings[0].add(carried - value, visitor.along_mean);
+            self.variables[i].alpha = carried.abs();
+            if may_cross {
+                visitor.label = side_of(carried);
+            }
+        }));
+        self.momentum = Some(momentum);
+        Ok(())
+    }
 }
 
 impl Variable {
@@ -257,7 +294,7 @@ impl Variable {
         let length = 1.0 / (visitor.square + softening).max(f64::MIN_POSITIVE);
         let (up, down) = (before + (pull - epsilon) * length, before + (pull + epsilon) * length);
         let after = up.max(0.0).min(bound) + down.min(0.0).max(-bound);
-        (self.alpha, visitor.label) = (after.abs(), if after > 0.0 { ABOVE } else { 0 });
+        (self.alpha, visitor.label) = (after.abs(), side_of(after));
         let side = if before == 0.0 { after } else { before };
         visitor.urgency = if after == before { 0.0 } else { (pull - epsilon.copysign(side)).abs() };
         tally.steepest = tally.steepest.max(visitor.urgency);
@@ -311,6 +348,12 @@ impl Variable {
         (self.logit, self.alpha) =
             if is_mirrored { (-logit, cost * (1.0 - share)) } else { (logit, cost * share) };
     }
+}
+
+/// The class of a value whose `a` is this.
+#[inline(always)]
+fn side_of(a: f64) -> i32 {
+    if a > 0.0 { ABOVE } else { 0 }
 }
 
 /// `sum += scale × part`, then `row · sum`.

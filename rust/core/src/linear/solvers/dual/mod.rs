@@ -7,13 +7,15 @@
 //!
 //! Few epochs are needed where the rows are nearly orthogonal. Where the classes are nearly
 //! separable, most rows soon settle, and the work goes to the others. Under a hinge, shrinking drops
-//! the rows that a bound holds, and a few free ones move together by `conjugate_gradients`. Under a
-//! smooth loss the rows that lag are visited again. Where neither holds, this gives up.
+//! the rows that a bound holds, and a few free ones move together by `conjugate_gradients`, while
+//! many gather `momentum`. Under a smooth loss the rows that lag are visited again. Where none of this
+//! is enough, it gives up.
 
 mod binary;
 mod conjugate_gradients;
 mod geometry;
 mod joint;
+mod momentum;
 mod state;
 
 use binary::{ABOVE, Binary};
@@ -129,14 +131,15 @@ impl Dual<'_> {
         };
         let everyone = collect(0..n_rows as u32)?;
         let (mut active, mut unshrunk_at, mut firm) = (copied(&everyone)?, 0, f64::INFINITY);
-        let (mut value, mut last_gap, mut reviews) =
-            (self.task.baseline, f64::INFINITY, Vec::new());
+        let (mut value, mut last_gap, mut least_gap, mut reviews) =
+            (self.task.baseline, f64::INFINITY, f64::INFINITY, Vec::new());
         loop {
             let is_whole = active.len() == n_rows;
             let tally = self.epoch(&active, firm)?;
             for centring in &mut self.state.centrings {
                 centring.multiplier += self.state.augmentation * centring.imbalance;
             }
+            let visited = copied(&active)?;
             active.retain(|&index| !self.state.visitors[index as usize].is_shrunk);
             firm = tally.steepest * if active.len() < MANY_ROWS { SHRINKING_SHARE } else { 1.0 };
 
@@ -146,10 +149,13 @@ impl Dual<'_> {
             let mut is_hopeless = gap.is_nan() || epochs >= most_epochs as f64;
             if is_whole && last_gap.is_finite() {
                 value = rough_value.min(if is_logistic { self.task.baseline } else { value });
-                push(&mut reviews, (epochs, libm::log(gap)))?;
+                // Shrunk rows that come back can raise the gap for an epoch or two.
+                least_gap = least_gap.min(gap);
+                push(&mut reviews, (epochs, libm::log(least_gap)))?;
                 // The fewer rows count, the slower the fallback would be too.
                 let patience = patience * (n_rows as f64 / (1 + active.len()) as f64).min(8.0);
-                is_hopeless |= foreseen_epochs(&reviews, distance(value, gap), patience) > patience;
+                is_hopeless |=
+                    foreseen_epochs(&reviews, distance(value, least_gap), patience) > patience;
             }
             // Many more rows on a squared hinge's slope than there are columns never settle.
             let is_crowded = self.task.loss == LossKind::SquaredHinge
@@ -166,6 +172,8 @@ impl Dual<'_> {
                     return Ok((certificate, stretch));
                 }
                 value = certificate.value;
+            } else if self.has_momentum() {
+                self.variables.extrapolate(&mut self.state, &visited)?;
             } else {
                 self.speed_up(&active, fall, tally.steepest)?;
             }
@@ -174,6 +182,11 @@ impl Dual<'_> {
                 (active, unshrunk_at) = (copied(&everyone)?, self.visits);
             }
         }
+    }
+
+    /// Among many rows, which do not move together, slow epochs mount up. Momentum then stays to the end.
+    fn has_momentum(&self) -> bool {
+        self.slow_epochs >= 3 && self.task.target.n_outputs() == 1
     }
 
     /// Does extra work on some rows, if the last epoch left too large a share `fall` of the gap.

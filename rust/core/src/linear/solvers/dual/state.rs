@@ -74,8 +74,14 @@ pub trait Variables {
     fn epoch(&mut self, state: &mut State, order: &[u32], visit: Visit) -> Result<Tally>;
 
     /// Moves those of the `rows` that are within their bounds together, if the loss allows that.
+    /// No other row may have moved since then.
     /// Returns the visits that it took, which are about `most` at most.
     fn move_together(&mut self, _state: &mut State, _rows: &[u32], _most: usize) -> Result<usize> {
         Ok(0)
+    }
+
+    /// Carries the `rows` on in the way that they have gone since the last call, if the loss allows that.
+    fn extrapolate(&mut self, _state: &mut State, _rows: &[u32]) -> Result<()> {
+        Ok(())
     }
 }

@@ -85,7 +85,8 @@ impl<'a> Pass<'a> {
         self.order.start_epoch();
         let mut active =
             collect(groups.iter_mut().filter(|group| group.outputs.active != 0).enumerate())?;
-        let nanos = active.len() * self.n_rows * (8 + self.stored_per_row / 4);
+        let values_per_nano = if self.examples.x.is_sparse() { 1 } else { 4 };
+        let nanos = active.len() * self.n_rows * (8 + self.stored_per_row / values_per_nano);
         // Passing many sparse weights between cores costs more than fetching the rows twice, so each
         // thread then keeps its own groups.
         let n_parts = if self.examples.x.is_sparse() { buffers.len().min(active.len()) } else { 1 };

@@ -6,9 +6,10 @@
 //!
 //! `index` builds a path, with `choose` to weigh a tree against brute force. `batch` shares the
 //! queries of a `request` among threads, and `vote` and `graph` work on the neighbours found.
-//! `donors` is the search for imputation, under the distance of `missing`.
+//! `order` sorts them. `donors` is the search for imputation, under the distance of `missing`.
 //!
-//! `pairs` lists and counts the pairs between two trees, and `density` sums a kernel over one.
+//! `pairs` lists and counts the pairs between two trees, and `density` sums a kernel over one. Both
+//! measure many pairs at once, with `tree::ruler`.
 
 mod batch;
 mod choose;

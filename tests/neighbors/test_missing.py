@@ -126,6 +126,14 @@ def test_without_a_copy_the_input_is_filled_and_the_fitted_rows_are_not():
     assert_allclose(model.transform(Q.copy()), reference.imputed(Q, X, 5))
 
 
+@pytest.mark.parametrize("gap", [np.nan, -1.0])
+def test_without_a_copy_a_dropped_column_stays_missing_in_the_input(gap):
+    rows = np.array([[1, 10, gap], [2, gap, gap], [3, 20, gap]])
+    filled = KNNImputer(missing_values=gap, copy=False).fit_transform(rows)
+    assert_array_equal(filled, [[1, 10], [2, 15], [3, 20]])
+    assert_array_equal(rows, np.c_[filled, np.full(3, gap)])
+
+
 @pytest.mark.parametrize(
     ("settings", "rows", "message"),
     [

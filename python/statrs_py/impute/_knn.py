@@ -105,10 +105,11 @@ class KNNImputer(TransformerMixin, Estimator):
         is_missing, has_values = self._is_missing(X), self._counts > 0
         if self.copy or not X.flags.writeable:
             X = X.copy()
+        # A column that is dropped must stay as it is in the caller's array.
+        empty = 0 if self.keep_empty_features else X[:, ~has_values]
         self._fill(X, is_missing)
-        if self.keep_empty_features:
-            X[:, ~has_values] = 0
-        elif not has_values.all():
+        X[:, ~has_values] = empty
+        if not (self.keep_empty_features or has_values.all()):
             X = X[:, has_values]
         return np.hstack([X, is_missing[:, self._flagged()]]) if self.add_indicator else X
 
@@ -192,7 +193,7 @@ class KNNImputer(TransformerMixin, Estimator):
         return np.flatnonzero(self._counts < len(self._rows))
 
     def _fill(self, X: Array, is_missing: Array) -> None:
-        """Fills the cells of all columns that have values."""
+        """Fills the cells of all columns that have values, and may put zeros in the others."""
         k = min(self.n_neighbors, len(self._rows))
         receivers = np.flatnonzero(is_missing @ (self._counts > 0))
         step = _DONORS_AT_ONCE * len(receivers) // (k * np.count_nonzero(is_missing) + 1) + 1

@@ -9,7 +9,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import calibration, ensemble, model_selection, multiclass, preprocessing
 from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.pipeline import make_pipeline
 
 from statrs_py import impute, linear_model, naive_bayes, neighbors, spatial, svm, to_sklearn
@@ -143,6 +143,13 @@ def test_a_machine_without_support_vectors(form):
 def test_a_linear_kernel_whose_terms_cancel_is_refused():
     with pytest.raises(ValueError, match=r"rounding.*Standardise X"):
         to_sklearn(svm.SVC(kernel="linear").fit(ROWS * [1e7, 1, 1, 1, 1] + 1.7e9, LABELS))
+
+
+def test_the_refusal_of_a_machine_without_a_margin_points_to_its_warning():
+    with pytest.warns(ConvergenceWarning, match="no margin"):
+        model = svm.NuSVC(nu=0.1, kernel="linear").fit(ROWS, np.arange(len(ROWS)) % 2)
+    with pytest.raises(ValueError, match="did not converge"):
+        to_sklearn(model)
 
 
 def test_the_penalty_is_carried_over():

@@ -5,8 +5,10 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from sklearn import config_context
 from sklearn.compose import ColumnTransformer
-from sklearn.pipeline import make_pipeline
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import MinMaxScaler
 
 from statrs_py import linear_model, naive_bayes, svm, to_sklearn
@@ -86,3 +88,32 @@ def test_a_foreign_step_that_needs_the_names_is_refused():
 def test_an_encoder_within_a_column_transformer():
     model = ColumnTransformer([("some", TableEncoder(), ["age", "town"])]).fit(FRAME)
     assert_allclose(dense(converted(model).transform(FRAME)), dense(model.transform(FRAME)))
+
+
+def within_columns(encoder):
+    return ColumnTransformer([("some", encoder, ["age", "town"])], sparse_threshold=1)
+
+
+@pytest.mark.parametrize("wrap", [within_columns, make_union])
+def test_a_wrapped_encoder_gives_dense_rows_to_a_model_that_needs_them(wrap):
+    pipeline = make_pipeline(wrap(TableEncoder(sparse_output=True)), naive_bayes.GaussianNB())
+    assert_same_answers(pipeline.fit(FRAME, LABELS), strangers())
+
+
+@pytest.mark.parametrize("wrap", [within_columns, make_union])
+def test_a_wrapped_encoder_whose_names_are_passed_on_is_refused(wrap):
+    pipeline = make_pipeline(wrap(TableEncoder()), svm.SVC()).set_output(transform="pandas")
+    with pytest.raises(ValueError, match="without set_output"):
+        to_sklearn(pipeline.fit(FRAME, LABELS))
+
+
+def test_a_search_after_an_encoder_that_gives_frames():
+    search = GridSearchCV(svm.SVC(), {"C": [1, 2]}, cv=2)
+    pipeline = make_pipeline(TableEncoder().set_output(transform="pandas"), search)
+    assert_same_answers(pipeline.fit(FRAME, LABELS), strangers())
+
+
+def test_frames_as_the_global_output():
+    with config_context(transform_output="pandas"):
+        pipeline = make_pipeline(TableEncoder(), linear_model.LogisticRegression())
+        assert_same_answers(pipeline.fit(FRAME, LABELS), strangers())

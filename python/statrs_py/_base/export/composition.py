@@ -2,7 +2,7 @@
 
 import copy
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
 from sklearn.model_selection._search import BaseSearchCV
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -119,24 +119,39 @@ def _converted_container(container: Any) -> Any:
         pairs = zip(container.steps, twin.steps, strict=True)
         steps = [(old, new) for (_, old), (_, new) in pairs if isinstance(old, BaseEstimator)]
         for (old, new), (old_next, new_next) in pairwise(steps):
-            if isinstance(encoder := _end(old, -1), TableEncoder):
-                _connect(encoder, _end(new, -1), _end(old_next, 0), _end(new_next, 0))
+            _connect(_end(old, -1), _end(new, -1), _end(old_next, 0), _end(new_next, 0))
     return twin
 
 
 def _end(step: Any, position: int) -> Any:
     """The first or last step within a step."""
-    while isinstance(step, Pipeline):
-        step = step[position]
+    if isinstance(step, Pipeline):
+        return _end(step[position], position)
+    if isinstance(step, BaseSearchCV):
+        return _end(getattr(step, "best_estimator_", None), position)
     return step
 
 
-def _connect(encoder: Any, columns: ColumnTransformer, old_next: Any, new_next: Any) -> None:
-    """The encoder's twin gives no frames, and some models take sparse rows only here."""
-    if isinstance(new_next, BaseEstimator) and not get_tags(new_next).input_tags.sparse:
-        columns.sparse_output_ = False
-    if "feature_names_in_" in getattr(new_next, "__dict__", ()):
-        if not isinstance(old_next, Persistent) or isinstance(old_next, TableEncoder):
-            cause = "the next step needs the names of its outputs. Fit without set_output"
-            raise inexact(encoder, cause)
-        del new_next.feature_names_in_
+def _encoders(old: Any, new: Any) -> Iterator[tuple[TableEncoder, Any]]:
+    """The encoders whose outputs are among those of a step, each with its twin."""
+    if isinstance(old, TableEncoder):
+        yield old, new
+    elif isinstance(old, ColumnTransformer | FeatureUnion):
+        parts = "transformer_list" if isinstance(old, FeatureUnion) else "transformers_"
+        for own, twin in zip(getattr(old, parts, ()), getattr(new, parts, ()), strict=True):
+            yield from _encoders(_end(own[1], -1), _end(twin[1], -1))
+
+
+def _connect(old: Any, new: Any, old_next: Any, new_next: Any) -> None:
+    """An encoder's twin gives no frames, and some models take sparse rows only here."""
+    for encoder, columns in _encoders(old, new):
+        if isinstance(new_next, BaseEstimator) and not get_tags(new_next).input_tags.sparse:
+            columns.sparse_output_ = False
+            if isinstance(new, ColumnTransformer):
+                new.sparse_output_ = False
+        if "feature_names_in_" in getattr(new_next, "__dict__", ()):
+            takes_arrays = isinstance(old_next, Persistent) and type(old_next) is not TableEncoder
+            if encoder is not old or not takes_arrays:
+                cause = "the next step needs the names of its outputs. Fit without set_output"
+                raise inexact(encoder, cause)
+            del new_next.feature_names_in_

@@ -98,8 +98,10 @@ def _require_same_values(model: Any, twin: Any) -> None:
     # The support vectors of a one-class machine may all have the value 0.
     scale = max(np.abs(values).max(), np.abs(getattr(model, "offset_", 0.0)).max())
     if not agree(values, getattr(theirs, method)(rows), scale):
-        raise inexact(
-            model,
+        cause = (
             "its sum over the support vectors loses the answer to rounding, as it does with "
-            "timestamps and other very wide columns. Standardise X, and fit again",
+            "timestamps and other very wide columns. Standardise X, and fit again"
         )
+        if not getattr(model, "converged_", True):
+            cause += ". But first follow the warning of this fit, which did not converge"
+        raise inexact(model, cause)

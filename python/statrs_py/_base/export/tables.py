@@ -48,7 +48,8 @@ def table_encoder(model: Any, peer: type) -> Any:
         first += n_outputs
     twin.transformers_[: len(parts)] = twin.transformers
     twin.sparse_output_ = model._gives_sparse() and any(map(_is_one_hot, parts))
-    return copy_attributes(model, twin)
+    # The parts pass arrays to each other, whatever scikit-learn's global setting is.
+    return copy_attributes(model, twin.set_output(transform="default"))
 
 
 def plain_levels(levels: Array) -> Array:

@@ -13,6 +13,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from statrs_py import load, save
 from statrs_py.linear_model import SGDClassifier
 from tests.perceptron.common import ORDER_MATTERS, every_class_weighted, may_not_converge, noisy
 from tests.reference import sgd as reference
@@ -220,6 +221,23 @@ def test_a_class_without_weight_is_left_out(average):
     two = clone(model).fit(X, y == 2, sample_weight=y != 1)
     assert_allclose(model.predict_proba(X), np.insert(two.predict_proba(X), 1, 0, axis=1))
     assert model.partial_fit(X, y).coef_.shape == (3, 4)
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize(
+    ("method", "average"), [("fit", False), ("partial_fit", False), ("partial_fit", True)]
+)
+def test_a_class_that_had_no_weight_starts_from_zero(method, average, n_classes, tmp_path):
+    X, y = with_zeros(90, 4, n_classes)
+    options = {"learning_rate": "constant", "shuffle": False, "max_iter": 1, "tol": None}
+    model = SGDClassifier("log_loss", average=average, warm_start=True, **options)
+    save(model.fit(X, y, sample_weight=y != 1), tmp_path / "model")
+    model = getattr(load(tmp_path / "model"), method)(X, y)
+    fresh = clone(model).fit(X, y)
+    # The visits of the first fit count in the mean, with weights of 0.
+    share, row = 0.5 if average else 1, int(n_classes > 2)
+    assert_allclose(model.coef_[row], share * fresh.coef_[row])
+    assert_allclose(model.intercept_[row], share * fresh.intercept_[row])
 
 
 @pytest.mark.parametrize(

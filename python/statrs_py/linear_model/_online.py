@@ -42,6 +42,9 @@ class OnlineClassifier(LinearClassifierMixin, Estimator, ABC):
     # What `verbose` prints for each class.
     _REPORT: ClassVar[str]
 
+    # After a `fit` in which a class had no weight: the rows of ``coef_`` that were made up.
+    _unlearnt: Array
+
     @atomic
     def fit(
         self,
@@ -74,8 +77,9 @@ class OnlineClassifier(LinearClassifierMixin, Estimator, ABC):
                     f"warm_start needs the classes of the last fit, {self.classes_.tolist()}, "
                     f"but y has {classes.tolist()}"
                 )
-            coef_init = self.coef_ if coef_init is None else coef_init
-            intercept_init = self.intercept_ if intercept_init is None else intercept_init
+            coef, intercept = self._learnt(self.coef_, self.intercept_)
+            coef_init = coef if coef_init is None else coef_init
+            intercept_init = intercept if intercept_init is None else intercept_init
         self.classes_, self.t_ = classes, 1.0
         targets, weighted = _epochs.weighted_targets(self, codes, sample_weight)
         hold_out = check_flag("early_stopping", self.early_stopping)
@@ -122,9 +126,11 @@ class OnlineClassifier(LinearClassifierMixin, Estimator, ABC):
         X = check_rows(self, X, reset="n_features_in_" not in self.__dict__)
         self.classes_ = partial_fit_classes(self, classes)
         codes = encode_known_labels(y, X.shape[0], self.classes_)
-        start = self._start(getattr(self, "coef_", None), getattr(self, "intercept_", None))
+        present = self._learnt(getattr(self, "coef_", None), getattr(self, "intercept_", None))
+        start = self._start(*present)
         targets = _epochs.check_targets(self, codes, sample_weight)
         self._print(self._learn_piece(X, targets, start), self.classes_)
+        self.__dict__.pop("_unlearnt", None)
         return self
 
     @abstractmethod
@@ -179,6 +185,16 @@ class OnlineClassifier(LinearClassifierMixin, Estimator, ABC):
     def _restore_classes(self, weighted: WeightedClasses) -> None:
         """Gives the classes without weight their rows of ``coef_`` and ``intercept_``."""
         self.coef_, self.intercept_ = weighted.expand(self.coef_, self.intercept_, softmax=False)
+        self.__dict__.pop("_unlearnt", None)
+        if not weighted.has_weight.all():
+            self._unlearnt = ~weighted.has_weight if len(self.coef_) > 1 else np.array([True])
+
+    def _learnt(self, coef: Any, intercept: Any) -> tuple[Any, Any]:
+        """With zeros for the made-up rows, from which a class would take too long to come back."""
+        if not hasattr(self, "_unlearnt"):
+            return coef, intercept
+        is_learnt = ~self._unlearnt
+        return dense_coefficients(coef) * is_learnt[:, None], intercept * is_learnt
 
     def _print(self, reports: Reports, classes: Array) -> None:
         if self.verbose:

@@ -223,7 +223,7 @@ class SGDClassifier(OnlineClassifier):
     def _learn_piece(self, X: Matrix, targets: Targets, start: Weights | None) -> Reports:
         mean_start = None if self._first_averaged() is None else start
         if mean_start is not None and hasattr(self, "_last_coef"):
-            start = self._start(self._last_coef, self._last_intercept)
+            start = self._start(*self._learnt(self._last_coef, self._last_intercept))
         return self._descend(X, targets, start, max_epochs=1, tol=None, mean_start=mean_start)
 
     def _descend(

@@ -234,6 +234,7 @@ def _function_calls():
         "sort_graph_by_row_values": with_defaults(
             neighbors.sort_graph_by_row_values, graph=scipy.sparse.csr_array(X), copy=True
         ),
+        "l1_min_c": with_defaults(svm.l1_min_c, X=X, y=Y),
         "posterior": (naive_bayes.posterior, {"prior": moves[0], "likelihood": moves[1]}),
         "inversion of a pdf": (
             inversion,

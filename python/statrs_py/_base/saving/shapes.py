@@ -168,6 +168,8 @@ def linear(entries: Entries) -> None:
     if classes < 2 or outputs not in (classes, 1):
         raise entries.error("coef_", f"has {outputs} rows for {classes} classes")
     entries.shape("intercept_", *[outputs][: np.ndim(entries["intercept_"])])
+    if "_unlearnt" in entries.state:
+        entries.shape("_unlearnt", outputs, kinds="b")
 
 
 def linear_regressor(entries: Entries) -> None:

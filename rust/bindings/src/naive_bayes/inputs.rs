@@ -58,7 +58,7 @@ named_tuple! {
 }
 
 impl SummaryInput<'_> {
-    pub fn summary(&self) -> Result<NumberSummary> {
+    pub fn summary(&self) -> Result<NumberSummary<'_>> {
         let ((n_classes, n_cols, width), counts) =
             (self.moments.view().dim(), self.level_counts.slice());
         ensure!(width == 3 && n_cols == counts.len(), "the fitted moments do not match X");

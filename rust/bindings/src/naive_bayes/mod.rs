@@ -3,6 +3,7 @@
 mod inputs;
 
 use ndarray::{Ix1, Ix2, Ix3, IxDyn};
+use numpy::PyArray1;
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -27,19 +28,17 @@ fn class_totals<'py>(py: Python<'py>, labels: LabelsInput<'py>) -> PyResult<Outp
 }
 
 /// The fields of Python's `NumberSummary`.
-type SummaryOutput<'py> = (Output<'py, f64, Ix3>, Output<'py, f64, Ix1>, Output<'py, u8, Ix1>);
+type SummaryOutput<'py> = (Output<'py, f64, Ix3>, Bound<'py, PyArray1<f64>>, Output<'py, u8, Ix1>);
 
-fn summary_output<'py>(py: Python<'py>, summary: &NumberSummary) -> PyResult<SummaryOutput<'py>> {
-    let ((n_classes, n_cols), levels) = (summary.moments.dim(), &summary.levels);
+fn summary_output<'py>(py: Python<'py>, summary: NumberSummary) -> PyResult<SummaryOutput<'py>> {
+    let ((n_classes, n_cols), levels) = (summary.moments.dim(), summary.levels);
     let mut moments = Output::new(py, (n_classes, n_cols, 3))?;
     for (out, own) in moments.slice_mut().as_chunks_mut().0.iter_mut().zip(&summary.moments) {
         *out = [own.weight, own.mean, own.sd];
     }
-    let mut values = Output::new(py, levels.values().len())?;
     let mut counts = Output::new(py, levels.counts().len())?;
-    values.slice_mut().copy_from_slice(levels.values());
     counts.slice_mut().copy_from_slice(levels.counts());
-    Ok((moments, values, counts))
+    Ok((moments, PyArray1::from_vec(py, levels.into_values()), counts))
 }
 
 #[pyfunction]
@@ -51,7 +50,7 @@ fn summarise_numbers<'py>(
 ) -> PyResult<SummaryOutput<'py>> {
     let (table, labels) = (data.table().map_err(exception)?, labels.labels().map_err(exception)?);
     let summary = run(py, None, |context| NumberSummary::new(context, &table, reading.0, labels))?;
-    summary_output(py, &summary)
+    summary_output(py, summary)
 }
 
 #[pyfunction]
@@ -61,7 +60,7 @@ fn merge_summaries<'py>(
     later: SummaryInput<'py>,
 ) -> PyResult<SummaryOutput<'py>> {
     let merged = earlier.summary().and_then(|earlier| earlier.merge(&later.summary()?));
-    summary_output(py, &merged.map_err(exception)?)
+    summary_output(py, merged.map_err(exception)?)
 }
 
 /// Three rows: each column's mean and standard deviation over all classes, and its step.

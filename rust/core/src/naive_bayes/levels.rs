@@ -4,13 +4,15 @@
 //! a rounding variance of `δ² / 12`. The set of values does not depend on the order of the rows, or
 //! on how they are split. A column of continuous values is ruled out by its first rows.
 
+use std::borrow::Cow;
+
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x4, mask64x4};
 
 use crate::data::Table;
 use crate::data::categories::scramble;
 use crate::data::table::Block;
-use crate::memory::{Buffer, collect, copied, filled, push, reserve, with_capacity, zeros};
+use crate::memory::{Buffer, collect, copied, extend, filled, push, with_capacity, zeros};
 use crate::{Context, Result, dispatch, ensure};
 
 /// With 32, tf-idf weights were classed worse than by scikit-learn. Each level costs a comparison
@@ -21,18 +23,18 @@ pub const MOST_LEVELS: usize = 64;
 const MANY: u8 = MOST_LEVELS as u8 + 1;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Levels {
+pub struct Levels<'a> {
     /// Each column's values, column after column. One with too many has none. They rise, except in
     /// those of a short table.
-    values: Vec<f64>,
+    values: Cow<'a, [f64]>,
     counts: Vec<u8>,
 }
 
-impl Levels {
-    pub fn new(values: &[f64], counts: &[u8]) -> Result<Self> {
+impl<'a> Levels<'a> {
+    pub fn new(values: &'a [f64], counts: &[u8]) -> Result<Self> {
         let n_listed: usize = counts.iter().filter(|&&n| n < MANY).map(|&n| n as usize).sum();
         ensure!(n_listed == values.len(), "the levels of the columns do not match their counts");
-        Ok(Self { values: copied(values)?, counts: copied(counts)? })
+        Ok(Self { values: values.into(), counts: copied(counts)? })
     }
 
     /// A table of at most `MOST_LEVELS` rows, whose cells are kept as they are. Comparing and sorting
@@ -41,17 +43,21 @@ impl Levels {
         let mut scratch = Buffer::default();
         let block = table.read(0..table.n_rows, &mut scratch)?;
         let rows = collect((0..table.n_rows).filter(|&row| has_weight(weights, row)))?;
-        let mut values = with_capacity(rows.len() * table.n_cols)?;
+        let (mut values, mut len) = (zeros(rows.len() * table.n_cols)?, 0);
         let counts = collect((0..table.n_cols).map(|column| {
-            let (start, cells) = (values.len(), &block.values[column..]);
-            values.extend(rows.iter().map(|row| cells[row * table.n_cols]).filter(|x| !x.is_nan()));
-            (values.len() - start) as u8
+            let (start, cells) = (len, &block.values[column..]);
+            for x in rows.iter().map(|row| cells[row * table.n_cols]) {
+                values[len] = x;
+                len += usize::from(!x.is_nan());
+            }
+            (len - start) as u8
         }))?;
-        Ok(Self { values, counts })
+        values.truncate(len);
+        Ok(Self { values: values.into(), counts })
     }
 
-    pub fn values(&self) -> &[f64] {
-        &self.values
+    pub fn into_values(self) -> Vec<f64> {
+        self.values.into_owned()
     }
 
     pub fn counts(&self) -> &[u8] {
@@ -72,8 +78,7 @@ impl Levels {
         if values.len() > MOST_LEVELS {
             return push(&mut self.counts, MANY);
         }
-        reserve(&mut self.values, values.len())?;
-        self.values.extend_from_slice(values);
+        extend(self.values.to_mut(), values.iter().copied())?;
         push(&mut self.counts, values.len() as u8)
     }
 
@@ -95,24 +100,22 @@ impl Levels {
         let mut sorted = with_capacity(MOST_LEVELS)?;
         collect(self.columns().zip(negligible).map(|(levels, &negligible)| {
             let levels = levels.unwrap_or_default();
-            let bound = least_gap(levels);
-            if bound <= negligible {
-                return bound;
+            // Continuous values show such a gap within their first few.
+            if let Some(gap) = gaps(levels).find(|&gap| gap <= negligible) {
+                return gap;
             }
             sorted.clear();
             sorted.extend_from_slice(levels);
             sorted.sort_unstable_by(f64::total_cmp);
-            least_gap(&sorted)
+            gaps(&sorted).reduce(f64::min).unwrap_or(0.0)
         }))
     }
 }
 
-/// Between neighbours that differ; or 0 if none do.
-fn least_gap(values: &[f64]) -> f64 {
+/// Between neighbours that differ.
+fn gaps(values: &[f64]) -> impl Iterator<Item = f64> {
     let gaps = values.windows(2).map(|pair| (pair[1] - pair[0]).abs());
-    let least =
-        gaps.fold(f64::INFINITY, |least, gap| if gap > 0.0 && gap < least { gap } else { least });
-    if least.is_finite() { least } else { 0.0 }
+    gaps.filter(|&gap| gap > 0.0 && gap.is_finite())
 }
 
 #[inline(always)]
@@ -181,7 +184,7 @@ impl LevelFinder {
         Ok(())
     }
 
-    pub fn finish(self) -> Result<Levels> {
+    pub fn finish(self) -> Result<Levels<'static>> {
         let (mut all, mut values) = (Levels::default(), with_capacity(MOST_LEVELS)?);
         for column in 0..self.n_cols {
             let (Strip { levels, counts }, lane) = (&self.strips[column / 4], column % 4);

@@ -14,13 +14,13 @@ use crate::{Context, Error, Result, dispatch, ensure};
 
 const OVERFLOW: &str = "the variance of a column of X overflows: rescale it";
 
-pub struct NumberSummary {
+pub struct NumberSummary<'a> {
     /// Classes × columns.
     pub moments: Array2<Moments>,
-    pub levels: Levels,
+    pub levels: Levels<'a>,
 }
 
-impl NumberSummary {
+impl NumberSummary<'_> {
     pub fn new(context: &Context, table: &Table, reading: Reading, labels: Labels) -> Result<Self> {
         let (n_rows, n_cols) = table.shape();
         labels.require_rows(n_rows)?;

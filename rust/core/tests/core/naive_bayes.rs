@@ -90,7 +90,7 @@ fn moments_and_steps_with_and_without_missing_cells() {
 fn merged_levels_have_the_least_gap_until_they_are_too_many() {
     let spaced = |first: f64, count: usize| {
         let values: Vec<f64> = (0..count).map(|i| first + 10.0 * i as f64).collect();
-        Levels::new(&values, &[count as u8]).unwrap()
+        Levels::new(values.leak(), &[count as u8]).unwrap()
     };
     let step =
         |other| spaced(0.0, MOST_LEVELS - 1).merge(&other).unwrap().steps(&[0.0]).unwrap()[0];

@@ -26,7 +26,7 @@ pub struct Certificate {
     /// The largest entry of the least subgradient, in standard units. 0 where a duality gap takes
     /// its place.
     pub gradient: f64,
-    /// The objective's excess over the minimum: a duality gap, or what the steps promise.
+    /// The objective's excess over the minimum: a duality gap, or what the steps predict.
     pub excess: f64,
     /// A duality gap, which bounds the excess. 0 if the excess needs no confirming, since it is a
     /// gap itself or Newton's decrement on tall data; and 0 without a penalty, where there is none.

@@ -24,6 +24,9 @@ const WEAK_PENALTY: f64 = 60.0;
 /// The same for `C` times a typical value, under a lasso term.
 const WEAK_LASSO: f64 = 0.2;
 
+/// The same for `C` times the length of a sparse row.
+const WEAK_SPARSE_LASSO: f64 = 3.0;
+
 /// Up to this `C` times a column's squared length, the dual of a hinge needs few epochs on tall data
 /// too. From so many columns on, those cost less than the primal solver's Hessians.
 const STRONG_PENALTY: f64 = 120.0;
@@ -112,8 +115,12 @@ fn under_lasso(problem: &Problem, examples: Examples, c: f64) -> (Solver, Option
         (LossKind::SquaredHinge | LossKind::Hinge, _) | (LossKind::CrammerSinger, 2) => FEW_ROWS,
         _ => return (Solver::Primal, None),
     };
+    let suits_admm =
+        || 3 * n_cols >= n_rows && c * mean_square_length(examples).sqrt() >= WEAK_SPARSE_LASSO;
     if n_rows <= most_rows && n_cols >= (n_rows / 2).max(WIDE / 2) {
         (Solver::InteriorPoint, Some(Solver::Primal))
+    } else if problem.loss == LossKind::SquaredHinge && is_sparse && suits_admm() {
+        (Solver::Admm, Some(Solver::Primal))
     } else {
         (Solver::Primal, (n_rows <= FEW_ROWS).then_some(Solver::InteriorPoint))
     }

@@ -11,7 +11,7 @@ use super::passes::{Examples, Passes, Shape, Target};
 use super::problem::{
     Fit, LossKind, Outcome, Penalty, Problem, Settings, Solution, Solver, Task, null_model,
 };
-use super::solvers::{Geometry, RowBasis, Trail, dual, homotopy, interior, primal};
+use super::solvers::{Geometry, RowBasis, Trail, admm, dual, homotopy, interior, primal};
 use crate::data::UsedColumns;
 use crate::memory::{collect, copied, filled, try_collect, zeros_array};
 use crate::{Context, Error, Result, ensure, invalid};
@@ -238,6 +238,7 @@ impl<'a> Prepared<'a> {
                     && ridge == 0.0
                     && lasso > 0.0
             }
+            Solver::Admm => loss == LossKind::SquaredHinge && ridge == 0.0 && lasso > 0.0,
             _ => ridge > 0.0 && lasso == 0.0,
         };
         ensure!(suits, "{:?} does not take this problem", route.solver);
@@ -278,17 +279,17 @@ impl<'a> Prepared<'a> {
                     dual::solve(context, examples, geometry, task, patience, history)
                 })
             }
-            (Solver::InteriorPoint, Some(examples)) => {
+            (Solver::InteriorPoint | Solver::Admm, Some(examples)) => {
+                let solve =
+                    if route.solver == Solver::Admm { admm::solve } else { interior::solve };
                 let columns = columns()?;
-                each(&|Job { task, history, .. }| {
-                    interior::solve(context, examples, &columns, task, history)
-                })
+                each(&|Job { task, history, .. }| solve(context, examples, &columns, task, history))
             }
             _ => {
                 let (columns, gradient_descent) =
                     (&columns()?, route.solver == Solver::GradientDescent);
-                each(&|Job { task, history, trail, best, is_paused }| {
-                    let start = match best.as_ref().filter(|_| *is_paused) {
+                each(&|Job { task, history, trail, best, .. }| {
+                    let start = match best.as_ref() {
                         Some(best) => Some((best.coefficients.view(), best.intercepts.view())),
                         None => settings.start.map(|(w, b)| (w.reborrow(), b.reborrow())),
                     };

@@ -76,6 +76,9 @@ pub enum Solver {
     DualInRowBasis,
     /// For few, local rows, one class against the rest, and either hinge under a lasso penalty.
     InteriorPoint,
+    /// The alternating direction method of multipliers. For local rows, and a squared hinge under a
+    /// lasso penalty.
+    Admm,
 }
 
 /// Ordered from best to worst.

@@ -100,6 +100,7 @@ fn each_solver_meets_the_optimality_conditions_of_a_smooth_loss() {
         ("dual in a row basis", DualInRowBasis, both, RIDGE, wide, &[2, 3]),
         ("repeated row basis", PrimalInRowBasis, both, RIDGE, (60, 10), &[2]),
         ("interior point", InteriorPoint, &[SquaredHinge], LASSO, wide, &[2, 3]),
+        ("ADMM", Admm, &[SquaredHinge], Penalty { c: 30.0, ..LASSO }, (200, 240), &[2, 3]),
     ] {
         for (&loss, &n_classes) in
             losses.iter().flat_map(|loss| classes.iter().map(move |k| (loss, k)))
@@ -191,6 +192,15 @@ fn the_route_follows_the_shape() {
             Some(Primal),
         ),
         ((400, 240, 2), true, SquaredHinge, LASSO, Primal, Some(InteriorPoint)),
+        ((400, 240, 2), true, SquaredHinge, Penalty { c: 10.0, ..LASSO }, Admm, Some(Primal)),
+        (
+            (900, 240, 2),
+            true,
+            SquaredHinge,
+            Penalty { c: 10.0, ..LASSO },
+            Primal,
+            Some(InteriorPoint),
+        ),
     ] {
         let case = Case::new(shape.0, shape.1, shape.2, 20);
         let sparse = SparseCopy::new(&case.x);
@@ -269,6 +279,7 @@ fn running_out_of_memory_is_an_error() {
             &[(Primal, Logistic, LASSO), (Primal, Logistic, RIDGE), (Dual, SquaredHinge, RIDGE)],
         ),
         ((20, 9000), &[(PrimalInRowBasis, Logistic, RIDGE), (InteriorPoint, Hinge, LASSO)]),
+        ((20, 9000), &[(Admm, SquaredHinge, LASSO)]),
     ] {
         let case = Case::new(shape.0, shape.1, 3, if shape.1 > 4 { 30 } else { 1 });
         let sparse = SparseCopy::new(&case.x);

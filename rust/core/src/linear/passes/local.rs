@@ -156,6 +156,22 @@ impl Examples<'_> {
         Ok(Totals { weight, loss, gradient, curvatures, moments: Vec::new() })
     }
 
+    /// Of each row, for one output. 0 for a row without weight.
+    pub fn scores(&self, context: &Context, query: Query) -> Result<Vec<f64>> {
+        let model = query.model(Layout::best_for(self.x, 1))?;
+        let (_, scores) = self.fold(
+            context,
+            self.pass_of(query),
+            || Ok((Workspace::new(self, 1)?, Vec::new())),
+            |(workspace, scores), run| {
+                workspace.score(self, &run, &model);
+                append(scores, &workspace.scores[..run.rows.len()])
+            },
+            |total, part| append(&mut total.1, &part.1),
+        )?;
+        Ok(scores)
+    }
+
     /// `Σ factorsᵢ xᵢ` in standard units, then `Σ factorsᵢ`; for one or more sets of factors in turn.
     pub fn sum_of_rows(
         &self,

@@ -5,12 +5,13 @@
 //! problems thus get Newton's method, and wide ones L-BFGS from a diagonal.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use ndarray::Array2;
 
 use super::curvature::{Plan, factor, proximal_operations};
 use super::line_search::{Direction, search};
-use super::objective::{Objective, Point, difference};
+use super::objective::{Objective, Point};
 use super::proximal;
 use super::quasi_newton::{self, Preconditioner, Secant, SharedBlock};
 use crate::Result;
@@ -38,6 +39,15 @@ const FEW_PARAMETERS: usize = 200;
 /// With so many, a class's curvature `p (1 − p)` starts below half its peak.
 const MANY_CLASSES: usize = 7;
 
+/// A Hessian is stale once the loss's curvature has changed by a factor outside this range.
+const FRESH: Range<f64> = 0.75..1.33;
+
+/// The steps that may gain only rounding errors before the descent starts afresh, with a Hessian and
+/// without. One that takes the goal's distance below this share of its least is not among them.
+const IDLE_NEWTON_STEPS: usize = 4;
+const IDLE_STEPS: usize = 30;
+const NEARER: f64 = 0.8;
+
 /// Says by what factor a point's excess must yet fall: at most 1 to stop there.
 pub type Goal<'a> = &'a dyn Fn(Certificate) -> f64;
 
@@ -46,8 +56,8 @@ enum Curvature {
     Approximate(Preconditioner),
     /// For proximal Newton steps.
     Hessian(Array2<f64>),
-    /// The same, read from the rows for each step. It holds the last step, if there was one.
-    Terms(Vec<f64>),
+    /// The same, read from the rows for each step.
+    Terms,
 }
 
 /// What the steps have learnt. It serves a sequence of similar objectives.
@@ -143,7 +153,7 @@ impl Descent {
     /// Takes proximal steps by [`proximal::direction_by_terms`] until told to forget, if the method allows.
     pub fn step_by_terms(&mut self) -> bool {
         if !self.gradient_descent {
-            self.curvature = Curvature::Terms(Vec::new());
+            self.curvature = Curvature::Terms;
         }
         !self.gradient_descent
     }
@@ -161,7 +171,7 @@ impl Descent {
         let (mut steps_to_go, mut is_restart) = (None, false);
         loop {
             if self.renew(objective, point, steps_to_go, is_restart)? {
-                progress.since = progress.promises.len();
+                progress.since = progress.decrements.len();
             }
             let direction = self.direction(objective, point)?;
             progress.record(-direction.slope / 2.0)?;
@@ -170,10 +180,10 @@ impl Descent {
             if distance <= 1.0 || history.left() == 0 {
                 return Ok(certificate);
             }
-            if distance < 0.8 * nearest {
+            if distance < NEARER * nearest {
                 (nearest, idle_steps) = (distance, 0);
             }
-            let patience = if self.has_full_hessian() { 4 } else { 30 };
+            let patience = if self.has_full_hessian() { IDLE_NEWTON_STEPS } else { IDLE_STEPS };
             let can_move = direction.slope < 0.0 && idle_steps <= patience;
             let next = if can_move { search(objective, point, &direction)? } else { None };
             let noise = objective.noise() * point.value.abs();
@@ -181,7 +191,7 @@ impl Descent {
                 if point.value >= restarted_at - noise {
                     return Ok(certificate);
                 }
-                if !matches!(self.curvature, Curvature::Terms(_)) {
+                if !matches!(self.curvature, Curvature::Terms) {
                     self.forget();
                 }
                 (is_restart, idle_steps, restarted_at) = (true, 0, point.value);
@@ -205,7 +215,7 @@ impl Descent {
 
     fn certify(&self, objective: &Objective, point: &Point, progress: &Progress) -> Certificate {
         let (value, gradient) = (point.value, objective.largest_gradient(point));
-        let mut excess = progress.all_promised(!self.has_full_hessian());
+        let mut excess = progress.remaining_decrease(!self.has_full_hessian());
         if objective.ridge == 0.0 && objective.lasso == 0.0 {
             return Certificate { value, gradient, excess, gap: 0.0 };
         }
@@ -246,7 +256,7 @@ impl Descent {
     }
 
     fn is_stale(&self, point: &Point) -> bool {
-        !self.is_diagonal() && !(0.75..1.33).contains(&(point.curvature() / self.curvature_then))
+        !self.is_diagonal() && !FRESH.contains(&(point.curvature() / self.curvature_then))
     }
 
     /// A long memory helps, as long as it costs less than the data does.
@@ -265,8 +275,7 @@ impl Descent {
 
     fn learn(&mut self, objective: &Objective, point: &Point, next: &Point) -> Result<()> {
         self.spent += self.step_operations(objective, point);
-        if let Curvature::Terms(last_step) = &mut self.curvature {
-            *last_step = difference(&next.theta, &point.theta)?;
+        if let Curvature::Terms = self.curvature {
             return Ok(());
         }
         let Some(mut secant) = Secant::between(point, next)? else { return Ok(()) };
@@ -303,8 +312,7 @@ impl Descent {
         let (is_stale, is_first) = (self.is_stale(point), self.is_diagonal());
         let is_nearly_done =
             !is_forced && !is_stale && steps_to_go.is_some_and(|steps| steps < 1.5);
-        if self.gradient_descent || is_nearly_done || matches!(self.curvature, Curvature::Terms(_))
-        {
+        if self.gradient_descent || is_nearly_done || matches!(self.curvature, Curvature::Terms) {
             return Ok(false);
         }
         // A Hessian that is up to date and yet slow had too few terms.
@@ -315,6 +323,7 @@ impl Descent {
         let cost = plan.operations
             * if plan.is_shared && !(is_first && is_tall) { SHARED_MARKUP } else { 1.0 };
         let step = self.step_operations(objective, point);
+        // As in the ski-rental problem: buy once the rent, the steps so far, has cost about as much.
         let pays = match steps_to_go {
             None => cost <= 2.0 * step + self.spent,
             Some(steps) => {
@@ -359,9 +368,7 @@ impl Descent {
             Curvature::Hessian(hessian) => {
                 proximal::direction_by_hessian(objective, point, hessian, self.damping)
             }
-            Curvature::Terms(last_step) => {
-                proximal::direction_by_terms(objective, point, last_step, self.damping)
-            }
+            Curvature::Terms => proximal::direction_by_terms(objective, point, self.damping),
             Curvature::Approximate(_) if objective.lasso > 0.0 => {
                 let steepest = objective.steepest(point)?;
                 let step =
@@ -399,37 +406,40 @@ fn shorten_first_step(objective: &Objective, point: &Point, step: &mut [f64]) {
     }
 }
 
-/// The decreases that successive directions have promised.
+/// The decrements of successive directions: the decreases that their quadratic models predict.
 #[derive(Default)]
 struct Progress {
-    promises: Vec<f64>,
+    decrements: Vec<f64>,
     /// The first made with the present Hessian.
     since: usize,
 }
 
 impl Progress {
-    fn record(&mut self, promise: f64) -> Result<()> {
-        push(&mut self.promises, if promise.is_nan() { f64::INFINITY } else { promise.abs() })
+    fn record(&mut self, decrement: f64) -> Result<()> {
+        push(&mut self.decrements, if decrement.is_nan() { f64::INFINITY } else { decrement.abs() })
     }
 
-    /// The factor by which the promises after `first` fell per step, over their later half.
+    /// The factor by which the decrements after `first` fell per step, over their later half. It is
+    /// below 1, so that their geometric series has a sum.
     fn rate(&self, first: usize) -> Option<f64> {
-        let promises = &self.promises[first..];
-        let last = promises.len().checked_sub(1).filter(|&last| last > 0)?;
+        let decrements = &self.decrements[first..];
+        let last = decrements.len().checked_sub(1).filter(|&last| last > 0)?;
         let span = last.div_ceil(2).max(last.min(2));
-        Some(libm::pow(promises[last] / promises[last - span], 1.0 / span as f64).min(0.995))
+        Some(libm::pow(decrements[last] / decrements[last - span], 1.0 / span as f64).min(0.995))
     }
 
+    /// Before there is a rate, it hopes for that of Newton's method.
     fn steps_to_divide_by(&self, factor: f64) -> f64 {
         let rate = self.rate(self.since).or(self.rate(0)).unwrap_or(0.05);
         -libm::log(factor.min(1e16)) / libm::log(rate)
     }
 
-    /// All the decrease still to come. Without a Hessian a single promise can be far too modest.
-    fn all_promised(&self, is_erratic: bool) -> f64 {
+    /// All the decrease still to come, as a geometric series; a slow one until there is a rate.
+    /// Without a Hessian a single decrement can be far too modest, so the last three count.
+    fn remaining_decrease(&self, is_erratic: bool) -> f64 {
         let rate = self.rate(0).unwrap_or(0.9);
-        let recent = self.promises.iter().rev().take(if is_erratic { 3 } else { 1 }).enumerate();
-        let promise = recent.map(|(age, p)| p * libm::pow(rate, age as f64)).fold(0.0, f64::max);
-        promise / (1.0 - if is_erratic { rate } else { rate.min(0.9) })
+        let recent = self.decrements.iter().rev().take(if is_erratic { 3 } else { 1 }).enumerate();
+        let next = recent.map(|(age, p)| p * libm::pow(rate, age as f64)).fold(0.0, f64::max);
+        next / (1.0 - if is_erratic { rate } else { rate.min(0.9) })
     }
 }

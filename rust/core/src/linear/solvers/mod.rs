@@ -5,15 +5,17 @@
 //! | `primal` | Finds a `start` from samples, then runs the `descent` on an `objective`: over a `working_set` under a lasso term, and in rounds of `multipliers` for a hinge. Without a penalty it looks for `separation` |
 //! | `dual/` | Coordinate descent on the rows' variables |
 //! | `interior` | The interior-point method |
+//! | `admm` | Alternates cycles of coordinate descent with updates of the rows' multipliers |
 //! | `homotopy/` | Follows a fine grid of lasso penalties with one active set |
 //!
-//! The first two can also run in a `row_basis`. All three `stretch` a hard margin.
+//! The first two can also run in a `row_basis`. The first three `stretch` a hard margin.
 //! Along a path of penalties, `primal` goes on from its `trail`.
 //!
 //! A step of the `descent` is a `line_search` along a direction: `quasi_newton`'s, or under a lasso
 //! term a `proximal` one, which minimises a `quadratic`. Their Hessians come from `curvature` and
 //! `sparse_hessian`.
 
+pub mod admm;
 mod curvature;
 mod descent;
 pub mod dual;

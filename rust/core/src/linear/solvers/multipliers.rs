@@ -23,6 +23,13 @@ const MOST_STIFFNESS: f64 = 1e5;
 /// The objective is about the size of the mean multiplier.
 const STIFFNESS_PER_VALUE: f64 = 1e7;
 
+/// A round must leave no more than this share of the excess, or the next is stiffer.
+const GOOD_ROUND: f64 = 0.03;
+
+/// A round's own error may be this share of the last excess; or, at the end, of `tol`.
+const SHARE_OF_EXCESS: f64 = 0.05;
+const SHARE_OF_TOL: f64 = 0.03;
+
 const MOST_ROUNDS: usize = 200;
 
 /// Rounds at the greatest stiffness that may fail to improve on the best.
@@ -39,6 +46,7 @@ pub fn minimise(
     let examples = objective.rows.local().expect("a hinge has local rows");
     let mut derivatives = zeros((objective.n_rows() + LONGEST_RUN) * objective.n_outputs())?;
     let (rule, least_weight) = (task.stopping_rule(), objective.rows.least_weight());
+    // On a tiny problem more digits are free, as far as rounding allows.
     let aim = if objective.is_tiny() { 1e-4 * task.tol } else { task.tol }.max(1e-11);
     // Outliers that several columns share make a valley too narrow for a Hessian to see, so the
     // estimate of the excess is blind to it. The gradient is not.
@@ -49,8 +57,8 @@ pub fn minimise(
     for round in 0..MOST_ROUNDS {
         let loss = Loss::Hinge(Multipliers { derivatives: &derivatives, stiffness });
         let smoothed = Objective { loss, ..*objective };
-        let allowed = |tol: f64| 0.03 * tol * rule.scale(value);
-        let error = (0.05 * excess).max(allowed(aim));
+        let allowed = |tol: f64| SHARE_OF_TOL * tol * rule.scale(value);
+        let error = (SHARE_OF_EXCESS * excess).max(allowed(aim));
         // An error in the scores of the rows on the kink counts fully in the hinge, but only by its
         // square in the smoothed loss.
         let most_excess = (0.5 * error).min(stiffness * error * error / on_kink).min(0.01 * value);
@@ -103,8 +111,8 @@ pub fn minimise(
             break;
         }
         on_kink = point.curvature() / stiffness;
-        stiffness =
-            ceiling.min(stiffness * if excess > 0.03 * last_excess { STIFFENING } else { 1.0 });
+        stiffness = ceiling
+            .min(stiffness * if excess > GOOD_ROUND * last_excess { STIFFENING } else { 1.0 });
         derivatives[..updated.len()].copy_from_slice(&updated);
         theta = point.theta;
     }

@@ -35,6 +35,7 @@ pub struct Objective<'a> {
 }
 
 /// The objective at one `θ`.
+#[derive(Default)]
 pub struct Point {
     pub theta: Vec<f64>,
     /// Infinite if a score overflows.

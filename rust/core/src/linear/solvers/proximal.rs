@@ -56,7 +56,7 @@ pub fn direction_by_hessian(
     // Beside a large matrix's solves, another step of the descent is cheap.
     let exact_solves = (1000 / variables.len()).clamp(2, 10);
     let effort = Effort { reduction: 1e-6, extrapolations: 0, exact_solves };
-    let mut step = minimise(objective.context, Hessian::Dense(hessian), &variables, &[], effort)?;
+    let mut step = minimise(objective.context, Hessian::Dense(hessian), &variables, effort)?;
     let penalty = penalty_change(&variables, &step);
     add_scaled(&mut step, -1.0, &point.theta);
     Ok(Direction { slope: dot(&step, &point.gradient) + penalty, step, keeps_signs: false })
@@ -88,13 +88,8 @@ pub fn suits_terms(objective: &Objective, point: &Point) -> bool {
             < if participation < 0.3 { MOST_VALUES } else { FEW_VALUES }
 }
 
-/// For an objective that [`suits_terms`]. The `last_step` of the descent is empty if there was none.
-pub fn direction_by_terms(
-    objective: &Objective,
-    point: &Point,
-    last_step: &[f64],
-    damping: f64,
-) -> Result<Direction> {
+/// For an objective that [`suits_terms`].
+pub fn direction_by_terms(objective: &Objective, point: &Point, damping: f64) -> Result<Direction> {
     let examples = objective.rows.local().expect("only local rows have terms");
     let (columns, n) = (objective.columns, objective.columns.len());
     let (kept, _) = working_set(objective, point, 2 * FIRST_WORKING_SET)?;
@@ -103,8 +98,9 @@ pub fn direction_by_terms(
     let (terms, weight) =
         examples.terms(objective.context, objective.query(&point.theta), sampling)?;
     let roots = collect(terms.iter().map(|term| (term.size / weight).sqrt()))?;
+    let taken = collect(terms.iter().map(|term| term.row))?;
     let mut hessian =
-        with_rows!(examples.x, x => SparseHessian::new(x, columns, &kept, &terms, &roots))?;
+        with_rows!(examples.x, x => SparseHessian::new(x, columns, &kept, &taken, &roots))?;
     let least_curvature =
         LEAST_CURVATURE * point.curvature().max(1e-9 * objective.peak_curvature());
     let of_intercept = dot(&roots, &roots).max(least_curvature);
@@ -113,9 +109,9 @@ pub fn direction_by_terms(
         false => zeros(kept.len())?,
     };
     let Columns { centres, scales, variances, densities, .. } = columns;
-    let (effort, damping, last_step) = match objective.loss {
-        Loss::Logistic => (FOR_LOGISTIC, damping, &[][..]),
-        _ => (FOR_SQUARED_HINGE, 0.0, last_step),
+    let (effort, damping) = match objective.loss {
+        Loss::Logistic => (FOR_LOGISTIC, damping),
+        _ => (FOR_SQUARED_HINGE, 0.0),
     };
     // From a column's centre in `θ` to its mean over the terms.
     let offset = |slot: usize| means[slot] - centres[kept[slot]] * scales[kept[slot]];
@@ -128,13 +124,7 @@ pub fn direction_by_terms(
         let gradient = point.gradient[j] - offset(slot) * point.gradient[n];
         Variable { start: point.theta[j], gradient, own, diagonal: of_terms + own, lasso }
     }))?;
-    // Without exact solves a search gets only a little way along a flat valley, so it starts with
-    // the last step again. No entry leaves or crosses 0 by that.
-    let guess = collect(kept.iter().filter_map(|&j| {
-        let further = point.theta[j] + last_step.get(j)?;
-        Some(if further * point.theta[j] > 0.0 { further } else { 0.0 })
-    }))?;
-    let theta = minimise(objective.context, Hessian::Sparse(&hessian), &variables, &guess, effort)?;
+    let theta = minimise(objective.context, Hessian::Sparse(&hessian), &variables, effort)?;
     let mut step = zeros(n + 1)?;
     step[n] = -point.gradient[n] / of_intercept;
     for (slot, &j) in kept.iter().enumerate() {

@@ -15,7 +15,6 @@ use crate::memory::{collect, copied, push, zeros, zeros_array};
 use crate::{Context, Result, dispatch};
 
 const CYCLES_PER_ROUND: usize = 4;
-const CYCLES_AFTER_GUESS: usize = 3;
 
 /// The most entries in an exact solve.
 const LARGEST_SUPPORT: usize = 1100;
@@ -46,7 +45,7 @@ pub struct Effort {
     pub exact_solves: usize,
 }
 
-struct Quadratic<'a> {
+pub struct Quadratic<'a> {
     hessian: Hessian<'a>,
     variables: &'a [Variable],
     at: Iterate,
@@ -59,30 +58,15 @@ struct Iterate {
     image: Vec<f64>,
 }
 
-impl Iterate {
-    fn copied(&self) -> Result<Self> {
-        Ok(Self { theta: copied(&self.theta)?, image: copied(&self.image)? })
-    }
-}
-
-/// Returns `start + δ`. A `guess` at that is for a sparse Hessian only, and may be empty.
+/// Returns `start + δ`.
 pub fn minimise(
     context: &Context,
     hessian: Hessian,
     variables: &[Variable],
-    guess: &[f64],
     effort: Effort,
 ) -> Result<Vec<f64>> {
-    let image = zeros(match hessian {
-        Hessian::Dense(matrix) => matrix.nrows(),
-        Hessian::Sparse(sparse) => sparse.image_len(),
-    })?;
-    let theta = collect(variables.iter().map(|variable| variable.start))?;
-    let mut quadratic = Quadratic { hessian, variables, at: Iterate { theta, image } };
+    let mut quadratic = Quadratic::new(hessian, variables)?;
     let enough = effort.reduction * quadratic.cycle();
-    if !guess.is_empty() {
-        quadratic.try_guess(guess)?;
-    }
     for round in 0..effort.extrapolations + effort.exact_solves {
         context.check()?;
         // A dense Hessian serves as Newton's own, so it gets one exact solve in any case.
@@ -95,7 +79,10 @@ pub fn minimise(
                 return Ok(quadratic.at.theta);
             }
             if !is_exact {
-                iterates.push(quadratic.at.copied()?);
+                iterates.push(Iterate {
+                    theta: copied(&quadratic.at.theta)?,
+                    image: copied(&quadratic.at.image)?,
+                });
             }
         }
         match is_exact {
@@ -108,7 +95,26 @@ pub fn minimise(
     Ok(quadratic.at.theta)
 }
 
-impl Quadratic<'_> {
+impl<'a> Quadratic<'a> {
+    /// At `δ = 0`.
+    pub fn new(hessian: Hessian<'a>, variables: &'a [Variable]) -> Result<Self> {
+        let image = zeros(match hessian {
+            Hessian::Dense(matrix) => matrix.nrows(),
+            Hessian::Sparse(sparse) => sparse.image_len(),
+        })?;
+        let theta = collect(variables.iter().map(|variable| variable.start))?;
+        Ok(Self { hessian, variables, at: Iterate { theta, image } })
+    }
+
+    /// Changing it changes the linear term.
+    pub fn image(&mut self) -> &mut [f64] {
+        &mut self.at.image
+    }
+
+    pub fn into_theta(self) -> Vec<f64> {
+        self.at.theta
+    }
+
     /// Of all but the lasso term.
     #[inline(always)]
     fn gradient<S: Simd>(&self, simd: S, j: usize) -> f64 {
@@ -134,7 +140,7 @@ impl Quadratic<'_> {
     }
 
     /// Minimises over each entry in turn. Returns a lower bound on twice the gain.
-    fn cycle(&mut self) -> f64 {
+    pub fn cycle(&mut self) -> f64 {
         let mut gain = 0.0;
         dispatch!(simd => for (j, Variable { diagonal, lasso, .. }) in self.variables.iter().enumerate() {
             let pull = diagonal * self.at.theta[j] - self.gradient(simd, j);
@@ -152,20 +158,6 @@ impl Quadratic<'_> {
         };
         0.5 * SparseHessian::square(image)
             + self.variables.iter().zip(theta).map(of_entry).sum::<f64>()
-    }
-
-    /// Goes on from the `guess` if it is the better point after a few cycles. Those take out its
-    /// errors in the steep directions, which would hide its lead in the flat ones.
-    fn try_guess(&mut self, guess: &[f64]) -> Result<()> {
-        let before = self.at.copied()?;
-        guess.iter().enumerate().for_each(|(j, &entry)| self.set(j, entry));
-        for _ in 0..CYCLES_AFTER_GUESS {
-            self.cycle();
-        }
-        if self.value(&before) < self.value(&self.at) {
-            self.at = before;
-        }
-        Ok(())
     }
 
     /// Tries the affine combination of the `iterates` whose cycles, so combined, move least.

@@ -1,6 +1,6 @@
 //! The Hessian of one output on sparse rows, in a few columns and without the matrix.
 //!
-//! It is `H = Zᵀ Z − m mᵀ`. `Z` has a row for each [`Term`], times the root of its size, and is
+//! It is `H = Zᵀ Z − m mᵀ`. `Z` has a row for each term, times the root of its size, and is
 //! stored column by column. Once few rows hold the curvature, that is a small part of the data. `m`
 //! takes each column about its mean over the terms, so that the intercept is at its best throughout.
 
@@ -10,7 +10,7 @@ use ndarray::Array2;
 use crate::data::{Row, Rows};
 use crate::linalg::vector::dot;
 use crate::linear::columns::{Columns, NO_SLOT};
-use crate::linear::passes::{Term, stored};
+use crate::linear::passes::stored;
 use crate::memory::{collect, copied, filled, resize, zeros};
 use crate::simd::Real;
 use crate::{Result, dispatch};
@@ -25,19 +25,19 @@ pub struct SparseHessian {
 }
 
 impl SparseHessian {
-    /// For the positions `kept` in `θ`. `roots` are those of the terms' sizes.
+    /// For the positions `kept` in `θ`. The terms are the rows `taken`, and `roots` those of their sizes.
     pub fn new(
         x: impl Rows,
         columns: &Columns,
         kept: &[usize],
-        terms: &[Term],
+        taken: &[usize],
         roots: &[f64],
     ) -> Result<Self> {
         let mut slots = filled(NO_SLOT, x.n_cols())?;
         kept.iter().zip(0..).for_each(|(&j, slot)| slots[columns.indices[j]] = slot);
         let (mut found, mut len) = (Vec::new(), 0);
-        for (number, term) in (0u32..).zip(terms) {
-            let row = x.row(term.row);
+        for (number, &row) in (0u32..).zip(taken) {
+            let row = x.row(row);
             if found.len() <= len + stored(row).len() {
                 resize(&mut found, len + stored(row).len() + 1024, (0, 0, 0.0))?;
             }
@@ -60,7 +60,7 @@ impl SparseHessian {
                 (row, (value - shift) * scale * roots[row as usize]);
             *position += 1;
         }
-        Ok(Self { n_rows: terms.len(), offsets, rows, values, means: zeros(kept.len())? })
+        Ok(Self { n_rows: taken.len(), offsets, rows, values, means: zeros(kept.len())? })
     }
 
     /// Returns each column's mean. `total` is the intercept's curvature.
@@ -80,6 +80,10 @@ impl SparseHessian {
     pub fn diagonal(&self, j: usize) -> f64 {
         let values = stored(self.column(j));
         (dot(values, values) - self.means[j].powi(2)).max(0.0)
+    }
+
+    pub fn n_stored(&self) -> usize {
+        self.values.len()
     }
 
     pub fn image_len(&self) -> usize {

@@ -248,11 +248,13 @@ def test_neighbours_with_missing_cells():
     ("model", "rows", "remedy"),
     [
         (impute.KNNImputer(), with_gaps(ROWS) + 1e9, "Centre X"),
+        (impute.KNNImputer(missing_values=-9.9), np.float32(with_gaps(ROWS, -9.9)), "Use NaN"),
+        (neighbors.KNeighborsClassifier(metric="braycurtis"), ROWS - ROWS.mean(), "negative"),
         (neighbors.NearestCentroid(), ROWS + 1e9, "Centre X"),
         (neighbors.LocalOutlierFactor(), ROWS * 1e-9, "Scale X up"),
         (neighbors.KernelDensity(kernel="cosine"), ROWS[:, :2], "another kernel"),
     ],
-    ids=["imputer", "centroids", "outliers", "density"],
+    ids=["imputer", "marker", "braycurtis", "centroids", "outliers", "density"],
 )
 def test_distances_that_the_peer_would_spoil_are_refused(model, rows, remedy):
     with pytest.raises(ValueError, match=remedy):
@@ -269,7 +271,7 @@ def test_an_ensemble_keeps_the_penalty_of_the_model_that_it_clones():
 @pytest.mark.parametrize(
     "model",
     [
-        neighbors.KernelDensity(bandwidth="scott"),
+        neighbors.KernelDensity(bandwidth="scott", algorithm="brute"),
         neighbors.KernelDensity(kernel="exponential", metric="manhattan"),
         neighbors.KernelDensity(kernel="epanechnikov", bandwidth=5),
         neighbors.KernelDensity(metric="minkowski", metric_params={"p": 3}),

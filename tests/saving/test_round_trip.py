@@ -22,6 +22,7 @@ from statrs_py import mcmc
 from statrs_py._base import state as _state
 from statrs_py._base.saving.classes import SAVED_CLASSES
 from statrs_py.hmm import CategoricalHMM
+from statrs_py.impute import KNNImputer
 from statrs_py.linear_model import LogisticRegression, Perceptron
 from statrs_py.naive_bayes import GaussianNB, MixedNB
 from statrs_py.neighbors import KNeighborsClassifier
@@ -159,6 +160,10 @@ def test_other_options(model, rows, reloaded):
     twin = reloaded(model)
     np.testing.assert_equal(answers(twin, rows), answers(model, rows))
     np.testing.assert_equal(answers(twin.fit(rows, Y), rows), answers(model, rows))
+
+
+def test_the_marker_of_pandas_is_kept(reloaded):
+    assert reloaded(KNNImputer(missing_values=pd.NA).fit(X)).missing_values is pd.NA
 
 
 def test_routing_requests_do_not_prevent_saving(reloaded):

@@ -11,7 +11,7 @@ from statrs_py._statrs import predictor as _core
 from statrs_py._types import Array, Floats, Matrix
 
 # A class whose score is this far below the best has a probability of exactly 0.
-_NO_CHANCE = 1000.0
+NO_CHANCE = 1000.0
 
 
 class LinearClassifierMixin(ClassifierMixin):
@@ -127,7 +127,7 @@ class WeightedClasses(NamedTuple):
         if self.has_weight.all():
             return coef, intercept
         rows = np.column_stack([coef, intercept])
-        shortfall = (_NO_CHANCE if softmax else 1.0) + 1e-9 * np.abs(intercept).max()
+        shortfall = (NO_CHANCE if softmax else 1.0) + 1e-9 * np.abs(intercept).max()
         if len(self.has_weight) == 2:
             return coef, np.array([shortfall if self.has_weight[1] else -shortfall])
         if self.n_weighted == 2:

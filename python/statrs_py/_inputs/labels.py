@@ -10,7 +10,7 @@ from sklearn.exceptions import DataConversionWarning
 from statrs_py._inputs.categories import Codes, factorize, positions
 from statrs_py._inputs.frames import as_reals, frame_columns
 from statrs_py._inputs.text import warn_of_variants
-from statrs_py._types import Array
+from statrs_py._types import Array, Integers
 
 _MOST_LABELS_SHOWN = 10
 
@@ -134,3 +134,8 @@ def factorize_labels(column: Any, name: str) -> tuple[Array, Codes]:
 def _shown(labels: Array) -> str:
     more = ", …" if len(labels) > _MOST_LABELS_SHOWN else ""
     return f"[{', '.join(map(repr, labels[:_MOST_LABELS_SHOWN].tolist()))}{more}]"
+
+
+def rows_by_class(codes: Array, counts: Integers) -> list[Integers]:
+    """The rows of each class, in order, given how many it has."""
+    return np.split(np.argsort(codes, kind="stable"), counts.cumsum()[:-1])

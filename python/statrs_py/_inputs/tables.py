@@ -86,6 +86,12 @@ def check_numbers(estimator: Any, X: Matrix, *, reset: bool, sparse: bool = True
     return numbers
 
 
+def check_floats(estimator: Any, X: Matrix, *, reset: bool) -> Matrix:
+    """As :func:`check_numbers`, in float64 unless it is float32."""
+    X = check_numbers(estimator, X, reset=reset)
+    return X if X.dtype == np.float32 else X.astype(np.float64, copy=False)
+
+
 def read_numbers(estimator: Any, X: Matrix, *, reset: bool, sparse: bool) -> Matrix:
     """As :func:`check_numbers`, but a long frame is not copied: it becomes `NumberColumns`."""
     columns = None if type(X) is np.ndarray else _columns_in_place(X)

@@ -2,6 +2,7 @@ from . import columns as columns
 from . import density as density
 from . import distributions as distributions
 from . import hmm as hmm
+from . import kernel_density as kernel_density
 from . import kernels as kernels
 from . import linear as linear
 from . import mcmc as mcmc

@@ -1,14 +1,5 @@
-from typing import Self, final
-
 from statrs_py._statrs.neighbors import Index
-from statrs_py._types import Array, Floats, Integers
-
-@final
-class Estimate:
-    def __new__(cls, tree: Index, shares: Floats | None) -> Self: ...
-    def log_means(
-        self, queries: Array, kernel: str, bandwidth: float, log_atol: float, rtol: float
-    ) -> Floats: ...
+from statrs_py._types import Floats, Integers
 
 def with_periods(tree: Index, periods: Floats) -> Index: ...
 def within(
@@ -26,7 +17,4 @@ def weighted_counts(
     radii: Floats,
     first_weights: Floats | None,
     second_weights: Floats | None,
-) -> Floats: ...
-def log_means_of_distances(
-    distances: Floats, shares: Floats, kernel: str, bandwidth: float
 ) -> Floats: ...

@@ -5,14 +5,13 @@ from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from statrs_py._base.estimator import Estimator, atomic
 from statrs_py._base.state import State
 from statrs_py._inputs.parameters import check_choice, check_flag, check_integer
-from statrs_py._inputs.sparse import checked_csr
-from statrs_py._inputs.tables import check_numbers, require_fitted
+from statrs_py._inputs.sparse import densified
+from statrs_py._inputs.tables import check_floats, require_fitted
 from statrs_py._progress import Bar
 from statrs_py._statrs import neighbors as _core
 from statrs_py._types import Array, Floats, Integers, Matrix
@@ -174,9 +173,8 @@ class KNNImputer(TransformerMixin, Estimator):
         return float(self.missing_values)
 
     def _read(self, X: Matrix, *, reset: bool) -> Array:
-        X = check_numbers(self, X, reset=reset)
-        X = checked_csr("X", X).toarray() if issparse(X) else X
-        return X if X.dtype == np.float32 else X.astype(np.float64, copy=False)
+        dense: Array = densified("X", check_floats(self, X, reset=reset))
+        return dense
 
     def _is_missing(self, X: Array) -> Array:
         marker = self._marker()

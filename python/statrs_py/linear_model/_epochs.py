@@ -1,6 +1,5 @@
 """What the models that learn in epochs share: targets, limits, the order of rows, and endings."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from statrs_py._inputs.parameters import check_flag, check_integer
 from statrs_py._inputs.weights import check_sample_weight, class_weights
 from statrs_py._stats.seeds import estimator_generator
 from statrs_py._types import Array, Floats
+from statrs_py._warn import warn_caller
 
 Reports = list[tuple[str, int, int]]
 """Per output: how it ended, after how many epochs, and with how many mistakes in the last."""
@@ -122,18 +122,15 @@ def record_ending(estimator: Any, reports: Reports) -> None:
     estimator.converged_ = all(outcome in ("separated", "levelled") for outcome, _, _ in reports)
 
 
-def warn_unless_converged(
-    estimator: Any, reports: Reports, other_model: str, stacklevel: int = 4
-) -> None:
+def warn_unless_converged(estimator: Any, reports: Reports, other_model: str) -> None:
     """For a perceptron."""
     if estimator.converged_:
         return
     outcomes = {outcome for outcome, _, _ in reports}
     text = next(text for outcome, text in _EXPLANATIONS.items() if outcome in outcomes)
     mistakes = sum(mistakes for _, _, mistakes in reports)
-    warnings.warn(
+    warn_caller(
         f"{type(estimator).__name__} did not converge. "
         + text.format(epochs=estimator.n_iter_, mistakes=mistakes, other_model=other_model),
         ConvergenceWarning,
-        stacklevel=stacklevel,
     )

@@ -11,7 +11,12 @@ from statrs_py._base.linear_classifier import (
     WeightedClasses,
     dense_coefficients,
 )
-from statrs_py._inputs.labels import encode_known_labels, encode_labels, partial_fit_classes
+from statrs_py._inputs.labels import (
+    encode_known_labels,
+    encode_labels,
+    partial_fit_classes,
+    rows_by_class,
+)
 from statrs_py._inputs.parameters import check_choice, check_flag, check_integer, check_real
 from statrs_py._inputs.tables import check_rows
 from statrs_py._statrs import perceptron as _core
@@ -232,7 +237,7 @@ class OnlineClassifier(LinearClassifierMixin, Estimator, ABC):
         fraction = check_real("validation_fraction", self.validation_fraction, 0, 1)
         rng = estimator_generator(self.random_state)
         counts = np.bincount(codes)
-        by_class = np.split(np.argsort(codes, kind="stable"), counts.cumsum()[:-1])
+        by_class = rows_by_class(codes, counts)
         held_out = np.zeros(len(codes), dtype=bool)
         for rows in by_class:
             count = min(int(np.ceil(fraction * len(rows))), len(rows) - 1)

@@ -135,4 +135,4 @@ class Perceptron(OnlineClassifier):
         return self._run_epochs(X, targets, start, rate=rate, max_epochs=1, tol=self.tol)[1]
 
     def _warn_unless_converged(self, reports: Reports) -> None:
-        _epochs.warn_unless_converged(self, reports, "LogisticRegression", stacklevel=5)
+        _epochs.warn_unless_converged(self, reports, "LogisticRegression")

@@ -1,6 +1,5 @@
 """Linear classifiers learnt by stochastic gradient descent."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -8,10 +7,11 @@ from scipy.special import log_expit, log_softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
 
-from statrs_py._base.linear_classifier import WeightedClasses
+from statrs_py._base.linear_classifier import NO_CHANCE, WeightedClasses
 from statrs_py._inputs.parameters import check_choice, check_integer, check_real
 from statrs_py._statrs import predictor as _core
 from statrs_py._types import Floats, Matrix, RandomSource
+from statrs_py._warn import warn_caller
 from statrs_py.linear_model._epochs import Descent, Reports, Split, Targets, Weights
 from statrs_py.linear_model._online import OnlineClassifier
 
@@ -21,9 +21,6 @@ _LEARNING_RATES = ("optimal", "constant", "invscaling", "adaptive", *_PASSIVE_AG
 
 # Below this score the logistic function is the exponential, to within rounding.
 _EXPONENTIAL_TAIL = -40.0
-
-# A score that is lowered by so much gives a probability of exactly 0.
-_NO_CHANCE = 1000.0
 
 
 def _has_probabilities(model: "SGDClassifier") -> bool:
@@ -275,17 +272,16 @@ class SGDClassifier(OnlineClassifier):
             last = weighted.expand(self._last_coef, self._last_intercept, softmax=False)
             self._last_coef, self._last_intercept = last
         if self.loss in _LOSSES_WITH_PROBABILITIES:
-            drops = _NO_CHANCE * ~weighted.has_weight
+            drops = NO_CHANCE * ~weighted.has_weight
             self.intercept_ = self.intercept_ - (np.diff(drops) if len(drops) == 2 else drops)
 
     def _warn_unless_converged(self, reports: Reports) -> None:
         if self.tol is not None and not self.converged_:
-            warnings.warn(
+            warn_caller(
                 f"{type(self).__name__} did not converge: it was still improving after "
                 f"max_iter={self.max_iter} epochs. Standardise X and set a higher max_iter, "
                 "or set tol=None to run just so many.",
                 ConvergenceWarning,
-                stacklevel=4,
             )
 
 

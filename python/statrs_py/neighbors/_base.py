@@ -12,7 +12,7 @@ from statrs_py._base.estimator import Estimator
 from statrs_py._base.state import State
 from statrs_py._inputs.parameters import check_choice, check_integer, check_real
 from statrs_py._inputs.points import check_radii
-from statrs_py._inputs.tables import check_numbers, check_rows, csr_class, require_fitted
+from statrs_py._inputs.tables import check_floats, check_rows, csr_class, require_fitted
 from statrs_py._types import Matrix
 from statrs_py.neighbors._chunks import Chunk, in_chunks
 from statrs_py.neighbors._distance import Distance, Metric, check_distance
@@ -96,10 +96,7 @@ class NeighborsBase(MultiOutputMixin, Estimator):
         return self._searcher.rows()
 
     def _read(self, X: Matrix, distance: Distance, *, reset: bool) -> Matrix:
-        if not distance.takes_nan:
-            return check_rows(self, X, reset=reset)
-        X = check_numbers(self, X, reset=reset)
-        return X if X.dtype == np.float32 else X.astype(np.float64, copy=False)
+        return (check_floats if distance.takes_nan else check_rows)(self, X, reset=reset)
 
     def _queries(self, X: Matrix | None) -> tuple[Matrix, int | None]:
         """The checked queries and their ``first_row``. None stands for the fitted rows."""

@@ -7,7 +7,6 @@ With ``s`` each column's deviation within the classes, a class of ``nₖ`` of th
 """
 
 import math
-import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
@@ -19,13 +18,14 @@ from sklearn.utils.metaestimators import available_if
 from statrs_py._base.estimator import Estimator, atomic
 from statrs_py._base.scoring import ClassifierMixin
 from statrs_py._inputs.arrays import as_floats
-from statrs_py._inputs.labels import encode_labels
+from statrs_py._inputs.labels import encode_labels, rows_by_class
 from statrs_py._inputs.parameters import check_choice, check_real
 from statrs_py._inputs.sparse import checked_csr
 from statrs_py._inputs.tables import check_rows
 from statrs_py._statrs import neighbors as _core
 from statrs_py._statrs import predictor as _predictor
 from statrs_py._types import Array, Floats, Integers, Matrix
+from statrs_py._warn import warn_caller
 
 _EXPONENTS = {"euclidean": 2.0, "manhattan": 1.0}
 
@@ -96,8 +96,7 @@ class NearestCentroid(ClassifierMixin, Estimator):
             raise ValueError("y has only 1 class, but NearestCentroid needs at least 2")
         self.class_prior_ = self._prior(counts)
         describe = _describe_sparse if issparse(X) else _describe_dense
-        members = np.split(np.argsort(codes, kind="stable"), counts.cumsum()[:-1])
-        classes = [describe(X[rows], by_median) for rows in members]
+        classes = [describe(X[rows], by_median) for rows in rows_by_class(codes, counts)]
         means, centroids, squares = map(np.array, zip(*classes, strict=True))
         spread = np.sqrt(squares.sum(axis=0) / max(n_rows - len(counts), 1))
         _check_spread(spread, centroids)
@@ -164,7 +163,7 @@ class NearestCentroid(ClassifierMixin, Estimator):
             raise ValueError(f"priors must be non-negative, finite and not all 0, got {prior}")
         if np.isclose(prior.sum(), 1):
             return prior.copy()
-        warnings.warn("The priors do not sum to 1, so they are divided by their sum", stacklevel=4)
+        warn_caller("The priors do not sum to 1, so they are divided by their sum", UserWarning)
         return prior / prior.sum()
 
     def _units(self) -> Floats:

@@ -3,13 +3,12 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import issparse
 from scipy.special import gammainc
 from sklearn.utils import Tags, check_random_state
 
 from statrs_py._base.estimator import Estimator, atomic
 from statrs_py._inputs.parameters import check_choice, check_flag, check_integer
-from statrs_py._inputs.sparse import checked_csr
+from statrs_py._inputs.sparse import densified
 from statrs_py._inputs.tables import check_rows, require_fitted
 from statrs_py._types import Array, Floats, Integers, Matrix
 from statrs_py.neighbors._distance import Metric, check_distance
@@ -20,7 +19,7 @@ from statrs_py.neighbors._kernel_means import (
     check_tolerance,
     require_density_under,
 )
-from statrs_py.neighbors._tree import BallTree, KDTree, suits_a_tree
+from statrs_py.neighbors._tree import BallTree, KDTree, kd_tree_accepts
 
 
 class KernelDensity(Estimator):
@@ -95,7 +94,7 @@ class KernelDensity(Estimator):
         require_density_under(distance)
         X = self._read(X, reset=True)
         self.bandwidth_ = self._choose_bandwidth(*X.shape)
-        tree = KDTree if algorithm != "ball_tree" and suits_a_tree(distance) else BallTree
+        tree = KDTree if algorithm != "ball_tree" and kd_tree_accepts(distance) else BallTree
         self.tree_ = tree(X, self.leaf_size, self.metric, sample_weight, **self.metric_params or {})
         return self
 
@@ -135,8 +134,7 @@ class KernelDensity(Estimator):
         return tags
 
     def _read(self, X: Matrix, *, reset: bool) -> Array:
-        rows = check_rows(self, X, reset=reset)
-        dense: Array = checked_csr("X", rows).toarray() if issparse(rows) else rows
+        dense: Array = densified("X", check_rows(self, X, reset=reset))
         return dense
 
     def _choose_bandwidth(self, n_rows: int, n_columns: int) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils import assert_all_finite
 
 from statrs_py._inputs.parameters import check_choice, check_real
-from statrs_py._statrs import pairs as _core
+from statrs_py._statrs import kernel_density as _core
 from statrs_py._types import Array, Floats
 from statrs_py.neighbors._chunks import Chunk, in_chunks
 from statrs_py.neighbors._distance import Distance
@@ -15,7 +15,7 @@ from statrs_py.neighbors._distance import Distance
 KERNELS = ("gaussian", "tophat", "epanechnikov", "exponential", "linear", "cosine")
 
 # The distances under which the core walks a tree. Under any other, every pair is measured.
-_ON_A_TREE = ("minkowski", "seuclidean", "haversine", "hamming", "mahalanobis")
+_BOUNDED_BY_BOXES = ("minkowski", "seuclidean", "haversine", "hamming", "mahalanobis")
 
 _VALUES_AT_ONCE = 1 << 19
 
@@ -76,11 +76,11 @@ class KernelMeans:
     def __init__(self, index: Any, distance: Distance, weights: Floats | None) -> None:
         require_density_under(distance)
         self._distance, self._mapper = distance, None
-        self._estimate: _core.Estimate | None = None
+        self._estimate: _core.DensityEstimate | None = None
         shares = None if weights is None else _shares(weights)
-        is_on_a_tree = distance.name in _ON_A_TREE
+        is_on_a_tree = distance.name in _BOUNDED_BY_BOXES
         if is_on_a_tree and distance.name != "mahalanobis" and (shares is None or shares.all()):
-            self._estimate = _core.Estimate(index, shares)
+            self._estimate = _core.DensityEstimate(index, shares)
             return
         points = index.rows()
         if shares is not None:
@@ -88,7 +88,9 @@ class KernelMeans:
         self._mapper = distance.mapper(points)
         images = self._images_of(points)
         if is_on_a_tree:
-            self._estimate = _core.Estimate(distance.index(images, "kd_tree", 1, None), shares)
+            self._estimate = _core.DensityEstimate(
+                distance.index(images, "kd_tree", 1, None), shares
+            )
         else:
             self._images = images
             self._shares = _shares(np.ones(len(images))) if shares is None else shares

@@ -6,7 +6,6 @@ With ``N(x)`` the k nearest rows to ``x``, and ``r(y)`` the distance from ``y`` 
     factor(x) = mean over y in N(x) of reach(x) / reach(y)
 """
 
-import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -19,6 +18,7 @@ from statrs_py._inputs.parameters import check_choice, check_flag, check_real
 from statrs_py._inputs.tables import require_fitted
 from statrs_py._statrs import neighbors as _core
 from statrs_py._types import Array, Floats, Integers, Matrix
+from statrs_py._warn import warn_caller
 from statrs_py.neighbors._base import KNeighborsMixin
 from statrs_py.neighbors._distance import Metric
 from statrs_py.neighbors._searcher import Lists
@@ -104,9 +104,9 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
         novelty = check_flag("novelty", self.novelty)
         self._fit_rows(X, k)
         if k > (n_rows := self.n_samples_fit_):
-            warnings.warn(
+            warn_caller(
                 f"X has only {n_rows} rows, so n_neighbors will be set to (n_samples - 1), not {k}",
-                stacklevel=3,
+                UserWarning,
             )
         self.n_neighbors_ = max(min(k, n_rows - 1), 1)
         lists = Lists(*self.kneighbors(n_neighbors=self.n_neighbors_))
@@ -116,11 +116,11 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
         self._densities = 1 / (reaches + self._padding)
         scores = self._scores(lists, reaches)
         if not novelty and reaches.min() == 0 and scores.min() < -_IMPLAUSIBLE_FACTOR:
-            warnings.warn(
+            warn_caller(
                 "Duplicate values are leading to incorrect results: a row beside more than "
                 "n_neighbors equal ones looks like an outlier. Raise n_neighbors, or drop the "
                 "duplicates",
-                stacklevel=3,
+                UserWarning,
             )
         self.negative_outlier_factor_ = scores = _in_precision(scores, self._searcher.dtype)
         self.offset_ = _USUAL_OFFSET if share is None else np.percentile(scores, 100 * share)

@@ -89,7 +89,7 @@ class KDTree(Persistent):
 
     def _check_metric(self, metric: Any, params: dict[str, Any]) -> Distance:
         distance = check_distance(metric, 2, params)
-        if not suits_a_tree(distance):
+        if not kd_tree_accepts(distance):
             raise ValueError(
                 f"a KDTree cannot search under metric={metric!r}: use BallTree or NearestNeighbors"
             )
@@ -98,7 +98,7 @@ class KDTree(Persistent):
     def _build(self, points: Array, distance: Distance, weights: Floats | None) -> None:
         self._index: Any = (
             distance.index(points, "kd_tree", 1, None)
-            if suits_a_tree(distance)
+            if kd_tree_accepts(distance)
             else _GeneralIndex(Searcher(points, distance, "auto", 1, None))
         )
         self._distance, self._dtype, self._n_samples = distance, points.dtype, len(points)
@@ -271,7 +271,7 @@ class BallTree(KDTree):
         return distance
 
 
-def suits_a_tree(distance: Distance) -> bool:
+def kd_tree_accepts(distance: Distance) -> bool:
     return distance.in_core and distance.name in TREE_NAMES
 
 

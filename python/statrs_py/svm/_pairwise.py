@@ -10,7 +10,7 @@ from statrs_py._base.kernel_model import Kernel
 from statrs_py._base.scoring import ClassifierMixin
 from statrs_py._base.state import State
 from statrs_py._inputs.labels import MOST_PAIRED_CLASSES, encode_labels, require_few_classes
-from statrs_py._inputs.parameters import check_choice, check_flag
+from statrs_py._inputs.parameters import check_choice, check_flag, unless_unset
 from statrs_py._inputs.weights import check_sample_weight, class_weights
 from statrs_py._statrs import svm as _core
 from statrs_py._stats.seeds import estimator_generator
@@ -31,13 +31,8 @@ class Examples(NamedTuple):
         return np.ones(len(self.codes)) if self.sample_weight is None else self.sample_weight
 
 
-def _is_unset(probability: Any) -> bool:
-    """Whether it is scikit-learn's default, which comes along with that model's parameters."""
-    return isinstance(probability, str) and probability == "deprecated"
-
-
 def _has_probabilities(model: "PairwiseClassifier") -> bool:
-    if _is_unset(model.probability) or not model.probability:
+    if not unless_unset(model.probability):
         raise AttributeError("predict_proba is not available when probability=False")
     return True
 
@@ -55,8 +50,7 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):
         """Sets the classes, and what is known of ``X``."""
         check_choice("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
         check_flag("break_ties", self.break_ties)
-        if not _is_unset(self.probability):
-            check_flag("probability", self.probability)
+        check_flag("probability", unless_unset(self.probability, False))
         X = self._check_training_input(X)
         n_rows = self.shape_fit_[0]
         sample_weight = check_sample_weight(sample_weight, n_rows)
@@ -70,7 +64,7 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):
         settings, codes = self._settings(), examples.codes
         bounds = multiplier_bounds(C, examples.weights, len(codes))
         calibration = None
-        if self.probability and not _is_unset(self.probability):
+        if unless_unset(self.probability):
             calibration = (examples.sample_weight_or_ones(), estimator_generator(self.random_state))
         solution = _core.classify(
             data, settings, len(self.classes_), codes, bounds, nu, calibration

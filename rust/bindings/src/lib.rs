@@ -17,6 +17,7 @@ pub mod table;
 // Families.
 mod distributions;
 mod hmm;
+mod kernel_density;
 mod linear;
 mod mcmc;
 mod montecarlo;
@@ -51,6 +52,7 @@ const SUBMODULES: &[(&str, Register)] = &[
     ("distributions", distributions::register),
     ("neighbors", neighbors::register),
     ("pairs", pairs::register),
+    ("kernel_density", kernel_density::register),
     ("svm", svm::register),
 ];
 

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OrdinalEncoder
 
+from statrs_py._base.export.common import agree, copy_attributes, inexact, unfitted_twin
 from statrs_py._base.export.tables import plain_levels
-from statrs_py._base.export.twins import agree, copy_attributes, inexact, unfitted_twin
 from statrs_py._types import Floats
 
 # So wide that a column's term is the same constant in every class, and still within float32.

@@ -14,8 +14,8 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from statrs_py._base.export import bayes, kernel_machines, linear, neighbours, tables
-from statrs_py._base.export.twins import inexact, unfitted_twin
+from statrs_py._base.export import bayes, kernel_machines, linear, neighbors, tables
+from statrs_py._base.export.common import inexact, unfitted_twin
 from statrs_py._base.state import Persistent
 from statrs_py.linear_model import LogisticRegression
 from statrs_py.preprocessing import TableEncoder
@@ -33,16 +33,16 @@ _FAMILIES: list[tuple[str, str, Converter]] = [
     ("naive_bayes", "ComplementNB", bayes.complement),
     ("naive_bayes", "BernoulliNB", bayes.bernoulli),
     ("naive_bayes", "CategoricalNB", bayes.categorical),
-    ("neighbors", "NearestNeighbors KNeighborsClassifierCV", neighbours.searcher),
-    ("neighbors", "KNeighborsClassifier RadiusNeighborsClassifier", neighbours.searcher),
-    ("neighbors", "KNeighborsRegressor RadiusNeighborsRegressor", neighbours.searcher),
-    ("neighbors", "KNeighborsTransformer RadiusNeighborsTransformer", neighbours.searcher),
-    ("neighbors", "LocalOutlierFactor", neighbours.outlier_factor),
-    ("neighbors", "NearestCentroid", neighbours.centroids),
-    ("neighbors", "KernelDensity", neighbours.density),
-    ("impute", "KNNImputer", neighbours.imputer),
-    ("neighbors", "KDTree BallTree", neighbours.tree),
-    ("spatial", "KDTree cKDTree", neighbours.spatial_tree),
+    ("neighbors", "NearestNeighbors KNeighborsClassifierCV", neighbors.searcher),
+    ("neighbors", "KNeighborsClassifier RadiusNeighborsClassifier", neighbors.searcher),
+    ("neighbors", "KNeighborsRegressor RadiusNeighborsRegressor", neighbors.searcher),
+    ("neighbors", "KNeighborsTransformer RadiusNeighborsTransformer", neighbors.searcher),
+    ("neighbors", "LocalOutlierFactor", neighbors.outlier_factor),
+    ("neighbors", "NearestCentroid", neighbors.centroids),
+    ("neighbors", "KernelDensity", neighbors.density),
+    ("impute", "KNNImputer", neighbors.imputer),
+    ("neighbors", "KDTree BallTree", neighbors.tree),
+    ("spatial", "KDTree cKDTree", neighbors.spatial_tree),
     ("preprocessing", "TableEncoder", tables.table_encoder),
 ]
 CONVERTERS = {

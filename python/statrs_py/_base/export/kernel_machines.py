@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_matrix, issparse
 from sklearn.base import is_classifier, is_regressor
 
-from statrs_py._base.export.twins import (
+from statrs_py._base.export.common import (
     agree,
     copy_attributes,
     inexact,

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from statrs_py._base.export.twins import copy_attributes, parameters_of, unfitted_twin
+from statrs_py._base.export.common import copy_attributes, parameters_of, unfitted_twin
 from statrs_py._base.linear_classifier import dense_coefficients
 
 

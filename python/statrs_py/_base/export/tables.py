@@ -15,7 +15,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
-from statrs_py._base.export.twins import copy_attributes, inexact
+from statrs_py._base.export.common import copy_attributes, inexact
 from statrs_py._types import Array, Floats, Integers
 
 _NO_OUTPUT = -1

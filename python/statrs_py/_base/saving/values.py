@@ -142,6 +142,8 @@ def _take_apart(value: Any, where: str) -> tuple[str, Any]:
         return "period", [value.ordinal, value.freqstr]
     if is_from("pandas", value, "Timedelta"):
         return "duration", value.to_timedelta64()
+    if kind.__name__ == "NAType":
+        return "missing", None
     if is_splitter(value):
         return "splitter", splitter_parts(value)
     what = "a function" if callable(value) else f"of type {kind.__name__}"
@@ -261,5 +263,6 @@ _PUT_TOGETHER: dict[str, Callable[[Any], Any]] = {
     "period": lambda parts: _pandas().Period(ordinal=parts[0], freq=parts[1]),
     "duration": lambda span: _pandas().Timedelta(span),
     "timestamp": _timestamp,
+    "missing": lambda _: _pandas().NA,
     "splitter": build_splitter,
 }

@@ -1,6 +1,6 @@
 //! Exact nearest neighbours, by filter and refine.
 //!
-//! A distance has one definition, in `pair`. Each path (`tree`, `screen`, `scan`, `sparse`) only
+//! A distance has one definition, in `distance`. Each path (`tree`, `screen`, `scan`, `sparse`) only
 //! *estimates* distances, within the bounds of `filter`; `collect` keeps every row that could still
 //! be a neighbour, and has those measured. So all paths return the same bits.
 //!
@@ -15,6 +15,7 @@ mod batch;
 mod choose;
 mod collect;
 pub mod density;
+mod distance;
 pub mod donors;
 mod duplicates;
 mod filter;
@@ -25,7 +26,6 @@ mod index;
 mod metric;
 mod missing;
 mod order;
-mod pair;
 pub mod pairs;
 mod precomputed;
 mod ragged;

@@ -6,9 +6,9 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::collect::{Collector, Neighbor};
+use super::distance::Pair;
 use super::filter::{BLOCK, Norm, first};
 use super::metric::{Metric, is_whole_power};
-use super::pair::Pair;
 use super::search::{Emit, Search};
 use crate::memory::{Buffer, collect};
 use crate::runtime::blocks;

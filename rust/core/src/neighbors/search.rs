@@ -5,11 +5,11 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::collect::{Collector, Neighbor};
+use super::distance::Pair;
 use super::duplicates::Duplicates;
 use super::filter::Filter;
 use super::fingerprints::Fingerprints;
 use super::metric::{Kind, load_row};
-use super::pair::Pair;
 use crate::data::{Matrix, Row, Rows};
 use crate::memory::filled;
 use crate::simd::prefetch;

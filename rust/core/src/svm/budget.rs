@@ -5,6 +5,8 @@
 //! their difference is the constraint's Lagrange multiplier, which plays the part of `ε`: under it,
 //! the slopes and the gap are those of the problem with one constraint.
 
+use super::extremes::Extremes;
+
 /// A smaller share of a budget is rounding.
 const ROUNDING: f64 = 1e-13;
 
@@ -64,34 +66,6 @@ impl Budget {
             Self::Exact => epsilon,
             Self::AtMost { .. } if self.is_spent() => epsilon.max(0.0),
             Self::AtMost { .. } => 0.0,
-        }
-    }
-}
-
-/// Of some multipliers: the largest slope for rising, and the least for falling.
-#[derive(Clone, Copy)]
-pub(super) struct Extremes {
-    pub top: f64,
-    pub bottom: f64,
-}
-
-impl Extremes {
-    /// Negative if no pair violates the optimality conditions.
-    pub fn gap(self) -> f64 {
-        self.top - self.bottom
-    }
-
-    pub fn join(self, other: Self) -> Self {
-        Self { top: self.top.max(other.top), bottom: self.bottom.min(other.bottom) }
-    }
-
-    /// The middle of the levels that they allow. None if no multiplier can move.
-    pub fn level(self) -> Option<f64> {
-        match (self.top.is_finite(), self.bottom.is_finite()) {
-            (true, true) => Some((self.top + self.bottom) / 2.0),
-            (true, false) => Some(self.top),
-            (false, true) => Some(self.bottom),
-            (false, false) => None,
         }
     }
 }

@@ -32,6 +32,7 @@ mod calibration;
 mod classify;
 mod coupling;
 mod decomposition;
+mod extremes;
 mod few_points;
 mod held_out;
 mod machine;

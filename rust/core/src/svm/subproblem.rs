@@ -4,7 +4,7 @@
 //! at the speed of a matrix product, yet few that are never needed.
 
 use super::active_set;
-use super::budget::Extremes;
+use super::extremes::Extremes;
 use super::working_set::{Effort, WorkingSet};
 use crate::memory::collect;
 use crate::simd::Real;

@@ -1,6 +1,7 @@
 //! The multipliers of a problem, or of the part of it that is being worked on.
 
-use super::budget::{Budget, Extremes};
+use super::budget::Budget;
+use super::extremes::Extremes;
 use crate::memory::{collect, copied, filled, resize, zeros};
 use crate::{Result, dispatch};
 

@@ -5,7 +5,8 @@
 
 use fearless_simd::prelude::*;
 
-use super::budget::{Budget, Extremes};
+use super::budget::Budget;
+use super::extremes::Extremes;
 use super::selection::{Selector, Side};
 use super::variables::{Variables, pick};
 use crate::kernels::{Gram, RowCache, padded};

@@ -205,7 +205,7 @@ fn sum_panel<S: Simd>(simd: S, walk: &Walk, queries: &[Column]) -> Result<Column
         );
         profile.to_arguments(simd, &mut nearby);
         let weights = homes.map(|home| shares.at_position[home * LANES]);
-        sums.expect(nearby[0], f64x8::load_array(simd, weights));
+        sums.anticipate(nearby[0], f64x8::load_array(simd, weights));
     }
     let mut values = [[f64x8::splat(simd, 0.0); LANES]; CELL / LANES];
     // For each lane, the node after the last subtree that it has settled.

@@ -45,7 +45,7 @@ impl<'a, S: Simd> Sums<'a, S> {
 
     /// Takes note of a term that is still to be added. The larger it is, the more can be settled.
     #[inline(always)]
-    pub fn expect(&mut self, argument: f64x8<S>, weight: f64x8<S>) {
+    pub fn anticipate(&mut self, argument: f64x8<S>, weight: f64x8<S>) {
         self.lower_shift(argument);
         self.known = weight * self.profile.value(argument, self.shift);
         self.log_known = ln(weight) - argument;

@@ -12,8 +12,8 @@ use fearless_simd_macros::simd;
 
 use super::join::{Join, Limits};
 use crate::memory::{collect, copied, filled, resize, zeros};
+use crate::neighbors::distance::Pair;
 use crate::neighbors::filter::first;
-use crate::neighbors::pair::Pair;
 use crate::neighbors::tree::boxes::{BoxNode, BoxTree, CELL, LANES, Weights};
 use crate::{Context, Result, dispatch, ensure};
 

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use crate::data::{Matrix, Row, Rows};
 use crate::memory::{filled, reserve};
+use crate::neighbors::distance::{Pair, SparseRow};
 use crate::neighbors::filter::{BLOCK, Filter, Norm};
 use crate::neighbors::metric::{Kind, normalise};
-use crate::neighbors::pair::{Pair, SparseRow};
 use crate::simd::Real;
 use crate::{Context, Result, ensure, with_rows};
 

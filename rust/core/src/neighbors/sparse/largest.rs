@@ -11,8 +11,8 @@ use super::inverted::{Entries, InvertedIndex};
 use crate::Result;
 use crate::memory::{filled, reserve};
 use crate::neighbors::collect::Neighbor;
+use crate::neighbors::distance::Pair;
 use crate::neighbors::metric::Kind;
-use crate::neighbors::pair::Pair;
 use crate::neighbors::search::{Emit, Search};
 
 /// What a row has in common with the query.

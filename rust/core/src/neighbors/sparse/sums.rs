@@ -17,9 +17,9 @@ use fearless_simd::prelude::*;
 use super::inverted::{Entries, InvertedIndex, embed};
 use crate::memory::filled;
 use crate::neighbors::collect::{Collector, Measure, Neighbor};
+use crate::neighbors::distance::Pair;
 use crate::neighbors::filter::{BLOCK, Norm, Slack, first, load};
 use crate::neighbors::metric::{Kind, power};
-use crate::neighbors::pair::Pair;
 use crate::neighbors::search::{Emit, Search};
 use crate::{Result, dispatch};
 

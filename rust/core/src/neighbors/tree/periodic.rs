@@ -15,8 +15,8 @@ use super::ruler::Ruler;
 use crate::data::{Dense, Matrix};
 use crate::memory::{collect, extend, push};
 use crate::neighbors::collect::{Collector, Measure, Neighbor};
+use crate::neighbors::distance::Pair;
 use crate::neighbors::filter::{BLOCK, first};
-use crate::neighbors::pair::Pair;
 use crate::neighbors::search::{Emit, Search};
 use crate::{Result, dispatch, ensure};
 
@@ -32,7 +32,8 @@ pub fn check_box(name: &str, periods: &[f64], extents: &[Extent]) -> Result<()> 
         ensure!(
             period == 0.0 || (low >= 0.0 && high < period),
             "{name} must lie in the periodic box, but column {column} has {:?}, outside \
-             [0, {period:?}): wrap the points into the box first",
+             [0, {period:?}): wrap the points with `x % boxsize % boxsize`, twice because \
+             a tiny negative value first rounds up to the side",
             if low < 0.0 { low } else { high }
         );
     }

@@ -10,9 +10,9 @@ use fearless_simd_macros::simd;
 
 use super::boxes::{Column, LANES};
 use super::layout::Extent;
+use crate::neighbors::distance::Pair;
 use crate::neighbors::filter::Norm;
 use crate::neighbors::metric::power;
-use crate::neighbors::pair::Pair;
 
 #[derive(Clone, Copy)]
 pub struct Ruler<'a> {

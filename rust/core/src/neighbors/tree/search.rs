@@ -8,7 +8,7 @@ use super::layout::Tree;
 use super::packet::{self, LANES, Packet};
 use super::router::Router;
 use crate::neighbors::collect::{Measure, Neighbor, best};
-use crate::neighbors::pair::Pair;
+use crate::neighbors::distance::Pair;
 use crate::neighbors::search::{Emit, Search};
 use crate::simd::{Real, prefetch};
 use crate::{Result, dispatch};

@@ -2,6 +2,8 @@
 
 import copy
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from scipy.sparse import csr_matrix, issparse
 from sklearn import neighbors
 from sklearn.metrics.pairwise import nan_euclidean_distances
 
-from statrs_py._base.export.twins import (
+from statrs_py._base.export.common import (
     agree,
     copy_attributes,
     inexact,
@@ -17,7 +19,7 @@ from statrs_py._base.export.twins import (
     unfitted_twin,
     unnamed,
 )
-from statrs_py._types import Array, Floats, Matrix
+from statrs_py._types import Floats, Matrix
 
 # The distances to so many neighbours are compared.
 _PROBED_NEIGHBORS = 8
@@ -75,10 +77,14 @@ def centroids(model: Any, peer: type) -> Any:
 
 
 def imputer(model: Any, peer: type) -> Any:
-    rows = model._get_state()["points"].astype(np.float64)
+    rows, marker = model._get_state()["points"], model._marker()
+    if abs(float(rows.dtype.type(marker)) - marker) > 0:
+        cause = f"it overlooks missing_values={marker} once float32 has rounded it. Use NaN instead"
+        raise inexact(model, cause)
+    rows = rows.astype(np.float64)
     if not callable(model.metric):
         _require_near_origin(model, rows)
-    twin = unfitted_twin(model, peer, missing_values=model._marker())
+    twin = unfitted_twin(model, peer, missing_values=marker)
     twin.fit(np.where(np.isnan(rows), twin.missing_values, rows))
     return _same_output(model, copy_attributes(model, twin))
 
@@ -98,11 +104,9 @@ def density(model: Any, peer: type) -> Any:
     rows, weights = np.array(model.tree_.data, dtype=np.float64), model.tree_.sample_weight
     if weights is not None:
         rows, weights = rows[weights > 0], weights[weights > 0]
-    twin = unfitted_twin(model, peer, bandwidth=model.bandwidth_)
-    try:
+    twin = unfitted_twin(model, peer, bandwidth=model.bandwidth_, algorithm="auto")
+    with _metric_may_be_refused(model):
         twin.fit(rows, sample_weight=weights)
-    except (TypeError, ValueError) as error:
-        raise inexact(model, f"its tree refuses this metric ({error})") from None
     queries = rows[probed(len(rows))]
     ours, theirs = (
         unnamed(each).set_params(atol=0, rtol=0).score_samples(queries) for each in (model, twin)
@@ -116,27 +120,21 @@ def density(model: Any, peer: type) -> Any:
 
 def tree(model: Any, peer: type) -> Any:
     metric, options = model._distance.describe()
-    return _build_tree(model, peer, model.data, metric, options, model.sample_weight)
+    options = {name: copy.deepcopy(value) for name, value in options.items() if value is not None}
+    rows, weights = np.array(model.data, dtype=np.float64), model.sample_weight
+    weights = None if weights is None else np.array(weights, dtype=np.float64)
+    with _metric_may_be_refused(model):
+        return peer(rows, metric=metric, sample_weight=weights, **options)
 
 
 def spatial_tree(model: Any, peer: type) -> Any:
     return peer(np.array(model.data), model.leafsize, boxsize=model.boxsize)
 
 
-def _build_tree(
-    model: Any,
-    peer: type,
-    rows: Array,
-    metric: Any,
-    options: dict[str, Any],
-    weights: Floats | None,
-) -> Any:
-    options = {name: copy.deepcopy(value) for name, value in options.items() if value is not None}
-    weights = None if weights is None else np.array(weights, dtype=np.float64)
+@contextmanager
+def _metric_may_be_refused(model: Any) -> Iterator[None]:
     try:
-        return peer(
-            np.array(rows, dtype=np.float64), metric=metric, sample_weight=weights, **options
-        )
+        yield
     except (TypeError, ValueError) as error:
         raise inexact(model, f"its tree refuses this metric ({error})") from None
 
@@ -169,6 +167,8 @@ def _choose_algorithm(model: Any, rows: Matrix, settings: dict[str, Any]) -> str
         ours = model._searcher.nearest(queries, k, None, None).distances
     scale = ours[np.isfinite(ours)].max(initial=0) or 1.0
     cause = _FAR_FROM_ORIGIN
+    if settings["metric"] == "braycurtis":
+        cause = 'it defines "braycurtis" otherwise on negative values'
     for algorithm in ("auto", "ball_tree"):
         search = neighbors.NearestNeighbors(algorithm=algorithm, **settings)
         try:

@@ -9,6 +9,7 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from statrs_py._base.estimator import Estimator, atomic
 from statrs_py._base.state import State
+from statrs_py._inputs.frames import describe_column
 from statrs_py._inputs.parameters import check_choice, check_flag, check_integer
 from statrs_py._inputs.sparse import densified
 from statrs_py._inputs.tables import check_floats, require_fitted
@@ -181,9 +182,10 @@ class KNNImputer(TransformerMixin, Estimator):
         is_missing: Array = np.isnan(X) if np.isnan(marker) else np.equal(X, marker)
         if not (is_valid := is_missing | np.isfinite(X)).all():
             row, column = np.unravel_index(is_valid.argmin(), X.shape)
+            place = describe_column("X", getattr(self, "feature_names_in_", None), int(column))
             raise ValueError(
-                f"X contains {'NaN' if np.isnan(X[row, column]) else 'infinity'} at row {row}, "
-                f"column {column}, but missing_values is {self.missing_values!r}"
+                f"{place} contains {'NaN' if np.isnan(X[row, column]) else 'infinity'} at row "
+                f"{row}, but this KNNImputer has missing_values={self.missing_values!r}"
             )
         return is_missing
 

@@ -153,8 +153,8 @@ class NuSVC(PairwiseClassifier):
     --------
     >>> from statrs_py.svm import NuSVC
     >>> model = NuSVC(nu=0.5, kernel="linear").fit([[0], [1], [3], [4]], [0, 0, 1, 1])
-    >>> model.decision_function([[1], [3]])
-    array([-1.,  1.])
+    >>> model.predict([[1.9], [2.1]])
+    array([0, 1])
     """
 
     def __init__(

@@ -72,7 +72,7 @@ pub fn fit_paths(
 ) -> Result<Vec<Path>> {
     // A fold's copy would name the wrong row.
     x.check_finite(context, "X")?;
-    folds.iter().try_for_each(|fold| fold.check(x))?;
+    folds.iter().try_for_each(|fold| fold.check(x, out.len_of(Axis(2))))?;
     let Some(basis) = shared_basis(context, x, folds, grid)? else {
         return walk_all(context, x, folds, grid, out);
     };
@@ -149,14 +149,23 @@ fn walk_all(
     })
 }
 
+fn count_outputs(n_classes: usize) -> usize {
+    if n_classes == 2 { 1 } else { n_classes }
+}
+
 impl Fold<'_> {
-    fn check(self, x: Matrix) -> Result<()> {
+    fn check(self, x: Matrix, room_for_outputs: usize) -> Result<()> {
         let Self { rows, labels, weights, .. } = self;
         ensure!(
             rows.iter().all(|&row| (row as usize) < x.n_rows())
                 && labels.len() == rows.len()
                 && weights.is_none_or(|weights| weights.len() == rows.len()),
             "a fold must list rows of X, and one label and weight for each"
+        );
+        ensure!(
+            count_outputs(self.n_classes) <= room_for_outputs,
+            "a fold has {} classes, too many for {room_for_outputs} outputs",
+            self.n_classes
         );
         Ok(())
     }
@@ -228,7 +237,7 @@ impl Walk<'_> {
                 (self.count)();
             })?;
         }
-        let (n_outputs, mut trail) = (if n_classes == 2 { 1 } else { n_classes }, None);
+        let (n_outputs, mut trail) = (count_outputs(n_classes), None);
         let (n_cols, mut intercepts) = (examples.x.n_cols(), zeros_array(n_outputs)?);
         for (number, index) in self.order.iter().enumerate().skip(n_done) {
             let last =

@@ -13,6 +13,12 @@ from benchmarks.row import OURS, Row
 
 CALLS = 10_000
 
+SCIPY_ORDER = {
+    "TruncatedNormal": lambda mean, sd, low, high: (low, high),
+    "VonMises": lambda mu, kappa: (kappa, mu),
+    "Hypergeometric": lambda good, bad, drawn: (good + bad, good, drawn),
+}
+
 
 def law(name):
     return getattr(importlib.import_module("statrs_py.distributions"), name)
@@ -35,14 +41,10 @@ def ours(name, size):
 def generator_peers(method, size, arguments):
     """MKL and NumPy, whose methods have the same names."""
 
-    def peer(make_generator):
-        def prepare(parameters):
-            draw = getattr(make_generator(), method)
-            return lambda: draw(*arguments(*parameters), size=size)
+    def draw(generator, size, *parameters):
+        return getattr(generator, method)(*arguments(*parameters), size=size)
 
-        return prepare
-
-    return {"mkl_random": peer(mkl_generator), "NumPy": peer(lambda: np.random.default_rng(1))}
+    return by_hand(size, draw)
 
 
 def guide_table(probabilities, size):
@@ -75,6 +77,44 @@ def numerical_inverse(size):
         return lambda: inverse.rvs(size)
 
     return {"NumericalInversePolynomial": prepare}
+
+
+def scipy_draws(name, size):
+    def prepare(parameters):
+        from scipy import stats
+
+        frozen, rng = getattr(stats, name)(*parameters), np.random.default_rng(2)
+        return lambda: frozen.rvs(size, random_state=rng)
+
+    return {"SciPy": prepare}
+
+
+def by_hand(size, formula):
+    """MKL and NumPy, drawing by ``formula(generator, size, *parameters)``."""
+
+    def peer(make_generator):
+        def prepare(parameters):
+            generator = make_generator()
+            return lambda: formula(generator, size, *parameters)
+
+        return prepare
+
+    return {"mkl_random": peer(mkl_generator), "NumPy": peer(lambda: np.random.default_rng(1))}
+
+
+def inverse_gamma(generator, size, shape):
+    return 1 / generator.standard_gamma(shape, size)
+
+
+def pareto(generator, size, a):
+    return 1 + generator.pareto(a, size)
+
+
+def hypergeometric_table(size):
+    def probabilities(stats, good, bad, drawn):
+        return stats.hypergeom.pmf(np.arange(drawn + 1), good + bad, good, drawn)
+
+    return guide_table(probabilities, size)
 
 
 def shares_below(name):
@@ -146,7 +186,8 @@ def varying(name, shown, method, *ranges):
     """A draw for each of 1e6 sets of parameters, uniform on their ranges."""
 
     def parameters(rng):
-        return [rng.uniform(*r, 10**6) if isinstance(r, tuple) else r for r in ranges]
+        draw = rng.integers if name == "Hypergeometric" else rng.uniform
+        return [draw(*r, 10**6) if isinstance(r, tuple) else r for r in ranges]
 
     peers = generator_peers(method, 10**6, lambda *given: given)
     if method != "poisson":
@@ -218,8 +259,7 @@ def function(name, peer, method, shown, parameters, size):
     def with_scipy(data):
         from scipy import stats
 
-        # SciPy takes the truncated normal's ends first.
-        values = data[1][2:] if name == "TruncatedNormal" else data[1]
+        values = SCIPY_ORDER.get(name, lambda *given: given)(*data[1])
         return lambda: getattr(getattr(stats, peer), method)(data[0], *values)
 
     count = f"1e{round(math.log10(size))} values" if size else "one value"
@@ -259,6 +299,14 @@ ROWS = [
     fixed("Cauchy", (), "standard_cauchy", MIDDLE),
     fixed("Laplace", (0, 1), "laplace", MIDDLE),
     fixed("Weibull", (1.5,), "weibull", MIDDLE),
+    fixed("InverseGamma", (3,), None, MIDDLE, peers=by_hand(MIDDLE, inverse_gamma)),
+    fixed("F", (5, 20), "f", MIDDLE),
+    fixed("Pareto", (3,), None, MIDDLE, peers=by_hand(MIDDLE, pareto)),
+    fixed(
+        "GeneralizedExtremeValue", (-0.1,), None, MIDDLE, peers=scipy_draws("genextreme", MIDDLE)
+    ),
+    fixed("VonMises", (0, 2), "vonmises", MIDDLE),
+    fixed("VonMises", (0, 0.5), "vonmises", SMALL),
     fixed("Bernoulli", (0.3,), "binomial", MIDDLE, arguments=lambda p: (1, p)),
     fixed("Binomial", (10, 0.5), "binomial", LARGE, peers=binomial_table(LARGE)),
     fixed("Binomial", (1000, 0.3), "binomial", SMALL, peers=binomial_table(SMALL)),
@@ -268,6 +316,14 @@ ROWS = [
     fixed("Poisson", (10**8,), "poisson", MIDDLE),
     fixed("Geometric", (0.2,), "geometric", MIDDLE),
     fixed("NegativeBinomial", (5, 0.3), "negative_binomial", MIDDLE),
+    fixed(
+        "Hypergeometric",
+        (70, 130, 50),
+        "hypergeometric",
+        MIDDLE,
+        peers=hypergeometric_table(MIDDLE),
+    ),
+    fixed("Hypergeometric", (10**8, 10**8, 10**7), "hypergeometric", SMALL),
     draws(
         "Categorical",
         "1000 categories",
@@ -288,6 +344,8 @@ ROWS = [
     varying("Gamma", "0.1..5", "gamma", (0.1, 5)),
     varying("Poisson", "0..50", "poisson", (0, 50)),
     varying("Binomial", "100, 0..1", "binomial", 100, (0, 1)),
+    varying("VonMises", "0, 0..20", "vonmises", 0, (0, 20)),
+    varying("Hypergeometric", "1..500, 500, 200", "hypergeometric", (1, 500), 500, 200),
     fixed("Normal", (0, 1), "normal", 10**3, work=FEW),
     fixed("Gamma", (2.5,), "gamma", 10**3, work=FEW),
     fixed("Poisson", (1000,), "poisson", 10**4, work=FEW),
@@ -310,4 +368,9 @@ ROWS = [
     function("StudentT", "t", "logpdf", "1..50", spread((1, 50)), SMALL),
     function("Poisson", "poisson", "logpmf", "0..50", spread((0, 50)), SMALL),
     function("Poisson", "poisson", "cdf", "0..50", spread((0, 50)), SMALL),
+    function("Normal", "norm", "logcdf", "0, 1", (0, 1), MIDDLE),
+    function("Gamma", "gamma", "logsf", "2.5", (2.5,), SMALL),
+    function("F", "f", "sf", "5, 20", (5, 20), SMALL),
+    function("VonMises", "vonmises", "cdf", "0, 2", (0, 2), SMALL),
+    function("Hypergeometric", "hypergeom", "sf", "700, 1300, 500", (700, 1300, 500), 100),
 ]

@@ -80,6 +80,22 @@ def test_any_truncated_normal(mean, sd, low, width, q):
     assert_allclose(law.var(), exact[1], rtol=1e-12)
 
 
+@given(scales(-2, 6), scales(-2, 6), scales(-200, -0.1))
+def test_any_f(dfnum, dfden, q):
+    check_continuous("F", (dfnum, dfden), np.array([q]))
+
+
+@given(st.floats(-3, 3), scales(-3, 5), scales(-40, -0.1))
+def test_any_von_mises(mu, kappa, q):
+    check_continuous("VonMises", (mu, kappa), np.array([q]))
+
+
+@given(scales(0, 9), scales(0, 4), st.floats(0, 1), st.booleans(), scales(-200, -0.1))
+def test_any_hypergeometric(many, few, share, mirrored, q):
+    kinds = (int(many), int(few)) if mirrored else (int(few), int(many))
+    check_discrete("Hypergeometric", (*kinds, int(share * sum(kinds))), np.array([q]))
+
+
 @given(scales(0, 7), scales(-8, -0.001), st.booleans(), scales(-200, -0.1))
 def test_any_binomial(n, p, mirrored, q):
     check_discrete("Binomial", (int(n), 1 - p if mirrored else p), np.array([q]))
@@ -119,10 +135,14 @@ def test_quantiles_invert_the_tails_at_their_steps(name, parameters, copies):
     assert_array_equal(law.isf(law.sf(k)), k)
 
 
-@pytest.mark.parametrize(("name", "count"), [("Gamma", 1), ("Beta", 2), ("StudentT", 1)])
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [("Gamma", 1), ("Beta", 2), ("StudentT", 1), ("InverseGamma", 1), ("F", 2), ("Pareto", 2)],
+)
 @pytest.mark.parametrize("decades", [2, 8, 300])
 def test_quantiles_invert_the_tails_at_any_shapes(name, count, decades):
     rng = np.random.default_rng(0)
+    decades = min(decades, 100) if name == "F" else decades
     shapes = 10 ** rng.uniform(-decades, decades, (count, 3000))
     law, q = make(name, shapes), 10 ** -(10 ** rng.uniform(-0.6, 2.4, 3000))
     for quantile, tail, sign in (law.ppf, law.cdf, 1), (law.isf, law.sf, -1):
@@ -137,7 +157,7 @@ def test_quantiles_invert_the_tails_at_any_shapes(name, count, decades):
 def test_a_value_does_not_depend_on_the_others(name, parameters):
     law, q = make(name, parameters), np.random.default_rng(0).random(300) ** 3
     many, x = make(name, [np.full(q.size, value) for value in parameters]), law.ppf(q)
-    for method in "ppf", "isf", "cdf", "sf", "pmf" if name in DISCRETE else "pdf":
+    for method in "ppf", "isf", "cdf", "sf", "logsf", "pmf" if name in DISCRETE else "pdf":
         points = q if method in ("ppf", "isf") else x
         together = getattr(law, method)(points)
         assert_array_equal(getattr(many, method)(points), together)
@@ -150,6 +170,17 @@ def test_exact_ties_are_kept():
     quarter = [Fraction(comb(12, k) * 3 ** (12 - k), 4**12) for k in range(13)]
     assert_array_equal(d.Binomial(12, 0.25).ppf(np.cumsum(quarter)), np.arange(13))
     assert_array_equal(d.Geometric(0.5).ppf(1 - 0.5 ** np.arange(1, 40)), np.arange(1, 40))
+
+
+def test_ties_without_replacement_are_kept():
+    ways = np.cumsum([comb(9, k) * comb(14, 8 - k) for k in range(9)])
+    assert_array_equal(d.Hypergeometric(9, 14, 8).cdf(np.arange(9)), ways / ways[-1])
+    assert_array_equal(d.Hypergeometric([500, 301], [500, 701], [301, 501]).cdf(150), 0.5)
+
+
+def test_a_von_mises_density_repeats_every_turn():
+    x = np.array([-1e4, -7, 0, 3.2, 20])
+    assert_allclose(d.VonMises(3, 2).logpdf(x), stats.vonmises(2, 3).logpdf(x), rtol=1e-14)
 
 
 def test_far_quantiles_of_counts():
@@ -180,6 +211,14 @@ def test_far_quantiles_of_counts():
         (d.TruncatedNormal(0, 1, -inf, 7), -inf, 7),
         (d.Gamma(2), 0, inf),
         (d.StudentT(3), -inf, inf),
+        (d.Pareto(2, 3), 3, inf),
+        (d.GeneralizedExtremeValue(0.5, 1, 2), -inf, 5),
+        (d.GeneralizedExtremeValue(-0.5, 1, 2), -3, inf),
+        (d.VonMises(1, 2), 1 - np.pi, 1 + np.pi),
+        (d.Hypergeometric(5, 3, 7), 4, 5),
+        (d.Hypergeometric(5, 0, 2), 2, 2),
+        (d.Hypergeometric(5, 3, 8), 5, 5),
+        (d.Hypergeometric(0, 0, 0), 0, 0),
     ],
     ids=repr,
 )
@@ -202,11 +241,15 @@ def test_points_outside_the_support(name, parameters):
     x = np.array([-inf, low - 1 - abs(low), inf, high + 1 + abs(high), np.nan])
     assert_array_equal(law.cdf(x), [0, 0, 1, 1, np.nan])
     assert_array_equal(law.sf(x), [1, 1, 0, 0, np.nan])
+    assert_array_equal(law.logcdf(x), [-inf, -inf, 0, 0, np.nan])
+    assert_array_equal(law.logsf(x), [0, 0, -inf, -inf, np.nan])
     density, log_density = (law.pmf, law.logpmf) if name in DISCRETE else (law.pdf, law.logpdf)
-    assert_array_equal(density(x), [0, 0, 0, 0, np.nan])
-    assert_array_equal(log_density(x), [-inf, -inf, -inf, -inf, np.nan])
+    if name != "VonMises":
+        assert_array_equal(density(x), [0, 0, 0, 0, np.nan])
+        assert_array_equal(log_density(x), [-inf, -inf, -inf, -inf, np.nan])
     edges = [low, high, 0, 5e-324, -1.7e308, 1.7e308]
     assert not np.isnan([law.cdf(edges), law.sf(edges), log_density(edges)]).any()
+    assert np.all(np.array([law.logcdf(edges), law.logsf(edges)]) <= 0)
 
 
 def test_between_the_counts():
@@ -271,6 +314,16 @@ def test_densities_at_the_ends():
         (d.Beta(2, 3), stats.beta(2, 3)),
         (d.ChiSquared(3), stats.chi2(3)),
         (d.StudentT([1.5, 5]), stats.t([1.5, 5])),
+        (d.StudentT(5, 2, 3), stats.t(5, 2, 3)),
+        (d.InverseGamma([0.5, 1.5, 30], 2), stats.invgamma([0.5, 1.5, 30], scale=2)),
+        (d.F(3, [1, 3, 40]), stats.f(3, [1, 3, 40])),
+        (d.Pareto([0.5, 1.5, 4], 2), stats.pareto([0.5, 1.5, 4], scale=2)),
+        (
+            d.GeneralizedExtremeValue([-0.3, 0, 0.04, 2], 1, 2),
+            stats.genextreme(np.array([-0.3, 0, 0.04, 2]), 1, 2),
+        ),
+        (d.VonMises(2, 3), stats.vonmises(3, 2)),
+        (d.Hypergeometric(7, 13, 12), stats.hypergeom(20, 7, 12)),
         (d.Cauchy(1, 2), stats.cauchy(1, 2)),
         (d.Laplace(1, 2), stats.laplace(1, 2)),
         (d.Weibull([0.5, 30], 2), stats.weibull_min([0.5, 30], scale=2)),
@@ -285,7 +338,10 @@ def test_densities_at_the_ends():
 )
 def test_conventions_and_moments_are_those_of_scipy(law, peer):
     assert_allclose([law.mean(), law.var(), law.std()], [peer.mean(), peer.var(), peer.std()])
+    assert_allclose([law.median(), law.entropy()], [peer.median(), peer.entropy()])
+    assert_allclose(law.interval(0.9), peer.interval(0.9))
     x = law.ppf(0.7)
+    assert_allclose([law.logcdf(x), law.logsf(x)], [peer.logcdf(x), peer.logsf(x)])
     assert_allclose([x, law.cdf(x), law.sf(x)], [peer.ppf(0.7), peer.cdf(x), peer.sf(x)])
     density = "pmf" if isinstance(law, d.Discrete) else "pdf"
     assert_allclose(getattr(law, density)(x), getattr(peer, density)(x))

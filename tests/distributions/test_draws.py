@@ -98,6 +98,11 @@ def test_a_binomial_inverts_its_uniforms_or_normals(n, p, seed):
     assert_array_equal(d.Binomial(n, np.full(5000, p)).sample(rng=seed), n - k if p > 0.5 else k)
 
 
+def test_the_widest_hypergeometric_law():
+    law = d.Hypergeometric(10**9, 10**9, 10**9)
+    check_law(law.sample(SIZE, rng=16), law)
+
+
 def test_a_huge_binomial_with_a_small_mean():
     assert_allclose(d.Binomial(2**61, 1e-18).sample(10**6, rng=7).mean(), 2.306, atol=0.006)
 

@@ -107,7 +107,19 @@ def test_storage_does_not_matter(store):
 def test_a_number_in_gives_a_number_out():
     for law in LAWS[:-3]:
         results = law.cdf(1), law.ppf(0.5), law.isf(0), law.mean(), law.var(), *law.support()
+        results += law.logcdf(1), law.logsf(1), law.median(), law.entropy(), *law.interval(0.9)
         assert all(isinstance(result, float) for result in results)
+
+
+def test_a_student_t_is_shifted_and_scaled():
+    law = d.StudentT(3, [[1], [2]], [3, 4, 5])
+    assert_array_equal(law.sample(rng=0), law.loc + law.scale * d.StudentT(3).sample((2, 3), rng=0))
+
+
+def test_a_student_t_pickled_without_a_location_is_standard():
+    law = d.StudentT(3)
+    law._values = (3,)
+    assert pickle.loads(pickle.dumps(law)).parameters == {"df": 3, "loc": 0, "scale": 1}
 
 
 def test_probabilities_held_in_single_precision_are_rescaled():
@@ -140,6 +152,12 @@ def test_probabilities_held_in_single_precision_are_rescaled():
         (lambda: d.Poisson(1e19), "lam must be from 0 to 9.2e18, got 1e+19"),
         (lambda: d.Geometric(0), "p must be in (0, 1]"),
         (lambda: d.NegativeBinomial(1, 1e-18), "fit int64, got 1 and 1e-18"),
+        (lambda: d.Hypergeometric(3, 4, 8), "nsample must be at most ngood + nbad, got 8 and 7"),
+        (lambda: d.Hypergeometric(2.5, 4, 1), "ngood must be a whole number from 0 to 1e9"),
+        (lambda: d.VonMises(0, -1), "kappa must be from 0 to 1e300, got -1"),
+        (lambda: d.StudentT(3, 0, 0), "scale must be positive and finite, got 0"),
+        (lambda: d.Normal().interval(95), "confidence must be in [0, 1], got 95"),
+        (lambda: d.Normal([0, 1]).interval([0.1] * 3), "confidence (3,), the parameters (2,)"),
         (lambda: d.Categorical([0.5, 0.75]), "p must sum to 1, got 1.25"),
         (lambda: d.Categorical([1.5, -0.5]), "p must be in [0, 1], got 1.5 at index 0"),
         (lambda: d.Categorical([]), "p must be a vector"),

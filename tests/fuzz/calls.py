@@ -42,18 +42,24 @@ LAWS = {
     "ChiSquared": [3.0],
     "Dirichlet": [np.array([1.0, 2.0, 0.5])],
     "Exponential": [2.0],
+    "F": [3.0, 8.0],
     "Gamma": [2.0, 1.5],
+    "GeneralizedExtremeValue": [-0.2, 0.0, 1.0],
     "Geometric": [0.2],
+    "Hypergeometric": [200, 300, 150],
+    "InverseGamma": [3.0, 2.0],
     "Laplace": [0.0, 1.0],
     "LogNormal": [0.0, 1.0],
     "Multinomial": [9, np.array([0.2, 0.3, 0.5])],
     "MultivariateNormal": [np.zeros(3), np.eye(3) + 0.5],
     "NegativeBinomial": [4.0, 0.3],
     "Normal": [0.0, 1.0],
+    "Pareto": [3.0, 2.0],
     "Poisson": [30.0],
-    "StudentT": [4.0],
+    "StudentT": [4.0, 0.0, 1.0],
     "TruncatedNormal": [0.0, 1.0, -1.0, 2.0],
     "Uniform": [0.0, 1.0],
+    "VonMises": [1.0, 2.0],
     "Weibull": [2.0, 1.0],
 }
 
@@ -132,9 +138,11 @@ def encode_rows(parameters, X, later):
 def use_law(cls, parameters, size, x, q):
     law = cls(*parameters)
     law.sample(size, rng=0)
-    for method in ("logpdf", "logpmf", "cdf", "sf", "ppf", "isf"):
+    for method in ("logpdf", "logpmf", "cdf", "sf", "logcdf", "logsf", "ppf", "isf", "interval"):
         if hasattr(law, method):
-            getattr(law, method)(q if method in ("ppf", "isf") else x)
+            getattr(law, method)(q if method in ("ppf", "isf", "interval") else x)
+    if hasattr(law, "entropy"):
+        law.entropy()
 
 
 def use_sampler(cls, size, **arguments):

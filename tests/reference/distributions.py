@@ -76,8 +76,9 @@ def _beta(x, a, b):
     return x ** (a - 1) * (1 - x) ** (b - 1) / mp.beta(a, b), *_beta_tails(a, b, x, 1 - x)
 
 
-def _student_t(x, df):
-    density = (1 + x * x / df) ** (-(df + 1) / 2) / (mp.sqrt(df) * mp.beta(df / 2, 0.5))
+def _student_t(x, df, loc=0, scale=1):
+    x = (x - loc) / scale
+    density = (1 + x * x / df) ** (-(df + 1) / 2) / (scale * mp.sqrt(df) * mp.beta(df / 2, 0.5))
     beyond = _beta_tails(df / 2, mp.mpf(0.5), df / (df + x * x), x * x / (df + x * x))[0] / 2
     return (density, beyond, 1 - beyond) if x < 0 else (density, 1 - beyond, beyond)
 
@@ -90,6 +91,59 @@ def _cauchy(x, loc, scale):
 def _laplace(x, loc, scale):
     beyond = mp.exp(-abs(x - loc) / scale) / 2
     return (beyond / scale, beyond, 1 - beyond) if x < loc else (beyond / scale, 1 - beyond, beyond)
+
+
+def _inverse_gamma(x, shape, scale):
+    density, lower, upper = _gamma(scale / x, shape)
+    return density * scale / x**2, upper, lower
+
+
+def _f(x, dfnum, dfden):
+    a, b = dfnum / 2, dfden / 2
+    share, rest = a * x / (a * x + b), b / (a * x + b)
+    return share**a * rest**b / mp.beta(a, b) / x, *_beta_tails(a, b, share, rest)
+
+
+def _pareto(x, a, scale):
+    return a / x * (scale / x) ** a, -mp.expm1(a * mp.log(scale / x)), (scale / x) ** a
+
+
+def _extreme_value(x, c, loc, scale):
+    z = (x - loc) / scale
+    t = mp.exp(mp.log1p(-c * z) / c if c else -z)
+    return t ** (1 - c) * mp.exp(-t) / scale, mp.exp(-t), -mp.expm1(-t)
+
+
+def _von_mises(x, mu, kappa):
+    """The tails stop at the ends of the support as they are rounded to doubles."""
+    angle, gap = abs(x - mu), min(x - (float(mu) - np.pi), float(mu) + np.pi - x)
+    density = mp.exp(kappa * mp.cos(angle)) / (2 * mp.pi * mp.besseli(0, kappa))
+    # Beyond this, the density has fallen by e⁻⁶⁰.
+    level = mp.cos(angle) - 60 / kappa if kappa else -1
+    width = mp.acos(level) - angle if level > -1 else gap
+    nodes, weights = np.polynomial.legendre.leggauss(50)
+    falls = (mp.cos(angle) - mp.cos(angle + width * (1 + node) / 2) for node in nodes)
+    beyond = density * width / 2 * mp.fdot(weights, (mp.exp(-kappa * fall) for fall in falls))
+    return (density, beyond, 1 - beyond) if x < mu else (density, 1 - beyond, beyond)
+
+
+def _hypergeometric(k, good, bad, drawn):
+    def mass(k):
+        return mp.binomial(good, k) * mp.binomial(bad, drawn - k) / mp.binomial(good + bad, drawn)
+
+    def up_to(k, good, bad):
+        """The sum of the masses from k down, over the first."""
+        term = total = 1
+        while term > 1e-20:
+            term *= k * (bad - drawn + k) / ((good - k + 1) * (drawn - k + 1))
+            total, k = total + term, k - 1
+        return total
+
+    if k < good * drawn / (good + bad):
+        lower = mass(k) * up_to(k, good, bad)
+        return mass(k), lower, 1 - lower
+    upper = mass(k + 1) * up_to(drawn - k - 1, bad, good) if k < min(good, drawn) else 0
+    return mass(k), 1 - upper, upper
 
 
 def _binomial(k, n, p):
@@ -118,6 +172,12 @@ FORMULAS = {
     "Cauchy": _cauchy,
     "Laplace": _laplace,
     "Weibull": _weibull,
+    "InverseGamma": _inverse_gamma,
+    "F": _f,
+    "Pareto": _pareto,
+    "GeneralizedExtremeValue": _extreme_value,
+    "VonMises": _von_mises,
+    "Hypergeometric": _hypergeometric,
     "Bernoulli": lambda k, p: _binomial(k, 1, p),
     "Binomial": _binomial,
     "Poisson": _poisson,
@@ -132,6 +192,28 @@ def exact(name, parameters, x):
     with mp.workdps(400 if name == "TruncatedNormal" and abs(x) < 1e-30 else DIGITS):
         density, lower, upper = FORMULAS[name](mp.mpf(x), *map(mp.mpf, parameters))
         return float(mp.log(density)), float(lower), float(upper)
+
+
+def log_tails(name, parameters, x):
+    """The logarithms of the cdf and the sf, each from the smaller of the two."""
+    with mp.workdps(400 if name == "TruncatedNormal" and abs(x) < 1e-30 else DIGITS):
+        tails = FORMULAS[name](mp.mpf(x), *map(mp.mpf, parameters))[1:]
+        pairs = tails, tails[::-1]
+        return [float(mp.log(own) if own < other else mp.log1p(-other)) for own, other in pairs]
+
+
+def entropy(name, parameters):
+    """Of the laws whose formula cancels in doubles."""
+    with mp.workdps(DIGITS):
+        a, b = map(mp.mpf, parameters)
+        if name == "Gamma":
+            return float(a + mp.log(b) + mp.loggamma(a) + (1 - a) * mp.digamma(a))
+        if name == "VonMises":
+            return float(
+                mp.log(2 * mp.pi * mp.besseli(0, b)) - b * mp.besseli(1, b) / mp.besseli(0, b)
+            )
+        shares = (a - 1) * mp.digamma(a) + (b - 1) * mp.digamma(b) - (a + b - 2) * mp.digamma(a + b)
+        return float(mp.log(mp.beta(a, b)) - shares)
 
 
 def truncated_normal_moments(mean, sd, low, high):

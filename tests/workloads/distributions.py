@@ -19,6 +19,11 @@ def continuous():
         d.Cauchy(),
         d.Laplace(),
         d.Weibull(1.5),
+        d.InverseGamma(3),
+        d.F(1, 7),
+        d.Pareto(2),
+        d.GeneralizedExtremeValue(-0.2, 1, 2),
+        d.VonMises(1, np.linspace(0, 50, SIZE)),
     ]
     return [law.sample(SIZE, rng=0) for law in laws]
 
@@ -33,6 +38,7 @@ def discrete():
         d.Poisson(1e9),
         d.Geometric(p),
         d.NegativeBinomial(2.5, p),
+        d.Hypergeometric(300, 700, (1000 * p).round()),
     ]
     return [law.sample(SIZE, rng=0) for law in laws] + [d.Poisson(30).ppf(np.tile(p, 4))]
 
@@ -52,8 +58,11 @@ def functions():
     shapes = np.geomspace(1e-3, 1e4, len(q))
     laws = [d.Normal(), d.Cauchy(), d.Weibull(shapes), d.TruncatedNormal(shapes, 1, 0, 2)]
     laws += [d.Gamma(shapes), d.Beta(shapes, 30), d.StudentT(shapes), d.Poisson(shapes)]
+    laws += [d.F(shapes, 5), d.GeneralizedExtremeValue(0.2), d.VonMises(0, 3)]
+    laws += [d.Hypergeometric(40, 60, 30)]
     points = [law.ppf(q) for law in laws]
-    return points + [law.sf(x) for law, x in zip(laws, points, strict=True)]
+    tails = [law.sf(x) for law, x in zip(laws, points, strict=True)]
+    return points + tails + [law.logsf(50 * x) for law, x in zip(laws, points, strict=True)]
 
 
 def wide_normal_vectors():

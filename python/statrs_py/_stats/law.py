@@ -72,7 +72,7 @@ class Law:
         """Draws and their mirror images, which are at the opposite quantiles."""
         law = self.distribution
         if type(law) in (*_CENTRED, StudentT):
-            centre = 0.0 if type(law) is StudentT else law._values[0]
+            centre = law._values[1 if type(law) is StudentT else 0]
             points = self.draw(count, rng)
             return points, (centre - points) + centre
         uniforms = Uniform(0, 1).sample((count, self.dimension), rng=rng)

@@ -12,9 +12,11 @@ from statrs_py.distributions._categorical import Categorical
 from statrs_py.distributions._closed_form import (
     Cauchy,
     Exponential,
+    GeneralizedExtremeValue,
     Laplace,
     LogNormal,
     Normal,
+    Pareto,
     Uniform,
     Weibull,
 )
@@ -22,13 +24,15 @@ from statrs_py.distributions._counts import (
     Bernoulli,
     Binomial,
     Geometric,
+    Hypergeometric,
     NegativeBinomial,
     Poisson,
 )
-from statrs_py.distributions._gamma_family import Beta, ChiSquared, Gamma, StudentT
+from statrs_py.distributions._gamma_family import Beta, ChiSquared, F, Gamma, InverseGamma, StudentT
 from statrs_py.distributions._multivariate_normal import MultivariateNormal
 from statrs_py.distributions._simplex import Dirichlet, Multinomial
 from statrs_py.distributions._truncated_normal import TruncatedNormal
+from statrs_py.distributions._von_mises import VonMises
 
 __all__ = [
     "Bernoulli",
@@ -42,18 +46,24 @@ __all__ = [
     "Discrete",
     "Distribution",
     "Exponential",
+    "F",
     "Gamma",
+    "GeneralizedExtremeValue",
     "Geometric",
+    "Hypergeometric",
+    "InverseGamma",
     "Laplace",
     "LogNormal",
     "Multinomial",
     "MultivariateNormal",
     "NegativeBinomial",
     "Normal",
+    "Pareto",
     "Poisson",
     "StudentT",
     "TruncatedNormal",
     "Uniform",
     "Univariate",
+    "VonMises",
     "Weibull",
 ]

@@ -14,10 +14,12 @@ from numpy.typing import ArrayLike
 from statrs_py._inputs.arrays import Shape, Size, as_floats, output_shape
 from statrs_py._statrs import distributions as _core
 from statrs_py._types import Floats, RandomSource
-from statrs_py.distributions._arguments import Domain, Values, common_shape
+from statrs_py.distributions._arguments import SMALLEST, Domain, Values, common_shape, probability
+from statrs_py.distributions._summaries import count_entropy
 
 # Temporaries of this length stay in the cache, and Ctrl-C is seen between runs.
 _RUN_LENGTH = 1 << 13
+_LAWS_PER_SUM = 1 << 7
 
 
 class Distribution(ABC):
@@ -173,6 +175,20 @@ class Univariate(Distribution):
         """The variance; NaN where there is no mean, and inf where it diverges."""
         return self._summary(self._variance)
 
+    def median(self) -> Any:
+        """``ppf(0.5)``."""
+        return self.ppf(0.5)
+
+    def interval(self, confidence: ArrayLike) -> tuple[Any, Any]:
+        """The ends of the interval that leaves at most ``(1 - confidence) / 2`` on each side."""
+        tail = (1 - probability("confidence").check(confidence)) / 2
+        common_shape({"confidence": np.shape(tail), "the parameters": self._shape})
+        return self.ppf(tail), self.isf(tail)
+
+    def entropy(self) -> Any:
+        """The mean of minus the logarithm of the density or probability, in nats."""
+        return self._summary(self._entropy)
+
     def cdf(self, x: ArrayLike) -> Any:
         """P(X ≤ x)."""
         return self._evaluate("cdf", "x", x)
@@ -180,6 +196,14 @@ class Univariate(Distribution):
     def sf(self, x: ArrayLike) -> Any:
         """P(X > x), which keeps its digits where ``1 - cdf(x)`` would not."""
         return self._evaluate("sf", "x", x)
+
+    def logcdf(self, x: ArrayLike) -> Any:
+        """The logarithm of P(X ≤ x), with its digits where that underflows or rounds to 1."""
+        return self._evaluate("logcdf", "x", x)
+
+    def logsf(self, x: ArrayLike) -> Any:
+        """The logarithm of P(X > x), with its digits where that underflows or rounds to 1."""
+        return self._evaluate("logsf", "x", x)
 
     def ppf(self, q: ArrayLike) -> Any:
         """The least x in the support with ``cdf(x) >= q``, as a float."""
@@ -189,9 +213,18 @@ class Univariate(Distribution):
         """The least x in the support with ``sf(x) <= q``, as a float."""
         return self._evaluate("isf", "q", q)
 
+    def _ppf_of_log(self, log_q: ArrayLike) -> Any:
+        """The least x in the support with ``logcdf(x) >= log_q``."""
+        return self._evaluate("ppf_of_log", "log_q", log_q)
+
+    def _isf_of_log(self, log_q: ArrayLike) -> Any:
+        """The least x in the support with ``logsf(x) <= log_q``."""
+        return self._evaluate("isf_of_log", "log_q", log_q)
+
     # Each law names its own parameters, so the signatures here are left open.
     _mean: Callable[..., Values]
     _variance: Callable[..., Values]
+    _entropy: Callable[..., Values]
 
 
 class Continuous(Univariate):
@@ -216,3 +249,23 @@ class Discrete(Univariate):
     def logpmf(self, x: ArrayLike) -> Any:
         """The logarithm of P(X = x), finite even where that underflows."""
         return self._evaluate("logpdf", "x", x)
+
+    def _summed_entropy(self, *parameters: Values) -> Values:
+        """The entropy of a law that has no formula for it."""
+        columns = np.reshape(parameters, (len(parameters), -1, 1))
+        starts = range(0, columns.shape[1], _LAWS_PER_SUM)
+        return np.concatenate(
+            [self._sum_entropy(columns[:, i : i + _LAWS_PER_SUM]) for i in starts]
+        )
+
+    def _sum_entropy(self, columns: Floats) -> Floats:
+        def at(function: str, points: Floats) -> Any:
+            laid = [
+                d.lay_over(x, points.shape) for d, x in zip(self._domains, columns, strict=True)
+            ]
+            return _core.evaluate(self._law, function, laid, points)
+
+        # If nearly all the mass is on one count, the entropy comes from the little that is not.
+        low = at("ppf", np.full(columns.shape[1:], 1e-40))
+        high = at("isf", np.maximum(1e-20 * at("sf", low), SMALLEST))
+        return count_entropy(partial(at, "logpdf"), low, high)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 
 from statrs_py._inputs.arrays import Shape
@@ -17,11 +18,27 @@ from statrs_py.distributions._base import Discrete
 # A guide table is made unless it has more steps than this for each quantile.
 _STEPS_PER_SEARCH = 10
 
+# Each function's table, and its value before the first category.
+_TABLES = {
+    "pdf": ("_masses", 0.0),
+    "logpdf": ("_masses", 0.0),
+    "cdf": ("_up_to", 0.0),
+    "sf": ("_beyond", 1.0),
+    "logcdf": ("_log_up_to", -math.inf),
+    "logsf": ("_log_beyond", 0.0),
+}
+
 
 def row_numbers(vectors: Floats) -> Values:
     """The number of each vector in a stack of them; 0 for a single vector."""
     stack = vectors.shape[:-1]
     return np.arange(math.prod(stack)).reshape(stack) if stack else 0
+
+
+def _log_tail(tail: Floats, other: Floats) -> Floats:
+    """Near 1, the digits come from the other tail."""
+    with np.errstate(divide="ignore"):
+        return np.where(tail < 0.5, np.log(tail), np.log1p(0 - other))
 
 
 class Categorical(Discrete):
@@ -66,6 +83,14 @@ class Categorical(Discrete):
         return np.minimum(sums, 1.0)
 
     @cached_property
+    def _log_up_to(self) -> Floats:
+        return _log_tail(self._up_to, self._beyond)
+
+    @cached_property
+    def _log_beyond(self) -> Floats:
+        return _log_tail(self._beyond, self._up_to)
+
+    @cached_property
     def _possible(self) -> Floats:
         """The first and last category of each law that can occur."""
         occurs = self._masses > 0
@@ -82,10 +107,12 @@ class Categorical(Discrete):
         x, row = self._spread(name, points), row_numbers(self._values[0])
         if name == "q":
             return self._quantile(function == "isf", x, row)[()]
-        table = {"cdf": "_up_to", "sf": "_beyond"}.get(function, "_masses")
+        if name == "log_q":
+            return self._quantile_of_log(function == "isf_of_log", x, row)[()]
+        table, outside = _TABLES[function]
         k = np.fmin(np.fmax(x, 0), self._masses.shape[1] - 1).astype(np.intp)
         values = np.asarray(getattr(self, table)[row, k])
-        values[k != x if table == "_masses" else x < 0] = function == "sf"
+        values[k != x if table == "_masses" else x < 0] = outside
         values[np.isnan(x)] = np.nan
         if function == "logpdf":
             with np.errstate(divide="ignore"):
@@ -100,6 +127,16 @@ class Categorical(Discrete):
             return np.maximum(x, first[0], out=x) if first[0] else x
         outside = q[(q < 0) | (q > 1)]
         require(outside.size == 0, "q must be in [0, 1]", *outside[:1])
+        return self._search(steps, upper, q, q == 1 - upper, row)
+
+    def _quantile_of_log(self, upper: bool, log_q: Floats, row: Values) -> Floats:
+        outside = log_q[log_q > 0]
+        require(outside.size == 0, "log_q must be in [-inf, 0]", *outside[:1])
+        steps, end = (self._log_beyond, -math.inf) if upper else (self._log_up_to, 0)
+        return self._search(steps, upper, log_q, log_q == end, row)
+
+    def _search(self, steps: Floats, upper: bool, q: Floats, at_end: Values, row: Values) -> Floats:
+        first, last = self._possible.T
         if self._shape or upper:
             # The count of steps that fall short of q, found a binary digit at a time.
             k, width = np.zeros(q.shape, np.intp), steps.shape[1]
@@ -108,7 +145,7 @@ class Categorical(Discrete):
                 k += (step > q if upper else step < q) << digit
         else:
             k = np.asarray(steps[0].searchsorted(q))
-        x = np.where(q == 1 - upper, last[row], np.maximum(k, first[row]))
+        x = np.where(at_end, last[row], np.maximum(k, first[row]))
         return np.where(np.isnan(q), q, x)
 
     def _summary(self, formula: Callable[..., Values]) -> Values:
@@ -119,3 +156,6 @@ class Categorical(Discrete):
 
     def _variance(self, p: Floats) -> Values:
         return (p * (np.arange(p.shape[-1]) - self._mean(p)[..., None]) ** 2).sum(axis=-1)
+
+    def _entropy(self, p: Floats) -> Values:
+        return scipy.special.entr(p).sum(axis=-1)

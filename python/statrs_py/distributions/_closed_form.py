@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 import scipy
-from numpy.polynomial.polynomial import polyval
 from numpy.typing import ArrayLike
 
 from statrs_py.distributions._arguments import Values, finite, positive, require
 from statrs_py.distributions._base import Continuous
+from statrs_py.distributions._summaries import NORMAL_ENTROPY, exponential_powers
 
 
 class Uniform(Continuous):
@@ -39,17 +39,24 @@ class Uniform(Continuous):
     def _variance(self, low: Values, high: Values) -> Values:
         return (high - low) ** 2 / 12
 
+    def _entropy(self, low: Values, high: Values) -> Values:
+        return np.log(high - low)
+
 
 class _Symmetric(Continuous):
     """A law that is symmetric about 0, shifted and scaled."""
 
     _standard_variance: float
+    _standard_entropy: float
 
     def _mean(self, centre: Values, scale: Values) -> Values:
         return np.nan if math.isnan(self._standard_variance) else centre
 
     def _variance(self, centre: Values, scale: Values) -> Values:
         return self._standard_variance * scale**2
+
+    def _entropy(self, centre: Values, scale: Values) -> Values:
+        return self._standard_entropy + np.log(scale)
 
 
 class Normal(_Symmetric):
@@ -70,7 +77,7 @@ class Normal(_Symmetric):
     """
 
     _law, _domains = "normal", (finite("mean"), positive("sd"))
-    _standard_variance = 1.0
+    _standard_variance, _standard_entropy = 1.0, NORMAL_ENTROPY
 
     def __init__(self, mean: ArrayLike = 0.0, sd: ArrayLike = 1.0) -> None:
         super().__init__(mean, sd)
@@ -93,7 +100,7 @@ class Cauchy(_Symmetric):
     """
 
     _law, _domains = "cauchy", (finite("loc"), positive("scale"))
-    _standard_variance = math.nan
+    _standard_variance, _standard_entropy = math.nan, math.log(4 * math.pi)
 
     def __init__(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0) -> None:
         super().__init__(loc, scale)
@@ -116,7 +123,7 @@ class Laplace(_Symmetric):
     """
 
     _law, _domains = "laplace", (finite("loc"), positive("scale"))
-    _standard_variance = 2.0
+    _standard_variance, _standard_entropy = 2.0, 1 + math.log(2)
 
     def __init__(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0) -> None:
         super().__init__(loc, scale)
@@ -147,6 +154,9 @@ class LogNormal(Continuous):
     def _variance(self, mean: Values, sigma: Values) -> Values:
         return -np.expm1(-(sigma**2)) * np.exp(2 * (mean + sigma**2))
 
+    def _entropy(self, mean: Values, sigma: Values) -> Values:
+        return NORMAL_ENTROPY + mean + np.log(sigma)
+
 
 class Exponential(Continuous):
     """The exponential distribution.
@@ -173,6 +183,9 @@ class Exponential(Continuous):
     def _variance(self, scale: Values) -> Values:
         return scale**2
 
+    def _entropy(self, scale: Values) -> Values:
+        return 1 + np.log(scale)
+
 
 class Weibull(Continuous):
     """The Weibull distribution, with ``sf(x) = exp(-(x / scale) ** a)``.
@@ -198,8 +211,77 @@ class Weibull(Continuous):
         return scale * scipy.special.gamma(1 + 1 / a)
 
     def _variance(self, a: Values, scale: Values) -> Values:
-        # ln Γ(1 + 2h) − 2 ln Γ(1 + h) cancels for a small h = 1 / a; its Taylor series does not.
-        h, k = 1 / a, np.arange(2, 18)
-        series = h**2 * polyval(-h, scipy.special.zeta(k) * (2.0**k - 2) / k)
-        direct = scipy.special.gammaln(1 + 2 * h) - 2 * scipy.special.gammaln(1 + h)
-        return self._mean(a, scale) ** 2 * np.expm1(np.where(h < 0.05, series, direct))
+        return self._mean(a, scale) ** 2 * np.expm1(exponential_powers(1 / a)[1] / a / a)
+
+    def _entropy(self, a: Values, scale: Values) -> Values:
+        return 1 + np.euler_gamma * (1 - 1 / a) + np.log(scale) - np.log(a)
+
+
+class Pareto(Continuous):
+    """The Pareto distribution, with ``sf(x) = (scale / x) ** a`` from ``scale`` on.
+
+    ``numpy.random.Generator.pareto`` draws from this law less 1.
+
+    Parameters
+    ----------
+    a : float or array_like
+        The shape. Moments of order ``a`` and higher are infinite.
+    scale : float or array_like
+        The least value.
+
+    Examples
+    --------
+    >>> round(float(Pareto(2, scale=10).sf(20)), 4)
+    0.25
+    """
+
+    _law, _domains = "pareto", (positive("a"), positive("scale"))
+
+    def __init__(self, a: ArrayLike, scale: ArrayLike = 1.0) -> None:
+        super().__init__(a, scale)
+
+    def _mean(self, a: Values, scale: Values) -> Values:
+        return np.where(a > 1, scale * (a / (a - 1)), np.inf)
+
+    def _variance(self, a: Values, scale: Values) -> Values:
+        return np.where(a > 2, (scale / (a - 1)) ** 2 * (a / (a - 2)), np.inf)
+
+    def _entropy(self, a: Values, scale: Values) -> Values:
+        return 1 + 1 / a + np.log(scale) - np.log(a)
+
+
+class GeneralizedExtremeValue(Continuous):
+    """The law of a maximum, with ``cdf(x) = exp(-(1 - c z) ** (1 / c))``, z = (x - loc) / scale.
+
+    Parameters
+    ----------
+    c : float or array_like
+        The shape, with SciPy's sign, which is the opposite of the usual ξ. A negative ``c`` gives
+        a heavy upper tail, 0 Gumbel's law, and a positive one an upper end at ``loc + scale / c``.
+    loc, scale : float or array_like
+
+    Examples
+    --------
+    >>> floods = GeneralizedExtremeValue(-0.1, loc=30, scale=5)
+    >>> round(float(floods.isf(1 / 100)), 1)
+    59.2
+    """
+
+    _law, _domains = "generalized_extreme_value", (finite("c"), finite("loc"), positive("scale"))
+
+    def __init__(self, c: ArrayLike, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0) -> None:
+        super().__init__(c, loc, scale)
+
+    # In standard units it is (1 − Eᶜ) / c, for an exponential variate E.
+
+    def _mean(self, c: Values, loc: Values, scale: Values) -> Values:
+        rate = exponential_powers(c)[0]
+        return np.where(c > -1, loc - scale * rate * scipy.special.exprel(c * rate), np.inf)
+
+    def _variance(self, c: Values, loc: Values, scale: Values) -> Values:
+        rate, spread = exponential_powers(c)
+        relative = spread * scipy.special.exprel(c * c * spread)
+        return np.where((c > -0.5) & (c < 1e3), (scale * np.exp(c * rate)) ** 2 * relative, np.inf)
+
+    def _entropy(self, c: Values, loc: Values, scale: Values) -> Values:
+        return 1 + np.euler_gamma * (1 - c) + np.log(scale)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 
 from statrs_py._inputs.arrays import Shape
@@ -20,6 +22,10 @@ from statrs_py.distributions._base import Discrete
 
 # Draws with a larger mean might not fit int64.
 _LARGEST_MEAN = 9.2e18
+
+
+def _trial_entropy(p: Values) -> Values:
+    return scipy.special.entr(p) - scipy.special.xlog1py(1 - p, -p)
 
 
 class Binomial(Discrete):
@@ -53,6 +59,9 @@ class Binomial(Discrete):
     def _variance(self, n: Values, p: Values) -> Values:
         return n * p * (1 - p)
 
+    def _entropy(self, n: Values, p: Values) -> Values:
+        return self._summed_entropy(n, np.minimum(p, 1 - p))
+
 
 class Poisson(Discrete):
     """The Poisson distribution.
@@ -78,6 +87,9 @@ class Poisson(Discrete):
 
     def _variance(self, lam: Values) -> Values:
         return lam
+
+    def _entropy(self, lam: Values) -> Values:
+        return self._summed_entropy(lam)
 
 
 class NegativeBinomial(Discrete):
@@ -112,6 +124,9 @@ class NegativeBinomial(Discrete):
     def _variance(self, n: Values, p: Values) -> Values:
         return n * (1 - p) / p**2
 
+    def _entropy(self, n: Values, p: Values) -> Values:
+        return self._summed_entropy(n, p)
+
 
 class Geometric(Discrete):
     """The number of trials up to and including the first success, from 1 on.
@@ -138,6 +153,9 @@ class Geometric(Discrete):
     def _variance(self, p: Values) -> Values:
         return (1 - p) / p**2
 
+    def _entropy(self, p: Values) -> Values:
+        return _trial_entropy(p) / p
+
 
 class Bernoulli(Discrete):
     """1 with probability ``p``, and otherwise 0.
@@ -162,3 +180,46 @@ class Bernoulli(Discrete):
 
     def _variance(self, p: Values) -> Values:
         return p * (1 - p)
+
+    def _entropy(self, p: Values) -> Values:
+        return _trial_entropy(p)
+
+
+class Hypergeometric(Discrete):
+    """The number of good items in a sample drawn without replacement.
+
+    Parameters
+    ----------
+    ngood, nbad : int or array_like
+        The numbers of good and of bad items, each up to 1e9.
+    nsample : int or array_like
+        The number of items drawn, at most ``ngood + nbad``.
+
+    Examples
+    --------
+    >>> aces = Hypergeometric(4, 48, 5)
+    >>> round(float(aces.sf(1)), 4)
+    0.0417
+    """
+
+    _law = "hypergeometric"
+    _domains = (
+        Domain("ngood", 0, 10**9, "a whole number from 0 to 1e9", int),
+        Domain("nbad", 0, 10**9, "a whole number from 0 to 1e9", int),
+        count("nsample"),
+    )
+
+    def __init__(self, ngood: ArrayLike, nbad: ArrayLike, nsample: ArrayLike) -> None:
+        super().__init__(ngood, nbad, nsample)
+        good, bad, drawn = self._values
+        require(drawn <= good + bad, "nsample must be at most ngood + nbad", drawn, good + bad)
+
+    def _mean(self, good: Values, bad: Values, drawn: Values) -> Values:
+        return good * drawn / np.maximum(good + bad, 1)
+
+    def _variance(self, good: Values, bad: Values, drawn: Values) -> Values:
+        total = good + bad
+        return good * bad * drawn * (total - drawn) / np.maximum(total * total * (total - 1), 1)
+
+    def _entropy(self, good: Values, bad: Values, drawn: Values) -> Values:
+        return self._summed_entropy(good, bad, drawn)

@@ -2,25 +2,16 @@
 
 import math
 from contextlib import nullcontext
-from functools import cache
 
 import numpy as np
-from numpy.polynomial.legendre import leggauss
 from numpy.typing import ArrayLike
 
-from statrs_py._types import Floats
 from statrs_py.distributions._arguments import Domain, Values, finite, positive, require
 from statrs_py.distributions._base import Continuous
+from statrs_py.distributions._summaries import quadrature
 
 # Python's own numbers overflow without a warning.
 _PLAIN = nullcontext()
-
-
-@cache
-def _quadrature(order: int) -> tuple[Floats, Floats]:
-    """Gauss-Legendre nodes and weights on [0, 1], as columns."""
-    nodes, weights = leggauss(order)
-    return (nodes[:, None] + 1) / 2, weights[:, None] / 2
 
 
 class TruncatedNormal(Continuous):
@@ -70,18 +61,27 @@ class TruncatedNormal(Continuous):
     def _variance(self, *operands: Values) -> Values:
         return self._moments(*operands)[1]
 
+    def _entropy(self, *operands: Values) -> Values:
+        return self._moments(*operands)[2]
+
     def _moments(
         self, mean: Values, sd: Values, low: Values, high: Values
-    ) -> tuple[Values, Values]:
+    ) -> tuple[Values, Values, Values]:
         """By quadrature on each side of the mode, out to where the density has fallen by e⁻⁵⁰."""
         mode = np.minimum(np.maximum(mean, low), high)
         a = abs(mode - mean) / sd
         reach = 100 / (a + np.sqrt(a * a + 100))
         right, left = np.minimum((high - mode) / sd, reach), np.minimum((mode - low) / sd, reach)
-        nodes, weights = _quadrature(40)
+        nodes, weights = quadrature(40)
         t = np.stack([nodes * right, nodes * -left])
-        mass = np.stack([weights * right, weights * left]) * np.exp(-abs(t) * (a + abs(t) / 2))
-        mass /= mass.sum(axis=(0, 1))
+        fall = abs(t) * (a + abs(t) / 2)
+        mass = np.stack([weights * right, weights * left]) * np.exp(-fall)
+        total = mass.sum(axis=(0, 1))
+        mass /= total
         shift = (mass * t).sum(axis=0).sum(axis=0)
         spread = (mass * (sd * (t - shift)) ** 2).sum(axis=(0, 1))
-        return mode + sd * shift, spread
+        return (
+            mode + sd * shift,
+            spread,
+            np.log(total) + np.log(sd) + (mass * fall).sum(axis=(0, 1)),
+        )

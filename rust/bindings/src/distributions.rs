@@ -8,7 +8,7 @@ use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyTuple};
-use statrs_py_core::distributions::{self as core, Law, Parameter};
+use statrs_py_core::distributions::{self as core, Function, Law, Parameter};
 use statrs_py_core::linalg::PivotedCholesky;
 use statrs_py_core::{Context, Result, random};
 
@@ -82,6 +82,9 @@ fn sample<'py>(
         }),
         Law::Discrete(law) => fill(py, shape, |context, out| {
             core::sample_discrete(context, law, &parameters, rng.0, out)
+        }),
+        Law::Hypergeometric => fill(py, shape, |context, out| {
+            core::sample_hypergeometric(context, &parameters, rng.0, out)
         }),
         Law::Binomial => {
             Err(PyValueError::new_err("binomial draws need whole trials: use sample_binomial"))
@@ -242,7 +245,15 @@ fn search_steps<'py>(
 ) -> Filled<'py> {
     let (steps, shape, levels) = (steps.slice(), levels.shape().to_vec(), levels.slice());
     fill(py, Some(shape), |context, out| {
-        core::search_steps(context, steps, falling, 0.0, ends, levels, out)
+        core::search_steps(
+            context,
+            steps,
+            Function::Quantile { upper: falling },
+            0.0,
+            ends,
+            levels,
+            out,
+        )
     })
 }
 

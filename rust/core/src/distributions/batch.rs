@@ -1,8 +1,8 @@
 //! How an output is shared among threads and cut into batches, and the passes that laws share.
 
 use bytemuck::Pod;
-use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
+use fearless_simd::{f64x8, mask64x8};
 use fearless_simd_macros::simd;
 
 use crate::random::{Generator, LaneGenerator, Seed};
@@ -34,6 +34,46 @@ impl Marks {
             }
         }
     }
+}
+
+/// Draws by rejection for the marked places of a batch, eight at a time, until each is accepted.
+/// `trial` gives the proposals for some places, and which of them it rejects.
+#[inline(always)]
+pub fn draw_until_accepted<S: Simd>(
+    marks: &Marks,
+    out: &mut [f64],
+    mut trial: impl FnMut(&[u8; LANES]) -> (f64x8<S>, mask64x8<S>),
+) {
+    let (mut places, mut count) = ([0; BATCH_LEN], 0);
+    marks.for_each(|place| {
+        places[count] = place as u8;
+        count += 1;
+    });
+    while count > 0 {
+        let mut kept = 0;
+        for i in 0..count.div_ceil(LANES) {
+            // Lanes past the count hold stale places, whose trials are ignored.
+            let tried = places.as_chunks().0[i];
+            let (proposals, rejected) = trial(&tried);
+            let rejected = rejected.to_bitmask() as usize;
+            for lane in 0..LANES.min(count - i * LANES) {
+                out[usize::from(tried[lane])] = proposals[lane];
+                places[kept] = tried[lane];
+                kept += rejected >> lane & 1;
+            }
+        }
+        count = kept;
+    }
+}
+
+/// The values at eight places of a batch.
+#[inline(always)]
+pub fn gather<S: Simd>(simd: S, batch: &Batch, places: &[u8; LANES]) -> f64x8<S> {
+    let mut values = f64x8::splat(simd, 0.0);
+    for lane in 0..LANES {
+        values[lane] = batch.as_flattened()[usize::from(places[lane])];
+    }
+    values
 }
 
 /// Where a block lies in the output, and its own seed.

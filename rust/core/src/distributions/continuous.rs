@@ -4,9 +4,11 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::batch::*;
+use super::functions::standard_extreme_value;
 use super::gamma::{fill_gamma, fill_gamma_parts};
 use super::parameter::{Column, Parameter};
 use super::truncated_normal;
+use super::von_mises::fill_von_mises;
 use crate::random::Seed;
 use crate::{Context, Result, dispatch, ensure};
 
@@ -29,7 +31,7 @@ pub enum Continuous {
     Beta,
     /// degrees of freedom
     ChiSquared,
-    /// degrees of freedom
+    /// degrees of freedom, location, scale
     StudentT,
     /// location, scale
     Cauchy,
@@ -37,12 +39,23 @@ pub enum Continuous {
     Laplace,
     /// shape, scale
     Weibull,
+    /// shape, scale
+    InverseGamma,
+    /// degrees of freedom of the numerator and of the denominator
+    F,
+    /// shape, scale
+    Pareto,
+    /// shape, location, scale
+    GeneralizedExtremeValue,
+    /// centre, concentration
+    VonMises,
 }
 
 impl Continuous {
     fn parameter_count(self) -> usize {
         match self {
-            Self::Exponential | Self::ChiSquared | Self::StudentT => 1,
+            Self::Exponential | Self::ChiSquared => 1,
+            Self::StudentT | Self::GeneralizedExtremeValue => 3,
             Self::TruncatedNormal => 4,
             _ => 2,
         }
@@ -63,8 +76,7 @@ pub fn sample_continuous(
         if let &[mean, sd, low, high] = parameters {
             dispatch!(simd => truncated_normal::fill_block(simd, [mean, sd, low, high], block, out))
         } else {
-            let (first, last) = (parameters[0], parameters[count - 1]);
-            dispatch!(simd => fill_block(simd, law, first, last, block, out))
+            dispatch!(simd => fill_block(simd, law, parameters, block, out))
         }
     })
 }
@@ -73,13 +85,15 @@ pub fn sample_continuous(
 fn fill_block<S: Simd>(
     simd: S,
     law: Continuous,
-    first: Parameter<f64>,
-    last: Parameter<f64>,
+    parameters: &[Parameter<f64>],
     block: Block,
     out: &mut [f64],
 ) -> Result<()> {
     let mut source = Source::new(simd, block.seed);
-    let (mut first, mut last) = (Column::new(first), Column::new(last));
+    let (mut first, mut last) =
+        (Column::new(parameters[0]), Column::new(parameters[parameters.len() - 1]));
+    // A law of three parameters is drawn in its standard form, and then scaled and shifted.
+    let mut location = (parameters.len() == 3).then(|| Column::new(parameters[1]));
     for_each_batch(
         out,
         #[inline(always)]
@@ -91,8 +105,19 @@ fn fill_block<S: Simd>(
                 Continuous::Gamma
                 | Continuous::ChiSquared
                 | Continuous::Beta
+                | Continuous::InverseGamma
+                | Continuous::F
                 | Continuous::StudentT => from_gamma(simd, &mut source, law, first, last, out),
+                Continuous::VonMises => {
+                    fill_von_mises(simd, &mut source, last, out);
+                    combine(out, first, |angle, centre| centre + angle);
+                }
                 _ => from_one_variate(simd, &mut source, law, first, last, out),
+            }
+            if let Some(location) = &mut location {
+                location.load(block.start + offset, out.len())?;
+                combine(out, last, |x, scale| scale * x);
+                combine(out, &location.batch, |x, location| location + x);
             }
             Ok(())
         },
@@ -151,6 +176,22 @@ fn from_one_variate<S: Simd>(
             #[inline(always)]
             |i, x| x * load(simd, &last[i]),
         ),
+        Continuous::Pareto => {
+            source.lanes.fill_exponential(
+                out,
+                #[inline(always)]
+                |i, x| x / load(simd, &first[i]),
+            );
+            exp_in_place(simd, out);
+            combine(out, last, |x, scale| x * scale);
+        }
+        Continuous::GeneralizedExtremeValue => {
+            fill_exponential(simd, source, out);
+            ln_in_place(simd, out);
+            for (x, shape) in out.iter_mut().zip(first) {
+                *x = *standard_extreme_value(load(simd, shape), load(simd, x));
+            }
+        }
         // Weibull
         _ => {
             fill_exponential(simd, source, out);
@@ -180,6 +221,10 @@ fn from_gamma<S: Simd>(
             fill_gamma(source, first, out);
             combine(out, last, |x, scale| x * scale);
         }
+        Continuous::InverseGamma => {
+            fill_gamma(source, first, out);
+            combine(out, last, |x, scale| scale / x);
+        }
         Continuous::ChiSquared => {
             combine(&mut work[..len], first, |_, df| df / 2.0);
             fill_gamma(source, work, out);
@@ -198,16 +243,38 @@ fn from_gamma<S: Simd>(
                 scale_by_exp(simd, out, work);
             }
         }
+        // (Γ(d₁ / 2) / d₁) / (Γ(d₂ / 2) / d₂)
+        Continuous::F => {
+            let halves = &mut [ZEROS; 2];
+            combine(&mut halves[0][..len], first, |_, df| df / 2.0);
+            combine(&mut halves[1][..len], last, |_, df| df / 2.0);
+            fill_gamma_pair(simd, source, [&halves[0], &halves[1]], out, work);
+            combine(out, last, |above, df| above * df);
+            combine(&mut work[..len], first, |below, df| below * df);
+            combine(out, work, |above, below| above / below);
+        }
         // Γ(a) / (Γ(a) + Γ(b))
         _ => {
-            let (boost_a, boost_b) = (&mut { ZEROS }, &mut { ZEROS });
-            let boosted_a = fill_gamma_parts(simd, source, first, out, boost_a);
-            let boosted_b = fill_gamma_parts(simd, source, last, &mut work[..len], boost_b);
-            if boosted_a || boosted_b {
-                combine(&mut boost_b[..len], boost_a, |b, a| b - a);
-                scale_by_exp(simd, &mut work[..len], boost_b);
-            }
+            fill_gamma_pair(simd, source, [first, last], out, work);
             combine(out, work, |a, b| a / (a + b));
         }
+    }
+}
+
+/// Two gamma variates for each place, up to a common factor that keeps the first in range.
+#[inline(always)]
+fn fill_gamma_pair<S: Simd>(
+    simd: S,
+    source: &mut Source<S>,
+    [a, b]: [&Batch; 2],
+    first: &mut [[f64; LANES]],
+    second: &mut Batch,
+) {
+    let (len, boost_a, boost_b) = (first.len(), &mut { ZEROS }, &mut { ZEROS });
+    let boosted_a = fill_gamma_parts(simd, source, a, first, boost_a);
+    let boosted_b = fill_gamma_parts(simd, source, b, &mut second[..len], boost_b);
+    if boosted_a || boosted_b {
+        combine(&mut boost_b[..len], boost_a, |b, a| b - a);
+        scale_by_exp(simd, &mut second[..len], boost_b);
     }
 }

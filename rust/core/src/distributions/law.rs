@@ -11,6 +11,8 @@ pub enum Law {
     Discrete(Discrete),
     /// n, p
     Binomial,
+    /// good items, bad items, items drawn
+    Hypergeometric,
 }
 
 impl FromStr for Law {
@@ -30,11 +32,17 @@ impl FromStr for Law {
             "cauchy" => Self::Continuous(Continuous::Cauchy),
             "laplace" => Self::Continuous(Continuous::Laplace),
             "weibull" => Self::Continuous(Continuous::Weibull),
+            "inverse_gamma" => Self::Continuous(Continuous::InverseGamma),
+            "f" => Self::Continuous(Continuous::F),
+            "pareto" => Self::Continuous(Continuous::Pareto),
+            "generalized_extreme_value" => Self::Continuous(Continuous::GeneralizedExtremeValue),
+            "von_mises" => Self::Continuous(Continuous::VonMises),
             "bernoulli" => Self::Discrete(Discrete::Bernoulli),
             "poisson" => Self::Discrete(Discrete::Poisson),
             "geometric" => Self::Discrete(Discrete::Geometric),
             "negative_binomial" => Self::Discrete(Discrete::NegativeBinomial),
             "binomial" => Self::Binomial,
+            "hypergeometric" => Self::Hypergeometric,
             _ => return Err(invalid!("no law is named {name:?}")),
         })
     }

@@ -49,7 +49,12 @@ fn draws_tails_and_quantiles_match_closed_forms() {
     check(Continuous::Gamma, &[0.5, 1.0], |x| libm::erf(x.sqrt()));
     check(Continuous::Gamma, &[2.0, 1.0], |x| 1.0 - (1.0 + x) * (-x).exp());
     check(Continuous::Beta, &[0.5, 0.5], |x| 2.0 / PI * x.sqrt().asin());
-    check(Continuous::StudentT, &[2.0], |x| 0.5 + x / (2.0 * (2.0 + x * x).sqrt()));
+    check(Continuous::StudentT, &[2.0, 0.0, 1.0], |x| 0.5 + x / (2.0 * (2.0 + x * x).sqrt()));
+    check(Continuous::InverseGamma, &[1.0, 2.0], |x| (-2.0 / x).exp());
+    check(Continuous::F, &[2.0, 2.0], |x| x / (1.0 + x));
+    check(Continuous::Pareto, &[2.0, 3.0], |x| 1.0 - 9.0 / (x * x));
+    check(Continuous::GeneralizedExtremeValue, &[-1.0, 2.0, 2.0], |x| (-2.0 / x).exp());
+    check(Continuous::VonMises, &[1.0, 0.0], |x| 0.5 + (x - 1.0) / (2.0 * PI));
     check(Continuous::TruncatedNormal, &[0.0, 1.0, 5.0, f64::INFINITY], |x| {
         1.0 - libm::erfc(x / 2f64.sqrt()) / libm::erfc(5.0 / 2f64.sqrt())
     });

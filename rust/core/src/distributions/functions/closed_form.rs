@@ -6,7 +6,9 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::formulas::Formulas;
-use super::normal::{LN_SQRT_2PI, normal_cdf, normal_quantile};
+use super::normal::{
+    LN_SQRT_2PI, far_normal_distance, ln_normal_beyond, normal_cdf, normal_quantile,
+};
 use super::vector::*;
 
 const LN_PI: f64 = 1.1447298858494002;
@@ -39,6 +41,17 @@ impl<S: Simd> Formulas<S> for Uniform<S> {
     fn quantile(&self, q: V<S>, upper: bool) -> V<S> {
         let (start, end) = either(upper, (self.1, self.0), (self.0, self.1));
         q.simd_le(0.5).select(start + q * (end - start), end - (1.0 - q) * (end - start))
+    }
+
+    #[simd]
+    fn far_log_tail(&self, x: V<S>, upper: bool) -> V<S> {
+        ln_quotient(either(upper, self.1 - x, x - self.0), self.1 - self.0)
+    }
+
+    #[simd]
+    fn far_quantile(&self, log_q: V<S>, upper: bool) -> V<S> {
+        let distance = times_exp(self.1 - self.0, log_q);
+        either(upper, self.1 - distance, self.0 + distance)
     }
 }
 
@@ -114,6 +127,26 @@ impl<S: Simd> Formulas<S> for Symmetric<S> {
         };
         self.centre + either(upper, -self.scale, self.scale) * z
     }
+
+    #[simd]
+    fn far_log_tail(&self, x: V<S>, _: bool) -> V<S> {
+        let distance = (x - self.centre).abs();
+        match self.curve {
+            Curve::Normal => ln_normal_beyond(distance / self.scale),
+            Curve::Cauchy => ln_quotient(self.scale, distance) - LN_PI,
+            Curve::Laplace => -distance / self.scale - LN_2,
+        }
+    }
+
+    #[simd]
+    fn far_quantile(&self, log_q: V<S>, upper: bool) -> V<S> {
+        let distance = match self.curve {
+            Curve::Normal => self.scale * far_normal_distance(log_q),
+            Curve::Cauchy => times_exp(self.scale, -log_q - LN_PI),
+            Curve::Laplace => self.scale * (-log_q - LN_2),
+        };
+        self.centre + either(upper, distance, -distance)
+    }
 }
 
 /// The law of the logarithm.
@@ -134,6 +167,16 @@ impl<S: Simd> Formulas<S> for LogNormal<S> {
     #[simd]
     fn quantile(&self, q: V<S>, upper: bool) -> V<S> {
         exp(self.0.quantile(q, upper))
+    }
+
+    #[simd]
+    fn far_log_tail(&self, x: V<S>, upper: bool) -> V<S> {
+        self.0.far_log_tail(ln(x), upper)
+    }
+
+    #[simd]
+    fn far_quantile(&self, log_q: V<S>, upper: bool) -> V<S> {
+        exp(self.0.far_quantile(log_q, upper))
     }
 }
 
@@ -181,5 +224,75 @@ impl<S: Simd> Formulas<S> for Weibull<S> {
         let z = exponential_quantile(q, upper);
         let Some(shape) = self.shape else { return self.scale * z };
         times_exp(self.scale, ln(z) / shape)
+    }
+
+    #[simd]
+    fn far_log_tail(&self, x: V<S>, upper: bool) -> V<S> {
+        let log = ln_quotient(x, self.scale);
+        let Some(shape) = self.shape else { return either(upper, -x / self.scale, log) };
+        either(upper, -exp(shape * log), shape * log)
+    }
+
+    #[simd]
+    fn far_quantile(&self, log_q: V<S>, upper: bool) -> V<S> {
+        match self.shape {
+            None if upper => self.scale * -log_q,
+            None => times_exp(self.scale, log_q),
+            Some(shape) => times_exp(self.scale, either(upper, ln(-log_q), log_q) / shape),
+        }
+    }
+}
+
+/// `ln(x / scale)` is an exponential variate whose rate is the shape.
+pub struct Pareto<S: Simd> {
+    shape: V<S>,
+    scale: V<S>,
+    ln_factor: V<S>,
+}
+
+impl<S: Simd> Pareto<S> {
+    #[inline(always)]
+    pub fn new(shape: V<S>, scale: V<S>) -> Self {
+        Self { shape, scale, ln_factor: ln_quotient(shape, scale) }
+    }
+
+    /// `ln(x / scale)`, with its digits beside the end of the support.
+    #[inline(always)]
+    fn log(&self, x: V<S>) -> V<S> {
+        let log = ln_1p((x - self.scale) / self.scale);
+        let far = log.is_infinite();
+        if far.any_true() { far.select(ln_quotient(x, self.scale), log) } else { log }
+    }
+}
+
+impl<S: Simd> Formulas<S> for Pareto<S> {
+    #[simd]
+    fn ends(&self, simd: S) -> [V<S>; 2] {
+        [self.scale, V::splat(simd, f64::INFINITY)]
+    }
+
+    #[simd]
+    fn log_density(&self, x: V<S>) -> V<S> {
+        self.ln_factor - (self.shape + 1.0) * self.log(x)
+    }
+
+    #[simd]
+    fn tail(&self, x: V<S>, upper: bool) -> V<S> {
+        exponential_tail(self.shape * self.log(x), upper)
+    }
+
+    #[simd]
+    fn quantile(&self, q: V<S>, upper: bool) -> V<S> {
+        times_exp(self.scale, exponential_quantile(q, upper) / self.shape)
+    }
+
+    #[simd]
+    fn far_log_tail(&self, x: V<S>, upper: bool) -> V<S> {
+        if upper { -self.shape * self.log(x) } else { ln(self.shape) + ln(self.log(x)) }
+    }
+
+    #[simd]
+    fn far_quantile(&self, log_q: V<S>, upper: bool) -> V<S> {
+        times_exp(self.scale, either(upper, -log_q / self.shape, exp(log_q - ln(self.shape))))
     }
 }

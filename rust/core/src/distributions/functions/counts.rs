@@ -10,6 +10,9 @@ use super::shapes::Shapes;
 use super::vector::*;
 use crate::random::counts::{EXPANSION_REACH, Expansion, WIDE_VARIANCE};
 
+/// This count stands in for larger ones, which could overflow: its upper tail is 0 either way.
+const LARGEST_SHAPE: f64 = 1e300;
+
 /// Probabilities of trials whose chance has few binary digits are whole multiples of a power of two.
 /// Rounding to that restores the exact ties, such as a fair coin's, that decide quantiles.
 #[simd]
@@ -30,16 +33,40 @@ fn snap<S: Simd>(probability: V<S>, p: V<S>, trials: V<S>) -> V<S> {
 }
 
 /// The least count of each `wanted` lane at which the tail reaches `q`, just as `tail` computes it.
-/// Steps from the guess double until they cross it, and then halve.
+#[inline(always)]
+pub fn search<S: Simd>(
+    wanted: Mask<S>,
+    law: &dyn Formulas<S>,
+    q: V<S>,
+    upper: bool,
+    k: V<S>,
+) -> V<S> {
+    search_tail(wanted, law, &|k| law.tail(k, upper), q, upper, k)
+}
+
+/// The same for the logarithm of the tail, in every lane.
+#[inline(always)]
+pub fn search_log<S: Simd>(law: &dyn Formulas<S>, log_q: V<S>, upper: bool, k: V<S>) -> V<S> {
+    search_tail(Mask::splat(k.token(), true), law, &|k| law.log_tail(k, upper), log_q, upper, k)
+}
+
+/// Steps from the guess `k` double until they cross the level, and then halve.
 #[simd]
 #[inline(never)]
-fn search<S: Simd>(wanted: Mask<S>, law: &dyn Formulas<S>, q: V<S>, upper: bool, k: V<S>) -> V<S> {
+fn search_tail<S: Simd>(
+    wanted: Mask<S>,
+    law: &dyn Formulas<S>,
+    tail_at: &dyn Fn(V<S>) -> V<S>,
+    q: V<S>,
+    upper: bool,
+    k: V<S>,
+) -> V<S> {
     let [low, high] = law.ends(q.token());
     let (mut below, mut above) = (low - 1.0, high.min(f64::MAX));
     let mut probe = wanted.select(k.floor(), low).max_precise(low).min(above);
     let (mut step, mut going) = ((probe * f64::EPSILON).floor().max(1.0), wanted);
     while going.any_true() {
-        let tail = law.tail(probe, upper);
+        let tail = tail_at(probe);
         let reached = either(upper, tail.simd_le(q), tail.simd_ge(q)) | probe.simd_ge(high);
         above = (going & reached).select(probe, above);
         below = (going & !reached).select(probe, below);
@@ -132,7 +159,7 @@ impl<S: Simd> Formulas<S> for Binomial<S> {
     #[simd]
     fn tail(&self, k: V<S>, upper: bool) -> V<S> {
         let Self(n, p) = *self;
-        let tail = snap(Shapes::beta(k + 1.0, (n - k).max(1.0)).tail(p, !upper), p, n);
+        let tail = snap(Shapes::beta(k + 1.0, (n - k).max(1.0)).tail(p, !upper).value(), p, n);
         n.simd_eq(1.0).select(either(upper, p, 1.0 - p), tail)
     }
 
@@ -140,6 +167,11 @@ impl<S: Simd> Formulas<S> for Binomial<S> {
     fn quantile(&self, q: V<S>, upper: bool) -> V<S> {
         let rarer = self.1.min(1.0 - self.1);
         recurrent_quantile(self.1.simd_gt(0.5), self, [self.0 * rarer, rarer], q, upper)
+    }
+
+    #[simd]
+    fn far_log_tail(&self, k: V<S>, upper: bool) -> V<S> {
+        Shapes::beta(k + 1.0, (self.0 - k).max(1.0)).tail(self.1, !upper).ln()
     }
 }
 
@@ -170,6 +202,11 @@ impl<S: Simd> Formulas<S> for Bernoulli<S> {
     fn quantile(&self, q: V<S>, upper: bool) -> V<S> {
         put(either(upper, self.0.simd_gt(q), (1.0 - self.0).simd_lt(q)), 1.0, like(q, 0.0))
     }
+
+    #[simd]
+    fn far_log_tail(&self, k: V<S>, upper: bool) -> V<S> {
+        ln(self.tail(k, upper))
+    }
 }
 
 pub struct Poisson<S: Simd>(pub V<S>);
@@ -187,12 +224,17 @@ impl<S: Simd> Formulas<S> for Poisson<S> {
 
     #[simd]
     fn tail(&self, k: V<S>, upper: bool) -> V<S> {
-        Shapes::gamma(k.min(1e300) + 1.0).tail(self.0, !upper)
+        Shapes::gamma(k.min(LARGEST_SHAPE) + 1.0).tail(self.0, !upper).value()
     }
 
     #[simd]
     fn quantile(&self, q: V<S>, upper: bool) -> V<S> {
         recurrent_quantile(Mask::splat(q.token(), false), self, [self.0, like(q, 0.0)], q, upper)
+    }
+
+    #[simd]
+    fn far_log_tail(&self, k: V<S>, upper: bool) -> V<S> {
+        Shapes::gamma(k.min(LARGEST_SHAPE) + 1.0).tail(self.0, !upper).ln()
     }
 }
 
@@ -215,13 +257,18 @@ impl<S: Simd> Formulas<S> for NegativeBinomial<S> {
     fn tail(&self, k: V<S>, upper: bool) -> V<S> {
         let Self(n, p) = *self;
         let trials = put(n.fract().simd_ne(0.0), f64::NAN, n + k);
-        snap(Shapes::beta(n, k.min(1e300) + 1.0).tail(p, upper), p, trials)
+        snap(Shapes::beta(n, k.min(LARGEST_SHAPE) + 1.0).tail(p, upper).value(), p, trials)
     }
 
     #[simd]
     fn quantile(&self, q: V<S>, upper: bool) -> V<S> {
         let odds = (1.0 - self.1) / self.1;
         recurrent_quantile(Mask::splat(q.token(), false), self, [self.0 * odds, -odds], q, upper)
+    }
+
+    #[simd]
+    fn far_log_tail(&self, k: V<S>, upper: bool) -> V<S> {
+        Shapes::beta(self.0, k.min(LARGEST_SHAPE) + 1.0).tail(self.1, upper).ln()
     }
 }
 
@@ -268,5 +315,16 @@ impl<S: Simd> Formulas<S> for Geometric<S> {
         let margin = 1e-14 * (trials + either(upper, like(q, 1.0), q / (1.0 - q)) / self.p);
         let sure = (k - trials).simd_gt(margin) & (trials - (k - 1.0)).simd_gt(margin);
         search(!sure, self, q, upper, k)
+    }
+
+    #[simd]
+    fn far_log_tail(&self, k: V<S>, _: bool) -> V<S> {
+        // The lower tail is at least `p`, so it is never far.
+        -k * self.rate
+    }
+
+    #[simd]
+    fn far_quantile(&self, log_q: V<S>, upper: bool) -> V<S> {
+        either(upper, (-log_q / self.rate).ceil(), like(log_q, 1.0))
     }
 }

@@ -19,25 +19,63 @@ const EXPANSION_REACH: f64 = 0.32;
 /// Well past what the series and the fraction need where they are used.
 const MOST_TERMS: u32 = 400;
 
+/// A tail, in parts that do not underflow: it is `exp(exponent) × factor / divisor`, or where
+/// `is_rest` one less that.
+pub struct Tail<S: Simd> {
+    pub exponent: V<S>,
+    factor: V<S>,
+    divisor: V<S>,
+    is_rest: Mask<S>,
+    pub ln_front: V<S>,
+    /// `ln_front − exponent`, without the cancellation.
+    ln_front_ratio: V<S>,
+}
+
+impl<S: Simd> Tail<S> {
+    #[inline(always)]
+    pub fn value(&self) -> V<S> {
+        let part = exp(self.exponent) * self.factor / self.divisor;
+        self.is_rest.select(1.0 - part, part)
+    }
+
+    #[inline(always)]
+    pub fn ln(&self) -> V<S> {
+        let log = self.exponent + ln(self.factor / self.divisor);
+        if self.is_rest.all_false() { log } else { self.is_rest.select(ln_1p(-exp(log)), log) }
+    }
+
+    /// The front over the tail.
+    #[inline(always)]
+    pub fn hazard(&self) -> V<S> {
+        let own = exp(self.ln_front_ratio) * self.divisor / self.factor;
+        self.is_rest.select(exp(self.ln_front) / self.value(), own)
+    }
+}
+
 impl<S: Simd> Shapes<S> {
     /// The upper or the lower tail at `x`, as [`at`](Self::at) takes it.
     #[simd]
-    pub fn tail(&self, x: V<S>, upper: bool) -> V<S> {
-        self.tail_and_front(Mask::splat(x.token(), upper), &self.at(x)).0
+    pub fn tail(&self, x: V<S>, upper: bool) -> Tail<S> {
+        self.tail_at(Mask::splat(x.token(), upper), &self.at(x))
     }
 
     #[simd]
     #[inline(never)]
-    pub fn tail_and_front(&self, upper: Mask<S>, point: &Point<S>) -> (V<S>, V<S>) {
+    pub fn tail_at(&self, upper: Mask<S>, point: &Point<S>) -> Tail<S> {
         let ([a, b], [x, y]) = (self.shapes, point.shares);
         let deviance = self.deviance(point);
-        let front = exp(self.ln_peak - deviance);
-        let (mut tail, mut left) = (front, Mask::splat(upper.token(), true));
+        let ln_front = self.ln_peak - deviance;
+        let (mut exponent, mut ln_front_ratio) = (ln_front, like(a, 0.0));
+        let (mut factor, mut divisor) = (like(a, 1.0), like(a, 1.0));
+        let (mut is_rest, mut left) = (Mask::splat(a.token(), false), Mask::splat(a.token(), true));
 
         let central = a.min(b).simd_ge(LARGE_SHAPE) & deviance.simd_le(a.min(b) * EXPANSION_REACH);
         if central.any_true() {
-            let smaller = self.by_expansion((2.0 * deviance).sqrt().copysign(point.excess));
-            tail = (upper ^ point.excess.is_sign_positive()).select(1.0 - smaller, smaller);
+            let z = (2.0 * deviance).sqrt().copysign(point.excess);
+            exponent = central.select(-0.5 * z * z - LN_SQRT_2PI, exponent);
+            ln_front_ratio = put(!central, 0.0, self.ln_peak + LN_SQRT_2PI);
+            factor = put(!central, 1.0, self.by_expansion(z));
+            is_rest = central & (upper ^ point.excess.is_sign_positive());
             left = !central;
         }
         for (side, is_own) in [!upper, upper].into_iter().enumerate() {
@@ -46,19 +84,29 @@ impl<S: Simd> Shapes<S> {
                 left & self.shapes[side].simd_le(1.0) & share.simd_le(0.5) & scaled.simd_le(2.0);
             if near.any_true() {
                 let log = self.ln_by_series(near, side, point);
-                tail = near.select(is_own.select(exp(log), -exp_m1(log)), tail);
+                exponent = near.select(put(!is_own, 0.0, log), exponent);
+                ln_front_ratio = near.select(ln_front - exponent, ln_front_ratio);
+                factor = (near & !is_own).select(-exp_m1(log), factor);
                 left &= !near;
             }
         }
         if left.any_true() {
             let past_middle = point.excess.simd_gt(y - x);
-            let smaller = front / self.fraction(left, past_middle, point);
-            tail = left.select((upper ^ past_middle).select(1.0 - smaller, smaller), tail);
+            divisor = put(!left, 1.0, self.fraction(left, past_middle, point));
+            is_rest |= left & (upper ^ past_middle);
         }
-        (put(a.simd_eq(b) & x.simd_eq(y), 0.5, tail), front)
+        let is_half = a.simd_eq(b) & x.simd_eq(y);
+        Tail {
+            exponent: put(is_half, 0.0, exponent),
+            factor: put(is_half, 0.5, factor),
+            divisor: put(is_half, 1.0, divisor),
+            is_rest,
+            ln_front,
+            ln_front_ratio: is_half.select(ln_front, ln_front_ratio),
+        }
     }
 
-    /// The tail beyond `z`, the signed root of twice the deviance.
+    /// The tail beyond `z`, the signed root of twice the deviance, over `φ(z)`.
     #[inline(always)]
     fn by_expansion(&self, z: V<S>) -> V<S> {
         let terms = &self.expansion.get_or_init(|| self.expand(self.variance.sqrt())).0;
@@ -66,8 +114,7 @@ impl<S: Simd> Shapes<S> {
         for &term in terms.iter().rev() {
             sum = sum.mul_add_precise(z, term);
         }
-        let ratio = mills_ratio(z.abs()) + z.is_sign_positive().select(sum, -sum);
-        exp(-0.5 * z * z - LN_SQRT_2PI) * ratio
+        mills_ratio(z.abs()) + z.is_sign_positive().select(sum, -sum)
     }
 
     /// The series of `z / u`, integrated against `φ` by parts.
@@ -113,7 +160,7 @@ impl<S: Simd> Shapes<S> {
                 break;
             }
         }
-        a * (ln(bx + SHIFT * x) + point.ln_offset) + self.lead(side) + ln_1p(a * sum)
+        a * (ln(bx + SHIFT * x) + point.ln_offsets[side]) + self.lead(side) + ln_1p(a * sum)
     }
 
     /// The front over the lower tail, or where `mirrored` the upper, by DiDonato and Morris's

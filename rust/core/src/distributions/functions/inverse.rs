@@ -6,8 +6,9 @@
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::normal::normal_quantile;
-use super::shapes::{SHIFT, Shapes};
+use super::incomplete::Tail;
+use super::normal::normal_distance;
+use super::shapes::{Point, SHIFT, Shapes};
 use super::vector::*;
 
 /// Enough to bisect the whole range of the floats.
@@ -20,9 +21,11 @@ pub struct Odds<S: Simd> {
 }
 
 impl<S: Simd> Odds<S> {
+    /// `x`
     #[inline(always)]
-    pub fn value(&self) -> V<S> {
-        self.factor * exp(self.exponent)
+    pub fn share(&self) -> V<S> {
+        let odds = self.factor * exp(self.exponent);
+        odds.simd_gt(3.0).select(1.0 - 1.0 / (1.0 + odds), odds / (1.0 + odds))
     }
 }
 
@@ -30,15 +33,22 @@ impl<S: Simd> Shapes<S> {
     /// The odds at which the upper or the lower tail is `q`.
     #[inline(always)]
     pub fn quantile(&self, q: V<S>, upper: bool) -> Odds<S> {
-        self.invert(Mask::splat(q.token(), upper) ^ q.simd_gt(0.5), q.min(1.0 - q))
+        let smaller = q.min(1.0 - q);
+        self.invert(Mask::splat(q.token(), upper) ^ q.simd_gt(0.5), smaller, ln(smaller))
     }
 
-    /// The same for `q ≤ 1/2`.
+    /// The odds at which a far tail has this logarithm.
+    #[inline(always)]
+    pub fn far_quantile(&self, log_q: V<S>, upper: bool) -> Odds<S> {
+        self.invert(Mask::splat(log_q.token(), upper), like(log_q, 0.0), log_q)
+    }
+
+    /// Either of those, for `q ≤ 1/2`, which for far tails is 0 in every lane.
     #[simd]
     #[inline(never)]
-    pub fn invert(&self, upper: Mask<S>, q: V<S>) -> Odds<S> {
+    fn invert(&self, upper: Mask<S>, q: V<S>, log_q: V<S>) -> Odds<S> {
         let [a, b] = self.shapes;
-        let (own, other) = (ln(q), ln_1p(-q));
+        let (own, other, is_far) = (log_q, ln_1p(-q), q.simd_eq(0.0).all_true());
         let (ln_lower, ln_upper) = (upper.select(other, own), upper.select(own, other));
 
         // Each tail is under its leading power, which brackets the odds, and near an end is exact.
@@ -46,8 +56,9 @@ impl<S: Simd> Shapes<S> {
         let start = (ln_lower - self.lead(0)) / a;
         let (mut exponent, mut is_power) = (start - ln(span), start.simd_lt(-40.0));
         let mut least = exp(exponent);
-        let mut most = a + (-2.0 * a * ln_upper).sqrt() - ln_upper;
-        let mut odds = self.paulson(upper.select(-normal_quantile(q), normal_quantile(q)));
+        let mut most = a + (2.0 * a).sqrt() * (-ln_upper).sqrt() - ln_upper;
+        let z = normal_distance(q, log_q);
+        let mut odds = self.paulson(upper.select(z, -z));
         if !self.is_gamma {
             let end = (ln_upper - self.lead(1)) / b;
             let ln_most = ln(a + SHIFT) - end;
@@ -71,11 +82,16 @@ impl<S: Simd> Shapes<S> {
                 break;
             }
             let point = self.at_odds(going.select(odds, like(a, 1.0)));
-            let (tail, front) = self.tail_and_front(upper, &point);
-            let too_high = tail.simd_gt(q) ^ upper;
+            let tail = self.tail_at(upper, &point);
+            let (miss, hazard) = if is_far {
+                (tail.ln() - log_q, tail.hazard())
+            } else {
+                (ln(tail.value() / q), exp(tail.ln_front) / tail.value())
+            };
+            let (too_high, slope) = (miss.simd_gt(0.0) ^ upper, upper.select(-hazard, hazard));
             (least, most) = (too_high.select(least, odds), too_high.select(odds, most));
-            let (miss, slope) = (ln(tail / q), upper.select(-front, front) / tail);
-            let step = step_to_root(miss, slope, -point.excess - slope);
+            let bend = if is_far { far_bend(&point, &tail, slope) } else { -point.excess - slope };
+            let step = step_to_root(miss, slope, bend);
             let next = step.abs().simd_lt(0.5).select(odds + odds * exp_m1(step), odds * exp(step));
             let settled = (step.abs() * sd).simd_lt(3e-6) | step.abs().simd_lt(4e-16);
             let usable = settled | (next.simd_gt(least) & next.simd_lt(most));
@@ -96,4 +112,11 @@ impl<S: Simd> Shapes<S> {
             (m * n + z * (m * m * v + n * n * u - u * v * z * z).sqrt()) / (n * n - v * z * z);
         root * root * root * if self.is_gamma { a } else { a / b }
     }
+}
+
+/// `f″ / f′` of the logarithm of a tail. Far out its two terms cancel, and the slope is nearly `−δ`.
+#[inline(always)]
+fn far_bend<S: Simd>(point: &Point<S>, tail: &Tail<S>, slope: V<S>) -> V<S> {
+    let ([x, y], [bx, ay]) = (point.shares, point.scaled);
+    tail.exponent.simd_lt(-500.0).select((bx * y + ay * x) / point.excess, -point.excess - slope)
 }

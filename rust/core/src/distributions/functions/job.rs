@@ -1,50 +1,24 @@
 //! One function of one law at many points: block by block, and at the ends of the support.
 
-use std::str::FromStr;
-
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::closed_form::{Curve, LogNormal, Symmetric, Uniform, Weibull};
-use super::counts::{Bernoulli, Binomial, Geometric, NegativeBinomial, Poisson};
+use super::closed_form::{Curve, LogNormal, Pareto, Symmetric, Uniform, Weibull};
+use super::counts::{Bernoulli, Binomial, Geometric, NegativeBinomial, Poisson, search_log};
+use super::extreme_value::ExtremeValue;
 use super::formulas::Formulas;
-use super::gamma_family::{Beta, Gamma, StudentT};
+use super::function::Function;
+use super::gamma_family::{Beta, F, Gamma, StudentT};
+use super::hypergeometric::Hypergeometric;
 use super::shapes::Shapes;
 use super::truncated_normal::TruncatedNormal;
 use super::vector::*;
+use super::von_mises::VonMises;
 use crate::distributions::batch::{LANES, load};
 use crate::distributions::{Continuous, Discrete, Law, Parameter};
-use crate::{Context, Error, Result, dispatch, ensure, invalid};
+use crate::{Context, Result, dispatch};
 
 const BLOCK_LEN: usize = 1 << 10;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Function {
-    Density,
-    LogDensity,
-    /// `P(X > x)` if `upper`, else `P(X ≤ x)`.
-    Tail {
-        upper: bool,
-    },
-    /// The inverse of that.
-    Quantile {
-        upper: bool,
-    },
-}
-
-impl FromStr for Function {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        Ok(match name {
-            "pdf" => Self::Density,
-            "logpdf" => Self::LogDensity,
-            "cdf" | "sf" => Self::Tail { upper: name == "sf" },
-            "ppf" | "isf" => Self::Quantile { upper: name == "isf" },
-            _ => return Err(invalid!("a law has no function named {name:?}")),
-        })
-    }
-}
 
 #[derive(Clone, Copy)]
 pub struct Job<'a> {
@@ -63,24 +37,33 @@ impl Job<'_> {
     }
 
     fn nanos_each(self) -> usize {
-        use Continuous::{Beta, ChiSquared, Gamma, StudentT, TruncatedNormal};
+        use Continuous::*;
         let is_iterative = self.is_discrete()
             || matches!(
                 self.law,
-                Law::Continuous(Beta | ChiSquared | Gamma | StudentT | TruncatedNormal)
+                Law::Continuous(
+                    Beta | ChiSquared
+                        | F
+                        | Gamma
+                        | InverseGamma
+                        | StudentT
+                        | TruncatedNormal
+                        | VonMises
+                )
             );
         match self.function {
-            Function::Tail { .. } if is_iterative => 30,
-            Function::Quantile { .. } if is_iterative => 80,
-            _ => 2 + 3 * usize::from(is_iterative),
+            Function::Density | Function::LogDensity if is_iterative => 5,
+            // Its tails are sums, of up to 1e5 terms.
+            _ if self.law == Law::Hypergeometric => 500,
+            Function::Tail { .. } | Function::LogTail { .. } if is_iterative => 30,
+            _ if is_iterative => 80,
+            _ => 2,
         }
     }
 
     pub fn run(self, context: &Context, points: &[f64], out: &mut [f64]) -> Result<()> {
         map_blocks(context, points, self.nanos_each(), out, &|start, points, out| {
-            if matches!(self.function, Function::Quantile { .. }) {
-                check_levels(points)?;
-            }
+            self.function.check(points)?;
             dispatch!(simd => self.fill_block(simd, start, points, out))
         })
     }
@@ -131,20 +114,30 @@ impl Job<'_> {
                 Continuous::LogNormal => &LogNormal(Symmetric::new(Curve::Normal, a, b)),
                 Continuous::Exponential => &Weibull::new(None, a),
                 Continuous::Weibull => &Weibull::new(Some(a), b),
-                Continuous::Gamma => &Gamma { shapes: Shapes::gamma(a), scale: b },
-                Continuous::ChiSquared => {
-                    &Gamma { shapes: Shapes::gamma(0.5 * a), scale: like(a, 2.0) }
-                }
+                Continuous::Gamma => &Gamma::new(a, b),
+                Continuous::InverseGamma => &Gamma::inverse(a, b),
+                Continuous::ChiSquared => &Gamma::new(0.5 * a, like(a, 2.0)),
                 Continuous::Beta => &Beta(Shapes::beta(a, b)),
-                Continuous::StudentT => &StudentT::new(a),
+                Continuous::StudentT => &StudentT::new(a, b, c),
+                Continuous::F => &F::new(a, b),
+                Continuous::Pareto => &Pareto::new(a, b),
+                Continuous::GeneralizedExtremeValue => &ExtremeValue::new(a, b, c),
+                Continuous::VonMises => &VonMises::new(a, b),
             },
             Law::Discrete(Discrete::Bernoulli) => &Bernoulli(a),
             Law::Discrete(Discrete::Poisson) => &Poisson(a),
             Law::Discrete(Discrete::Geometric) => &Geometric::new(a),
             Law::Discrete(Discrete::NegativeBinomial) => &NegativeBinomial(a, b),
             Law::Binomial => &Binomial(a, b),
+            Law::Hypergeometric => &Hypergeometric::new(a, b, c),
         };
-        let ends = laws.ends(simd);
+        let ends = match (self.law, self.function) {
+            // Every angle has a density.
+            (Law::Continuous(Continuous::VonMises), Function::Density | Function::LogDensity) => {
+                [like(a, f64::NEG_INFINITY), like(a, f64::INFINITY)]
+            }
+            _ => laws.ends(simd),
+        };
         for (points, out) in points.chunks(LANES).zip(out.chunks_mut(LANES)) {
             let mut padded = [points[0]; LANES];
             let whole = points.first_chunk().unwrap_or_else(|| {
@@ -170,14 +163,29 @@ impl Job<'_> {
             Function::LogDensity => {
                 put(!inside | k.simd_ne(x), f64::NEG_INFINITY, laws.log_density(point))
             }
-            Function::Tail { upper } => {
-                let tail = put(!inside, f64::from(upper), laws.tail(point, upper));
-                put(k.simd_ge(high), f64::from(!upper), tail)
+            Function::Tail { upper } | Function::LogTail { upper } => {
+                let (tail, [empty, full]) = match self.function {
+                    Function::Tail { .. } => (laws.tail(point, upper), [0.0, 1.0]),
+                    _ => (laws.log_tail(point, upper), [f64::NEG_INFINITY, 0.0]),
+                };
+                let before = either(self.is_discrete(), !inside, x.simd_le(low));
+                let tail = put(before, either(upper, full, empty), tail);
+                put(k.simd_ge(high), either(upper, empty, full), tail)
             }
             Function::Quantile { upper } => {
                 let interior = x.simd_gt(0.0) & x.simd_lt(1.0);
                 let quantiles = laws.quantile(put(!interior, 0.5, x), upper);
                 interior.select(quantiles, x.simd_eq(f64::from(upper)).select(low, high))
+            }
+            Function::LogQuantile { upper } => {
+                let interior = x.is_finite() & x.simd_lt(0.0);
+                let log_q = put(!interior, -1.0, x);
+                let mut quantiles = laws.quantile_of_log(log_q, upper);
+                if self.is_discrete() {
+                    quantiles = search_log(laws, log_q, upper, quantiles);
+                }
+                let is_low = either(upper, x.is_finite(), x.is_infinite());
+                interior.select(quantiles, is_low.select(low, high))
             }
         };
         x.is_nan().select(x, values)
@@ -207,14 +215,4 @@ pub fn map_blocks(
         }
         Ok(())
     })
-}
-
-pub fn check_levels(levels: &[f64]) -> Result<()> {
-    let is_wrong = |q: &f64| (*q < 0.0) | (*q > 1.0);
-    ensure!(
-        !levels.iter().fold(false, |any, q| any | is_wrong(q)),
-        "q must be in [0, 1], got {:?}",
-        levels.iter().copied().find(is_wrong).unwrap_or_default()
-    );
-    Ok(())
 }

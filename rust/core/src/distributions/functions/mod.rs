@@ -5,8 +5,11 @@
 
 mod closed_form;
 mod counts;
+mod extreme_value;
 mod formulas;
+mod function;
 mod gamma_family;
+mod hypergeometric;
 mod incomplete;
 mod inverse;
 mod job;
@@ -14,9 +17,12 @@ mod normal;
 mod shapes;
 mod tables;
 mod truncated_normal;
-mod vector;
+pub(super) mod vector;
+mod von_mises;
 
-pub use self::job::Function;
+pub(super) use self::extreme_value::standard_extreme_value;
+pub use self::function::Function;
+pub(super) use self::hypergeometric::Hypergeometric;
 use self::job::Job;
 pub use self::tables::search_steps;
 use super::{Law, Parameter};

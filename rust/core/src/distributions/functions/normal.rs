@@ -1,5 +1,7 @@
 //! The standard normal's tail and quantile.
 
+use std::f64::consts::SQRT_2;
+
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
@@ -61,4 +63,27 @@ pub fn normal_cdf<S: Simd>(z: V<S>) -> V<S> {
 #[simd]
 pub fn normal_quantile<S: Simd>(p: V<S>) -> V<S> {
     probit(p - 0.5, p.min(1.0 - p))
+}
+
+/// `ln Φ(−z)`, for `z ≥ 0`.
+#[simd]
+pub fn ln_normal_beyond<S: Simd>(z: V<S>) -> V<S> {
+    ln(mills_ratio(z)) - LN_SQRT_2PI - 0.5 * z * z
+}
+
+/// The inverse of that, for `z > 35`. Each round divides the error by `z²`.
+#[simd]
+pub fn far_normal_distance<S: Simd>(log_q: V<S>) -> V<S> {
+    let mut z = SQRT_2 * (-log_q).sqrt();
+    for _ in 0..5 {
+        z = SQRT_2 * (ln(mills_ratio(z)) - LN_SQRT_2PI - log_q).sqrt();
+    }
+    z
+}
+
+/// `−Φ⁻¹(q)` for `q ≤ 1/2`, where a `q` of 0 stands for a far tail that has this logarithm.
+#[inline(always)]
+pub fn normal_distance<S: Simd>(q: V<S>, log_q: V<S>) -> V<S> {
+    let (z, far) = (-normal_quantile(q), q.simd_eq(0.0));
+    if far.any_true() { far.select(far_normal_distance(log_q), z) } else { z }
 }

@@ -45,8 +45,9 @@ pub struct Point<S: Simd> {
     pub scaled: [V<S>; 2],
     /// `δ = bx − ay`, which is 0 at the mean.
     pub excess: V<S>,
-    /// `ln(true x / x)`, where the true point is out of range and this one stands in for it.
-    pub ln_offset: V<S>,
+    /// `ln(true x / x)` and its like for `y`, where the true point is out of range and this one
+    /// stands in for it.
+    pub ln_offsets: [V<S>; 2],
 }
 
 impl<S: Simd> Shapes<S> {
@@ -87,7 +88,7 @@ impl<S: Simd> Shapes<S> {
             z = tiny.select(f64::MIN_POSITIVE / total, z.min(FARTHEST));
             ln_offset = moved.select(ln_quotient(x, scale) - ln(z), ln_offset);
         }
-        Point { ln_offset, ..self.at_plain(z) }
+        Point { ln_offsets: [ln_offset, like(x, 0.0)], ..self.at_plain(z) }
     }
 
     #[inline(always)]
@@ -96,7 +97,7 @@ impl<S: Simd> Shapes<S> {
             return self.at_shares(x, 1.0 - x);
         }
         let (x, a, zero) = (x.min(FARTHEST), self.shapes[0], like(x, 0.0));
-        Point { shares: [zero, like(x, 1.0)], scaled: [x, a], excess: x - a, ln_offset: zero }
+        Point { shares: [zero, like(x, 1.0)], scaled: [x, a], excess: x - a, ln_offsets: [zero; 2] }
     }
 
     /// The point with finite odds `x / y`, or `bx` of a gamma law.
@@ -108,6 +109,19 @@ impl<S: Simd> Shapes<S> {
         self.at_shares(odds / (1.0 + odds), 1.0 / (1.0 + odds))
     }
 
+    /// The same for odds that may be out of range, and shapes up to 1e100. So far out, the front
+    /// and the smaller tail are powers of the odds.
+    #[inline(always)]
+    pub fn at_any_odds(&self, odds: V<S>, ln_odds: impl Fn() -> V<S>) -> Point<S> {
+        let nearest = odds.max(1e-200).min(1e200);
+        let mut point = self.at_odds(nearest);
+        if odds.simd_ne(nearest).any_true() {
+            let gap = put(odds.simd_eq(nearest), 0.0, ln_odds() - ln(nearest));
+            point.ln_offsets = [gap.min(0.0), (-gap).min(0.0)];
+        }
+        point
+    }
+
     /// The excess `(a + b) x − a` is that of the smaller share, which is taken to be exact.
     #[inline(always)]
     fn at_shares(&self, x: V<S>, y: V<S>) -> Point<S> {
@@ -115,15 +129,18 @@ impl<S: Simd> Shapes<S> {
         let lost_from_sum = a.min(b) - ((a + b) - a.max(b));
         let excess = (a + b).mul_sub_precise(share, low.select(a, b)) + lost_from_sum * share;
         let excess = low.select(excess, -excess);
-        Point { shares: [x, y], scaled: [b * x, a * y], excess, ln_offset: like(x, 0.0) }
+        Point { shares: [x, y], scaled: [b * x, a * y], excess, ln_offsets: [like(x, 0.0); 2] }
     }
 
     /// How far the logarithm of the front is below its peak.
     #[inline(always)]
     pub fn deviance(&self, point: &Point<S>) -> V<S> {
         let ([a, b], [x, y], [bx, ay]) = (self.shapes, point.shares, point.scaled);
-        let first = deviance(a, bx + a * x, -point.excess) - a * point.ln_offset;
-        if self.is_gamma { first } else { first + deviance(b, ay + b * y, point.excess) }
+        let first = deviance(a, bx + a * x, -point.excess) - a * point.ln_offsets[0];
+        if self.is_gamma {
+            return first;
+        }
+        first + (deviance(b, ay + b * y, point.excess) - b * point.ln_offsets[1])
     }
 
     #[simd]
@@ -190,7 +207,7 @@ fn ln_rising<S: Simd>(b: V<S>, a: V<S>) -> V<S> {
 
 /// `x ln(x / mean) − excess`, where `excess = x − mean` is known accurately.
 #[simd]
-fn deviance<S: Simd>(x: V<S>, mean: V<S>, excess: V<S>) -> V<S> {
+pub fn deviance<S: Simd>(x: V<S>, mean: V<S>, excess: V<S>) -> V<S> {
     // ln(x / mean) = 2 atanh v.
     let v = excess / (x + mean);
     let series = excess * v + x * (2.0 * v * v * v * polynomial(v * v, &ODD_RECIPROCALS[1..12]));

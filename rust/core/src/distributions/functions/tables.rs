@@ -3,7 +3,8 @@
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::job::{Function, Job, check_levels, map_blocks};
+use super::function::Function;
+use super::job::{Job, map_blocks};
 use super::vector::V;
 use crate::distributions::batch::load;
 use crate::memory::filled;
@@ -21,16 +22,19 @@ pub(super) fn try_table(
     points: &[f64],
     out: &mut [f64],
 ) -> Result<bool> {
-    let is_quantile = matches!(job.function, Function::Quantile { .. });
+    let is_quantile = job.function.levels().is_some();
     if points.len() < if is_quantile { FEWEST_LEVELS } else { FEWEST_POINTS } {
         return Ok(false);
     }
-    let within = if is_quantile { [0.0, 1.0] } else { [f64::NEG_INFINITY, f64::INFINITY] };
+    let within = job.function.levels().unwrap_or([f64::NEG_INFINITY, f64::INFINITY]);
     let extremes = dispatch!(simd => extremes(simd, points, within));
     let (mut ends, mut tabulated) = (extremes.map(f64::floor), job);
-    if let Function::Quantile { upper } = job.function {
+    if is_quantile {
         job.run(context, &extremes, &mut ends)?;
-        tabulated.function = Function::Tail { upper };
+        tabulated.function = match job.function {
+            Function::Quantile { upper } => Function::Tail { upper },
+            other => Function::LogTail { upper: other.is_upper() },
+        };
     }
     let (first, last) = (ends[0].min(ends[1]), ends[0].max(ends[1]));
     let is_short = last - first < points.len() as f64 / 2.0 && last.abs() < (1u64 << 52) as f64;
@@ -42,9 +46,13 @@ pub(super) fn try_table(
     counts.iter_mut().enumerate().for_each(|(i, count)| *count = first + i as f64);
     tabulated.run(context, &counts, &mut table)?;
 
-    if let Function::Quantile { upper } = job.function {
-        job.run(context, &[0.0, 1.0], &mut ends)?;
-        search_steps(context, &table, upper, first, ends, points, out)?;
+    if is_quantile {
+        // The logarithm of the last upper tail can be infinite, and the least level does as well.
+        if job.function.is_upper() {
+            table[len - 1] = table[len - 1].max(extremes[0]);
+        }
+        job.run(context, &within, &mut ends)?;
+        search_steps(context, &table, job.function, first, ends, points, out)?;
         return Ok(true);
     }
     map_blocks(context, points, 1, out, &|start, points, out| {
@@ -76,11 +84,12 @@ fn extremes<S: Simd>(simd: S, values: &[f64], [low, high]: [f64; 2]) -> [f64; 2]
 }
 
 /// For each level, `first` plus the index of the first of the `steps` that reaches it: is at least
-/// the level if they rise, or at most the level if `falling`. The levels 0 and 1 give the `ends`.
+/// the level, or at most the level for an upper `quantile`. The least and the greatest possible
+/// level give the `ends`.
 pub fn search_steps(
     context: &Context,
     steps: &[f64],
-    falling: bool,
+    quantile: Function,
     first: f64,
     ends: [f64; 2],
     levels: &[f64],
@@ -92,7 +101,8 @@ pub fn search_steps(
         levels.len(),
         out.len()
     );
-    let (sign, mut highest) = (if falling { -1.0 } else { 1.0 }, f64::NEG_INFINITY);
+    let [least, most] = quantile.levels().unwrap_or_default();
+    let (sign, mut highest) = (if quantile.is_upper() { -1.0 } else { 1.0 }, f64::NEG_INFINITY);
     let mut rising = filled(0.0, steps.len())?;
     for (place, step) in rising.iter_mut().zip(steps) {
         highest = highest.max(sign * step);
@@ -101,11 +111,11 @@ pub fn search_steps(
     let table = GuideTable::new(&rising, levels.len())?;
     map_blocks(context, levels, 2, out, &|_, levels, out| {
         for (x, &q) in out.iter_mut().zip(levels) {
-            *x = if q > 0.0 && q < 1.0 {
+            *x = if q > least && q < most {
                 first + f64::from(table.search(sign * q) as u32)
             } else {
-                check_levels(&[q])?;
-                if q.is_nan() { q } else { ends[q as usize] }
+                quantile.check(&[q])?;
+                if q.is_nan() { q } else { ends[usize::from(q == most)] }
             };
         }
         Ok(())

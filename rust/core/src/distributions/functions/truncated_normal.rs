@@ -30,16 +30,15 @@ fn fall<S: Simd>(a: V<S>, t: V<S>) -> V<S> {
     t * (a + 0.5 * t)
 }
 
-/// The integral of the relative density over offsets from `start` to `start + width`.
+/// The integral of the density from `near` to `near + width`, over the density at `near`.
 #[simd]
-fn outward_mass<S: Simd>(a: V<S>, start: V<S>, width: V<S>) -> V<S> {
-    let near = a + start;
+fn outward_mass<S: Simd>(near: V<S>, width: V<S>) -> V<S> {
     let drop = fall(near, width);
     let mut mass = mills_ratio(near) - exp(-drop) * mills_ratio(near + width);
     let narrow = drop.simd_lt(0.1);
     if narrow.any_true() {
         // The Taylor series of the density, whose terms obey Hermite's recurrence.
-        let (mut before, mut term, mut sum) = (like(a, 0.0), like(a, 1.0), like(a, 1.0));
+        let (mut before, mut term, mut sum) = (like(near, 0.0), like(near, 1.0), like(near, 1.0));
         for n in 1..18 {
             let n = f64::from(n);
             (before, term) = (term, (near * term + width * before) * width * (-1.0 / n));
@@ -47,30 +46,79 @@ fn outward_mass<S: Simd>(a: V<S>, start: V<S>, width: V<S>) -> V<S> {
         }
         mass = narrow.select(width * sum, mass);
     }
-    mass * exp(-fall(a, start))
+    mass
 }
 
 impl<S: Simd> TruncatedNormal<S> {
     #[simd]
     pub fn new(mean: V<S>, sd: V<S>, low: V<S>, high: V<S>) -> Self {
         let mode = mean.max(low).min(high);
-        let (a, zero) = ((mode - mean).abs() / sd, like(mean, 0.0));
-        let halves =
-            [outward_mass(a, zero, (mode - low) / sd), outward_mass(a, zero, (high - mode) / sd)];
+        let a = (mode - mean).abs() / sd;
+        let halves = [outward_mass(a, (mode - low) / sd), outward_mass(a, (high - mode) / sd)];
         let ln_divisor = ln(halves[0] + halves[1]) + ln(sd);
         Self { mean, sd, ends: [low, high], mode, a, halves, ln_divisor }
     }
 
+    /// The relative mass of a tail, as a mass and a fall that multiplies it by `exp(−fall)`.
     #[simd]
-    fn tail_on(&self, x: V<S>, upper: Mask<S>) -> V<S> {
+    fn tail_parts(&self, x: V<S>, upper: Mask<S>) -> (V<S>, V<S>) {
         let ([low, high], [below, above]) = (self.ends, self.halves);
-        let offset = ((x - self.mode).abs() / self.sd).min(1e150);
+        let offset = ((x - self.mode).abs() / self.sd).min(1e160);
         let holds_mode = upper ^ x.simd_gt(self.mode);
         let to_end = upper.select(high - x, x - low) / self.sd;
         let start = put(holds_mode, 0.0, offset);
-        let part = outward_mass(self.a, start, holds_mode.select(offset, to_end));
-        let half = put(!holds_mode, 0.0, upper.select(above, below));
-        ((part + half) / (below + above)).min(1.0)
+        let part = outward_mass(self.a + start, holds_mode.select(offset, to_end));
+        (part + put(!holds_mode, 0.0, upper.select(above, below)), fall(self.a, start))
+    }
+
+    #[inline(always)]
+    fn total(&self) -> V<S> {
+        self.halves[0] + self.halves[1]
+    }
+
+    #[inline(always)]
+    fn tail_on(&self, x: V<S>, upper: Mask<S>) -> V<S> {
+        let (mass, drop) = self.tail_parts(x, upper);
+        (mass * exp(-drop) / self.total()).min(1.0)
+    }
+
+    /// The point at which the log-density has fallen by `drop`, on the side that `toward` has.
+    #[inline(always)]
+    fn after_fall(&self, drop: V<S>, toward: V<S>) -> V<S> {
+        let t = 2.0 * drop / (self.a + (self.a * self.a + 2.0 * drop).sqrt());
+        self.mode + (self.sd * t).copysign(toward)
+    }
+
+    /// Close to the end `start`, where a guess loses its digits, the density is nearly level, and
+    /// the quantile is `width` from that end.
+    #[inline(always)]
+    fn or_level(&self, guess: V<S>, width: V<S>, start: V<S>, other: V<S>) -> V<S> {
+        let steepness = ((start - self.mean) / self.sd).abs() + 1.0;
+        let level = (width / self.sd * steepness).simd_lt(1e-3);
+        level.select(start + width.copysign(other - start), guess)
+    }
+
+    /// Improves a guess at a quantile. `compare` gives the logarithm of a point's tail over the
+    /// level, and the density over the tail in standard units.
+    #[inline(always)]
+    fn refine(&self, guess: V<S>, upper: Mask<S>, compare: impl Fn(V<S>) -> (V<S>, V<S>)) -> V<S> {
+        let [low, high] = self.ends;
+        let mut x = guess.max_precise(low).min(high);
+        let mut going = Mask::splat(x.token(), true);
+        for _ in 0..MOST_STEPS {
+            let (miss, hazard) = compare(x);
+            let slope = upper.select(-hazard, hazard);
+            let next = x + self.sd * step_to_root(miss, slope, (self.mean - x) / self.sd - slope);
+            let next = next.simd_le(low).select(0.5 * (x + low), next);
+            let next = next.simd_ge(high).select(0.5 * (x + high), next);
+            going &= next.is_finite() & next.simd_ne(x);
+            x = going.select(next, x);
+            going &= miss.abs().simd_gt(3e-6);
+            if going.all_false() {
+                break;
+            }
+        }
+        x
     }
 
     /// A point with about the share `q ≤ 1/2` between it and the end `start`.
@@ -88,13 +136,21 @@ impl<S: Simd> TruncatedNormal<S> {
             let whole = fall(self.a, (other - start).abs() / self.sd);
             let inside = -q * exp_m1(-whole);
             let drop = -start.simd_eq(self.mode).select(ln_1p(-inside), ln(exp(-whole) + inside));
-            let t = 2.0 * drop / (self.a + (self.a * self.a + 2.0 * drop).sqrt());
-            x = far.select(self.mode + (self.sd * t).copysign(self.mode - self.mean), x);
+            x = far.select(self.after_fall(drop, self.mode - self.mean), x);
         }
-        // Close to the end, where those lose their digits, the density is nearly level.
-        let width = q * exp(-self.log_density(start));
-        let level = (width / self.sd * (z_start.abs() + 1.0)).simd_lt(1e-3);
-        level.select(start + width.copysign(other - start), x)
+        self.or_level(x, q * exp(-self.log_density(start)), start, other)
+    }
+
+    /// The same for a far tail. The normal's own tails, beyond the point and beyond `start`, are
+    /// each about their density over `z`, and differ by the mass that is wanted.
+    #[inline(always)]
+    fn far_guess(&self, log_q: V<S>, start: V<S>, other: V<S>) -> V<S> {
+        let z = self.a + (-log_q).sqrt();
+        let wanted = -log_q - ln(self.total() * z);
+        let beyond = fall(self.a, (start - self.mode).abs() / self.sd);
+        let drop = wanted.min(beyond) - ln_1p(exp(-(wanted - beyond).abs()));
+        let width = exp(log_q - self.log_density(start));
+        self.or_level(self.after_fall(drop, start - other), width, start, other)
     }
 }
 
@@ -118,23 +174,38 @@ impl<S: Simd> Formulas<S> for TruncatedNormal<S> {
     fn quantile(&self, q: V<S>, upper: bool) -> V<S> {
         let (upper, q) = (Mask::splat(q.token(), upper) ^ q.simd_gt(0.5), q.min(1.0 - q));
         let [low, high] = self.ends;
-        let mut x = self.guess(q, upper.select(high, low), upper.select(low, high));
-        x = x.max_precise(low).min(high);
-        let mut going = Mask::splat(q.token(), true);
-        for _ in 0..MOST_STEPS {
-            let tail = self.tail_on(x, upper);
-            let density = exp(self.log_density(x) + ln(self.sd));
-            let (miss, slope) = (ln(tail / q), upper.select(-density, density) / tail);
-            let next = x + self.sd * step_to_root(miss, slope, (self.mean - x) / self.sd - slope);
-            let next = next.simd_le(low).select(0.5 * (x + low), next);
-            let next = next.simd_ge(high).select(0.5 * (x + high), next);
-            going &= next.is_finite() & next.simd_ne(x);
-            x = going.select(next, x);
-            going &= miss.abs().simd_gt(3e-6);
-            if going.all_false() {
-                break;
-            }
-        }
-        x
+        let guess = self.guess(q, upper.select(high, low), upper.select(low, high));
+        self.refine(
+            guess,
+            upper,
+            #[inline(always)]
+            |x| {
+                let tail = self.tail_on(x, upper);
+                (ln(tail / q), exp(self.log_density(x) + ln(self.sd)) / tail)
+            },
+        )
+    }
+
+    #[simd]
+    fn far_log_tail(&self, x: V<S>, upper: bool) -> V<S> {
+        let (mass, drop) = self.tail_parts(x, Mask::splat(x.token(), upper));
+        ln_quotient(mass, self.total()) - drop
+    }
+
+    #[simd]
+    fn far_quantile(&self, log_q: V<S>, upper: bool) -> V<S> {
+        let guess =
+            self.far_guess(log_q, self.ends[usize::from(upper)], self.ends[usize::from(!upper)]);
+        let upper = Mask::splat(log_q.token(), upper);
+        self.refine(
+            guess,
+            upper,
+            #[inline(always)]
+            |x| {
+                // So small a tail has the density of its inner end, or of the mode next to it.
+                let (mass, drop) = self.tail_parts(x, upper);
+                (ln_quotient(mass, self.total()) - drop - log_q, 1.0 / mass)
+            },
+        )
     }
 }

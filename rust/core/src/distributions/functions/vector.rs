@@ -54,17 +54,6 @@ pub fn ln_1p_over<S: Simd>(x: V<S>) -> V<S> {
     put(x.simd_eq(0.0), 1.0, ln_1p(x) / x)
 }
 
-/// `ln(1 + x² / divisor)`, though the square may overflow.
-#[simd]
-pub fn ln_1p_square<S: Simd>(x: V<S>, divisor: V<S>) -> V<S> {
-    let log = ln_1p(x * (x / divisor));
-    let overflowed = log.is_infinite();
-    if overflowed.all_false() {
-        return log;
-    }
-    overflowed.select(2.0 * ln(x.abs()) - ln(divisor), log)
-}
-
 /// `ln(x / divisor)`, though the quotient may be out of range.
 #[simd]
 pub fn ln_quotient<S: Simd>(x: V<S>, divisor: V<S>) -> V<S> {
@@ -114,7 +103,21 @@ pub fn atan_pi<S: Simd>(x: V<S>) -> V<S> {
     turned.select(angle + 0.25, angle)
 }
 
-/// The numerator and denominator of `tan(πx)`, for `x` in [0, 1/4], by Lambert's fraction.
+/// `sin x`, for `|x| ≤ π/2`.
+#[inline(always)]
+pub fn sin<S: Simd>(x: V<S>) -> V<S> {
+    const TAYLOR: [f64; 11] = {
+        let (mut terms, mut k) = ([1.0; 11], 1);
+        while k < terms.len() {
+            terms[k] = -terms[k - 1] / (2 * k * (2 * k + 1)) as f64;
+            k += 1;
+        }
+        terms
+    };
+    x * polynomial(x * x, &TAYLOR)
+}
+
+/// The numerator and denominator of `tan(πx)`, for `x` in (−1/4, 1/4], by Lambert's fraction.
 #[inline(always)]
 pub fn tan_pi<S: Simd>(x: V<S>) -> (V<S>, V<S>) {
     let angle = x * PI;

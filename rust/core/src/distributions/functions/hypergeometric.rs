@@ -51,22 +51,15 @@ fn remainders<S: Simd, const N: usize>(counts: [V<S>; N]) -> V<S> {
     0.5 * ln(product) + sum
 }
 
-pub struct Hypergeometric<S: Simd> {
+/// The numbers of good items, of bad ones, and of those drawn.
+#[derive(Clone, Copy)]
+pub struct Urn<S: Simd> {
     pub good: V<S>,
     pub bad: V<S>,
     pub drawn: V<S>,
-    /// The remainders of the margins, less that of the total.
-    pub ln_margins: V<S>,
 }
 
-impl<S: Simd> Hypergeometric<S> {
-    #[simd]
-    pub fn new(good: V<S>, bad: V<S>, drawn: V<S>) -> Self {
-        let total = good + bad;
-        let ln_margins = remainders([good, bad, drawn, total - drawn]) - remainders([total]);
-        Self { good, bad, drawn, ln_margins }
-    }
-
+impl<S: Simd> Urn<S> {
     #[inline(always)]
     pub fn mean(&self) -> V<S> {
         self.good * self.drawn / (self.good + self.bad).max(1.0)
@@ -84,16 +77,19 @@ impl<S: Simd> Hypergeometric<S> {
         [k, self.bad - self.drawn + k, self.good - k, self.drawn - k]
     }
 
+    /// `ln P(k)`, but for the remainders of the margins and the total. `k` need not be whole if
+    /// every cell is at least 8.
     #[simd]
-    pub fn log_mass(&self, k: V<S>) -> V<S> {
-        let (&Self { good, bad, drawn, .. }, cells) = (self, self.cells(k));
+    #[inline(never)]
+    pub fn log_weight(&self, k: V<S>) -> V<S> {
+        let (&Self { good, bad, drawn }, cells) = (self, self.cells(k));
         let (per_item, left) = (1.0 / (good + bad), good + bad - drawn);
         // `k` less its mean, from a determinant whose products are not rounded.
         let cross = cells[2] * cells[3];
         let lost = cells[2].mul_sub_precise(cells[3], cross);
         let excess = (cells[0].mul_sub_precise(cells[1], cross) - lost) * per_item;
         let products = [good * drawn, bad * left, good * left, bad * drawn];
-        let mut log = self.ln_margins - remainders(cells);
+        let mut log = -remainders(cells);
         for i in 0..4 {
             // An empty cell's deviance is its expected count.
             let (expected, excess) = (products[i] * per_item, either(i < 2, excess, -excess));
@@ -101,16 +97,41 @@ impl<S: Simd> Hypergeometric<S> {
                 .simd_eq(0.0)
                 .select(expected, deviance(cells[i].max(1.0), expected, excess));
         }
-        // With an empty margin the count is certain.
-        put((products[0] * products[1]).simd_eq(0.0), 0.0, log.min(0.0))
+        log
+    }
+
+    /// `ln P(0)`, if no more are drawn than are bad. Half the factorials cancel.
+    #[inline(always)]
+    pub fn log_mass_at_zero(&self) -> V<S> {
+        let &Self { good, bad, drawn } = self;
+        let (total, rest, per_item) = (good + bad, bad - drawn, 1.0 / (good + bad).max(1.0));
+        remainders([bad, total - drawn]) - remainders([rest, total])
+            + rest * ln_1p(good * drawn * per_item / rest.max(1.0))
+            + drawn * ln_1p(-good * per_item)
+            + good * ln_1p(-drawn * per_item)
+    }
+}
+
+pub struct Hypergeometric<S: Simd> {
+    urn: Urn<S>,
+    /// The remainders of the margins, less that of the total.
+    ln_margins: V<S>,
+}
+
+impl<S: Simd> Hypergeometric<S> {
+    #[simd]
+    pub fn new(good: V<S>, bad: V<S>, drawn: V<S>) -> Self {
+        let total = good + bad;
+        let ln_margins = remainders([good, bad, drawn, total - drawn]) - remainders([total]);
+        Self { urn: Urn { good, bad, drawn }, ln_margins }
     }
 
     /// Probabilities are whole multiples of one over the number of possible samples. Where those
     /// are few, rounding to that restores the exact ties that decide quantiles.
     #[simd]
     fn snap(&self, probability: V<S>) -> V<S> {
-        let total = self.good + self.bad;
-        let fewer = self.drawn.min(total - self.drawn);
+        let total = self.urn.good + self.urn.bad;
+        let fewer = self.urn.drawn.min(total - self.urn.drawn);
         // There are at least 2 to that power.
         if fewer.simd_gt(40.0).all_true() {
             return probability;
@@ -129,9 +150,9 @@ impl<S: Simd> Hypergeometric<S> {
     /// of its first term, and its sum over that term.
     #[simd]
     fn outer_tail(&self, k: V<S>) -> (Mask<S>, V<S>, V<S>) {
-        let is_upper = (k + 0.5).simd_gt(self.mean());
+        let is_upper = (k + 0.5).simd_gt(self.urn.mean());
         let first = is_upper.select(k + 1.0, k);
-        let [a, b, c, d] = self.cells(first);
+        let [a, b, c, d] = self.urn.cells(first);
         let mut falling = [is_upper.select(c, a), is_upper.select(d, b)];
         let mut rising = [is_upper.select(a, c), is_upper.select(b, d)];
         let (mut term, mut sum) = (like(k, 1.0), like(k, 1.0));
@@ -146,24 +167,25 @@ impl<S: Simd> Hypergeometric<S> {
             sum = going.select(sum + term, sum);
             going &= term.simd_gt(1e-17);
         }
-        (is_upper, self.log_mass(first), sum)
+        (is_upper, self.log_density(first), sum)
     }
 }
 
 impl<S: Simd> Formulas<S> for Hypergeometric<S> {
     #[simd]
     fn ends(&self, _: S) -> [V<S>; 2] {
-        [(self.drawn - self.bad).max(0.0), self.drawn.min(self.good)]
+        [(self.urn.drawn - self.urn.bad).max(0.0), self.urn.drawn.min(self.urn.good)]
     }
 
     #[simd]
     fn density(&self, k: V<S>) -> V<S> {
-        self.snap(exp(self.log_mass(k)))
+        self.snap(exp(self.log_density(k)))
     }
 
     #[simd]
     fn log_density(&self, k: V<S>) -> V<S> {
-        self.log_mass(k)
+        let [low, high] = self.ends(k.token());
+        put(low.simd_eq(high), 0.0, (self.ln_margins + self.urn.log_weight(k)).min(0.0))
     }
 
     #[simd]
@@ -171,17 +193,19 @@ impl<S: Simd> Formulas<S> for Hypergeometric<S> {
         let (is_upper, log, sum) = self.outer_tail(k);
         let outer = exp(log) * sum;
         let tail = self.snap(either(upper, is_upper, !is_upper).select(outer, 1.0 - outer));
-        let (even_kinds, half_drawn) =
-            (self.good.simd_eq(self.bad), (self.good + self.bad).simd_eq(2.0 * self.drawn));
-        let is_middle = (even_kinds & self.drawn.simd_eq(2.0 * k + 1.0))
-            | (half_drawn & self.good.simd_eq(2.0 * k + 1.0));
+        let (even_kinds, half_drawn) = (
+            self.urn.good.simd_eq(self.urn.bad),
+            (self.urn.good + self.urn.bad).simd_eq(2.0 * self.urn.drawn),
+        );
+        let is_middle = (even_kinds & self.urn.drawn.simd_eq(2.0 * k + 1.0))
+            | (half_drawn & self.urn.good.simd_eq(2.0 * k + 1.0));
         put(is_middle, 0.5, tail)
     }
 
     #[simd]
     fn quantile(&self, q: V<S>, upper: bool) -> V<S> {
         let z = either(upper, -normal_quantile(q), normal_quantile(q));
-        let guess = self.mean() + self.variance().sqrt() * z + 0.5;
+        let guess = self.urn.mean() + self.urn.variance().sqrt() * z + 0.5;
         search(Mask::splat(q.token(), true), self, q, upper, guess)
     }
 

@@ -22,7 +22,7 @@ mod von_mises;
 
 pub(super) use self::extreme_value::standard_extreme_value;
 pub use self::function::Function;
-pub(super) use self::hypergeometric::Hypergeometric;
+pub(super) use self::hypergeometric::Urn;
 use self::job::Job;
 pub use self::tables::search_steps;
 use super::{Law, Parameter};

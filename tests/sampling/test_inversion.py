@@ -255,7 +255,7 @@ def test_a_bad_law_is_refused(arguments, message):
 
 @pytest.mark.parametrize("vectorized", [True, False])
 @pytest.mark.parametrize("error", [KeyError, ZeroDivisionError])
-@pytest.mark.parametrize("kind", ["pdf", "cdf", "pmf", "ppf"])
+@pytest.mark.parametrize("kind", ["pdf", "logpdf", "cdf", "pmf", "ppf"])
 def test_an_exception_reaches_the_caller(kind, error, vectorized):
     def broken(x):
         raise error("mine")

@@ -10,6 +10,10 @@ def inversion():
     return [sampler.sample(100_001, rng=1), sampler.ppf(np.linspace(0, 1, 100_001))]
 
 
+def inversion_of_a_logarithm():
+    return [InverseTransformSampler(logpdf=lambda x: -900 - (x - 1e5) ** 2).sample(1001, rng=1)]
+
+
 def rejection():
     return [RejectionSampler(lambda x: x * (1 - x), Uniform(0, 1)).sample(100_001, rng=1)]
 
@@ -19,6 +23,11 @@ def moments():
     return [estimate.mean, estimate.stderr]
 
 
-REPEATABLE = {"inversion": inversion, "rejection": rejection, "moments": moments}
+REPEATABLE = {
+    "inversion": inversion,
+    "inversion of a logarithm": inversion_of_a_logarithm,
+    "rejection": rejection,
+    "moments": moments,
+}
 
 ENDLESS = {"expectation": lambda: lambda: expectation(np.abs, Normal(0, 1), 10**12)}

@@ -27,13 +27,15 @@ _MOST_POINTS = 200
 class InverseTransformSampler:
     """Draws from a univariate law by mapping uniforms through its quantile function.
 
-    Give exactly one of ``pdf``, ``cdf``, ``pmf`` and ``ppf``. Except for ``ppf``, the function is
-    called only while the sampler is built.
+    Give exactly one of ``pdf``, ``logpdf``, ``cdf``, ``pmf`` and ``ppf``. Except for ``ppf``, the
+    function is called only while the sampler is built.
 
     Parameters
     ----------
     pdf : callable
         A density, normalised or not. It is never called at an end of the domain.
+    logpdf : callable
+        Its logarithm, up to a constant, for a density that would underflow or overflow.
     cdf : callable
         A distribution function, which may have jumps.
     pmf : callable or array
@@ -55,6 +57,8 @@ class InverseTransformSampler:
     mass : float
         The integral or sum that was found. For a normalised function, anything but 1 shows mass
         that lies outside the domain or was missed.
+    log_mass : float
+        Its logarithm, which is finite even where ``mass`` is 0 or infinite as a float.
     u_error : float
         An estimate of the largest ``|F(ppf(u)) - u|``. A warning says if it is above 1e-10.
 
@@ -73,6 +77,7 @@ class InverseTransformSampler:
         self,
         pdf: Any = None,
         *,
+        logpdf: Any = None,
         cdf: Any = None,
         pmf: Any = None,
         ppf: Any = None,
@@ -80,13 +85,12 @@ class InverseTransformSampler:
         points: ArrayLike = (),
         vectorized: bool = True,
     ) -> None:
-        given = [
-            name
-            for name, f in {"pdf": pdf, "cdf": cdf, "pmf": pmf, "ppf": ppf}.items()
-            if f is not None
-        ]
+        functions = {"pdf": pdf, "logpdf": logpdf, "cdf": cdf, "pmf": pmf, "ppf": ppf}
+        given = [name for name, f in functions.items() if f is not None]
         if len(given) != 1:
-            raise TypeError(f"pass exactly one of pdf, cdf, pmf and ppf, got {given or 'none'}")
+            raise TypeError(
+                f"pass exactly one of pdf, logpdf, cdf, pmf and ppf, got {given or 'none'}"
+            )
         self.domain = _check_domain(domain, may_be_point=pmf is not None)
         hints = _check_points(points, self.domain)
         vectorized = check_flag("vectorized", vectorized)
@@ -96,9 +100,10 @@ class InverseTransformSampler:
         elif pmf is not None:
             self._inverse = _Table(pmf, vectorized, self.domain, hints)
         else:
-            function = Density(cdf if pdf is None else pdf, vectorized=vectorized, name=given[0])
+            function = Density(functions[given[0]], vectorized=vectorized, name=given[0])
             self._inverse = _Polynomials(function, self.domain, hints)
         self.mass, self.u_error = self._inverse.mass, self._inverse.u_error
+        self.log_mass = self._inverse.log_mass
         if self._inverse.warning:
             warnings.warn(self._inverse.warning, MonteCarloWarning, stacklevel=2)
 
@@ -123,21 +128,24 @@ class InverseTransformSampler:
 
 
 class _Polynomials:
-    """The quantile function of a pdf or cdf, as polynomial pieces."""
+    """The quantile function of a pdf, logpdf or cdf, as polynomial pieces."""
 
     def __init__(self, function: Density, domain: tuple[float, float], points: list[float]) -> None:
         self.domain = domain
         is_cdf = function.name == "cdf"
         with overflow_as_nan(function) as probe:
             reach = (_just_below(probe, domain[0]), domain[1]) if is_cdf else domain
-            self.pieces, self.mass, self.u_error, peak = _core.invert(
-                probe.callback, is_cdf, reach, points
+            self.pieces, mass, shift, self.u_error, peak = _core.invert(
+                probe.callback, function.name, reach, points
             )
+            self.log_mass = math.log(mass) + shift
+            self.mass = float(np.exp(self.log_mass)) if shift else mass
         self.warning = None
         if peak is not None:
             self.warning = (
-                f"pdf has a peak near x = {peak:.9g} so narrow that the search could have missed "
-                "others like it; name every such place in points=, or pass a tighter domain="
+                f"{function.name} has a peak near x = {peak:.9g} so narrow that the search could "
+                "have missed others like it; name every such place in points=, or pass a tighter "
+                "domain="
             )
         elif self.u_error > _PROMISED_U_ERROR:
             self.warning = (
@@ -187,6 +195,7 @@ class _Table:
         self.mass = float(masses.sum())
         if not 0 < self.mass < math.inf:
             raise ValueError(f"pmf must have a positive, finite sum, got {self.mass}")
+        self.log_mass = math.log(self.mass)
         self.law = Categorical(masses / self.mass)
         if self.u_error > _PROMISED_U_ERROR:
             self.warning = (
@@ -214,7 +223,7 @@ class _Table:
 class _Given:
     """The user's own quantile function."""
 
-    mass, u_error, warning = 1.0, 0.0, None
+    mass, log_mass, u_error, warning = 1.0, 0.0, 0.0, None
 
     def __init__(self, function: Density, domain: tuple[float, float]) -> None:
         self.function, self.domain = function, domain

@@ -6,6 +6,7 @@ use ndarray::{Array2, Ix1};
 use numpy::{IntoPyArray, PyArray1, PyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use statrs_py_core::invalid;
 use statrs_py_core::sampling::{self, Decision, Function, PIECE_LEN, Proposals, Quantiles};
 
 use crate::arrays::{Input1, Input2, Output};
@@ -13,14 +14,15 @@ use crate::call::run;
 use crate::density::{Callback, Point};
 use crate::seed::SeedInput;
 
-/// The pieces of the quantile function, the total mass, the u-error and any worrying peak.
-type Inversion<'py> = (Bound<'py, PyArray2<f64>>, f64, f64, Option<f64>);
+/// The pieces of the quantile function, the total mass over `exp(shift)`, the shift, the u-error
+/// and any worrying peak.
+type Inversion<'py> = (Bound<'py, PyArray2<f64>>, f64, f64, f64, Option<f64>);
 
 #[pyfunction]
 fn invert<'py>(
     py: Python<'py>,
     function: &Callback,
-    is_cdf: bool,
+    kind: &str,
     domain: (f64, f64),
     points: Vec<f64>,
 ) -> PyResult<Inversion<'py>> {
@@ -31,13 +33,19 @@ fn invert<'py>(
             "domain must have low < high, and points must be finite",
         ));
     }
-    let build = if is_cdf { sampling::tabulate_cdf } else { sampling::integrate_density };
-    let model = function.run(py, Point::Number, false, |context, density| {
-        build(Function { context, density }, domain, &points)
+    let (model, shift) = function.run(py, Point::Number, false, |context, density| {
+        let function = Function { context, density };
+        match kind {
+            "pdf" => Ok((sampling::integrate_density(function, domain, &points)?, 0.0)),
+            "logpdf" => sampling::integrate_log_density(function, domain, &points),
+            "cdf" => Ok((sampling::tabulate_cdf(function, domain, &points)?, 0.0)),
+            _ => Err(invalid!("kind must be pdf, logpdf or cdf, got {kind:?}")),
+        }
     })?;
     let (pieces, error) = run(py, None, |context| sampling::invert(context, &model))?;
     let pieces = Array2::from_shape_vec((pieces.len() / PIECE_LEN, PIECE_LEN), pieces);
-    Ok((pieces.expect("pieces are whole").into_pyarray(py), model.mass, error, model.narrow_peak))
+    let pieces = pieces.expect("pieces are whole").into_pyarray(py);
+    Ok((pieces, model.mass, shift, error, model.narrow_peak))
 }
 
 #[pyfunction]

@@ -12,6 +12,9 @@ pub const FARTHEST: i32 = 18;
 /// No search goes past `10^LIMIT`, where a square is about to overflow.
 pub const LIMIT: i32 = 150;
 
+/// How much closer a second search looks, when the first finds nothing or a narrow peak.
+pub const CLOSER: usize = 32;
+
 /// The decade's stretches, as (start, end, steps) in tenths of its first value.
 fn stretches(decade: i32) -> &'static [(usize, usize, usize)] {
     match decade {

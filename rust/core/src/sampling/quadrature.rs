@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::chebyshev::NODES;
 use super::function::{Function, MOST_EVALUATIONS, PANEL_TOLERANCE};
-use super::ladder::{self, FARTHEST, LIMIT, NEAREST};
+use super::ladder::{self, CLOSER, FARTHEST, LIMIT, NEAREST};
 use super::model::CdfModel;
 use super::probe::{Open, Probe, Span, spans};
 use crate::memory::{collect, extend, filled, reserve};
@@ -16,9 +16,6 @@ use crate::{Error, Result, ensure, invalid};
 
 /// A share of the mass too small to matter to the promised accuracy.
 const NEGLIGIBLE: f64 = 1e-12;
-
-/// How much closer a second search looks, when the first finds nothing or a narrow peak.
-const CLOSER: usize = 32;
 
 /// A peak's sharpness is the number of times that it fits in a panel of the search. Above the first
 /// figure the search is repeated more closely; above the second a twin could still be missed.
@@ -29,13 +26,23 @@ const TOO_SHARP: f64 = 100.0;
 const MOST_POLES: usize = 8;
 
 pub fn integrate_density(pdf: Function, domain: (f64, f64), points: &[f64]) -> Result<CdfModel> {
+    integrate_noisy_density(pdf, domain, points, 0.0)
+}
+
+/// The same for values with a relative error of about `noise`, which no refinement would remove.
+pub(super) fn integrate_noisy_density(
+    pdf: Function,
+    domain: (f64, f64),
+    points: &[f64],
+    noise: f64,
+) -> Result<CdfModel> {
     let mut points = points.to_vec();
     let most_points = points.len() + MOST_POLES;
     let (mut decades, mut fineness) = (NEAREST..FARTHEST, 1);
     loop {
         let anchors = ladder::anchors(domain, &points);
         let mut search = Search::start(pdf, &anchors, decades.clone(), fineness)?;
-        search.refine()?;
+        search.refine(noise)?;
         if let Some((x, value)) = search.fault() {
             if value.is_infinite() && points.len() < most_points {
                 points.push(x);
@@ -183,7 +190,7 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    fn refine(&mut self) -> Result<()> {
+    fn refine(&mut self, noise: f64) -> Result<()> {
         /// Enough to climb from the underflowing foot of a peak to its top.
         const CLIMBING_ROUNDS: usize = 4;
         for round in 0.. {
@@ -191,7 +198,8 @@ impl<'a> Search<'a> {
             for segment in &self.segments {
                 let mut spans = segment.extension(self.mass);
                 for (index, probe) in segment.probes.iter().enumerate() {
-                    let is_rough = probe.panel.error > PANEL_TOLERANCE * self.mass;
+                    let allowed = (PANEL_TOLERANCE * self.mass).max(4.0 * noise * probe.panel.mass);
+                    let is_rough = probe.panel.error > allowed;
                     let may_climb = round < CLIMBING_ROUNDS && probe.panel.mass != 0.0;
                     if is_rough || (may_climb && segment.hints_at_peak(index)) {
                         let parts = probe.span.parts();

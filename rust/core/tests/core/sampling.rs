@@ -2,8 +2,8 @@ use std::f64::consts::PI;
 
 use statrs_py_core::density::Density;
 use statrs_py_core::sampling::{
-    CdfModel, Decision, Function, Proposals, Quantiles, accept, integrate_density, invert,
-    tabulate_cdf,
+    CdfModel, Decision, Function, Proposals, Quantiles, accept, integrate_density,
+    integrate_log_density, invert, tabulate_cdf,
 };
 use statrs_py_core::{Context, Result};
 
@@ -93,4 +93,13 @@ fn proposals_under_the_density_are_accepted() {
     assert_eq!(decide(&densities), Decision::Accepted(kept.collect()));
     (densities[9001], densities[20_002]) = (2.1, -1.0);
     assert_eq!(decide(&densities), Decision::BoundFails(9001));
+}
+
+#[test]
+fn a_log_density_is_shifted_into_range() {
+    let logpdf = Formula(|x| -5000.0 - ((x - 1234567.891) / 0.5).powi(2) / 2.0);
+    let function = Function { context: &Context::new(2), density: &logpdf };
+    let (model, shift) = integrate_log_density(function, LINE, &[]).unwrap();
+    assert!((model.mass.ln() + shift + 5000.0 - (0.5 * (2.0 * PI).sqrt()).ln()).abs() < 1e-9);
+    assert!(u_error(&model, LINE, |x| normal_cdf((x - 1234567.891) / 0.5)) < 1e-9);
 }

@@ -224,6 +224,7 @@ def _function_calls():
     run = {"initial": start, "draws": 20, "warmup": 60, "chains": 2, "rng": 0}
     bounds = np.array([[-9.0, 9.0], [-9.0, np.inf]])
     draws = normal.sample((4, 50, 2), rng=0)
+    levels = {"size": (9, 2), "x": np.array([1.0, 3.0]), "q": np.linspace(0, 1, 9)[:, None]}
     inversion = partial(use_sampler, sampling.InverseTransformSampler)
     strings = {"rows": WORDS, "columns": ["cat", ""]}
     return {
@@ -247,6 +248,19 @@ def _function_calls():
         "inversion of a pdf": (
             inversion,
             {"pdf": bell, "domain": (-9.0, 9.0), "points": [0.0], "size": 9},
+        ),
+        "inversion of a logpdf": (inversion, {"logpdf": normal.logpdf, "points": [1.0], "size": 9}),
+        "Mixture": (
+            partial(use_law, distributions.Mixture),
+            {"parameters": [[normal, distributions.Gamma(2)], moves[0]], **levels},
+        ),
+        "Truncated": (
+            partial(use_law, distributions.Truncated),
+            {"parameters": [distributions.Gamma(2), np.array([0.0, 1.0]), 4.0], **levels},
+        ),
+        "Truncated counts": (
+            partial(use_law, distributions.Truncated),
+            {"parameters": [distributions.Poisson(3), 1.0, 40.0], **levels},
         ),
         "inversion of a cdf": (inversion, {"cdf": normal.cdf, "domain": None, "size": 9}),
         "inversion of a pmf": (inversion, {"pmf": np.arange(5.0), "domain": (0, 4), "size": 9}),

@@ -3,6 +3,7 @@
 import importlib
 import opcode
 import sys
+from collections.abc import Callable
 from types import FrameType
 from typing import NoReturn
 
@@ -28,15 +29,22 @@ def public_names(peer: str) -> list[str]:
 
 
 def refer_to_peer(module: str) -> None:
-    """Gives the module a ``__getattr__``, unseen by type checkers, which would accept any name."""
     peer = PEERS[module]
 
+    def remedy(name: str) -> str | None:
+        is_peers = name in public_names(peer)
+        return f"Take it from the peer: from {peer} import {name}" if is_peers else None
+
+    explain_missing_names(module, remedy)
+
+
+def explain_missing_names(module: str, remedy: Callable[[str], str | None]) -> None:
+    """Gives the module a ``__getattr__``, unseen by type checkers, which would accept any name."""
+
     def explain(name: str) -> NoReturn:
-        if name.startswith("_") or name not in public_names(peer):
+        if name.startswith("_") or not (advice := remedy(name)):
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
-        message = (
-            f"{module} does not offer {name}. Take it from the peer: from {peer} import {name}"
-        )
+        message = f"{module} does not offer {name}. {advice}"
         # An import statement would replace the message of an AttributeError, which all else needs.
         if _is_importing(sys._getframe().f_back):
             raise ImportError(message, name=module)

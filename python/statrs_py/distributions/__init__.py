@@ -29,8 +29,11 @@ from statrs_py.distributions._counts import (
     Poisson,
 )
 from statrs_py.distributions._gamma_family import Beta, ChiSquared, F, Gamma, InverseGamma, StudentT
+from statrs_py.distributions._mixture import Mixture
 from statrs_py.distributions._multivariate_normal import MultivariateNormal
 from statrs_py.distributions._simplex import Dirichlet, Multinomial
+from statrs_py.distributions._spellings import explain_spellings
+from statrs_py.distributions._truncated import Truncated
 from statrs_py.distributions._truncated_normal import TruncatedNormal
 from statrs_py.distributions._von_mises import VonMises
 
@@ -54,6 +57,7 @@ __all__ = [
     "InverseGamma",
     "Laplace",
     "LogNormal",
+    "Mixture",
     "Multinomial",
     "MultivariateNormal",
     "NegativeBinomial",
@@ -61,9 +65,12 @@ __all__ = [
     "Pareto",
     "Poisson",
     "StudentT",
+    "Truncated",
     "TruncatedNormal",
     "Uniform",
     "Univariate",
     "VonMises",
     "Weibull",
 ]
+
+explain_spellings(__name__)

@@ -141,6 +141,18 @@ fn sample_categorical_rows<'py>(
 }
 
 #[pyfunction]
+fn count_labels(py: Python<'_>, labels: Input1<i64>, components: usize) -> PyResult<Vec<usize>> {
+    let labels = labels.slice();
+    run(py, None, |_| core::count_labels(labels, components))
+}
+
+#[pyfunction]
+fn interleave<'py>(py: Python<'py>, labels: Input1<i64>, draws: Vec<Input1<i64>>) -> Filled<'py> {
+    let (labels, draws): (_, Vec<_>) = (labels.slice(), draws.iter().map(|d| d.slice()).collect());
+    fill(py, Some(vec![labels.len()]), |_, out| core::interleave(labels, &draws, out))
+}
+
+#[pyfunction]
 fn sample_dirichlet<'py>(
     py: Python<'py>,
     alpha: ParameterInput<'py, f64>,
@@ -262,6 +274,8 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(sample, module)?)?;
     module.add_function(wrap_pyfunction!(sample_binomial, module)?)?;
     module.add_function(wrap_pyfunction!(sample_categorical_rows, module)?)?;
+    module.add_function(wrap_pyfunction!(count_labels, module)?)?;
+    module.add_function(wrap_pyfunction!(interleave, module)?)?;
     module.add_function(wrap_pyfunction!(sample_dirichlet, module)?)?;
     module.add_function(wrap_pyfunction!(sample_multinomial, module)?)?;
     module.add_function(wrap_pyfunction!(sample_normal_vectors, module)?)?;

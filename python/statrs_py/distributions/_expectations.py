@@ -1,0 +1,214 @@
+"""Moments and entropy of a weighted sum of laws, by summing or integrating its density.
+
+A continuous support is cut at anchors, which are the ends and the median of each law. From each
+anchor a ray runs halfway to the next, or to infinity, and is integrated in u = ln(distance). There
+a peak of any width, a pole and a heavy tail are all smooth. Closer to a pole or further out than
+the floats reach, a density goes on as the power law that it follows at the last of them.
+"""
+
+import math
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+
+import numpy as np
+
+from statrs_py._types import Array, Floats
+from statrs_py.distributions._flat import Flat, log_add, take
+from statrs_py.distributions._panels import integrate
+
+# The last coefficients of a panel overstate the error of its total many times.
+_TOLERANCE = 1e-11
+
+# An integrand is followed until it has fallen by the exponential of this.
+_DEPTH = 64.0
+
+# A tail whose moment falls more slowly than this power is taken to diverge.
+_LEAST_POWER = 1e-9
+
+_DOUBLINGS = 2.0 ** np.arange(41)
+_LADDER = np.concatenate([-_DOUBLINGS[::-1], [0], _DOUBLINGS])
+
+# From ln(density × dx), ln(density) and the sign and logarithm of x − median, to the integrands.
+Integrand = Callable[[Floats, Floats, Floats, Floats], list[Floats]]
+
+
+def moment(law: Flat, order: int, noise: Floats) -> Floats:
+    """The mean or the variance of laws whose densities have that relative error."""
+
+    def powers(log_mass: Floats, _: Floats, sign: Floats, log_offset: Floats) -> list[Floats]:
+        return [sign**k * np.exp(log_mass + k * log_offset) for k in range(1, order + 1)]
+
+    if law.is_discrete:
+        totals, below, above = _sum([law], np.zeros((1, 1)), noise, powers, ()), np.inf, np.inf
+    else:
+        rays = _Rays([law], np.zeros((1, len(noise))))
+        totals, (below, above) = rays.integrate(noise, powers, order), rays.tail_indices()
+    # The mean is within one sd of the median, so the variance does not cancel.
+    shift = totals[1] / totals[0]
+    pull = [np.where(index < 1 + _LEAST_POWER, np.inf, 0) for index in (below, above)]
+    mean = np.where(pull[0] + pull[1] > 0, pull[1] - pull[0], law.median + shift)
+    if order == 1:
+        return mean
+    diverges = (np.minimum(below, above) < 2 + _LEAST_POWER) | np.isinf(totals[2])
+    variance = np.where(diverges, np.inf, totals[2] / totals[0] - shift**2)
+    return np.where(np.isnan(mean), mean, variance)
+
+
+def entropy(
+    parts: Sequence[Flat], log_weights: Floats, noise: Floats, cuts: Sequence[float]
+) -> Floats:
+    """−E ln(density). A sum over counts is also cut at ``cuts``."""
+
+    def surprise(log_mass: Floats, log_density: Floats, *_: Floats) -> list[Floats]:
+        return [np.where(log_density > -np.inf, -log_density * np.exp(log_mass), 0)]
+
+    if parts[0].is_discrete:
+        mass, total = _sum(parts, log_weights, noise, surprise, cuts)
+    else:
+        log_weights = np.broadcast_to(log_weights, (len(parts), len(noise)))
+        mass, total = _Rays(parts, log_weights).integrate(noise, surprise, 0)
+    return total / mass + np.log(mass)
+
+
+def _log_density(law: Flat, owners: Array, x: Floats) -> Floats:
+    """At a row of points for each of the ``owners``."""
+    flat, law = x.ravel(), law.pick(owners.repeat(x.shape[1]))
+    values = law.at("logpdf", flat)
+    # The density of an angle repeats beyond its support.
+    values[(flat < law.ends[0]) | (flat > law.ends[1])] = -np.inf
+    return values.reshape(x.shape)
+
+
+def _columns(values: Sequence[Floats], log_weights: Floats, count: int) -> Floats:
+    """A column for each of the parts' values, with NaN where a part has no weight."""
+    rows = [np.where(w > -np.inf, x, np.nan) for x, w in zip(values, log_weights, strict=True)]
+    return np.column_stack([np.broadcast_to(row, count) for row in rows])
+
+
+def _checked(totals: Floats, noise: Floats) -> Floats:
+    if not (whole := abs(totals[0] - 1) < 1e-6 + 100 * noise).all():
+        raise ValueError(
+            "floats cannot resolve this law's density, so its moments and entropy are out of "
+            f"reach: it adds up to {totals[0][whole.argmin()]}"
+        )
+    return totals
+
+
+def _sum(
+    parts: Sequence[Flat],
+    log_weights: Floats,
+    noise: Floats,
+    integrand: Integrand,
+    extra_cuts: Sequence[float],
+) -> Floats:
+    """The total mass and the totals of the integrands, over the counts."""
+
+    def function(owners: Array, k: Floats) -> Floats:
+        terms = zip(parts, log_weights, strict=True)
+        logs = reduce(
+            log_add, (take(w, owners)[:, None] + _log_density(p, owners, k) for p, w in terms)
+        )
+        offset = k - take(parts[0].median, owners)[:, None]
+        return np.stack(
+            [np.exp(logs), *integrand(logs, logs, np.sign(offset), np.log(abs(offset)))]
+        )
+
+    # Two more counts on each side hold the variance of a law that is all but certain.
+    first = [np.maximum(p.at_level("ppf", 1e-25) - 2, p.ends[0]) - 1 for p in parts]
+    last = [np.minimum(p.at_level("isf", 1e-25) + 2, p.ends[1]) for p in parts]
+    count = len(noise)
+    places = [_columns(x, log_weights, count) for x in (first, [p.median for p in parts], last)]
+    cuts = np.sort(np.hstack([*places, np.broadcast_to(extra_cuts, (count, len(extra_cuts)))]))
+    return _checked(integrate(function, cuts, np.arange(count), _TOLERANCE + noise, True), noise)
+
+
+class _Rays:
+    """The rays of some laws, and how each part's density goes on at the ends of each ray."""
+
+    def __init__(self, parts: Sequence[Flat], log_weights: Floats) -> None:
+        self.parts, self.log_weights, self.count = parts, log_weights, log_weights.shape[1]
+        columns = partial(_columns, log_weights=log_weights, count=self.count)
+        places = zip(*((p.ends[0], _centre(p), p.ends[1]) for p in parts), strict=True)
+        anchors = np.sort(np.hstack([columns(x) for x in places]))
+        owners, gaps = np.nonzero(anchors[:, :-1] < anchors[:, 1:])
+        low, high = anchors[owners, gaps], anchors[owners, gaps + 1]
+        starts = np.concatenate([low, high])
+        (kept,) = np.isfinite(starts).nonzero()
+        self.owners, self.anchors = np.tile(owners, 2)[kept], starts[kept, None]
+        self.signs = np.where(kept < len(low), 1.0, -1.0)[:, None]
+        self.lengths = np.tile(np.log(high / 2 - low / 2), 2)[kept, None]
+
+        spreads = columns([p.at_level("isf", 0.25) - p.at_level("ppf", 0.25) for p in parts])
+        self.scales = np.log(np.fmin.reduce(spreads, axis=1).clip(1e-300, 1e300))[self.owners, None]
+        medians = abs(columns([p.median for p in parts]))
+        self.rounding = sys.float_info.epsilon * np.fmax.reduce(medians / spreads, axis=1)
+        self.nearest = np.maximum(np.spacing(abs(self.anchors)), 1e-300)
+        self.farthest = np.where(self.lengths < np.inf, np.inf, 700 + self.scales.clip(-350, 0))
+        self.powers = [self._powers(part) for part in parts]
+
+    def _powers(self, part: Flat) -> tuple[Floats, Floats]:
+        """The exponents of the density at a pole, or else 0, and toward infinity."""
+        far = np.exp(self.farthest)
+        distances = np.hstack([0 * self.nearest, self.nearest, 16 * self.nearest, far / 1e9, far])
+        logs = _log_density(part, self.owners, self.anchors + self.signs * distances).T[..., None]
+        near, tail = (logs[2] - logs[1]) / math.log(16), (logs[4] - logs[3]) / math.log(1e9)
+        is_pole = (logs[0] == np.inf) & np.isfinite(near)
+        return np.where(is_pole, near, 0), np.where(np.isfinite(tail), tail, -_DEPTH)
+
+    def _extremes(self) -> Floats:
+        """The strongest pole and the heaviest tail on each ray, among the parts with weight."""
+        absent = self.log_weights[:, self.owners, None] == -np.inf
+        near, tail = np.stack(self.powers, axis=1)
+        return np.stack(
+            [np.where(absent, 0, near).min(axis=0), np.where(absent, -_DEPTH, tail).max(axis=0)]
+        )
+
+    def tail_indices(self) -> Floats:
+        """The order from which moments diverge, in the lower and in the upper tail of each law."""
+        indices = np.full((2, self.count), np.inf)
+        sides = (self.signs[:, 0] > 0).astype(np.intp)
+        np.minimum.at(indices, (sides, self.owners), -1 - self._extremes()[1, :, 0])
+        return indices
+
+    def integrate(self, noise: Floats, integrand: Integrand, order: int) -> Floats:
+        """The total mass and the totals of the integrands, which grow as that power of x."""
+        near, tail = self._extremes()
+        centre, decay = np.minimum(self.scales, self.lengths), -1 - tail - order
+        first = np.minimum(centre, np.log(self.nearest)) - _DEPTH / np.maximum(
+            near + 1, _LEAST_POWER
+        )
+        beyond = self.farthest + np.where(decay > _LEAST_POWER, _DEPTH / decay, 0)
+        cuts = np.minimum(np.maximum(centre + _LADDER, first), np.minimum(self.lengths, beyond))
+        tolerance = _TOLERANCE + noise + np.fmin(self.rounding, 1e-6)
+        function = partial(self._values, integrand)
+        return _checked(integrate(function, cuts, self.owners, tolerance, False), noise)
+
+    def _values(self, integrand: Integrand, rays: Array, u: Floats) -> Floats:
+        owners, anchors, signs = self.owners[rays], self.anchors[rays], self.signs[rays]
+        beyond = np.maximum(u - self.farthest[rays], 0)
+        distance = np.exp(np.minimum(u, self.farthest[rays]))
+        x = anchors + signs * np.maximum(distance, self.nearest[rays])
+        # Beside a pole, this also undoes the rounding of x.
+        within = np.where(beyond > 0, 0, u - np.log(abs(x - anchors)))
+        terms = (
+            w[owners, None]
+            + _log_density(part, owners, x)
+            + near[rays] * within
+            + tail[rays] * beyond
+            for part, w, (near, tail) in zip(self.parts, self.log_weights, self.powers, strict=True)
+        )
+        logs = reduce(log_add, terms)
+        offset = anchors - take(self.parts[0].median, owners)[:, None] + signs * distance
+        log_offset = np.log(abs(offset)) + beyond
+        return np.stack([np.exp(logs + u), *integrand(logs + u, logs, np.sign(offset), log_offset)])
+
+
+def _centre(law: Flat) -> Floats:
+    """The median, or the pole that it crowds."""
+    centre = law.median
+    for end in law.ends:
+        crowds = abs(law.median - end) < 1e-3 * abs(end) + 1e-290
+        if crowds.any():
+            centre = np.where(crowds & (law.at("logpdf", end) == np.inf), end, centre)
+    return centre

@@ -124,6 +124,10 @@ def test_moments_and_entropy_match_high_precision(name):
         d.StudentT(2.01),
         d.StudentT(0.05),
         d.LogNormal(0, 7),
+        d.Pareto(1.01),
+        d.GeneralizedExtremeValue(-0.45),
+        d.GeneralizedExtremeValue(2),
+        d.Hypergeometric(500, 300, 200),
         d.Normal(1e6, 1e-2),
         d.Poisson(1e12),
         d.NegativeBinomial(0.1, 1e-9),
@@ -247,6 +251,15 @@ def test_arrays_of_laws_are_the_laws_one_by_one(make):
     )
     empty = make(a[:0], b)
     assert empty.sample(rng=0).shape == empty.median().shape == empty.entropy().shape == (0, 3)
+
+
+def test_angles_keep_a_density_on_every_turn():
+    law = Mixture([d.VonMises(3, 4), d.VonMises(-2.5, 9)], [0.4, 0.6])
+    turn = np.linspace(0, 2 * np.pi, 200, endpoint=False)
+    assert_allclose(law.pdf(turn), law.pdf(turn - 2 * np.pi))
+    assert law.entropy() == pytest.approx(2 * np.pi * special.entr(law.pdf(turn)).mean(), rel=1e-10)
+    assert_allclose(law.cdf(law.ppf(LEVELS[2:])), LEVELS[2:], rtol=1e-10)
+    assert Truncated(d.VonMises(0, 1), -4, 4).pdf(5) == 0
 
 
 def test_array_parameters_are_copied():

@@ -136,7 +136,11 @@ class Blend(Flat):
         """For each step of the log-odds: a bracket, with a step to spare, and Hermite's cubic."""
         steps = _TABLE_REACH * _TABLE_DENSITY
         q = 1 / (1 + np.exp(-np.arange(-steps, steps + 1) / _TABLE_DENSITY))
-        x = self._solve(False, q, *self._bracket(False, q))
+        # The parts' own quantiles, a little further out, show roughly where the blend's are.
+        odds = np.linspace(-_TABLE_REACH - 1, _TABLE_REACH + 1, 27 + len(q) // len(self.parts))
+        nodes = np.sort([part.at("ppf", 1 / (1 + np.exp(odds))) for part in self.parts], axis=None)
+        start = np.interp(q, self.at("cdf", nodes), nodes.clip(-LARGEST / 2, LARGEST / 2))
+        x = self._solve(False, q, start, np.full(len(q), nodes[0]), np.full(len(q), nodes[-1]))
         slopes = q * (1 - q) / self.at("pdf", x) / _TABLE_DENSITY
         rise, first, last, padded = np.diff(x), slopes[:-1], slopes[1:], np.pad(x, 1, "edge")
         cubic = [first + last - 2 * rise, 3 * rise - 2 * first - last, first, x[:-1]]
@@ -165,8 +169,8 @@ class Blend(Flat):
     def _residual(self, upper: bool, q: Floats, x: Floats) -> tuple[Floats, Floats]:
         """ln A − ln B, and its slope."""
         behind = np.array([x > part.median for part in self.parts])
-        sides = zip(self.parts, behind, strict=True)
-        tails = np.array([*self._logs(part.at_either(LOG_TAILS, side, x) for part, side in sides)])
+        pairs = zip(self.parts, behind, strict=True)
+        tails = np.array([*self._logs(part.at_either(LOG_TAILS, side, x) for part, side in pairs)])
         densities = np.array([*self._logs(part.at("logpdf", x) for part in self.parts)])
         # The density of an angle repeats beyond its support.
         densities[tails == -np.inf] = -np.inf
@@ -176,22 +180,25 @@ class Blend(Flat):
             inside, outside = outside, inside
         excess = np.where(outside < 0.01, (1 - q) - outside, inside - q)
         excess = -excess if upper else excess
-        constant = np.log(abs(excess))
+        size = np.log(abs(excess))
 
-        # Each side is summed relative to its largest term. `fmax` makes 0 of the NaN of ∞ × 0.
-        shifts, sums, slope = [], [], np.zeros(1)
-        for side, has_constant in (ahead, excess > 0), (behind, excess < 0):
-            terms = np.where(side, tails, -np.inf)
-            own = np.where(has_constant, constant, -np.inf)
-            shift = np.maximum(terms.max(axis=0), np.maximum(own, -LARGEST))
-            shifts.append(shift)
-        relative = np.where(behind, shifts[1], shifts[0])
-        tails, densities = np.exp(tails - relative), np.exp(densities - relative)
-        for side, shift, sign in zip((ahead, behind), shifts, (1, -1), strict=True):
-            own = np.exp(np.minimum(constant - shift, 0)) * (sign * excess > 0)
-            sums.append(reduce(np.add, tails * side, own))
-            slope = slope + reduce(np.add, densities * side) / sums[-1]
-        return shifts[0] - shifts[1] + np.log(sums[0] / sums[1]), slope
+        # Each side is summed relative to its largest term.
+        sides = (
+            (ahead, np.where(excess > 0, size, -np.inf)),
+            (behind, np.where(excess < 0, size, -np.inf)),
+        )
+        tops = [
+            np.maximum(np.where(side, tails, -LARGEST).max(axis=0), np.maximum(constant, -LARGEST))
+            for side, constant in sides
+        ]
+        shifts = np.where(behind, tops[1], tops[0])
+        tails, densities = np.exp(tails - shifts), np.exp(densities - shifts)
+        a, b = (
+            reduce(np.add, tails * side, np.exp(constant - top))
+            for (side, constant), top in zip(sides, tops, strict=True)
+        )
+        slope = reduce(np.add, densities * ahead) / a + reduce(np.add, densities * behind) / b
+        return tops[0] - tops[1] + np.log(a / b), slope
 
     @cached_property
     def _chooser(self) -> Categorical:
@@ -211,6 +218,9 @@ class Blend(Flat):
 
     def restrict(self, low: Floats, high: Floats) -> tuple[Self, Floats]:
         """The laws on [low, high], and the logarithm of their mass there."""
+        if len(self.parts) == 1:
+            part, log_mass = self.parts[0].restrict(low, high)
+            return type(self)([part], self.weights, self.log_weights), log_mass
         parts, masses = zip(*(part.restrict(low, high) for part in self.parts), strict=True)
         logs = np.array(np.broadcast_arrays(*self._logs(masses)))
         top = logs.max(axis=0)

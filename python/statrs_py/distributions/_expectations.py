@@ -26,8 +26,9 @@ _DEPTH = 64.0
 # A tail whose moment falls more slowly than this power is taken to diverge.
 _LEAST_POWER = 1e-9
 
-_DOUBLINGS = 2.0 ** np.arange(41)
-_LADDER = np.concatenate([-_DOUBLINGS[::-1], [0], _DOUBLINGS])
+# The first cuts of a ray, in u, from the scale of the narrowest part.
+_STEPS = np.concatenate([np.arange(0.5, 4, 0.5), [4, 6, 8, 12, 16, 24], 2.0 ** np.arange(5, 41)])
+_LADDER = np.concatenate([-_STEPS[::-1], [0], _STEPS])
 
 # From ln(density × dx), ln(density) and the sign and logarithm of x − median, to the integrands.
 Integrand = Callable[[Floats, Floats, Floats, Floats], list[Floats]]
@@ -73,11 +74,7 @@ def entropy(
 
 def _log_density(law: Flat, owners: Array, x: Floats) -> Floats:
     """At a row of points for each of the ``owners``."""
-    flat, law = x.ravel(), law.pick(owners.repeat(x.shape[1]))
-    values = law.at("logpdf", flat)
-    # The density of an angle repeats beyond its support.
-    values[(flat < law.ends[0]) | (flat > law.ends[1])] = -np.inf
-    return values.reshape(x.shape)
+    return law.pick(owners.repeat(x.shape[1])).at("logpdf", x.ravel()).reshape(x.shape)
 
 
 def _columns(values: Sequence[Floats], log_weights: Floats, count: int) -> Floats:
@@ -145,6 +142,7 @@ class _Rays:
         self.rounding = sys.float_info.epsilon * np.fmax.reduce(medians / spreads, axis=1)
         self.nearest = np.maximum(np.spacing(abs(self.anchors)), 1e-300)
         self.farthest = np.where(self.lengths < np.inf, np.inf, 700 + self.scales.clip(-350, 0))
+        self.has_angles = any(part.is_periodic for part in parts)
         self.powers = [self._powers(part) for part in parts]
 
     def _powers(self, part: Flat) -> tuple[Floats, Floats]:
@@ -154,7 +152,8 @@ class _Rays:
         logs = _log_density(part, self.owners, self.anchors + self.signs * distances).T[..., None]
         near, tail = (logs[2] - logs[1]) / math.log(16), (logs[4] - logs[3]) / math.log(1e9)
         is_pole = (logs[0] == np.inf) & np.isfinite(near)
-        return np.where(is_pole, near, 0), np.where(np.isfinite(tail), tail, -_DEPTH)
+        has_tail = np.isfinite(tail) & (not part.is_periodic)
+        return np.where(is_pole, near, 0), np.where(has_tail, tail, -_DEPTH)
 
     def _extremes(self) -> Floats:
         """The strongest pole and the heaviest tail on each ray, among the parts with weight."""
@@ -191,17 +190,21 @@ class _Rays:
         x = anchors + signs * np.maximum(distance, self.nearest[rays])
         # Beside a pole, this also undoes the rounding of x.
         within = np.where(beyond > 0, 0, u - np.log(abs(x - anchors)))
-        terms = (
-            w[owners, None]
-            + _log_density(part, owners, x)
-            + near[rays] * within
-            + tail[rays] * beyond
-            for part, w, (near, tail) in zip(self.parts, self.log_weights, self.powers, strict=True)
-        )
-        logs = reduce(log_add, terms)
+        logs = drawn = None
+        for part, w, (near, tail) in zip(self.parts, self.log_weights, self.powers, strict=True):
+            term = _log_density(part, owners, x) + near[rays] * within + tail[rays] * beyond
+            term += w[owners, None]
+            logs = term if logs is None else log_add(logs, term)
+            if self.has_angles:
+                # An angle has a density on every turn, but is drawn from one.
+                least, most = (take(end, owners)[:, None] for end in part.ends)
+                term = np.where((least <= x) & (x <= most), term, -np.inf)
+                drawn = term if drawn is None else log_add(drawn, term)
+        assert logs is not None
+        log_mass = (logs if drawn is None else drawn) + u
         offset = anchors - take(self.parts[0].median, owners)[:, None] + signs * distance
         log_offset = np.log(abs(offset)) + beyond
-        return np.stack([np.exp(logs + u), *integrand(logs + u, logs, np.sign(offset), log_offset)])
+        return np.stack([np.exp(log_mass), *integrand(log_mass, logs, np.sign(offset), log_offset)])
 
 
 def _centre(law: Flat) -> Floats:

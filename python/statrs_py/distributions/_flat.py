@@ -19,6 +19,9 @@ class Flat(ABC):
     is_discrete: bool
     is_one_law: bool
 
+    is_periodic = False
+    """Whether the density repeats beyond the support, as an angle's does."""
+
     ends: tuple[Floats, Floats]
     """The least and the greatest possible values."""
 

@@ -23,6 +23,7 @@ from statrs_py.distributions._flat import Flat, take
 from statrs_py.distributions._panels import integrate
 from statrs_py.distributions._roots import search_counts, solve
 from statrs_py.distributions._truncated_normal import TruncatedNormal
+from statrs_py.distributions._von_mises import VonMises
 
 # Below this, the rounding of a logarithm would leave a window's density under seven digits.
 LEAST_LOG_MASS = -1e9
@@ -62,7 +63,7 @@ class Whole(Part):
 
     def __init__(self, law: Univariate) -> None:
         self.law, self.is_discrete = law, isinstance(law, Discrete)
-        self.is_one_law = not law.batch_shape
+        self.is_one_law, self.is_periodic = not law.batch_shape, isinstance(law, VonMises)
 
     @cached_property
     def ends(self) -> tuple[Floats, Floats]:  # type: ignore[override]
@@ -95,7 +96,7 @@ class Whole(Part):
         if self.is_discrete:
             low, high = np.ceil(low), np.floor(high)
         low, high = np.maximum(low, self.ends[0]), np.minimum(high, self.ends[1])
-        if ((low == self.ends[0]) & (high == self.ends[1])).all():
+        if ((low == self.ends[0]) & (high == self.ends[1])).all() and not self.is_periodic:
             return self, np.zeros(1)
         if isinstance(law, Categorical):
             k = np.arange(law._masses.shape[1])
@@ -106,7 +107,7 @@ class Whole(Part):
 
         # The normal has a truncated form of its own, which is exact in any tail.
         is_normal = isinstance(law, Normal | TruncatedNormal)
-        window = Window.of(self, *np.broadcast_arrays(low, high))
+        window = Window.of(self, low, high)
         has_mass = window.log_mass > (-1e299 if is_normal else LEAST_LOG_MASS)
         log_mass = np.where(has_mass, window.log_mass, -np.inf)
         if not has_mass.all():
@@ -146,10 +147,9 @@ class Window(Part):
     def of(cls, whole: Whole, low: Floats, high: Floats) -> Self:
         """The window on [low, high], whose mass is 0 if that is empty."""
         start = low - whole.is_discrete
-        first, last = (
-            _Edge(x, whole.at("logcdf", x), whole.at("logsf", x))
-            for x in (start, np.maximum(start, high))
-        )
+        x = np.empty((2, max(len(low), len(high)) if len(low) and len(high) else 0))
+        x[0], x[1] = start, np.maximum(start, high)
+        first, last = map(_Edge, x, whole.at("logcdf", x), whole.at("logsf", x))
         return cls(whole, (first, last), _log_mass(whole, first, last.x))
 
     def _picked(self, rows: Array) -> Self:
@@ -178,7 +178,7 @@ class Window(Part):
 
     def _quantile(self, upper: bool, q: Floats) -> Floats:
         if len(q) == 1:
-            q = np.broadcast_to(q, self.log_mass.shape)
+            q = q.repeat(len(self.log_mass))
         if self.is_discrete:
             return search_counts(self, upper, q, lambda q: (self._invert(upper, q)[0],) * 2)
         x, tail = self._invert(upper, q)
@@ -246,7 +246,7 @@ def _log_mass(whole: Whole, edge: _Edge, x: Floats) -> Floats:
     gap = np.fmin(abs(at_x - at_edge), np.inf)
     logs = np.maximum(at_x, at_edge) + np.log(-np.expm1(-gap))
     # The error of the gap is about 1e-16 of the logarithms, and must stay small beside it.
-    (close,) = ((gap < (1e-5 * abs(at_edge)).clip(1e-3, 1)) & (x != edge.x)).nonzero()
+    (close,) = ((gap < np.fmin(1e-3 + 1e-5 * abs(at_edge), 1)) & (x != edge.x)).nonzero()
     for start in range(0, len(close), _INTEGRALS_AT_ONCE):
         rows = close[start : start + _INTEGRALS_AT_ONCE]
         cuts = np.sort(np.column_stack(np.broadcast_arrays(take(edge.x, rows), take(x, rows))))

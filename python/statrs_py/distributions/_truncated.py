@@ -47,11 +47,10 @@ class Truncated(Combined):
             require(least <= most, "low must be at most high", least, most)
         else:
             require(least < most, "low must be less than high", least, most)
-        ends = (np.broadcast_to(x, self._shape if np.ndim(x) else ()) for x in (least, most))
+        ends = [np.full(self._shape if np.ndim(x) else 1, x).ravel() for x in (least, most)]
         with np.errstate(all="ignore"):
-            blend = flatten(law, self._shape)
-            self._blend, log_mass = blend.restrict(*(end.flatten() for end in ends))
-        self._log_mass = np.broadcast_to(log_mass, math.prod(self._shape)).reshape(self._shape)
+            self._blend, log_mass = flatten(law, self._shape).restrict(*ends)
+        self._log_mass = np.full(math.prod(self._shape), log_mass).reshape(self._shape)
         require(
             self._log_mass > -np.inf,
             "low and high must hold some of the law's probability, at least exp(-1e9)",

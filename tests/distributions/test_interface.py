@@ -210,6 +210,11 @@ def test_an_array_spoilt_after_the_check_is_refused():
         gamma.sample(rng=0)
     with pytest.raises(ValueError, match=r"cannot truncate .* \[3.0, 1.0\]"):
         truncated.sample(rng=0)
+    drawn = np.full(50, 3)
+    urn = d.Hypergeometric(4, 5, drawn)
+    drawn[7] = 10
+    with pytest.raises(ValueError, match="nsample at most their sum"):
+        urn.sample(rng=0)
 
 
 def test_drawing_loads_neither_scikit_learn_nor_special_functions():

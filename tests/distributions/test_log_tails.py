@@ -91,6 +91,7 @@ def test_known_log_tails():
     assert_allclose(d.Poisson(900).logcdf(3), -881.38124, rtol=1e-8)
     assert_allclose(d.Normal().logsf([-30, 1e150]), [-4.906713927148187e-198, -5e299], rtol=1e-13)
     assert_allclose(d.Gamma(2).logsf(1.7e308), -1.7e308)
+    assert_allclose(d.NegativeBinomial(2, 0.5).logsf(1e305), -np.log(2) * 1e305)
     law = d.Categorical([[1e-30, 1, 0], [0.5, 0.5, 1e-310]])
     assert_allclose(law.logsf([0, 1]), [-1e-30, np.log(1e-310)])
     assert_array_equal([law.logcdf([-1, 2]), law.logsf([-1, 2])], [[-inf, 0], [0, -inf]])

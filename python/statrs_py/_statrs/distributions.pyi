@@ -17,6 +17,9 @@ def sample(
 def sample_binomial(
     n: _Parameter, p: _Parameter, shape: _Shape | None, rng: RandomSource
 ) -> Any: ...
+def sample_hypergeometric(
+    good: _Parameter, bad: _Parameter, drawn: _Parameter, shape: _Shape | None, rng: RandomSource
+) -> Any: ...
 def sample_categorical_rows(
     cumulative: Floats, rows: _Parameter, shape: _Shape | None, rng: RandomSource
 ) -> Any: ...

@@ -211,7 +211,8 @@ class Weibull(Continuous):
         return scale * scipy.special.gamma(1 + 1 / a)
 
     def _variance(self, a: Values, scale: Values) -> Values:
-        return self._mean(a, scale) ** 2 * np.expm1(exponential_powers(1 / a)[1] / a / a)
+        spread = exponential_powers(1 / a)[1]
+        return (self._mean(a, scale) / a) ** 2 * spread * scipy.special.exprel(spread / a / a)
 
     def _entropy(self, a: Values, scale: Values) -> Values:
         return 1 + np.euler_gamma * (1 - 1 / a) + np.log(scale) - np.log(a)

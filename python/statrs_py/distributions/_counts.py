@@ -214,6 +214,10 @@ class Hypergeometric(Discrete):
         good, bad, drawn = self._values
         require(drawn <= good + bad, "nsample must be at most ngood + nbad", drawn, good + bad)
 
+    def _draw(self, shape: Shape | None, rng: RandomSource) -> Any:
+        good, bad, drawn = self._laid_over(shape)
+        return _core.sample_hypergeometric(good, bad, drawn, shape, rng)
+
     def _mean(self, good: Values, bad: Values, drawn: Values) -> Values:
         return good * drawn / np.maximum(good + bad, 1)
 

@@ -83,11 +83,8 @@ fn sample<'py>(
         Law::Discrete(law) => fill(py, shape, |context, out| {
             core::sample_discrete(context, law, &parameters, rng.0, out)
         }),
-        Law::Hypergeometric => fill(py, shape, |context, out| {
-            core::sample_hypergeometric(context, &parameters, rng.0, out)
-        }),
-        Law::Binomial => {
-            Err(PyValueError::new_err("binomial draws need whole trials: use sample_binomial"))
+        Law::Binomial | Law::Hypergeometric => {
+            Err(PyValueError::new_err(format!("{law} draws need whole numbers: use sample_{law}")))
         }
     }
 }
@@ -102,6 +99,19 @@ fn sample_binomial<'py>(
 ) -> Filled<'py> {
     let (n, p) = (n.view()?, p.view()?);
     fill(py, shape, |context, out| core::sample_binomial(context, n, p, rng.0, out))
+}
+
+#[pyfunction]
+fn sample_hypergeometric<'py>(
+    py: Python<'py>,
+    good: ParameterInput<'py, i64>,
+    bad: ParameterInput<'py, i64>,
+    drawn: ParameterInput<'py, i64>,
+    shape: Option<Vec<usize>>,
+    rng: SeedInput,
+) -> Filled<'py> {
+    let urn = [good.view()?, bad.view()?, drawn.view()?];
+    fill(py, shape, |context, out| core::sample_hypergeometric(context, urn, rng.0, out))
 }
 
 /// A categorical law, prepared for drawing.
@@ -273,6 +283,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<AliasTable>()?;
     module.add_function(wrap_pyfunction!(sample, module)?)?;
     module.add_function(wrap_pyfunction!(sample_binomial, module)?)?;
+    module.add_function(wrap_pyfunction!(sample_hypergeometric, module)?)?;
     module.add_function(wrap_pyfunction!(sample_categorical_rows, module)?)?;
     module.add_function(wrap_pyfunction!(count_labels, module)?)?;
     module.add_function(wrap_pyfunction!(interleave, module)?)?;

@@ -116,8 +116,9 @@ fn fill_block<S: Simd>(
             }
             if let Some(location) = &mut location {
                 location.load(block.start + offset, out.len())?;
-                combine(out, last, |x, scale| scale * x);
-                combine(out, &location.batch, |x, location| location + x);
+                for (x, (location, scale)) in out.iter_mut().zip(location.batch.iter().zip(last)) {
+                    *x = *(load(simd, location) + load(simd, scale) * load(simd, x));
+                }
             }
             Ok(())
         },

@@ -4,6 +4,7 @@
 //! starts at 0. A small mean is searched from there, and a large one is drawn by Stadlober's ratio
 //! of uniforms, in which a cubic settles nearly every trial.
 
+use fearless_simd::i64x8;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
@@ -25,14 +26,13 @@ const LARGE_MEAN: f64 = 20.0;
 /// The parameters are the numbers of good items, of bad ones, and of those drawn.
 pub fn sample_hypergeometric(
     context: &Context,
-    parameters: &[Parameter<f64>],
+    parameters: [Parameter<i64>; 3],
     seed: Seed,
     out: &mut [i64],
 ) -> Result<()> {
-    ensure!(parameters.len() == 3, "Hypergeometric has 3 parameters");
-    let parameters = [parameters[0], parameters[1], parameters[2]];
     if let [Some(good), Some(bad), Some(drawn)] = parameters.map(|p| p.as_constant())
-        && let Some(CountTable { first, weights }) = weights(good, bad, drawn, out.len())?
+        && let Some(CountTable { first, weights }) =
+            weights(good as f64, bad as f64, drawn as f64, out.len())?
     {
         return sample_alias(context, &AliasTable::new(&weights)?, first, seed, out);
     }
@@ -66,7 +66,7 @@ fn weights(good: f64, bad: f64, drawn: f64, draws: usize) -> Result<Option<Count
 #[simd]
 fn fill_block<S: Simd>(
     simd: S,
-    parameters: [Parameter<f64>; 3],
+    parameters: [Parameter<i64>; 3],
     block: Block,
     out: &mut [i64],
 ) -> Result<()> {
@@ -80,19 +80,13 @@ fn fill_block<S: Simd>(
             for column in &mut columns {
                 column.load(block.start + offset, out.len())?;
             }
-            let [good, bad, drawn] = columns.each_ref().map(|column| &column.batch);
             for i in 0..out.len() {
-                let urn = smallest_cell(Urn {
-                    good: load(simd, &good[i]),
-                    bad: load(simd, &bad[i]),
-                    drawn: load(simd, &drawn[i]),
-                })?;
+                let urn = smallest_cell(given_urn(simd, &columns, i))?;
                 (cells[0][i], cells[1][i], cells[2][i]) = (*urn.good, *urn.bad, *urn.drawn);
             }
             fill_smallest_cells(simd, source, cells, &mut counts[..out.len()]);
             for i in 0..out.len() {
-                let (good, bad, drawn) =
-                    (load(simd, &good[i]), load(simd, &bad[i]), load(simd, &drawn[i]));
+                let Urn { good, bad, drawn } = given_urn(simd, &columns, i);
                 let (left, count) = (good + bad - drawn, load(simd, &counts[i]));
                 let good_in_part = good.simd_le(bad).select(count, drawn.min(left) - count);
                 out[i] =
@@ -103,15 +97,28 @@ fn fill_block<S: Simd>(
     )
 }
 
+#[inline(always)]
+fn given_urn<S: Simd>(simd: S, [good, bad, drawn]: &[Column<i64>; 3], i: usize) -> Urn<S> {
+    Urn {
+        good: i64x8::load_array_ref(simd, &good.batch[i]).to_float(),
+        bad: i64x8::load_array_ref(simd, &bad.batch[i]).to_float(),
+        drawn: i64x8::load_array_ref(simd, &drawn.batch[i]).to_float(),
+    }
+}
+
+#[inline(always)]
+fn load_urn<S: Simd>(simd: S, [good, bad, drawn]: &[Batch; 3], i: usize) -> Urn<S> {
+    Urn { good: load(simd, &good[i]), bad: load(simd, &bad[i]), drawn: load(simd, &drawn[i]) }
+}
+
 /// The urn for the rarer kind in the smaller part, whether that is drawn or left.
 #[inline(always)]
 fn smallest_cell<S: Simd>(Urn { good, bad, drawn }: Urn<S>) -> Result<Urn<S>> {
     let (rare, common, part) = (good.min(bad), good.max(bad), drawn.min(good + bad - drawn));
     // Arrays can change after their first check, and rejection might then never end.
-    let are_whole = (good.floor() + bad.floor() + drawn.floor()).simd_eq(good + bad + drawn);
     ensure!(
-        (are_whole & rare.min(part).simd_ge(0.0) & common.simd_le(MOST_ITEMS)).all_true(),
-        "ngood and nbad must be whole numbers up to 1e9, and nsample at most their sum"
+        (rare.min(part).simd_ge(0.0) & common.simd_le(MOST_ITEMS)).all_true(),
+        "ngood and nbad must be from 0 to 1e9, and nsample at most their sum"
     );
     Ok(Urn { good: rare, bad: common, drawn: part })
 }
@@ -121,17 +128,13 @@ fn smallest_cell<S: Simd>(Urn { good, bad, drawn }: Urn<S>) -> Result<Urn<S>> {
 fn fill_smallest_cells<S: Simd>(
     simd: S,
     source: &mut Source<S>,
-    [good, bad, drawn]: &[Batch; 3],
+    urns: &[Batch; 3],
     out: &mut [[f64; LANES]],
 ) {
     let mut wide = Marks::default();
     // In passes, so that the work on one vector need not wait for the search of the last.
     for i in 0..out.len() {
-        let urn = Urn {
-            good: load(simd, &good[i]),
-            bad: load(simd, &bad[i]),
-            drawn: load(simd, &drawn[i]),
-        };
+        let urn = load_urn(simd, urns, i);
         let is_wide = urn.mean().simd_ge(LARGE_MEAN);
         wide.0[i] = is_wide.to_bitmask() as u8;
         out[i] = if is_wide.all_true() {
@@ -143,14 +146,11 @@ fn fill_smallest_cells<S: Simd>(
     if wide.0[..out.len()].iter().any(|&marks| marks != u8::MAX) {
         exp_in_place(simd, out);
         for i in 0..out.len() {
-            let urn = Urn {
-                good: load(simd, &good[i]),
-                bad: load(simd, &bad[i]),
-                drawn: load(simd, &drawn[i]),
-            };
+            let urn = load_urn(simd, urns, i);
             out[i] = *search_from_zero(urn, load(simd, &out[i]), source.lanes.uniform());
         }
     }
+    let [good, bad, drawn] = urns;
     draw_until_accepted(
         &wide,
         out.as_flattened_mut(),

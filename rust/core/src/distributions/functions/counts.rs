@@ -10,8 +10,8 @@ use super::shapes::Shapes;
 use super::vector::*;
 use crate::random::counts::{EXPANSION_REACH, Expansion, WIDE_VARIANCE};
 
-/// This count stands in for larger ones, which could overflow: its upper tail is 0 either way.
-const LARGEST_SHAPE: f64 = 1e300;
+/// This count stands in for larger ones, which could overflow.
+const LARGEST_SHAPE: f64 = 1e307;
 
 /// Probabilities of trials whose chance has few binary digits are whole multiples of a power of two.
 /// Rounding to that restores the exact ties, such as a fair coin's, that decide quantiles.

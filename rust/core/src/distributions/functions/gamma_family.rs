@@ -9,7 +9,8 @@ use fearless_simd_macros::simd;
 use super::formulas::Formulas;
 use super::incomplete::Tail;
 use super::inverse::Odds;
-use super::shapes::{Point, SHIFT, Shapes};
+use super::normal::LN_SQRT_2PI;
+use super::shapes::{Point, SHIFT, Shapes, ln_rising};
 use super::vector::*;
 
 /// The log-density at an end, toward which it goes as the power `shape − 1` times a factor.
@@ -196,22 +197,34 @@ pub struct StudentT<S: Simd> {
     df: V<S>,
     centre: V<S>,
     scale: V<S>,
-    shapes: Shapes<S>,
+    /// `df`, up to where the tails are the normal's. With more, the odds could underflow.
+    capped_df: V<S>,
+    // The density needs only the first of these, and the tails only the second.
     ln_peak: OnceCell<V<S>>,
+    shapes: OnceCell<Shapes<S>>,
 }
 
 impl<S: Simd> StudentT<S> {
     #[inline(always)]
     pub fn new(df: V<S>, centre: V<S>, scale: V<S>) -> Self {
-        // With more degrees of freedom the tails are the normal's, and the odds could underflow.
-        let shapes = Shapes::beta(like(df, 0.5), 0.5 * df.min(1e100));
-        Self { df, centre, scale, shapes, ln_peak: OnceCell::new() }
+        let (ln_peak, shapes) = Default::default();
+        Self { df, centre, scale, capped_df: df.min(1e100), ln_peak, shapes }
     }
 
     #[simd]
-    fn find_ln_peak(&self, _: S) -> V<S> {
-        let half = self.shapes.shapes[1];
-        self.shapes.lead(0) + 0.5 * ln(1.0 + SHIFT / half) - 1.5 * LN_2 - ln(self.scale)
+    fn find_ln_peak(&self, df: V<S>) -> V<S> {
+        let half = 0.5 * df;
+        ln_rising(half, like(df, 0.5)) + 0.5 * ln(1.0 + SHIFT / half) - LN_SQRT_2PI - ln(self.scale)
+    }
+
+    #[simd]
+    fn find_shapes(df: V<S>) -> Shapes<S> {
+        Shapes::beta(like(df, 0.5), 0.5 * df)
+    }
+
+    #[inline(always)]
+    fn shapes(&self) -> &Shapes<S> {
+        self.shapes.get_or_init(|| Self::find_shapes(self.capped_df))
     }
 
     /// `ln(t² / df)`, though `t` may be out of range.
@@ -223,19 +236,19 @@ impl<S: Simd> StudentT<S> {
     /// The two tails beyond `x` and its mirror image together.
     #[inline(always)]
     fn both_tails(&self, x: V<S>) -> Tail<S> {
-        let (t, df) = ((x - self.centre) / self.scale, 2.0 * self.shapes.shapes[1]);
-        let point = self.shapes.at_any_odds(
+        let (t, df) = ((x - self.centre) / self.scale, self.capped_df);
+        let point = self.shapes().at_any_odds(
             t * (t / df),
             #[inline(always)]
             || self.ln_odds(x, df),
         );
-        self.shapes.tail_at(Mask::splat(x.token(), true), &point)
+        self.shapes().tail_at(Mask::splat(x.token(), true), &point)
     }
 
     /// The distance from the centre.
     #[inline(always)]
     fn distance(&self, odds: Odds<S>) -> V<S> {
-        let (df, root) = (2.0 * self.shapes.shapes[1], exp(0.25 * odds.exponent));
+        let (df, root) = (self.capped_df, exp(0.25 * odds.exponent));
         df.sqrt() * odds.factor.sqrt() * root * self.scale * root
     }
 }
@@ -253,7 +266,7 @@ impl<S: Simd> Formulas<S> for StudentT<S> {
         if log.is_infinite().any_true() {
             log = log.is_infinite().select(self.ln_odds(x, self.df), log);
         }
-        *self.ln_peak.get_or_init(|| self.find_ln_peak(x.token())) - 0.5 * (self.df + 1.0) * log
+        *self.ln_peak.get_or_init(|| self.find_ln_peak(self.df)) - 0.5 * (self.df + 1.0) * log
     }
 
     #[simd]
@@ -266,7 +279,7 @@ impl<S: Simd> Formulas<S> for StudentT<S> {
     fn quantile(&self, q: V<S>, upper: bool) -> V<S> {
         // The median is the centre, so any level may stand in for it.
         let (is_median, both) = (q.simd_eq(0.5), 2.0 * q.min(1.0 - q));
-        let odds = self.shapes.quantile(put(is_median, 0.5, both), true);
+        let odds = self.shapes().quantile(put(is_median, 0.5, both), true);
         let distance = put(is_median, 0.0, self.distance(odds));
         self.centre + distance.copysign(either(upper, 0.5 - q, q - 0.5))
     }
@@ -278,7 +291,7 @@ impl<S: Simd> Formulas<S> for StudentT<S> {
 
     #[simd]
     fn far_quantile(&self, log_q: V<S>, upper: bool) -> V<S> {
-        let distance = self.distance(self.shapes.far_quantile(log_q + LN_2, true));
+        let distance = self.distance(self.shapes().far_quantile(log_q + LN_2, true));
         self.centre + either(upper, distance, -distance)
     }
 }

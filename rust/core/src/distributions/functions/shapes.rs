@@ -188,7 +188,7 @@ fn stirling_error<S: Simd>(x: V<S>) -> V<S> {
 
 /// `ln Γ(b + a) − ln Γ(b) − a ln(b + 8)`, for `a ≤ 1`. Every term is in proportion to `a`.
 #[simd]
-fn ln_rising<S: Simd>(b: V<S>, a: V<S>) -> V<S> {
+pub fn ln_rising<S: Simd>(b: V<S>, a: V<S>) -> V<S> {
     // The divided difference of Stirling's series between these two points.
     let (r, s) = (1.0 / (b + SHIFT), 1.0 / (b + SHIFT + a));
     let (mut slope, mut of_power, mut power) = (like(a, 0.0), like(a, 1.0), r);

@@ -62,7 +62,7 @@ def functions():
     laws += [d.Hypergeometric(40, 60, 30)]
     points = [law.ppf(q) for law in laws]
     tails = [law.sf(x) for law, x in zip(laws, points, strict=True)]
-    return points + tails + [law.logsf(50 * x) for law, x in zip(laws, points, strict=True)]
+    return points + tails + [law.logsf(1e4 * q) for law in laws]
 
 
 def wide_normal_vectors():

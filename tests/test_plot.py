@@ -206,3 +206,42 @@ def test_a_model_that_has_not_searched(draw):
         draw(SVC().fit(POINTS, [0, 0, 1]))
     with pytest.raises(ValueError, match="not fitted"):
         draw(SVCCV())
+
+
+def test_quantiles_of_plain_data_are_at_the_middles_of_their_steps(ax):
+    x, law = np.random.default_rng(0).normal(size=40), stats.norm()
+    assert plot.quantiles(x, law, ax=ax) is ax
+    expected = law.ppf((np.arange(40) + 0.5) / 40)
+    np.testing.assert_allclose(ax.lines[0].get_xydata(), np.c_[expected, np.sort(x)])
+    band = ax.collections[0].get_paths()[0].vertices[:, 1]
+    assert band.min() == pytest.approx(law.ppf(stats.beta(1, 40).ppf(0.025)))
+    assert "95% band" in shown_text(ax)
+
+
+def test_quantiles_of_censored_and_weighted_data_follow_kaplan_and_meier(ax):
+    x, weights, censored = [1, 2, 3, 4, 9], [1, 1, 1, 2, 0], [False, True, False, False, False]
+    plot.quantiles(x, stats.uniform(), weights=weights, censored=censored, ax=ax)
+    np.testing.assert_allclose(ax.lines[0].get_xydata(), [[0.1, 1], [1 / 3, 3], [11 / 15, 4]])
+
+
+def test_quantiles_of_a_large_sample_keep_its_tails(ax):
+    x = np.sort(Cauchy().sample(50_000, rng=0))
+    shown = plot.quantiles(x, Cauchy(), ax=ax).lines[0].get_ydata()
+    assert len(shown) <= 2000
+    assert set(x[:50]) | set(x[-50:]) <= set(shown)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"law": Cauchy}, "law must be a law"),
+        ({"law": Cauchy([0, 1])}, "one law"),
+        ({"weights": [1, -1]}, "negative"),
+        ({"censored": [True]}, "censored has 1 values"),
+        ({"censored": [True, True]}, "no value"),
+        ({"level": 1}, "level"),
+    ],
+)
+def test_quantiles_refuse_bad_input(ax, arguments, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        plot.quantiles(**{"data": [1, 2], "law": Cauchy()} | arguments, ax=ax)

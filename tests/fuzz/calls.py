@@ -179,8 +179,22 @@ def public_calls():
                 law,
                 {"parameters": [np.array([p] * 3) for p in parameters], **rest},
             )
+    yield from _fit_calls()
     for name, (function, arguments) in _function_calls().items():
         yield name, function, arguments
+
+
+def _fit_calls():
+    d, weights = distributions, 1.0 + np.arange(40) % 3
+    for name, parameters in LAWS.items():
+        law = getattr(d, name)(*parameters)
+        censored = None if law.event_shape or name == "VonMises" else np.arange(40) % 7 == 0
+        fixed = dict(list(law.parameters.items())[1:] if len(parameters) > 2 else [])
+        data = {"data": law.sample(40, rng=0), "weights": weights, "censored": censored}
+        yield f"{name}.fit", law.fit, data | fixed
+    data = {"data": d.Gamma(2).sample(40, rng=0), "weights": weights, "censored": weights == 3}
+    yield "Truncated.fit", d.Truncated.fit, data | {"law": d.Gamma, "low": 0.0, "high": 20.0}
+    yield "Mixture.fit", d.Mixture.fit, data | {"components": [d.Normal, (d.Gamma, {"shape": 2.0})]}
 
 
 def _model_calls():

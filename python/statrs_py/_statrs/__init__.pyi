@@ -1,6 +1,7 @@
 from . import columns as columns
 from . import density as density
 from . import distributions as distributions
+from . import fitting as fitting
 from . import hmm as hmm
 from . import kernel_density as kernel_density
 from . import kernels as kernels

@@ -6,7 +6,7 @@ The core draws from a law of one variable, and evaluates its density, tails and 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,7 @@ from statrs_py._inputs.arrays import Shape, Size, as_floats, output_shape
 from statrs_py._statrs import distributions as _core
 from statrs_py._types import Floats, RandomSource
 from statrs_py.distributions._arguments import SMALLEST, Domain, Values, common_shape, probability
+from statrs_py.distributions._fit import fit_univariate
 from statrs_py.distributions._summaries import count_entropy
 
 # Temporaries of this length stay in the cache, and Ctrl-C is seen between runs.
@@ -32,6 +33,10 @@ class Distribution(ABC):
     _domains: ClassVar[tuple[Domain, ...]]
     _values: tuple[Values, ...]
     _shape: Shape = ()
+    _fit: ClassVar[Callable[..., Any]] = staticmethod(fit_univariate)
+
+    standard_errors: dict[str, Any] | None = None
+    """Of each parameter, if the law came from ``fit``."""
 
     def __init_subclass__(cls) -> None:
         for index, domain in enumerate(cls.__dict__.get("_domains", ())):
@@ -59,6 +64,38 @@ class Distribution(ABC):
     def __repr__(self) -> str:
         shown = ", ".join(f"{name}={value!r}" for name, value in self.parameters.items())
         return f"{type(self).__name__}({shown})"
+
+    @classmethod
+    def fit(
+        cls,
+        data: ArrayLike,
+        *,
+        weights: ArrayLike | None = None,
+        censored: ArrayLike | None = None,
+        **fixed: Any,
+    ) -> Self:
+        """The maximum-likelihood law, with the ``standard_errors`` of its parameters.
+
+        Data outside the support, or a likelihood without a maximum, is a ``ValueError``.
+
+        Parameters
+        ----------
+        data : array_like of shape (n,), or (n, d) for a law of vectors
+        weights : array_like of shape (n,), optional
+            How many times each value counts.
+        censored : array_like of bool, of shape (n,), optional
+            True where the value is only a lower bound: the true one is at least that.
+        **fixed
+            Parameters to hold at the given values.
+
+        Examples
+        --------
+        >>> from statrs_py.distributions import Exponential
+        >>> law = Exponential.fit([1, 2, 3, 6], censored=[False, False, False, True])
+        >>> round(law.scale, 6), round(law.standard_errors["scale"], 3)
+        (4.0, 2.309)
+        """
+        return cls._fit(cls, data, weights, censored, fixed)
 
     def sample(self, size: Size = None, rng: RandomSource = None) -> Any:
         """Random draws.

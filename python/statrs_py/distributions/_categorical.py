@@ -14,6 +14,7 @@ from statrs_py._statrs import distributions as _core
 from statrs_py._types import Floats, RandomSource
 from statrs_py.distributions._arguments import Values, check_probabilities, count, require, share
 from statrs_py.distributions._base import Discrete
+from statrs_py.distributions._fit_vectors import fit_categorical
 
 # A guide table is made unless it has more steps than this for each quantile.
 _STEPS_PER_SEARCH = 10
@@ -57,6 +58,7 @@ class Categorical(Discrete):
     """
 
     _domains = (share("p"),)
+    _fit = staticmethod(fit_categorical)
 
     def __init__(self, p: ArrayLike) -> None:
         vectors = check_probabilities(self._domains[0], p)

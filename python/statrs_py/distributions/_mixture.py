@@ -11,9 +11,10 @@ from statrs_py.distributions._arguments import check_probabilities, common_shape
 from statrs_py.distributions._base import Continuous, Discrete, Univariate
 from statrs_py.distributions._blend import Blend
 from statrs_py.distributions._combined import Combined, check_law, flat_rows, flatten
+from statrs_py.distributions._fit_combined import FitsMixture
 
 
-class Mixture(Combined):
+class Mixture(FitsMixture, Combined):
     """The law of a draw from one of the components, chosen with the given probabilities.
 
     It is ``Continuous``, with ``pdf`` and ``logpdf``, or ``Discrete``, with ``pmf`` and ``logpmf``,

@@ -21,6 +21,7 @@ from statrs_py.distributions._arguments import (
     rounding_allowance,
 )
 from statrs_py.distributions._base import Distribution
+from statrs_py.distributions._fit_vectors import fit_normal
 
 _LN_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
@@ -67,6 +68,7 @@ class MultivariateNormal(Distribution):
     """
 
     _domains = finite("mean"), finite("cov")
+    _fit = staticmethod(fit_normal)
 
     def __init__(self, mean: ArrayLike, cov: ArrayLike) -> None:
         given = as_numbers("cov", cov)

@@ -25,6 +25,7 @@ from statrs_py.distributions._arguments import (
 )
 from statrs_py.distributions._base import Distribution
 from statrs_py.distributions._categorical import row_numbers
+from statrs_py.distributions._fit_vectors import fit_dirichlet, fit_multinomial
 
 # Past this sum of concentrations, a difference of log-gammas has lost three digits.
 _LARGE_TOTAL = 100.0
@@ -75,6 +76,7 @@ class Dirichlet(Distribution):
     """
 
     _domains = (replace(concentration("alpha"), least=0.0, description=_CONCENTRATION),)
+    _fit = staticmethod(fit_dirichlet)
 
     def __init__(self, alpha: ArrayLike) -> None:
         self._alpha = check_vectors(self._domains[0], alpha)
@@ -152,6 +154,7 @@ class Multinomial(Distribution):
     """
 
     _domains = count("n"), share("pvals")
+    _fit = staticmethod(fit_multinomial)
 
     def __init__(self, n: ArrayLike, pvals: ArrayLike) -> None:
         self._n, self._p = self._domains[0].check(n), check_probabilities(self._domains[1], pvals)

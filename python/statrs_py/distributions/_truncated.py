@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike
 from statrs_py.distributions._arguments import Domain, common_shape, require
 from statrs_py.distributions._base import Continuous, Discrete, Univariate
 from statrs_py.distributions._combined import Combined, check_law, flatten
+from statrs_py.distributions._fit_combined import FitsTruncated
 
 _ENDS = [Domain(name, -math.inf, math.inf, "a number") for name in ("low", "high")]
 
 
-class Truncated(Combined):
+class Truncated(FitsTruncated, Combined):
     """The law of X given that ``low <= X <= high``.
 
     It is ``Continuous``, with ``pdf`` and ``logpdf``, or ``Discrete``, with ``pmf`` and ``logpmf``,

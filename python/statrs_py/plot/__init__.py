@@ -15,6 +15,7 @@ from statrs_py.plot._classifiers import decision_regions
 from statrs_py.plot._draws import running_estimate, samples
 from statrs_py.plot._hmm import hmm_states, transition_matrix
 from statrs_py.plot._mcmc import pairs, ranks, trace
+from statrs_py.plot._quantiles import quantiles
 from statrs_py.plot._tuning import coefficient_path, validation_curve
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "decision_regions",
     "hmm_states",
     "pairs",
+    "quantiles",
     "ranks",
     "running_estimate",
     "samples",

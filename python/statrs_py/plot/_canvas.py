@@ -1,4 +1,4 @@
-"""Axes, colours, and text that is shown as it was written."""
+"""Axes, colours, vectors of data, and text that is shown as it was written."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +7,9 @@ import matplotlib
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 
+from statrs_py._inputs.arrays import as_floats
 from statrs_py._types import Floats
 
 # Matplotlib would read a label such as "$5 to $10" as a formula.
@@ -51,3 +53,12 @@ def legend(
     )
     for text, label in zip(made.get_texts(), labels, strict=True):
         text.set(text=str(label), **LITERAL)
+
+
+def finite_vector(name: str, values: ArrayLike) -> Floats:
+    array = as_floats(name, values)
+    if array.size == 0 or array.size != max(array.shape, default=0):
+        raise ValueError(f"{name} must be a non-empty vector, got shape {array.shape}")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} contains NaN or infinity, at index {np.isfinite(array).argmin()}")
+    return array.ravel()

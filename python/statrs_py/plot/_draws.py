@@ -8,12 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from statrs_py._inputs.arrays import as_floats
 from statrs_py._inputs.parameters import check_integer
 from statrs_py._stats.tally import Tally
 from statrs_py._types import Floats
 from statrs_py.montecarlo import Estimate
-from statrs_py.plot._canvas import axes_or_new, legend
+from statrs_py.plot._canvas import axes_or_new, finite_vector, legend
 
 # Up to this many integers each get a bar of their own.
 _MOST_BARS = 120
@@ -35,7 +34,7 @@ def samples(
     bins : int, optional
     ax : matplotlib.axes.Axes, optional
     """
-    values = _finite_vector("draws", draws)
+    values = finite_vector("draws", draws)
     # SciPy's newer random variables have both, and the continuous ones a mass of 0 everywhere.
     has_masses = hasattr(law, "pmf") and (not hasattr(law, "pdf") or law.pmf(law.median()) > 0)
     exact = law.pmf if has_masses else getattr(law, "pdf", law)
@@ -102,7 +101,7 @@ def running_estimate(
         Drawn as a dashed line.
     ax : matplotlib.axes.Axes, optional
     """
-    column = _finite_vector("values", values)
+    column = finite_vector("values", values)
     if len(column) < 2:
         raise ValueError("values must hold at least two draws")
     sizes = np.unique(
@@ -130,12 +129,3 @@ def _estimate(values: Floats, is_event: bool) -> Estimate:
     tally = Tally(is_event=is_event)
     tally.add_values([values])
     return tally.estimate()
-
-
-def _finite_vector(name: str, values: ArrayLike) -> Floats:
-    array = as_floats(name, values)
-    if array.size == 0 or array.size != max(array.shape, default=0):
-        raise ValueError(f"{name} must be a non-empty vector, got shape {array.shape}")
-    if not np.isfinite(array).all():
-        raise ValueError(f"{name} contains NaN or infinity, at index {np.isfinite(array).argmin()}")
-    return array.ravel()

@@ -16,6 +16,7 @@ pub mod table;
 
 // Families.
 mod distributions;
+mod fitting;
 mod hmm;
 mod kernel_density;
 mod linear;
@@ -50,6 +51,7 @@ const SUBMODULES: &[(&str, Register)] = &[
     ("mcmc", mcmc::register),
     ("runtime", runtime::register),
     ("distributions", distributions::register),
+    ("fitting", fitting::register),
     ("neighbors", neighbors::register),
     ("pairs", pairs::register),
     ("kernel_density", kernel_density::register),

@@ -5,6 +5,7 @@
 // Shared layers.
 pub mod data;
 pub mod density;
+pub mod distributions;
 pub mod error;
 pub mod kernels;
 pub mod linalg;
@@ -18,7 +19,6 @@ pub use error::{Error, Result};
 pub use runtime::Context;
 
 // Families.
-pub mod distributions;
 pub mod hmm;
 pub mod linear;
 pub mod mcmc;

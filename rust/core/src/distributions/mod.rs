@@ -8,6 +8,7 @@ mod continuous;
 mod counts;
 mod discrete;
 mod finite;
+pub mod fit;
 mod functions;
 mod gamma;
 mod hypergeometric;

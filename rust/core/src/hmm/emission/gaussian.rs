@@ -25,6 +25,7 @@ use super::interface::{
 };
 use super::probabilities::{self, RowTables};
 use super::rules::{LEAST_WEIGHT, Rules, Tie};
+use crate::distributions::fit::moments;
 use crate::hmm::recursions::likelihoods::Likelihoods;
 use crate::memory::{collect, push, zeros, zeros_array};
 use crate::random::Generator;
@@ -243,8 +244,8 @@ fn update_means(
     for (at @ (state, m, d), mean) in model.means.indexed_iter_mut().filter(|_| rules.learns('m')) {
         let weight = statistics.weight((state, m), d) + pulls[at];
         if weight > LEAST_WEIGHT {
-            let moved =
-                *mean + (statistics.sum((state, m), d) + pulls[at] * (priors[at] - *mean)) / weight;
+            let sum = statistics.sum((state, m), d) + pulls[at] * (priors[at] - *mean);
+            let moved = *mean + moments::mean(sum, weight);
             (shifts[at], *mean) = (moved - *mean, moved);
         }
     }
@@ -285,10 +286,12 @@ fn pool_scatter(
         let (own, (i, j)) = ((state, m), statistics.columns_of(row, column));
         let shift = |d| shifts[[state, m, d]];
         let pull = |d| pulls[[state, m, d]].sqrt() * (means[[state, m, d]] - priors[[state, m, d]]);
-        let scatter = statistics.product(own, i, j)
-            - shift(i) * statistics.sum(own, j)
-            - shift(j) * statistics.sum(own, i)
-            + statistics.weight(own, i) * shift(i) * shift(j);
+        let scatter = moments::scatter(
+            statistics.product(own, i, j),
+            [i, j].map(|d| statistics.sum(own, d)),
+            statistics.weight(own, i),
+            [i, j].map(shift),
+        );
         let representative = pooled.representative(own, row, column);
         let total = &mut pooled.sums[representative];
         total[0] += scatter + (scatters[at] + pull(i) * pull(j));
@@ -326,7 +329,7 @@ fn update_covariances(
         for ((row, column), value) in covariance.indexed_iter_mut() {
             let [scatter, weight, squares] = pooled.sums[pooled.representative(own, row, column)];
             if weight > LEAST_WEIGHT {
-                (*value, rows) = (scatter / weight, rows.min(weight));
+                (*value, rows) = (moments::mean(scatter, weight), rows.min(weight));
                 if row == column || !statistics.is_full {
                     // The margin keeps a matrix clear of singular even where the floor is far below its variances.
                     let margin =

@@ -8,6 +8,7 @@ use super::interface::{
     random_direction, row_by_row, typed,
 };
 use super::rules::{LEAST_WEIGHT, Rules};
+use crate::distributions::fit::moments;
 use crate::hmm::recursions::likelihoods::Likelihoods;
 use crate::memory::zeros;
 use crate::random::Generator;
@@ -82,7 +83,7 @@ impl Emission for Poisson<'_> {
                 .and(prior_rows)
                 .for_each(|rate, sum, rows, prior_sum, prior_rows| {
                     if rows + prior_rows > LEAST_WEIGHT {
-                        *rate = (sum + prior_sum) / (rows + prior_rows);
+                        *rate = moments::mean(sum + prior_sum, rows + prior_rows);
                     }
                 });
         }

@@ -5,6 +5,7 @@ use ndarray::{ArrayView2, ArrayViewMut, ArrayViewMut2, Dimension, Zip};
 use super::interface::as_slice;
 use super::rules::{LEAST_WEIGHT, Prior};
 use crate::Result;
+use crate::distributions::fit::moments;
 use crate::random::{AliasTable, Generator};
 
 /// Sets each row to the mode of its Dirichlet posterior. Zeros stay zero, and a row with no counts
@@ -27,7 +28,7 @@ pub fn estimate(
                 .fold(0.0, |total, &p, &count, &prior| total + weight(p, count, prior));
             if total > LEAST_WEIGHT {
                 Zip::from(row).and(counts).and(priors).for_each(|p, &count, &prior| {
-                    *p = (weight(*p, count, prior) / total).max(if prior >= 1.0 {
+                    *p = moments::mean(weight(*p, count, prior), total).max(if prior >= 1.0 {
                         least.min(*p)
                     } else {
                         0.0

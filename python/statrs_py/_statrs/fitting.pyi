@@ -1,0 +1,16 @@
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from statrs_py._types import Array, Floats
+
+_Model: TypeAlias = tuple[str, str, Sequence[tuple[str, float | None]], Sequence[float | None]]
+_Data: TypeAlias = tuple[Floats, Floats | None, Array | None]
+_Fit: TypeAlias = tuple[list[float], list[float], list[float], list[float]]
+
+def fit(model: _Model, data: _Data) -> _Fit: ...
+def fit_mixture(
+    models: Sequence[_Model], data: _Data, guess: Sequence[tuple[Sequence[float], float]] | None
+) -> tuple[list[_Fit], list[float], list[float]]: ...
+def column_means(rows: Floats, weights: Floats | None) -> tuple[Floats, float]: ...
+def covariance(rows: Floats, weights: Floats | None, centre: Floats) -> Floats: ...
+def fit_dirichlet(rows: Floats, weights: Floats | None) -> list[list[float]]: ...

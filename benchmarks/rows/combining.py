@@ -20,6 +20,7 @@ LAWS = {
     "normal on [-1, 2]": lambda m: m.cut(m.normal(0, 1), -1, 2),
     "gamma on [1, 4]": lambda m: m.cut(m.gamma(2.5), 1, 4),
     "gamma above 12": lambda m: m.cut(m.gamma(2.5), 12, math.inf),
+    "gamma above 1,000 ages": lambda m: m.cut(m.gamma(2.5), np.linspace(0.1, 9, 1000), math.inf),
 }
 SCIPY_NAMES = {"ppf": "icdf", "var": "variance", "logsf": "logccdf"}
 
@@ -80,6 +81,7 @@ def row(name, method, size=None):
 
 ROWS = [
     row("3 normals", "sample", 10**6),
+    row("3 normals", "pdf", 10**6),
     row("3 normals", "logpdf", 10**6),
     row("3 normals", "ppf", 10**5),
     row("3 normals", "entropy"),
@@ -87,7 +89,8 @@ ROWS = [
     row("2 gammas", "ppf", 10),
     row("normal on [-1, 2]", "sample", 10**6),
     row("gamma on [1, 4]", "sample", 10**5),
-    row("gamma on [1, 4]", "cdf", 10**5),
+    row("gamma on [1, 4]", "cdf", 10**4),
     row("gamma on [1, 4]", "var"),
     row("gamma above 12", "ppf", 10**5),
+    row("gamma above 1,000 ages", "mean"),
 ]

@@ -19,8 +19,8 @@ from statrs_py.distributions._parts import Whole
 _RUN_LENGTH = 1 << 15
 _DRAWS_AT_ONCE = 1 << 17
 
-# An expectation takes about a thousand values of each part.
-_LAWS_AT_ONCE = 64
+# An expectation takes a few hundred values for each part.
+_PARTS_AT_ONCE = 256
 
 
 def check_law(name: str, law: Any) -> Univariate:
@@ -97,8 +97,9 @@ class Combined(Univariate):
         is_plain = summary is not Blend.entropy and all(
             isinstance(part, Whole) for part in self._blend.parts
         )
+        length = _RUN_LENGTH if is_plain else max(_PARTS_AT_ONCE // len(self._blend.parts), 1)
         with np.errstate(all="ignore"):
-            for run, blend in self._runs(self._shape, _RUN_LENGTH if is_plain else _LAWS_AT_ONCE):
+            for run, blend in self._runs(self._shape, length):
                 values[run] = summary(blend, len(values[run]))
         return values.reshape(self._shape)[()]
 

@@ -23,6 +23,9 @@ _TOLERANCE = 1e-11
 # An integrand is followed until it has fallen by the exponential of this.
 _DEPTH = 64.0
 
+# A tail that is spent this far out in u, and follows no power law, is not followed further.
+_LIGHT_REACH = 6.0
+
 # A tail whose moment falls more slowly than this power is taken to diverge.
 _LEAST_POWER = 1e-9
 
@@ -136,49 +139,59 @@ class _Rays:
         self.signs = np.where(kept < len(low), 1.0, -1.0)[:, None]
         self.lengths = np.tile(np.log(high / 2 - low / 2), 2)[kept, None]
 
+        # `lengths`, `scales` and `centres` are logarithms. The scale is the narrowest part's.
         spreads = columns([p.at_level("isf", 0.25) - p.at_level("ppf", 0.25) for p in parts])
         self.scales = np.log(np.fmin.reduce(spreads, axis=1).clip(1e-300, 1e300))[self.owners, None]
         medians = abs(columns([p.median for p in parts]))
         self.rounding = sys.float_info.epsilon * np.fmax.reduce(medians / spreads, axis=1)
+        # The least distance that moves x, and the greatest u at which the density is evaluated.
         self.nearest = np.maximum(np.spacing(abs(self.anchors)), 1e-300)
         self.farthest = np.where(self.lengths < np.inf, np.inf, 700 + self.scales.clip(-350, 0))
         self.has_angles = any(part.is_periodic for part in parts)
-        self.powers = [self._powers(part) for part in parts]
+        self.centres = np.minimum(self.scales, self.lengths)
+        self._probe()
 
-    def _powers(self, part: Flat) -> tuple[Floats, Floats]:
-        """The exponents of the density at a pole, or else 0, and toward infinity."""
-        far = np.exp(self.farthest)
-        distances = np.hstack([0 * self.nearest, self.nearest, 16 * self.nearest, far / 1e9, far])
-        logs = _log_density(part, self.owners, self.anchors + self.signs * distances).T[..., None]
-        near, tail = (logs[2] - logs[1]) / math.log(16), (logs[4] - logs[3]) / math.log(1e9)
-        is_pole = (logs[0] == np.inf) & np.isfinite(near)
-        has_tail = np.isfinite(tail) & (not part.is_periodic)
-        return np.where(is_pole, near, 0), np.where(has_tail, tail, -_DEPTH)
+    def _probe(self) -> None:
+        """Learns how the rays start and end, from a few values of each part on each ray."""
+        parts, log_weights = self.parts, self.log_weights
+        far, zero = np.exp(self.farthest), np.zeros(self.anchors.shape)
+        distances = [zero, self.nearest, 16 * self.nearest, np.exp(self.centres)]
+        distances += [np.exp(self.centres + _LIGHT_REACH), far / 1e9, far]
+        x = self.anchors + self.signs * np.hstack(distances)
+        logs = np.array([_log_density(part, self.owners, x) for part in parts])
+        logs[log_weights[:, self.owners] == -np.inf] = -np.inf
+        logs[[part.is_periodic for part in parts], :, -3:] = -np.inf
+        at_anchor, nearest, near, centre, reach, far, farthest = np.split(logs, 7, axis=-1)
 
-    def _extremes(self) -> Floats:
-        """The strongest pole and the heaviest tail on each ray, among the parts with weight."""
-        absent = self.log_weights[:, self.owners, None] == -np.inf
-        near, tail = np.stack(self.powers, axis=1)
-        return np.stack(
-            [np.where(absent, 0, near).min(axis=0), np.where(absent, -_DEPTH, tail).max(axis=0)]
-        )
+        # The exponents of each density at a pole, or else 0, and toward infinity.
+        inner, outer = (near - nearest) / math.log(16), (farthest - far) / math.log(1e9)
+        self.poles = np.where((at_anchor == np.inf) & np.isfinite(inner), inner, 0)
+        self.tails = np.where(np.isfinite(outer), outer, -_DEPTH)
+
+        # Where all are level at the anchor, u = ln(distance + offset) spares the way down to it.
+        is_level = (abs(inner) < 1e-6) & (abs(centre - nearest) < 5)
+        is_level |= np.maximum(centre, nearest) == -np.inf
+        self.offsets = np.where(is_level.all(axis=0), np.exp(self.centres), 0)
+        is_spent = (self.tails <= -_DEPTH) & (reach <= centre - 2 * _DEPTH)
+        self.is_light = is_spent.all(axis=0) & (self.lengths == np.inf)
 
     def tail_indices(self) -> Floats:
         """The order from which moments diverge, in the lower and in the upper tail of each law."""
         indices = np.full((2, self.count), np.inf)
         sides = (self.signs[:, 0] > 0).astype(np.intp)
-        np.minimum.at(indices, (sides, self.owners), -1 - self._extremes()[1, :, 0])
+        np.minimum.at(indices, (sides, self.owners), -1 - self.tails.max(axis=0)[:, 0])
         return indices
 
     def integrate(self, noise: Floats, integrand: Integrand, order: int) -> Floats:
         """The total mass and the totals of the integrands, which grow as that power of x."""
-        near, tail = self._extremes()
-        centre, decay = np.minimum(self.scales, self.lengths), -1 - tail - order
-        first = np.minimum(centre, np.log(self.nearest)) - _DEPTH / np.maximum(
-            near + 1, _LEAST_POWER
-        )
-        beyond = self.farthest + np.where(decay > _LEAST_POWER, _DEPTH / decay, 0)
-        cuts = np.minimum(np.maximum(centre + _LADDER, first), np.minimum(self.lengths, beyond))
+        rise, decay = self.poles.min(axis=0) + 1, -1 - self.tails.max(axis=0) - order
+        first = np.minimum(self.centres, np.log(self.nearest))
+        first -= _DEPTH / np.maximum(rise, _LEAST_POWER)
+        last = self.farthest + np.where(decay > _LEAST_POWER, _DEPTH / decay, 0)
+        last = np.minimum(last, np.log(np.exp(self.lengths) + self.offsets))
+        first = np.where(self.offsets > 0, self.centres, first)
+        last = np.where(self.is_light, self.centres + _LIGHT_REACH, last)
+        cuts = np.minimum(np.maximum(self.centres + _LADDER, first), last)
         tolerance = _TOLERANCE + noise + np.fmin(self.rounding, 1e-6)
         function = partial(self._values, integrand)
         return _checked(integrate(function, cuts, self.owners, tolerance, False), noise)
@@ -186,14 +199,14 @@ class _Rays:
     def _values(self, integrand: Integrand, rays: Array, u: Floats) -> Floats:
         owners, anchors, signs = self.owners[rays], self.anchors[rays], self.signs[rays]
         beyond = np.maximum(u - self.farthest[rays], 0)
-        distance = np.exp(np.minimum(u, self.farthest[rays]))
+        distance = np.exp(np.minimum(u, self.farthest[rays])) - self.offsets[rays]
         x = anchors + signs * np.maximum(distance, self.nearest[rays])
         # Beside a pole, this also undoes the rounding of x.
         within = np.where(beyond > 0, 0, u - np.log(abs(x - anchors)))
         logs = drawn = None
-        for part, w, (near, tail) in zip(self.parts, self.log_weights, self.powers, strict=True):
-            term = _log_density(part, owners, x) + near[rays] * within + tail[rays] * beyond
-            term += w[owners, None]
+        for j, part in enumerate(self.parts):
+            term = self.log_weights[j, owners, None] + _log_density(part, owners, x)
+            term += self.poles[j, rays] * within + self.tails[j, rays] * beyond
             logs = term if logs is None else log_add(logs, term)
             if self.has_angles:
                 # An angle has a density on every turn, but is drawn from one.

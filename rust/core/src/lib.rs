@@ -14,6 +14,7 @@ pub mod prediction;
 pub mod random;
 pub mod runtime;
 pub mod simd;
+pub mod transport;
 
 pub use error::{Error, Result};
 pub use runtime::Context;

@@ -6,7 +6,6 @@
 //! data, from which any number of draws can then be made.
 
 mod chain;
-mod covariance;
 pub mod diagnostics;
 mod driver;
 pub mod gibbs;

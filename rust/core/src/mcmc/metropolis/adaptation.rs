@@ -15,7 +15,7 @@ use crate::Result;
 use crate::linalg::Cholesky;
 use crate::linalg::vector::add_scaled;
 use crate::mcmc::chain::{Site, Walker};
-use crate::mcmc::covariance::{factor_of, identity, second_moments};
+use crate::transport::covariance::{factor_of, identity, second_moments};
 use crate::mcmc::driver::Driver;
 use crate::mcmc::laplace::Laplace;
 use crate::mcmc::space::Space;

@@ -8,11 +8,11 @@ use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
 use super::flow::FlowParts;
 use super::latent::Student;
-use super::shapes::{Bend, Quantiles, Warp};
+use crate::transport::{Bend, Quantiles, Warp};
 use crate::data;
 use crate::linalg::Cholesky;
 use crate::linalg::vector::dot;
-use crate::mcmc::covariance::{centre, factor_of, second_moments};
+use crate::transport::covariance::{centre, factor_of, second_moments};
 use crate::mcmc::space::all_finite;
 use crate::mcmc::window::Window;
 use crate::memory::{collect, copied, copied_array, reserve, zeros_array};

@@ -7,7 +7,7 @@
 use ndarray::{Array1, Array2, ArrayViewMut2};
 
 use super::latent::Defensive;
-use super::shapes::{Bend, Warp};
+use crate::transport::{Bend, Warp};
 use crate::linalg::Cholesky;
 use crate::linalg::vector::{add_to, dot};
 use crate::mcmc::chain::Position;

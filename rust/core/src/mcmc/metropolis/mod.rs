@@ -4,7 +4,7 @@
 //! targets have one region.
 //!
 //! - `kernel`: the moves.
-//! - `mixture`, `flow`, `shapes`, `latent`: the proposal, from the whole down to its layers.
+//! - `mixture`, `flow`, `latent`: the proposal, whose layers are those of [`crate::transport`].
 //! - `adaptation`, `fit`: fitting one flow to the chains' draws.
 //! - `region`, `rays`, `pattern_search`, `search`: finding the mass that the flows so far have missed.
 //! - `warmup`: all of that in order.
@@ -19,12 +19,10 @@ mod pattern_search;
 mod rays;
 mod region;
 mod search;
-mod shapes;
 mod warmup;
 
 pub use flow::{Flow, FlowParts};
 pub use kernel::Kernel;
 pub use mixture::Mixture;
-pub use shapes::{Bend, Warp};
 pub use warmup::warm_up;
 pub(super) use warmup::{Survey, survey};

@@ -8,7 +8,7 @@
 use ndarray::{Array1, Array2, ArrayView2, Axis};
 
 use crate::linalg::{Cholesky, Eigen, matrix_product};
-use crate::mcmc::covariance::{centre, factor_of, second_moments};
+use crate::transport::covariance::{centre, factor_of, second_moments};
 use crate::mcmc::triangle::Triangle;
 use crate::mcmc::window::Window;
 use crate::memory::{collect, copied_array, zeros_array};

@@ -6,7 +6,7 @@ use ndarray::{Array1, Array2, ArrayView1};
 
 use crate::Result;
 use crate::linalg::Cholesky;
-use crate::mcmc::covariance::second_moments;
+use super::covariance::second_moments;
 use crate::memory::{collect, zeros_array};
 
 /// A column's quantiles at −2, −1, 0, 1 and 2 standard deviations of a normal.
@@ -133,18 +133,23 @@ const MOST_BENT_DIMENSIONS: usize = 100;
 
 impl Bend {
     /// `1`, `t` and `t²` (continued as a line), and `t` up to the knot.
-    #[inline]
-    fn terms(&self, row: &[f64]) -> ([f64; 3], f64) {
-        let t = (row[self.parent] - self.parent_location) / self.parent_scale;
+    #[inline(always)]
+    fn terms(&self, parent: f64) -> ([f64; 3], f64) {
+        let t = (parent - self.parent_location) / self.parent_scale;
         let curved = t.clamp(-BEND_KNOT, BEND_KNOT);
         ([1.0, t, curved * (2.0 * t - curved)], curved)
     }
 
-    /// The child's location and log-scale.
+    /// The child's location and log-scale, at this value of the parent.
+    #[inline(always)]
+    pub fn given(&self, parent: f64) -> (f64, f64) {
+        let (([_, t, square], curved), [a, b, c]) = (self.terms(parent), self.path);
+        (a + b * t + c * square, self.growth * curved)
+    }
+
     #[inline]
     fn at(&self, row: &[f64]) -> (f64, f64) {
-        let (([_, t, square], curved), [a, b, c]) = (self.terms(row), self.path);
-        (a + b * t + c * square, self.growth * curved)
+        self.given(row[self.parent])
     }
 
     /// Returns the log-slope.
@@ -215,7 +220,7 @@ impl Bend {
             bend.fit_growth(rows.clone());
             let (mut normal, mut path, mut squares) = ([[0.0; 3]; 3], [0.0; 3], 0.0);
             for row in rows.clone() {
-                let (terms, offset) = (bend.terms(row).0, row[child] - quantiles[child].median());
+                let (terms, offset) = (bend.terms(row[parent]).0, row[child] - quantiles[child].median());
                 let weight = (-2.0 * bend.at(row).1).exp();
                 squares += weight * offset * offset;
                 for i in 0..3 {
@@ -242,7 +247,7 @@ impl Bend {
     fn fit_growth<'a>(&mut self, rows: impl Iterator<Item = &'a [f64]>) {
         let [mut n, mut sum_t, mut sum_tt, mut sum_y, mut sum_ty] = [0.0; 5];
         for row in rows {
-            let (t, y) = (self.terms(row).1, (row[self.child] - self.at(row).0).abs().ln());
+            let (t, y) = (self.terms(row[self.parent]).1, (row[self.child] - self.at(row).0).abs().ln());
             if y.is_finite() {
                 (n, sum_t, sum_tt) = (n + 1.0, sum_t + t, sum_tt + t * t);
                 (sum_y, sum_ty) = (sum_y + y, sum_ty + t * y);

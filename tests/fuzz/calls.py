@@ -288,6 +288,9 @@ def _function_calls():
         "expectation": with_defaults(montecarlo.expectation, f=bell, distribution=normal, size=99),
         "integrate": with_defaults(montecarlo.integrate, f=bell, bounds=(0.0, 1.0), size=99),
         "sobol": with_defaults(montecarlo.integrate, f=bell, bounds=(0, 1), size=256, sobol=True),
+        "adaptive": with_defaults(
+            montecarlo.expectation, f=bell, distribution=[normal], size=2048, adaptive=True
+        ),
         "summarize": (montecarlo.summarize, {"values": draws.ravel()}),
         "metropolis": with_defaults(
             mcmc.metropolis, log_density=models.log_density, bounds=bounds, **run
@@ -323,6 +326,7 @@ def reach_the_rest():
     moments.merged(moments).__setstate__(moments.__getstate__())
     svm.SVC(kernel="linear").fit(X, Y).decision_function(QUERIES)
     montecarlo.integrate(COMPILED, (0, 1), 99, rng=0)
+    montecarlo.integrate(bell, (-99, 99), 8192, adaptive=True, rng=0)
     rows, labels, counts = [[0], [0], [1], [1]], [0, 1, 0, 1], [4, 1, 2, 3]
     LogisticRegression(C=np.inf).fit(rows, labels, counts).summary(
         rows, labels, counts, robust=True

@@ -133,7 +133,7 @@ def test_memory_does_not_grow_with_the_draws():
 def test_doubtful_results_warn():
     with pytest.warns(MonteCarloWarning, match="far from the stated 0.6"):
         expectation(np.exp, UNIT, 10_000, rng=0, controls=(lambda x: x, 0.6))
-    with pytest.warns(MonteCarloWarning, match="may be infinite"):
+    with pytest.warns(MonteCarloWarning, match="may be infinite.*adaptive=True"):
         integrate(lambda x: 1 / x, (0, 1), rng=0)
     with pytest.warns(MonteCarloWarning, match="infinite region"):
         integrate(Normal(1e4, 1).pdf, (-math.inf, math.inf), rng=0)
@@ -144,6 +144,10 @@ def test_doubtful_results_warn():
     [
         (lambda: integrate(np.exp, (1, 0)), ValueError, "below its high"),
         (lambda: integrate(np.exp, (0, 1), 10, tol=1), ValueError, "not both"),
+        (lambda: integrate(np.exp, (0, 1), 10, rtol=1), ValueError, "size or rtol"),
+        (lambda: integrate(np.exp, (0, 1), rtol=0), ValueError, "rtol must"),
+        (lambda: expectation(np.exp, []), ValueError, "at least one distribution"),
+        (lambda: expectation(np.exp, [UNIT, 3]), TypeError, r"distribution\[1\] must be"),
         (lambda: integrate(np.exp, (0, 1), 0), ValueError, "size must be at least 1"),
         (lambda: integrate(np.exp, (0, 1), 1e30), ValueError, "size must be at most"),
         (lambda: integrate(np.sum, (0, 1)), ValueError, "one value per point"),
@@ -266,3 +270,31 @@ def test_the_excess_beyond_a_stream_is_that_of_its_tail(shape):
 def test_sobol_sets_have_a_stated_limit():
     with pytest.raises(ValueError, match="sobol=True, must be at most"):
         expectation(np.exp, UNIT, 2**36 + 1, sobol=True)
+
+
+@each_option
+def test_rtol_is_a_share_of_the_estimate(options):
+    estimate = expectation(lambda x: -1e-9 * np.sqrt(x), UNIT, rtol=2e-3, rng=0, **options)
+    low, high = estimate.interval()
+    assert high - low <= 2e-3 * abs(estimate.mean)
+    assert estimate.size < 10**6
+
+
+def test_a_mean_of_zero_needs_tol_beside_rtol():
+    with pytest.warns(MonteCarloWarning, match="pass tol as well"):
+        expectation(np.sin, Normal(), rtol=0.01, max_size=10**5, rng=0)
+    both = expectation(lambda z: np.c_[z, 1e6 + 1e4 * z], Normal(), tol=0.02, rtol=1e-3, rng=0)
+    assert both.size < 10**5
+
+
+@pytest.mark.parametrize("options", [{}, {"sobol": True}, {"antithetic": True}])
+def test_a_list_of_unlike_laws(options):
+    laws = [Poisson(3), stats.gamma(2), MultivariateNormal([1, 2], [[1, 0.5], [0.5, 2]]), UNIT]
+    estimate = expectation(
+        lambda x: np.c_[x, x[:, 0] * x[:, 1], x[:, 2] * x[:, 3]] ** [1, 1, 2, 2, 2, 1, 1],
+        laws,
+        20_000,
+        rng=0,
+        **options,
+    )
+    assert np.all(np.abs(estimate.mean - [3, 2, 2, 6, 1 / 3, 6, 2.5]) < 4 * estimate.stderr)

@@ -1,7 +1,7 @@
 import numpy as np
 
 from statrs_py.distributions import Normal, Uniform
-from statrs_py.montecarlo import expectation, summarize
+from statrs_py.montecarlo import expectation, integrate, summarize
 from statrs_py.sampling import InverseTransformSampler, RejectionSampler
 
 
@@ -23,7 +23,16 @@ def moments():
     return [estimate.mean, estimate.stderr]
 
 
+def adaptive():
+    def two_peaks(x):
+        return sum(1 / (0.01 + ((x - centre) ** 2).sum(axis=1)) ** 4 for centre in (0.3, 0.7))
+
+    estimate = integrate(two_peaks, [(0, 1), (0, np.inf), (-np.inf, np.inf)], adaptive=True, rng=0)
+    return [estimate.mean, estimate.stderr]
+
+
 REPEATABLE = {
+    "adaptive": adaptive,
     "inversion": inversion,
     "inversion of a logarithm": inversion_of_a_logarithm,
     "rejection": rejection,

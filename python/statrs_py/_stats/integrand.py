@@ -1,5 +1,6 @@
 """The function whose mean is wanted: like a density, but it may have several outputs."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -20,8 +21,11 @@ class Integrand:
     def __init__(self, function: Any, vectorized: bool, name: str) -> None:
         self._density = Density(function, vectorized=vectorized, name=name)
 
-    def __call__(self, points: Array) -> Array:
-        """Finite floats or booleans, one number or array per point."""
+    def __call__(self, points: Array, excused: Callable[[], Array] | None = None) -> Array:
+        """Finite floats or booleans, one number or array per point.
+
+        ``excused`` tells at which points the arithmetic may fail, which then gives 0.
+        """
         density, name, function = self._density, self._density.name, self._density.function
         if points.dtype.kind in "iu":
             function = partial(call_on_counts, function)
@@ -34,7 +38,10 @@ class Integrand:
                 error.add_note(f"{name} was called on a batch of points. {_BATCH_HINT}")
                 raise
         else:
-            result = list(map(function, points.tolist() if points.ndim == 1 else points.copy()))
+            each = points.tolist() if points.ndim == 1 else points.copy()
+            result = (
+                _map_excusing(function, each, excused()) if excused else list(map(function, each))
+            )
         values = as_numbers(f"what {name} returns", result)
         if values.dtype.kind != "b":
             values = values.astype(np.float64, copy=False)
@@ -43,10 +50,30 @@ class Integrand:
                 f"{name} must return one value per point, shape ({len(points)},), got shape "
                 f"{values.shape}. {_BATCH_HINT}"
             )
-        if np.count_nonzero(np.isfinite(values)) < values.size:
-            row = np.argwhere(~np.isfinite(values))[0, 0]
-            raise ValueError(f"{name} is {values[row]} at x = {show_point(points[row])}")
+        if np.count_nonzero(is_finite := np.isfinite(values)) < values.size:
+            rows = np.argwhere(~is_finite)[:, 0]
+            if (rows := rows[~excused()[rows]] if excused else rows).size:
+                raise ValueError(
+                    f"{name} is {values[rows[0]]} at x = {show_point(points[rows[0]])}"
+                )
+            values = np.where(is_finite, values, 0)
         return values.reshape(-1) if values.size == len(points) else values
+
+
+def _map_excusing(function: Any, points: Any, is_excused: Array) -> list[Any]:
+    """Python's own arithmetic raises where NumPy's gives inf or NaN."""
+    results, failed = [], []
+    for index, point in enumerate(points):
+        try:
+            results.append(function(point))
+        except (ArithmeticError, ValueError):
+            if not is_excused[index]:
+                raise
+            failed.append(index)
+    zero = np.zeros_like(results[0]) if results else 0.0
+    for index in failed:
+        results.insert(index, zero)
+    return results
 
 
 def check_controls(controls: Any, vectorized: bool) -> list[tuple[Integrand, float]]:

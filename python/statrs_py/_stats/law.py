@@ -5,6 +5,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from statrs_py._stats.density import Density
 from statrs_py._types import Array, Floats
@@ -37,6 +38,7 @@ class Law:
             )
         self.distribution, self.name = distribution, name
         self.ppf = _method(distribution, "ppf", "icdf")
+        self._isf = _method(distribution, "isf", "iccdf")
         if isinstance(distribution, Distribution):
             self.shape = distribution.batch_shape + distribution.event_shape
         elif self.ppf:
@@ -111,13 +113,40 @@ class Law:
         if self.ppf:
             points = np.asarray(self.ppf(uniforms.reshape(-1, *self.shape)))
             return points.astype(np.int64) if self.is_discrete else points
+        return self._correlate(Normal(0, 1).ppf(uniforms))
+
+    @property
+    def normal_reach(self) -> float:
+        """How far out `from_normals` can be relied on."""
+        if type(self.distribution) is Normal or not self.ppf:
+            return 38.0
+        return 12.0 if self._isf else 8.0
+
+    def from_normals(self, normals: Floats) -> Array:
+        """Maps rows of standard normals to the draws at their quantiles, far tails included."""
+        law, z = self.distribution, normals.reshape(-1, *self.shape)
+        if type(law) is Normal:
+            mean, sd = law._values
+            return z if not law.batch_shape and (mean, sd) == (0, 1) else mean + sd * z
+        if not self.ppf:
+            return self._correlate(normals)
+        points = np.array(self.ppf(np.minimum(special.ndtr(z), 1 - 2**-53)), np.float64)
+        # Near 1, a probability has lost the digits of its tail.
+        rows = np.flatnonzero(z > 4) // self.dimension
+        if self._isf and rows.size:
+            far = self._isf(special.ndtr(-z[rows]))
+            points[rows] = np.where((z[rows] > 4) & np.isfinite(far), far, points[rows])
+        return points.astype(np.int64) if self.is_discrete else points
+
+    def _correlate(self, normals: Floats) -> Array:
+        """For a law without a ppf, which must be a multivariate normal."""
         if type(self.distribution).__name__ not in (
             "MultivariateNormal",
             "multivariate_normal_frozen",
         ):
             raise TypeError(
-                f"antithetic and Sobol points need a {self.name} with a ppf, or a multivariate "
-                f"normal; got {self.distribution!r}"
+                f"antithetic, Sobol and adaptive points need a {self.name} with a ppf, or a "
+                f"multivariate normal; got {self.distribution!r}"
             )
         mean, covariance = (
             value() if callable(value) else value
@@ -129,7 +158,7 @@ class Law:
         units = np.where(sds > 0, sds, 1)
         variances, axes = np.linalg.eigh(covariance / units / units[:, None])
         factor = sds[:, None] * (axes * np.sqrt(variances.clip(0)))[:, ::-1]
-        return (mean + Normal(0, 1).ppf(uniforms) @ factor.T).reshape(-1, *self.shape)
+        return (mean + normals @ factor.T).reshape(-1, *self.shape)
 
 
 def _only_inside(log_density: Any, points: Array, inside: Array) -> Floats:

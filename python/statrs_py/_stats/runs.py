@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from statrs_py._progress import Bar
 from statrs_py._stats.estimate import Estimate
+from statrs_py._stats.joint import JointLaw
 from statrs_py._stats.law import Law
 from statrs_py._stats.sobol import MOST_POINTS, SobolSet
 from statrs_py._stats.tally import Tally
@@ -19,12 +20,14 @@ Function = Callable[[Array], Array]
 _BATCH_NUMBERS = 1 << 16
 _LEAST_BATCH = 1 << 8
 
+_REMEDY = "Pass adaptive=True, which learns where the large values are and draws there more often"
+
 
 class Problem(NamedTuple):
     """The mean of ``f`` under ``law``."""
 
     f: Function
-    law: Law
+    law: Law | JointLaw
     controls: Sequence[tuple[Function, float]]
     """Functions with their known means."""
     antithetic: bool
@@ -35,9 +38,29 @@ class Problem(NamedTuple):
         return 1 + self.antithetic
 
 
+class Run(Protocol):
+    """What it takes to be run to a size or a tolerance. `IndependentRun` explains each."""
+
+    size_name: str
+    LEAST_DRAWS: int
+    MOST_DRAWS: int
+
+    @property
+    def size(self) -> int: ...
+    @property
+    def tallies(self) -> list[Tally]: ...
+    def extend_to(self, size: int, bar: Bar, goal: float) -> None: ...
+    def next_size(self, wanted: int, most: int) -> int: ...
+    def estimate(self, unit: float) -> Estimate: ...
+    def doubts(self) -> list[str]: ...
+
+
 class IndependentRun:
     """Independent draws."""
 
+    size_name = "size"
+    """What a message calls the size."""
+    LEAST_DRAWS = 1
     MOST_DRAWS = 10**14
 
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
@@ -65,6 +88,10 @@ class IndependentRun:
 
     def estimate(self, unit: float) -> Estimate:
         return Estimate._stack([tally.estimate(unit) for tally in self.tallies], self.output_shape)
+
+    def doubts(self) -> list[str]:
+        """Reasons not to trust the estimate."""
+        return [doubt for tally in self.tallies for doubt in tally.doubts(_REMEDY)]
 
     def _batches(self, count: int) -> Iterator[int]:
         """Sizes that add up to ``count``; powers of two if that is one."""
@@ -101,12 +128,13 @@ def _pair_means(outputs: list[list[Floats]], mirrored: list[list[Floats]]) -> li
 class SobolRun(IndependentRun):
     """Independently scrambled Sobol sets of 2^m points, whose means give the error."""
 
+    size_name = "size, with sobol=True,"
     SETS = 16
     MOST_DRAWS = SETS * MOST_POINTS
 
-    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
+    def __init__(self, problem: Problem, rng: np.random.Generator, sets: int = SETS) -> None:
         super().__init__(problem, rng)
-        seeds = rng.integers(2**63, size=(self.SETS + len(problem.controls), 4)).tolist()
+        seeds = rng.integers(2**63, size=(sets + len(problem.controls), 4)).tolist()
         self.sets = [SobolSet(problem.law.dimension, seed) for seed in seeds]
         # By set, output and column.
         self.means: list[Floats | float] = [0.0] * len(self.sets)

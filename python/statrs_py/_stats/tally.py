@@ -27,6 +27,13 @@ _SPARSE_SHARE = 0.05
 # A tail is looked at if one value makes this share of the variance.
 _SUSPECT_SHARE = 0.02
 
+_BETTER_PROPOSAL = (
+    "Use more draws, or importance sampling with a proposal that visits the large values more often"
+)
+_MORE_DRAWS = (
+    "Use more draws, or expectation with adaptive=True, which visits the large values more often"
+)
+
 
 class Column(NamedTuple):
     """What the core knows of some values. Each field is a number, or an array for many columns."""
@@ -75,7 +82,7 @@ def summarize_draws(values: Array, stacklevel: int) -> Estimate:
     column = Column(*fields)
     if size >= _LEAST_TAIL_SAMPLE:
         for index in np.flatnonzero(column.largest_share() >= _SUSPECT_SHARE):
-            if warning := heavy_tail(Column(*summaries[index]), size, table[:, index]):
+            if warning := heavy_tail(Column(*summaries[index]), size, table[:, index], _MORE_DRAWS):
                 warnings.warn(warning, MonteCarloWarning, stacklevel=stacklevel + 1)
     return Estimate(
         mean=column.mean,
@@ -89,7 +96,9 @@ def summarize_draws(values: Array, stacklevel: int) -> Estimate:
     )
 
 
-def heavy_tail(column: Column, size: int, values: Floats) -> str | None:
+def heavy_tail(
+    column: Column, size: int, values: Floats, remedy: str = _BETTER_PROPOSAL
+) -> str | None:
     """Whether single values dominate the variance, which then may not exist."""
     if size < _LEAST_TAIL_SAMPLE or column.binary == size:
         return None
@@ -104,8 +113,7 @@ def heavy_tail(column: Column, size: int, values: Floats) -> str | None:
         return None
     return (
         f"one value of {size} makes {share:.0%} of the variance, which may be infinite: the "
-        "error bar cannot be trusted. Use more draws, or importance sampling with a proposal "
-        "that visits the large values more often"
+        f"error bar cannot be trusted. {remedy}"
     )
 
 
@@ -243,11 +251,11 @@ class Tally:
         jumps = np.diff(levels)
         return float(jumps.max()) if jumps.size else self.span
 
-    def warn_if_unreliable(self, stacklevel: int) -> None:
-        tail = heavy_tail(self._output, self.values.count, self._sample[0])
-        for warning in (tail, self.control_means.size and self._wrong_control()):
-            if warning:
-                warnings.warn(warning, MonteCarloWarning, stacklevel=stacklevel + 1)
+    def doubts(self, remedy: str) -> list[str]:
+        """Reasons not to trust the estimate. ``remedy`` is the advice for a heavy tail."""
+        tail = heavy_tail(self._output, self.values.count, self._sample[0], remedy)
+        control = self._wrong_control() if self.control_means.size else None
+        return [doubt for doubt in (tail, control) if doubt]
 
     def _wrong_control(self) -> str | None:
         """A control's mean is taken on trust, and a wrong one shifts the answer."""

@@ -11,7 +11,7 @@ import numpy as np
 from statrs_py._inputs.parameters import check_flag
 from statrs_py._progress import Bar
 from statrs_py._stats.integrand import Control, Integrand, check_controls
-from statrs_py._stats.law import Law
+from statrs_py._stats.joint import as_law
 from statrs_py._stats.runs import IndependentRun, Problem, SobolRun
 from statrs_py._stats.seeds import as_generator
 from statrs_py._stats.stopping import finish
@@ -32,6 +32,7 @@ def expectation(
     *,
     rng: RandomSource = None,
     tol: float | None = None,
+    rtol: float | None = None,
     max_size: int = 10**9,
     antithetic: bool = False,
     controls: Control | Sequence[Control] = (),
@@ -42,7 +43,7 @@ def expectation(
 
     Parameters
     ----------
-    f, distribution, size, rng, tol, max_size, antithetic, controls, sobol, vectorized
+    f, distribution, size, rng, tol, rtol, max_size, antithetic, controls, sobol, vectorized
         As for `statrs_py.montecarlo.expectation`. The functions must be ones that can be pickled.
 
     Returns
@@ -62,10 +63,10 @@ def expectation(
     """
     current_client()
     integrand, known = Integrand(f, vectorized, "f"), check_controls(controls, vectorized)
-    law, paired = Law(distribution, "distribution"), check_flag("antithetic", antithetic)
+    law, paired = as_law(distribution, "distribution"), check_flag("antithetic", antithetic)
     kind = _SpreadSobolRun if check_flag("sobol", sobol) else _SpreadRun
     run = kind(Problem(integrand, law, known, paired), as_generator(rng))
-    return finish(run, 1.0, size, tol, max_size)
+    return finish(run, 1.0, size, tol, rtol, max_size)
 
 
 class _Share(NamedTuple):

@@ -20,11 +20,11 @@ class Region:
         ends = as_floats("bounds", bounds)
         if ends.ndim not in (1, 2) or ends.shape[-1] != 2 or ends.size == 0:
             raise ValueError(f"bounds must be (low, high) or a list of such pairs, got {bounds!r}")
-        self._sides: list[list[float]] = ends.reshape(-1, 2).tolist()
-        if not all(low < high for low, high in self._sides):
+        self.sides: list[list[float]] = ends.reshape(-1, 2).tolist()
+        if not all(low < high for low, high in self.sides):
             raise ValueError(f"each low in bounds must be below its high, got {bounds!r}")
-        box = [side if all(map(math.isfinite, side)) else [0.0, 1.0] for side in self._sides]
-        self.is_bounded = box == self._sides
+        box = [side if all(map(math.isfinite, side)) else [0.0, 1.0] for side in self.sides]
+        self.is_bounded = box == self.sides
         self.volume = math.prod(high - low for low, high in box)
         if not 0 < self.volume < math.inf:
             raise ValueError(f"the volume of bounds is {self.volume} in float64; rescale them")
@@ -39,7 +39,7 @@ class Region:
 
         def with_jacobian(points: Array) -> Floats:
             x, jacobian = points.reshape(len(points), -1).copy(), np.ones(len(points))
-            for t, (low, high) in zip(x.T, self._sides, strict=True):
+            for t, (low, high) in zip(x.T, self.sides, strict=True):
                 if math.isinf(low) and math.isinf(high):
                     jacobian *= (1 - t) ** -2 + t**-2
                     t[:] = 1 / (1 - t) - 1 / t

@@ -1,5 +1,7 @@
 //! Streaming moments, the weight of a tail, and Sobol points.
 
+mod adaptive;
+
 use ndarray::{Array2, Ix2};
 use numpy::PyArray1;
 use pyo3::exceptions::PyValueError;
@@ -138,6 +140,7 @@ fn extreme_indices<'py>(
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    adaptive::register(module)?;
     module.add_class::<Moments>()?;
     module.add_function(wrap_pyfunction!(extreme_indices, module)?)?;
     module.add_function(wrap_pyfunction!(pareto_shape, module)?)?;

@@ -4,9 +4,9 @@ use ndarray::Array2;
 use pyo3::prelude::*;
 use statrs_py_core::linalg::Cholesky;
 use statrs_py_core::mcmc::metropolis::{self, Flow, FlowParts, Mixture};
-use statrs_py_core::transport::{Bend, Warp};
 use statrs_py_core::mcmc::nuts::{self, Metric};
 use statrs_py_core::memory::{collect, try_collect};
+use statrs_py_core::transport::{Bend, Warp};
 use statrs_py_core::{Result, invalid};
 
 #[derive(FromPyObject, IntoPyObject)]

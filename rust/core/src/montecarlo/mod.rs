@@ -1,6 +1,7 @@
-//! The inner loops of Monte Carlo estimates: running moments, the weight of a tail, and
-//! scrambled Sobol points.
+//! The inner loops of Monte Carlo estimates: running moments, the weight of a tail, scrambled Sobol
+//! points, and the proposals of adaptive integration.
 
+pub mod adaptive;
 mod extremes;
 mod moments;
 mod pareto;

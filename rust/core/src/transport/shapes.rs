@@ -4,9 +4,9 @@
 
 use ndarray::{Array1, Array2, ArrayView1};
 
+use super::covariance::second_moments;
 use crate::Result;
 use crate::linalg::Cholesky;
-use super::covariance::second_moments;
 use crate::memory::{collect, zeros_array};
 
 /// A column's quantiles at −2, −1, 0, 1 and 2 standard deviations of a normal.
@@ -220,7 +220,8 @@ impl Bend {
             bend.fit_growth(rows.clone());
             let (mut normal, mut path, mut squares) = ([[0.0; 3]; 3], [0.0; 3], 0.0);
             for row in rows.clone() {
-                let (terms, offset) = (bend.terms(row[parent]).0, row[child] - quantiles[child].median());
+                let (terms, offset) =
+                    (bend.terms(row[parent]).0, row[child] - quantiles[child].median());
                 let weight = (-2.0 * bend.at(row).1).exp();
                 squares += weight * offset * offset;
                 for i in 0..3 {
@@ -247,7 +248,8 @@ impl Bend {
     fn fit_growth<'a>(&mut self, rows: impl Iterator<Item = &'a [f64]>) {
         let [mut n, mut sum_t, mut sum_tt, mut sum_y, mut sum_ty] = [0.0; 5];
         for row in rows {
-            let (t, y) = (self.terms(row[self.parent]).1, (row[self.child] - self.at(row).0).abs().ln());
+            let (t, y) =
+                (self.terms(row[self.parent]).1, (row[self.child] - self.at(row).0).abs().ln());
             if y.is_finite() {
                 (n, sum_t, sum_tt) = (n + 1.0, sum_t + t, sum_tt + t * t);
                 (sum_y, sum_ty) = (sum_y + y, sum_ty + t * y);

@@ -15,13 +15,13 @@ use crate::Result;
 use crate::linalg::Cholesky;
 use crate::linalg::vector::add_scaled;
 use crate::mcmc::chain::{Site, Walker};
-use crate::transport::covariance::{factor_of, identity, second_moments};
 use crate::mcmc::driver::Driver;
 use crate::mcmc::laplace::Laplace;
 use crate::mcmc::space::Space;
 use crate::mcmc::step_size::{geometric_mean, walk_step};
 use crate::mcmc::window::Window;
 use crate::memory::{collect, filled, try_collect};
+use crate::transport::covariance::{factor_of, identity, second_moments};
 
 const FIRST_MIX: [f64; 3] = [0.4, 0.3, 0.3];
 const ONLY_WALK: [f64; 3] = [0.0, 0.0, 1.0];

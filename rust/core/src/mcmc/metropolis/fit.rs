@@ -8,14 +8,14 @@ use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
 use super::flow::FlowParts;
 use super::latent::Student;
-use crate::transport::{Bend, Quantiles, Warp};
 use crate::data;
 use crate::linalg::Cholesky;
 use crate::linalg::vector::dot;
-use crate::transport::covariance::{centre, factor_of, second_moments};
 use crate::mcmc::space::all_finite;
 use crate::mcmc::window::Window;
 use crate::memory::{collect, copied, copied_array, reserve, zeros_array};
+use crate::transport::covariance::{centre, factor_of, second_moments};
+use crate::transport::{Bend, Quantiles, Warp};
 use crate::{Context, Result};
 
 /// The draws of the latest windows.

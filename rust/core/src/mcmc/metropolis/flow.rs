@@ -7,12 +7,12 @@
 use ndarray::{Array1, Array2, ArrayViewMut2};
 
 use super::latent::Defensive;
-use crate::transport::{Bend, Warp};
 use crate::linalg::Cholesky;
 use crate::linalg::vector::{add_to, dot};
 use crate::mcmc::chain::Position;
 use crate::mcmc::triangle::Triangle;
 use crate::memory::{collect, copied_array};
+use crate::transport::{Bend, Warp};
 use crate::{Result, ensure};
 
 pub struct FlowParts {

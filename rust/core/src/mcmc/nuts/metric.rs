@@ -8,10 +8,10 @@
 use ndarray::{Array1, Array2, ArrayView2, Axis};
 
 use crate::linalg::{Cholesky, Eigen, matrix_product};
-use crate::transport::covariance::{centre, factor_of, second_moments};
 use crate::mcmc::triangle::Triangle;
 use crate::mcmc::window::Window;
 use crate::memory::{collect, copied_array, zeros_array};
+use crate::transport::covariance::{centre, factor_of, second_moments};
 use crate::{Context, Result, ensure};
 
 /// With more parameters the metric is diagonal.

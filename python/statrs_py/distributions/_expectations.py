@@ -75,11 +75,6 @@ def entropy(
     return total / mass + np.log(mass)
 
 
-def _log_density(law: Flat, owners: Array, x: Floats) -> Floats:
-    """At a row of points for each of the ``owners``."""
-    return law.pick(owners.repeat(x.shape[1])).at("logpdf", x.ravel()).reshape(x.shape)
-
-
 def _columns(values: Sequence[Floats], log_weights: Floats, count: int) -> Floats:
     """A column for each of the parts' values, with NaN where a part has no weight."""
     rows = [np.where(w > -np.inf, x, np.nan) for x, w in zip(values, log_weights, strict=True)]
@@ -107,7 +102,7 @@ def _sum(
     def function(owners: Array, k: Floats) -> Floats:
         terms = zip(parts, log_weights, strict=True)
         logs = reduce(
-            log_add, (take(w, owners)[:, None] + _log_density(p, owners, k) for p, w in terms)
+            log_add, (take(w, owners)[:, None] + p.log_densities(owners, k) for p, w in terms)
         )
         offset = k - take(parts[0].median, owners)[:, None]
         return np.stack(
@@ -158,7 +153,7 @@ class _Rays:
         distances = [zero, self.nearest, 16 * self.nearest, np.exp(self.centres)]
         distances += [np.exp(self.centres + _LIGHT_REACH), far / 1e9, far]
         x = self.anchors + self.signs * np.hstack(distances)
-        logs = np.array([_log_density(part, self.owners, x) for part in parts])
+        logs = np.array([part.log_densities(self.owners, x) for part in parts])
         logs[log_weights[:, self.owners] == -np.inf] = -np.inf
         logs[[part.is_periodic for part in parts], :, -3:] = -np.inf
         at_anchor, nearest, near, centre, reach, far, farthest = np.split(logs, 7, axis=-1)
@@ -201,12 +196,13 @@ class _Rays:
         beyond = np.maximum(u - self.farthest[rays], 0)
         distance = np.exp(np.minimum(u, self.farthest[rays])) - self.offsets[rays]
         x = anchors + signs * np.maximum(distance, self.nearest[rays])
-        # Beside a pole, this also undoes the rounding of x.
-        within = np.where(beyond > 0, 0, u - np.log(abs(x - anchors)))
         logs = drawn = None
         for j, part in enumerate(self.parts):
-            term = self.log_weights[j, owners, None] + _log_density(part, owners, x)
-            term += self.poles[j, rays] * within + self.tails[j, rays] * beyond
+            term = self.log_weights[j, owners, None] + part.log_densities(owners, x)
+            if (pole := self.poles[j, rays]).any():
+                # This also undoes the rounding of x.
+                term += pole * (u - beyond - np.log(abs(x - anchors)))
+            term += self.tails[j, rays] * beyond
             logs = term if logs is None else log_add(logs, term)
             if self.has_angles:
                 # An angle has a density on every turn, but is drawn from one.

@@ -40,6 +40,10 @@ class Flat(ABC):
         """The laws at these places of the row."""
         return self if self.is_one_law else self._picked(rows)
 
+    def log_densities(self, rows: Array, x: Floats) -> Floats:
+        """Of the law at each of ``rows``, at that row of ``x``."""
+        return self.pick(rows.repeat(x.shape[1])).at("logpdf", x.ravel()).reshape(x.shape)
+
     def at_level(self, function: str, q: float) -> Floats:
         return self.at(function, np.array([q]))
 

@@ -16,6 +16,9 @@ from statrs_py._types import Array, Floats
 _NODES = 17
 _LOBATTO = np.sin(np.linspace(0, np.pi / 2, _NODES)) ** 2
 
+# The values of this many panels stay in the cache.
+_PANELS_AT_ONCE = 768
+
 # An integral may grow by this many panels, and in proportion to those that it starts with.
 _SPARE_PANELS = 2000
 
@@ -66,6 +69,11 @@ def integrate(
 
     def measure(rows: Array, low: Floats, high: Floats) -> Floats:
         """Each function's total on each panel, and its error."""
+        if len(rows) > _PANELS_AT_ONCE:
+            runs = (slice(i, i + _PANELS_AT_ONCE) for i in range(0, len(rows), _PANELS_AT_ONCE))
+            return np.concatenate(
+                [measure(rows[run], low[run], high[run]) for run in runs], axis=-1
+            )
         width, spacing = high - low, sys.float_info.epsilon * np.maximum(abs(low), abs(high))
         if on_integers:
             nodes, rule = _rule_for_sums(low, high)

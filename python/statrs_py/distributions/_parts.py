@@ -176,6 +176,12 @@ class Window(Part):
             np.putmask(logs, x == self.edges[not upper].x, 0)
         return logs if function.startswith("log") else np.exp(logs, out=logs)
 
+    def log_densities(self, rows: Array, x: Floats) -> Floats:
+        least, most, log_mass = (take(c, rows)[:, None] for c in (*self.ends, self.log_mass))
+        logs = self.whole.log_densities(rows, x) - log_mass
+        np.putmask(logs, (x < least) | (x > most), -np.inf)
+        return logs
+
     def _quantile(self, upper: bool, q: Floats) -> Floats:
         if len(q) == 1:
             q = q.repeat(len(self.log_mass))
@@ -260,8 +266,7 @@ def _log_integral(whole: Whole, cuts: Floats) -> Floats:
     top[~np.isfinite(top)] = 0
 
     def density(rows: Array, x: Floats) -> Floats:
-        logs = whole.pick(rows.repeat(x.shape[1])).at("logpdf", x.ravel()).reshape(x.shape)
-        return np.exp(logs - top[rows, None])[None]
+        return np.exp(whole.log_densities(rows, x) - top[rows, None])[None]
 
     tolerance = 1e-12 + 4 * sys.float_info.epsilon * abs(top)
     owners = np.arange(len(cuts))

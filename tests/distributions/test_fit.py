@@ -167,6 +167,11 @@ def test_extreme_shapes_are_recovered(law):
         assert abs(found.parameters[name] - value) < 4 * found.standard_errors[name]
 
 
+def test_a_far_outlier_weighs_on_a_cauchy_law_as_a_near_one_does():
+    far, near = (d.Cauchy.fit([0, 1, 3, outlier]).parameters for outlier in (1e300, 1e12))
+    assert far == pytest.approx(near)
+
+
 def test_a_cauchy_law_of_fixed_scale_finds_the_highest_peak():
     x = np.concatenate([np.linspace(0, 0.1, 7), np.arange(10, 130, 10.0)])
     assert d.Cauchy.fit(x, scale=0.1).loc == pytest.approx(0.05, abs=0.01)

@@ -48,6 +48,16 @@ def test_a_normal_law_is_fitted_far_from_its_mean():
     assert_allclose([found.mean(), found.var()], [x.mean(), x.var()], rtol=1e-6)
 
 
+def test_a_normal_tail_has_a_maximum_just_if_it_varies_less_than_an_exponential_law():
+    for x in d.Exponential().sample((300, 1000), rng=0):
+        margin = 1 - x.var() / x.mean() ** 2
+        if margin > 0.002:
+            d.TruncatedNormal.fit(x, low=0, high=inf)
+        elif margin < 0:
+            with pytest.raises(ValueError, match="no maximum"):
+                d.TruncatedNormal.fit(x, low=0, high=inf)
+
+
 def test_ends_that_are_left_out_go_to_the_extremes():
     x = d.TruncatedNormal(0, 1, -1, 2).sample(500, rng=0)
     found, same = d.TruncatedNormal.fit(x), d.Truncated.fit(x, law=d.Normal)

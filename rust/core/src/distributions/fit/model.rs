@@ -243,7 +243,7 @@ pub fn no_maximum(what: &str, names: &[String], heading: &[f64], advice: &str) -
         .map(|(name, &length)| format!("{name} {}", if length > 0.0 { "grows" } else { "falls" }))
         .collect();
     let cause = match moves.is_empty() {
-        true => "they do not determine its parameters".into(),
+        true => "they do not determine its parameters, to the precision of a float".into(),
         false => format!("it keeps rising as {}", moves.join(" and ")),
     };
     invalid!("the likelihood of {what} has no maximum for these data: {cause}. {advice}")

@@ -265,8 +265,10 @@ impl Sketch {
         self.0[((level * self.0.len() as f64) as usize).min(self.0.len() - 1)]
     }
 
-    /// Half the distance between the quartiles.
+    /// The median distance from the median.
     pub fn spread(&self) -> f64 {
-        0.5 * self.quantile(0.75) - 0.5 * self.quantile(0.25)
+        let median = self.quantile(0.5);
+        let mut distances: Vec<f64> = self.0.iter().map(|x| (x - median).abs()).collect();
+        *distances.select_nth_unstable_by(self.0.len() / 2, f64::total_cmp).1
     }
 }

@@ -45,7 +45,7 @@ pub fn peak(profile: Profile, start: f64, step: f64, is_whole: bool) -> Result<O
 }
 
 /// The standard error at the peak of a log-likelihood: that of the parabola that has fallen as far,
-/// at the first doubling of `step` that falls by 1 on average. Also gives that step, with the sign of
+/// at the first doubling of `step` that falls by 2 on average. Also gives that step, with the sign of
 /// a side that is possible. None if there is no such step.
 pub fn width(profile: Profile, peak: f64, mut step: f64) -> Result<Option<(f64, f64)>> {
     let top = profile(peak)?;
@@ -57,7 +57,7 @@ pub fn width(profile: Profile, peak: f64, mut step: f64) -> Result<Option<(f64, 
             [false, true] => (falls[1], 1.0),
             [false, false] => break,
         };
-        if fall >= 1.0 {
+        if fall >= 2.0 {
             return Ok(Some((step / (2.0 * fall).sqrt(), side * step)));
         }
         step *= 2.0;

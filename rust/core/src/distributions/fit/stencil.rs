@@ -6,6 +6,8 @@
 
 use std::array::from_fn;
 
+use ndarray::{Array1, Array2};
+
 use super::chart::{Chart, Values};
 use super::jet::Jet;
 use crate::Result;
@@ -31,11 +33,13 @@ impl Stencil {
         let (levels, usual, longest) =
             if extrapolates { (EXTRAPOLATED, 0.015, 0.03) } else { (PLAIN, 2e-4, 0.01) };
         let side = chart.free.len();
+        // With an anchor the terms vary on a scale of 1 in each coordinate, however large they are.
+        let has_axes = side > 0 && chart.anchor.is_none();
         let found =
-            if side > 0 { Eigen::new(chart.matrix(log_density.hessian).view())? } else { None };
+            if has_axes { Eigen::new(chart.matrix(log_density.hessian).view())? } else { None };
         let Eigen { values, vectors } = found.unwrap_or_else(|| Eigen {
-            values: ndarray::Array1::ones(side),
-            vectors: ndarray::Array2::eye(side),
+            values: Array1::from_elem(side, 9.0),
+            vectors: Array2::eye(side),
         });
         let (mut steps, mut duals) = (Vec::new(), Vec::new());
         for (curvature, axis) in values.iter().zip(vectors.columns()) {
@@ -92,10 +96,10 @@ impl Stencil {
         along_axes.compose(from_fn(|i| Jet::linear(0.0, *self.duals.get(i).unwrap_or(&[0.0; 3]))))
     }
 
-    /// How far `noise` in the values can move the Hessian.
+    /// How far `noise` in the values can move the Hessian, at worst and with a margin.
     pub fn blur(&self, noise: f64) -> [[f64; 3]; 3] {
         from_fn(|i| {
-            from_fn(|j| self.duals.iter().map(|dual| 4.0 * noise * dual[i] * dual[j]).sum())
+            from_fn(|j| self.duals.iter().map(|dual| 24.0 * noise * dual[i] * dual[j]).sum())
         })
     }
 }

@@ -36,7 +36,7 @@ fn assemble(means: [f64; 10], coordinates: [Jet; 3]) -> Jet {
     Jet { value, gradient: [a, b, c], hessian }.compose(coordinates) - coordinates[1]
 }
 
-/// Half the distance between the quartiles, or if they are tied a share of the range.
+/// The spread, or if ties leave none a share of the range.
 fn spread_or_range(spread: f64, points: &Points) -> f64 {
     if spread > 0.0 { spread } else { 0.1 * points.greatest - 0.1 * points.least }
 }

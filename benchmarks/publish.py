@@ -21,12 +21,15 @@ HEADLINES = {
     "kdtree/query": "kd-tree query",
     "knn/float64": "kNN, float64",
     "knn/float32": "kNN, float32",
+    "knn/imputer": "KNNImputer",
+    "density": "KernelDensity",
     "svc/fit": "SVC fit",
     "svc/predict": "SVC predict",
     "linear_svc/dense": "LinearSVC, dense",
     "kernels/spectrum": "Spectrum kernel",
     "logistic/dense": "Logistic regression, dense",
     "logistic/sparse": "Logistic regression, sparse",
+    "table/pipeline": "From a raw table to a model",
     "perceptron/binary": "Perceptron, two classes",
     "naive_bayes/dense": "Naive Bayes, dense",
     "naive_bayes/sparse": "Naive Bayes, sparse",
@@ -54,7 +57,7 @@ def draw_chart(results, path):
     ratios = {work: [r.ratio for r in group] for (work, _), group in by_work(results).items()}
     # Text stays text, and the same figures give the same file.
     plt.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "statrs_py", "font.size": 9}
-    figure, axes = plt.subplots(figsize=(7.5, 5.6), layout="constrained")
+    figure, axes = plt.subplots(figsize=(7.5, 6.4), layout="constrained")
     for place, work in enumerate(HEADLINES):
         mean = geometric_mean(ratios[work])
         axes.barh(place, mean - 1, left=1, height=0.7, color="#9ecae1")

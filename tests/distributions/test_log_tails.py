@@ -1,5 +1,6 @@
 """Logarithms of tails and their inverses, where the tails underflow or round to 1."""
 
+from functools import partial
 from math import inf
 
 import numpy as np
@@ -13,9 +14,17 @@ from tests.reference import distributions as reference
 LOG_LEVELS = np.array([-1e9, -2e4, -720, -646, -644, -3, -0.009, -1e-40])
 
 
+def ppf_of_log(law, log_q):
+    return law._evaluate("ppf_of_log", "log_q", log_q)
+
+
+def isf_of_log(law, log_q):
+    return law._evaluate("isf_of_log", "log_q", log_q)
+
+
 def sides(law):
     """The inverse, the logarithm of the tail, and whether that rises or falls."""
-    return (law._ppf_of_log, law.logcdf, 1), (law._isf_of_log, law.logsf, -1)
+    return (partial(ppf_of_log, law), law.logcdf, 1), (partial(isf_of_log, law), law.logsf, -1)
 
 
 def check_inverses(law, levels):
@@ -39,7 +48,7 @@ def check_inverses(law, levels):
 def test_log_tails_keep_their_digits(name, parameters):
     law = make(name, parameters)
     low, high = law.support()
-    for x in {*law._ppf_of_log(LOG_LEVELS), *law._isf_of_log(LOG_LEVELS[:-2])}:
+    for x in {*ppf_of_log(law, LOG_LEVELS), *isf_of_log(law, LOG_LEVELS[:-2])}:
         if low < x < high or (name in DISCRETE and x < high):
             exact = reference.log_tails(name, parameters, x)
             assert_allclose([law.logcdf(x), law.logsf(x)], exact, rtol=1e-10, atol=1e-305)
@@ -100,4 +109,4 @@ def test_known_log_tails():
 @pytest.mark.parametrize("law", [d.Normal(), d.Poisson(3), d.Categorical([1])], ids=repr)
 def test_a_positive_logarithm_is_refused(law):
     with pytest.raises(ValueError, match=r"log_q must be in \[-inf, 0\], got 0.5"):
-        law._isf_of_log(np.append(-np.ones(999), 0.5))
+        isf_of_log(law, np.append(-np.ones(999), 0.5))

@@ -250,14 +250,6 @@ class Univariate(Distribution):
         """The least x in the support with ``sf(x) <= q``, as a float."""
         return self._evaluate("isf", "q", q)
 
-    def _ppf_of_log(self, log_q: ArrayLike) -> Any:
-        """The least x in the support with ``logcdf(x) >= log_q``."""
-        return self._evaluate("ppf_of_log", "log_q", log_q)
-
-    def _isf_of_log(self, log_q: ArrayLike) -> Any:
-        """The least x in the support with ``logsf(x) <= log_q``."""
-        return self._evaluate("isf_of_log", "log_q", log_q)
-
     # Each law names its own parameters, so the signatures here are left open.
     _mean: Callable[..., Values]
     _variance: Callable[..., Values]
@@ -292,10 +284,10 @@ class Discrete(Univariate):
         columns = np.reshape(parameters, (len(parameters), -1, 1))
         starts = range(0, columns.shape[1], _LAWS_PER_SUM)
         return np.concatenate(
-            [self._sum_entropy(columns[:, i : i + _LAWS_PER_SUM]) for i in starts]
+            [self._entropy_of_batch(columns[:, i : i + _LAWS_PER_SUM]) for i in starts]
         )
 
-    def _sum_entropy(self, columns: Floats) -> Floats:
+    def _entropy_of_batch(self, columns: Floats) -> Floats:
         def at(function: str, points: Floats) -> Any:
             laid = [
                 d.lay_over(x, points.shape) for d, x in zip(self._domains, columns, strict=True)

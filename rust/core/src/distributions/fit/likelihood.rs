@@ -90,7 +90,7 @@ impl Objective for Likelihood<'_> {
         let (at, chart) = (as_values(at), &self.chart);
         let mut jet =
             if chart.is_inside(at) { self.log_density(at)? } else { Jet::constant(f64::NAN) };
-        let (mut noise, mut blur) = (0.0, None);
+        let (mut noise, mut information_error) = (0.0, None);
         if self.has_tails() && jet.value.is_finite() {
             // A window's term all but cancels the densities, so it needs every digit.
             let stencil = Stencil::new(chart, &jet, self.model.is_truncated())?;
@@ -99,10 +99,11 @@ impl Objective for Likelihood<'_> {
             if self.model.is_truncated() {
                 noise = (noise + ROUNDING) * self.model.at(self.context, at).cancellation()?;
             }
-            (jet, blur) = (jet + tails, Some(chart.matrix(stencil.blur(noise))));
+            (jet, information_error) =
+                (jet + tails, Some(chart.matrix(stencil.information_error(noise))));
         }
         let (gradient, information) = (chart.vector(jet.gradient), -chart.matrix(jet.hessian));
-        Ok(Quadratic { value: jet.value, gradient, information, noise, blur })
+        Ok(Quadratic { value: jet.value, gradient, information, noise, information_error })
     }
 
     fn moved(&self, from: &[f64], step: &[f64]) -> Vec<f64> {

@@ -10,9 +10,11 @@
 //! - `likelihood`: the whole sum. Its tails are differentiated on a `stencil`.
 //! - `newton`: the one solver, which steps in the unit-free coordinates of a `chart`.
 //! - `profile`: a search over the one parameter that has no derivative, if there is one.
+//! - `smooth`, `searched` and `ends`: the three ways in which a parameter is found.
 //! - `single`, `mixture` and `vectors`: the fits. `moments` is shared with the HMMs' emissions.
 
 mod chart;
+mod ends;
 mod families;
 mod jet;
 mod likelihood;
@@ -23,7 +25,9 @@ mod newton;
 mod points;
 mod profile;
 mod sample;
+mod searched;
 mod single;
+mod smooth;
 mod stencil;
 mod vectors;
 

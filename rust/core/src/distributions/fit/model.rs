@@ -112,14 +112,22 @@ impl Model {
             Law::Continuous(LogNormal | Gamma | InverseGamma | ChiSquared | Weibull | F) => {
                 ([0.0, END], true)
             }
-            Law::Continuous(_) => ([-END, END], true),
+            Law::Continuous(
+                Normal
+                | TruncatedNormal
+                | StudentT
+                | Cauchy
+                | Laplace
+                | GeneralizedExtremeValue
+                | VonMises,
+            ) => ([-END, END], true),
             Law::Discrete(Discrete::Bernoulli) => ([0.0, 1.0], false),
             Law::Discrete(Discrete::Geometric) => ([1.0, END], false),
             Law::Hypergeometric => {
                 let least = (third.unwrap_or(0.0) - second.unwrap_or(END)).max(0.0);
                 ([least, first.unwrap_or(END).min(third.unwrap_or(END))], false)
             }
-            Law::Discrete(_) => ([0.0, END], false),
+            Law::Discrete(Discrete::Poisson | Discrete::NegativeBinomial) => ([0.0, END], false),
             Law::Binomial => ([0.0, first.unwrap_or(END)], false),
         };
         let [low, high] = self.ends();
@@ -247,4 +255,13 @@ pub fn no_maximum(what: &str, names: &[String], heading: &[f64], advice: &str) -
         false => format!("it keeps rising as {}", moves.join(" and ")),
     };
     invalid!("the likelihood of {what} has no maximum for these data: {cause}. {advice}")
+}
+
+pub(super) const ADVICE: &str = "Fix a parameter, or fit another law";
+
+pub(super) fn no_spread(model: &Model) -> Error {
+    let name = &model.name;
+    invalid!(
+        "the likelihood of {name} has no maximum for these data, which have no spread. {ADVICE}"
+    )
 }

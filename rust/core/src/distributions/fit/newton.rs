@@ -28,7 +28,7 @@ pub struct Quadratic {
     /// How far rounding may have moved the value, where that is more than usual.
     pub noise: f64,
     /// The same for the information.
-    pub blur: Option<Array2<f64>>,
+    pub information_error: Option<Array2<f64>>,
 }
 
 pub trait Objective {
@@ -174,8 +174,8 @@ impl Quadratic {
     fn as_ending(&self) -> Result<Ending> {
         let mut certain = copied_array(self.information.view())?;
         certain.diag_mut().mapv_inplace(|entry| entry * (1.0 - 2e-15));
-        if let Some(blur) = &self.blur {
-            certain -= blur;
+        if let Some(information_error) = &self.information_error {
+            certain -= information_error;
         }
         if Cholesky::new(certain)?.is_none() {
             return Ok(Ending::Plateau);

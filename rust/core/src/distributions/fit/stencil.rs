@@ -97,7 +97,7 @@ impl Stencil {
     }
 
     /// How far `noise` in the values can move the Hessian, at worst and with a margin.
-    pub fn blur(&self, noise: f64) -> [[f64; 3]; 3] {
+    pub fn information_error(&self, noise: f64) -> [[f64; 3]; 3] {
         from_fn(|i| {
             from_fn(|j| self.duals.iter().map(|dual| 24.0 * noise * dual[i] * dual[j]).sum())
         })

@@ -117,7 +117,7 @@ impl Objective for Dirichlet<'_> {
             *entry = -(diagonal + mixed + (bend - slope) * p * q);
         }
         let noise = 1e-15 * terms.iter().map(|term| 1.0 + term.value.abs()).sum::<f64>();
-        Ok(Quadratic { value: whole.value, gradient, information, noise, blur: None })
+        Ok(Quadratic { value: whole.value, gradient, information, noise, information_error: None })
     }
 
     fn moved(&self, from: &[f64], step: &[f64]) -> Vec<f64> {

@@ -9,7 +9,7 @@ use crate::distributions::fit::model::{Model, TILE_LEN};
 use crate::distributions::fit::newton::climb;
 use crate::distributions::fit::points::Points;
 use crate::distributions::fit::sample::Sample;
-use crate::distributions::fit::single::{fit_by_search, searched};
+use crate::distributions::fit::searched::{fit_by_search, searched};
 use crate::memory::zeros_array;
 use crate::runtime::blocks;
 use crate::{Context, Error, Result};
@@ -52,7 +52,8 @@ pub fn for_each_component(
             posterior.slice_mut(s![.., range]).assign(&tile);
         }
         let means = |row: ArrayView1<f64>| {
-            points.weigh(0..points.len(), row.as_slice().unwrap_or(&[])) / sample.total()
+            points.weigh(0..points.len(), row.as_slice().expect("it is in C order"))
+                / sample.total()
         };
         value += means(posterior.row(count));
         posteriors.push(posterior);

@@ -25,30 +25,26 @@ pub fn objective<'a>(
     state: &[f64],
     with_medians: bool,
 ) -> Result<Option<MixtureLikelihood<'a>>> {
-    let (mut charts, mut stencils) = (Vec::new(), Vec::new());
-    let mut prepare = |k: usize, own: &Likelihood, _| {
-        let mut chart = own.chart.clone();
-        chart.free =
-            own.model.free(|role| role.is_smooth() || (with_medians && role == Role::Median));
-        stencils.push(Stencil::new(&chart, &own.log_density(values(state, k))?, false)?);
-        charts.push(chart);
-        Ok(())
+    let prepare_on = |points: &Sample| -> Result<Option<_>> {
+        let (mut charts, mut stencils) = (Vec::new(), Vec::new());
+        let found =
+            for_each_component(components, points, state, &mut |k: usize, own: &Likelihood, _| {
+                let mut chart = own.chart.clone();
+                chart.free = own
+                    .model
+                    .free(|role| role.is_smooth() || (with_medians && role == Role::Median));
+                stencils.push(Stencil::new(&chart, &own.log_density(values(state, k))?, false)?);
+                charts.push(chart);
+                Ok(())
+            })?;
+        let by_gradients = with_medians;
+        Ok(found.map(|_| MixtureLikelihood { components, sample, charts, stencils, by_gradients }))
     };
-    let pilot = sample.thinned(components.context, PILOT_LEN)?;
-    let mut found = for_each_component(components, &pilot, state, &mut prepare)?;
-    if found.is_none() {
+    match prepare_on(&sample.thinned(components.context, PILOT_LEN)?)? {
         // A small component may have no point in the pilot.
-        found = for_each_component(components, sample, state, &mut prepare)?;
+        None => prepare_on(sample),
+        prepared => Ok(prepared),
     }
-    let extra = charts.len().saturating_sub(components.models.len());
-    let (charts, stencils) = (charts.split_off(extra), stencils.split_off(extra));
-    Ok(found.map(|_| MixtureLikelihood {
-        components,
-        sample,
-        charts,
-        stencils,
-        by_gradients: with_medians,
-    }))
 }
 
 pub fn has_medians(components: Components) -> bool {

@@ -208,7 +208,7 @@ impl Objective for MixtureLikelihood<'_> {
         }
         let Sums { value, mut gradient, outer: mut information, mut within } = sums;
         let noise = ROUNDING * (1.0 + value.abs());
-        let mut blur: Array2<f64> = zeros_array((side, side))?;
+        let mut information_error: Array2<f64> = zeros_array((side, side))?;
         // The shares are divided by their sum.
         for k in 0..count {
             let (own, place) = (self.coordinates(k), self.coordinates(k).end - 1);
@@ -218,9 +218,10 @@ impl Objective for MixtureLikelihood<'_> {
                 information[[place, self.coordinates(other).end - 1]] -=
                     share(state, k) * share(state, other);
             }
-            let own_blur = self.charts[k].matrix(self.stencils[k].blur(noise * share(state, k)));
-            blur.slice_mut(s![own.start..place, own.start..place]).assign(&own_blur);
-            blur[[place, place]] = 1e-12 * share(state, k);
+            let own_blur =
+                self.charts[k].matrix(self.stencils[k].information_error(noise * share(state, k)));
+            information_error.slice_mut(s![own.start..place, own.start..place]).assign(&own_blur);
+            information_error[[place, place]] = 1e-12 * share(state, k);
         }
         if !self.by_gradients {
             information -= &within;
@@ -232,7 +233,7 @@ impl Objective for MixtureLikelihood<'_> {
             gradient,
             information: held(information),
             noise,
-            blur: Some(held(blur)),
+            information_error: Some(held(information_error)),
         })
     }
 

@@ -7,10 +7,10 @@ use super::em::{run_em, weighted};
 use super::finish::{finish_start, has_medians, objective};
 use super::likelihood::{Components, STRIDE, values};
 use crate::distributions::fit::chart::{Role, Values};
+use crate::distributions::fit::ends::{finish, pin_ends};
 use crate::distributions::fit::model::{Fit, Model, no_maximum};
 use crate::distributions::fit::newton::{Climb, Ending, Objective, best, standard_error};
 use crate::distributions::fit::sample::{Data, PILOT_LEN, Sample};
-use crate::distributions::fit::single::{finish, pin_ends};
 use crate::linalg::Cholesky;
 use crate::{Context, Result, ensure, invalid};
 

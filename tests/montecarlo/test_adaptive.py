@@ -223,15 +223,23 @@ def test_a_run_to_rtol(name, rtol, sobol):
 
 
 def test_a_long_run_learns_again_within_max_size_and_memory():
+    wide, needle = peaks([0.3, 0.3], 0.1), peaks([0.6, 0.5], 2e-3)
+    integral = Integral(lambda x: wide.f(x) + needle.f(x), 2, wide.value + needle.value)
     tracemalloc.start()
     try:
         with pytest.warns(MonteCarloWarning, match="raise max_size or rtol"):
-            estimate = INTEGRALS["ball d=5"].ours(rtol=1e-6, max_size=3e6, adaptive=True, rng=0)
+            estimate = integral.ours(rtol=1e-9, max_size=4.2e6, adaptive=True, rng=0)
         assert tracemalloc.get_traced_memory()[1] < 2e7
     finally:
         tracemalloc.stop()
-    assert 1.5e6 <= estimate.size <= 3e6
-    assert_close(estimate, INTEGRALS["ball d=5"].value, 1e-3)
+    assert 2e6 <= estimate.size <= 4.2e6
+    assert_close(estimate, integral.value, 1e-4)
+
+
+def test_too_few_calls_to_learn_is_a_warning():
+    with pytest.warns(MonteCarloWarning) as caught:
+        INTEGRALS["peak d=20"].ours(2048, adaptive=True, rng=0)
+    assert any("too few to learn" in str(warning.message) for warning in caught)
 
 
 @pytest.mark.parametrize(

@@ -17,11 +17,11 @@ from statrs_py._stats.law import Law
 from statrs_py._stats.runs import IndependentRun, Problem, SobolRun
 from statrs_py._stats.tally import Tally
 from statrs_py.distributions import Uniform
-from statrs_py.montecarlo._learning import Learner
+from statrs_py.montecarlo._learning import Learner, power_of_two
 from statrs_py.montecarlo._space import Space
 
 # A run to a tolerance learns as if for the first of these sizes, and again if it gets far.
-_PLANNED_SIZES = 1 << 15, 1 << 20
+_PLANNED_SIZES = 1 << 16, 1 << 20
 _MOST_LEARNING = 1 << 22
 
 # Plain Sobol sets can beat any proposal on a smooth function, so both get a trial of this share.
@@ -71,13 +71,15 @@ class AdaptiveRun:
         return self._run.problem is self._plain
 
     def extend_to(self, size: int, bar: Bar, goal: float) -> None:
+        """The first call learns. Unless ``size`` is its ``goal``, learning may take more."""
         if not self._planned and size == goal:
             self._learn(size, size // 2, bar)
             self._start(size - self.size, bar)
         elif not self._planned:
             self._learn(int(min(_PLANNED_SIZES[0], goal)), int(goal) // 2, bar)
             self._start(int(min(max(size, self.size), goal - self.size)), bar)
-        elif self._planned < _PLANNED_SIZES[1] <= goal / 4 and size >= _PLANNED_SIZES[1] / 2:
+        elif self._planned < _PLANNED_SIZES[1] <= 2 * size <= goal / 2:
+            # Most of the run is still to come, so a better proposal repays a fresh start.
             self._discarded += self._run.size
             self._run = IndependentRun(self._plain, self._rng)
             self._learn(_PLANNED_SIZES[1], self._learner.calls + size // 2, bar)
@@ -93,7 +95,12 @@ class AdaptiveRun:
         estimate = self._run.estimate(unit)
         if not self._learner.has_found_mass:
             return estimate
-        return dataclasses.replace(estimate, size=self.size, events=estimate.events * math.nan)
+        # A few tail points decide most of a set's error, so the spread of the sets is less sure
+        # than that of as many normal values.
+        dof = estimate.dof / 2 if self._sobol else estimate.dof
+        # Plain draws would be counted as events, but are now only a part of the size.
+        events = estimate.events * math.nan
+        return dataclasses.replace(estimate, size=self.size, dof=dof, events=events)
 
     def doubts(self) -> list[str]:
         if not self._learner.has_found_mass and not any(tally.span for tally in self.tallies):
@@ -130,9 +137,7 @@ class AdaptiveRun:
         has_trial = self._learner.plain_efficiency() * _TRIAL_SHARE * size > _LEAST_TRIAL
         usable = size / (1 + _TRIAL_SHARE * has_trial)
         # Sets hold powers of two, so their number is what fits the size.
-        per_set = 1 << max(
-            int(usable / (SobolRun.SETS + len(problem.controls))).bit_length() - 1, 1
-        )
+        per_set = power_of_two(max(usable / (SobolRun.SETS + len(problem.controls)), 2))
         sets = max(int(usable / per_set) - len(problem.controls), SobolRun.SETS)
         self._run = SobolRun(problem, self._rng, sets)
         total = per_set * (sets + len(problem.controls))

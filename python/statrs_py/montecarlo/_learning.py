@@ -81,20 +81,22 @@ class Learner:
     def learn(self, size: int, most_calls: int, bar: Bar) -> None:
         """Runs rounds that suit an estimate from ``size`` values, until q stops improving."""
         d = self._space.dimension
-        usual = _power_of_two(min(max(size / 64, 512, 64 * d), max(2048, 256 * d), size / 8))
-        longest = max(_power_of_two(min(size / 16, 1 << 15, (1 << 22) / d)), usual)
-        widest = max(_power_of_two(min(size / 12, 1 << 15, (1 << 22) / d)), usual)
-        self.is_settled = False
+        # The draws of an ordinary round, of the last, and of the first.
+        usual = power_of_two(min(max(size / 64, 512, 64 * d), max(2048, 256 * d), size / 8))
+        longest = max(power_of_two(min(size / 16, 1 << 15, (1 << 22) / d)), usual)
+        widest = max(power_of_two(min(size / 12, 1 << 15, (1 << 22) / d)), usual)
+        self.is_settled, self._scouts, known = False, _NOTHING, len(self._fitted.shares)
         if not self._explore(widest, most_calls, bar):
             return
         first = self._last
-        # Where the first draws are already good, no peak stands out.
-        calls = 0 if first.efficiency > 0.3 else min(size // 10, 4 * widest)
+        heights = np.where(first.draws.labels >= known, first.heights, -np.inf)
+        # Where the explorers' draws are already good, no peak stands out.
+        calls = 0 if first.efficiency > 0.3 and not known else min(size // 10, 4 * widest)
         height = partial(self._heights, first.log_units)
-        candidates = Candidates(height, first.draws.free_forms, first.heights, calls)
+        candidates = Candidates(height, first.draws.free_forms, heights, calls)
         previous, is_final, good_rounds = 0.0, False, 0
         for _ in range(_MOST_ROUNDS):
-            count = min(usual * _power_of_two(1 + len(self._fitted.shares) / 6), longest)
+            count = min(usual * power_of_two(1 + len(self._fitted.shares) / 6), longest)
             count = longest if is_final and self.calls + longest <= most_calls else count
             if self.calls + count > most_calls:
                 return
@@ -207,7 +209,8 @@ class Learner:
         self.is_settled = not len(centres)
 
 
-def _power_of_two(most: float) -> int:
+def power_of_two(most: float) -> int:
+    """The largest that is at most ``most``."""
     return 1 << int(most).bit_length() - 1
 
 

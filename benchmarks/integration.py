@@ -1,9 +1,10 @@
 """How often adaptive integration's 95% interval covers the truth, and its error beside vegas's.
 
-    python -m benchmarks.integration [--size 1e5] [--seeds 300] [--vegas] [part of a name ...]
+    python -m benchmarks.integration [--size 1e5] [--seeds 300] [--rtol R | --vegas] [names]
 
-A run is honest if its interval covers the truth, or it warns. Errors are relative, and the root
-mean square over the seeds. With ``--vegas`` the columns are errors at equal calls.
+Any part of a name selects it. A run is honest if its interval covers the truth, or it warns. Errors
+are relative, and the root mean square over the seeds. With ``--vegas`` the columns are errors at
+equal calls.
 """
 
 import argparse

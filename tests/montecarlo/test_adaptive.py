@@ -41,7 +41,7 @@ def test_draws_match_the_reference(d, count, seed):
     centres, scales = rng.normal(size=(count, d)), rng.uniform(0.1, 2, (count, d))
     shares, sides = rng.dirichlet([5] * count), [SIDES[i] for i in rng.integers(4, size=d)]
     components, uniforms = list(map(core.normal_component, centres, scales)), rng.random((3000, d))
-    y, x, log_densities, log_slopes, labels = core.draw_mixture(
+    y, x, log_densities, log_slopes, labels = core.draw_proposal(
         components, shares, sides, uniforms, True
     )
     np.testing.assert_array_equal(labels, np.searchsorted(np.cumsum(shares), uniforms[:, 0]))
@@ -63,10 +63,10 @@ def test_a_fitted_density_is_that_of_its_draws(seed):
     rng = np.random.default_rng(seed)
     y = rng.normal(size=(2000, 3)) @ rng.normal(size=(3, 3))
     y[:, 1] += y[:, 0] ** 2
-    (component,), _ = core.fit_mixture(y, rng.random(2000), [0] * 2000, 1)
+    (component,), _ = core.fit_proposal(y, rng.random(2000), [0] * 2000, 1)
     # The density of a map of the cube is one over its Jacobian.
     uniforms = rng.uniform(0.01, 0.99, (50, 1, 3)) + 1e-7 * np.eye(4, 3, -1)
-    y, _, logs, *_ = core.draw_mixture(
+    y, _, logs, *_ = core.draw_proposal(
         [component], [1], SIDES[-1:] * 3, uniforms.reshape(-1, 3), True
     )
     steps = y.reshape(50, 4, 3)[:, 1:] - y[::4, None]
@@ -78,7 +78,7 @@ def test_a_fitted_density_is_that_of_its_draws(seed):
 def test_a_fit_splits_or_merges_its_way_to_the_clusters(count, groups):
     rng = np.random.default_rng(count)
     y = rng.normal(size=(3000, 4)) + np.resize(rng.normal(0, 15, (count, 4)), (3000, 4))
-    _, shares = core.fit_mixture(y, np.ones(3000), np.arange(3000) % groups, 16)
+    _, shares = core.fit_proposal(y, np.ones(3000), np.arange(3000) % groups, 16)
     assert len(shares) <= count
     assert count < 3 or shares == pytest.approx([1 / count] * count, abs=0.01)
 

@@ -30,10 +30,10 @@ REACH: float
 class Component: ...
 
 def normal_component(centre: Floats, scales: Floats) -> Component: ...
-def fit_mixture(
+def fit_proposal(
     free_forms: Floats, weights: Floats, groups: Array, most: int
 ) -> tuple[list[Component], list[float]]: ...
-def draw_mixture(
+def draw_proposal(
     components: Sequence[Component],
     shares: Sequence[float],
     sides: Sequence[Sequence[float]],

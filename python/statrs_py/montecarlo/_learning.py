@@ -1,9 +1,8 @@
 """Fitting a proposal q to g = |f| b, in rounds of draws.
 
-Each round weighs its draws by w = g / q, and fits the next q to them. Far from g a few weights
-swamp the rest, so they are tempered to wᵝ, which stands for q¹⁻ᵝ gᵝ (Korba and Portier, 2022). Each
-component's draws get their own β and a fair share of the fit, so that a peak is climbed even while
-another looks higher. *Scouts*, narrow laws at points that q does not explain, start further climbs.
+Each round weighs its draws by w = g / q, and fits the next q to the tempered weights, so that its
+components climb the peaks of g. A round also draws from *explorers*, wide laws of many scales, and
+from *scouts*, narrow laws at points that q does not explain, which start further climbs.
 """
 
 import math
@@ -19,22 +18,68 @@ from statrs_py._stats.sobol import SobolSet
 from statrs_py._types import Array, Floats
 from statrs_py.montecarlo._proposal import Proposal
 from statrs_py.montecarlo._space import Draws, Space
+from statrs_py.montecarlo._tempering import temper_groups
 from statrs_py.montecarlo._valleys import Candidates
 
 _MOST_COMPONENTS = 16
 _MOST_SCOUTS = 6
 _MOST_ROUNDS = 60
 
-# The fewest draws at which f is not 0 that can be fitted.
-_LEAST_HITS = 12
+# A round adds at most so many components by splitting, and doubles its draws for so many.
+_MOST_SPLITS = 4
+_COMPONENTS_PER_DOUBLING = 6
 
-# A component has reached its peak once β is this high.
-_ARRIVED = 0.6
+# Shares of the draws, beside 1 for the fitted components: in a round, and in the estimate.
+_EXPLORERS_SHARE = 1 / 32
+_UNFINISHED_SCOUTS_SHARE = 1 / 8
+_ORDINARY_SHARE = 1 / 64
 
-# Once q is good, a climb that still finds no mass is given up after so many rounds.
+# Efficiencies, from which: no peak stands out in the first round; q is of use; one long round is
+# all that q still needs; and splitting is not worth trying.
+_FLAT = 0.3
+_USEFUL = 0.4
+_GOOD = 0.5
+_EXCELLENT = 0.8
+
+# A round must raise the efficiency by this factor to count as progress.
+_LEAST_PROGRESS = 1.25
+
+# Once q is of use, a climb that still finds no mass is given up after so many rounds.
 _PATIENCE = 6
 
+# A draw is heavy if it has this share of the weight, and so many times the mean. The heaviest get
+# scouts, which reach their neighbour of this rank.
+_HEAVY_SHARE = 0.01
+_HEAVY_MULTIPLE = 50
+_MOST_HEAVY_SCOUTS = 2
+_NEIGHBOUR_RANK = 4
+
+# A scout on a new peak reaches this share of the way to the nearest known one.
+_NEW_PEAK_REACH = 0.3
+
 _NOTHING = Proposal([], [])
+
+
+class _Sizes(NamedTuple):
+    """Numbers of calls. Those of rounds are powers of two, for the Sobol sets."""
+
+    first: int
+    """The round that explores."""
+    usual: int
+    last: int
+    """The round that refines q."""
+    search: int
+    """The search for further peaks."""
+
+
+def _round_sizes(size: int, d: int) -> _Sizes:
+    """For an estimate from ``size`` values. Together they take about a quarter of it."""
+    enough_to_fit, plenty_to_fit = max(512, 64 * d), max(2048, 256 * d)
+    usual = power_of_two(min(max(size / 64, enough_to_fit), plenty_to_fit, size / 8))
+    fits_in_memory = min(1 << 15, (1 << 22) / d)
+    first = max(power_of_two(min(size / 12, fits_in_memory)), usual)
+    last = max(power_of_two(min(size / 16, fits_in_memory)), usual)
+    return _Sizes(first, usual, last, search=min(size // 10, 4 * first))
 
 
 class _Round(NamedTuple):
@@ -76,43 +121,38 @@ class Learner:
     def proposal(self) -> Proposal:
         """What has been learnt, with a little of an ordinary law to bound the weights."""
         ordinary = Proposal(self._explorers.components[:1], [1.0])
-        return Proposal.blend((self._fitted, 1), (self._scouts, 1 / 8), (ordinary, 1 / 64))
+        return Proposal.blend(
+            (self._fitted, 1), (self._scouts, _UNFINISHED_SCOUTS_SHARE), (ordinary, _ORDINARY_SHARE)
+        )
 
     def learn(self, size: int, most_calls: int, bar: Bar) -> None:
         """Runs rounds that suit an estimate from ``size`` values, until q stops improving."""
-        d = self._space.dimension
-        # The draws of an ordinary round, of the last, and of the first.
-        usual = power_of_two(min(max(size / 64, 512, 64 * d), max(2048, 256 * d), size / 8))
-        longest = max(power_of_two(min(size / 16, 1 << 15, (1 << 22) / d)), usual)
-        widest = max(power_of_two(min(size / 12, 1 << 15, (1 << 22) / d)), usual)
+        sizes = _round_sizes(size, self._space.dimension)
         self.is_settled, self._scouts, known = False, _NOTHING, len(self._fitted.shares)
-        if not self._explore(widest, most_calls, bar):
+        if not self._explore(sizes.first, most_calls, bar):
             return
-        first = self._last
-        heights = np.where(first.draws.labels >= known, first.heights, -np.inf)
-        # Where the explorers' draws are already good, no peak stands out.
-        calls = 0 if first.efficiency > 0.3 and not known else min(size // 10, 4 * widest)
-        height = partial(self._heights, first.log_units)
-        candidates = Candidates(height, first.draws.free_forms, heights, calls)
+        candidates = self._candidates(known, sizes.search)
         previous, is_final, good_rounds = 0.0, False, 0
         for _ in range(_MOST_ROUNDS):
-            count = min(usual * power_of_two(1 + len(self._fitted.shares) / 6), longest)
-            count = longest if is_final and self.calls + longest <= most_calls else count
+            growth = power_of_two(1 + len(self._fitted.shares) / _COMPONENTS_PER_DOUBLING)
+            is_long = is_final and self.calls + sizes.last <= most_calls
+            count = sizes.last if is_long else min(sizes.usual * growth, sizes.last)
             if self.calls + count > most_calls:
                 return
             bar.show(None)
-            parts = (self._fitted, 1), (self._scouts, 1), (self._explorers, 1 / 32)
+            parts = (self._fitted, 1), (self._scouts, 1), (self._explorers, _EXPLORERS_SHARE)
             self._last = self._draw(Proposal.blend(*parts), count)
             efficiency = self._last.efficiency
-            good_rounds += efficiency > 0.4
+            good_rounds += efficiency > _USEFUL
             climbers = len(self._fitted.shares) + len(self._scouts.shares)
-            self._refit(may_split=efficiency < 0.8, is_patient=good_rounds <= _PATIENCE)
+            self._refit(may_split=efficiency < _EXCELLENT, is_patient=good_rounds <= _PATIENCE)
             if self.is_settled and candidates and self.calls + candidates.calls_left <= most_calls:
                 self._search(candidates, climbers)
                 good_rounds = 0
             if is_final and self.is_settled:
                 return
-            is_final = self.is_settled and (efficiency > 0.5 or efficiency < 1.25 * previous)
+            has_stalled = efficiency < _LEAST_PROGRESS * previous
+            is_final = self.is_settled and (efficiency > _GOOD or has_stalled)
             previous = efficiency
 
     def plain_efficiency(self) -> float:
@@ -140,6 +180,14 @@ class Learner:
                 return True
             failures += 1
         return False
+
+    def _candidates(self, known: int, calls: int) -> Candidates:
+        """The explorers' draws in the round just made, which began with ``known`` components."""
+        first = self._last
+        heights = np.where(first.draws.labels >= known, first.heights, -np.inf)
+        is_flat = first.efficiency > _FLAT and not known
+        height = partial(self._heights, first.log_units)
+        return Candidates(height, first.draws.free_forms, heights, 0 if is_flat else calls)
 
     def _draw(self, proposal: Proposal, count: int) -> _Round:
         seed = self._rng.integers(2**63, size=4).tolist()
@@ -171,32 +219,22 @@ class Learner:
     def _refit(self, may_split: bool, is_patient: bool) -> None:
         """Fits q to the last round."""
         batch, climbers = self._last, len(self._fitted.shares) + len(self._scouts.shares)
-        # The explorers make one group, the last.
-        groups = np.minimum(batch.draws.labels, climbers).astype(np.int8)
-        groups[batch.log_weights == -np.inf] = -1
-        weights, is_climbing = np.zeros(len(groups)), np.zeros(len(groups), bool)
-        for group in range(climbers + 1):
-            members = np.flatnonzero(groups == group)
-            if len(members) < _LEAST_HITS:
-                continue
-            power, tempered = _temper(batch.log_weights[members])
-            mass, has_arrived = float(batch.weights[members].sum()), power >= _ARRIVED
-            if group == climbers:
-                # They start a component only where they have most of the mass.
-                groups[members] = group if mass > 0.5 else -1
-                is_climbing[members] = mass > 0.5 and not has_arrived
-                weights[members] = mass * tempered
-            elif mass > 1e-8 or (is_patient and not has_arrived):
-                is_climbing[members] = not has_arrived
-                weights[members] = max(mass, (0.05 if has_arrived else 0.5) / climbers) * tempered
+        weights, groups, is_climbing = temper_groups(
+            batch.log_weights, batch.weights, batch.draws.labels, climbers, is_patient
+        )
         if (hits := np.flatnonzero(weights)).size:
             sample = batch.draws.free_forms[hits], weights[hits] / weights.max(), groups[hits]
-            most = min(len(self._fitted.shares) + 4, _MOST_COMPONENTS) if may_split else 0
-            self._fitted = Proposal(*_core.fit_mixture(*sample, most)).largest(_MOST_COMPONENTS)
+            most = (
+                min(len(self._fitted.shares) + _MOST_SPLITS, _MOST_COMPONENTS) if may_split else 0
+            )
+            self._fitted = Proposal(*_core.fit_proposal(*sample, most)).largest(_MOST_COMPONENTS)
         # A heavy draw that no climb explains is a sign of mass that q lacks.
-        heavy = np.flatnonzero((batch.weights > max(0.01, 50 / len(groups))) & ~is_climbing)
-        centres = batch.draws.free_forms[heavy[np.argsort(-batch.weights[heavy])[:2]]]
-        self._scouts = _scouts_at(centres, batch.draws.free_forms, rank=4, reach=1)
+        least = max(_HEAVY_SHARE, _HEAVY_MULTIPLE / len(groups))
+        heavy = np.flatnonzero((batch.weights > least) & ~is_climbing)
+        centres = batch.draws.free_forms[
+            heavy[np.argsort(-batch.weights[heavy])[:_MOST_HEAVY_SCOUTS]]
+        ]
+        self._scouts = _scouts_at(centres, batch.draws.free_forms, rank=_NEIGHBOUR_RANK, reach=1)
         self.is_settled = not (heavy.size or is_climbing.any())
 
     def _search(self, candidates: Candidates, climbers: int) -> None:
@@ -205,23 +243,13 @@ class Learner:
         best = [np.where(draws.labels == k, heights, -np.inf).argmax() for k in range(climbers)]
         tops = draws.free_forms[best or [heights.argmax()]]
         centres = candidates.new_peaks(tops, _MOST_SCOUTS)
-        self._scouts = _scouts_at(centres, tops, rank=0, reach=0.3)
+        self._scouts = _scouts_at(centres, tops, rank=0, reach=_NEW_PEAK_REACH)
         self.is_settled = not len(centres)
 
 
 def power_of_two(most: float) -> int:
     """The largest that is at most ``most``."""
     return 1 << int(most).bit_length() - 1
-
-
-def _temper(log_weights: Floats) -> tuple[float, Floats]:
-    """A power β that leaves about a fifth of the draws effective, and their weights wᵝ."""
-    count = len(log_weights)
-    ranks = [count - 1 - min(max(count // 5, 20), 2 * count // 3), count - 1 - max(count // 100, 2)]
-    low, high = np.partition(log_weights, ranks)[ranks]
-    power = 2 / max(high - low, 2)
-    weights = np.exp(np.minimum(power * (log_weights - high), math.log(count) / 4))
-    return power, weights / weights.sum()
 
 
 def _scouts_at(centres: Floats, others: Floats, rank: int, reach: float) -> Proposal:

@@ -106,7 +106,7 @@ class Space:
         return is_at_edge
 
     def _draw(self, proposal: Proposal, uniforms: Floats, with_free_forms: bool) -> Draws:
-        free_forms, mapped, log_densities, log_slopes, labels = _core.draw_mixture(
+        free_forms, mapped, log_densities, log_slopes, labels = _core.draw_proposal(
             *proposal, self._sides, uniforms, with_free_forms
         )
         points, log_bases = self._finish(mapped, log_slopes)

@@ -19,7 +19,7 @@ fn normal_component(centre: Input1<f64>, scales: Input1<f64>) -> PyResult<Compon
 }
 
 #[pyfunction]
-fn fit_mixture(
+fn fit_proposal(
     py: Python<'_>,
     free_forms: Input2<f64>,
     weights: Input1<f64>,
@@ -39,7 +39,7 @@ type Numbers<'py, T = f64> = Output<'py, T, Ix1>;
 type Drawn<'py> = (Rows<'py>, Rows<'py>, Numbers<'py>, Numbers<'py>, Numbers<'py, u32>);
 
 #[pyfunction]
-fn draw_mixture<'py>(
+fn draw_proposal<'py>(
     py: Python<'py>,
     components: Vec<PyRef<'py, Component>>,
     shares: Vec<f64>,
@@ -87,8 +87,8 @@ fn checked_sides(ends: &[[f64; 2]]) -> PyResult<Vec<Side>> {
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("REACH", Side::REACH)?;
     module.add_class::<Component>()?;
-    module.add_function(wrap_pyfunction!(draw_mixture, module)?)?;
-    module.add_function(wrap_pyfunction!(fit_mixture, module)?)?;
+    module.add_function(wrap_pyfunction!(draw_proposal, module)?)?;
+    module.add_function(wrap_pyfunction!(fit_proposal, module)?)?;
     module.add_function(wrap_pyfunction!(to_region, module)?)?;
     module.add_function(wrap_pyfunction!(normal_component, module)?)
 }

@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from statrs_py import mcmc, plot
-from statrs_py.distributions import Binomial, Cauchy
+from statrs_py.distributions import Binomial, Cauchy, Mixture, VonMises
 from statrs_py.hmm import CategoricalHMM, GaussianHMM
 from statrs_py.linear_model import LogisticRegressionCV
 from statrs_py.montecarlo import summarize
@@ -222,6 +222,13 @@ def test_quantiles_of_censored_and_weighted_data_follow_kaplan_and_meier(ax):
     x, weights, censored = [1, 2, 3, 4, 9], [1, 1, 1, 2, 0], [False, True, False, False, False]
     plot.quantiles(x, stats.uniform(), weights=weights, censored=censored, ax=ax)
     np.testing.assert_allclose(ax.lines[0].get_xydata(), [[0.1, 1], [1 / 3, 3], [11 / 15, 4]])
+
+
+@pytest.mark.parametrize("law", [VonMises(3.1, 3), Mixture([VonMises(3, 9), VonMises(0.2, 9)])])
+def test_quantiles_of_angles_do_not_depend_on_the_turn(ax, law):
+    angles = law.ppf((np.arange(200) + 0.5) / 200)
+    points = plot.quantiles(angles % -(2 * np.pi), law, ax=ax).lines[0].get_xydata()
+    np.testing.assert_allclose(points[:, 1], points[:, 0], atol=1e-9)
 
 
 def test_quantiles_of_a_large_sample_keep_its_tails(ax):

@@ -123,7 +123,7 @@ def test_components_may_be_held_partly_fixed_truncated_or_cornered():
     for law, components in [
         (d.Mixture([d.Poisson(0), d.Poisson(3)]), [d.Poisson(0), d.Poisson]),
         (d.Mixture([d.Binomial(9, 0.2), d.Binomial(9, 0.7)]), [(d.Binomial, {"n": 9})] * 2),
-        (d.Mixture([d.Normal(3, 0.3), d.Uniform(0, 9)]), [d.Normal, d.Uniform]),
+        (d.Mixture([d.Normal(3, 0.3), d.Uniform(0, 9)]), [d.Normal, d.Uniform(0, 9)]),
         (d.Mixture([d.Laplace(0, 1), d.Laplace(6, 2)]), [d.Laplace] * 2),
         (d.Mixture([d.VonMises(0, 5), d.VonMises(3, 9)]), [d.VonMises] * 2),
         (
@@ -143,6 +143,13 @@ def test_a_mixture_fits_its_own_kinds_in_its_own_order():
     found = law.fit(law.sample(2000, rng=0))
     assert_allclose([own.p for own in found.components], [0.8, 0.3], atol=0.02)
     assert_allclose(found.weights, law.weights, atol=0.03)
+
+
+def test_a_law_keeps_its_trials_and_its_truncation():
+    k = d.Binomial(10, 0.5).sample(50, rng=0)
+    assert d.Binomial(12, 0.1).fit(k).parameters == {"n": 12, "p": pytest.approx(k.mean() / 12)}
+    assert d.TruncatedNormal(0, 1, -1, 11).fit(k).low == -1
+    assert d.Uniform(-1, 11).fit(k).low == k.min()
 
 
 def test_a_narrow_component_is_found_within_a_wide_one():
@@ -179,6 +186,8 @@ def test_a_chance_cluster_is_not_a_component_but_a_far_one_is():
         (lambda: d.Mixture.fit([1, 3], components=[]), "from 1 to"),
         (lambda: d.Mixture.fit([1, 3], components=[d.Normal, d.Poisson]), "all continuous"),
         (lambda: d.Mixture.fit([1, 3], components=[d.Binomial] * 2), "n of the component"),
+        (lambda: d.Mixture.fit([1, 3], components=[d.Gamma, d.Pareto]), "scale of the component"),
+        (lambda: d.Mixture.fit([1, 3], components=[d.TruncatedNormal]), "low of the component"),
         (lambda: d.Mixture.fit([1, -3], components=[d.Gamma] * 2), "every component"),
         (lambda: d.Mixture.fit([1, 1, 3, 3], components=[d.Normal] * 2), "no maximum"),
         (lambda: d.Mixture.fit([3, 4, 5] * 9, components=[d.Poisson] * 2), "no maximum"),

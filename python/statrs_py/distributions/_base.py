@@ -15,7 +15,7 @@ from statrs_py._inputs.arrays import Shape, Size, as_floats, output_shape
 from statrs_py._statrs import distributions as _core
 from statrs_py._types import Floats, RandomSource
 from statrs_py.distributions._arguments import SMALLEST, Domain, Values, common_shape, probability
-from statrs_py.distributions._fit import fit_univariate
+from statrs_py.distributions._fit import class_or_instance_method, fit_univariate, structure_of
 from statrs_py.distributions._summaries import count_entropy
 
 # Temporaries of this length stay in the cache, and Ctrl-C is seen between runs.
@@ -65,7 +65,7 @@ class Distribution(ABC):
         shown = ", ".join(f"{name}={value!r}" for name, value in self.parameters.items())
         return f"{type(self).__name__}({shown})"
 
-    @classmethod
+    @class_or_instance_method
     def fit(
         cls,
         data: ArrayLike,
@@ -76,7 +76,8 @@ class Distribution(ABC):
     ) -> Self:
         """The maximum-likelihood law, with the ``standard_errors`` of its parameters.
 
-        Data outside the support, or a likelihood without a maximum, is a ``ValueError``.
+        Data outside the support, or a likelihood without a maximum, is a ``ValueError``. Called on
+        a law, it keeps a number of trials or the ends of a truncation.
 
         Parameters
         ----------
@@ -95,6 +96,11 @@ class Distribution(ABC):
         >>> round(law.scale, 6), round(law.standard_errors["scale"], 3)
         (4.0, 2.309)
         """
+        if not isinstance(cls, type):
+            kept = structure_of(cls)
+            # A uniform or hypergeometric law would have nothing left to fit.
+            fixed = kept | fixed if len(kept) < len(cls._domains) else fixed
+            cls = type(cls)
         return cls._fit(cls, data, weights, censored, fixed)
 
     def sample(self, size: Size = None, rng: RandomSource = None) -> Any:

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from types import MethodType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +14,26 @@ from statrs_py._types import Array, Floats
 from statrs_py.distributions._arguments import Domain, require
 
 WHOLE_LINE = (-math.inf, math.inf)
+
+
+if TYPE_CHECKING:
+    class_or_instance_method = classmethod
+else:
+
+    class class_or_instance_method(classmethod):
+        """Gives the method the instance if it is called on one, and else the class."""
+
+        def __get__(self, instance, owner=None):
+            return MethodType(self.__func__, owner if instance is None else instance)
+
+
+def structure_of(law: Any) -> dict[str, Any]:
+    """The whole numbers and the ends of a named law."""
+    return {
+        domain.name: law.parameters[domain.name]
+        for domain in law._domains
+        if domain.kind is int or domain.name in ("low", "high")
+    }
 
 
 def check_data(

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from types import MethodType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,19 +10,16 @@ from numpy.typing import ArrayLike
 from statrs_py._statrs import fitting as _core
 from statrs_py.distributions._arguments import Domain
 from statrs_py.distributions._base import Univariate
-from statrs_py.distributions._fit import Template, check_data, check_fixed, with_errors
+from statrs_py.distributions._fit import (
+    Template,
+    check_data,
+    check_fixed,
+    class_or_instance_method,
+    structure_of,
+    with_errors,
+)
 
 _ENDS = {"low": -math.inf, "high": math.inf}
-
-if TYPE_CHECKING:
-    _class_or_instance_method = classmethod
-else:
-
-    class _class_or_instance_method(classmethod):
-        """Gives the method the instance if it is called on one, and else the class."""
-
-        def __get__(self, instance, owner=None):
-            return MethodType(self.__func__, owner if instance is None else instance)
 
 
 class _TruncatedTemplate(Template):
@@ -65,17 +61,13 @@ def _structure(law: Any) -> dict[str, Any]:
     if isinstance(law, FitsTruncated):
         inner, low, high = law.parameters.values()  # type: ignore[attr-defined]
         return _structure(inner) | {"law": type(inner), "low": low, "high": high}
-    return {
-        domain.name: law.parameters[domain.name]
-        for domain in law._domains
-        if domain.kind is int or (domain.name in _ENDS and domain.least == -math.inf)
-    }
+    return structure_of(law)
 
 
 class FitsTruncated:
     """Gives ``Truncated`` its ``fit``."""
 
-    @_class_or_instance_method
+    @class_or_instance_method
     def fit(
         cls: Any,
         data: ArrayLike,
@@ -112,7 +104,7 @@ class FitsTruncated:
 class FitsMixture:
     """Gives ``Mixture`` its ``fit``."""
 
-    @_class_or_instance_method
+    @class_or_instance_method
     def fit(
         cls: Any,
         data: ArrayLike,

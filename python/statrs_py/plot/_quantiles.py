@@ -1,5 +1,6 @@
 """Data against a law, quantile by quantile."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 from statrs_py._inputs.arrays import as_floats
 from statrs_py._inputs.parameters import check_real
 from statrs_py._types import Floats
-from statrs_py.distributions import Beta
+from statrs_py.distributions import Beta, Mixture, VonMises
 from statrs_py.plot._canvas import axes_or_new, finite_vector, legend
 
 # Of more points, this many are drawn: all those in the tails, and a share of the middle.
@@ -53,6 +54,7 @@ def quantiles(
     if not (counts * (1 - marks)).any():
         raise ValueError("data has no value that has weight and is not censored")
 
+    x = _unwrapped(x, law)
     x, levels, sizes = _positions(x, counts, marks == 1, is_discrete=hasattr(law, "pmf"))
     if len(x) > _MOST_POINTS:
         ranks = np.geomspace(1, len(x) / 2, _MOST_POINTS // 2).astype(np.intp)
@@ -80,6 +82,19 @@ def _column(name: str, values: ArrayLike | None, default: float, x: Floats) -> F
     if len(column) != len(x):
         raise ValueError(f"{name} has {len(column)} values, but data has {len(x)}")
     return column
+
+
+def _unwrapped(x: Floats, law: Any) -> Floats:
+    """Angles moved by whole turns to where the law has its quantiles. Other data stay."""
+    mixture = law if isinstance(law, Mixture) else None
+    parts: Any = mixture.components if mixture else [law]
+    if not all(isinstance(part, VonMises) for part in parts):
+        return x
+    shares = zip(mixture.weights if mixture else [1], parts, strict=True)
+    likeliest = np.argmax([np.multiply(share, part.pdf(x)) for share, part in shares], axis=0)
+    centres = np.take([part.mu for part in parts], likeliest)
+    unwrapped: Floats = x - math.tau * np.round((x - centres) / math.tau)
+    return unwrapped
 
 
 def _positions(x: Floats, counts: Floats, is_bound: Any, is_discrete: bool) -> tuple[Floats, ...]:

@@ -7,7 +7,7 @@ use super::em::{run_em, weighted};
 use super::finish::{finish_start, has_medians, objective};
 use super::likelihood::{Components, STRIDE, values};
 use crate::distributions::fit::chart::{Role, Values};
-use crate::distributions::fit::ends::{finish, pin_ends};
+use crate::distributions::fit::ends::finish;
 use crate::distributions::fit::model::{Fit, Model, no_maximum};
 use crate::distributions::fit::newton::{Climb, Ending, Objective, best, standard_error};
 use crate::distributions::fit::sample::{Data, PILOT_LEN, Sample};
@@ -46,10 +46,10 @@ pub fn fit_mixture(
         "components must be all continuous or all discrete"
     );
     ensure!(guess.is_none_or(|guess| guess.len() == count), "the start must have each component");
+    models.iter().try_for_each(require_fixed_support)?;
     let (sample, origin) = Sample::new(context, data, models)?.centred(context, models)?;
-    let pin = |model: &Model| pin_component(context, &model.shifted(-origin), &sample);
-    let pinned = models.iter().map(pin).collect::<Result<Vec<Model>>>()?;
-    let components = Components { context, models: &pinned };
+    let shifted: Vec<Model> = models.iter().map(|model| model.shifted(-origin)).collect();
+    let components = Components { context, models: &shifted };
 
     let pilot = sample.thinned(context, PILOT_LEN)?;
     let mut climbs = search(components, &pilot)?;
@@ -66,7 +66,7 @@ pub fn fit_mixture(
     }
     if let Some(guess) = guess {
         let mut state = Vec::new();
-        for (model, &(mut own, share)) in pinned.iter().zip(guess) {
+        for (model, &(mut own, share)) in shifted.iter().zip(guess) {
             model.location().into_iter().for_each(|index| own[index] -= origin);
             state.extend((0..3).map(|i| model.fixed[i].unwrap_or(own[i])).chain([share]));
         }
@@ -78,7 +78,7 @@ pub fn fit_mixture(
     let mut fit = conclude(components, &sample, found)?;
     for (k, own) in fit.components.iter_mut().enumerate() {
         *own =
-            finish(context, &models[k], &pinned[k], *own, fit.shares[k] * sample.total(), origin)?;
+            finish(context, &models[k], &shifted[k], *own, fit.shares[k] * sample.total(), origin)?;
     }
     Ok(fit)
 }
@@ -87,25 +87,18 @@ fn is_level(climb: &Climb) -> bool {
     matches!(climb.ending, Ending::Maximum(_) | Ending::Plateau)
 }
 
-/// The component with its free ends at the extremes of the points in its support.
-fn pin_component(context: &Context, model: &Model, sample: &Sample) -> Result<Model> {
-    let mut pinned = model.clone();
-    if model.window.contains(&None)
-        || !model.free(|role| matches!(role, Role::Least | Role::Greatest)).is_empty()
-    {
-        let own = weighted(context, model, sample, &|_, _| 1.0)?;
-        ensure!(
-            !own.exact.is_empty(),
-            "data lies outside the support of the component {}",
+/// A component's end need not be at the data's extreme, and the likelihood jumps at every point.
+fn require_fixed_support(model: &Model) -> Result<()> {
+    let bounds = model.free(|role| matches!(role, Role::Whole | Role::Least | Role::Greatest));
+    let free_end = model.window.iter().position(Option::is_none).map(|side| ["low", "high"][side]);
+    match bounds.first().map(|&index| model.names[index].as_str()).or(free_end) {
+        Some(parameter) => Err(invalid!(
+            "{parameter} of the component {} must be fixed, since it bounds the support: give the \
+             component as (law, {{{parameter:?}: value}})",
             model.name
-        );
-        pinned = pin_ends(model, &own)?;
+        )),
+        None => Ok(()),
     }
-    if let Some(&index) = pinned.free(|role| matches!(role, Role::Whole | Role::Greatest)).first() {
-        let (name, parameter) = (&model.name, &model.names[index]);
-        return Err(invalid!("{parameter} of the component {name} must be fixed"));
-    }
-    Ok(pinned)
 }
 
 /// The ends of the climbs from the most promising starts.

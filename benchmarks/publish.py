@@ -39,6 +39,8 @@ HEADLINES = {
     "draws/normal": "Normal draws",
     "draws/other": "Other draws",
     "inversion": "Inverting a density",
+    "fit/law": "Fitting a law",
+    "montecarlo/adaptive": "Adaptive integration",
     "mcmc/numpy": "MCMC, NumPy density",
     "mcmc/compiled": "MCMC, compiled density",
 }
@@ -57,7 +59,7 @@ def draw_chart(results, path):
     ratios = {work: [r.ratio for r in group] for (work, _), group in by_work(results).items()}
     # Text stays text, and the same figures give the same file.
     plt.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "statrs_py", "font.size": 9}
-    figure, axes = plt.subplots(figsize=(7.5, 6.4), layout="constrained")
+    figure, axes = plt.subplots(figsize=(7.5, 6.8), layout="constrained")
     for place, work in enumerate(HEADLINES):
         mean = geometric_mean(ratios[work])
         axes.barh(place, mean - 1, left=1, height=0.7, color="#9ecae1")

@@ -10,6 +10,7 @@ from scipy import special, stats
 from benchmarks.integrands import INTEGRALS, Integral, peaks
 from statrs_py._statrs import montecarlo as core
 from statrs_py.distributions import (
+    Cauchy,
     Dirichlet,
     Exponential,
     Gamma,
@@ -17,6 +18,7 @@ from statrs_py.distributions import (
     MultivariateNormal,
     Normal,
     Poisson,
+    StudentT,
     Uniform,
 )
 from statrs_py.montecarlo import MonteCarloWarning, expectation, integrate
@@ -236,6 +238,31 @@ def test_a_long_run_learns_again_within_max_size_and_memory():
     assert_close(estimate, integral.value, 1e-4)
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("d", "sides"), [(10, 1), (3, 2)])
+def test_no_branch_of_a_union_of_rare_events_is_lost(d, sides, seed):
+    def event(z):
+        return (z if sides == 1 else abs(z)).max(axis=1) > 6
+
+    estimate = expectation(event, Normal(np.zeros(d), 1), adaptive=True, rtol=0.01, rng=seed)
+    assert_close(estimate, d * sides * special.ndtr(-6), 0.01)
+
+
+def test_a_search_that_cannot_be_afforded_is_a_warning():
+    with pytest.warns(MonteCarloWarning) as caught:
+        expectation(lambda z: z.max(axis=1) > 6, Normal(np.zeros(10), 1), 4e4, adaptive=True, rng=0)
+    assert any("too few to learn" in str(warning.message) for warning in caught)
+
+
+@pytest.mark.parametrize(
+    ("f", "law"), [(lambda x: x, Cauchy()), (np.exp, StudentT(4, 0, 0.01))], ids=["odd", "overflow"]
+)
+def test_a_mean_that_does_not_exist_is_a_warning(f, law):
+    with pytest.warns(MonteCarloWarning) as caught:
+        expectation(f, law, adaptive=True, rng=0)
+    assert any("may not exist" in str(warning.message) for warning in caught)
+
+
 def test_too_few_calls_to_learn_is_a_warning():
     with pytest.warns(MonteCarloWarning) as caught:
         INTEGRALS["peak d=20"].ours(2048, adaptive=True, rng=0)
@@ -250,6 +277,7 @@ def test_too_few_calls_to_learn_is_a_warning():
         (lambda x: 1 / x, (0, 1), "may not exist"),
         (lambda x: 1 / x, (1, INF), "may not exist"),
         (np.ones_like, (-INF, INF), "may not exist"),
+        (lambda x: (1 / (1 - np.exp(-x)) - 1 / x) * np.exp(-x), (0, INF), "rounding error"),
         (lambda x: (1 - x) ** -0.9, (0, 1), "Put a pole at 0"),
     ],
 )

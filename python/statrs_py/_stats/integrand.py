@@ -21,11 +21,15 @@ class Integrand:
     def __init__(self, function: Any, vectorized: bool, name: str) -> None:
         self._density = Density(function, vectorized=vectorized, name=name)
 
-    def __call__(self, points: Array, excused: Callable[[], Array] | None = None) -> Array:
-        """Finite floats or booleans, one number or array per point.
+    def __call__(self, points: Array) -> Array:
+        """Finite floats or booleans, one number or array per point."""
+        return self.where_excused(points, None)[0]
 
-        ``excused`` tells at which points the arithmetic may fail, which then gives 0.
-        """
+    def where_excused(
+        self, points: Array, excused: Callable[[], Array] | None
+    ) -> tuple[Array, bool]:
+        """The values, and whether the arithmetic failed. It may at the ``excused`` points, which
+        then give 0."""
         density, name, function = self._density, self._density.name, self._density.function
         if points.dtype.kind in "iu":
             function = partial(call_on_counts, function)
@@ -50,14 +54,14 @@ class Integrand:
                 f"{name} must return one value per point, shape ({len(points)},), got shape "
                 f"{values.shape}. {_BATCH_HINT}"
             )
-        if np.count_nonzero(is_finite := np.isfinite(values)) < values.size:
+        if has_failed := np.count_nonzero(is_finite := np.isfinite(values)) < values.size:
             rows = np.argwhere(~is_finite)[:, 0]
             if (rows := rows[~excused()[rows]] if excused else rows).size:
                 raise ValueError(
                     f"{name} is {values[rows[0]]} at x = {show_point(points[rows[0]])}"
                 )
             values = np.where(is_finite, values, 0)
-        return values.reshape(-1) if values.size == len(points) else values
+        return values.reshape(-1) if values.size == len(points) else values, bool(has_failed)
 
 
 def _map_excusing(function: Any, points: Any, is_excused: Array) -> list[Any]:
@@ -70,9 +74,9 @@ def _map_excusing(function: Any, points: Any, is_excused: Array) -> list[Any]:
             if not is_excused[index]:
                 raise
             failed.append(index)
-    zero = np.zeros_like(results[0]) if results else 0.0
+    undefined = np.full(np.shape(results[0]) if results else (), np.nan)
     for index in failed:
-        results.insert(index, zero)
+        results.insert(index, undefined)
     return results
 
 

@@ -114,12 +114,12 @@ class AdaptiveRun:
                 f"{self._learner.calls} calls were too few to learn where f matters, so part of "
                 "it may be missed: the error bar cannot be trusted. Use a larger size"
             )
-        share, estimate = self._learner.share_at_edge(), self._run.estimate(1.0)
-        if share > 1e-6 and np.any(share * np.abs(estimate.mean) > estimate.stderr):
+        share, errors = self._learner.share_at_edge(), np.ravel(self._run.estimate(1.0).stderr)
+        if share > 1e-6 and np.any(share * self._learner.mean_magnitudes() > errors):
             doubts.append(
                 f"{share:.2g} of the mass of f lies as far out, or as near an end, as float64 can "
-                "follow: the integral may not exist, or be larger. Put a pole at 0, or change the "
-                "variable"
+                "follow: the integral may not exist or be larger, or f is rounding error there. "
+                "Put a pole at 0, change the variable, or avoid cancellation, as with expm1"
             )
         return doubts
 

@@ -21,12 +21,14 @@ from statrs_py.montecarlo._space import Draws, Space
 from statrs_py.montecarlo._tempering import temper_groups
 from statrs_py.montecarlo._valleys import Candidates
 
-_MOST_COMPONENTS = 16
-_MOST_SCOUTS = 6
+_MOST_COMPONENTS = 32
+_MOST_SCOUTS = 12
 _MOST_ROUNDS = 60
 
-# A round adds at most so many components by splitting, and doubles its draws for so many.
+# A round adds at most so many components by splitting, up to so many in all, and doubles its draws
+# for so many.
 _MOST_SPLITS = 4
+_MOST_AFTER_SPLITS = 16
 _COMPONENTS_PER_DOUBLING = 6
 
 # Shares of the draws, beside 1 for the fitted components: in a round, and in the estimate.
@@ -46,6 +48,11 @@ _LEAST_PROGRESS = 1.25
 
 # Once q is of use, a climb that still finds no mass is given up after so many rounds.
 _PATIENCE = 6
+
+# A climb that is this inefficient after so many rounds may straddle several peaks, so the search
+# does not wait for it.
+_STUCK = 0.05
+_STUCK_ROUNDS = 6
 
 # A draw is heavy if it has this share of the weight, and so many times the mean. The heaviest get
 # scouts, which reach their neighbour of this rank.
@@ -88,7 +95,7 @@ class _Round(NamedTuple):
     weights: Floats
     """They sum to 1, or are all 0."""
     log_units: Floats
-    """What each output of f was divided by."""
+    """What each output of f was divided by: the sum of its weights."""
 
     @property
     def efficiency(self) -> float:
@@ -112,7 +119,7 @@ class Learner:
         self._fitted = self._scouts = _NOTHING
         self.calls = 0
         self.is_settled = False
-        """Whether every climb has ended."""
+        """Whether every climb has ended, and the search for further peaks too."""
 
     @property
     def has_found_mass(self) -> bool:
@@ -133,7 +140,9 @@ class Learner:
             return
         candidates = self._candidates(known, sizes.search)
         previous, is_final, good_rounds = 0.0, False, 0
-        for _ in range(_MOST_ROUNDS):
+        # The components at the last search. It is repeated for as long as it leads to more.
+        searched_with = 0 if candidates else _MOST_COMPONENTS
+        for number in range(1, _MOST_ROUNDS + 1):
             growth = power_of_two(1 + len(self._fitted.shares) / _COMPONENTS_PER_DOUBLING)
             is_long = is_final and self.calls + sizes.last <= most_calls
             count = sizes.last if is_long else min(sizes.usual * growth, sizes.last)
@@ -146,8 +155,16 @@ class Learner:
             good_rounds += efficiency > _USEFUL
             climbers = len(self._fitted.shares) + len(self._scouts.shares)
             self._refit(may_split=efficiency < _EXCELLENT, is_patient=good_rounds <= _PATIENCE)
-            if self.is_settled and candidates and self.calls + candidates.calls_left <= most_calls:
-                self._search(candidates, climbers)
+            is_stuck = number == _STUCK_ROUNDS and efficiency < _STUCK and not searched_with
+            known = len(self._fitted.shares)
+            if is_stuck or (self.is_settled and known > searched_with):
+                if self.calls + candidates.calls_to_search > most_calls:
+                    self.is_settled = False
+                    return
+                if self._search(candidates, climbers):
+                    self.is_settled, searched_with = False, min(known, _MOST_COMPONENTS - 1)
+                elif not is_stuck:
+                    searched_with = _MOST_COMPONENTS
                 good_rounds = 0
             if is_final and self.is_settled:
                 return
@@ -163,6 +180,10 @@ class Learner:
         hits = np.flatnonzero(weights)
         ratios = np.exp(np.minimum(draws.log_densities[hits] - draws.log_bases[hits], 300))
         return 1 / (len(weights) * float(weights[hits] ** 2 @ ratios) or math.inf)
+
+    def mean_magnitudes(self) -> Floats:
+        """A rough mean of |f|, for each output."""
+        return np.exp(np.minimum(self._last.log_units.ravel(), 700)) / len(self._last.weights)
 
     def share_at_edge(self) -> float:
         """The share of the mass that is about as far out as can be computed."""
@@ -196,8 +217,7 @@ class Learner:
         logs = self._logs(draws.free_forms, draws.log_bases, values) - draws.log_densities
         # Each output counts alike, whatever its units.
         log_units = np.nan_to_num(logs.max(axis=1, keepdims=True), neginf=0)
-        if len(logs) > 1:
-            log_units += np.log(np.maximum(np.exp(logs - log_units).sum(axis=1, keepdims=True), 1))
+        log_units += np.log(np.maximum(np.exp(logs - log_units).sum(axis=1, keepdims=True), 1))
         log_weights = np.logaddexp.reduce(logs - log_units)
         weights = np.exp(log_weights)
         return _Round(draws, log_weights, weights / (weights.sum() or 1), log_units)
@@ -225,7 +245,7 @@ class Learner:
         if (hits := np.flatnonzero(weights)).size:
             sample = batch.draws.free_forms[hits], weights[hits] / weights.max(), groups[hits]
             most = (
-                min(len(self._fitted.shares) + _MOST_SPLITS, _MOST_COMPONENTS) if may_split else 0
+                min(len(self._fitted.shares) + _MOST_SPLITS, _MOST_AFTER_SPLITS) if may_split else 0
             )
             self._fitted = Proposal(*_core.fit_proposal(*sample, most)).largest(_MOST_COMPONENTS)
         # A heavy draw that no climb explains is a sign of mass that q lacks.
@@ -237,14 +257,15 @@ class Learner:
         self._scouts = _scouts_at(centres, batch.draws.free_forms, rank=_NEIGHBOUR_RANK, reach=1)
         self.is_settled = not (heavy.size or is_climbing.any())
 
-    def _search(self, candidates: Candidates, climbers: int) -> None:
-        """Sends scouts to the peaks on which no component of the last round stands."""
+    def _search(self, candidates: Candidates, climbers: int) -> bool:
+        """Sends scouts to any peaks on which no component of the last round stands."""
         draws, heights = self._last.draws, self._last.heights
         best = [np.where(draws.labels == k, heights, -np.inf).argmax() for k in range(climbers)]
         tops = draws.free_forms[best or [heights.argmax()]]
         centres = candidates.new_peaks(tops, _MOST_SCOUTS)
-        self._scouts = _scouts_at(centres, tops, rank=0, reach=_NEW_PEAK_REACH)
-        self.is_settled = not len(centres)
+        if len(centres):
+            self._scouts = _scouts_at(centres, tops, rank=0, reach=_NEW_PEAK_REACH)
+        return len(centres) > 0
 
 
 def power_of_two(most: float) -> int:

@@ -5,6 +5,7 @@ The mean or integral of f is that of f(x(y)) b(y) over y. For a region, the base
 """
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -52,6 +53,8 @@ class Draws(NamedTuple):
 class Space:
     """That of a region."""
 
+    _has_overflowed = False
+
     def __init__(self, region: Region) -> None:
         self._sides, self._shape = region.sides, region.law.shape
         self._axes = [_SIDES[sum(map(math.isinf, side))] for side in region.sides]
@@ -74,18 +77,18 @@ class Space:
     ) -> tuple[Draws, Array]:
         """The draws, and ``f`` at them. At a remote one, an overflow counts as 0."""
 
-        def is_remote() -> Array:
-            return self._passes(self._draw(proposal, uniforms, True).free_forms, self._remotes)
+        def free_forms() -> Floats:
+            return self._draw(proposal, uniforms, True).free_forms
 
         with np.errstate(all="ignore"):
             draws = self._draw(proposal, uniforms, with_free_forms)
-            return draws, f(draws.points, is_remote)
+            return draws, self._call(f, draws.points, free_forms)
 
     def evaluate_at(self, f: Integrand, free_forms: Floats) -> tuple[Floats, Array]:
         """ln b and ``f`` at given free forms."""
         with np.errstate(all="ignore"):
             points, log_bases = self._finish(*_core.to_region(self._sides, free_forms))
-            return log_bases, f(points, lambda: self._passes(free_forms, self._remotes))
+            return log_bases, self._call(f, points, lambda: free_forms)
 
     def weighted_values(self, f: Integrand, proposal: Proposal, uniforms: Floats) -> Floats:
         """The function whose mean over the unit cube is the integral of ``f``."""
@@ -98,12 +101,23 @@ class Space:
         return self._passes(free_forms, self._reaches)
 
     def is_at_edge(self, draws: Draws) -> Array:
-        """Whether each draw is nearly out of reach, or as near an end as float64 allows."""
+        """Whether each draw is nearly out of reach, or as near an end as float64 allows.
+
+        Once f has overflowed at a remote point, its values at the others are in doubt too.
+        """
         ends, points = np.array(self._sides), draws.points.reshape(draws.free_forms.shape)
         least, most = np.nextafter(ends, ends[:, ::-1]).T
         is_at_end = ((points <= least) | (points >= most)).any(axis=1)
-        is_at_edge: Array = is_at_end | self._passes(draws.free_forms, 0.9 * self._reaches)
+        limits = self._remotes if self._has_overflowed else 0.9 * self._reaches
+        is_at_edge: Array = is_at_end | self._passes(draws.free_forms, limits)
         return is_at_edge
+
+    def _call(self, f: Integrand, points: Array, free_forms: Callable[[], Floats]) -> Array:
+        values, has_failed = f.where_excused(
+            points, lambda: self._passes(free_forms(), self._remotes)
+        )
+        self._has_overflowed |= has_failed
+        return values
 
     def _draw(self, proposal: Proposal, uniforms: Floats, with_free_forms: bool) -> Draws:
         free_forms, mapped, log_densities, log_slopes, labels = _core.draw_proposal(

@@ -22,42 +22,50 @@ _NEAREST = 3
 
 
 class Candidates:
-    """Points that no known peak accounts for, from the highest down.
+    """The highest of some points, each of which may lie on a peak that is not yet known.
 
-    ``height`` is the function's logarithm, at rows of points. It gets at most ``calls`` of them in
-    all, which limits the number of candidates.
+    ``height`` is the function's logarithm, at rows of points. The first search takes about ``calls``
+    of them, which sets the number of candidates, and later ones take fewer.
     """
 
     def __init__(
         self, height: Callable[[Floats], Floats], points: Floats, heights: Floats, calls: int
     ) -> None:
-        self._height, self._calls = height, calls
-        self._points, self._heights = points, heights
+        self._height, self._points, self._heights = height, points, heights
         self._has_ascended = False
-        cost = points.shape[1] + len(_STEPS) + 2 * len(_STOPS)
-        order = np.argsort(-heights)[: min(len(points) // 4, calls // cost)]
+        order = np.argsort(-heights)[: min(len(points) // 4, calls // self._calls_each)]
         self._keep(order[heights[order] > -np.inf])
 
     def __len__(self) -> int:
         return len(self._points)
 
     @property
-    def calls_left(self) -> int:
-        return self._calls
+    def calls_to_search(self) -> int:
+        """An estimate."""
+        return len(self) * self._calls_each
+
+    @property
+    def _calls_each(self) -> int:
+        to_ascend = 0 if self._has_ascended else self._points.shape[1] + len(_STEPS)
+        return int(to_ascend + 2 * len(_STOPS))
 
     def new_peaks(self, tops: Floats, most: int) -> Floats:
-        """A point on each of at most ``most`` peaks, other than those with these ``tops``."""
+        """A point on each of at most ``most`` peaks, other than those with these ``tops``.
+
+        Only those points stop being candidates: the peak of any other may yet be lost.
+        """
         if not self._has_ascended:
             self._ascend(self._distances(tops).min(axis=1))
-        nearest = np.argsort(self._distances(tops), axis=1)[:, :_NEAREST]
-        for rank in range(nearest.shape[1]):
-            nearest = nearest[self._keep_apart_from(tops[nearest[:, rank]])]
-        found: list[Floats] = []
-        while len(self) and len(found) < most:
-            found.append(self._points[0])
-            self._keep(np.arange(1, len(self)))
-            self._keep_apart_from(np.broadcast_to(found[-1], self._points.shape))
-        return np.reshape(found, (-1, tops.shape[1]))
+        apart = np.arange(len(self))
+        for nearest in np.argsort(self._distances(tops), axis=1).T[:_NEAREST]:
+            apart = self._apart_from(apart, tops[nearest[apart]])
+        found: list[int] = []
+        while apart.size and len(found) < most:
+            found.append(apart[0])
+            apart = self._apart_from(apart[1:], self._points[apart[0]])
+        peaks = self._points[found]
+        self._keep(np.setdiff1d(np.arange(len(self)), found))
+        return peaks
 
     def _ascend(self, lengths: Floats) -> None:
         """Moves each point along its gradient, for as long as the function rises."""
@@ -71,21 +79,18 @@ class Candidates:
         self._points, self._heights, self._has_ascended = way[best], heights[best], True
         self._keep(np.argsort(-self._heights))
 
-    def _keep_apart_from(self, ends: Floats) -> Array:
-        """Keeps the points that a valley parts from their ``ends``. Returns which those were."""
-        # If calls run short, the lowest points go untried and are dropped.
-        count = min(len(self), self._calls // (2 * len(_STOPS)))
-        starts, kept = self._points[:count], np.arange(0)
-        if count:
-            way = self._evaluate(starts + _STOPS[:, None, None] * (ends[:count] - starts))
-            # A dip of under 1 is a ripple, or the curve of one ridge.
-            kept = np.flatnonzero(way.min(axis=0) < self._heights[:count] - 1)
-        self._keep(kept)
-        return kept
+    def _apart_from(self, indices: Array, ends: Floats) -> Array:
+        """Those of these points that a valley parts from their ``ends``."""
+        if not indices.size:
+            return indices
+        starts = self._points[indices]
+        way = self._evaluate(starts + _STOPS[:, None, None] * (ends - starts))
+        # A dip of under 1 is a ripple, or the curve of one ridge.
+        apart: Array = indices[way.min(axis=0) < self._heights[indices] - 1]
+        return apart
 
     def _evaluate(self, points: Floats) -> Floats:
         rows = points.reshape(-1, points.shape[-1])
-        self._calls -= len(rows)
         return self._height(rows).reshape(points.shape[:-1])
 
     def _distances(self, tops: Floats) -> Floats:

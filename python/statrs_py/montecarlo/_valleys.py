@@ -24,8 +24,8 @@ _NEAREST = 3
 class Candidates:
     """The highest of some points, each of which may lie on a peak that is not yet known.
 
-    ``height`` is the function's logarithm, at rows of points. The first search takes about ``calls``
-    of them, which sets the number of candidates, and later ones take fewer.
+    ``height`` is the function's logarithm, at rows of points. The first search takes about
+    ``calls`` of them, which sets the number of candidates, and later ones take fewer.
     """
 
     def __init__(

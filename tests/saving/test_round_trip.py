@@ -68,7 +68,8 @@ def test_a_file_from_any_release_opens(path):
 
 def test_every_class_can_be_saved_and_has_an_example():
     for package in pkgutil.iter_modules(statrs_py.__path__):
-        if not package.name.startswith("_"):
+        # The distributions have a test of their own.
+        if not package.name.startswith("_") and package.name != "distributions":
             module = importlib.import_module(f"statrs_py.{package.name}")
             for name in module.__all__:
                 cls = getattr(module, name)

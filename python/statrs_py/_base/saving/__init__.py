@@ -10,7 +10,7 @@ from statrs_py._base.state import Persistent
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a model, pipeline, tree or MCMC run to a file that every later release can open.
+    """Write a model, pipeline, law, tree or MCMC run to a file that every later release opens.
 
     The file holds NumPy arrays and a JSON header, and no code. If saving fails, whatever was at
     ``path`` stays as it was.
@@ -18,9 +18,9 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     Parameters
     ----------
     model
-        Any estimator, hidden Markov model, ``KDTree`` or MCMC ``Result`` of this package, or a
-        scikit-learn ``Pipeline`` of such estimators. One that holds a function of yours, such as a
-        callable kernel, needs pickle; an MCMC run is saved without its functions.
+        Any estimator, hidden Markov model, distribution, ``KDTree`` or MCMC ``Result`` of this
+        package, or a scikit-learn ``Pipeline`` of such estimators. One that holds a function of
+        yours, such as a callable kernel, needs pickle; an MCMC run is saved without its functions.
     path : str or path
         Used exactly as given. The usual suffix is ".npz".
 
@@ -39,7 +39,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
     if not _is_model(model):
         raise TypeError(
-            "model must be a model, tree or MCMC run of statrs_py, or a pipeline of its models; "
+            "model must be a model, law, tree or MCMC run of statrs_py, or a pipeline of models; "
             f"got a {type(model).__name__}. The call is save(model, path). Of a search, save "
             "best_estimator_; other objects need pickle"
         )
@@ -74,6 +74,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def _is_model(value: Any) -> bool:
+    from statrs_py._base.saving.laws import is_law
     from statrs_py._base.saving.pipelines import is_pipeline
 
-    return isinstance(value, Persistent) or is_pipeline(value)
+    return isinstance(value, Persistent) or is_pipeline(value) or is_law(value)

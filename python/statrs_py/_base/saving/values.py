@@ -19,6 +19,7 @@ import scipy.sparse
 from statrs_py._base.saving import pipelines
 from statrs_py._base.saving.archive import PLAIN_KINDS
 from statrs_py._base.saving.classes import find_class, saved_name
+from statrs_py._base.saving.laws import build_law, is_law, law_parts
 from statrs_py._base.saving.splitters import build_splitter, is_splitter, splitter_parts
 from statrs_py._base.state import Persistent, migrate
 from statrs_py._inputs.categories import is_from
@@ -144,6 +145,8 @@ def _take_apart(value: Any, where: str) -> tuple[str, Any]:
         return "duration", value.to_timedelta64()
     if kind.__name__ == "NAType":
         return "missing", None
+    if is_law(value):
+        return "law", law_parts(value)
     if is_splitter(value):
         return "splitter", splitter_parts(value)
     what = "a function" if callable(value) else f"of type {kind.__name__}"
@@ -265,4 +268,5 @@ _PUT_TOGETHER: dict[str, Callable[[Any], Any]] = {
     "timestamp": _timestamp,
     "missing": lambda _: _pandas().NA,
     "splitter": build_splitter,
+    "law": build_law,
 }

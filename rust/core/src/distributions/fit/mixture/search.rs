@@ -3,7 +3,7 @@
 use ndarray::{Array1, s};
 
 use super::division::divide;
-use super::em::{run_em, weighted};
+use super::em::run_em;
 use super::finish::{finish_start, has_medians, objective};
 use super::likelihood::{Components, STRIDE, values};
 use crate::distributions::fit::chart::{Role, Values};

@@ -158,6 +158,10 @@ def fixed(name, parameters, method, size, **options):
     return draws(name, ", ".join(map(str, parameters)), parameters, method, size, **options)
 
 
+def numpy_alone(method, size):
+    return {"NumPy": generator_peers(method, size, lambda *given: given)["NumPy"]}
+
+
 def binomial_table(size):
     return guide_table(lambda stats, n, p: stats.binom.pmf(np.arange(n + 1), n, p), size)
 
@@ -305,7 +309,8 @@ ROWS = [
     fixed(
         "GeneralizedExtremeValue", (-0.1,), None, MIDDLE, peers=scipy_draws("genextreme", MIDDLE)
     ),
-    fixed("VonMises", (0, 2), "vonmises", MIDDLE),
+    # mkl_random's draws are wrong here: their mean cosine is 0.763, and the law's is 0.698.
+    fixed("VonMises", (0, 2), None, MIDDLE, peers=numpy_alone("vonmises", MIDDLE)),
     fixed("VonMises", (0, 0.5), "vonmises", SMALL),
     fixed("Bernoulli", (0.3,), "binomial", MIDDLE, arguments=lambda p: (1, p)),
     fixed("Binomial", (10, 0.5), "binomial", LARGE, peers=binomial_table(LARGE)),
